@@ -1,0 +1,39 @@
+/* Reference-counted bytes: allocated, or mapped from a file. Any thread may retain and release. */
+#ifndef KILN_BASE_BUFFER_H
+#define KILN_BASE_BUFFER_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "base/status.h"
+
+/* A cache line, which is also the widest vector. */
+enum { KILN_ALIGNMENT = 64 };
+
+typedef enum kiln_buffer_kind {
+  KILN_BUFFER_HEAP,
+  KILN_BUFFER_PAGES,
+  KILN_BUFFER_FILE,
+} kiln_buffer_kind;
+
+typedef struct kiln_buffer {
+  char *data;
+  size_t bytes;
+  kiln_buffer_kind kind;
+  atomic_int references;
+} kiln_buffer;
+
+/* Aligned and uninitialised. A large buffer asks for huge pages. */
+kiln_status *kiln_buffer_create(size_t bytes, kiln_buffer **out_buffer);
+
+/* The whole of a regular file, read-only. */
+kiln_status *kiln_buffer_map_file(const char *path, kiln_buffer **out_buffer);
+
+/* Both accept NULL. */
+kiln_buffer *kiln_buffer_retain(kiln_buffer *buffer);
+void kiln_buffer_release(kiln_buffer *buffer);
+
+/* Says that a range will not be read soon. A file's pages leave memory, and stay readable. */
+void kiln_buffer_evict(const kiln_buffer *buffer, const void *start, size_t bytes);
+
+#endif

@@ -1,0 +1,39 @@
+/* The flags of one session. */
+#ifndef KILN_BASE_FLAGS_H
+#define KILN_BASE_FLAGS_H
+
+#include <stdint.h>
+
+#include "base/arena.h"
+
+typedef enum kiln_auto_jit {
+  KILN_AUTO_JIT_OFF,
+  KILN_AUTO_JIT_ON,
+  KILN_AUTO_JIT_FUSIBLE,
+} kiln_auto_jit;
+
+typedef enum kiln_contractions {
+  KILN_CONTRACTIONS_AUTO,
+  KILN_CONTRACTIONS_JIT,
+  KILN_CONTRACTIONS_ONEDNN,
+} kiln_contractions;
+
+typedef KILN_LIST(const char *) kiln_flag_list;
+
+#define KILN_FLAG_TYPE_BOOLEAN bool
+#define KILN_FLAG_TYPE_INTEGER int64_t /* Never negative. "none" is INT64_MAX. */
+#define KILN_FLAG_TYPE_STRING const char *
+#define KILN_FLAG_TYPE_LIST kiln_flag_list
+#define KILN_FLAG_TYPE_AUTO_JIT kiln_auto_jit
+#define KILN_FLAG_TYPE_CONTRACTIONS kiln_contractions
+
+typedef struct kiln_flags {
+#define KILN_FLAG(name, kind, default_text, help) KILN_FLAG_TYPE_##kind name;
+#include "base/flags.def"
+} kiln_flags;
+
+/* Both keep strings in `arena`, and raise. `text` holds flags, or names a file of them. */
+kiln_flags kiln_flags_default(kiln_arena *arena);
+void kiln_flags_parse(kiln_arena *arena, const char *text, kiln_flags *flags);
+
+#endif
