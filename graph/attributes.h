@@ -1,0 +1,41 @@
+/* What a node knows at compile time. One table drives interning, printing and parsing. */
+#ifndef KILN_GRAPH_ATTRIBUTES_H
+#define KILN_GRAPH_ATTRIBUTES_H
+
+#include "graph/op.h"
+#include "graph/type.h"
+
+typedef struct kiln_attributes {
+#define KILN_ATTRIBUTE(name, kind, type) type name;
+#include "graph/attributes.def"
+} kiln_attributes;
+
+typedef enum kiln_attribute_kind {
+  KILN_ATTRIBUTE_STRING,
+  KILN_ATTRIBUTE_DTYPE,
+  KILN_ATTRIBUTE_OP,
+  KILN_ATTRIBUTE_INTEGER,
+  KILN_ATTRIBUTE_INTEGERS,
+  KILN_ATTRIBUTE_SHAPE,
+  KILN_ATTRIBUTE_SIZE_LIST,
+  KILN_ATTRIBUTE_TENSOR,
+} kiln_attribute_kind;
+
+typedef struct kiln_attribute_info {
+  const char *name;
+  kiln_attribute_kind kind;
+  size_t offset;
+} kiln_attribute_info;
+
+/* Ends with a NULL name. */
+extern const kiln_attribute_info kiln_attribute_table[];
+
+/* A lasting copy in the arena of `interned`, which retains the literal's buffer or copies borrowed
+   data. Equal attributes give one pointer; large literals are equal only if they are one view. */
+const kiln_attributes *kiln_attributes_intern(kiln_map *interned,
+                                              const kiln_attributes *attributes);
+
+void kiln_attributes_visit_symbols(const kiln_attributes *attributes, kiln_symbol_visitor *visit,
+                                   void *context);
+
+#endif

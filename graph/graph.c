@@ -1,0 +1,136 @@
+#include "graph/graph.h"
+
+#include <stdlib.h>
+
+/* Rewrites can pile a whole model onto one node; reports need only the first few. */
+enum { MAX_JOINED_ORIGINS = 64 };
+
+kiln_status *kiln_module_create(kiln_evaluator *evaluate, kiln_module **out_module) {
+  kiln_module *module = calloc(1, sizeof *module);
+  if (module == NULL) return kiln_out_of_memory();
+  kiln_size_pool_init(&module->sizes, &module->arena);
+  module->attributes.arena = &module->arena;
+  module->evaluate = evaluate;
+  *out_module = module;
+  return NULL;
+}
+
+void kiln_module_destroy(kiln_module *module) {
+  if (module == NULL) return;
+  kiln_arena_release(&module->scratch);
+  kiln_arena_release(&module->arena);
+  free(module);
+}
+
+kiln_function *kiln_function_create(kiln_module *module, const char *name) {
+  kiln_function *function = KILN_NEW(&module->arena, kiln_function);
+  function->module = module;
+  function->name = kiln_format(&module->arena, "%s", name);
+  return function;
+}
+
+int kiln_module_find_variable(const kiln_module *module, const char *name) {
+  for (int i = 0; i < module->variables.count; i++) {
+    if (strcmp(module->variables.items[i].name, name) == 0) return i;
+  }
+  return -1;
+}
+
+kiln_origins kiln_origins_of(kiln_module *module, const char *op, const char *name) {
+  kiln_origin *origin = KILN_NEW(&module->arena, kiln_origin);
+  origin->op = kiln_format(&module->arena, "%s", op);
+  origin->name = kiln_format(&module->arena, "%s", name);
+  const kiln_origin **items = KILN_NEW(&module->arena, const kiln_origin *);
+  items[0] = origin;
+  return (kiln_origins){items, 1};
+}
+
+static bool has_origin(kiln_origins origins, const kiln_origin *origin) {
+  for (int i = 0; i < origins.count; i++) {
+    if (origins.items[i] == origin) return true;
+  }
+  return false;
+}
+
+kiln_origins kiln_origins_join(kiln_arena *arena, kiln_origins first, kiln_origins second) {
+  if (first.count == 0) return second;
+  const kiln_origin *items[MAX_JOINED_ORIGINS];
+  int count = first.count;
+  memcpy((void *)items, (const void *)first.items, count * sizeof(const kiln_origin *));
+  for (int i = 0; i < second.count && count < MAX_JOINED_ORIGINS; i++) {
+    if (!has_origin(first, second.items[i])) items[count++] = second.items[i];
+  }
+  if (count == first.count) return first;
+  void *joined = kiln_arena_copy(arena, (const void *)items, count, sizeof(const kiln_origin *));
+  return (kiln_origins){(const kiln_origin **)joined, count};
+}
+
+const char *kiln_origins_text(kiln_arena *arena, kiln_origins origins, const char *fallback) {
+  if (origins.count == 0) return fallback;
+  return kiln_format(arena, "%s \"%s\"", origins.items[0]->op, origins.items[0]->name);
+}
+
+bool kiln_node_contains(const kiln_node *node, kiln_trait trait) {
+  for (int i = 0; i < node->regions.count; i++) {
+    const kiln_node_list *nodes = &node->regions.items[i]->nodes;
+    for (int j = 0; j < nodes->count; j++) {
+      if (kiln_node_contains(nodes->items[j], trait)) return true;
+    }
+  }
+  return kiln_op_has(node->op, trait);
+}
+
+static void visit_region_symbols(const kiln_function *region, kiln_symbol_visitor *visit,
+                                 void *context) {
+  for (int i = 0; i < region->nodes.count; i++) {
+    kiln_node_visit_symbols(region->nodes.items[i], visit, context);
+  }
+  for (int i = 0; i < region->requirements.count; i++) {
+    kiln_size_visit_symbols(region->requirements.items[i].left, visit, context);
+    kiln_size_visit_symbols(region->requirements.items[i].right, visit, context);
+  }
+}
+
+void kiln_node_visit_symbols(const kiln_node *node, kiln_symbol_visitor *visit, void *context) {
+  kiln_attributes_visit_symbols(node->attributes, visit, context);
+  for (int i = 0; i < node->result_count; i++) {
+    for (int axis = 0; axis < kiln_rank(&node->results[i]); axis++) {
+      kiln_size_visit_symbols(kiln_dimension(&node->results[i], axis), visit, context);
+    }
+  }
+  for (int i = 0; i < node->regions.count; i++) {
+    visit_region_symbols(node->regions.items[i], visit, context);
+  }
+}
+
+static void visit_bare_symbols(const kiln_size *const *sizes, int count, kiln_symbol_visitor *visit,
+                               void *context) {
+  for (int i = 0; i < count; i++) {
+    int symbol = kiln_size_as_symbol(sizes[i]);
+    if (symbol >= 0) visit(context, symbol);
+  }
+}
+
+void kiln_node_visit_bindable(const kiln_node *node, kiln_symbol_visitor *visit, void *context) {
+  if (!kiln_op_has(node->op, KILN_BINDS)) return;
+  const kiln_size_list *elements = &node->attributes->elements;
+  visit_bare_symbols(elements->items, elements->count, visit, context);
+  for (int i = 0; i < node->result_count; i++) {
+    const kiln_shape *shape = &node->results[i].type.shape;
+    visit_bare_symbols(shape->sizes, shape->rank, visit, context);
+  }
+}
+
+bool kiln_relation_holds(kiln_relation relation, int64_t left, int64_t right) {
+  if (relation == KILN_AT_MOST) return left <= right;
+  return left == right || (relation == KILN_BROADCASTS_TO && left == 1);
+}
+
+const char *kiln_relation_text(kiln_relation relation) {
+  static const char *const texts[] = {
+      [KILN_EQUALS] = "must equal",
+      [KILN_AT_MOST] = "must be at most",
+      [KILN_BROADCASTS_TO] = "must be 1 or equal",
+  };
+  return texts[relation];
+}
