@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.22)
+project(kiln VERSION 0.1.0 LANGUAGES C CXX)
+
+option(KILN_STATIC_LLVM "Link LLVM into libkiln, as packages do. Shared links faster." OFF)
+option(KILN_TESTS "Build the C tests" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_WERROR "Treat warnings as errors" OFF)
+set(KILN_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_FLAGS_RELEASE -O2)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter
+                    -Wno-missing-field-initializers $<$<BOOL:${KILN_WERROR}>:-Werror>)
+if(KILN_SANITIZE)
+  add_compile_options(-fsanitize=${KILN_SANITIZE} -fno-sanitize-recover=all -g1
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${KILN_SANITIZE})
+endif()
+
+include(cmake/dependencies.cmake)
+
+# The library's parts. Tests link this archive, so they can reach internal functions.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+     base/*.c graph/*.c import/*.c cluster/*.c lower/*.c codegen/*.c kernels/*.c kernels/*.cpp
+     runtime/*.c)
+file(GLOB_RECURSE schemas CONFIGURE_DEPENDS import/*.proto)
+kiln_compile_schemas(schema_sources ${schemas})
+add_library(kiln_parts STATIC ${sources} ${schema_sources})
+target_include_directories(kiln_parts PUBLIC . include)
+target_include_directories(kiln_parts SYSTEM PUBLIC ${KILN_GENERATED_DIRECTORY})
+target_link_libraries(kiln_parts PUBLIC kiln_dependencies)
+
+if(KILN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

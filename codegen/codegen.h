@@ -1,0 +1,30 @@
+/* From loop IR to machine code, through LLVM. Any thread may call these at any time. */
+#ifndef KILN_CODEGEN_CODEGEN_H
+#define KILN_CODEGEN_CODEGEN_H
+
+#include "base/buffer.h"
+#include "lower/lower.h"
+
+/* Runs the tasks from `begin` up to `end`. Returns 0, or a kiln_fault. */
+typedef int32_t kiln_kernel_entry(void *const *buffers, const int64_t *sizes, int64_t begin,
+                                  int64_t end);
+
+/* The LLVM version, the CPU's features and the options: all that an object depends on besides its
+   kernel's text. */
+const char *kiln_codegen_fingerprint(void);
+
+/* Compiles a kernel to an object file. If `out_llvm_text` is not NULL it gets the optimised LLVM
+   IR, which the caller frees. */
+kiln_status *kiln_codegen_compile(const kiln_loop_kernel *kernel, kiln_buffer **out_object,
+                                  char **out_llvm_text);
+
+/* An object that has been linked into this process. */
+typedef struct kiln_code_module kiln_code_module;
+
+kiln_status *kiln_codegen_load(const kiln_buffer *object, kiln_code_module **out_module);
+kiln_kernel_entry *kiln_codegen_entry(const kiln_code_module *module);
+
+/* Frees the code, which no thread may be running. */
+void kiln_codegen_unload(kiln_code_module *module);
+
+#endif

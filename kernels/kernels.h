@@ -1,0 +1,26 @@
+/* Op-by-op execution in plain C: the fallback, the constant folder's evaluator and the oracle that
+   compiled code is tested against. Control flow, variables, queues and bind_sizes are the
+   executor's. */
+#ifndef KILN_KERNELS_KERNELS_H
+#define KILN_KERNELS_KERNELS_H
+
+#include "base/pool.h"
+#include "graph/graph.h"
+
+typedef struct kiln_call {
+  const kiln_node *node;
+  const kiln_tensor *operands; /* Dense. */
+  /* Dense and allocated. An op with declared types, whose sizes depend on its data, instead
+     describes and allocates its results, and the caller releases them. */
+  kiln_tensor *results;
+  const int64_t *symbols; /* May be NULL if the node mentions none. */
+  kiln_threads threads;
+} kiln_call;
+
+kiln_status *kiln_run_primitive(const kiln_call *call);
+
+/* A kiln_evaluator. */
+kiln_status *kiln_evaluate(const kiln_node *node, const kiln_tensor *operands,
+                           kiln_tensor *results);
+
+#endif

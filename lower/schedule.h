@@ -1,0 +1,51 @@
+/* What a cluster is lowered to: pipelines that run one after another, over numbered buffers. */
+#ifndef KILN_LOWER_SCHEDULE_H
+#define KILN_LOWER_SCHEDULE_H
+
+#include "base/target.h"
+#include "graph/graph.h"
+
+typedef struct kiln_loop_kernel kiln_loop_kernel;
+
+typedef enum kiln_storage_kind {
+  KILN_STORAGE_INPUT,     /* The body's argument at `position`. */
+  KILN_STORAGE_OUTPUT,    /* The body's result at `position`. */
+  KILN_STORAGE_WEIGHTS,   /* `literal`, prepared once at load. */
+  KILN_STORAGE_TEMPORARY, /* Live from the first pipeline that names it to the last. */
+  KILN_STORAGE_STRIP,     /* Part of one pipeline's scratch memory; its pointer is not read. */
+} kiln_storage_kind;
+
+/* All buffers are dense and aligned to their element type. No two that are live overlap. */
+typedef struct kiln_storage {
+  kiln_storage_kind kind;
+  kiln_type type;
+  int position;
+  const kiln_tensor *literal;
+  /* If not 0, weights [.., K, N] are stored as zero-padded panels [.., N / width, K, width]. */
+  int panel_width;
+  const kiln_size *task_bytes; /* A strip's bytes for each task. */
+} kiln_storage;
+
+/* One call of a kernel. */
+typedef struct kiln_stage {
+  const kiln_loop_kernel *kernel;
+  KILN_LIST(int) buffers; /* Positions in the schedule's buffers. */
+  kiln_size_list sizes;
+  kiln_origins origins;
+} kiln_stage;
+
+/* Stages that divide into the same tasks. A thread takes a strip of tasks through all of the
+   stages, so what passes between them stays in its cache. */
+typedef struct kiln_pipeline {
+  KILN_LIST(kiln_stage) stages;
+  const kiln_size *task_count;
+  const kiln_size *task_cycles; /* An estimate. */
+  int64_t grain;                /* Strips work best as multiples of this many tasks. */
+} kiln_pipeline;
+
+typedef struct kiln_schedule {
+  KILN_LIST(kiln_storage) buffers;
+  KILN_LIST(kiln_pipeline) pipelines;
+} kiln_schedule;
+
+#endif

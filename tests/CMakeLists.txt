@@ -1,0 +1,18 @@
+# Each tests/FOLDER/NAME_test.c is one cmocka program, FOLDER_NAME_test. They share tests/support.
+
+find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(kiln_test_support STATIC ${support_sources})
+target_include_directories(kiln_test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE_DIR})
+target_link_libraries(kiln_test_support PUBLIC kiln_parts ${CMOCKA_LIBRARY})
+
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.c)
+foreach(source ${tests})
+  string(REGEX REPLACE "\\.c$" "" name ${source})
+  string(REPLACE "/" "_" name ${name})
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE kiln_test_support)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
