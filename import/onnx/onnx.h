@@ -1,0 +1,11 @@
+/* Reads an ONNX model. */
+#ifndef KILN_IMPORT_ONNX_ONNX_H
+#define KILN_IMPORT_ONNX_ONNX_H
+
+#include "import/import.h"
+
+/* `file` holds the model; constants retain it. External data is looked for beside the request's
+   path. Raises. */
+void kiln_import_onnx(kiln_module *module, kiln_buffer *file, const kiln_import_request *request);
+
+#endif
