@@ -2,10 +2,12 @@
 
    A function that can fail returns a status: NULL on success, else an error that the caller
    destroys. Option structs begin with their own size and grow only at the end; a zeroed field
-   means its default. */
+   means its default, and so does a NULL struct. Any number of threads may use one session at once.
+   docs/c-api.md has examples. */
 #ifndef KILN_KILN_H
 #define KILN_KILN_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -14,6 +16,9 @@ extern "C" {
 #endif
 
 #define KILN_API __attribute__((visibility("default")))
+
+/* "MAJOR.MINOR.PATCH". */
+KILN_API const char *kiln_version(void);
 
 /* Status */
 
@@ -64,6 +69,132 @@ typedef struct kiln_array {
   const int64_t *shape;
   const void *data;
 } kiln_array;
+
+/* Destroys an array that Kiln gave out. Until then, all that it points to is the caller's alone,
+   may be written, and outlives the session. Accepts NULL. */
+KILN_API void kiln_array_destroy(kiln_array *array);
+
+/* Flags */
+
+typedef struct kiln_flag {
+  const char *name;
+  const char *type; /* "boolean", "integer", "string", "list" or "choice". */
+  const char *default_value;
+  const char *help;
+} kiln_flag;
+
+/* NULL past the last. */
+KILN_API const kiln_flag *kiln_flag_at(size_t index);
+
+/* Sessions */
+
+typedef struct kiln_session kiln_session;
+
+/* Makes a model's input a variable, which each run writes from an output. */
+typedef struct kiln_state {
+  const char *input;
+  const char *output;
+} kiln_state;
+
+typedef struct kiln_session_options {
+  size_t struct_size;
+  size_t threads;             /* The most threads in one run. It overrides --threads. */
+  const char *flags;          /* Read after the environment's KILN_FLAGS. */
+  const char *const *outputs; /* Keep only what these outputs or inner values need. */
+  size_t output_count;
+  const kiln_state *states;
+  size_t state_count;
+  const char *const *mutable_weights; /* Weights that become variables, to be assigned. */
+  size_t mutable_weight_count;
+} kiln_session_options;
+
+/* Loads and compiles a model. The format is told from the content, and `bytes` are copied. */
+KILN_API kiln_status *kiln_session_create(const char *path, const kiln_session_options *options,
+                                          kiln_session **out_session);
+KILN_API kiln_status *kiln_session_create_from_bytes(const void *bytes, size_t byte_count,
+                                                     const kiln_session_options *options,
+                                                     kiln_session **out_session);
+
+/* Shares code and weights, and has its own variables, which start with their present values.
+   Either session may outlive the other. */
+KILN_API kiln_status *kiln_session_clone(kiln_session *session, kiln_session **out_session);
+
+/* No other call on the session may be in progress. Accepts NULL. */
+KILN_API void kiln_session_destroy(kiln_session *session);
+
+/* Descriptions, which live as long as their session */
+
+/* An input, an output or a variable. */
+typedef struct kiln_port {
+  const char *name;
+  kiln_dtype dtype;
+  int32_t rank;                       /* -1 if it is known only from a run's inputs. */
+  const int64_t *shape;               /* -1 for a size that varies. */
+  const char *const *dimension_names; /* For a size that varies, such as "batch"; else NULL. */
+} kiln_port;
+
+/* One way to call a model. A SavedModel may have several. */
+typedef struct kiln_signature {
+  const char *name;
+  const kiln_port *inputs;
+  size_t input_count;
+  const kiln_port *outputs;
+  size_t output_count;
+} kiln_signature;
+
+/* The first is the default. NULL past the last. */
+KILN_API const kiln_signature *kiln_session_signature(const kiln_session *session, size_t index);
+
+/* Running */
+
+typedef struct kiln_run_options {
+  size_t struct_size;
+  const char *signature;
+  const char *const *outputs; /* Those to return, in this order. The default is all of them. */
+  size_t output_count;
+  double timeout_seconds;
+  /* Called on the running thread about every 20 ms of a long run or wait. True cancels it. */
+  bool (*interrupt)(void *context);
+  void *interrupt_context;
+  bool profile; /* Time each step, for KILN_REPORT_PROFILE. */
+} kiln_run_options;
+
+/* Inputs go by name, or by position if their names are NULL, and are read in place. `out_outputs`
+   has room for each output that is asked for, and the caller destroys each. A run that fails gives
+   none, and changes no variable. */
+KILN_API kiln_status *kiln_session_run(kiln_session *session, const kiln_run_options *options,
+                                       const kiln_array *inputs, size_t input_count,
+                                       kiln_array **out_outputs);
+
+/* Variables. Each call takes effect whole or not at all, and between runs. */
+
+/* NULL past the last. */
+KILN_API const kiln_port *kiln_session_variable(const kiln_session *session, size_t index);
+
+/* `out_values` has room for each variable, and gets a copy of it, or NULL if it has no value. */
+KILN_API kiln_status *kiln_session_read_variables(kiln_session *session, kiln_array **out_values);
+
+/* Copies each array to the variable of its name. */
+KILN_API kiln_status *kiln_session_assign(kiln_session *session, const kiln_array *values,
+                                          size_t value_count);
+
+/* Gives every state its first value again: zeros, with length 0 on an axis that grows. */
+KILN_API kiln_status *kiln_session_reset(kiln_session *session);
+
+/* In the safetensors format. Saving replaces the file atomically. */
+KILN_API kiln_status *kiln_session_save_variables(kiln_session *session, const char *path);
+KILN_API kiln_status *kiln_session_load_variables(kiln_session *session, const char *path);
+
+/* Reports */
+
+/* What a report holds besides its "stats". */
+typedef enum kiln_report_part {
+  KILN_REPORT_GRAPH = 1,   /* Clusters and their kernels, ops on oneDNN, and ops left outside. */
+  KILN_REPORT_PROFILE = 2, /* The time of each step, over the runs that asked for it. */
+} kiln_report_part;
+
+/* A JSON object, which the caller frees with free(). `parts` is a sum of kiln_report_part. */
+KILN_API kiln_status *kiln_session_report(kiln_session *session, unsigned parts, char **out_json);
 
 #ifdef __cplusplus
 }
