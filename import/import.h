@@ -4,10 +4,27 @@
 
 #include "graph/graph.h"
 
+/* An input that decides a rank or a decomposition, as a reduction's axes do. */
+typedef struct kiln_fixed_input {
+  const char *name;
+  bool by_value; /* Else only its shape matters. */
+} kiln_fixed_input;
+
+typedef KILN_LIST(kiln_fixed_input) kiln_fixed_inputs;
+
+/* A model with fixed inputs is imported for each signature. Without `arguments` the module is only
+   an interface: its entry has the declared inputs and outputs, with rank 0 where none is declared,
+   and must not be run. With `arguments` it serves every run that agrees with them on the fixed
+   inputs. Other arguments may fix other inputs. */
 typedef struct kiln_import_request {
   const char *path;       /* A file or folder; or NULL, and the model is `bytes`. */
   kiln_buffer *bytes;     /* Constants retain it. */
   kiln_name_list outputs; /* Import only what these need. Empty means the model's own outputs. */
+  kiln_name_list mutable_weights; /* These become mutable variables instead of constants. */
+  const kiln_array *arguments;    /* The inputs of one run, or NULL. */
+  int argument_count;
+  kiln_fixed_inputs
+      *out_fixed; /* Filled in the module's arena. If NULL, such a model is refused. */
 } kiln_import_request;
 
 /* Tells the format from the content. Raises. */
