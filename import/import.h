@@ -16,10 +16,29 @@ typedef KILN_LIST(kiln_fixed_input) kiln_fixed_inputs;
    an interface: its entry has the declared inputs and outputs, with rank 0 where none is declared,
    and must not be run. With `arguments` it serves every run that agrees with them on the fixed
    inputs. Other arguments may fix other inputs. */
+/* What an import relied on in one of a run's inputs. Each includes those before it. */
+typedef enum kiln_reliance {
+  KILN_RELIES_ON_RANK,
+  KILN_RELIES_ON_SHAPE,
+  KILN_RELIES_ON_VALUE,
+} kiln_reliance;
+
+/* Some models cannot be imported until the rank, shape or value of an input is known. The importer
+   then fills `declared`, in the module's arena, and adds no entry. The model is imported again for
+   each signature that runs meet, with `inputs` set, and that entry keeps every declared input. */
+typedef struct kiln_deferral {
+  kiln_signature declared;
+  const kiln_array *inputs; /* In the declared order and types. They last only for the import. */
+  kiln_reliance
+      *reliances; /* For each of `inputs`. They come zeroed, and the importer raises them. */
+} kiln_deferral;
+
 typedef struct kiln_import_request {
   const char *path;       /* A file or folder; or NULL, and the model is `bytes`. */
   kiln_buffer *bytes;     /* Constants retain it. */
   kiln_name_list outputs; /* Import only what these need. Empty means the model's own outputs. */
+  kiln_name_list mutable_weights; /* Constants to import as variables of the same names. */
+  kiln_deferral *deferral;        /* If NULL, a model that would be deferred is refused. */
   kiln_name_list mutable_weights; /* These become mutable variables instead of constants. */
   const kiln_array *arguments;    /* The inputs of one run, or NULL. */
   int argument_count;
