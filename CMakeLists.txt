@@ -39,6 +39,26 @@ add_library(kiln_parts STATIC ${sources} ${schema_sources})
 target_include_directories(kiln_parts PUBLIC . include)
 target_include_directories(kiln_parts SYSTEM PUBLIC ${KILN_GENERATED_DIRECTORY})
 target_link_libraries(kiln_parts PUBLIC kiln_dependencies)
+target_compile_definitions(kiln_parts PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+
+# libkiln.so. It owns threads, so it is never unloaded.
+add_library(kiln SHARED $<TARGET_OBJECTS:kiln_parts>)
+add_library(kiln::kiln ALIAS kiln)
+target_include_directories(kiln INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(kiln PRIVATE kiln_dependencies)
+target_link_options(kiln PRIVATE
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:--exclude-libs,ALL
+  LINKER:--gc-sections LINKER:--as-needed LINKER:-z,defs LINKER:-z,nodelete
+  $<$<BOOL:${KILN_STATIC_LLVM}>:-static-libstdc++>)
+set_target_properties(kiln PROPERTIES LINKER_LANGUAGE CXX INSTALL_RPATH_USE_LINK_PATH ON)
+
+include(GNUInstallDirs)
+install(TARGETS kiln EXPORT kiln INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/kiln TYPE INCLUDE)
+install(EXPORT kiln NAMESPACE kiln:: FILE kilnConfig.cmake
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
+
+add_subdirectory(hosts/python)
 
 if(KILN_TESTS)
   enable_testing()

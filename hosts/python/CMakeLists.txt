@@ -1,0 +1,37 @@
+# Builds the package as python/kiln in the build folder, laid out as it is in a wheel.
+
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module NumPy)
+find_program(PATCHELF patchelf)
+if(NOT Python_FOUND OR NOT PATCHELF)
+  message(STATUS "Skipping the Python package, which needs Python's headers, NumPy and patchelf")
+  return()
+endif()
+
+set(package ${PROJECT_BINARY_DIR}/python/kiln)
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS kiln/*.py kiln/*.pyi kiln/py.typed)
+foreach(module ${modules})
+  cmake_path(GET module FILENAME name)
+  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(kiln_extension MODULE ${sources})
+target_include_directories(kiln_extension PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(kiln_extension PRIVATE kiln Python::Module Python::NumPy)
+set_target_properties(kiln_extension PROPERTIES
+  PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package}
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
+# A conda compiler adds its own folder to every search path.
+add_custom_command(TARGET kiln_extension POST_BUILD VERBATIM
+  COMMAND ${PATCHELF} --force-rpath --set-rpath $ORIGIN $<TARGET_FILE:kiln_extension>)
+
+set(script ${PROJECT_SOURCE_DIR}/cmake/bundle.py)
+set(bundle Python::Interpreter ${script} --nm=${CMAKE_NM} --strip=${CMAKE_STRIP}
+           --patchelf=${PATCHELF} ${package} ${DNNL_LIBRARY} ${PROTOBUF_C_LIBRARY}
+           ${JANSSON_LIBRARY})
+add_custom_command(OUTPUT ${package}/libkiln_dnnl.so COMMAND ${bundle} DEPENDS ${script} VERBATIM)
+add_custom_command(OUTPUT ${package}/libkiln.so DEPENDS kiln ${script} VERBATIM COMMAND_EXPAND_LISTS
+  COMMAND ${bundle} --library=$<TARGET_FILE:kiln> $<$<BOOL:${KILN_STATIC_LLVM}>:--relocatable>)
+add_custom_target(kiln_python ALL DEPENDS ${package}/libkiln.so ${package}/libkiln_dnnl.so)
+add_dependencies(kiln_python kiln_extension)

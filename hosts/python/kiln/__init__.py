@@ -1,0 +1,8 @@
+"""Kiln compiles ONNX and TensorFlow models for the CPU and runs them."""
+
+from kiln._native import Cancelled, Error, version
+from kiln._ports import Port
+from kiln._session import Session
+
+__all__ = ["Cancelled", "Error", "Port", "Session"]
+__version__ = version

@@ -1,0 +1,175 @@
+"""A loaded model."""
+
+import json
+import operator
+import os
+import sys
+import threading
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from kiln import _native
+from kiln._native import Cancelled, Error
+from kiln._ports import Port, make_ports, to_arrays
+
+FilePath = str | os.PathLike[str]
+
+
+class Session:
+    """A compiled model, which many threads may run at once.
+
+    Args:
+        model: The path of a model's file or folder, or a file's content.
+        threads: The most threads in one run. The default is all that the process may use.
+        flags: Kiln's flags, which are read after those in the environment's KILN_FLAGS.
+        outputs: Keeps only what these outputs or inner values need.
+        state: Makes each input a variable, which every run writes from the output it maps to.
+        mutable: Weights that become variables, so that `assign` can swap them.
+    """
+
+    def __init__(
+        self,
+        model: FilePath | bytes | bytearray | memoryview,
+        *,
+        threads: int | None = None,
+        flags: str | None = None,
+        outputs: Iterable[str] | None = None,
+        state: Mapping[str, str] | None = None,
+        mutable: Iterable[str] | None = None,
+    ) -> None:
+        if isinstance(model, bytes | bytearray | memoryview):
+            source, is_path = bytes(model), False
+        else:
+            source, is_path = _encode_path(model), True
+        if not isinstance(state, Mapping | None):
+            raise Error(f"state: expected a dict from input names to output names, got {state!r}")
+        self._handle = _native.create(
+            source,
+            is_path,
+            _thread_count(threads),
+            flags or "",
+            _names(outputs),
+            tuple(name for pair in (state or {}).items() for name in pair),
+            _names(mutable),
+        )
+        self._signatures = {
+            name: (make_ports(input_ports), make_ports(output_ports))
+            for name, input_ports, output_ports in _native.describe_signatures(self._handle)
+        }
+        self._variables = make_ports(_native.describe_variables(self._handle))
+
+    def run(
+        self,
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, ArrayLike],
+        *,
+        signature: str | None = None,
+        timeout: float | None = None,
+        cancel: threading.Event | None = None,
+    ) -> list[NDArray[Any]]:
+        """Gives the named outputs, or all of them for None.
+
+        Raises Cancelled after `timeout` seconds, or once `cancel` is set. A run that fails, is
+        cancelled or is stopped by Ctrl-C changes no variable.
+        """
+        names = () if output_names is None else _names(output_names)
+        if cancel is not None and cancel.is_set():
+            raise Cancelled("the run was cancelled before it began")
+        try:
+            results = _native.run(self._handle, names, input_feed, signature, timeout, cancel)
+        except Error:
+            # If an input's type is to blame, this says so in NumPy's terms.
+            to_arrays(input_feed, self.get_inputs(signature), "input")
+            raise
+        if results is None:
+            arrays = to_arrays(input_feed, self.get_inputs(signature), "input")
+            results = _native.run(self._handle, names, arrays, signature, timeout, cancel)
+            assert results is not None
+        return results
+
+    def get_signatures(self) -> list[str]:
+        """The ways to call the model, with the default first. A SavedModel may have several."""
+        return list(self._signatures)
+
+    def get_inputs(self, signature: str | None = None) -> list[Port]:
+        inputs, _ = self._ports_of(signature)
+        return list(inputs)
+
+    def get_outputs(self, signature: str | None = None) -> list[Port]:
+        _, outputs = self._ports_of(signature)
+        return list(outputs)
+
+    def variables(self) -> dict[str, NDArray[Any]]:
+        """A copy of every variable that has a value, all taken at one moment between runs."""
+        pairs = zip(self._variables, _native.read_variables(self._handle), strict=True)
+        return {port.name: value for port, value in pairs if value is not None}
+
+    def assign(self, values: Mapping[str, ArrayLike]) -> None:
+        """Sets variables. A run sees all of the new values or none."""
+        _native.assign(self._handle, to_arrays(values, self._variables, "variable"))
+
+    def reset(self) -> None:
+        """Gives every state its first value: zeros, with length 0 on an axis that grows."""
+        _native.reset(self._handle)
+
+    def save_variables(self, path: FilePath) -> None:
+        """Writes the variables as a safetensors file, which is replaced atomically."""
+        _native.save_variables(self._handle, _encode_path(path))
+
+    def load_variables(self, path: FilePath) -> None:
+        """Assigns the variables in a safetensors file, all or none."""
+        _native.load_variables(self._handle, _encode_path(path))
+
+    def clone(self) -> "Session":
+        """A session that shares code and weights, and has its own copy of the variables."""
+        clone = object.__new__(type(self))
+        vars(clone).update(vars(self), _handle=_native.clone(self._handle))
+        return clone
+
+    __copy__ = clone
+
+    def stats(self) -> dict[str, int | float]:
+        """Counters such as "clusters", "compilations" and "runs"."""
+        stats: dict[str, int | float] = json.loads(_native.report(self._handle, False))["stats"]
+        return stats
+
+    def explain(self) -> dict[str, Any]:
+        """Each cluster and its kernels, the ops on oneDNN, and why each other op stayed outside."""
+        report: dict[str, Any] = json.loads(_native.report(self._handle, True))
+        return report
+
+    def _ports_of(self, signature: str | None) -> tuple[list[Port], list[Port]]:
+        if signature is None:
+            return next(iter(self._signatures.values()))
+        if signature not in self._signatures:
+            known = ", ".join(self._signatures)
+            raise Error(f"the model has no signature {signature!r}; it has: {known}") from None
+        return self._signatures[signature]
+
+
+def _names(names: Iterable[str] | None) -> tuple[str, ...]:
+    if isinstance(names, str):
+        raise Error(f"expected a list of names, got the string {names!r}")
+    try:
+        return () if names is None else tuple(names)
+    except TypeError:
+        raise Error(f"expected a list of names, got {type(names).__name__}") from None
+
+
+def _thread_count(threads: int | None) -> int:
+    if threads is None:
+        return 0
+    if not hasattr(threads, "__index__") or not 0 <= threads <= sys.maxsize:
+        raise Error(f"threads: expected a whole number that is not negative, got {threads!r}")
+    return operator.index(threads)
+
+
+def _encode_path(path: FilePath) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"expected a path, got {type(path).__name__}")
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise Error(f"expected a path without NUL, got {path!r}")
+    return encoded

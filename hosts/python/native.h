@@ -1,0 +1,59 @@
+/* What the files of the extension module kiln._native share. It keeps to Python's stable ABI. */
+#ifndef KILN_HOSTS_PYTHON_NATIVE_H
+#define KILN_HOSTS_PYTHON_NATIVE_H
+
+#define Py_LIMITED_API 0x030A0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdbool.h>
+
+#include "kiln/kiln.h"
+
+/* convert.c. As in Python's own API, NULL or false means that an exception is set. */
+
+extern PyObject *error_type;
+extern PyObject *cancelled_type;
+
+/* Consumes the status. Gives None for success. */
+PyObject *none_or_raise(kiln_status *status);
+
+/* The text lives as long as the object. */
+const char *text_of(PyObject *object);
+
+/* The texts of a tuple of strings. The caller frees the list with PyMem_Free. */
+const char **texts_of(PyObject *tuple);
+
+/* For "O&" formats, from a capsule. */
+int parse_session(PyObject *capsule, void *out_session);
+PyObject *wrap_session(kiln_session *session);
+
+/* arrays.c */
+
+bool import_numpy(void);
+
+/* Views of NumPy arrays, which stay alive while the GIL is released. */
+typedef struct borrowed_arrays {
+  PyObject *owners;
+  kiln_array *arrays;
+  size_t count;
+} borrowed_arrays;
+
+typedef enum borrow_outcome {
+  BORROW_DONE,
+  BORROW_NEEDS_CONVERSION, /* Not a dict of arrays that Kiln can read in place. */
+  BORROW_FAILED,
+} borrow_outcome;
+
+/* Whatever the outcome, the caller then calls return_arrays. */
+borrow_outcome borrow_arrays(PyObject *arrays_by_name, borrowed_arrays *out_borrowed);
+void return_arrays(borrowed_arrays *borrowed);
+
+/* A list of NumPy arrays that own these without a copy, with None for NULL. Consumes them all. */
+PyObject *adopt_arrays(kiln_array **arrays, size_t count);
+
+/* run.c */
+
+PyObject *run_session(PyObject *module, PyObject *const *arguments, Py_ssize_t argument_count);
+
+#endif
