@@ -1,0 +1,95 @@
+/* The ops that make or check each element on its own. */
+#include "kernels/arithmetic.h"
+#include "kernels/families.h"
+
+typedef struct mapping {
+  kiln_op op;
+  kiln_walk walk; /* The result, then the operands. */
+} mapping;
+
+static void map_span(const mapping *map, const kiln_span *spans) {
+  kiln_scalar operands[KILN_MAX_WALKED - 1][KILN_MAX_SPAN];
+  for (int i = 1; i < map->walk.tensor_count; i++) {
+    kiln_span_load(&spans[i], operands[i - 1]);
+  }
+  int64_t count = spans[0].count;
+  kiln_scalar *results = operands[0];
+  if (map->op == KILN_OP_SELECT) {
+    for (int64_t i = 0; i < count; i++) {
+      results[i] = operands[operands[0][i].integer ? 1 : 2][i];
+    }
+  } else if (map->op == KILN_OP_CAST) {
+    kiln_convert(spans[1].dtype, spans[0].dtype, count, results);
+  } else {
+    kiln_apply(map->op, spans[1].dtype, count, operands[0], operands[1], results);
+  }
+  kiln_span_store(&spans[0], results);
+}
+
+static void map_range(void *context, int worker, int64_t begin, int64_t end) {
+  const mapping *map = context;
+  kiln_span spans[KILN_MAX_WALKED];
+  while (begin < end) {
+    begin += kiln_walk_spans(&map->walk, begin, end, spans);
+    map_span(map, spans);
+  }
+}
+
+static void map_tensors(const kiln_call *call, kiln_op op, const kiln_tensor *tensors, int count) {
+  mapping map = {op, kiln_walk_over(tensors, count)};
+  kiln_share_work(call, kiln_tensor_count(&tensors[0]), 1, map_range, &map);
+}
+
+void kiln_cast_tensor(const kiln_call *call, const kiln_tensor *source,
+                      const kiln_tensor *destination) {
+  map_tensors(call, KILN_OP_CAST, (kiln_tensor[]){*destination, *source}, 2);
+}
+
+kiln_status *kiln_run_elementwise(const kiln_call *call) {
+  if (call->node->op == KILN_OP_BITCAST) return kiln_run_reshape(call);
+  kiln_tensor tensors[KILN_MAX_WALKED] = {call->results[0]};
+  int operand_count = call->node->operands.count;
+  for (int i = 0; i < operand_count; i++) {
+    tensors[i + 1] = call->operands[i];
+  }
+  map_tensors(call, call->node->op, tensors, operand_count + 1);
+  return NULL;
+}
+
+kiln_status *kiln_run_iota(const kiln_call *call) {
+  const kiln_tensor *result = &call->results[0];
+  int axis = (int)call->node->attributes->axis;
+  int64_t repeats = kiln_extent_product(result, axis + 1, result->rank);
+  int64_t count = kiln_tensor_count(result);
+  for (int64_t first = 0; first < count; first += KILN_MAX_SPAN) {
+    kiln_span span = kiln_span_at(result, first, count - first);
+    kiln_scalar positions[KILN_MAX_SPAN];
+    for (int64_t i = 0; i < span.count; i++) {
+      positions[i].integer = (first + i) / repeats % result->extents[axis];
+    }
+    kiln_convert(KILN_I64, result->dtype, span.count, positions);
+    kiln_span_store(&span, positions);
+  }
+  return NULL;
+}
+
+kiln_status *kiln_run_sizes(const kiln_call *call) {
+  const kiln_size_list *elements = &call->node->attributes->elements;
+  const kiln_tensor *result = &call->results[0];
+  for (int i = 0; i < elements->count; i++) {
+    kiln_scalar size;
+    if (!kiln_size_evaluate(elements->items[i], call->symbols, &size.integer)) {
+      return kiln_error(KILN_INVALID_ARGUMENT, "a size does not fit in 64 bits");
+    }
+    kiln_scalar_store(result->dtype, size, kiln_address(result, i));
+  }
+  return NULL;
+}
+
+kiln_status *kiln_run_assert(const kiln_call *call) {
+  const kiln_tensor *conditions = &call->operands[0];
+  size_t bytes = kiln_tensor_bytes(conditions);
+  if (bytes == 0 || memchr(conditions->data, false, bytes) == NULL) return NULL;
+  const char *message = call->node->attributes->name;
+  return kiln_error(KILN_INVALID_ARGUMENT, "%s", message != NULL ? message : "an assertion failed");
+}

@@ -1,0 +1,42 @@
+/* The kernels behind kiln_run_primitive, by file, and what they share. None is called for a result
+   that is allocated and empty. */
+#ifndef KILN_KERNELS_FAMILIES_H
+#define KILN_KERNELS_FAMILIES_H
+
+#include "kernels/kernels.h"
+#include "kernels/span.h"
+
+typedef kiln_status *kiln_primitive(const kiln_call *call);
+
+/* elementwise.c */
+kiln_primitive kiln_run_elementwise, kiln_run_iota, kiln_run_sizes, kiln_run_assert;
+/* movement.c */
+kiln_primitive kiln_run_reshape, kiln_run_transpose, kiln_run_broadcast, kiln_run_slice,
+    kiln_run_pad, kiln_run_concat;
+/* indexing.c */
+kiln_primitive kiln_run_gather, kiln_run_scatter, kiln_run_nonzero;
+/* reduction.c */
+kiln_primitive kiln_run_reduce, kiln_run_scan, kiln_run_reduce_window;
+/* sort.c */
+kiln_primitive kiln_run_arg_reduce, kiln_run_top_k;
+/* contraction.c */
+kiln_primitive kiln_run_dot, kiln_run_convolution;
+
+/* The values of a call's `offsets`, one for each axis. */
+kiln_status *kiln_call_offsets(const kiln_call *call, int64_t *out_offsets);
+
+/* kiln_parallel_for over tasks that each touch about `task_cost` elements. */
+void kiln_share_work(const kiln_call *call, int64_t task_count, int64_t task_cost,
+                     kiln_task_range *run, void *context);
+
+/* Casts between tensors of one shape. */
+void kiln_cast_tensor(const kiln_call *call, const kiln_tensor *source,
+                      const kiln_tensor *destination);
+
+/* The product of the extents from `begin` up to `end`. */
+int64_t kiln_extent_product(const kiln_tensor *tensor, int begin, int end);
+
+/* A view with the ascending `axes` moved last, so that walking it runs along them. */
+kiln_tensor kiln_with_axes_last(const kiln_tensor *tensor, const kiln_integers *axes);
+
+#endif

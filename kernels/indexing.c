@@ -1,0 +1,146 @@
+/* The ops that take or give indices. */
+#include <inttypes.h>
+
+#include "kernels/arithmetic.h"
+#include "kernels/families.h"
+
+/* A gather's data is [outer, addressed, block], and its result is [outer, picks, block]. A scatter
+   has the same layout, with its updates in the result's place. */
+typedef struct addressing {
+  const kiln_tensor *data;
+  const kiln_tensor *picked;
+  int64_t addressed;
+  int64_t block;
+  int64_t pick_count;
+  int64_t block_count; /* In `picked`. */
+  kiln_tensor picks;   /* Each pick's place among the addressed. */
+} addressing;
+
+/* Appends one more index to each pick, as the last digit of a mixed-radix number. */
+static kiln_status *append_index(const addressing *layout, const kiln_tensor *indices, int axis) {
+  int64_t extent = layout->data->extents[axis];
+  kiln_tensor tensors[] = {layout->picks, *indices};
+  kiln_walk walk = kiln_walk_over(tensors, KILN_COUNT_OF(tensors));
+  int64_t *picks = layout->picks.data;
+  for (int64_t position = 0; position < layout->pick_count;) {
+    kiln_span spans[KILN_COUNT_OF(tensors)];
+    kiln_scalar loaded[KILN_MAX_SPAN];
+    int64_t count = kiln_walk_spans(&walk, position, layout->pick_count, spans);
+    kiln_span_load(&spans[1], loaded);
+    for (int64_t i = 0; i < count; i++, position++) {
+      int64_t index = loaded[i].integer;
+      if (index < -extent || index >= extent) {
+        return kiln_error(KILN_INVALID_ARGUMENT,
+                          "index %" PRId64 " is out of range for an axis of size %" PRId64, index,
+                          extent);
+      }
+      picks[position] = picks[position] * extent + (index < 0 ? index + extent : index);
+    }
+  }
+  return NULL;
+}
+
+/* The caller releases the picks, whether or not this fails. */
+static kiln_status *resolve(const kiln_call *call, int first_index, addressing *layout) {
+  const kiln_tensor *data = layout->data;
+  int axis = (int)call->node->attributes->axis;
+  int index_count = call->node->operands.count - first_index;
+  int index_rank = layout->picked->rank - data->rank + index_count;
+  layout->addressed = kiln_extent_product(data, axis, axis + index_count);
+  layout->block = kiln_extent_product(data, axis + index_count, data->rank);
+  layout->block_count = kiln_extent_product(layout->picked, 0, axis + index_rank);
+
+  kiln_tensor *picks = &layout->picks;
+  KILN_RETURN_IF_ERROR(
+      kiln_tensor_describe(KILN_I64, index_rank, &layout->picked->extents[axis], picks));
+  KILN_RETURN_IF_ERROR(kiln_tensor_allocate(picks));
+  memset(picks->data, 0, kiln_tensor_bytes(picks));
+  layout->pick_count = kiln_tensor_count(picks);
+  for (int i = 0; i < index_count; i++) {
+    KILN_RETURN_IF_ERROR(append_index(layout, &call->operands[first_index + i], axis + i));
+  }
+  return NULL;
+}
+
+/* Where in the data a block of the picked tensor belongs. */
+static int64_t data_offset(const addressing *layout, int64_t block) {
+  const int64_t *picks = layout->picks.data;
+  int64_t outer = block / layout->pick_count;
+  return (outer * layout->addressed + picks[block % layout->pick_count]) * layout->block;
+}
+
+static void gather_range(void *context, int worker, int64_t begin, int64_t end) {
+  const addressing *layout = context;
+  size_t block_bytes = layout->block * kiln_dtype_bytes(layout->data->dtype);
+  for (int64_t block = begin; block < end; block++) {
+    memcpy(kiln_address(layout->picked, block * layout->block),
+           kiln_address(layout->data, data_offset(layout, block)), block_bytes);
+  }
+}
+
+kiln_status *kiln_run_gather(const kiln_call *call) {
+  addressing layout = {.data = &call->operands[0], .picked = &call->results[0]};
+  kiln_status *status = resolve(call, 1, &layout);
+  if (status == NULL)
+    kiln_share_work(call, layout.block_count, layout.block, gather_range, &layout);
+  kiln_buffer_release(layout.picks.buffer);
+  return status;
+}
+
+static void scatter_block(const addressing *layout, kiln_op combiner, int64_t block) {
+  int64_t from = block * layout->block;
+  int64_t to = data_offset(layout, block);
+  if (combiner == KILN_NO_OP) {
+    memcpy(kiln_address(layout->data, to), kiln_address(layout->picked, from),
+           layout->block * kiln_dtype_bytes(layout->data->dtype));
+    return;
+  }
+  for (int64_t done = 0; done < layout->block; done += KILN_MAX_SPAN) {
+    kiln_span target = kiln_span_at(layout->data, to + done, layout->block - done);
+    kiln_span source = kiln_span_at(layout->picked, from + done, target.count);
+    kiln_scalar held[KILN_MAX_SPAN];
+    kiln_scalar updates[KILN_MAX_SPAN];
+    kiln_span_load(&target, held);
+    kiln_span_load(&source, updates);
+    kiln_apply(combiner, target.dtype, target.count, held, updates, held);
+    kiln_span_store(&target, held);
+  }
+}
+
+kiln_status *kiln_run_scatter(const kiln_call *call) {
+  KILN_RETURN_IF_ERROR(kiln_run_reshape(call));
+  addressing layout = {.data = &call->results[0], .picked = &call->operands[1]};
+  kiln_status *status = resolve(call, 2, &layout);
+  for (int64_t block = 0; status == NULL && block < layout.block_count; block++) {
+    scatter_block(&layout, call->node->attributes->combiner, block);
+  }
+  kiln_buffer_release(layout.picks.buffer);
+  return status;
+}
+
+kiln_status *kiln_run_nonzero(const kiln_call *call) {
+  const kiln_tensor *operand = &call->operands[0];
+  const uint8_t *elements = operand->data;
+  int64_t element_count = kiln_tensor_count(operand);
+  int64_t true_count = 0;
+  for (int64_t i = 0; i < element_count; i++) {
+    true_count += elements[i] != 0;
+  }
+  kiln_tensor *result = &call->results[0];
+  int64_t extents[] = {operand->rank, true_count};
+  KILN_RETURN_IF_ERROR(kiln_tensor_describe(KILN_I64, KILN_COUNT_OF(extents), extents, result));
+  KILN_RETURN_IF_ERROR(kiln_tensor_allocate(result));
+
+  int64_t *coordinates = result->data;
+  int64_t column = 0;
+  for (int64_t i = 0; i < element_count && column < true_count; i++) {
+    if (elements[i] == 0) continue;
+    int64_t position = i;
+    for (int axis = operand->rank - 1; axis >= 0; axis--) {
+      coordinates[axis * true_count + column] = position % operand->extents[axis];
+      position /= operand->extents[axis];
+    }
+    column++;
+  }
+  return NULL;
+}

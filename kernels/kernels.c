@@ -1,0 +1,82 @@
+#include "kernels/kernels.h"
+
+#include "base/integer.h"
+#include "kernels/families.h"
+
+/* Tens of microseconds of work, which is worth waking a thread for. */
+enum { ELEMENTS_IN_A_RANGE = 16384 };
+
+static kiln_primitive *const primitives[KILN_OP_LIMIT] = {
+    [KILN_OP_SIZES] = kiln_run_sizes,
+    [KILN_OP_IOTA] = kiln_run_iota,
+    [KILN_OP_RESHAPE] = kiln_run_reshape,
+    [KILN_OP_TRANSPOSE] = kiln_run_transpose,
+    [KILN_OP_BROADCAST] = kiln_run_broadcast,
+    [KILN_OP_SLICE] = kiln_run_slice,
+    [KILN_OP_PAD] = kiln_run_pad,
+    [KILN_OP_CONCAT] = kiln_run_concat,
+    [KILN_OP_GATHER] = kiln_run_gather,
+    [KILN_OP_SCATTER] = kiln_run_scatter,
+    [KILN_OP_REDUCE] = kiln_run_reduce,
+    [KILN_OP_ARG_REDUCE] = kiln_run_arg_reduce,
+    [KILN_OP_SCAN] = kiln_run_scan,
+    [KILN_OP_TOP_K] = kiln_run_top_k,
+    [KILN_OP_DOT] = kiln_run_dot,
+    [KILN_OP_CONVOLUTION] = kiln_run_convolution,
+    [KILN_OP_TRANSPOSED_CONVOLUTION] = kiln_run_convolution,
+    [KILN_OP_REDUCE_WINDOW] = kiln_run_reduce_window,
+    [KILN_OP_NONZERO] = kiln_run_nonzero,
+    [KILN_OP_ASSERT] = kiln_run_assert,
+};
+
+kiln_status *kiln_run_primitive(const kiln_call *call) {
+  kiln_op op = call->node->op;
+  kiln_primitive *run = kiln_op_has(op, KILN_ELEMENTWISE) ? kiln_run_elementwise : primitives[op];
+  if (run == NULL) return kiln_error(KILN_INTERNAL, "%s has no kernel", kiln_op_name(op));
+  bool only_fills_results = !kiln_op_has(op, KILN_DECLARED) && !kiln_op_has(op, KILN_EFFECT);
+  if (only_fills_results && kiln_tensor_bytes(&call->results[0]) == 0) return NULL;
+  return run(call);
+}
+
+kiln_status *kiln_evaluate(const kiln_node *node, const kiln_tensor *operands,
+                           kiln_tensor *results) {
+  return kiln_run_primitive(&(kiln_call){node, operands, results});
+}
+
+kiln_status *kiln_call_offsets(const kiln_call *call, int64_t *out_offsets) {
+  const kiln_shape *offsets = &call->node->attributes->offsets;
+  for (int axis = 0; axis < offsets->rank; axis++) {
+    /* The bound keeps the kernels' own index arithmetic from overflowing. */
+    if (!kiln_size_evaluate(offsets->sizes[axis], call->symbols, &out_offsets[axis]) ||
+        out_offsets[axis] < -KILN_MAX_TENSOR_BYTES || out_offsets[axis] > KILN_MAX_TENSOR_BYTES) {
+      return kiln_error(KILN_INVALID_ARGUMENT, "the offset on axis %d is too large", axis);
+    }
+  }
+  return NULL;
+}
+
+void kiln_share_work(const kiln_call *call, int64_t task_count, int64_t task_cost,
+                     kiln_task_range *run, void *context) {
+  int64_t grain = kiln_ceil_divide(ELEMENTS_IN_A_RANGE, kiln_larger(task_cost, 1));
+  kiln_parallel_for(call->threads, task_count, grain, run, context);
+}
+
+int64_t kiln_extent_product(const kiln_tensor *tensor, int begin, int end) {
+  int64_t product = 1;
+  for (int axis = begin; axis < end; axis++) {
+    product *= tensor->extents[axis];
+  }
+  return product;
+}
+
+kiln_tensor kiln_with_axes_last(const kiln_tensor *tensor, const kiln_integers *axes) {
+  kiln_tensor view = *tensor;
+  int next_kept = 0;
+  int next_moved = tensor->rank - axes->count;
+  for (int axis = 0; axis < tensor->rank; axis++) {
+    int place = kiln_integers_contain(axes, axis) ? next_moved++ : next_kept++;
+    view.extents[place] = tensor->extents[axis];
+    view.strides[place] = tensor->strides[axis];
+  }
+  return view;
+}

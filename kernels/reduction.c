@@ -1,0 +1,126 @@
+/* The ops that fold elements with a combiner. They fold in order, on widened elements. */
+#include "kernels/arithmetic.h"
+#include "kernels/families.h"
+#include "kernels/window.h"
+
+/* A line is the run of the walk that one fold covers. */
+typedef struct folding {
+  kiln_op combiner;
+  const kiln_tensor *result;
+  kiln_walk walk; /* The operand; for a scan, then the result. */
+  int64_t line_length;
+} folding;
+
+static kiln_scalar fold_line(const folding *fold, int64_t line) {
+  kiln_dtype dtype = fold->result->dtype;
+  kiln_scalar running[KILN_MAX_SPAN + 1];
+  running[0] = kiln_op_identity(fold->combiner, dtype);
+  int64_t end = (line + 1) * fold->line_length;
+  for (int64_t position = line * fold->line_length; position < end;) {
+    kiln_span spans[2];
+    int64_t count = kiln_walk_spans(&fold->walk, position, end, spans);
+    kiln_span_load(&spans[0], running + 1);
+    /* Each result is the next one's left operand. */
+    kiln_apply(fold->combiner, dtype, count, running, running + 1, running + 1);
+    if (fold->walk.tensor_count > 1) kiln_span_store(&spans[1], running + 1);
+    running[0] = running[count];
+    position += count;
+  }
+  return running[0];
+}
+
+static void reduce_range(void *context, int worker, int64_t begin, int64_t end) {
+  const folding *fold = context;
+  for (int64_t line = begin; line < end; line++) {
+    kiln_scalar_store(fold->result->dtype, fold_line(fold, line), kiln_address(fold->result, line));
+  }
+}
+
+kiln_status *kiln_run_reduce(const kiln_call *call) {
+  const kiln_attributes *attributes = call->node->attributes;
+  kiln_tensor lines = kiln_with_axes_last(&call->operands[0], &attributes->axes);
+  int64_t line_count = kiln_tensor_count(&call->results[0]);
+  folding fold = {attributes->combiner, &call->results[0], kiln_walk_over(&lines, 1),
+                  kiln_tensor_count(&lines) / line_count};
+  kiln_share_work(call, line_count, fold.line_length, reduce_range, &fold);
+  return NULL;
+}
+
+static void scan_range(void *context, int worker, int64_t begin, int64_t end) {
+  for (int64_t line = begin; line < end; line++) {
+    fold_line(context, line);
+  }
+}
+
+static kiln_tensor in_scan_order(const kiln_tensor *tensor, const kiln_attributes *attributes) {
+  kiln_tensor view = kiln_with_axes_last(tensor, &(kiln_integers){1, {attributes->axis}});
+  int last = view.rank - 1;
+  if (attributes->reverse) {
+    view.data = kiln_address(&view, (view.extents[last] - 1) * view.strides[last]);
+    view.strides[last] = -view.strides[last];
+  }
+  return view;
+}
+
+kiln_status *kiln_run_scan(const kiln_call *call) {
+  const kiln_attributes *attributes = call->node->attributes;
+  const kiln_tensor *result = &call->results[0];
+  kiln_tensor lines[] = {in_scan_order(&call->operands[0], attributes),
+                         in_scan_order(result, attributes)};
+  folding fold = {attributes->combiner, result, kiln_walk_over(lines, KILN_COUNT_OF(lines)),
+                  result->extents[attributes->axis]};
+  kiln_share_work(call, kiln_tensor_count(result) / fold.line_length, fold.line_length, scan_range,
+                  &fold);
+  return NULL;
+}
+
+/* The fold so far of one span of a pixel's channels. */
+typedef struct pooling {
+  const kiln_call *call;
+  int64_t channels;
+  int64_t first_channel;
+  kiln_scalar *folded;
+} pooling;
+
+static kiln_span channels_of(const pooling *pool, const kiln_tensor *tensor, int64_t pixel) {
+  return kiln_span_at(tensor, pixel * pool->channels + pool->first_channel,
+                      pool->channels - pool->first_channel);
+}
+
+static void pool_tap(void *context, int64_t tap, int64_t input_pixel) {
+  const pooling *pool = context;
+  kiln_span span = channels_of(pool, &pool->call->operands[0], input_pixel);
+  kiln_scalar loaded[KILN_MAX_SPAN];
+  kiln_span_load(&span, loaded);
+  kiln_apply(pool->call->node->attributes->combiner, span.dtype, span.count, pool->folded, loaded,
+             pool->folded);
+}
+
+static void pool_range(void *context, int worker, int64_t begin, int64_t end) {
+  const kiln_window *window = context;
+  const kiln_tensor *result = &window->call->results[0];
+  kiln_scalar identity = kiln_op_identity(window->call->node->attributes->combiner, result->dtype);
+  int64_t channels = result->extents[result->rank - 1];
+  for (int64_t pixel = begin; pixel < end; pixel++) {
+    for (int64_t first = 0; first < channels; first += KILN_MAX_SPAN) {
+      kiln_scalar folded[KILN_MAX_SPAN];
+      pooling pool = {window->call, channels, first, folded};
+      kiln_span span = channels_of(&pool, result, pixel);
+      for (int64_t i = 0; i < span.count; i++) {
+        folded[i] = identity;
+      }
+      kiln_window_visit(window, pixel, pool_tap, &pool);
+      kiln_span_store(&span, folded);
+    }
+  }
+}
+
+kiln_status *kiln_run_reduce_window(const kiln_call *call) {
+  kiln_window window;
+  KILN_RETURN_IF_ERROR(kiln_window_of(call, &window));
+  const kiln_tensor *result = &call->results[0];
+  int last = result->rank - 1;
+  kiln_share_work(call, kiln_extent_product(result, 0, last), result->extents[last], pool_range,
+                  &window);
+  return NULL;
+}
