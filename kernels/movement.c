@@ -36,7 +36,9 @@ static void copy_view(const kiln_call *call, const kiln_tensor *source,
 }
 
 kiln_status *kiln_run_reshape(const kiln_call *call) {
-  memmove(call->results[0].data, call->operands[0].data, kiln_tensor_bytes(&call->results[0]));
+  const kiln_tensor *result = &call->results[0];
+  bool is_in_place = result->data == call->operands[0].data;
+  if (!is_in_place) memcpy(result->data, call->operands[0].data, kiln_tensor_bytes(result));
   return NULL;
 }
 

@@ -1,0 +1,345 @@
+/* Constant weights are reordered once, to the layout that oneDNN likes for a typical call, and
+   every primitive of the node is then made for that layout. A call that oneDNN cannot take runs in
+   C. */
+#include "kernels/onednn.h"
+
+#include <oneapi/dnnl/dnnl_debug.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "kernels/onednn_adapter.h"
+#include "kernels/onednn_problem.h"
+#include "kernels/span.h"
+
+enum {
+  MOST_SPATIAL_AXES = 3,
+  CACHED_PLANS = 16, /* For each node. */
+  /* oneDNN's own cache lets equal layers share code. Its default of 1,024 primitives would keep
+     alive what is dropped here. */
+  SHARED_PRIMITIVES = 64,
+};
+
+/* How one problem runs. The cache and each call in progress hold a reference. */
+typedef struct plan {
+  kiln_onednn_problem problem;
+  dnnl_primitive_t primitive; /* NULL if oneDNN has none for the problem. */
+  size_t scratch_bytes;
+  atomic_int references;
+} plan;
+
+struct kiln_onednn_op {
+  const kiln_node *node;
+  dnnl_engine_t engine;
+  dnnl_memory_desc_t packed_layout; /* Both NULL unless the weights were reordered. */
+  kiln_buffer *packed;
+  pthread_mutex_t lock;
+  plan *plans[CACHED_PLANS]; /* Most recently used first. */
+};
+
+/* oneDNN's integer kernels saturate on some processors, and its 16-bit floats need others. */
+bool kiln_onednn_supports(const kiln_node *node) {
+  if (!kiln_op_has(node->op, KILN_CONTRACTION)) return false;
+  const kiln_value *input = kiln_operand(node, 0);
+  if (input->type.dtype != KILN_F32 || node->attributes->dtype != KILN_F32) return false;
+  return node->op == KILN_OP_DOT || kiln_rank(input) - 2 <= MOST_SPATIAL_AXES;
+}
+
+static kiln_status *enter(const kiln_onednn_op *op, kiln_threads threads, kiln_onednn_body *body,
+                          void *context) {
+  dnnl_status_t status = kiln_onednn_enter(op->engine, threads, body, context);
+  if (status == dnnl_success) return NULL;
+  if (status == dnnl_out_of_memory) return kiln_out_of_memory();
+  return kiln_error(KILN_INTERNAL, "oneDNN failed on a %s: %s", kiln_op_name(op->node->op),
+                    dnnl_status2str(status));
+}
+
+typedef struct argument {
+  int role;
+  void *data;
+} argument;
+
+enum { MOST_ARGUMENTS = 4 };
+
+static dnnl_status_t execute(dnnl_engine_t engine, dnnl_stream_t stream, dnnl_primitive_t primitive,
+                             const argument *arguments, int count) {
+  const_dnnl_primitive_desc_t description;
+  dnnl_status_t status = dnnl_primitive_get_primitive_desc(primitive, &description);
+  dnnl_exec_arg_t bound[MOST_ARGUMENTS] = {0};
+  for (int i = 0; i < count && !status; i++) {
+    bound[i].arg = arguments[i].role;
+    const_dnnl_memory_desc_t layout =
+        dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md, arguments[i].role);
+    status = dnnl_memory_create(&bound[i].memory, layout, engine, arguments[i].data);
+  }
+  if (!status) status = dnnl_primitive_execute(primitive, stream, count, bound);
+  for (int i = 0; i < count; i++) {
+    dnnl_memory_destroy(bound[i].memory);
+  }
+  return status;
+}
+
+/* Weights */
+
+typedef struct packing {
+  kiln_onednn_op *op;
+  kiln_onednn_problem typical;
+  kiln_tensor source;
+} packing;
+
+static dnnl_status_t choose_layout(void *context, dnnl_stream_t stream) {
+  const packing *work = context;
+  kiln_onednn_op *op = work->op;
+  const kiln_onednn_layout *weights = &work->typical.weights;
+  dnnl_memory_desc_t any = NULL;
+  dnnl_primitive_desc_t description = NULL;
+  dnnl_status_t status = dnnl_memory_desc_create_with_tag(
+      &any, (int)weights->rank, weights->extents, dnnl_f32, dnnl_format_tag_any);
+  if (!status)
+    status =
+        kiln_onednn_describe_primitive(op->engine, op->node, &work->typical, any, &description);
+  if (!status) {
+    status = dnnl_memory_desc_clone(
+        &op->packed_layout, dnnl_primitive_desc_query_md(description, dnnl_query_weights_md, 0));
+  }
+  dnnl_primitive_desc_destroy(description);
+  dnnl_memory_desc_destroy(any);
+  return status == dnnl_unimplemented ? dnnl_success : status;
+}
+
+static dnnl_status_t reorder_weights(void *context, dnnl_stream_t stream) {
+  const packing *work = context;
+  const kiln_onednn_op *op = work->op;
+  kiln_onednn_layout layout = kiln_onednn_weights_layout(op->node, &work->source);
+  dnnl_memory_desc_t source = NULL;
+  dnnl_primitive_desc_t description = NULL;
+  dnnl_primitive_t reorder = NULL;
+  argument arguments[] = {{DNNL_ARG_FROM, work->source.data}, {DNNL_ARG_TO, op->packed->data}};
+  dnnl_status_t status = kiln_onednn_describe_memory(&layout, &source);
+  if (!status) {
+    status = dnnl_reorder_primitive_desc_create(&description, source, op->engine, op->packed_layout,
+                                                op->engine, NULL);
+  }
+  if (!status) status = dnnl_primitive_create(&reorder, description);
+  if (!status) status = execute(op->engine, stream, reorder, arguments, KILN_COUNT_OF(arguments));
+  dnnl_primitive_destroy(reorder);
+  dnnl_primitive_desc_destroy(description);
+  dnnl_memory_desc_destroy(source);
+  return status;
+}
+
+/* The elements from a view's lowest address to its highest. */
+static kiln_span footprint(const kiln_tensor *tensor) {
+  int64_t lowest = 0;
+  int64_t count = 1;
+  for (int axis = 0; axis < tensor->rank; axis++) {
+    int64_t reach = (tensor->extents[axis] - 1) * tensor->strides[axis];
+    if (reach < 0) lowest += reach;
+    count += llabs(reach);
+  }
+  return (kiln_span){tensor->dtype, kiln_address(tensor, lowest), 1, count};
+}
+
+/* oneDNN reads a dense tensor with its axes in any order, but not every other view. */
+static bool is_readable_in_place(const kiln_tensor *tensor) {
+  for (int axis = 0; axis < tensor->rank; axis++) {
+    if (tensor->strides[axis] <= 0) return false;
+  }
+  return (uintptr_t)tensor->data % sizeof(float) == 0 &&
+         footprint(tensor).count == kiln_tensor_count(tensor);
+}
+
+static kiln_status *pack_weights(kiln_onednn_op *op, const kiln_tensor *literal,
+                                 kiln_threads threads) {
+  packing work = {.op = op, .source = *literal};
+  if (!kiln_onednn_typical_problem(op->node, threads, &work.typical)) return NULL;
+  KILN_RETURN_IF_ERROR(enter(op, threads, choose_layout, &work));
+  if (op->packed_layout == NULL) return NULL;
+  KILN_RETURN_IF_ERROR(
+      kiln_buffer_create(dnnl_memory_desc_get_size(op->packed_layout), &op->packed));
+
+  work.source.buffer = NULL;
+  if (!is_readable_in_place(literal))
+    KILN_RETURN_IF_ERROR(kiln_tensor_make_dense(literal, &work.source));
+  kiln_status *status = enter(op, threads, reorder_weights, &work);
+  kiln_buffer_release(work.source.buffer);
+  kiln_span read = footprint(literal);
+  kiln_buffer_evict(literal->buffer, read.data, read.count * sizeof(float));
+  return status;
+}
+
+/* Plans */
+
+typedef struct planning {
+  const kiln_onednn_op *op;
+  plan *fresh;
+} planning;
+
+static dnnl_status_t create_primitive(void *context, dnnl_stream_t stream) {
+  const planning *work = context;
+  const kiln_onednn_op *op = work->op;
+  plan *fresh = work->fresh;
+  dnnl_memory_desc_t plain = NULL;
+  dnnl_primitive_desc_t description = NULL;
+  dnnl_status_t status = kiln_onednn_describe_memory(&fresh->problem.weights, &plain);
+  if (!status) {
+    status = kiln_onednn_describe_primitive(op->engine, op->node, &fresh->problem,
+                                            op->packed != NULL ? op->packed_layout : plain,
+                                            &description);
+  }
+  if (!status) status = dnnl_primitive_create(&fresh->primitive, description);
+  if (!status) {
+    fresh->scratch_bytes = dnnl_memory_desc_get_size(
+        dnnl_primitive_desc_query_md(description, dnnl_query_scratchpad_md, 0));
+  }
+  dnnl_primitive_desc_destroy(description);
+  dnnl_memory_desc_destroy(plain);
+  return status == dnnl_unimplemented ? dnnl_success : status;
+}
+
+static void release_plan(plan *held) {
+  if (held == NULL || atomic_fetch_sub(&held->references, 1) > 1) return;
+  dnnl_primitive_destroy(held->primitive);
+  free(held);
+}
+
+/* Shifts the plans before `place` back by one, over it. The caller holds the lock. */
+static void put_first(kiln_onednn_op *op, int place, plan *used) {
+  memmove(&op->plans[1], &op->plans[0], place * sizeof(plan *));
+  op->plans[0] = used;
+  atomic_fetch_add(&used->references, 1);
+}
+
+static plan *find_plan(kiln_onednn_op *op, const kiln_onednn_problem *problem) {
+  plan *found = NULL;
+  pthread_mutex_lock(&op->lock);
+  for (int i = 0; i < CACHED_PLANS && op->plans[i] != NULL && found == NULL; i++) {
+    if (memcmp(&op->plans[i]->problem, problem, sizeof *problem) != 0) continue;
+    found = op->plans[i];
+    put_first(op, i, found);
+  }
+  pthread_mutex_unlock(&op->lock);
+  return found;
+}
+
+/* Gives NULL if the call is not for oneDNN. Two threads may both make the same plan, which is
+   harmless, and better than one waiting while the other generates code. */
+static kiln_status *acquire_plan(kiln_onednn_op *op, const kiln_call *call, plan **out_plan) {
+  *out_plan = NULL;
+  kiln_onednn_problem problem;
+  bool is_unpacked_constant = kiln_literal(kiln_operand(op->node, 1)) != NULL && op->packed == NULL;
+  if (is_unpacked_constant || !kiln_onednn_problem_of(call, &problem)) return NULL;
+  *out_plan = find_plan(op, &problem);
+  if (*out_plan != NULL) return NULL;
+
+  plan *fresh = malloc(sizeof *fresh);
+  if (fresh == NULL) return kiln_out_of_memory();
+  *fresh = (plan){.problem = problem, .references = 1};
+  kiln_status *status = enter(op, call->threads, create_primitive, &(planning){op, fresh});
+  if (status != NULL) {
+    release_plan(fresh);
+    return status;
+  }
+  pthread_mutex_lock(&op->lock);
+  plan *evicted = op->plans[CACHED_PLANS - 1];
+  put_first(op, CACHED_PLANS - 1, fresh);
+  pthread_mutex_unlock(&op->lock);
+  release_plan(evicted);
+  *out_plan = fresh;
+  return NULL;
+}
+
+/* The interface */
+
+static void bound_shared_cache(void) {
+  int capacity = 0;
+  dnnl_get_primitive_cache_capacity(&capacity);
+  if (capacity > SHARED_PRIMITIVES) dnnl_set_primitive_cache_capacity(SHARED_PRIMITIVES);
+}
+
+static kiln_status *prepare(kiln_onednn_op *op, kiln_threads threads) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, bound_shared_cache);
+  if (dnnl_engine_create(&op->engine, dnnl_cpu, 0) != dnnl_success) {
+    return kiln_error(KILN_INTERNAL, "oneDNN has no CPU engine");
+  }
+  const kiln_tensor *literal = kiln_literal(kiln_operand(op->node, 1));
+  return literal != NULL ? pack_weights(op, literal, threads) : NULL;
+}
+
+kiln_status *kiln_onednn_create(const kiln_node *node, kiln_threads threads,
+                                kiln_onednn_op **out_op) {
+  kiln_onednn_op *op = malloc(sizeof *op);
+  if (op == NULL) return kiln_out_of_memory();
+  *op = (kiln_onednn_op){.node = node, .lock = PTHREAD_MUTEX_INITIALIZER};
+  kiln_status *status = prepare(op, threads);
+  if (status != NULL) {
+    kiln_onednn_destroy(op);
+    return status;
+  }
+  *out_op = op;
+  return NULL;
+}
+
+void kiln_onednn_destroy(kiln_onednn_op *op) {
+  if (op == NULL) return;
+  for (int i = 0; i < CACHED_PLANS; i++) {
+    release_plan(op->plans[i]);
+  }
+  kiln_buffer_release(op->packed);
+  dnnl_memory_desc_destroy(op->packed_layout);
+  dnnl_engine_destroy(op->engine);
+  pthread_mutex_destroy(&op->lock);
+  free(op);
+}
+
+kiln_status *kiln_onednn_scratch_bytes(kiln_onednn_op *op, const kiln_call *call,
+                                       size_t *out_bytes) {
+  plan *held;
+  KILN_RETURN_IF_ERROR(acquire_plan(op, call, &held));
+  *out_bytes = held != NULL ? held->scratch_bytes : 0;
+  release_plan(held);
+  return NULL;
+}
+
+typedef struct running {
+  const kiln_onednn_op *op;
+  const plan *held;
+  const kiln_call *call;
+  void *scratch;
+} running;
+
+static dnnl_status_t run_plan(void *context, dnnl_stream_t stream) {
+  const running *work = context;
+  const kiln_onednn_op *op = work->op;
+  argument arguments[] = {
+      {DNNL_ARG_SRC, work->call->operands[0].data},
+      {DNNL_ARG_WEIGHTS, op->packed != NULL ? op->packed->data : work->call->operands[1].data},
+      {DNNL_ARG_DST, work->call->results[0].data},
+      {DNNL_ARG_SCRATCHPAD, work->scratch},
+  };
+  int count = KILN_COUNT_OF(arguments) - (work->held->scratch_bytes == 0);
+  return execute(op->engine, stream, work->held->primitive, arguments, count);
+}
+
+static kiln_status *run_in_c(const kiln_call *call) {
+  const kiln_tensor *literal = kiln_literal(kiln_operand(call->node, 1));
+  if (literal == NULL || kiln_tensor_count(&call->results[0]) == 0) return kiln_run_primitive(call);
+  kiln_tensor operands[] = {call->operands[0], {0}};
+  KILN_RETURN_IF_ERROR(kiln_tensor_make_dense(literal, &operands[1]));
+  kiln_call with_weights = *call;
+  with_weights.operands = operands;
+  kiln_status *status = kiln_run_primitive(&with_weights);
+  kiln_buffer_release(operands[1].buffer);
+  return status;
+}
+
+kiln_status *kiln_onednn_run(kiln_onednn_op *op, const kiln_call *call, void *scratch) {
+  plan *held;
+  KILN_RETURN_IF_ERROR(acquire_plan(op, call, &held));
+  kiln_status *status =
+      held != NULL && held->primitive != NULL
+          ? enter(op, call->threads, run_plan, &(running){op, held, call, scratch})
+          : run_in_c(call);
+  release_plan(held);
+  return status;
+}

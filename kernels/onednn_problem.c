@@ -1,0 +1,216 @@
+#include "kernels/onednn_problem.h"
+
+#include "base/integer.h"
+#include "kernels/families.h"
+
+/* Stands in for a symbolic size when a layout for the weights is chosen. */
+enum { TYPICAL_SIZE = 64 };
+
+static void append_axis(kiln_onednn_layout *layout, int64_t extent, int64_t stride) {
+  layout->extents[layout->rank] = extent;
+  layout->strides[layout->rank++] = stride;
+}
+
+static void append_axes(kiln_onednn_layout *layout, const kiln_tensor *tensor, int begin, int end) {
+  for (int axis = begin; axis < end; axis++) {
+    append_axis(layout, tensor->extents[axis], tensor->strides[axis]);
+  }
+}
+
+/* If it does, the other operand's batch is only more rows. */
+static bool has_one_matrix(const kiln_tensor *weights) {
+  return kiln_extent_product(weights, 0, weights->rank - 2) == 1;
+}
+
+kiln_onednn_layout kiln_onednn_weights_layout(const kiln_node *node, const kiln_tensor *weights) {
+  kiln_onednn_layout layout = {0};
+  int last = weights->rank - 1;
+  if (node->op == KILN_OP_DOT) {
+    append_axes(&layout, weights, has_one_matrix(weights) ? last - 1 : 0, weights->rank);
+    return layout;
+  }
+  int64_t groups = node->attributes->groups;
+  int64_t group_outputs = weights->extents[last] / groups;
+  if (groups > 1) append_axis(&layout, groups, group_outputs * weights->strides[last]);
+  append_axis(&layout, group_outputs, weights->strides[last]);
+  append_axes(&layout, weights, last - 1, last);
+  append_axes(&layout, weights, 0, last - 1);
+  return layout;
+}
+
+/* Of the first operand or the result, which are dense. */
+static kiln_onednn_layout activation_layout(const kiln_call *call, const kiln_tensor *tensor) {
+  kiln_onednn_layout layout = {0};
+  int last = tensor->rank - 1;
+  if (call->node->op != KILN_OP_DOT) {
+    append_axes(&layout, tensor, 0, 1);
+    append_axes(&layout, tensor, last, tensor->rank);
+    append_axes(&layout, tensor, 1, last);
+  } else if (has_one_matrix(&call->operands[1])) {
+    append_axis(&layout, kiln_extent_product(tensor, 0, last), tensor->extents[last]);
+    append_axis(&layout, tensor->extents[last], 1);
+  } else {
+    append_axes(&layout, tensor, 0, tensor->rank);
+  }
+  return layout;
+}
+
+/* How many elements of an axis a window stretches over. */
+static int64_t window_reach(const kiln_node *node, const kiln_tensor *filter, int axis) {
+  return (filter->extents[axis] - 1) * node->attributes->dilations.items[axis] + 1;
+}
+
+static bool find_padding(const kiln_call *call, kiln_onednn_problem *problem) {
+  const kiln_node *node = call->node;
+  bool is_transposed = node->op == KILN_OP_TRANSPOSED_CONVOLUTION;
+  const kiln_tensor *covered = is_transposed ? &call->results[0] : &call->operands[0];
+  const kiln_tensor *windows = is_transposed ? &call->operands[0] : &call->results[0];
+  for (int axis = 0; axis < covered->rank - 2; axis++) {
+    int64_t stride = node->attributes->strides.items[axis];
+    int64_t reach = window_reach(node, &call->operands[1], axis);
+    int64_t before = problem->padding_before[axis];
+    int64_t end = (windows->extents[axis + 1] - 1) * stride + reach;
+    int64_t after = end - before - covered->extents[axis + 1];
+    if (end > INT32_MAX || before < 0 || before >= reach || after <= -stride || after >= reach) {
+      return false;
+    }
+    /* oneDNN rounds the number of windows down, which drops the same tail. */
+    problem->padding_after[axis] = kiln_larger(after, 0);
+  }
+  return true;
+}
+
+/* oneDNN does much of its index arithmetic in 32 bits. */
+static bool has_fitting_size(const kiln_tensor *tensor) {
+  return kiln_tensor_count(tensor) > 0 && kiln_tensor_bytes(tensor) <= INT32_MAX;
+}
+
+/* Completes a problem that has its `padding_before`. */
+static bool complete_problem(const kiln_call *call, kiln_onednn_problem *problem) {
+  /* oneDNN picks its kernels by strides, so even an axis of size 1 gets the row-major one. */
+  kiln_tensor tensors[] = {call->operands[0], call->operands[1], call->results[0]};
+  for (int i = 0; i < KILN_COUNT_OF(tensors); i++) {
+    if (!has_fitting_size(&tensors[i])) return false;
+    for (int axis = 0; axis < tensors[i].rank; axis++) {
+      tensors[i].strides[axis] = kiln_extent_product(&tensors[i], axis + 1, tensors[i].rank);
+    }
+  }
+  problem->input = activation_layout(call, &tensors[0]);
+  problem->weights = kiln_onednn_weights_layout(call->node, &tensors[1]);
+  problem->result = activation_layout(call, &tensors[2]);
+  problem->thread_count = call->threads.count;
+  return call->node->op == KILN_OP_DOT || find_padding(call, problem);
+}
+
+bool kiln_onednn_problem_of(const kiln_call *call, kiln_onednn_problem *out_problem) {
+  *out_problem = (kiln_onednn_problem){0};
+  kiln_status *status = kiln_call_offsets(call, out_problem->padding_before);
+  bool has_offsets = status == NULL;
+  kiln_status_destroy(status);
+  return has_offsets && complete_problem(call, out_problem);
+}
+
+static int64_t constant_or(const kiln_size *size, int64_t otherwise) {
+  int64_t value;
+  return kiln_size_is_constant(size, &value) ? value : otherwise;
+}
+
+/* Gives a spatial axis with any symbolic size a whole number of windows, and no padding. */
+static void choose_spatial_sizes(const kiln_node *node, int axis, kiln_tensor *input,
+                                 kiln_tensor *result, int64_t *out_padding) {
+  const kiln_attributes *attributes = node->attributes;
+  if (kiln_size_is_constant(kiln_dimension(kiln_operand(node, 0), axis + 1), NULL) &&
+      kiln_size_is_constant(attributes->shape.sizes[axis], NULL) &&
+      kiln_size_is_constant(attributes->offsets.sizes[axis], out_padding)) {
+    return;
+  }
+  int64_t covered = (TYPICAL_SIZE - 1) * attributes->strides.items[axis] +
+                    window_reach(node, kiln_literal(kiln_operand(node, 1)), axis);
+  bool is_transposed = node->op == KILN_OP_TRANSPOSED_CONVOLUTION;
+  input->extents[axis + 1] = is_transposed ? TYPICAL_SIZE : covered;
+  result->extents[axis + 1] = is_transposed ? covered : TYPICAL_SIZE;
+}
+
+static bool redescribe(kiln_tensor *tensor) {
+  kiln_status *status = kiln_tensor_describe(KILN_F32, tensor->rank, tensor->extents, tensor);
+  bool is_valid = status == NULL;
+  kiln_status_destroy(status);
+  return is_valid;
+}
+
+bool kiln_onednn_typical_problem(const kiln_node *node, kiln_threads threads,
+                                 kiln_onednn_problem *out_problem) {
+  *out_problem = (kiln_onednn_problem){0};
+  const kiln_tensor *weights = kiln_literal(kiln_operand(node, 1));
+  if (!has_fitting_size(weights)) return false;
+  bool is_dot = node->op == KILN_OP_DOT;
+  int last = weights->rank - 1;
+  kiln_tensor operands[] = {{.rank = weights->rank}, *weights};
+  kiln_tensor result = {.rank = weights->rank};
+  for (int axis = 0; axis < last; axis++) {
+    int64_t typical = !is_dot ? 1 : axis < last - 1 ? weights->extents[axis] : TYPICAL_SIZE;
+    operands[0].extents[axis] = constant_or(kiln_dimension(kiln_operand(node, 0), axis), typical);
+    result.extents[axis] = constant_or(kiln_dimension(&node->results[0], axis), typical);
+  }
+  operands[0].extents[last] = weights->extents[last - 1] * (is_dot ? 1 : node->attributes->groups);
+  result.extents[last] = weights->extents[last];
+  for (int axis = 0; !is_dot && axis < last - 1; axis++) {
+    choose_spatial_sizes(node, axis, &operands[0], &result, &out_problem->padding_before[axis]);
+  }
+  return redescribe(&operands[0]) && redescribe(&result) &&
+         complete_problem(&(kiln_call){node, operands, &result, NULL, threads}, out_problem);
+}
+
+dnnl_status_t kiln_onednn_describe_memory(const kiln_onednn_layout *layout,
+                                          dnnl_memory_desc_t *out_memory) {
+  return dnnl_memory_desc_create_with_strides(out_memory, (int)layout->rank, layout->extents,
+                                              dnnl_f32, layout->strides);
+}
+
+typedef struct descriptions {
+  dnnl_memory_desc_t input;
+  const_dnnl_memory_desc_t weights;
+  dnnl_memory_desc_t result;
+  dnnl_primitive_attr_t options;
+} descriptions;
+
+static dnnl_status_t describe_operation(dnnl_engine_t engine, const kiln_node *node,
+                                        const kiln_onednn_problem *problem,
+                                        const descriptions *parts,
+                                        dnnl_primitive_desc_t *out_description) {
+  if (node->op == KILN_OP_DOT) {
+    return dnnl_matmul_primitive_desc_create(out_description, engine, parts->input, parts->weights,
+                                             NULL, parts->result, parts->options);
+  }
+  dnnl_dims_t gaps = {0};
+  for (int axis = 0; axis < node->attributes->dilations.count; axis++) {
+    gaps[axis] = node->attributes->dilations.items[axis] - 1;
+  }
+  bool is_transposed = node->op == KILN_OP_TRANSPOSED_CONVOLUTION;
+  return (is_transposed ? dnnl_deconvolution_forward_primitive_desc_create
+                        : dnnl_convolution_forward_primitive_desc_create)(
+      out_description, engine, dnnl_forward_inference,
+      is_transposed ? dnnl_deconvolution_direct : dnnl_convolution_direct, parts->input,
+      parts->weights, NULL, parts->result, node->attributes->strides.items, gaps,
+      problem->padding_before, problem->padding_after, parts->options);
+}
+
+dnnl_status_t kiln_onednn_describe_primitive(dnnl_engine_t engine, const kiln_node *node,
+                                             const kiln_onednn_problem *problem,
+                                             const_dnnl_memory_desc_t weights,
+                                             dnnl_primitive_desc_t *out_description) {
+  descriptions parts = {.weights = weights};
+  dnnl_status_t status = dnnl_primitive_attr_create(&parts.options);
+  /* oneDNN's own scratchpad would be shared by concurrent runs. */
+  if (!status)
+    status = dnnl_primitive_attr_set_scratchpad_mode(parts.options, dnnl_scratchpad_mode_user);
+  /* The environment could otherwise lower the precision. */
+  if (!status) status = dnnl_primitive_attr_set_fpmath_mode(parts.options, dnnl_fpmath_mode_strict);
+  if (!status) status = kiln_onednn_describe_memory(&problem->input, &parts.input);
+  if (!status) status = kiln_onednn_describe_memory(&problem->result, &parts.result);
+  if (!status) status = describe_operation(engine, node, problem, &parts, out_description);
+  dnnl_memory_desc_destroy(parts.input);
+  dnnl_memory_desc_destroy(parts.result);
+  dnnl_primitive_attr_destroy(parts.options);
+  return status;
+}

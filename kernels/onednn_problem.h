@@ -1,0 +1,47 @@
+/* A contraction with numbers for its sizes, in oneDNN's terms. */
+#ifndef KILN_KERNELS_ONEDNN_PROBLEM_H
+#define KILN_KERNELS_ONEDNN_PROBLEM_H
+
+#include <oneapi/dnnl/dnnl.h>
+
+#include "kernels/kernels.h"
+
+/* An f32 tensor, with its axes in oneDNN's order. */
+typedef struct kiln_onednn_layout {
+  int64_t rank;
+  dnnl_dims_t extents;
+  dnnl_dims_t strides;
+} kiln_onednn_layout;
+
+/* All that tells one of a node's primitives from another. It has no padding, so memcmp compares. */
+typedef struct kiln_onednn_problem {
+  kiln_onednn_layout input;
+  kiln_onednn_layout weights;
+  kiln_onednn_layout result;
+  dnnl_dims_t padding_before;
+  dnnl_dims_t padding_after;
+  int64_t thread_count;
+} kiln_onednn_problem;
+
+/* False for a call that oneDNN should not get: an empty tensor, or windows that crop the input or
+   lie wholly in the padding. */
+bool kiln_onednn_problem_of(const kiln_call *call, kiln_onednn_problem *out_problem);
+
+/* A problem like those that a node with a constant second operand will meet, though its sizes may
+   be symbolic. */
+bool kiln_onednn_typical_problem(const kiln_node *node, kiln_threads threads,
+                                 kiln_onednn_problem *out_problem);
+
+/* Any view of the node's second operand. */
+kiln_onednn_layout kiln_onednn_weights_layout(const kiln_node *node, const kiln_tensor *weights);
+
+dnnl_status_t kiln_onednn_describe_memory(const kiln_onednn_layout *layout,
+                                          dnnl_memory_desc_t *out_memory);
+
+/* `weights` describes the second operand, in place of the problem's own strides. */
+dnnl_status_t kiln_onednn_describe_primitive(dnnl_engine_t engine, const kiln_node *node,
+                                             const kiln_onednn_problem *problem,
+                                             const_dnnl_memory_desc_t weights,
+                                             dnnl_primitive_desc_t *out_description);
+
+#endif
