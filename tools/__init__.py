@@ -1,0 +1,1 @@
+"""What ./dev and `pip install` do. It uses only the standard library."""

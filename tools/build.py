@@ -1,0 +1,54 @@
+"""Configures and builds with the toolchain from the cache."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from tools.environment import ROOT, announce, run, toolchain
+
+JOBS = len(os.sched_getaffinity(0))
+
+# -O1 halves the time to build with sanitizers, and the tests are short.
+SANITIZED = ["-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_C_FLAGS_DEBUG=-O1", "-DKILN_WERROR=ON"]
+PROFILES = {
+    "release": ["-DKILN_WERROR=ON"],
+    "address": [*SANITIZED, "-DKILN_SANITIZE=address,undefined"],
+    "thread": [*SANITIZED, "-DKILN_SANITIZE=thread"],
+    "wheel": ["-DKILN_STATIC_LLVM=ON", "-DKILN_TESTS=OFF"],
+}
+
+
+def run_tool(name: str, *arguments: str | Path, **variables: str) -> None:
+    tools = toolchain() / "bin"
+    path = f"{tools}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+    run(tools / name, *arguments, cwd=ROOT, PATH=path, PYTHONNOUSERSITE="1", **variables)
+
+
+def configure(profile: str, folder: Path | None = None) -> Path:
+    folder = folder or ROOT / "build" / profile
+    prefix = toolchain()
+    options = [
+        f"-S{ROOT}",
+        f"-B{folder}",
+        "-GNinja",
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+        f"-DCMAKE_C_COMPILER={prefix}/bin/gcc",
+        f"-DCMAKE_CXX_COMPILER={prefix}/bin/g++",
+        f"-DPython_EXECUTABLE={prefix}/bin/python",
+        *PROFILES[profile],
+    ]
+    # CMake would keep the paths that it found under another toolchain or checkout.
+    record = folder / "options.txt"
+    is_current = record.exists() and record.read_text() == repr(options)
+    run_tool("cmake", *options, "--log-level=WARNING", *([] if is_current else ["--fresh"]))
+    record.write_text(repr(options))
+    return folder
+
+
+def build(profile: str, *targets: str, folder: Path | None = None) -> Path:
+    """Builds the targets, or everything, and gives the build folder."""
+    folder = configure(profile, folder)
+    announce(f"Building {folder}")
+    run_tool("ninja", "-C", folder, f"-j{JOBS}", *targets)
+    return folder

@@ -1,0 +1,93 @@
+"""Builds, tests and checks Kiln. The first use downloads the dependencies into a cache."""
+
+from __future__ import annotations
+
+import argparse
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from tools.build import JOBS, build, run_tool
+from tools.environment import ROOT, announce, development_python, run
+from tools.lint import lint
+
+TEST_TIMEOUT_SECONDS = 300
+
+
+def run_ctest(folder: Path, *options: str) -> None:
+    announce(f"C tests in {folder}")
+    limits = [f"-j{JOBS}", "--timeout", str(TEST_TIMEOUT_SECONDS), "--no-tests=error"]
+    run_tool("ctest", "--test-dir", folder, "--output-on-failure", *limits, *options)
+
+
+def run_python(python: Path, *arguments: str | Path, cwd: Path = ROOT) -> None:
+    """Runs Python where it can import the package that was just built."""
+    run(python, *arguments, cwd=cwd, PYTHONPATH=str(ROOT / "build/release/python"))
+
+
+def demo_command(_: argparse.Namespace) -> None:
+    """Compile and run a small transformer block."""
+    build("release", "kiln_python")
+    run_python(development_python(), ROOT / "examples/demo.py")
+
+
+def build_command(_: argparse.Namespace) -> None:
+    """Build the library, the command and the Python package in build/release."""
+    build("release", "kiln_python")
+
+
+def test_command(arguments: argparse.Namespace) -> None:
+    """Run the C and Python tests. With more arguments, run only pytest, and pass them on."""
+    if arguments.rest:
+        build("release", "kiln_python")
+    else:
+        run_ctest(build("release"))
+    announce("Python tests")
+    run_python(development_python(), "-m", "pytest", *arguments.rest)
+
+
+def sanitize_command(_: argparse.Namespace) -> None:
+    """Run the C tests under ASan and UBSan, and those of threads under TSan."""
+    run_ctest(build("address", "kiln_tests"))
+    run_ctest(build("thread", "kiln_threads_tests"), "--tests-regex", "threads_test$")
+
+
+def lint_command(arguments: argparse.Namespace) -> None:
+    """Run ruff, mypy, clang-format and clang-tidy."""
+    lint(arguments.paths, arguments.fix)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev", description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(
+        perform: Callable[[argparse.Namespace], None], passes_on: bool = False
+    ) -> argparse.ArgumentParser:
+        name, summary = perform.__name__.split("_")[0], perform.__doc__
+        command = commands.add_parser(name, help=summary, add_help=not passes_on)
+        command.set_defaults(perform=perform, passes_on=passes_on)
+        return command
+
+    add(demo_command)
+    add(build_command)
+    add(test_command, passes_on=True)
+    add(sanitize_command)
+    lint_parser = add(lint_command)
+    lint_parser.add_argument("paths", nargs="*", type=Path, help="check only these")
+    lint_parser.add_argument("--fix", action="store_true", help="format the files, too")
+
+    arguments, rest = parser.parse_known_args()
+    if rest and not arguments.passes_on:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    arguments.rest = rest
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    try:
+        arguments.perform(arguments)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
