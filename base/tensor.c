@@ -66,14 +66,31 @@ bool kiln_tensor_is_dense(const kiln_tensor *tensor) {
   return is_aligned && is_contiguous_from(tensor, 0, &count);
 }
 
-kiln_scalar kiln_tensor_element(const kiln_tensor *tensor, int64_t position) {
+void *kiln_tensor_address(const kiln_tensor *tensor, int64_t position) {
   int64_t offset = 0;
   for (int axis = tensor->rank - 1; axis >= 0; axis--) {
     offset += position % tensor->extents[axis] * tensor->strides[axis];
     position /= tensor->extents[axis];
   }
-  int64_t element_bytes = (int64_t)kiln_dtype_bytes(tensor->dtype);
-  return kiln_scalar_load(tensor->dtype, (const char *)tensor->data + offset * element_bytes);
+  return (char *)tensor->data + offset * (int64_t)kiln_dtype_bytes(tensor->dtype);
+}
+
+kiln_scalar kiln_tensor_element(const kiln_tensor *tensor, int64_t position) {
+  return kiln_scalar_load(tensor->dtype, kiln_tensor_address(tensor, position));
+}
+
+bool kiln_tensor_is_uniform(const kiln_tensor *tensor) {
+  if (kiln_tensor_count(tensor) == 0) return false;
+  kiln_tensor stored = *tensor;
+  for (int axis = 0; axis < stored.rank; axis++) {
+    if (stored.strides[axis] == 0) stored.extents[axis] = 1;
+  }
+  int64_t count = kiln_tensor_count(&stored);
+  size_t element_bytes = kiln_dtype_bytes(stored.dtype);
+  for (int64_t i = 1; i < count; i++) {
+    if (memcmp(kiln_tensor_address(&stored, i), stored.data, element_bytes) != 0) return false;
+  }
+  return true;
 }
 
 /* A copy moves runs of `run_bytes` that are contiguous on both sides, over the `outer_rank`

@@ -33,7 +33,11 @@ size_t kiln_tensor_bytes(const kiln_tensor *tensor);
 bool kiln_tensor_is_dense(const kiln_tensor *tensor);
 
 /* The element at a row-major position, whatever the strides. */
+void *kiln_tensor_address(const kiln_tensor *tensor, int64_t position);
 kiln_scalar kiln_tensor_element(const kiln_tensor *tensor, int64_t position);
+
+/* Whether there are elements, and all have the same bits. */
+bool kiln_tensor_is_uniform(const kiln_tensor *tensor);
 
 /* Copies between tensors of one type and shape, whatever their strides. */
 void kiln_tensor_copy(const kiln_tensor *source, const kiln_tensor *destination);

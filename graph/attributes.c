@@ -13,6 +13,13 @@ const kiln_attribute_info kiln_attribute_table[] = {
     {NULL},
 };
 
+const kiln_attribute_info *kiln_attribute_named(const char *name) {
+  for (const kiln_attribute_info *info = kiln_attribute_table; info->name != NULL; info++) {
+    if (strcmp(info->name, name) == 0) return info;
+  }
+  return NULL;
+}
+
 static void hash_run(XXH3_state_t *state, const void *bytes, size_t length) {
   XXH3_128bits_update(state, &length, sizeof length);
   if (length > 0) XXH3_128bits_update(state, bytes, length);

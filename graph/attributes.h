@@ -30,6 +30,9 @@ typedef struct kiln_attribute_info {
 /* Ends with a NULL name. */
 extern const kiln_attribute_info kiln_attribute_table[];
 
+/* NULL if no attribute has this name. */
+const kiln_attribute_info *kiln_attribute_named(const char *name);
+
 /* A lasting copy in the arena of `interned`, which retains the literal's buffer or copies borrowed
    data. Equal attributes give one pointer; large literals are equal only if they are one view. */
 const kiln_attributes *kiln_attributes_intern(kiln_map *interned,

@@ -80,14 +80,14 @@ bool kiln_node_contains(const kiln_node *node, kiln_trait trait) {
   return kiln_op_has(node->op, trait);
 }
 
-static void visit_region_symbols(const kiln_function *region, kiln_symbol_visitor *visit,
+void kiln_function_visit_symbols(const kiln_function *function, kiln_symbol_visitor *visit,
                                  void *context) {
-  for (int i = 0; i < region->nodes.count; i++) {
-    kiln_node_visit_symbols(region->nodes.items[i], visit, context);
+  for (int i = 0; i < function->nodes.count; i++) {
+    kiln_node_visit_symbols(function->nodes.items[i], visit, context);
   }
-  for (int i = 0; i < region->requirements.count; i++) {
-    kiln_size_visit_symbols(region->requirements.items[i].left, visit, context);
-    kiln_size_visit_symbols(region->requirements.items[i].right, visit, context);
+  for (int i = 0; i < function->requirements.count; i++) {
+    kiln_size_visit_symbols(function->requirements.items[i].left, visit, context);
+    kiln_size_visit_symbols(function->requirements.items[i].right, visit, context);
   }
 }
 
@@ -99,7 +99,7 @@ void kiln_node_visit_symbols(const kiln_node *node, kiln_symbol_visitor *visit, 
     }
   }
   for (int i = 0; i < node->regions.count; i++) {
-    visit_region_symbols(node->regions.items[i], visit, context);
+    kiln_function_visit_symbols(node->regions.items[i], visit, context);
   }
 }
 
@@ -119,6 +119,20 @@ void kiln_node_visit_bindable(const kiln_node *node, kiln_symbol_visitor *visit,
     const kiln_shape *shape = &node->results[i].type.shape;
     visit_bare_symbols(shape->sizes, shape->rank, visit, context);
   }
+}
+
+void kiln_drop_repeated_requirements(kiln_function *function) {
+  kiln_requirement_list *list = &function->requirements;
+  kiln_map seen = {&function->module->scratch};
+  int kept = 0;
+  for (int i = 0; i < list->count; i++) {
+    kiln_requirement *requirement = &list->items[i];
+    const int key[] = {(int)requirement->relation, requirement->left->id, requirement->right->id};
+    void **slot = kiln_map_slot(&seen, key, sizeof key);
+    if (*slot == NULL) list->items[kept++] = *requirement;
+    *slot = requirement;
+  }
+  list->count = kept;
 }
 
 bool kiln_relation_holds(kiln_relation relation, int64_t left, int64_t right) {

@@ -5,6 +5,9 @@
 
 #include "graph/attributes.h"
 
+/* How deep regions nest at most. Whoever makes regions checks it, so others may recurse. */
+enum { KILN_MAX_NESTING = 64 };
+
 typedef struct kiln_module kiln_module;
 typedef struct kiln_function kiln_function;
 typedef struct kiln_node kiln_node;
@@ -78,6 +81,8 @@ typedef struct kiln_requirement {
   kiln_origins origins;
 } kiln_requirement;
 
+typedef KILN_LIST(kiln_requirement) kiln_requirement_list;
+
 struct kiln_function {
   kiln_module *module;
   const char *name;
@@ -85,7 +90,7 @@ struct kiln_function {
   kiln_value_list inputs; /* The results of its INPUT nodes, in the order of the arguments. */
   kiln_value_list outputs;
   kiln_name_list output_names; /* In an entry function, one for each output. */
-  KILN_LIST(kiln_requirement) requirements;
+  kiln_requirement_list requirements;
 };
 
 /* State that outlives a run. A write may change the shape, but not the element type or rank. */
@@ -134,9 +139,14 @@ bool kiln_node_contains(const kiln_node *node, kiln_trait trait);
 
 /* Visits the symbols in a node's types, attributes and regions, some more than once. */
 void kiln_node_visit_symbols(const kiln_node *node, kiln_symbol_visitor *visit, void *context);
+void kiln_function_visit_symbols(const kiln_function *function, kiln_symbol_visitor *visit,
+                                 void *context);
 
 /* Visits the symbols that a node binds, unless an earlier node has. */
 void kiln_node_visit_bindable(const kiln_node *node, kiln_symbol_visitor *visit, void *context);
+
+/* Keeps the first of equal requirements. */
+void kiln_drop_repeated_requirements(kiln_function *function);
 
 bool kiln_relation_holds(kiln_relation relation, int64_t left, int64_t right);
 

@@ -85,13 +85,20 @@ const kiln_size *kiln_size_slope(const kiln_size *size, const kiln_size *symbol)
 
 static const struct {
   const char *name;
-  const kiln_size *(*build)(const kiln_size *left, const kiln_size *right);
+  kiln_size_function *build;
 } atom_kinds[] = {
     [KILN_ATOM_FLOOR_DIVIDE] = {"floor", kiln_size_floor_divide},
     [KILN_ATOM_MIN] = {"min", kiln_size_min},
     [KILN_ATOM_MAX] = {"max", kiln_size_max},
     [KILN_ATOM_BROADCAST] = {"broadcast", kiln_size_broadcast},
 };
+
+kiln_size_function *kiln_size_function_named(const char *name) {
+  for (int kind = KILN_ATOM_SYMBOL + 1; kind < KILN_COUNT_OF(atom_kinds); kind++) {
+    if (strcmp(atom_kinds[kind].name, name) == 0) return atom_kinds[kind].build;
+  }
+  return NULL;
+}
 
 static const kiln_size *substitute_atom(kiln_size_pool *pool, const kiln_atom *atom,
                                         const kiln_size *const *replacements) {

@@ -92,6 +92,10 @@ const kiln_size *kiln_size_max(const kiln_size *left, const kiln_size *right);
 /* The size that two broadcast to, given that they can. */
 const kiln_size *kiln_size_broadcast(const kiln_size *left, const kiln_size *right);
 
+/* The function that prints as `name`, such as "floor"; or NULL. */
+typedef const kiln_size *kiln_size_function(const kiln_size *left, const kiln_size *right);
+kiln_size_function *kiln_size_function_named(const char *name);
+
 /* `out_value` may be NULL. */
 bool kiln_size_is_constant(const kiln_size *size, int64_t *out_value);
 bool kiln_size_is(const kiln_size *size, int64_t value);

@@ -4,7 +4,14 @@
 
 #include "graph/graph.h"
 
+/* Every release reads the text of all earlier versions. */
+enum { KILN_TEXT_VERSION = 1 };
+
 void kiln_print_module(kiln_text *text, const kiln_module *module);
+
+/* For people: long literals are left out, so the text may not parse. */
+void kiln_print_module_abridged(kiln_text *text, const kiln_module *module);
+
 void kiln_parse_module(kiln_module *module, const char *text, size_t length);
 
 #endif
