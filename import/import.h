@@ -39,7 +39,6 @@ typedef struct kiln_import_request {
   kiln_name_list outputs; /* Import only what these need. Empty means the model's own outputs. */
   kiln_name_list mutable_weights; /* Constants to import as variables of the same names. */
   kiln_deferral *deferral;        /* If NULL, a model that would be deferred is refused. */
-  kiln_name_list mutable_weights; /* These become mutable variables instead of constants. */
   const kiln_array *arguments;    /* The inputs of one run, or NULL. */
   int argument_count;
   kiln_fixed_inputs
