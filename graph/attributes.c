@@ -141,3 +141,13 @@ void kiln_attributes_visit_symbols(const kiln_attributes *attributes, kiln_symbo
     }
   }
 }
+
+static void note_symbol(void *has_symbol, int symbol) {
+  *(bool *)has_symbol = true;
+}
+
+bool kiln_attributes_mention_symbols(const kiln_attributes *attributes) {
+  bool has_symbol = false;
+  kiln_attributes_visit_symbols(attributes, note_symbol, &has_symbol);
+  return has_symbol;
+}

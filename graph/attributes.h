@@ -40,5 +40,6 @@ const kiln_attributes *kiln_attributes_intern(kiln_map *interned,
 
 void kiln_attributes_visit_symbols(const kiln_attributes *attributes, kiln_symbol_visitor *visit,
                                    void *context);
+bool kiln_attributes_mention_symbols(const kiln_attributes *attributes);
 
 #endif

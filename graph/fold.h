@@ -5,7 +5,8 @@
 #include "graph/builder.h"
 
 /* The rule that importers give their builder. It folds ops on small constants, and ops on `sizes`
-   tensors, so that a chain of Shape, Gather and Concat is known as soon as it is built. */
+   tensors, so that a chain of Shape, Gather and Concat is known as soon as it is built. A view of
+   a constant of any size becomes a constant in the same buffer, where strides can express it. */
 kiln_value *kiln_fold_known(kiln_builder *builder, kiln_node *node);
 
 /* The elements of an integer tensor of static shape, as sizes in the module's scratch arena. If

@@ -10,6 +10,7 @@ kiln_status *kiln_module_create(kiln_evaluator *evaluate, kiln_module **out_modu
   if (module == NULL) return kiln_out_of_memory();
   kiln_size_pool_init(&module->sizes, &module->arena);
   module->attributes.arena = &module->arena;
+  module->bound_sizes.arena = &module->arena;
   module->evaluate = evaluate;
   *out_module = module;
   return NULL;
@@ -34,6 +35,19 @@ int kiln_module_find_variable(const kiln_module *module, const char *name) {
     if (strcmp(module->variables.items[i].name, name) == 0) return i;
   }
   return -1;
+}
+
+bool kiln_values_contain(const kiln_value_list *values, const kiln_value *value) {
+  for (int i = 0; i < values->count; i++) {
+    if (values->items[i] == value) return true;
+  }
+  return false;
+}
+
+void kiln_values_unite(kiln_arena *arena, kiln_value_list *values, const kiln_value_list *more) {
+  for (int i = 0; i < more->count; i++) {
+    if (!kiln_values_contain(values, more->items[i])) KILN_APPEND(arena, values, more->items[i]);
+  }
 }
 
 kiln_origins kiln_origins_of(kiln_module *module, const char *op, const char *name) {

@@ -111,7 +111,8 @@ struct kiln_module {
   kiln_arena scratch; /* For work in hand. The pipeline releases it between passes. */
   kiln_size_pool sizes;
   kiln_map attributes;
-  kiln_function_list entries;         /* The first is the default. */
+  kiln_map bound_sizes;       /* The symbols that kiln_value_as_sizes has bound to each value. */
+  kiln_function_list entries; /* The first is the default. */
   KILN_LIST(kiln_variable) variables; /* A handle is a position in this list. */
   kiln_evaluator *evaluate;
   int node_count;
@@ -127,6 +128,11 @@ kiln_function *kiln_function_create(kiln_module *module, const char *name);
 
 /* The position of the variable `name`, or -1. */
 int kiln_module_find_variable(const kiln_module *module, const char *name);
+
+bool kiln_values_contain(const kiln_value_list *values, const kiln_value *value);
+
+/* Appends those of `more` that `values` lacks. */
+void kiln_values_unite(kiln_arena *arena, kiln_value_list *values, const kiln_value_list *more);
 
 kiln_origins kiln_origins_of(kiln_module *module, const char *op, const char *name);
 kiln_origins kiln_origins_join(kiln_arena *arena, kiln_origins first, kiln_origins second);

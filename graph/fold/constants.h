@@ -1,0 +1,28 @@
+/* Folding of nodes whose operands are all constants. */
+#ifndef KILN_GRAPH_FOLD_CONSTANTS_H
+#define KILN_GRAPH_FOLD_CONSTANTS_H
+
+#include "graph/builder.h"
+
+/* Results up to this size fold whatever the size of their operands. */
+enum { KILN_SMALL_CONSTANT_BYTES = 8 * 1024 };
+
+/* Whether the node computes data from its operands and attributes alone. */
+bool kiln_is_evaluable(const kiln_node *node);
+
+/* Whether the node casts a constant of a weight's shape to a wider type. */
+bool kiln_widens_matrix(const kiln_node *node);
+
+/* A constant that shares the buffer of the node's operand; or NULL. */
+kiln_value *kiln_fold_view(kiln_builder *builder, const kiln_node *node);
+
+/* The memory that folding the node would fill, or -1 if it must not be folded. */
+int64_t kiln_folding_bytes(const kiln_node *node);
+
+/* A constant for each result, given that the node may be folded. Empty if evaluation fails. */
+kiln_value_list kiln_fold_constants(kiln_builder *builder, const kiln_node *node);
+
+/* Whether the call succeeded. A failure only means that the node stays, to fail if it is run. */
+bool kiln_succeeded(kiln_status *status);
+
+#endif
