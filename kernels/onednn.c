@@ -7,8 +7,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/integer.h"
 #include "kernels/onednn_adapter.h"
-#include "kernels/onednn_problem.h"
+#include "kernels/onednn_primitive.h"
 #include "kernels/span.h"
 
 enum {
@@ -23,7 +24,9 @@ enum {
 typedef struct plan {
   kiln_onednn_problem problem;
   dnnl_primitive_t primitive; /* NULL if oneDNN has none for the problem. */
-  size_t scratch_bytes;
+  dnnl_primitive_t reorder; /* For a filter that is not constant, into the start of the scratch. */
+  size_t filter_bytes;
+  size_t scratch_bytes; /* After the filter. */
   atomic_int references;
 } plan;
 
@@ -53,31 +56,6 @@ static kiln_status *enter(const kiln_onednn_op *op, kiln_threads threads, kiln_o
                     dnnl_status2str(status));
 }
 
-typedef struct argument {
-  int role;
-  void *data;
-} argument;
-
-enum { MOST_ARGUMENTS = 4 };
-
-static dnnl_status_t execute(dnnl_engine_t engine, dnnl_stream_t stream, dnnl_primitive_t primitive,
-                             const argument *arguments, int count) {
-  const_dnnl_primitive_desc_t description;
-  dnnl_status_t status = dnnl_primitive_get_primitive_desc(primitive, &description);
-  dnnl_exec_arg_t bound[MOST_ARGUMENTS] = {0};
-  for (int i = 0; i < count && !status; i++) {
-    bound[i].arg = arguments[i].role;
-    const_dnnl_memory_desc_t layout =
-        dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md, arguments[i].role);
-    status = dnnl_memory_create(&bound[i].memory, layout, engine, arguments[i].data);
-  }
-  if (!status) status = dnnl_primitive_execute(primitive, stream, count, bound);
-  for (int i = 0; i < count; i++) {
-    dnnl_memory_destroy(bound[i].memory);
-  }
-  return status;
-}
-
 /* Weights */
 
 typedef struct packing {
@@ -89,41 +67,26 @@ typedef struct packing {
 static dnnl_status_t choose_layout(void *context, dnnl_stream_t stream) {
   const packing *work = context;
   kiln_onednn_op *op = work->op;
-  const kiln_onednn_layout *weights = &work->typical.weights;
-  dnnl_memory_desc_t any = NULL;
-  dnnl_primitive_desc_t description = NULL;
-  dnnl_status_t status = dnnl_memory_desc_create_with_tag(
-      &any, (int)weights->rank, weights->extents, dnnl_f32, dnnl_format_tag_any);
-  if (!status)
-    status =
-        kiln_onednn_describe_primitive(op->engine, op->node, &work->typical, any, &description);
-  if (!status) {
-    status = dnnl_memory_desc_clone(
-        &op->packed_layout, dnnl_primitive_desc_query_md(description, dnnl_query_weights_md, 0));
-  }
-  dnnl_primitive_desc_destroy(description);
-  dnnl_memory_desc_destroy(any);
+  dnnl_status_t status =
+      kiln_onednn_choose_packing(op->engine, op->node, &work->typical, &op->packed_layout);
   return status == dnnl_unimplemented ? dnnl_success : status;
+}
+
+static dnnl_status_t run_reorder(const kiln_onednn_op *op, dnnl_stream_t stream,
+                                 dnnl_primitive_t reorder, void *from, void *to) {
+  kiln_onednn_argument arguments[] = {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}};
+  return kiln_onednn_execute(op->engine, stream, reorder, arguments, KILN_COUNT_OF(arguments));
 }
 
 static dnnl_status_t reorder_weights(void *context, dnnl_stream_t stream) {
   const packing *work = context;
   const kiln_onednn_op *op = work->op;
   kiln_onednn_layout layout = kiln_onednn_weights_layout(op->node, &work->source);
-  dnnl_memory_desc_t source = NULL;
-  dnnl_primitive_desc_t description = NULL;
   dnnl_primitive_t reorder = NULL;
-  argument arguments[] = {{DNNL_ARG_FROM, work->source.data}, {DNNL_ARG_TO, op->packed->data}};
-  dnnl_status_t status = kiln_onednn_describe_memory(&layout, &source);
-  if (!status) {
-    status = dnnl_reorder_primitive_desc_create(&description, source, op->engine, op->packed_layout,
-                                                op->engine, NULL);
-  }
-  if (!status) status = dnnl_primitive_create(&reorder, description);
-  if (!status) status = execute(op->engine, stream, reorder, arguments, KILN_COUNT_OF(arguments));
+  dnnl_status_t status =
+      kiln_onednn_create_reorder(op->engine, &layout, op->packed_layout, &reorder);
+  if (!status) status = run_reorder(op, stream, reorder, work->source.data, op->packed->data);
   dnnl_primitive_destroy(reorder);
-  dnnl_primitive_desc_destroy(description);
-  dnnl_memory_desc_destroy(source);
   return status;
 }
 
@@ -174,31 +137,36 @@ typedef struct planning {
   plan *fresh;
 } planning;
 
-static dnnl_status_t create_primitive(void *context, dnnl_stream_t stream) {
+static dnnl_status_t create_primitives(void *context, dnnl_stream_t stream) {
   const planning *work = context;
   const kiln_onednn_op *op = work->op;
   plan *fresh = work->fresh;
-  dnnl_memory_desc_t plain = NULL;
-  dnnl_primitive_desc_t description = NULL;
-  dnnl_status_t status = kiln_onednn_describe_memory(&fresh->problem.weights, &plain);
-  if (!status) {
-    status = kiln_onednn_describe_primitive(op->engine, op->node, &fresh->problem,
-                                            op->packed != NULL ? op->packed_layout : plain,
-                                            &description);
+  const kiln_onednn_problem *problem = &fresh->problem;
+  dnnl_memory_desc_t own_layout = NULL;
+  dnnl_status_t status = dnnl_success;
+  /* oneDNN has no quick convolution for a plain filter. */
+  if (op->packed == NULL && op->node->op != KILN_OP_DOT) {
+    status = kiln_onednn_choose_packing(op->engine, op->node, problem, &own_layout);
+    if (!status)
+      status =
+          kiln_onednn_create_reorder(op->engine, &problem->weights, own_layout, &fresh->reorder);
+    if (!status)
+      fresh->filter_bytes =
+          kiln_round_up((int64_t)dnnl_memory_desc_get_size(own_layout), KILN_ALIGNMENT);
   }
-  if (!status) status = dnnl_primitive_create(&fresh->primitive, description);
   if (!status) {
-    fresh->scratch_bytes = dnnl_memory_desc_get_size(
-        dnnl_primitive_desc_query_md(description, dnnl_query_scratchpad_md, 0));
+    status = kiln_onednn_create_contraction(op->engine, op->node, problem,
+                                            op->packed != NULL ? op->packed_layout : own_layout,
+                                            &fresh->primitive, &fresh->scratch_bytes);
   }
-  dnnl_primitive_desc_destroy(description);
-  dnnl_memory_desc_destroy(plain);
+  dnnl_memory_desc_destroy(own_layout);
   return status == dnnl_unimplemented ? dnnl_success : status;
 }
 
 static void release_plan(plan *held) {
   if (held == NULL || atomic_fetch_sub(&held->references, 1) > 1) return;
   dnnl_primitive_destroy(held->primitive);
+  dnnl_primitive_destroy(held->reorder);
   free(held);
 }
 
@@ -234,7 +202,7 @@ static kiln_status *acquire_plan(kiln_onednn_op *op, const kiln_call *call, plan
   plan *fresh = malloc(sizeof *fresh);
   if (fresh == NULL) return kiln_out_of_memory();
   *fresh = (plan){.problem = problem, .references = 1};
-  kiln_status *status = enter(op, call->threads, create_primitive, &(planning){op, fresh});
+  kiln_status *status = enter(op, call->threads, create_primitives, &(planning){op, fresh});
   if (status != NULL) {
     release_plan(fresh);
     return status;
@@ -296,7 +264,7 @@ kiln_status *kiln_onednn_scratch_bytes(kiln_onednn_op *op, const kiln_call *call
                                        size_t *out_bytes) {
   plan *held;
   KILN_RETURN_IF_ERROR(acquire_plan(op, call, &held));
-  *out_bytes = held != NULL ? held->scratch_bytes : 0;
+  *out_bytes = held != NULL ? held->filter_bytes + held->scratch_bytes : 0;
   release_plan(held);
   return NULL;
 }
@@ -305,20 +273,27 @@ typedef struct running {
   const kiln_onednn_op *op;
   const plan *held;
   const kiln_call *call;
-  void *scratch;
+  char *scratch;
 } running;
 
 static dnnl_status_t run_plan(void *context, dnnl_stream_t stream) {
   const running *work = context;
   const kiln_onednn_op *op = work->op;
-  argument arguments[] = {
+  const plan *held = work->held;
+  void *weights = op->packed != NULL ? op->packed->data : work->call->operands[1].data;
+  if (held->reorder != NULL) {
+    dnnl_status_t status = run_reorder(op, stream, held->reorder, weights, work->scratch);
+    if (status != dnnl_success) return status;
+    weights = work->scratch;
+  }
+  kiln_onednn_argument arguments[] = {
       {DNNL_ARG_SRC, work->call->operands[0].data},
-      {DNNL_ARG_WEIGHTS, op->packed != NULL ? op->packed->data : work->call->operands[1].data},
+      {DNNL_ARG_WEIGHTS, weights},
       {DNNL_ARG_DST, work->call->results[0].data},
-      {DNNL_ARG_SCRATCHPAD, work->scratch},
+      {DNNL_ARG_SCRATCHPAD, held->scratch_bytes > 0 ? work->scratch + held->filter_bytes : NULL},
   };
-  int count = KILN_COUNT_OF(arguments) - (work->held->scratch_bytes == 0);
-  return execute(op->engine, stream, work->held->primitive, arguments, count);
+  return kiln_onednn_execute(op->engine, stream, held->primitive, arguments,
+                             KILN_COUNT_OF(arguments));
 }
 
 static kiln_status *run_in_c(const kiln_call *call) {

@@ -35,13 +35,4 @@ bool kiln_onednn_typical_problem(const kiln_node *node, kiln_threads threads,
 /* Any view of the node's second operand. */
 kiln_onednn_layout kiln_onednn_weights_layout(const kiln_node *node, const kiln_tensor *weights);
 
-dnnl_status_t kiln_onednn_describe_memory(const kiln_onednn_layout *layout,
-                                          dnnl_memory_desc_t *out_memory);
-
-/* `weights` describes the second operand, in place of the problem's own strides. */
-dnnl_status_t kiln_onednn_describe_primitive(dnnl_engine_t engine, const kiln_node *node,
-                                             const kiln_onednn_problem *problem,
-                                             const_dnnl_memory_desc_t weights,
-                                             dnnl_primitive_desc_t *out_description);
-
 #endif

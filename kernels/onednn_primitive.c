@@ -1,0 +1,138 @@
+#include "kernels/onednn_primitive.h"
+
+enum { MOST_ARGUMENTS = 4 };
+
+static dnnl_status_t describe_memory(const kiln_onednn_layout *layout,
+                                     dnnl_memory_desc_t *out_memory) {
+  return dnnl_memory_desc_create_with_strides(out_memory, (int)layout->rank, layout->extents,
+                                              dnnl_f32, layout->strides);
+}
+
+/* oneDNN's reference kernels are far slower than Kiln's C. */
+static bool is_reference(const_dnnl_primitive_desc_t description) {
+  const char *name = "";
+  dnnl_primitive_desc_query(description, dnnl_query_impl_info_str, 0, (void *)&name);
+  return strstr(name, "ref:") != NULL;
+}
+
+typedef struct descriptions {
+  dnnl_memory_desc_t input;
+  const_dnnl_memory_desc_t weights;
+  dnnl_memory_desc_t result;
+  dnnl_primitive_attr_t options;
+} descriptions;
+
+static dnnl_status_t describe_operation(dnnl_engine_t engine, const kiln_node *node,
+                                        const kiln_onednn_problem *problem,
+                                        const descriptions *parts,
+                                        dnnl_primitive_desc_t *out_description) {
+  if (node->op == KILN_OP_DOT) {
+    return dnnl_matmul_primitive_desc_create(out_description, engine, parts->input, parts->weights,
+                                             NULL, parts->result, parts->options);
+  }
+  dnnl_dims_t gaps = {0};
+  for (int axis = 0; axis < node->attributes->dilations.count; axis++) {
+    gaps[axis] = node->attributes->dilations.items[axis] - 1;
+  }
+  bool is_transposed = node->op == KILN_OP_TRANSPOSED_CONVOLUTION;
+  return (is_transposed ? dnnl_deconvolution_forward_primitive_desc_create
+                        : dnnl_convolution_forward_primitive_desc_create)(
+      out_description, engine, dnnl_forward_inference,
+      is_transposed ? dnnl_deconvolution_direct : dnnl_convolution_direct, parts->input,
+      parts->weights, NULL, parts->result, node->attributes->strides.items, gaps,
+      problem->padding_before, problem->padding_after, parts->options);
+}
+
+/* `weights` describes the second operand, in place of the problem's own strides. */
+static dnnl_status_t describe_primitive(dnnl_engine_t engine, const kiln_node *node,
+                                        const kiln_onednn_problem *problem,
+                                        const_dnnl_memory_desc_t weights,
+                                        dnnl_primitive_desc_t *out_description) {
+  descriptions parts = {.weights = weights};
+  dnnl_status_t status = dnnl_primitive_attr_create(&parts.options);
+  /* oneDNN's own scratchpad would be shared by concurrent runs. */
+  if (!status)
+    status = dnnl_primitive_attr_set_scratchpad_mode(parts.options, dnnl_scratchpad_mode_user);
+  /* The environment could otherwise lower the precision. */
+  if (!status) status = dnnl_primitive_attr_set_fpmath_mode(parts.options, dnnl_fpmath_mode_strict);
+  if (!status) status = describe_memory(&problem->input, &parts.input);
+  if (!status) status = describe_memory(&problem->result, &parts.result);
+  if (!status) status = describe_operation(engine, node, problem, &parts, out_description);
+  if (!status && is_reference(*out_description)) status = dnnl_unimplemented;
+  dnnl_memory_desc_destroy(parts.input);
+  dnnl_memory_desc_destroy(parts.result);
+  dnnl_primitive_attr_destroy(parts.options);
+  return status;
+}
+
+dnnl_status_t kiln_onednn_choose_packing(dnnl_engine_t engine, const kiln_node *node,
+                                         const kiln_onednn_problem *problem,
+                                         dnnl_memory_desc_t *out_packing) {
+  dnnl_memory_desc_t any = NULL;
+  dnnl_primitive_desc_t description = NULL;
+  dnnl_status_t status = dnnl_memory_desc_create_with_tag(
+      &any, (int)problem->weights.rank, problem->weights.extents, dnnl_f32, dnnl_format_tag_any);
+  if (!status) status = describe_primitive(engine, node, problem, any, &description);
+  if (!status) {
+    status = dnnl_memory_desc_clone(
+        out_packing, dnnl_primitive_desc_query_md(description, dnnl_query_weights_md, 0));
+  }
+  dnnl_primitive_desc_destroy(description);
+  dnnl_memory_desc_destroy(any);
+  return status;
+}
+
+dnnl_status_t kiln_onednn_create_reorder(dnnl_engine_t engine, const kiln_onednn_layout *weights,
+                                         const_dnnl_memory_desc_t packing,
+                                         dnnl_primitive_t *out_reorder) {
+  dnnl_memory_desc_t source = NULL;
+  dnnl_primitive_desc_t description = NULL;
+  dnnl_status_t status = describe_memory(weights, &source);
+  if (!status) {
+    status =
+        dnnl_reorder_primitive_desc_create(&description, source, engine, packing, engine, NULL);
+  }
+  if (!status) status = dnnl_primitive_create(out_reorder, description);
+  dnnl_primitive_desc_destroy(description);
+  dnnl_memory_desc_destroy(source);
+  return status;
+}
+
+dnnl_status_t kiln_onednn_create_contraction(dnnl_engine_t engine, const kiln_node *node,
+                                             const kiln_onednn_problem *problem,
+                                             const_dnnl_memory_desc_t packing,
+                                             dnnl_primitive_t *out_primitive,
+                                             size_t *out_scratch_bytes) {
+  dnnl_memory_desc_t plain = NULL;
+  dnnl_primitive_desc_t description = NULL;
+  dnnl_status_t status = describe_memory(&problem->weights, &plain);
+  const_dnnl_memory_desc_t weights = packing != NULL ? packing : plain;
+  if (!status) status = describe_primitive(engine, node, problem, weights, &description);
+  if (!status) status = dnnl_primitive_create(out_primitive, description);
+  if (!status) {
+    *out_scratch_bytes = dnnl_memory_desc_get_size(
+        dnnl_primitive_desc_query_md(description, dnnl_query_scratchpad_md, 0));
+  }
+  dnnl_primitive_desc_destroy(description);
+  dnnl_memory_desc_destroy(plain);
+  return status;
+}
+
+dnnl_status_t kiln_onednn_execute(dnnl_engine_t engine, dnnl_stream_t stream,
+                                  dnnl_primitive_t primitive, const kiln_onednn_argument *arguments,
+                                  int count) {
+  const_dnnl_primitive_desc_t description;
+  dnnl_status_t status = dnnl_primitive_get_primitive_desc(primitive, &description);
+  dnnl_exec_arg_t bound[MOST_ARGUMENTS] = {0};
+  for (int i = 0; i < count && !status; i++) {
+    bound[i].arg = arguments[i].role;
+    const_dnnl_memory_desc_t layout =
+        dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md, arguments[i].role);
+    status = dnnl_memory_create(&bound[i].memory, layout, engine, arguments[i].data);
+  }
+  if (!status) status = dnnl_primitive_execute(primitive, stream, count, bound);
+  for (int i = 0; i < count; i++) {
+    dnnl_memory_destroy(bound[i].memory);
+  }
+  return status;
+}

@@ -1,0 +1,33 @@
+/* oneDNN's primitives, made and run. Call these under kiln_onednn_enter. They give
+   dnnl_unimplemented for a problem that oneDNN has no quick kernel for. */
+#ifndef KILN_KERNELS_ONEDNN_PRIMITIVE_H
+#define KILN_KERNELS_ONEDNN_PRIMITIVE_H
+
+#include "kernels/onednn_problem.h"
+
+/* The layout of the weights that oneDNN likes best for a problem. */
+dnnl_status_t kiln_onednn_choose_packing(dnnl_engine_t engine, const kiln_node *node,
+                                         const kiln_onednn_problem *problem,
+                                         dnnl_memory_desc_t *out_packing);
+
+dnnl_status_t kiln_onednn_create_reorder(dnnl_engine_t engine, const kiln_onednn_layout *weights,
+                                         const_dnnl_memory_desc_t packing,
+                                         dnnl_primitive_t *out_reorder);
+
+/* If `packing` is NULL, the weights are read as they are. */
+dnnl_status_t kiln_onednn_create_contraction(dnnl_engine_t engine, const kiln_node *node,
+                                             const kiln_onednn_problem *problem,
+                                             const_dnnl_memory_desc_t packing,
+                                             dnnl_primitive_t *out_primitive,
+                                             size_t *out_scratch_bytes);
+
+typedef struct kiln_onednn_argument {
+  int role;
+  void *data;
+} kiln_onednn_argument;
+
+dnnl_status_t kiln_onednn_execute(dnnl_engine_t engine, dnnl_stream_t stream,
+                                  dnnl_primitive_t primitive, const kiln_onednn_argument *arguments,
+                                  int count);
+
+#endif
