@@ -1,0 +1,97 @@
+#include "cluster/cycles.h"
+
+#include <stdlib.h>
+
+#include "graph/primitives.h"
+#include "tests/support/clusters.h"
+
+static void a_path_through_an_outside_op_prevents_a_merge(void **state) {
+  expect_layout("", "%x = input f32[4]; %a = tanh %x; %u = erf %a; %y = add %a, %u; return %y",
+                "tanh erf add");
+  expect_layout("", "%x = input f32[4]; %a = tanh %x; %u = neg %a; %y = add %a, %u; return %y",
+                "{tanh neg add}");
+}
+
+static void outside_ops_move_out_of_the_way(void **state) {
+  expect_layout("",
+                "%x = input f32[4]; %a = tanh %x; %late = erf %a; %early = erf %x\n"
+                "%y = add %a, %early; return %y, %late",
+                "erf {tanh add} erf");
+}
+
+enum { VERTICES = 24, EDGES = 40 };
+
+typedef struct edge {
+  int from;
+  int to;
+} edge;
+
+/* By brute force: whether `from` reaches `to` in two or more steps. */
+static bool has_detour(kiln_dag *dag, const edge *edges, int from, int to) {
+  bool is_reached[VERTICES] = {0};
+  for (int round = 0; round < VERTICES; round++) {
+    for (int i = 0; i < EDGES; i++) {
+      int tail = kiln_dag_leader(dag, edges[i].from);
+      int head = kiln_dag_leader(dag, edges[i].to);
+      if (tail != head && (is_reached[tail] || (tail == from && head != to)))
+        is_reached[head] = true;
+    }
+  }
+  return is_reached[to];
+}
+
+static void expect_rising_ranks(kiln_dag *dag, const edge *edges) {
+  for (int i = 0; i < EDGES; i++) {
+    int tail = kiln_dag_leader(dag, edges[i].from);
+    int head = kiln_dag_leader(dag, edges[i].to);
+    assert_true(tail == head || kiln_dag_rank(dag, tail) < kiln_dag_rank(dag, head));
+  }
+}
+
+static void contraction_agrees_with_brute_force(void **state) {
+  unsigned seed = 1;
+  for (int trial = 0; trial < 200; trial++) {
+    kiln_dag *dag = kiln_dag_create(&empty_module()->scratch, VERTICES);
+    edge edges[EDGES];
+    for (int i = 0; i < EDGES; i++) {
+      int to = 1 + rand_r(&seed) % (VERTICES - 1);
+      edges[i] = (edge){rand_r(&seed) % to, to};
+      kiln_dag_add_edge(dag, edges[i].from, to);
+    }
+    for (int i = 0; i < EDGES; i++) {
+      int from = kiln_dag_leader(dag, edges[i].from);
+      int to = kiln_dag_leader(dag, edges[i].to);
+      if (from == to) continue;
+      bool is_blocked = has_detour(dag, edges, from, to);
+      assert_int_equal(kiln_dag_contract(dag, from, to), !is_blocked);
+      expect_rising_ranks(dag, edges);
+    }
+  }
+}
+
+/* Each layer has a residual edge around an outside op, and uses a mask that all layers share. */
+static void a_hundred_thousand_nodes_cluster(void **state) {
+  enum { LAYERS = 25000 };
+  kiln_module *module = empty_module();
+  kiln_builder builder = {kiln_function_create(module, "main")};
+  KILN_APPEND(&module->arena, &module->entries, builder.function);
+  kiln_value *x = kiln_input(&builder, "x", &(kiln_type){KILN_F32});
+  kiln_value *mask = kiln_neg(&builder, x);
+  for (int i = 0; i < LAYERS; i++) {
+    kiln_value *masked = kiln_mul(&builder, kiln_erf(&builder, x), mask);
+    x = kiln_tanh(&builder, kiln_add(&builder, x, masked));
+  }
+  kiln_output(&builder, "y", x);
+  cluster_module(module, "");
+  assert_int_equal(builder.function->nodes.count, 1 + 2 * LAYERS);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(a_path_through_an_outside_op_prevents_a_merge),
+      cmocka_unit_test(outside_ops_move_out_of_the_way),
+      cmocka_unit_test(contraction_agrees_with_brute_force),
+      cmocka_unit_test(a_hundred_thousand_nodes_cluster),
+  };
+  return RUN_TESTS(tests);
+}
