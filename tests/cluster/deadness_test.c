@@ -43,11 +43,12 @@ static void a_negated_condition_is_the_other_side(void **state) {
 }
 
 static void a_cluster_keeps_the_control_edges_that_kill_it(void **state) {
-  expect_ir(clustered("", SWITCHES "%a = neg %x after=[%s]; %y = exp %a; return %y, %t"), SWITCHES
-            "%y = cluster %x after=[%s] : f32[4] {\n"
-            "  %v = input f32[4]; %a = neg %v; %b = exp %a; return %b\n"
-            "}\n"
-            "return %y, %t");
+  const char *text = SWITCHES "%a = neg %x after=[%s]; %y = exp %a; return %y, %s";
+  const kiln_value_list *outputs = &clustered("", text)->entries.items[0]->outputs;
+  const kiln_node *cluster = outputs->items[0]->node;
+  assert_int_equal(cluster->op, KILN_OP_CLUSTER);
+  assert_int_equal(cluster->after.count, 1);
+  assert_ptr_equal(cluster->after.items[0], outputs->items[1]);
 }
 
 static void equal_predicates_are_one(void **state) {

@@ -7,7 +7,8 @@ static void arguments_are_grouped_and_never_returned(void **state) {
                       "%s = sizes dtype=i64 shape=[1] elements=[n]\n"
                       "%a = add %v, %x; %b = mul %a, %x; %c = sub %b, %s; return %c, %x, %c"),
             "variable v = i64[1]{1}\n"
-            "%x = input i64[n]; %h = variable name=v; %v = read %h : i64[1]\n"
+            "%x = input i64[n]; %h = variable name=v\n"
+            "%v = read %h outside=\"variables are read before a cluster runs\" : i64[1]\n"
             "%y = cluster %x, %v : i64[n] {\n"
             "  %tensor = input i64[n]; %variable = input i64[1]\n"
             "  %s = sizes dtype=i64 shape=[1] elements=[n]\n"
