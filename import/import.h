@@ -4,18 +4,6 @@
 
 #include "graph/graph.h"
 
-/* An input that decides a rank or a decomposition, as a reduction's axes do. */
-typedef struct kiln_fixed_input {
-  const char *name;
-  bool by_value; /* Else only its shape matters. */
-} kiln_fixed_input;
-
-typedef KILN_LIST(kiln_fixed_input) kiln_fixed_inputs;
-
-/* A model with fixed inputs is imported for each signature. Without `arguments` the module is only
-   an interface: its entry has the declared inputs and outputs, with rank 0 where none is declared,
-   and must not be run. With `arguments` it serves every run that agrees with them on the fixed
-   inputs. Other arguments may fix other inputs. */
 /* What an import relied on in one of a run's inputs. Each includes those before it. */
 typedef enum kiln_reliance {
   KILN_RELIES_ON_RANK,
@@ -29,8 +17,7 @@ typedef enum kiln_reliance {
 typedef struct kiln_deferral {
   kiln_signature declared;
   const kiln_array *inputs; /* In the declared order and types. They last only for the import. */
-  kiln_reliance
-      *reliances; /* For each of `inputs`. They come zeroed, and the importer raises them. */
+  kiln_reliance *reliances; /* One for each. They come zeroed, and the importer raises them. */
 } kiln_deferral;
 
 typedef struct kiln_import_request {
@@ -39,10 +26,6 @@ typedef struct kiln_import_request {
   kiln_name_list outputs; /* Import only what these need. Empty means the model's own outputs. */
   kiln_name_list mutable_weights; /* Constants to import as variables of the same names. */
   kiln_deferral *deferral;        /* If NULL, a model that would be deferred is refused. */
-  const kiln_array *arguments;    /* The inputs of one run, or NULL. */
-  int argument_count;
-  kiln_fixed_inputs
-      *out_fixed; /* Filled in the module's arena. If NULL, such a model is refused. */
 } kiln_import_request;
 
 /* Tells the format from the content. Raises. */

@@ -1,0 +1,203 @@
+#include "import/indexing.h"
+
+#include "base/integer.h"
+#include "import/arithmetic.h"
+
+/* Past the end of any axis, and small enough for arithmetic. */
+#define FAR KILN_MAX_TENSOR_BYTES
+
+/* Slices */
+
+kiln_shape kiln_slice_bounds(kiln_builder *builder, kiln_value *bounds) {
+  if (!kiln_is_known(bounds)) {
+    bounds = kiln_clamp(builder, kiln_cast(builder, bounds, KILN_I64), -(double)FAR, (double)FAR);
+  }
+  return kiln_value_as_shape(builder, bounds, -FAR);
+}
+
+/* A bound as a position in [lowest, size + lowest]. Exporters write huge ones for "to the end". */
+static const kiln_size *resolve_bound(kiln_builder *builder, const kiln_size *bound,
+                                      const kiln_size *size, int64_t lowest) {
+  const kiln_size *first = kiln_fixed_size(builder, lowest);
+  const kiln_size *last = kiln_size_plus(size, lowest);
+  int64_t far = kiln_size_is_constant(size, NULL) ? FAR : KILN_MAX_DIMENSION;
+  if (bound->bounds.low >= far) return last;
+  if (bound->bounds.high <= -far) return first;
+  if (bound->bounds.low >= 0) return kiln_size_min(bound, last);
+  if (bound->bounds.high < 0) return kiln_size_max(kiln_size_add(bound, size), first);
+  const kiln_size *depth = kiln_size_max(kiln_size_times(bound, -1), kiln_fixed_size(builder, 0));
+  const kiln_size *is_negative = kiln_size_min(depth, kiln_fixed_size(builder, 1));
+  const kiln_size *position = kiln_size_add(bound, kiln_size_multiply(is_negative, size));
+  return kiln_size_min(kiln_size_max(position, first), last);
+}
+
+kiln_value *kiln_slice_range(kiln_builder *builder, kiln_value *value, int axis,
+                             const kiln_size *start, const kiln_size *end, int64_t step) {
+  if (step == 0) kiln_raise(KILN_INVALID_MODEL, "a slice cannot have a step of 0");
+  step = kiln_larger(kiln_smaller(step, INT32_MAX), -INT32_MAX);
+  const kiln_size *size = kiln_dimension(value, axis);
+  int64_t lowest = step > 0 ? 0 : -1;
+  start = resolve_bound(builder, start, size, lowest);
+  end = resolve_bound(builder, end, size, lowest);
+  const kiln_size *distance =
+      step > 0 ? kiln_size_subtract(end, start) : kiln_size_subtract(start, end);
+  if (!kiln_size_is_at_most(step > 0 ? start : end, step > 0 ? end : start)) {
+    distance = kiln_size_max(distance, kiln_fixed_size(builder, 0));
+  }
+  const kiln_size *count = kiln_size_ceil_over(distance, step > 0 ? step : -step);
+  return kiln_slice_axis(builder, value, axis, start, count, step);
+}
+
+/* Padding */
+
+/* Brings positions on any side of an axis into it. */
+static kiln_value *fold_positions(kiln_builder *builder, kiln_value *positions,
+                                  const kiln_size *size, kiln_pad_mode mode) {
+  if (mode == KILN_PAD_EDGE) return kiln_clamp_index(builder, positions, size);
+  const kiln_size *period = mode == KILN_PAD_WRAP ? size : kiln_size_times(size, 2);
+  if (mode == KILN_PAD_REFLECT) period = kiln_size_plus(period, -2);
+  kiln_value *phase =
+      kiln_floor_mod(builder, positions, kiln_size_value(builder, period, KILN_I64));
+  if (mode == KILN_PAD_WRAP) return phase;
+  const kiln_size *turn = mode == KILN_PAD_REFLECT ? period : kiln_size_plus(period, -1);
+  return kiln_min(builder, phase,
+                  kiln_sub(builder, kiln_size_value(builder, turn, KILN_I64), phase));
+}
+
+static kiln_value *pad_from_inside(kiln_builder *builder, kiln_value *value, int axis,
+                                   const kiln_size *before, const kiln_size *padded,
+                                   kiln_pad_mode mode) {
+  kiln_value *positions = kiln_positions(builder, KILN_I64, padded, 0, 1);
+  positions = kiln_sub(builder, positions, kiln_size_value(builder, before, KILN_I64));
+  positions = fold_positions(builder, positions, kiln_dimension(value, axis), mode);
+  return kiln_gather(builder, value, &positions, 1, axis);
+}
+
+kiln_value *kiln_pad_by(kiln_builder *builder, kiln_value *value, const kiln_shape *before,
+                        const kiln_shape *after, kiln_pad_mode mode, kiln_value *filler) {
+  const kiln_size *zero = kiln_fixed_size(builder, 0);
+  kiln_shape offsets = {0};
+  kiln_shape padded = {0};
+  for (int axis = 0; axis < kiln_rank(value); axis++) {
+    const kiln_size *size = kiln_dimension(value, axis);
+    const kiln_size *cut_before = kiln_size_min(before->sizes[axis], zero);
+    const kiln_size *cut = kiln_size_add(cut_before, kiln_size_min(after->sizes[axis], zero));
+    value = kiln_slice_axis(builder, value, axis, kiln_size_times(cut_before, -1),
+                            kiln_size_add(size, cut), 1);
+    kiln_shape_append(&offsets, kiln_size_max(before->sizes[axis], zero));
+    kiln_shape_append(&padded,
+                      kiln_size_add(size, kiln_size_add(before->sizes[axis], after->sizes[axis])));
+    if (mode != KILN_PAD_CONSTANT && padded.sizes[axis] != kiln_dimension(value, axis)) {
+      value = pad_from_inside(builder, value, axis, offsets.sizes[axis], padded.sizes[axis], mode);
+    }
+  }
+  if (kiln_shape_equal(&padded, &value->type.shape)) return value;
+  if (filler == NULL) filler = kiln_number_like(builder, value, 0);
+  return kiln_pad(builder, value, kiln_as_scalar(builder, filler), &offsets, &padded);
+}
+
+/* Gathers and scatters */
+
+kiln_indices kiln_element_indices(kiln_builder *builder, kiln_value *indices, int axis) {
+  kiln_indices all = {kiln_rank(indices)};
+  for (int i = 0; i < all.count; i++) {
+    all.items[i] =
+        i == axis ? indices
+                  : kiln_positions(builder, KILN_I64, kiln_dimension(indices, i), i, all.count);
+  }
+  return all;
+}
+
+kiln_indices kiln_tuple_indices(kiln_builder *builder, kiln_value *tuples, int batch_rank) {
+  int last = kiln_axis(-1, kiln_rank(tuples));
+  int64_t width;
+  if (!kiln_size_is_constant(kiln_dimension(tuples, last), &width) || batch_rank > last ||
+      width > KILN_MAX_RANK - batch_rank) {
+    kiln_raise(KILN_INVALID_MODEL, "indices of shape %s do not end in a list of coordinates",
+               kiln_shape_text(kiln_scratch(builder), &tuples->type.shape));
+  }
+  kiln_indices all = {0};
+  for (int axis = 0; axis < batch_rank; axis++) {
+    all.items[all.count++] =
+        kiln_positions(builder, KILN_I64, kiln_dimension(tuples, axis), axis, last);
+  }
+  for (int i = 0; i < width; i++) {
+    kiln_value *column = kiln_part(builder, tuples, last, i, (int)width);
+    all.items[all.count++] = kiln_squeeze(builder, column, &(kiln_integers){1, {last}});
+  }
+  return all;
+}
+
+kiln_value *kiln_clamp_index(kiln_builder *builder, kiln_value *index, const kiln_size *size) {
+  kiln_value *last = kiln_size_value(builder, kiln_size_plus(size, -1), index->type.dtype);
+  return kiln_min(builder, kiln_relu(builder, index), last);
+}
+
+kiln_value *kiln_diagonal_numbers(kiln_builder *builder, const kiln_shape *shape) {
+  int row_axis = kiln_axis(-2, shape->rank);
+  kiln_value *rows = kiln_positions(builder, KILN_I64, shape->sizes[row_axis], 0, 2);
+  return kiln_sub(builder, kiln_positions(builder, KILN_I64, shape->sizes[row_axis + 1], 1, 2),
+                  rows);
+}
+
+kiln_value *kiln_one_hot_mask(kiln_builder *builder, kiln_value *indices, const kiln_size *depth,
+                              int axis) {
+  kiln_value *positions = kiln_positions(builder, KILN_I64, depth, axis, kiln_rank(indices) + 1);
+  indices = kiln_insert_axis(builder, kiln_cast(builder, indices, KILN_I64), axis);
+  return kiln_equal(builder, indices, positions);
+}
+
+kiln_value *kiln_nonzero(kiln_builder *builder, kiln_value *value) {
+  kiln_value *mask = kiln_cast(builder, value, KILN_BOOL);
+  const kiln_size *count =
+      kiln_size_symbol(kiln_builder_sizes(builder), NULL, 0, KILN_MAX_DIMENSION);
+  kiln_type type = {KILN_I64, {2, {kiln_fixed_size(builder, kiln_rank(value)), count}}};
+  kiln_node_spec spec = {KILN_OP_NONZERO, &mask, 1, .result_types = &type, .result_count = 1};
+  return &kiln_build_node(builder, &spec)->results[0];
+}
+
+kiln_node *kiln_top_k(kiln_builder *builder, kiln_value *value, int axis, const kiln_size *count,
+                      bool greatest) {
+  kiln_attributes attributes = {.axis = axis, .reverse = greatest, .shape = value->type.shape};
+  attributes.shape.sizes[axis] = count;
+  return kiln_build_node(builder, &(kiln_node_spec){KILN_OP_TOP_K, &value, 1, &attributes});
+}
+
+/* Moves the elements one place along `axis`, and puts `filler` in the place that comes free. */
+static kiln_value *shifted(kiln_builder *builder, kiln_value *value, int axis, bool backward,
+                           kiln_value *filler) {
+  const kiln_size *size = kiln_dimension(value, axis);
+  kiln_shape longer = value->type.shape;
+  longer.sizes[axis] = kiln_size_plus(size, 1);
+  kiln_shape offsets = {0};
+  while (offsets.rank < longer.rank) {
+    kiln_shape_append(&offsets, kiln_fixed_size(builder, offsets.rank == axis && !backward));
+  }
+  kiln_value *padded = kiln_pad(builder, value, filler, &offsets, &longer);
+  return kiln_slice_axis(builder, padded, axis, kiln_fixed_size(builder, backward), size, 1);
+}
+
+kiln_value *kiln_accumulate(kiln_builder *builder, kiln_op combiner, kiln_value *value, int axis,
+                            bool exclusive, bool reverse) {
+  if (exclusive) {
+    kiln_dtype dtype = value->type.dtype;
+    kiln_value *identity = kiln_scalar_constant(builder, dtype, kiln_op_identity(combiner, dtype));
+    value = shifted(builder, value, axis, reverse, identity);
+  }
+  kiln_attributes attributes = {.combiner = combiner, .axis = axis, .reverse = reverse};
+  return kiln_build(builder, KILN_OP_SCAN, &value, 1, &attributes);
+}
+
+kiln_value *kiln_reverse_sequences(kiln_builder *builder, kiln_value *value, kiln_value *lengths,
+                                   int batch_axis, int time_axis) {
+  int rank = kiln_rank(value);
+  lengths = kiln_along_axis(builder, kiln_cast(builder, lengths, KILN_I64), batch_axis, rank);
+  kiln_value *steps =
+      kiln_positions(builder, KILN_I64, kiln_dimension(value, time_axis), time_axis, rank);
+  kiln_value *mirrored =
+      kiln_sub(builder, kiln_with_number(builder, KILN_OP_SUB, lengths, 1), steps);
+  kiln_value *sources = kiln_select(builder, kiln_less(builder, steps, lengths), mirrored, steps);
+  kiln_indices indices = kiln_element_indices(
+      builder, kiln_broadcast(builder, sources, &value->type.shape), time_axis);
+  return kiln_gather(builder, value, indices.items, indices.count, 0);
+}

@@ -1,0 +1,78 @@
+#include "import/normalize.h"
+
+#include <math.h>
+
+kiln_value *kiln_mean(kiln_builder *builder, kiln_value *x, const kiln_integers *axes) {
+  kiln_value *sum = kiln_reduce(builder, KILN_OP_ADD, x, axes);
+  const kiln_size *count = kiln_fixed_size(builder, 1);
+  for (int i = 0; i < axes->count; i++) {
+    count = kiln_size_multiply(count, kiln_dimension(x, axes->items[i]));
+  }
+  if (kiln_size_is(count, 1)) return sum;
+  return kiln_div(builder, sum, kiln_size_value(builder, count, x->type.dtype));
+}
+
+static kiln_value *log_of_summed_exp(kiln_builder *builder, kiln_value *x,
+                                     const kiln_integers *axes) {
+  return kiln_log(builder, kiln_reduce(builder, KILN_OP_ADD, kiln_exp(builder, x), axes));
+}
+
+/* An infinite maximum is not subtracted, since that would turn the result into NaN. */
+kiln_value *kiln_log_sum_exp(kiln_builder *builder, kiln_value *x, const kiln_integers *axes) {
+  kiln_value *peak = kiln_reduce(builder, KILN_OP_MAX, x, axes);
+  kiln_value *is_finite =
+      kiln_with_number(builder, KILN_OP_LESS, kiln_abs(builder, peak), INFINITY);
+  kiln_value *shift = kiln_select(builder, is_finite, peak, kiln_number_like(builder, x, 0));
+  return kiln_add(builder, log_of_summed_exp(builder, kiln_sub(builder, x, shift), axes), shift);
+}
+
+static kiln_value *below_peak(kiln_builder *builder, kiln_value *x, const kiln_integers *axes) {
+  return kiln_sub(builder, x, kiln_reduce(builder, KILN_OP_MAX, x, axes));
+}
+
+kiln_value *kiln_softmax(kiln_builder *builder, kiln_value *x, const kiln_integers *axes) {
+  kiln_value *weights = kiln_exp(builder, below_peak(builder, x, axes));
+  kiln_value *sum = kiln_reduce(builder, KILN_OP_ADD, weights, axes);
+  return kiln_mul(builder, weights, kiln_reciprocal(builder, sum));
+}
+
+kiln_value *kiln_log_softmax(kiln_builder *builder, kiln_value *x, const kiln_integers *axes) {
+  kiln_value *shifted = below_peak(builder, x, axes);
+  return kiln_sub(builder, shifted, log_of_summed_exp(builder, shifted, axes));
+}
+
+kiln_value *kiln_arg_reduce(kiln_builder *builder, kiln_op combiner, kiln_value *x, int axis,
+                            bool takes_last) {
+  kiln_attributes attributes = {.combiner = combiner, .axis = axis, .reverse = takes_last};
+  return kiln_build(builder, KILN_OP_ARG_REDUCE, &x, 1, &attributes);
+}
+
+kiln_value *kiln_inverse_deviation(kiln_builder *builder, kiln_value *variance, double epsilon) {
+  kiln_value *padded = kiln_with_number(builder, KILN_OP_ADD, variance, epsilon);
+  return kiln_reciprocal(builder, kiln_sqrt(builder, padded));
+}
+
+kiln_normalized kiln_rms_normalize(kiln_builder *builder, kiln_value *x, const kiln_integers *axes,
+                                   double epsilon) {
+  kiln_normalized normalized = {.variance = kiln_mean(builder, kiln_mul(builder, x, x), axes)};
+  normalized.inverse_deviation = kiln_inverse_deviation(builder, normalized.variance, epsilon);
+  normalized.result = kiln_mul(builder, x, normalized.inverse_deviation);
+  return normalized;
+}
+
+kiln_normalized kiln_standardize(kiln_builder *builder, kiln_value *x, const kiln_integers *axes,
+                                 double epsilon) {
+  kiln_value *mean = kiln_mean(builder, x, axes);
+  kiln_normalized normalized =
+      kiln_rms_normalize(builder, kiln_sub(builder, x, mean), axes, epsilon);
+  normalized.mean = mean;
+  return normalized;
+}
+
+kiln_value *kiln_batch_normalize(kiln_builder *builder, kiln_value *x, kiln_value *mean,
+                                 kiln_value *variance, kiln_value *scale, kiln_value *bias,
+                                 double epsilon) {
+  kiln_value *factor = kiln_mul(builder, scale, kiln_inverse_deviation(builder, variance, epsilon));
+  kiln_value *shift = kiln_sub(builder, bias, kiln_mul(builder, mean, factor));
+  return kiln_add(builder, kiln_mul(builder, x, factor), shift);
+}

@@ -1,0 +1,45 @@
+/* An ONNX file made ready to build: in each graph only the nodes that its outputs need, in an order
+   that they can run in, each with its op or function found. */
+#ifndef KILN_IMPORT_ONNX_MODEL_H
+#define KILN_IMPORT_ONNX_MODEL_H
+
+#include "import/import.h"
+#include "import/onnx/node.h"
+#include "import/onnx/tensors.h"
+
+typedef struct onnx_step {
+  const Kiln__OnnxNode *stored;
+  const onnx_op *op; /* Or NULL, and it calls `function`. */
+  const onnx_graph *function;
+  int64_t opset;
+  onnx_attribute_list attributes;
+} onnx_step;
+
+typedef struct onnx_initializer {
+  const char *name;
+  const kiln_tensor *tensor;
+} onnx_initializer;
+
+/* A graph, or the body of a function. */
+struct onnx_graph {
+  kiln_name_list inputs;
+  kiln_name_list outputs;
+  kiln_name_list captured; /* What it uses of the graphs around it. */
+  KILN_LIST(onnx_initializer) initializers;
+  KILN_LIST(onnx_step) steps;
+  onnx_attribute_list default_attributes;
+};
+
+typedef struct onnx_model {
+  const Kiln__OnnxGraph *stored;
+  const onnx_graph *graph; /* Its inputs leave out those that have an initializer. */
+} onnx_model;
+
+/* Raises with every unsupported op at once. The model lasts as long as the arena and the file. */
+onnx_model onnx_read_model(kiln_arena *arena, kiln_buffer *file,
+                           const kiln_import_request *request);
+
+/* Its own name, else that of its first output. */
+const char *onnx_node_name(const Kiln__OnnxNode *stored);
+
+#endif

@@ -1,0 +1,213 @@
+/* The entry function: a model's inputs, outputs and mutable weights. */
+#include "import/onnx/onnx.h"
+
+#include "import/onnx/scope.h"
+
+typedef struct entry_builder {
+  onnx_import import;
+  onnx_model model;
+  kiln_map declarations;
+  kiln_region region;
+  kiln_map dimensions; /* By name. */
+} entry_builder;
+
+static void index_declarations(entry_builder *entry, Kiln__OnnxDeclaration *const *declarations,
+                               size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    *kiln_map_name_slot(&entry->declarations, declarations[i]->name) = declarations[i]->type;
+  }
+}
+
+/* NULL unless the model declares the value as a tensor. */
+static const Kiln__OnnxTensorType *declaration_of(const entry_builder *entry, const char *name) {
+  const Kiln__OnnxType *type = kiln_map_find_name(&entry->declarations, name);
+  return type == NULL ? NULL : type->tensor;
+}
+
+static bool has_extent(const Kiln__OnnxDimension *dimension) {
+  return dimension->has_extent && dimension->extent >= 0;
+}
+
+/* Exporters write these for sizes that are unknown, and not for sizes that are equal. */
+static bool has_name(const Kiln__OnnxDimension *dimension) {
+  static const char *const placeholders[] = {"",     "?",   "-1",      "None",
+                                             "none", "unk", "unknown", "dynamic"};
+  for (int i = 0; i < KILN_COUNT_OF(placeholders); i++) {
+    if (strcmp(dimension->name, placeholders[i]) == 0) return false;
+  }
+  return true;
+}
+
+static const kiln_size *declared_size(entry_builder *entry, const Kiln__OnnxDimension *dimension) {
+  kiln_module *module = entry->import.specializer.module;
+  if (has_extent(dimension)) return kiln_size_constant(&module->sizes, dimension->extent);
+  if (!has_name(dimension)) return kiln_size_symbol(&module->sizes, NULL, 0, KILN_MAX_DIMENSION);
+  void **slot = kiln_map_name_slot(&entry->dimensions, dimension->name);
+  if (*slot == NULL) {
+    const char *name = kiln_format(&module->arena, "%s", dimension->name);
+    *slot = (void *)kiln_size_symbol(&module->sizes, name, 0, KILN_MAX_DIMENSION);
+  }
+  return *slot;
+}
+
+static kiln_type declared_type(entry_builder *entry, const Kiln__OnnxTensorType *declared) {
+  kiln_type type = {onnx_dtype(declared->element_type)};
+  for (size_t i = 0; declared->shape != NULL && i < declared->shape->n_dimensions; i++) {
+    kiln_shape_append(&type.shape, declared_size(entry, declared->shape->dimensions[i]));
+  }
+  return type;
+}
+
+/* Inputs */
+
+typedef struct input_reading {
+  entry_builder *entry;
+  const Kiln__OnnxTensorType *declared;
+  kiln_type type;
+} input_reading;
+
+static void read_input(void *context) {
+  input_reading *reading = context;
+  if (reading->declared == NULL)
+    kiln_raise(KILN_UNSUPPORTED, "only tensors are supported as inputs");
+  reading->type = declared_type(reading->entry, reading->declared);
+}
+
+static kiln_type input_type(entry_builder *entry, const char *name) {
+  input_reading reading = {entry, declaration_of(entry, name)};
+  kiln_raise_if_error(kiln_error_in(kiln_attempt(read_input, &reading), "input \"%s\"", name));
+  return reading.type;
+}
+
+static void begin_entry(entry_builder *entry) {
+  kiln_module *module = entry->import.specializer.module;
+  entry->region.builder =
+      (kiln_builder){kiln_function_create(module, "main"), .fold = kiln_fold_known};
+  entry->import.built_nodes = 0;
+  for (int i = 0; i < entry->model.graph->inputs.count; i++) {
+    const char *name = entry->model.graph->inputs.items[i];
+    kiln_type type = input_type(entry, name);
+    const kiln_array *argument = kiln_fixed_argument(&entry->import.specializer, name, i);
+    if (argument != NULL)
+      type.shape = kiln_shape_of_extents(&module->sizes, argument->rank, argument->shape);
+    kiln_input(&entry->region.builder, name, &type);
+  }
+}
+
+static void fix_undeclared_ranks(entry_builder *entry) {
+  kiln_specializer *specializer = &entry->import.specializer;
+  const kiln_name_list *inputs = &entry->model.graph->inputs;
+  for (int i = 0; i < inputs->count; i++) {
+    const Kiln__OnnxTensorType *declared = declaration_of(entry, inputs->items[i]);
+    if (declared != NULL && declared->shape == NULL)
+      kiln_fix_shape_of(specializer, inputs->items[i]);
+  }
+  if (specializer->fixed_more) {
+    kiln_raise(KILN_UNSUPPORTED, "input \"%s\" has no declared rank",
+               specializer->fixed.items[0].name);
+  }
+}
+
+/* Mutable weights */
+
+static const kiln_tensor *find_weight(const onnx_graph *graph, const char *name) {
+  for (int i = 0; i < graph->initializers.count; i++) {
+    if (strcmp(graph->initializers.items[i].name, name) == 0)
+      return graph->initializers.items[i].tensor;
+  }
+  kiln_raise(KILN_INVALID_ARGUMENT, "the model uses no initializer \"%s\" that could be mutable",
+             name);
+}
+
+static kiln_value *read_mutable_weight(entry_builder *entry, const char *name) {
+  kiln_builder *builder = &entry->region.builder;
+  kiln_module *module = kiln_builder_module(builder);
+  const kiln_value *initial = kiln_constant(builder, find_weight(entry->model.graph, name));
+  if (kiln_module_find_variable(module, name) < 0) {
+    kiln_variable variable = {kiln_format(&module->arena, "%s", name), initial->type.dtype,
+                              kiln_rank(initial), kiln_literal(initial), .is_mutable = true};
+    KILN_APPEND(&module->arena, &module->variables, variable);
+  }
+  kiln_value *handle =
+      kiln_build(builder, KILN_OP_VARIABLE, NULL, 0, &(kiln_attributes){.name = name});
+  kiln_node_spec spec = {KILN_OP_READ, &handle, 1, .result_types = &initial->type,
+                         .result_count = 1};
+  return &kiln_build_node(builder, &spec)->results[0];
+}
+
+/* The entry */
+
+static void check_outputs_exist(const entry_builder *entry) {
+  const onnx_graph *graph = entry->model.graph;
+  const kiln_name_list *requested = &entry->import.specializer.request->outputs;
+  if (graph->outputs.count == 0) kiln_raise(KILN_INVALID_MODEL, "the model has no outputs");
+  for (int i = 0; i < requested->count; i++) {
+    for (int j = 0; j < graph->captured.count; j++) {
+      if (strcmp(requested->items[i], graph->captured.items[j]) != 0) continue;
+      kiln_raise(KILN_INVALID_ARGUMENT, "the model has no value \"%s\" to output",
+                 requested->items[i]);
+    }
+  }
+}
+
+static void build_entry(void *context) {
+  entry_builder *entry = context;
+  kiln_specializer *specializer = &entry->import.specializer;
+  const onnx_graph *graph = entry->model.graph;
+  kiln_builder *builder = &entry->region.builder;
+  fix_undeclared_ranks(entry);
+  begin_entry(entry);
+  onnx_scope scope = {&entry->import, &entry->region, .prefix = "",
+                      .values = {kiln_scratch(builder)}};
+  for (int i = 0; i < graph->inputs.count; i++) {
+    kiln_value *input = kiln_specialized_input(specializer, builder, i);
+    onnx_bind(&scope, graph->inputs.items[i], onnx_tensor(input));
+  }
+  const kiln_name_list *weights = &specializer->request->mutable_weights;
+  for (int i = 0; i < weights->count; i++) {
+    onnx_bind(&scope, weights->items[i],
+              onnx_tensor(read_mutable_weight(entry, weights->items[i])));
+  }
+  const onnx_value *outputs = onnx_build_graph(&scope, graph);
+  for (int i = 0; i < graph->outputs.count; i++) {
+    if (outputs[i].kind != ONNX_TENSOR) {
+      kiln_raise(KILN_UNSUPPORTED, "output \"%s\": only tensors are supported as outputs",
+                 graph->outputs.items[i]);
+    }
+    kiln_output(builder, graph->outputs.items[i], outputs[i].tensor);
+  }
+}
+
+static void declare_ports(entry_builder *entry) {
+  kiln_specializer *specializer = &entry->import.specializer;
+  const onnx_graph *graph = entry->model.graph;
+  for (int i = 0; i < graph->inputs.count; i++) {
+    const char *name = graph->inputs.items[i];
+    kiln_type type = input_type(entry, name);
+    kiln_declare_input(specializer, name, &type, declaration_of(entry, name)->shape != NULL);
+  }
+  for (int i = 0; i < graph->outputs.count; i++) {
+    const Kiln__OnnxTensorType *declared = declaration_of(entry, graph->outputs.items[i]);
+    bool has_type = declared != NULL && declared->element_type != 0;
+    kiln_type type = has_type ? declared_type(entry, declared) : (kiln_type){KILN_F32};
+    kiln_declare_output(specializer, graph->outputs.items[i], &type,
+                        has_type && declared->shape != NULL);
+  }
+}
+
+void kiln_import_onnx(kiln_module *module, kiln_buffer *file, const kiln_import_request *request) {
+  entry_builder entry = {.import = {{module, request}},
+                         .model = onnx_read_model(&module->scratch, file, request),
+                         .declarations = {&module->scratch},
+                         .dimensions = {&module->scratch}};
+  const Kiln__OnnxGraph *stored = entry.model.stored;
+  index_declarations(&entry, stored->others, stored->n_others);
+  index_declarations(&entry, stored->outputs, stored->n_outputs);
+  index_declarations(&entry, stored->inputs, stored->n_inputs);
+  check_outputs_exist(&entry);
+  if (kiln_specialize(&entry.import.specializer, build_entry, &entry)) {
+    KILN_APPEND(&module->arena, &module->entries, entry.region.builder.function);
+  } else {
+    declare_ports(&entry);
+  }
+}

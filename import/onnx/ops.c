@@ -1,0 +1,50 @@
+#include "import/onnx/ops.h"
+
+#define ONNX_FAMILY(name, title, domain) extern const onnx_op onnx_##name##_ops[];
+#include "import/onnx/families.def"
+
+const onnx_family onnx_families[] = {
+#define ONNX_FAMILY(name, title, domain) {title, domain, onnx_##name##_ops},
+#include "import/onnx/families.def"
+    {NULL},
+};
+
+const onnx_op *onnx_find_op(const char *domain, const char *name) {
+  for (const onnx_family *family = onnx_families; family->title != NULL; family++) {
+    if (strcmp(family->domain, domain) != 0) continue;
+    for (const onnx_op *op = family->ops; op->name != NULL; op++) {
+      if (strcmp(op->name, name) == 0) return op;
+    }
+  }
+  return NULL;
+}
+
+static void decompose(kiln_builder *builder, onnx_node *node) {
+  kiln_value *first = node->op->decompose(builder, node);
+  if (first != NULL) onnx_set_output(node, 0, first);
+}
+
+static void decompose_widened(kiln_builder *builder, onnx_node *node) {
+  kiln_dtype dtype = onnx_input(node, 0)->type.dtype;
+  onnx_value *inputs = KILN_NEW_ARRAY(kiln_scratch(builder), onnx_value, node->input_count);
+  for (int i = 0; i < node->input_count; i++) {
+    kiln_value *input = onnx_optional_input(node, i);
+    if (input != NULL) inputs[i] = onnx_tensor(kiln_widen(builder, input));
+  }
+  onnx_node widened = *node;
+  widened.inputs = inputs;
+  decompose(builder, &widened);
+  for (int i = 0; i < node->output_count; i++) {
+    kiln_value *output = node->outputs[i].tensor;
+    if (output == NULL || output->type.dtype != kiln_dtype_computed(dtype)) continue;
+    onnx_set_output(node, i, kiln_cast(builder, output, dtype));
+  }
+}
+
+void onnx_build(kiln_builder *builder, onnx_node *node) {
+  if (node->op->precision == ONNX_WIDENED) {
+    decompose_widened(builder, node);
+  } else {
+    decompose(builder, node);
+  }
+}

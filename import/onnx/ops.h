@@ -1,0 +1,39 @@
+/* The ONNX ops that Kiln knows. Each family's file in ops/ ends with its rows. */
+#ifndef KILN_IMPORT_ONNX_OPS_H
+#define KILN_IMPORT_ONNX_OPS_H
+
+#include "import/onnx/node.h"
+
+#define ONNX_MICROSOFT "com.microsoft"
+
+/* Returns the first output, or NULL if it has set that itself. */
+typedef kiln_value *onnx_decomposition(kiln_builder *builder, onnx_node *node);
+
+typedef enum onnx_precision {
+  ONNX_AS_GIVEN,
+  ONNX_WIDENED, /* 16-bit floats become f32 on the way in, and are rounded once on the way out. */
+} onnx_precision;
+
+struct onnx_op {
+  const char *name;
+  onnx_decomposition *decompose;
+  onnx_precision precision;
+  kiln_op primitive; /* For a decomposition that serves several ops. */
+};
+
+typedef struct onnx_family {
+  const char *title;
+  const char *domain;
+  const onnx_op *ops; /* Ends with a NULL name. */
+} onnx_family;
+
+/* Ends with a NULL title. */
+extern const onnx_family onnx_families[];
+
+/* The default domain is "". NULL if there is no such op. */
+const onnx_op *onnx_find_op(const char *domain, const char *name);
+
+/* Appends the node's primitives and sets its outputs. */
+void onnx_build(kiln_builder *builder, onnx_node *node);
+
+#endif

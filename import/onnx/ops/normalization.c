@@ -1,0 +1,164 @@
+#include "import/normalize.h"
+#include "import/onnx/ops.h"
+#include "import/windows.h"
+
+static double epsilon_of(const onnx_node *node) {
+  return onnx_real(node, "epsilon", 1e-5F);
+}
+
+static kiln_integers trailing_axes(const onnx_node *node) {
+  int rank = kiln_rank(onnx_input(node, 0));
+  return kiln_axis_range(onnx_axis(node, -1, rank), rank);
+}
+
+/* An input in the type of `like`, or NULL. */
+static kiln_value *parameter(kiln_builder *builder, const onnx_node *node, int position,
+                             const kiln_value *like) {
+  kiln_value *input = onnx_optional_input(node, position);
+  return input == NULL ? NULL : kiln_cast(builder, input, like->type.dtype);
+}
+
+/* An input that has an element for each channel of `x`. */
+static kiln_value *by_channel(kiln_builder *builder, const onnx_node *node, int position,
+                              const kiln_value *x) {
+  kiln_value *input = kiln_cast(builder, onnx_input(node, position), x->type.dtype);
+  return kiln_rank(input) == 1 && kiln_rank(x) > 1
+             ? kiln_along_axis(builder, input, 1, kiln_rank(x))
+             : input;
+}
+
+static kiln_value *scale_channels(kiln_builder *builder, const onnx_node *node, kiln_value *x) {
+  kiln_value *scaled = kiln_mul(builder, x, by_channel(builder, node, 1, x));
+  return kiln_add(builder, scaled, by_channel(builder, node, 2, x));
+}
+
+/* Widens by itself, since the statistics do not take the input's type. */
+static kiln_value *layer_normalization(kiln_builder *builder, onnx_node *node) {
+  kiln_value *x = kiln_widen(builder, onnx_input(node, 0));
+  kiln_integers axes = trailing_axes(node);
+  kiln_normalized normalized = kiln_standardize(builder, x, &axes, epsilon_of(node));
+  kiln_dtype stash = onnx_dtype_attribute(node, "stash_type", KILN_F32);
+  onnx_set_output(node, 1, kiln_cast(builder, normalized.mean, stash));
+  onnx_set_output(node, 2, kiln_cast(builder, normalized.inverse_deviation, stash));
+  kiln_value *result =
+      kiln_mul(builder, normalized.result, kiln_cast(builder, onnx_input(node, 1), x->type.dtype));
+  result = kiln_add_optional(builder, result, parameter(builder, node, 2, x));
+  return kiln_cast(builder, result, onnx_input(node, 0)->type.dtype);
+}
+
+static kiln_value *rms_normalization(kiln_builder *builder, onnx_node *node) {
+  kiln_value *x = kiln_widen(builder, onnx_input(node, 0));
+  kiln_value *scale = onnx_input(node, 1);
+  kiln_integers axes = trailing_axes(node);
+  kiln_normalized normalized = kiln_rms_normalize(builder, x, &axes, epsilon_of(node));
+  onnx_set_output(node, 1, normalized.inverse_deviation);
+  kiln_value *result =
+      kiln_mul(builder, normalized.result, kiln_cast(builder, scale, x->type.dtype));
+  return kiln_cast(builder, result, scale->type.dtype);
+}
+
+static void update_running_average(kiln_builder *builder, onnx_node *node, int output,
+                                   kiln_value *running, kiln_value *current) {
+  double momentum = onnx_real(node, "momentum", 0.9F);
+  current = kiln_cast(builder, kiln_flatten(builder, current), running->type.dtype);
+  kiln_value *kept = kiln_scale(builder, running, momentum);
+  onnx_set_output(node, output,
+                  kiln_add(builder, kept, kiln_scale(builder, current, 1 - momentum)));
+}
+
+static kiln_value *batch_normalization_in_training(kiln_builder *builder, onnx_node *node) {
+  kiln_value *x = onnx_input(node, 0);
+  kiln_integers axes = kiln_axis_range(2, kiln_rank(x));
+  kiln_integers_append(&axes, 0);
+  kiln_normalized normalized = kiln_standardize(builder, x, &axes, epsilon_of(node));
+  update_running_average(builder, node, 1, onnx_input(node, 3), normalized.mean);
+  update_running_average(builder, node, 2, onnx_input(node, 4), normalized.variance);
+  return scale_channels(builder, node, normalized.result);
+}
+
+static kiln_value *batch_normalization(kiln_builder *builder, onnx_node *node) {
+  if (onnx_flag(node, "training_mode")) return batch_normalization_in_training(builder, node);
+  kiln_value *x = onnx_input(node, 0);
+  kiln_value *scale = by_channel(builder, node, 1, x);
+  kiln_value *bias = by_channel(builder, node, 2, x);
+  kiln_value *mean = by_channel(builder, node, 3, x);
+  kiln_value *variance = by_channel(builder, node, 4, x);
+  return kiln_batch_normalize(builder, x, mean, variance, scale, bias, epsilon_of(node));
+}
+
+static kiln_value *standardize_each_channel(kiln_builder *builder, const onnx_node *node,
+                                            kiln_value *x) {
+  kiln_integers axes = kiln_axis_range(2, kiln_rank(x));
+  return kiln_standardize(builder, x, &axes, epsilon_of(node)).result;
+}
+
+static kiln_value *instance_normalization(kiln_builder *builder, onnx_node *node) {
+  return scale_channels(builder, node,
+                        standardize_each_channel(builder, node, onnx_input(node, 0)));
+}
+
+/* Before opset 21, the scale and bias had an element for each group. */
+static kiln_value *group_normalization(kiln_builder *builder, onnx_node *node) {
+  kiln_value *x = onnx_input(node, 0);
+  const kiln_size *groups = kiln_fixed_size(builder, onnx_count(node, "num_groups"));
+  kiln_value *grouped = kiln_split_axis(builder, x, kiln_axis(1, kiln_rank(x)), groups);
+  grouped = standardize_each_channel(builder, node, grouped);
+  if (node->opset < 21)
+    return kiln_reshape(builder, scale_channels(builder, node, grouped), &x->type.shape);
+  return scale_channels(builder, node, kiln_reshape(builder, grouped, &x->type.shape));
+}
+
+static kiln_value *mean_variance_normalization(kiln_builder *builder, onnx_node *node) {
+  kiln_value *x = onnx_input(node, 0);
+  kiln_integers axes = onnx_integers(node, "axes");
+  axes = kiln_axes(axes.count > 0 ? &axes : &(kiln_integers){3, {0, 2, 3}}, kiln_rank(x));
+  kiln_normalized moments = kiln_standardize(builder, x, &axes, 0);
+  kiln_value *deviation = kiln_sqrt(builder, moments.variance);
+  deviation = kiln_with_number(builder, KILN_OP_ADD, deviation, onnx_real(node, "epsilon", 1e-9F));
+  return kiln_div(builder, kiln_sub(builder, x, moments.mean), deviation);
+}
+
+static kiln_value *lp_normalization(kiln_builder *builder, onnx_node *node) {
+  kiln_value *x = onnx_input(node, 0);
+  int64_t order = onnx_integer(node, "p", 2);
+  if (order != 1 && order != 2)
+    kiln_raise(KILN_INVALID_MODEL, "the attribute \"p\" must be 1 or 2");
+  kiln_integers axes = {1, {onnx_axis(node, -1, kiln_rank(x))}};
+  kiln_value *terms = order == 1 ? kiln_abs(builder, x) : kiln_mul(builder, x, x);
+  kiln_value *norm = kiln_reduce(builder, KILN_OP_ADD, terms, &axes);
+  if (order == 2) norm = kiln_sqrt(builder, norm);
+  kiln_value *zero = kiln_number_like(builder, x, 0);
+  return kiln_select(builder, kiln_equal(builder, norm, zero), zero, kiln_div(builder, x, norm));
+}
+
+/* Its window slides over the channels, which stand in as the one spatial axis. */
+static kiln_value *local_response_normalization(kiln_builder *builder, onnx_node *node) {
+  kiln_value *x = onnx_input(node, 0);
+  int size = onnx_count(node, "size");
+  kiln_window window = {.sizes = {1, {size}},
+                        .strides = {1, {1}},
+                        .dilations = {1, {1}},
+                        .padding = KILN_PADDING_SAME_UPPER};
+  kiln_axis(1, kiln_rank(x));
+  kiln_value *squares = kiln_merge_axes(builder, kiln_mul(builder, x, x), 2, kiln_rank(x));
+  kiln_value *sums =
+      kiln_reshape(builder, kiln_pool(builder, KILN_OP_ADD, squares, &window), &x->type.shape);
+  kiln_value *base = kiln_scale(builder, sums, onnx_real(node, "alpha", 1e-4F) / size);
+  base = kiln_with_number(builder, KILN_OP_ADD, base, onnx_real(node, "bias", 1));
+  return kiln_mul(builder, x,
+                  kiln_with_number(builder, KILN_OP_POW, base, -onnx_real(node, "beta", 0.75)));
+}
+
+const onnx_op onnx_normalization_ops[] = {
+    {"BatchNormalization", batch_normalization, ONNX_WIDENED},
+    {"GroupNormalization", group_normalization, ONNX_WIDENED},
+    {"InstanceNormalization", instance_normalization, ONNX_WIDENED},
+    {"LRN", local_response_normalization, ONNX_WIDENED},
+    {"LayerNormalization", layer_normalization},
+    {"LpNormalization", lp_normalization, ONNX_WIDENED},
+    {"MeanVarianceNormalization", mean_variance_normalization, ONNX_WIDENED},
+    {"RMSNormalization", rms_normalization},
+    /* ONNX Runtime writes its own earlier form into the default domain. */
+    {"SimplifiedLayerNormalization", rms_normalization},
+    {NULL},
+};

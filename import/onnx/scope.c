@@ -1,0 +1,157 @@
+#include "import/onnx/scope.h"
+
+#include "import/onnx/ops.h"
+
+/* Functions that call others several times can expand without end. */
+enum { MAX_BUILT_NODES = 500000 };
+
+void onnx_bind(onnx_scope *scope, const char *name, onnx_value value) {
+  *kiln_map_name_slot(&scope->values, name) =
+      kiln_arena_copy(scope->values.arena, &value, 1, sizeof value);
+}
+
+onnx_value onnx_capture(kiln_region *region, onnx_value value) {
+  onnx_value inside = {value.kind};
+  if (value.tensor != NULL) inside.tensor = kiln_region_capture(region, value.tensor);
+  for (int i = 0; i < value.items.count; i++) {
+    KILN_APPEND(kiln_scratch(&region->builder), &inside.items,
+                kiln_region_capture(region, value.items.items[i]));
+  }
+  return inside;
+}
+
+static onnx_value look_up(onnx_scope *scope, const char *name) {
+  if (name[0] == '\0') return (onnx_value){ONNX_ABSENT};
+  const onnx_value *known = kiln_map_find_name(&scope->values, name);
+  if (known != NULL) return *known;
+  if (scope->parent == NULL) {
+    kiln_raise(KILN_INVALID_MODEL, "no input, initializer or node gives the value \"%s\"", name);
+  }
+  onnx_value outer = look_up(scope->parent, name);
+  return scope->parent->region == scope->region ? outer : onnx_capture(scope->region, outer);
+}
+
+static onnx_value *look_up_all(onnx_scope *scope, const char *const *names, size_t count) {
+  onnx_value *values = KILN_NEW_ARRAY(scope->values.arena, onnx_value, count);
+  for (size_t i = 0; i < count; i++) {
+    values[i] = look_up(scope, names[i]);
+  }
+  return values;
+}
+
+/* Replaces references by the caller's attributes, and drops those that the caller does not give. */
+static onnx_attribute_list resolve_attributes(const onnx_scope *scope, onnx_attribute_list stored) {
+  onnx_attribute_list resolved = {0};
+  for (int i = 0; i < stored.count; i++) {
+    const onnx_attribute *source = &stored.items[i];
+    if (source->reference != NULL) {
+      source = scope->caller == NULL ? NULL : onnx_find_attribute(scope->caller, source->reference);
+    }
+    if (source == NULL) continue;
+    onnx_attribute attribute = *source;
+    attribute.name = stored.items[i].name;
+    KILN_APPEND(scope->values.arena, &resolved, attribute);
+  }
+  return resolved;
+}
+
+static void inline_function(onnx_node *call, const onnx_graph *function, const char *name) {
+  kiln_arena *arena = call->scope->values.arena;
+  if (call->input_count > function->inputs.count || call->output_count > function->outputs.count) {
+    kiln_raise(KILN_INVALID_MODEL, "the function has %d inputs and %d outputs, but got %d and %d",
+               function->inputs.count, function->outputs.count, call->input_count,
+               call->output_count);
+  }
+  for (int i = 0; i < function->default_attributes.count; i++) {
+    KILN_APPEND(arena, &call->attributes, function->default_attributes.items[i]);
+  }
+  onnx_scope scope = {call->scope->import, call->scope->region, .caller = call,
+                      .prefix = kiln_format(arena, "%s/", name), .values = {arena}};
+  for (int i = 0; i < function->inputs.count; i++) {
+    onnx_value argument = i < call->input_count ? call->inputs[i] : (onnx_value){ONNX_ABSENT};
+    onnx_bind(&scope, function->inputs.items[i], argument);
+  }
+  const onnx_value *results = onnx_build_graph(&scope, function);
+  memcpy(call->outputs, results, call->output_count * sizeof *results);
+}
+
+typedef struct step_building {
+  onnx_scope *scope;
+  const onnx_step *step;
+} step_building;
+
+static void build_step(void *context) {
+  onnx_scope *scope = ((step_building *)context)->scope;
+  const onnx_step *step = ((step_building *)context)->step;
+  const Kiln__OnnxNode *stored = step->stored;
+  kiln_builder *builder = &scope->region->builder;
+  if (++scope->import->built_nodes > MAX_BUILT_NODES) {
+    kiln_raise(KILN_UNSUPPORTED, "the model expands to more than %d nodes", MAX_BUILT_NODES);
+  }
+  const char *name =
+      kiln_format(kiln_scratch(builder), "%s%s", scope->prefix, onnx_node_name(stored));
+  builder->provenance.origins = kiln_origins_of(kiln_builder_module(builder), stored->op, name);
+  onnx_node node = {
+      .op = step->op,
+      .opset = step->opset,
+      .inputs = look_up_all(scope, (const char *const *)stored->inputs, stored->n_inputs),
+      .input_count = (int)stored->n_inputs,
+      .attributes = resolve_attributes(scope, step->attributes),
+      .outputs = KILN_NEW_ARRAY(kiln_scratch(builder), onnx_value, stored->n_outputs),
+      .output_count = (int)stored->n_outputs,
+      .scope = scope,
+  };
+  if (step->op != NULL) {
+    onnx_build(builder, &node);
+  } else {
+    inline_function(&node, step->function, name);
+  }
+  for (int i = 0; i < node.output_count; i++) {
+    onnx_bind(scope, stored->outputs[i], node.outputs[i]);
+  }
+}
+
+static void bind_initializers(onnx_scope *scope, const onnx_graph *graph) {
+  for (int i = 0; i < graph->initializers.count; i++) {
+    const onnx_initializer *initializer = &graph->initializers.items[i];
+    if (kiln_map_find_name(&scope->values, initializer->name) != NULL) continue;
+    kiln_value *constant = kiln_constant(&scope->region->builder, initializer->tensor);
+    onnx_bind(scope, initializer->name, onnx_tensor(constant));
+  }
+}
+
+onnx_value *onnx_build_graph(onnx_scope *scope, const onnx_graph *graph) {
+  onnx_import *import = scope->import;
+  if (import->depth == KILN_MAX_NESTING) {
+    kiln_raise(KILN_UNSUPPORTED, "graphs and functions nest more than %d deep", KILN_MAX_NESTING);
+  }
+  kiln_builder *builder = &scope->region->builder;
+  kiln_provenance enclosing = builder->provenance;
+  bind_initializers(scope, graph);
+  for (int i = 0; i < graph->steps.count; i++) {
+    const onnx_step *step = &graph->steps.items[i];
+    import->depth++;
+    kiln_status *status = kiln_attempt(build_step, &(step_building){scope, step});
+    import->depth--;
+    builder->provenance = enclosing;
+    const Kiln__OnnxNode *stored = step->stored;
+    kiln_raise_if_error(kiln_error_in(status, "%s \"%s\"", stored->op, onnx_node_name(stored)));
+  }
+  return look_up_all(scope, graph->outputs.items, graph->outputs.count);
+}
+
+onnx_value *onnx_build_subgraph(const onnx_node *node, kiln_region *region, const onnx_graph *graph,
+                                const onnx_value *arguments, int argument_count) {
+  if (argument_count != graph->inputs.count) {
+    kiln_raise(KILN_INVALID_MODEL, "its graph must have %d inputs, but has %d", argument_count,
+               graph->inputs.count);
+  }
+  onnx_scope scope = *node->scope;
+  scope.region = region;
+  scope.parent = node->scope;
+  scope.values = (kiln_map){node->scope->values.arena};
+  for (int i = 0; i < argument_count; i++) {
+    onnx_bind(&scope, graph->inputs.items[i], arguments[i]);
+  }
+  return onnx_build_graph(&scope, graph);
+}

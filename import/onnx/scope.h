@@ -1,0 +1,40 @@
+/* Builds graphs node by node, and keeps the value of each name. */
+#ifndef KILN_IMPORT_ONNX_SCOPE_H
+#define KILN_IMPORT_ONNX_SCOPE_H
+
+#include "import/onnx/model.h"
+#include "import/specialize.h"
+
+/* What the scopes of one import share. */
+typedef struct onnx_import {
+  kiln_specializer specializer;
+  int depth;
+  int built_nodes;
+} onnx_import;
+
+struct onnx_scope {
+  onnx_import *import;
+  kiln_region *region;
+  onnx_scope *parent;      /* Has the names that this one lacks. It may be in the outer region. */
+  const onnx_node *caller; /* Of the function that the scope is in, or NULL. */
+  const char *prefix;      /* For the names of that function's nodes. */
+  kiln_map values;
+};
+
+void onnx_bind(onnx_scope *scope, const char *name, onnx_value value);
+
+/* Builds what `scope` does not hold yet, and returns the graph's outputs. */
+onnx_value *onnx_build_graph(onnx_scope *scope, const onnx_graph *graph);
+
+/* Builds a graph that is an attribute of `node`, in the node's region or one just inside it. */
+onnx_value *onnx_build_subgraph(const onnx_node *node, kiln_region *region, const onnx_graph *graph,
+                                const onnx_value *arguments, int argument_count);
+
+/* A value of the outer region as `region` sees it. */
+onnx_value onnx_capture(kiln_region *region, onnx_value value);
+
+static inline void onnx_fix_inputs_of(onnx_scope *scope, const kiln_value *value) {
+  kiln_fix_inputs_of(&scope->import->specializer, scope->region, value);
+}
+
+#endif

@@ -1,0 +1,216 @@
+#include "import/onnx/tensors.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdlib.h>
+
+#include "import/onnx/node.h"
+#include "import/protobuf.h"
+
+/* External data */
+
+/* The path with no link, "." or ".." left in it. */
+static char *real_path(kiln_arena *arena, const char *path) {
+  char *real = realpath(path, NULL);
+  if (real == NULL) kiln_raise(KILN_IO_ERROR, "cannot read %s: %s", path, strerror(errno));
+  kiln_arena_defer(arena, free, real);
+  return real;
+}
+
+static bool is_inside(const char *path, const char *folder) {
+  size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+  return strncmp(path, folder, length) == 0 && path[length] == '/';
+}
+
+/* A download cache links the model and its data from one folder into another, so the folder that
+   the model really lies in counts too. */
+static const char *external_path(const onnx_storage *storage, const char *location) {
+  kiln_arena *arena = storage->external_files.arena;
+  if (storage->path == NULL) {
+    kiln_raise(KILN_INVALID_ARGUMENT, "the data is in \"%s\", so the model must be loaded by path",
+               location);
+  }
+  const char *folder = real_path(arena, dirname((char *)kiln_format(arena, "%s", storage->path)));
+  const char *real_folder = dirname(real_path(arena, storage->path));
+  if (location[0] != '/' && strstr(kiln_format(arena, "/%s/", location), "/../") == NULL) {
+    const char *path = real_path(arena, kiln_format(arena, "%s/%s", folder, location));
+    if (is_inside(path, folder) || is_inside(path, real_folder)) return path;
+  }
+  kiln_raise(KILN_INVALID_MODEL, "the external data \"%s\" lies outside the model's folder",
+             location);
+}
+
+static void release_buffer(void *buffer) {
+  kiln_buffer_release(buffer);
+}
+
+static kiln_buffer *external_file(onnx_storage *storage, const char *location) {
+  void **slot = kiln_map_name_slot(&storage->external_files, location);
+  if (*slot == NULL) {
+    kiln_buffer *file;
+    kiln_raise_if_error(kiln_buffer_map_file(external_path(storage, location), &file));
+    kiln_arena_defer(storage->external_files.arena, release_buffer, file);
+    *slot = file;
+  }
+  return *slot;
+}
+
+static const char *external_entry(const Kiln__OnnxTensor *stored, const char *key) {
+  for (size_t i = 0; i < stored->n_external; i++) {
+    if (strcmp(stored->external[i]->key, key) == 0) return stored->external[i]->value;
+  }
+  return NULL;
+}
+
+static uint64_t external_number(const Kiln__OnnxTensor *stored, const char *key,
+                                uint64_t fallback) {
+  const char *text = external_entry(stored, key);
+  if (text == NULL) return fallback;
+  char *end;
+  uint64_t number = strtoull(text, &end, 10);
+  if (end == text || *end != '\0') {
+    kiln_raise(KILN_INVALID_MODEL, "the external %s must be a number, but is \"%s\"", key, text);
+  }
+  return number;
+}
+
+static void expect_amount(uint64_t stored, uint64_t needed, const char *unit) {
+  if (stored == needed) return;
+  kiln_raise(KILN_INVALID_MODEL, "its shape needs %" PRIu64 " %s, but it holds %" PRIu64, needed,
+             unit, stored);
+}
+
+static void point_outside(onnx_storage *storage, const Kiln__OnnxTensor *stored,
+                          kiln_tensor *tensor) {
+  const char *location = external_entry(stored, "location");
+  if (location == NULL) kiln_raise(KILN_INVALID_MODEL, "its external data has no location");
+  kiln_buffer *file = external_file(storage, location);
+  uint64_t bytes = kiln_tensor_bytes(tensor);
+  uint64_t offset = external_number(stored, "offset", 0);
+  expect_amount(external_number(stored, "length", bytes), bytes, "bytes");
+  if (offset > file->bytes || bytes > file->bytes - offset) {
+    kiln_raise(KILN_INVALID_MODEL,
+               "\"%s\" is cut short: it has %zu bytes, but %" PRIu64 " are needed from %" PRIu64
+               " on",
+               location, file->bytes, bytes, offset);
+  }
+  tensor->data = file->data + offset;
+  tensor->buffer = file;
+}
+
+/* Data in the model */
+
+static kiln_tensor *described(kiln_arena *arena, kiln_dtype dtype, size_t rank,
+                              const int64_t *extents) {
+  if (rank > KILN_MAX_RANK) {
+    kiln_raise(KILN_UNSUPPORTED, "it has %zu axes, but at most %d are supported", rank,
+               KILN_MAX_RANK);
+  }
+  kiln_tensor *tensor = KILN_NEW(arena, kiln_tensor);
+  kiln_raise_if_error(kiln_tensor_describe(dtype, (int)rank, extents, tensor));
+  return tensor;
+}
+
+static void allocate(kiln_arena *arena, kiln_tensor *tensor) {
+  kiln_raise_if_error(kiln_tensor_allocate(tensor));
+  kiln_arena_defer(arena, release_buffer, tensor->buffer);
+}
+
+typedef struct element_list {
+  const void *items;
+  size_t count;
+  size_t item_bytes;
+} element_list;
+
+static element_list listed_elements(const Kiln__OnnxTensor *stored, kiln_dtype dtype) {
+  switch (dtype) {
+    case KILN_F32:
+      return (element_list){stored->floats, stored->n_floats, sizeof(float)};
+    case KILN_F64:
+      return (element_list){stored->doubles, stored->n_doubles, sizeof(double)};
+    case KILN_I64:
+      return (element_list){stored->integers, stored->n_integers, sizeof(int64_t)};
+    case KILN_U32:
+    case KILN_U64:
+      return (element_list){stored->unsigned_integers, stored->n_unsigned_integers,
+                            sizeof(uint64_t)};
+    default:
+      return (element_list){stored->narrow_elements, stored->n_narrow_elements, sizeof(int32_t)};
+  }
+}
+
+/* An element is the low bytes of its item, which come first in memory. */
+static void copy_listed(kiln_arena *arena, const Kiln__OnnxTensor *stored, kiln_tensor *tensor) {
+  element_list list = listed_elements(stored, tensor->dtype);
+  expect_amount(list.count, kiln_tensor_count(tensor), "elements");
+  allocate(arena, tensor);
+  size_t bytes = kiln_dtype_bytes(tensor->dtype);
+  for (size_t i = 0; i < list.count; i++) {
+    memcpy((char *)tensor->data + i * bytes, (const char *)list.items + i * list.item_bytes, bytes);
+  }
+}
+
+/* Kernels rely on a bool being 0 or 1. */
+static void normalize_bools(kiln_arena *arena, kiln_tensor *tensor) {
+  const uint8_t *stored = tensor->data;
+  allocate(arena, tensor);
+  for (int64_t i = 0; i < kiln_tensor_count(tensor); i++) {
+    ((uint8_t *)tensor->data)[i] = stored[i] != 0;
+  }
+}
+
+const kiln_tensor *onnx_read_tensor(onnx_storage *storage, const Kiln__OnnxTensor *stored) {
+  kiln_arena *arena = storage->external_files.arena;
+  kiln_tensor *tensor =
+      described(arena, onnx_dtype(stored->element_type), stored->n_extents, stored->extents);
+  kiln_span raw = kiln_protobuf_span(stored->raw);
+  if (stored->is_external) {
+    point_outside(storage, stored, tensor);
+  } else if (raw.bytes > 0) {
+    expect_amount(raw.bytes, kiln_tensor_bytes(tensor), "bytes");
+    tensor->data = (void *)raw.data;
+    tensor->buffer = storage->file;
+  } else {
+    copy_listed(arena, stored, tensor);
+  }
+  if (tensor->dtype == KILN_BOOL) normalize_bools(arena, tensor);
+  return tensor;
+}
+
+/* An index is one row-major position, or a coordinate for each axis. */
+static int64_t sparse_position(const kiln_tensor *dense, const kiln_tensor *indices, int64_t row) {
+  int width = indices->rank == 1 ? 1 : dense->rank;
+  int64_t position = 0;
+  for (int axis = 0; axis < width; axis++) {
+    int64_t extent = indices->rank == 1 ? kiln_tensor_count(dense) : dense->extents[axis];
+    int64_t index = kiln_tensor_element(indices, row * width + axis).integer;
+    if (index < 0 || index >= extent) {
+      kiln_raise(KILN_INVALID_MODEL, "the sparse index %" PRId64 " is out of range", index);
+    }
+    position = position * extent + index;
+  }
+  return position;
+}
+
+const kiln_tensor *onnx_read_sparse_tensor(onnx_storage *storage,
+                                           const Kiln__OnnxSparseTensor *stored) {
+  kiln_arena *arena = storage->external_files.arena;
+  if (stored->values == NULL || stored->indices == NULL) {
+    kiln_raise(KILN_INVALID_MODEL, "a sparse tensor needs values and indices");
+  }
+  const kiln_tensor *values = onnx_read_tensor(storage, stored->values);
+  const kiln_tensor *indices = onnx_read_tensor(storage, stored->indices);
+  kiln_tensor *dense = described(arena, values->dtype, stored->n_extents, stored->extents);
+  int64_t count = kiln_tensor_count(values);
+  expect_amount(kiln_tensor_count(indices), count * (indices->rank == 1 ? 1 : dense->rank),
+                "indices");
+  allocate(arena, dense);
+  memset(dense->data, 0, kiln_tensor_bytes(dense));
+  size_t bytes = kiln_dtype_bytes(dense->dtype);
+  for (int64_t i = 0; i < count; i++) {
+    memcpy((char *)dense->data + sparse_position(dense, indices, i) * bytes,
+           (const char *)values->data + i * bytes, bytes);
+  }
+  return dense;
+}

@@ -1,0 +1,21 @@
+/* The tensors that an ONNX file stores, in itself or in files beside it. */
+#ifndef KILN_IMPORT_ONNX_TENSORS_H
+#define KILN_IMPORT_ONNX_TENSORS_H
+
+#include "base/map.h"
+#include "base/tensor.h"
+#include "import/onnx/schema.pb-c.h"
+
+/* Start one as `{file, path, {arena}}`. Its tensors last as long as the arena. */
+typedef struct onnx_storage {
+  kiln_buffer *file;
+  const char *path; /* Of the model, or NULL. */
+  kiln_map external_files;
+} onnx_storage;
+
+/* Raw data is not copied: the tensor points into the file that holds it. */
+const kiln_tensor *onnx_read_tensor(onnx_storage *storage, const Kiln__OnnxTensor *stored);
+const kiln_tensor *onnx_read_sparse_tensor(onnx_storage *storage,
+                                           const Kiln__OnnxSparseTensor *stored);
+
+#endif
