@@ -3,6 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* TSan sees oneDNN's calls to memcpy, but not the futures that its primitive cache orders them by.
+ */
+__attribute__((visibility("default"))) const char *__tsan_default_suppressions(void) { /* NOLINT */
+  return "called_from_lib:libdnnl.so";
+}
+
 void expect_success(kiln_status *status) {
   if (status != NULL) fail_msg("unexpected error: %s", kiln_status_message(status));
 }
