@@ -21,16 +21,24 @@ typedef struct kiln_storage {
   kiln_type type;
   int position;
   const kiln_tensor *literal;
-  /* If not 0, weights [.., K, N] are stored as zero-padded panels [.., N / width, K, width]. */
+  /* If not 0, weights [batch.., depth.., N] are stored as zero-padded panels
+     [batch.., N / width, depth.., width]. */
   int panel_width;
+  int batch_rank;
   const kiln_size *task_bytes; /* A strip's bytes for each task. */
 } kiln_storage;
+
+/* A kernel exits early with this code when a native loop pauses. With the code n > 0, the gather or
+   scatter at n - 1 in its stage's `checked` met a bad index; the details are the index and the
+   size. */
+enum { KILN_EXIT_PAUSED = -1, KILN_EXIT_DETAILS = 2 };
 
 /* One call of a kernel. */
 typedef struct kiln_stage {
   const kiln_loop_kernel *kernel;
   KILN_LIST(int) buffers; /* Positions in the schedule's buffers. */
   kiln_size_list sizes;
+  KILN_LIST(const kiln_node *) checked;
   kiln_origins origins;
 } kiln_stage;
 
@@ -39,8 +47,9 @@ typedef struct kiln_stage {
 typedef struct kiln_pipeline {
   KILN_LIST(kiln_stage) stages;
   const kiln_size *task_count;
-  const kiln_size *task_cycles; /* An estimate. */
-  int64_t grain;                /* Strips work best as multiples of this many tasks. */
+  const kiln_size *cycles; /* An estimate, for all of the tasks. */
+  int64_t grain;           /* Strips work best as multiples of this many tasks. */
+  int64_t strip_tasks;     /* The best length for a strip, or 0 if that is what fits in cache. */
 } kiln_pipeline;
 
 typedef struct kiln_schedule {

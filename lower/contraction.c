@@ -1,0 +1,370 @@
+/* The contraction template. A tile of sums stays in registers for the whole depth, while the left
+   operand is broadcast from where it lies and the right one streams from a panel. The tile then
+   goes to the stack, and a small loop runs the epilogue over it, so an epilogue of any size costs
+   the inner loop no register. */
+#include "base/integer.h"
+#include "lower/arithmetic.h"
+#include "lower/element.h"
+#include "lower/structure.h"
+#include "lower/templates.h"
+
+enum {
+  DEPTH_UNROLL = 4,
+  MAX_WHOLLY_UNROLLED_DEPTH = 5,
+  PREFETCH_SPACING_BYTES = 128,
+};
+
+typedef struct contraction {
+  kiln_emitter *emitter;
+  const kiln_node *node;
+  const kiln_tiling *tiling;
+  kiln_dtype dtype; /* Of the sums. */
+  kiln_shape shape; /* Of the result. */
+  kiln_shape depths;
+  const kiln_size *rows;
+  const kiln_size *columns;
+  const kiln_size *panel_count;
+  kiln_instruction *tile_buffer;
+
+  /* The panel in hand. */
+  const kiln_size *batch;
+  const kiln_size *panel;
+  const kiln_size *first_row;
+  const kiln_size *end_row;
+
+  /* The tile in hand. */
+  int height;
+  kiln_index row_indices[KILN_MAX_TILE_ROWS];
+  kiln_index depth_index;
+  const kiln_size *prefetch_start; /* NULL if the tile fetches nothing ahead. */
+  const kiln_size *prefetch_step;
+  kiln_instruction *sums[KILN_MAX_TILE_ROWS * KILN_MAX_TILE_VECTORS];
+} contraction;
+
+static int vector_count(const contraction *state) {
+  return state->tiling->width / state->tiling->lanes;
+}
+
+static const kiln_size *first_column(const contraction *state) {
+  return kiln_size_times(state->panel, state->tiling->width);
+}
+
+static kiln_index result_index(const contraction *state, const kiln_size *row,
+                               const kiln_size *column) {
+  int batch_rank = state->tiling->batch_rank;
+  int last = state->shape.rank - 1;
+  kiln_index index;
+  kiln_unflatten(state->emitter, &state->shape, 0, batch_rank, state->batch, &index);
+  kiln_unflatten(state->emitter, &state->shape, batch_rank, last, row, &index);
+  index.sizes[last] = column;
+  if (state->node->op == KILN_OP_CONVOLUTION) {
+    index.sizes[last] = kiln_size_add(kiln_size_multiply(state->batch, state->columns), column);
+  }
+  return index;
+}
+
+static kiln_instruction *left_element(const contraction *state, kiln_index index) {
+  kiln_emitter *emitter = state->emitter;
+  int taps = state->depths.rank - 1;
+  const kiln_size *inner = state->depth_index.sizes[taps];
+  if (state->node->op == KILN_OP_CONVOLUTION) {
+    inner = kiln_size_add(kiln_size_multiply(state->batch, state->depths.sizes[taps]), inner);
+  }
+  index.sizes[index.rank - 1] = inner;
+  for (int axis = 0; axis < taps; axis++) {
+    index.sizes[1 + axis] = kiln_tap_position(emitter, state->node, axis, index.sizes[1 + axis],
+                                              state->depth_index.sizes[axis]);
+  }
+  kiln_instruction *element = kiln_element(emitter, kiln_operand(state->node, 0), &index);
+  return kiln_emit_cast(emitter->loops, element, state->dtype);
+}
+
+static kiln_dtype panel_dtype(const contraction *state) {
+  const kiln_emitter *emitter = state->emitter;
+  return emitter->fusion->schedule->buffers.items[emitter->stage->panels].type.dtype;
+}
+
+static const kiln_size *panel_elements(const contraction *state) {
+  return kiln_size_times(kiln_local(state->emitter, state->tiling->depth), state->tiling->width);
+}
+
+static const kiln_size *panel_offset(const contraction *state) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_size *matrix = state->batch;
+  if (state->node->op == KILN_OP_DOT) {
+    kiln_shape batches = kiln_local_shape(emitter, &kiln_operand(state->node, 1)->type.shape);
+    batches.rank = state->tiling->batch_rank;
+    matrix = kiln_flatten(emitter, &batches, &state->row_indices[0]);
+  }
+  const kiln_size *panel =
+      kiln_size_add(kiln_size_multiply(matrix, state->panel_count), state->panel);
+  return kiln_size_multiply(panel, panel_elements(state));
+}
+
+static const kiln_size *depth_position(const contraction *state) {
+  return kiln_flatten(state->emitter, &state->depths, &state->depth_index);
+}
+
+static kiln_instruction *right_vector(const contraction *state, int vector) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_tiling *tiling = state->tiling;
+  const kiln_size *column = kiln_size_plus(emitter->vector.lane, (int64_t)vector * tiling->lanes);
+  if (tiling->is_packed) {
+    const kiln_size *step = kiln_size_times(depth_position(state), tiling->width);
+    const kiln_size *offset = kiln_size_add(kiln_size_add(panel_offset(state), step), column);
+    return kiln_load(emitter, kiln_buffer_argument(emitter, emitter->stage->panels),
+                     panel_dtype(state), offset);
+  }
+  const kiln_value *right = kiln_operand(state->node, 1);
+  kiln_index index = state->row_indices[0];
+  column = kiln_size_add(first_column(state), column);
+  index.sizes[index.rank - 2] = depth_position(state);
+  index.sizes[index.rank - 1] = column;
+  bool is_whole = kiln_size_is_multiple(state->columns, tiling->width);
+  kiln_instruction *zero =
+      kiln_emit_constant(emitter->loops, kiln_dtype_computed(right->type.dtype), (kiln_scalar){0});
+  return kiln_element_if(emitter, is_whole ? NULL : kiln_emit_less(emitter, column, state->columns),
+                         right, &index, zero);
+}
+
+static int64_t panel_row_bytes(const contraction *state) {
+  return state->tiling->width * (int64_t)kiln_dtype_bytes(panel_dtype(state));
+}
+
+static void prefetch(const contraction *state, int unrolled_step) {
+  kiln_emitter *emitter = state->emitter;
+  if (state->prefetch_start == NULL) return;
+  if (unrolled_step * panel_row_bytes(state) % PREFETCH_SPACING_BYTES >= panel_row_bytes(state))
+    return;
+  const kiln_size *offset = kiln_size_add(
+      state->prefetch_start, kiln_size_multiply(depth_position(state), state->prefetch_step));
+  kiln_emit_prefetch(emitter->loops, kiln_buffer_argument(emitter, emitter->stage->panels),
+                     kiln_emit_size(emitter, offset));
+}
+
+static void multiply_step(contraction *state) {
+  kiln_loop_builder *loops = state->emitter->loops;
+  int vectors = vector_count(state);
+  kiln_instruction *right[KILN_MAX_TILE_VECTORS];
+  for (int vector = 0; vector < vectors; vector++) {
+    right[vector] = kiln_emit_cast(loops, right_vector(state, vector), state->dtype);
+  }
+  for (int row = 0; row < state->height; row++) {
+    kiln_instruction *left = left_element(state, state->row_indices[row]);
+    left = kiln_emit_splat(loops, left, state->tiling->lanes);
+    for (int vector = 0; vector < vectors; vector++) {
+      kiln_instruction **sum = &state->sums[row * vectors + vector];
+      *sum = kiln_emit_fma(loops, left, right[vector], *sum);
+    }
+  }
+}
+
+static int unroll_factor(const kiln_size *extent) {
+  int64_t count;
+  if (kiln_size_is_constant(extent, &count) && count <= MAX_WHOLLY_UNROLLED_DEPTH) {
+    return (int)kiln_larger(count, 1);
+  }
+  int factor = DEPTH_UNROLL;
+  while (!kiln_size_is_multiple(extent, factor)) {
+    factor /= 2;
+  }
+  return factor;
+}
+
+static void multiply_depth(contraction *state, int axis) {
+  kiln_emitter *emitter = state->emitter;
+  bool is_innermost = axis == state->depths.rank - 1;
+  int unroll = is_innermost ? unroll_factor(state->depths.sizes[axis]) : 1;
+  kiln_carried sums = {state->sums, state->height * vector_count(state)};
+  kiln_loop loop = kiln_open_loop(emitter, kiln_number(emitter, 0),
+                                  kiln_size_floor_over(state->depths.sizes[axis], unroll), sums);
+  for (int step = 0; step < unroll; step++) {
+    state->depth_index.sizes[axis] = kiln_size_plus(kiln_size_times(loop.counter, unroll), step);
+    if (is_innermost) {
+      prefetch(state, step);
+      multiply_step(state);
+    } else {
+      multiply_depth(state, axis + 1);
+    }
+  }
+  kiln_close_loop(emitter, &loop);
+}
+
+/* Sums `height` rows from `row` on, into the tile buffer from its row `slot` on. If they may run
+   past the end, the last row stands in for those that do. */
+static void compute_tile(contraction *state, const kiln_size *row, int height, bool may_overrun,
+                         const kiln_size *slot) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_tiling *tiling = state->tiling;
+  int vectors = vector_count(state);
+  emitter->vector = kiln_whole_vector(emitter, tiling->lanes);
+  kiln_instruction *zero = kiln_emit_constant(emitter->loops, state->dtype, (kiln_scalar){0});
+  state->height = height;
+  for (int i = 0; i < height; i++) {
+    const kiln_size *own_row = kiln_size_plus(row, i);
+    if (may_overrun && i > 0) own_row = kiln_size_min(own_row, kiln_size_plus(state->end_row, -1));
+    state->row_indices[i] = result_index(state, own_row, first_column(state));
+  }
+  for (int i = 0; i < height * vectors; i++) {
+    state->sums[i] = kiln_emit_splat(emitter->loops, zero, tiling->lanes);
+  }
+  multiply_depth(state, 0);
+  const kiln_size *start =
+      kiln_size_add(kiln_size_times(slot, tiling->width), emitter->vector.lane);
+  for (int i = 0; i < height * vectors; i++) {
+    kiln_store(emitter, state->tile_buffer, state->dtype,
+               kiln_size_plus(start, (int64_t)i * tiling->lanes), state->sums[i]);
+  }
+  emitter->vector = kiln_whole_vector(emitter, 1);
+}
+
+static void finish_tile(contraction *state, const kiln_size *row, const kiln_size *height) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_tiling *tiling = state->tiling;
+  const kiln_size *zero = kiln_number(emitter, 0);
+  const kiln_size *width = kiln_number(emitter, tiling->width);
+  if (!kiln_size_is_multiple(state->columns, tiling->width)) {
+    width = kiln_size_min(width, kiln_size_subtract(state->columns, first_column(state)));
+  }
+  kiln_loop rows = kiln_open_loop(emitter, zero, height, (kiln_carried){0});
+  kiln_sweep sweep = {zero, width,
+                      vector_count(state) % 2 == 0 ? 2 * tiling->lanes : tiling->lanes};
+  while (kiln_sweep_next(emitter, &sweep)) {
+    const kiln_size *slot =
+        kiln_size_add(kiln_size_times(rows.counter, tiling->width), sweep.position);
+    kiln_instruction *sum = kiln_load(emitter, state->tile_buffer, state->dtype, slot);
+    kiln_index index = result_index(state, kiln_size_add(row, rows.counter),
+                                    kiln_size_add(first_column(state), sweep.position));
+    kiln_finish_element(emitter, &index, sum);
+  }
+  kiln_close_loop(emitter, &rows);
+}
+
+/* Weights that do not fit in cache come from memory. The tiles of one panel share the job of
+   fetching the next, each at the pace that finishes it just in time. */
+static void plan_prefetch(contraction *state, const kiln_size *tile, const kiln_size *whole_tiles) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_tiling *tiling = state->tiling;
+  if (tiling->block_rows == 0 || tiling->rows->bounds.high <= tiling->height) return;
+  const kiln_size *padded_bytes = kiln_size_plus(whole_tiles, panel_row_bytes(state) - 1);
+  state->prefetch_step = kiln_size_floor_divide(padded_bytes, whole_tiles);
+  state->row_indices[0] = result_index(state, state->first_row, first_column(state));
+  const kiln_size *next_panel = kiln_size_add(panel_offset(state), panel_elements(state));
+  const kiln_size *share =
+      kiln_size_multiply(kiln_local(emitter, tiling->depth), state->prefetch_step);
+  state->prefetch_start =
+      kiln_size_add(kiln_size_times(next_panel, (int64_t)kiln_dtype_bytes(panel_dtype(state))),
+                    kiln_size_multiply(tile, share));
+}
+
+static void compute_tail(contraction *state, const kiln_size *row, const kiln_size *remaining) {
+  kiln_emitter *emitter = state->emitter;
+  int height = state->tiling->tail_height;
+  const kiln_size *zero = kiln_number(emitter, 0);
+  state->prefetch_start = NULL;
+  if (state->tiling->block_rows > 0 && kiln_size_is_constant(state->rows, NULL)) {
+    compute_tile(state, row, height, false, zero);
+    return;
+  }
+  kiln_loop parts =
+      kiln_open_loop(emitter, zero, kiln_size_ceil_over(remaining, height), (kiln_carried){0});
+  const kiln_size *slot = kiln_size_times(parts.counter, height);
+  compute_tile(state, kiln_size_add(row, slot), height, true, slot);
+  kiln_close_loop(emitter, &parts);
+}
+
+static void emit_panel(contraction *state) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_size *zero = kiln_number(emitter, 0);
+  const kiln_size *height = kiln_number(emitter, state->tiling->height);
+  const kiln_size *row_count = kiln_size_subtract(state->end_row, state->first_row);
+  kiln_loop tiles = kiln_open_loop(
+      emitter, zero, kiln_size_ceil_over(row_count, state->tiling->height), (kiln_carried){0});
+  const kiln_size *row = kiln_size_add(state->first_row, kiln_size_multiply(tiles.counter, height));
+  const kiln_size *remaining = kiln_size_subtract(state->end_row, row);
+  plan_prefetch(state, tiles.counter, kiln_size_floor_divide(row_count, height));
+
+  bool has_tail = state->tiling->tail_height > 0;
+  if (has_tail) {
+    kiln_open_if(emitter->loops, kiln_emit_less(emitter, kiln_size_plus(height, -1), remaining), 1);
+  }
+  compute_tile(state, row, state->tiling->height, false, zero);
+  if (has_tail) {
+    kiln_open_else(emitter->loops, NULL);
+    compute_tail(state, row, remaining);
+    kiln_close_if(emitter->loops, NULL);
+  }
+  finish_tile(state, row, has_tail ? kiln_size_min(height, remaining) : height);
+  kiln_close_loop(emitter, &tiles);
+}
+
+/* Tasks are [batch, block of rows, panel]. */
+static void emit_by_panels(contraction *state) {
+  kiln_emitter *emitter = state->emitter;
+  int64_t block_rows = state->tiling->block_rows;
+  kiln_shape tasks = {3,
+                      {kiln_local(emitter, state->tiling->batch),
+                       kiln_size_ceil_over(state->rows, block_rows), state->panel_count}};
+  kiln_loop loop =
+      kiln_open_loop(emitter, emitter->first_task, emitter->end_task, (kiln_carried){0});
+  kiln_index task;
+  kiln_unflatten(emitter, &tasks, 0, tasks.rank, loop.counter, &task);
+  state->batch = kiln_name(emitter, task.sizes[0]);
+  state->first_row = kiln_size_times(kiln_name(emitter, task.sizes[1]), block_rows);
+  state->end_row = kiln_size_min(kiln_size_plus(state->first_row, block_rows), state->rows);
+  state->panel = kiln_name(emitter, task.sizes[2]);
+  emit_panel(state);
+  kiln_close_loop(emitter, &loop);
+}
+
+/* Tasks are runs of rows, counted across the batch. */
+static void emit_by_rows(contraction *state) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_size *zero = kiln_number(emitter, 0);
+  const kiln_size *per_task = kiln_shape_product(&emitter->indices, &state->shape,
+                                                 emitter->task_rank, state->shape.rank - 1);
+  const kiln_size *begin = kiln_size_multiply(emitter->first_task, per_task);
+  const kiln_size *end = kiln_size_multiply(emitter->end_task, per_task);
+  kiln_loop batches = {zero};
+  state->first_row = begin;
+  state->end_row = end;
+  if (state->tiling->batch_rank > 0) {
+    const kiln_size *last = kiln_size_floor_divide(kiln_size_plus(end, -1), state->rows);
+    batches = kiln_open_loop(emitter, kiln_size_floor_divide(begin, state->rows),
+                             kiln_size_plus(last, 1), (kiln_carried){0});
+    const kiln_size *skipped = kiln_size_multiply(batches.counter, state->rows);
+    state->first_row = kiln_name(emitter, kiln_size_max(kiln_size_subtract(begin, skipped), zero));
+    state->end_row =
+        kiln_name(emitter, kiln_size_min(kiln_size_subtract(end, skipped), state->rows));
+  }
+  state->batch = batches.counter;
+  kiln_loop panels = kiln_open_loop(emitter, zero, state->panel_count, (kiln_carried){0});
+  state->panel = panels.counter;
+  emit_panel(state);
+  kiln_close_loop(emitter, &panels);
+  kiln_close_loop(emitter, &batches);
+}
+
+void kiln_emit_contraction(kiln_emitter *emitter) {
+  const kiln_node *node = emitter->stage->anchor;
+  const kiln_tiling *tiling = &emitter->stage->tiling;
+  contraction state = {emitter, node, tiling, kiln_dtype_computed(node->attributes->dtype)};
+  state.shape = kiln_local_shape(emitter, &node->results[0].type.shape);
+  if (node->op == KILN_OP_CONVOLUTION) {
+    state.depths = kiln_local_shape(emitter, &kiln_operand(node, 1)->type.shape);
+    state.depths.rank--;
+  } else {
+    kiln_shape_append(&state.depths, kiln_local(emitter, tiling->depth));
+  }
+  state.rows = kiln_local(emitter, tiling->rows);
+  state.columns = kiln_local(emitter, tiling->columns);
+  state.panel_count = kiln_size_ceil_over(state.columns, tiling->width);
+  int64_t tile_elements = (int64_t)(tiling->height + tiling->tail_height) * tiling->width;
+  state.tile_buffer = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL,
+                                         tile_elements * (int64_t)kiln_dtype_bytes(state.dtype));
+  if (tiling->block_rows > 0) {
+    emit_by_panels(&state);
+  } else {
+    emit_by_rows(&state);
+  }
+}

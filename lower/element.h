@@ -1,0 +1,23 @@
+/* Fusion as substitution: the element of a value at an index is loaded if the value is stored, and
+   is otherwise computed from its operands' elements. */
+#ifndef KILN_LOWER_ELEMENT_H
+#define KILN_LOWER_ELEMENT_H
+
+#include "lower/emitter.h"
+
+/* A scalar if all lanes agree. An index may have more axes than a scalar value has, and anything on
+   an axis of size 1. */
+kiln_instruction *kiln_element(kiln_emitter *emitter, const kiln_value *value,
+                               const kiln_index *index);
+
+/* The element where `condition` holds, and `filler` elsewhere, where the index may be invalid. */
+kiln_instruction *kiln_element_if(kiln_emitter *emitter, kiln_instruction *condition,
+                                  const kiln_value *value, const kiln_index *index,
+                                  kiln_instruction *filler);
+
+/* Computes the stage's root for a place in its domain, and stores it. `anchor_element` is the
+   anchor's there, or NULL for a map. */
+void kiln_finish_element(kiln_emitter *emitter, const kiln_index *index,
+                         kiln_instruction *anchor_element);
+
+#endif

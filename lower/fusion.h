@@ -1,0 +1,71 @@
+/* Decides which values of a cluster are stored. Each stored value is one stage, which computes
+   everything between it and the other stored values in registers. */
+#ifndef KILN_LOWER_FUSION_H
+#define KILN_LOWER_FUSION_H
+
+#include "lower/schedule.h"
+#include "lower/tiling.h"
+
+enum { KILN_NO_BUFFER = -1 };
+
+typedef struct kiln_fused kiln_fused;
+typedef KILN_LIST(kiln_fused *) kiln_fused_list;
+
+typedef enum kiln_template {
+  KILN_TEMPLATE_MAP,
+  KILN_TEMPLATE_PACK, /* A map that writes a contraction's right operand as panels. */
+  KILN_TEMPLATE_COPY, /* A map that reads its root from `source`. */
+  KILN_TEMPLATE_REDUCTION,
+  KILN_TEMPLATE_WINDOW,
+  KILN_TEMPLATE_CONTRACTION,
+  KILN_TEMPLATE_CONTROL, /* An If or While, with the stages of its regions. */
+} kiln_template;
+
+/* A stage before it has loops. */
+struct kiln_fused {
+  kiln_template kind;
+  const kiln_value *root;
+  /* The node that gives the template its loops. Only elementwise ops and reshapes lie between it
+     and the root, and they become its epilogue. A map has none. */
+  const kiln_node *anchor;
+  int source;
+  int destination;
+  /* If the root is only a part of its destination: the concat that it is an operand of, from
+     `offset` on; or the scatter whose updates it is. */
+  const kiln_node *whole;
+  const kiln_size *offset;
+
+  kiln_tiling tiling; /* Of a contraction, and of the stage that packs for it. */
+  int panels;         /* The buffer with a contraction's packed operand, or KILN_NO_BUFFER. */
+
+  int condition;              /* The buffer with the condition of an If or While. */
+  kiln_fused_list regions[2]; /* An If's arms; or a While's body, then its copies of new values. */
+
+  int node_count;
+  int costly_count;
+  kiln_origins origins;
+};
+
+typedef struct kiln_fusion {
+  kiln_module *module;
+  const kiln_target *target;
+  kiln_schedule *schedule;
+  kiln_arena *scratch;
+  kiln_arena *trial; /* Released after each attempt at a kernel. */
+  int first_value;   /* The tables below start at this id. */
+  int *buffers;
+  struct kiln_demand *demands;
+  int context_count;
+} kiln_fusion;
+
+/* Adds the buffers to the schedule, and returns the stages in an order that they can run in. No
+   value of `body` is older than `first_value`. */
+kiln_fused_list kiln_fuse(kiln_fusion *fusion, const kiln_function *body);
+
+/* Where a value is stored, or KILN_NO_BUFFER if each user computes it. */
+int kiln_buffer_of(const kiln_fusion *fusion, const kiln_value *value);
+
+/* The shape that a stage's loops run over. */
+kiln_shape kiln_fused_domain(const kiln_fused *stage);
+
+#endif

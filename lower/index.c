@@ -1,0 +1,144 @@
+/* Indices, and the loads and stores that they become. */
+#include "lower/arithmetic.h"
+#include "lower/emitter.h"
+
+static const kiln_size *flatten_axes(kiln_emitter *emitter, const kiln_shape *shape, int begin,
+                                     int end, const kiln_index *index) {
+  const kiln_size *position = kiln_number(emitter, 0);
+  for (int axis = begin; axis < end; axis++) {
+    if (kiln_size_is(shape->sizes[axis], 1)) continue;
+    position = kiln_size_add(kiln_size_multiply(position, shape->sizes[axis]), index->sizes[axis]);
+  }
+  return position;
+}
+
+const kiln_size *kiln_flatten(kiln_emitter *emitter, const kiln_shape *shape,
+                              const kiln_index *index) {
+  return flatten_axes(emitter, shape, 0, shape->rank, index);
+}
+
+/* Each index is a difference of quotients, so that flattening it again cancels them. */
+void kiln_unflatten(kiln_emitter *emitter, const kiln_shape *shape, int begin, int end,
+                    const kiln_size *position, kiln_index *index) {
+  index->rank = shape->rank;
+  const kiln_size *zero = kiln_number(emitter, 0);
+  const kiln_size *outer_quotient = zero;
+  for (int axis = begin; axis < end; axis++) {
+    index->sizes[axis] = zero;
+    if (kiln_size_is(shape->sizes[axis], 1)) continue;
+    const kiln_size *stride = kiln_shape_product(&emitter->indices, shape, axis + 1, end);
+    const kiln_size *quotient = kiln_size_floor_divide(position, stride);
+    index->sizes[axis] =
+        kiln_size_subtract(quotient, kiln_size_multiply(outer_quotient, shape->sizes[axis]));
+    outer_quotient = quotient;
+  }
+}
+
+/* Cuts both shapes into runs of axes with equal products, so an axis that the reshape keeps also
+   keeps its index. */
+kiln_index kiln_reshape_index(kiln_emitter *emitter, const kiln_shape *from,
+                              const kiln_index *index, const kiln_shape *to) {
+  kiln_size_pool *pool = &emitter->indices;
+  kiln_index result = {to->rank};
+  int from_end = from->rank;
+  int to_end = to->rank;
+  for (int from_begin = from_end - 1; from_begin > 0; from_begin--) {
+    const kiln_size *product = kiln_shape_product(pool, from, from_begin, from_end);
+    int to_begin = to_end;
+    while (to_begin >= 0 && kiln_shape_product(pool, to, to_begin, to_end) != product) {
+      to_begin--;
+    }
+    if (to_begin < 0) continue;
+    const kiln_size *position = flatten_axes(emitter, from, from_begin, from_end, index);
+    kiln_unflatten(emitter, to, to_begin, to_end, position, &result);
+    from_end = from_begin;
+    to_end = to_begin;
+  }
+  kiln_unflatten(emitter, to, 0, to_end, flatten_axes(emitter, from, 0, from_end, index), &result);
+  return result;
+}
+
+kiln_instruction *kiln_buffer_argument(kiln_emitter *emitter, int buffer) {
+  kiln_kernel_builder *kernel = emitter->kernel;
+  for (int i = 0; i < kernel->buffers.count; i++) {
+    if (kernel->call.buffers.items[i] == buffer) return kernel->buffers.items[i];
+  }
+  kiln_instruction *argument =
+      kiln_emit_argument(emitter->loops, KILN_LOOP_BUFFER, kernel->buffers.count);
+  KILN_APPEND(emitter->loops->arena, &kernel->call.buffers, buffer);
+  KILN_APPEND(emitter->loops->arena, &kernel->buffers, argument);
+  return argument;
+}
+
+/* offset = first + lane * stride. Both are NULL if the lanes have no such pattern. */
+typedef struct lane_pattern {
+  const kiln_size *first;
+  const kiln_size *stride;
+} lane_pattern;
+
+static lane_pattern find_pattern(kiln_emitter *emitter, const kiln_size *offset) {
+  if (kiln_is_uniform(emitter, offset)) return (lane_pattern){offset, kiln_number(emitter, 0)};
+  const kiln_size *stride = kiln_size_slope(offset, emitter->vector.lane);
+  if (stride == NULL || !kiln_is_uniform(emitter, stride)) return (lane_pattern){0};
+  const kiln_size *first =
+      kiln_size_subtract(offset, kiln_size_multiply(stride, emitter->vector.lane));
+  return kiln_is_uniform(emitter, first) ? (lane_pattern){first, stride} : (lane_pattern){0};
+}
+
+static kiln_instruction *load_scalar(kiln_emitter *emitter, kiln_instruction *buffer,
+                                     kiln_dtype dtype, const kiln_size *offset) {
+  return kiln_emit_load(emitter->loops, buffer, kiln_emit_size(emitter, offset), dtype, 1, NULL);
+}
+
+static kiln_instruction *load_vector(kiln_emitter *emitter, kiln_instruction *buffer,
+                                     kiln_dtype dtype, const kiln_size *offset) {
+  return kiln_emit_load(emitter->loops, buffer, kiln_emit_size(emitter, offset), dtype,
+                        emitter->vector.lanes, emitter->vector.mask);
+}
+
+static kiln_instruction *load_strided(kiln_emitter *emitter, kiln_instruction *buffer,
+                                      kiln_dtype dtype, lane_pattern pattern) {
+  kiln_instruction *scalars[KILN_MAX_LANES];
+  for (int lane = 0; lane < emitter->vector.lanes; lane++) {
+    const kiln_size *offset = kiln_size_add(pattern.first, kiln_size_times(pattern.stride, lane));
+    scalars[lane] = load_scalar(emitter, buffer, dtype, offset);
+  }
+  return kiln_emit_pack(emitter->loops, scalars, emitter->vector.lanes);
+}
+
+static kiln_instruction *load_stored(kiln_emitter *emitter, kiln_instruction *buffer,
+                                     kiln_dtype dtype, const kiln_size *offset) {
+  lane_pattern pattern = find_pattern(emitter, offset);
+  if (pattern.stride == NULL) return load_vector(emitter, buffer, dtype, offset);
+  if (kiln_size_is(pattern.stride, 0)) return load_scalar(emitter, buffer, dtype, pattern.first);
+  if (kiln_size_is(pattern.stride, 1)) return load_vector(emitter, buffer, dtype, pattern.first);
+  if (pattern.stride->bounds.low == 0 && pattern.stride->bounds.high == 1) {
+    /* An axis that may or may not be broadcast. */
+    kiln_open_if(emitter->loops, kiln_emit_less(emitter, kiln_number(emitter, 0), pattern.stride),
+                 1);
+    kiln_open_else(emitter->loops, load_vector(emitter, buffer, dtype, pattern.first));
+    return kiln_close_if(emitter->loops, load_scalar(emitter, buffer, dtype, pattern.first));
+  }
+  if (emitter->vector.mask != NULL) return load_vector(emitter, buffer, dtype, offset);
+  return load_strided(emitter, buffer, dtype, pattern);
+}
+
+kiln_instruction *kiln_load(kiln_emitter *emitter, kiln_instruction *buffer, kiln_dtype dtype,
+                            const kiln_size *offset) {
+  kiln_instruction *stored = load_stored(emitter, buffer, kiln_memory_dtype(dtype), offset);
+  return kiln_emit_from_memory(emitter->loops, stored, dtype);
+}
+
+void kiln_store(kiln_emitter *emitter, kiln_instruction *buffer, kiln_dtype dtype,
+                const kiln_size *offset, kiln_instruction *value) {
+  kiln_loop_builder *loops = emitter->loops;
+  int lanes = emitter->vector.lanes;
+  lane_pattern pattern = find_pattern(emitter, offset);
+  bool is_contiguous = pattern.stride != NULL && kiln_size_is(pattern.stride, 1);
+  kiln_instruction *where = is_contiguous
+                                ? kiln_emit_size(emitter, pattern.first)
+                                : kiln_emit_splat(loops, kiln_emit_size(emitter, offset), lanes);
+  kiln_instruction *stored =
+      kiln_emit_splat(loops, kiln_emit_to_memory(loops, value, dtype), lanes);
+  kiln_emit_store(loops, buffer, where, stored, emitter->vector.mask);
+}

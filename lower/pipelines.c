@@ -1,0 +1,247 @@
+/* Two stages can share a pipeline if both divide into the same number of rows, and each row of the
+   reader needs only that row of the writer. Softmax, normalisation and attention all become single
+   passes over memory this way, without being recognised. */
+#include "lower/pipelines.h"
+
+#include "base/integer.h"
+#include "lower/stage.h"
+#include "lower/structure.h"
+
+/* Coarser rows would leave threads idle, and overflow the cache. */
+enum { MAX_ROW_CYCLES = 8192 };
+
+/* A set of row counts, as the numbers of leading axes of a stage's domain that give them. */
+typedef unsigned rank_set;
+
+typedef struct group {
+  int position; /* Counted from the last to run. */
+  kiln_fused_list stages;
+  kiln_size_list row_counts; /* Those that suit every member, finest first. */
+} group;
+
+typedef struct read {
+  const kiln_fused *stage;
+  group *reader;
+  rank_set aligned;
+} read;
+
+typedef KILN_LIST(read) read_list;
+
+typedef struct grouping {
+  const kiln_fusion *fusion;
+  kiln_size_pool *pool;
+  read_list *reads; /* By buffer. */
+  KILN_LIST(group *) groups;
+
+  /* The stage whose reads are being found. */
+  const kiln_fused *stage;
+  group *home;
+  const kiln_size *row_counts[KILN_MAX_RANK + 1];
+  kiln_map visited;
+} grouping;
+
+/* The fewest leading axes that make `rows` rows, or -1. */
+static int rank_for(kiln_size_pool *pool, const kiln_shape *shape, const kiln_size *rows) {
+  for (int rank = 1; rank <= shape->rank; rank++) {
+    if (kiln_shape_product(pool, shape, 0, rank) == rows) return rank;
+  }
+  return -1;
+}
+
+/* Whether a node reads an operand only at its own position on a leading axis. */
+static bool passes_axis(const kiln_node *node, int position, int axis) {
+  const kiln_value *operand = kiln_operand(node, position);
+  const kiln_value *result = &node->results[0];
+  const kiln_attributes *attributes = node->attributes;
+  if (axis >= kiln_rank(operand)) return false;
+  if (kiln_dimension(operand, axis) != kiln_dimension(result, axis)) return false;
+  switch (node->op) {
+    case KILN_OP_TRANSPOSE:
+      return attributes->axes.items[axis] == axis;
+    case KILN_OP_SLICE:
+      return attributes->strides.items[axis] == 1;
+    case KILN_OP_GATHER:
+      return position == 0 ? axis < attributes->axis : attributes->axis == 0;
+    case KILN_OP_DOT:
+      return axis < kiln_rank(result) - (position == 0 ? 1 : 2);
+    case KILN_OP_CONVOLUTION:
+    case KILN_OP_REDUCE_WINDOW:
+      return position == 0 && (axis == 0 || kiln_is_pointwise_along(node, axis - 1));
+    default:
+      return true;
+  }
+}
+
+static rank_set aligned_with_operand(const grouping *state, const kiln_node *node, int position,
+                                     rank_set aligned) {
+  if (node->op == KILN_OP_RESHAPE) return aligned;
+  for (int rank = 1; rank <= KILN_MAX_RANK; rank++) {
+    if (!(aligned & 1U << rank)) continue;
+    int own_rank = rank_for(state->pool, &node->results[0].type.shape, state->row_counts[rank]);
+    bool passes = own_rank > 0;
+    for (int axis = 0; axis < own_rank; axis++) {
+      passes = passes && passes_axis(node, position, axis);
+    }
+    if (!passes) aligned &= ~(1U << rank);
+  }
+  return aligned;
+}
+
+static void note_read(grouping *state, int buffer, rank_set aligned) {
+  KILN_APPEND(state->fusion->scratch, &state->reads[buffer],
+              (read){state->stage, state->home, aligned});
+}
+
+static void find_reads(grouping *state, const kiln_value *value, rank_set aligned) {
+  const int key[] = {value->id, (int)aligned};
+  void **visited = kiln_map_slot(&state->visited, key, sizeof key);
+  if (*visited != NULL) return;
+  *visited = state;
+
+  const kiln_fused *stage = state->stage;
+  int buffer = kiln_buffer_of(state->fusion, value);
+  if (buffer != KILN_NO_BUFFER && !(value == stage->root && buffer == stage->destination)) {
+    note_read(state, buffer, aligned);
+    return;
+  }
+  const kiln_node *node = value->node;
+  bool reads_panels = node == stage->anchor && stage->panels != KILN_NO_BUFFER;
+  if (reads_panels) note_read(state, stage->panels, 0);
+  for (int i = 0; i < (reads_panels ? 1 : node->operands.count); i++) {
+    find_reads(state, kiln_operand(node, i), aligned_with_operand(state, node, i, aligned));
+  }
+}
+
+/* Control flow counts as reading all that it touches, so what it starts from is written first. */
+static void find_control_reads(grouping *state, const kiln_fused *stage) {
+  note_read(state, stage->condition, 0);
+  const kiln_node *node = stage->anchor;
+  for (int i = 0; i < node->result_count; i++) {
+    note_read(state, kiln_buffer_of(state->fusion, &node->results[i]), 0);
+  }
+  for (int i = 0; i < node->operands.count; i++) {
+    int buffer = kiln_buffer_of(state->fusion, kiln_under_reshapes(kiln_operand(node, i)));
+    if (buffer != KILN_NO_BUFFER) note_read(state, buffer, 0);
+  }
+}
+
+static void find_stage_reads(grouping *state, const kiln_fused *stage, group *home) {
+  state->stage = stage;
+  state->home = home;
+  if (stage->kind == KILN_TEMPLATE_CONTROL) {
+    find_control_reads(state, stage);
+    return;
+  }
+  kiln_shape domain = kiln_fused_domain(stage);
+  rank_set aligned = 0;
+  for (int rank = 1; rank <= domain.rank && stage->kind != KILN_TEMPLATE_PACK; rank++) {
+    state->row_counts[rank] = kiln_shape_product(state->pool, &domain, 0, rank);
+    aligned |= 1U << rank;
+  }
+  state->visited = (kiln_map){state->fusion->scratch};
+  find_reads(state, stage->root, aligned);
+}
+
+static bool suits(const grouping *state, const kiln_fused *stage, const kiln_size *rows) {
+  if (stage->kind == KILN_TEMPLATE_CONTROL || stage->kind == KILN_TEMPLATE_PACK) return false;
+  kiln_shape domain = kiln_fused_domain(stage);
+  int rank = rank_for(state->pool, &domain, rows);
+  if (rank < 0 || rank > kiln_finest_task_rank(stage)) return false;
+  int64_t cycles = kiln_typical(kiln_stage_cycles(state->fusion, stage));
+  return cycles / kiln_larger(kiln_typical(rows), 1) <= MAX_ROW_CYCLES;
+}
+
+static bool readers_align(const grouping *state, const kiln_fused *stage, const group *target,
+                          const kiln_size *rows) {
+  const read_list *reads = &state->reads[stage->destination];
+  for (int i = 0; i < reads->count; i++) {
+    if (reads->items[i].reader != target) continue;
+    kiln_shape domain = kiln_fused_domain(reads->items[i].stage);
+    if (!(reads->items[i].aligned & 1U << rank_for(state->pool, &domain, rows))) return false;
+  }
+  return true;
+}
+
+static group *earliest_reader(const grouping *state, int buffer) {
+  group *earliest = NULL;
+  for (int i = 0; i < state->reads[buffer].count; i++) {
+    group *reader = state->reads[buffer].items[i].reader;
+    if (earliest == NULL || reader->position > earliest->position) earliest = reader;
+  }
+  return earliest;
+}
+
+/* All other readers run later than the earliest, so joining that one breaks no dependency. */
+static group *join_reader(grouping *state, const kiln_fused *stage) {
+  if (stage->destination == KILN_NO_BUFFER || stage->whole != NULL) return NULL;
+  group *target = earliest_reader(state, stage->destination);
+  if (target == NULL) return NULL;
+  kiln_size_list shared = {0};
+  for (int i = 0; i < target->row_counts.count; i++) {
+    const kiln_size *rows = target->row_counts.items[i];
+    if (!suits(state, stage, rows) || !readers_align(state, stage, target, rows)) continue;
+    KILN_APPEND(state->fusion->scratch, &shared, rows);
+  }
+  if (shared.count == 0) return NULL;
+  target->row_counts = shared;
+  return target;
+}
+
+static group *start_group(grouping *state, const kiln_fused *stage) {
+  kiln_arena *scratch = state->fusion->scratch;
+  group *fresh = KILN_NEW(scratch, group);
+  fresh->position = state->groups.count;
+  KILN_APPEND(scratch, &state->groups, fresh);
+  for (int rank = kiln_finest_task_rank(stage); rank > 0; rank--) {
+    kiln_shape domain = kiln_fused_domain(stage);
+    const kiln_size *rows = kiln_shape_product(state->pool, &domain, 0, rank);
+    if (suits(state, stage, rows)) KILN_APPEND(scratch, &fresh->row_counts, rows);
+  }
+  return fresh;
+}
+
+/* A temporary that never leaves its pipeline needs memory for one strip only. */
+static void shrink_to_strip(const grouping *state, const kiln_fused *stage, const group *home,
+                            int task_rank) {
+  kiln_storage *storage = &state->fusion->schedule->buffers.items[stage->destination];
+  const read_list *reads = &state->reads[stage->destination];
+  if (storage->kind != KILN_STORAGE_TEMPORARY || stage->whole != NULL || reads->count == 0) return;
+  for (int i = 0; i < reads->count; i++) {
+    if (reads->items[i].reader != home) return;
+  }
+  kiln_shape domain = kiln_fused_domain(stage);
+  const kiln_size *elements = kiln_shape_product(state->pool, &domain, task_rank, domain.rank);
+  storage->kind = KILN_STORAGE_STRIP;
+  storage->task_bytes = kiln_size_times(elements, (int64_t)kiln_dtype_bytes(storage->type.dtype));
+}
+
+static void emit_group(const grouping *state, const group *members) {
+  const kiln_fusion *fusion = state->fusion;
+  kiln_pipeline pipeline = {.cycles = kiln_size_constant(state->pool, 0), .grain = 1};
+  for (int i = members->stages.count - 1; i >= 0; i--) {
+    const kiln_fused *stage = members->stages.items[i];
+    int task_rank = KILN_ANY_TASK_RANK;
+    if (members->stages.count > 1) {
+      kiln_shape domain = kiln_fused_domain(stage);
+      task_rank = rank_for(state->pool, &domain, members->row_counts.items[0]);
+      shrink_to_strip(state, stage, members, task_rank);
+    }
+    kiln_add_stage(fusion, stage, task_rank, &pipeline);
+  }
+  KILN_APPEND(&fusion->module->arena, &fusion->schedule->pipelines, pipeline);
+}
+
+void kiln_build_pipelines(const kiln_fusion *fusion, const kiln_fused_list *stages) {
+  grouping state = {fusion, &fusion->module->sizes};
+  state.reads = KILN_NEW_ARRAY(fusion->scratch, read_list, fusion->schedule->buffers.count);
+  for (int i = stages->count - 1; i >= 0; i--) {
+    kiln_fused *stage = stages->items[i];
+    group *home = join_reader(&state, stage);
+    if (home == NULL) home = start_group(&state, stage);
+    KILN_APPEND(fusion->scratch, &home->stages, stage);
+    find_stage_reads(&state, stage, home);
+  }
+  for (int i = state.groups.count - 1; i >= 0; i--) {
+    emit_group(&state, state.groups.items[i]);
+  }
+}

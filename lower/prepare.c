@@ -1,0 +1,121 @@
+#include "lower/prepare.h"
+
+#include "graph/primitives.h"
+#include "lower/structure.h"
+#include "lower/tiling.h"
+
+/* Below this many columns, a panel would be mostly padding. */
+enum { FEWEST_PANEL_COLUMNS = 3 };
+
+static kiln_value *swap_last_axes(kiln_builder *builder, kiln_value *value) {
+  kiln_integers axes = {0};
+  int last = kiln_rank(value) - 1;
+  for (int axis = 0; axis <= last; axis++) {
+    kiln_integers_append(&axes, axis < last - 1 ? axis : 2 * last - 1 - axis);
+  }
+  return kiln_transpose(builder, value, &axes);
+}
+
+static kiln_value *insert_unit_axis(kiln_builder *builder, kiln_value *value, int position) {
+  kiln_shape shape = {0};
+  for (int axis = 0; axis < kiln_rank(value); axis++) {
+    if (axis == position) kiln_shape_append(&shape, kiln_fixed_size(builder, 1));
+    kiln_shape_append(&shape, kiln_dimension(value, axis));
+  }
+  return kiln_reshape(builder, value, &shape);
+}
+
+/* Vectors should run along the depth when there are few columns, or when one row meets a matrix
+   that is stored transposed, as a query meets cached keys. */
+static bool is_better_reduced(const kiln_node *dot) {
+  const kiln_value *result = &dot->results[0];
+  const kiln_value *right = kiln_operand(dot, 1);
+  int last = kiln_rank(result) - 1;
+  if (kiln_dimension(kiln_operand(dot, 0), last) != kiln_dimension(right, last - 1)) return false;
+  if (result->type.dtype != KILN_F32 || right->type.dtype != KILN_F32) return false;
+  if (kiln_dimension(result, last)->bounds.high < FEWEST_PANEL_COLUMNS) return true;
+  return kiln_size_is(kiln_dimension(result, last - 1), 1) && !kiln_has_adjacent_columns(right);
+}
+
+static kiln_value *dot_as_reduction(kiln_builder *builder, const kiln_node *dot) {
+  int rank = kiln_rank(&dot->results[0]);
+  kiln_value *left = insert_unit_axis(builder, kiln_operand(dot, 0), rank - 1);
+  kiln_value *right = insert_unit_axis(builder, kiln_operand(dot, 1), rank - 2);
+  kiln_value *products = kiln_mul(builder, left, swap_last_axes(builder, right));
+  kiln_value *sums = kiln_reduce(builder, KILN_OP_ADD, products, &(kiln_integers){1, {rank}});
+  return kiln_reshape(builder, sums, &dot->results[0].type.shape);
+}
+
+/* With its padding written out, every address in a convolution's inner loops is affine. */
+static kiln_value *pad_convolution(kiln_builder *builder, const kiln_node *convolution) {
+  kiln_attributes attributes = *convolution->attributes;
+  kiln_value *input = kiln_operand(convolution, 0);
+  const kiln_size *zero = kiln_fixed_size(builder, 0);
+  kiln_shape shape = input->type.shape;
+  kiln_shape offsets = {0};
+  while (offsets.rank < shape.rank) {
+    kiln_shape_append(&offsets, zero);
+  }
+  for (int i = 0; i < attributes.offsets.rank; i++) {
+    const kiln_size *before = kiln_size_max(attributes.offsets.sizes[i], zero);
+    attributes.offsets.sizes[i] = kiln_size_subtract(attributes.offsets.sizes[i], before);
+    const kiln_size *reach =
+        kiln_size_subtract(kiln_window_reach(convolution, i), attributes.offsets.sizes[i]);
+    offsets.sizes[1 + i] = before;
+    shape.sizes[1 + i] = kiln_size_max(kiln_size_add(before, shape.sizes[1 + i]), reach);
+  }
+  kiln_value *padded =
+      kiln_pad(builder, input, kiln_number_like(builder, input, 0), &offsets, &shape);
+  kiln_value *operands[] = {padded, kiln_operand(convolution, 1)};
+  return kiln_build(builder, KILN_OP_CONVOLUTION, operands, 2, &attributes);
+}
+
+static kiln_value *rewrite(kiln_builder *builder, const kiln_node *node) {
+  if (node->op == KILN_OP_DOT && is_better_reduced(node)) return dot_as_reduction(builder, node);
+  if (node->op != KILN_OP_CONVOLUTION || kiln_is_depthwise(node)) return NULL;
+  return kiln_windows_stay_inside(node) ? NULL : pad_convolution(builder, node);
+}
+
+static void **copy_slot(kiln_map *copies, const kiln_value *value) {
+  return kiln_map_slot(copies, &value->id, sizeof value->id);
+}
+
+static kiln_value_list copies_of(kiln_map *copies, const kiln_value_list *values) {
+  kiln_value_list list = {0};
+  for (int i = 0; i < values->count; i++) {
+    KILN_APPEND(copies->arena, &list, *copy_slot(copies, values->items[i]));
+  }
+  return list;
+}
+
+static kiln_node *copy_node(kiln_builder *builder, kiln_map *copies, const kiln_node *node) {
+  kiln_value_list operands = copies_of(copies, &node->operands);
+  kiln_function_list regions = {0};
+  for (int i = 0; i < node->regions.count; i++) {
+    KILN_APPEND(copies->arena, &regions, kiln_prepare(node->regions.items[i]));
+  }
+  kiln_type *types = KILN_NEW_ARRAY(copies->arena, kiln_type, node->result_count);
+  for (int i = 0; i < node->result_count; i++) {
+    types[i] = node->results[i].type;
+  }
+  kiln_node_spec spec = {node->op,      operands.items, operands.count, node->attributes,
+                         regions.items, regions.count,  types,          node->result_count};
+  return kiln_build_node(builder, &spec);
+}
+
+kiln_function *kiln_prepare(const kiln_function *body) {
+  kiln_builder builder = {kiln_function_create(body->module, body->name)};
+  kiln_map copies = {&body->module->scratch};
+  for (int i = 0; i < body->nodes.count; i++) {
+    const kiln_node *node = body->nodes.items[i];
+    builder.provenance = node->provenance;
+    kiln_node *copy = copy_node(&builder, &copies, node);
+    kiln_value *rewritten = rewrite(&builder, copy);
+    for (int j = 0; j < node->result_count; j++) {
+      *copy_slot(&copies, &node->results[j]) = rewritten != NULL ? rewritten : &copy->results[j];
+    }
+  }
+  builder.function->inputs = copies_of(&copies, &body->inputs);
+  builder.function->outputs = copies_of(&copies, &body->outputs);
+  return builder.function;
+}

@@ -1,0 +1,9 @@
+#ifndef KILN_LOWER_PREPARE_H
+#define KILN_LOWER_PREPARE_H
+
+#include "graph/graph.h"
+
+/* A copy of `body` in which contractions have the forms that the templates do best. */
+kiln_function *kiln_prepare(const kiln_function *body);
+
+#endif

@@ -1,0 +1,138 @@
+#include "lower/structure.h"
+
+#include "base/integer.h"
+#include "graph/polynomial.h"
+
+enum { TYPICAL_SYMBOL = 200 };
+
+const kiln_value *kiln_under_reshapes(const kiln_value *value) {
+  while (value->node->op == KILN_OP_RESHAPE) {
+    value = kiln_operand(value->node, 0);
+  }
+  return value;
+}
+
+/* NULL if all sizes are 1. */
+static const kiln_size *inner_size(const kiln_value *value) {
+  for (int axis = kiln_rank(value) - 1; axis >= 0; axis--) {
+    if (!kiln_size_is(kiln_dimension(value, axis), 1)) return kiln_dimension(value, axis);
+  }
+  return NULL;
+}
+
+bool kiln_is_single(const kiln_value *value) {
+  return inner_size(value) == NULL;
+}
+
+bool kiln_same_inner_size(const kiln_value *first, const kiln_value *second) {
+  return inner_size(first) == inner_size(second);
+}
+
+bool kiln_is_depthwise(const kiln_node *node) {
+  if (node->op != KILN_OP_CONVOLUTION || node->attributes->groups == 1) return false;
+  const kiln_value *filter = kiln_operand(node, 1);
+  return kiln_size_is(kiln_dimension(filter, kiln_rank(filter) - 2), 1);
+}
+
+const kiln_size *kiln_tap_count(const kiln_node *node, int spatial_axis) {
+  if (node->op != KILN_OP_REDUCE_WINDOW) return kiln_dimension(kiln_operand(node, 1), spatial_axis);
+  kiln_size_pool *pool = kiln_dimension(&node->results[0], 0)->pool;
+  return kiln_size_constant(pool, node->attributes->window.items[spatial_axis]);
+}
+
+const kiln_size *kiln_window_reach(const kiln_node *node, int spatial_axis) {
+  const kiln_attributes *attributes = node->attributes;
+  const kiln_size *last_result = kiln_size_plus(attributes->shape.sizes[spatial_axis], -1);
+  const kiln_size *last_tap = kiln_size_plus(kiln_tap_count(node, spatial_axis), -1);
+  const kiln_size *last_read =
+      kiln_size_add(kiln_size_times(last_result, attributes->strides.items[spatial_axis]),
+                    kiln_size_times(last_tap, attributes->dilations.items[spatial_axis]));
+  return kiln_size_plus(last_read, 1);
+}
+
+bool kiln_is_pointwise_along(const kiln_node *node, int spatial_axis) {
+  const kiln_attributes *attributes = node->attributes;
+  return spatial_axis < attributes->shape.rank && attributes->strides.items[spatial_axis] == 1 &&
+         kiln_size_is(attributes->offsets.sizes[spatial_axis], 0) &&
+         kiln_size_is(kiln_tap_count(node, spatial_axis), 1);
+}
+
+bool kiln_windows_stay_inside(const kiln_node *node) {
+  for (int i = 0; i < node->attributes->shape.rank; i++) {
+    const kiln_size *extent = kiln_dimension(kiln_operand(node, 0), 1 + i);
+    if (!kiln_size_is(node->attributes->offsets.sizes[i], 0)) return false;
+    if (!kiln_size_is_at_most(kiln_window_reach(node, i), extent)) return false;
+  }
+  return true;
+}
+
+static int count_in(const kiln_value_list *values, const kiln_value *wanted) {
+  int count = 0;
+  for (int i = 0; i < values->count; i++) {
+    count += values->items[i] == wanted;
+  }
+  return count;
+}
+
+static int count_uses(const kiln_function *function, const kiln_value *value) {
+  int count = count_in(&function->outputs, value);
+  for (int i = 0; i < function->nodes.count; i++) {
+    count += count_in(&function->nodes.items[i]->operands, value);
+  }
+  return count;
+}
+
+bool kiln_is_collector(const kiln_function *body, int position) {
+  const kiln_value *present = body->inputs.items[position];
+  const kiln_value *next = body->outputs.items[1 + position];
+  const kiln_node *scatter = next->node;
+  if (scatter->op != KILN_OP_SCATTER || scatter->attributes->combiner != KILN_NO_OP) return false;
+  for (int i = 2; i < scatter->operands.count; i++) {
+    if (kiln_rank(kiln_operand(scatter, i)) > 0) return false;
+  }
+  return kiln_operand(scatter, 0) == present && count_uses(body, present) == 1 &&
+         count_uses(body, next) == 1;
+}
+
+const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node) {
+  const kiln_size *depth = kiln_size_constant(pool, 1);
+  const kiln_attributes *attributes = node->attributes;
+  switch (node->op) {
+    case KILN_OP_DOT:
+      return kiln_dimension(kiln_operand(node, 0), kiln_rank(&node->results[0]) - 1);
+    case KILN_OP_CONVOLUTION:
+      return kiln_shape_product(pool, &kiln_operand(node, 1)->type.shape, 0,
+                                kiln_rank(&node->results[0]) - 1);
+    case KILN_OP_REDUCE:
+      for (int i = 0; i < attributes->axes.count; i++) {
+        const kiln_size *size = kiln_dimension(kiln_operand(node, 0), attributes->axes.items[i]);
+        depth = kiln_size_multiply(depth, size);
+      }
+      return depth;
+    default:
+      for (int i = 0; i < attributes->window.count; i++) {
+        depth = kiln_size_times(depth, attributes->window.items[i]);
+      }
+      return depth;
+  }
+}
+
+int64_t kiln_typical_atom(const kiln_atom *atom) {
+  if (atom->kind != KILN_ATOM_SYMBOL) {
+    return kiln_atom_apply(atom->kind, kiln_typical(atom->left), kiln_typical(atom->right));
+  }
+  return kiln_larger(atom->bounds.low, kiln_smaller(atom->bounds.high, TYPICAL_SYMBOL));
+}
+
+int64_t kiln_typical(const kiln_size *size) {
+  double sum = 0;
+  for (int i = 0; i < size->term_count; i++) {
+    double product = (double)size->terms[i].coefficient;
+    for (int j = 0; j < size->terms[i].degree; j++) {
+      product *= (double)kiln_typical_atom(size->terms[i].atoms[j]);
+    }
+    sum += product;
+  }
+  if (sum < 0) return 0;
+  return sum < (double)KILN_MAX_TENSOR_BYTES ? (int64_t)sum : KILN_MAX_TENSOR_BYTES;
+}

@@ -1,0 +1,40 @@
+/* Questions about the graph that several steps of the lowering ask. */
+#ifndef KILN_LOWER_STRUCTURE_H
+#define KILN_LOWER_STRUCTURE_H
+
+#include "graph/graph.h"
+
+const kiln_value *kiln_under_reshapes(const kiln_value *value);
+
+/* Whether the value has exactly one element. */
+bool kiln_is_single(const kiln_value *value);
+
+/* Whether the last axes that are not 1 have one size, so that vectors run alike along both. */
+bool kiln_same_inner_size(const kiln_value *first, const kiln_value *second);
+
+/* A convolution in which each result reads one channel. */
+bool kiln_is_depthwise(const kiln_node *node);
+
+/* The number of taps along a spatial axis of a convolution or window. */
+const kiln_size *kiln_tap_count(const kiln_node *node, int spatial_axis);
+
+/* How far the windows reach along a spatial axis, from the start of the padding. */
+const kiln_size *kiln_window_reach(const kiln_node *node, int spatial_axis);
+
+/* Whether result i reads just input i along an axis, if that is a spatial one. */
+bool kiln_is_pointwise_along(const kiln_node *node, int spatial_axis);
+
+/* Whether every window lies wholly inside the input. */
+bool kiln_windows_stay_inside(const kiln_node *node);
+
+/* Whether a loop does nothing with a carried value but overwrite one slice of it. */
+bool kiln_is_collector(const kiln_function *body, int position);
+
+/* How many of its operands' elements go into one result of a node. */
+const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node);
+
+/* A likely value for a size, where a choice must be made before the real one is known. */
+int64_t kiln_typical(const kiln_size *size);
+int64_t kiln_typical_atom(const kiln_atom *atom);
+
+#endif

@@ -1,0 +1,29 @@
+/* The loop nests that stages are built from. Each runs the emitter's range of tasks. */
+#ifndef KILN_LOWER_TEMPLATES_H
+#define KILN_LOWER_TEMPLATES_H
+
+#include "lower/emitter.h"
+
+/* One way to loop over a stage's domain. */
+typedef struct kiln_nest {
+  int vector_axis; /* Vectors run along the axes from this one on, taken as one. */
+  int lanes;
+  int reduced_lanes;   /* A reduction may run its vectors along the reduced axes instead. */
+  bool merges_reduced; /* It takes all of those as one, not only the last. */
+} kiln_nest;
+
+/* Any stage but a contraction or control flow. */
+void kiln_emit_nest(kiln_emitter *emitter, const kiln_nest *nest);
+
+/* The anchor's element at an index. */
+kiln_instruction *kiln_emit_reduction(kiln_emitter *emitter, const kiln_nest *nest,
+                                      const kiln_index *index);
+kiln_instruction *kiln_emit_window(kiln_emitter *emitter, const kiln_index *index);
+
+void kiln_emit_contraction(kiln_emitter *emitter);
+
+/* Where tap `tap` of the window at `position` reads, along a spatial axis. */
+const kiln_size *kiln_tap_position(kiln_emitter *emitter, const kiln_node *node, int spatial_axis,
+                                   const kiln_size *position, const kiln_size *tap);
+
+#endif

@@ -1,0 +1,170 @@
+#include "lower/tiling.h"
+
+#include <math.h>
+
+#include "base/integer.h"
+#include "lower/structure.h"
+
+enum {
+  /* A core starts two multiply-adds and two loads in a cycle, and one takes four cycles. */
+  PORTS = 2,
+  LATENCY = 4,
+  MAX_LANES = 16,
+  /* The shares of the second-level cache that an operand may take and still stay in it. */
+  RIGHT_CACHE_DIVISOR = 3,
+  LEFT_CACHE_DIVISOR = 2,
+  MIN_BLOCK_TILES = 8,
+  MAX_BLOCK_TILES = 64,
+};
+
+const kiln_tensor *kiln_weights_of(const kiln_node *node) {
+  const kiln_value *right = kiln_operand(node, 1);
+  if (right->node->op == KILN_OP_CAST && right->type.dtype == KILN_F32) {
+    const kiln_value *narrow = kiln_operand(right->node, 0);
+    if (kiln_dtype_bits(narrow->type.dtype) < kiln_dtype_bits(KILN_F32)) right = narrow;
+  }
+  return kiln_literal(right);
+}
+
+bool kiln_has_adjacent_columns(const kiln_value *value) {
+  for (; kiln_op_has(value->node->op, KILN_VIEW); value = kiln_operand(value->node, 0)) {
+    const kiln_attributes *attributes = value->node->attributes;
+    int last = kiln_rank(value) - 1;
+    if (value->node->op == KILN_OP_RESHAPE) break;
+    if (value->node->op == KILN_OP_TRANSPOSE && attributes->axes.items[last] != last) return false;
+    if (value->node->op == KILN_OP_SLICE && attributes->strides.items[last] != 1) return false;
+  }
+  return true;
+}
+
+static kiln_tiling measure(const kiln_node *node) {
+  const kiln_shape *shape = &node->results[0].type.shape;
+  kiln_size_pool *pool = shape->sizes[0]->pool;
+  int last = shape->rank - 1;
+  kiln_tiling tiling = {.depth = kiln_depth_of(pool, node), .columns = shape->sizes[last]};
+  if (node->op == KILN_OP_CONVOLUTION) {
+    tiling.batch = kiln_size_constant(pool, node->attributes->groups);
+    tiling.columns = kiln_size_floor_divide(tiling.columns, tiling.batch);
+  } else {
+    for (int axis = 0; axis < last - 1; axis++) {
+      if (!kiln_size_is(kiln_dimension(kiln_operand(node, 1), axis), 1))
+        tiling.batch_rank = axis + 1;
+    }
+    tiling.batch = kiln_shape_product(pool, shape, 0, tiling.batch_rank);
+  }
+  tiling.rows = kiln_shape_product(pool, shape, tiling.batch_rank, last);
+  return tiling;
+}
+
+/* For one step of the depth. The small last term prefers tiles that read the panel less often. */
+static double tile_cycles(int64_t height, int vectors) {
+  double busiest = fmax((double)height * vectors, 1.0 * (double)height + vectors + 1) / PORTS;
+  return fmax(busiest, LATENCY) + 0.25 * vectors;
+}
+
+static double product_cycles(const kiln_tiling *tiling, int height, int vectors) {
+  int64_t rows = kiln_typical(tiling->rows);
+  int64_t whole_tiles = rows / height;
+  double panel = (double)whole_tiles * tile_cycles(height, vectors);
+  if (rows % height != 0) panel += tile_cycles(rows % height, vectors);
+  double panels = (double)kiln_typical(tiling->columns) / (vectors * tiling->lanes);
+  return panel * (kiln_size_is_constant(tiling->columns, NULL) ? ceil(panels) : panels + 1);
+}
+
+/* A tile needs a register for each sum, for each vector of the panel, and for one broadcast. */
+static void choose_tile(kiln_tiling *tiling, const kiln_target *target) {
+  double fewest = INFINITY;
+  for (int vectors = 1; vectors <= KILN_MAX_TILE_VECTORS; vectors++) {
+    int64_t height = (target->vector_registers - vectors - 1) / vectors;
+    height = kiln_smaller(kiln_smaller(height, KILN_MAX_TILE_ROWS), tiling->rows->bounds.high);
+    height = kiln_larger(height, 1);
+    double cycles = product_cycles(tiling, (int)height, vectors);
+    if (cycles >= fewest) continue;
+    fewest = cycles;
+    tiling->height = (int)height;
+    tiling->width = vectors * tiling->lanes;
+  }
+}
+
+static int64_t choose_block_rows(const kiln_tiling *tiling, int64_t element_bytes,
+                                 const kiln_target *target) {
+  int64_t row_bytes = kiln_larger(kiln_typical(tiling->depth) * element_bytes, 1);
+  int64_t tiles = target->level2_bytes / LEFT_CACHE_DIVISOR / row_bytes / tiling->height;
+  tiles = kiln_smaller(kiln_larger(tiles, MIN_BLOCK_TILES), MAX_BLOCK_TILES);
+  int64_t rows;
+  if (kiln_size_is_constant(tiling->rows, &rows) && rows > 0) {
+    int64_t all_tiles = kiln_ceil_divide(rows, tiling->height);
+    tiles = kiln_ceil_divide(all_tiles, kiln_ceil_divide(all_tiles, tiles));
+  }
+  return tiles * tiling->height;
+}
+
+kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target) {
+  kiln_tiling tiling = measure(node);
+  int64_t element_bytes = (int64_t)kiln_dtype_bytes(kiln_dtype_computed(node->attributes->dtype));
+  tiling.lanes = (int)kiln_smaller(target->vector_bytes / element_bytes, MAX_LANES);
+  choose_tile(&tiling, target);
+
+  int64_t right_elements = kiln_typical(kiln_size_multiply(tiling.depth, tiling.columns));
+  bool is_grouped = node->op == KILN_OP_CONVOLUTION && node->attributes->groups > 1;
+  if (is_grouped || right_elements * element_bytes > target->level2_bytes / RIGHT_CACHE_DIVISOR) {
+    tiling.block_rows = choose_block_rows(&tiling, element_bytes, target);
+  }
+
+  /* Strips of rows can end anywhere, so only blocks of a static size know what is left over. */
+  int64_t rows;
+  if (tiling.block_rows > 0 && kiln_size_is_constant(tiling.rows, &rows)) {
+    tiling.tail_height = (int)(rows % tiling.height);
+  } else if (tiling.height > 1) {
+    tiling.tail_height = 2 * tiling.height / 3;
+  }
+
+  bool is_read_once = tiling.rows->bounds.high <= tiling.height;
+  tiling.is_packed = kiln_weights_of(node) != NULL || !is_read_once ||
+                     !kiln_has_adjacent_columns(kiln_operand(node, 1));
+  return tiling;
+}
+
+kiln_shape kiln_panel_shape(const kiln_value *right, int width) {
+  kiln_shape shape = right->type.shape;
+  const kiln_size *depth = shape.sizes[shape.rank - 2];
+  const kiln_size *columns = shape.sizes[shape.rank - 1];
+  shape.rank -= 2;
+  kiln_shape_append(&shape, kiln_size_ceil_over(columns, width));
+  kiln_shape_append(&shape, depth);
+  kiln_shape_append(&shape, kiln_size_constant(depth->pool, width));
+  return shape;
+}
+
+/* Views a filter [spatial.., C, O] as [groups, spatial.., C, O / groups]. */
+static const kiln_tensor *split_groups(kiln_arena *arena, const kiln_tensor *filter,
+                                       int64_t groups) {
+  kiln_tensor *split = kiln_arena_copy(arena, filter, 1, sizeof *filter);
+  int last = split->rank++;
+  memcpy(split->extents + 1, filter->extents, last * sizeof(int64_t));
+  memcpy(split->strides + 1, filter->strides, last * sizeof(int64_t));
+  split->extents[last] /= groups;
+  split->extents[0] = groups;
+  split->strides[0] = split->extents[last] * split->strides[last];
+  return split;
+}
+
+kiln_storage kiln_panel_storage(kiln_module *module, const kiln_node *node,
+                                const kiln_tiling *tiling) {
+  const kiln_value *right = kiln_operand(node, 1);
+  const kiln_tensor *weights = kiln_weights_of(node);
+  if (weights == NULL) {
+    return (kiln_storage){KILN_STORAGE_TEMPORARY,
+                          {right->type.dtype, kiln_panel_shape(right, tiling->width)}};
+  }
+  kiln_storage storage = {KILN_STORAGE_WEIGHTS,
+                          {weights->dtype, right->type.shape},
+                          .literal = weights,
+                          .panel_width = tiling->width,
+                          .batch_rank = kiln_rank(right) - 2};
+  if (node->op == KILN_OP_CONVOLUTION) {
+    storage.literal = split_groups(&module->arena, weights, node->attributes->groups);
+    storage.batch_rank = 1;
+  }
+  return storage;
+}
