@@ -1,0 +1,127 @@
+/* From a kernel to an object file. Each call has a context and a machine of its own, so calls can
+   run side by side. */
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Config/llvm-config.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "codegen/codegen.h"
+#include "codegen/llvm.h"
+
+/* Kernels arrive vectorized and unrolled, so LLVM only tidies them. */
+#define PASSES "function(early-cse,simplifycfg,loop-mssa(licm))"
+
+static struct {
+  char *triple;
+  char *cpu;
+  char *features;
+  char *fingerprint;
+} host;
+
+static void detect_host(void) {
+  LLVMInitializeNativeTarget();
+  LLVMInitializeNativeAsmPrinter();
+  host.triple = LLVMGetDefaultTargetTriple();
+  host.cpu = LLVMGetHostCPUName();
+  host.features = LLVMGetHostCPUFeatures();
+  if (asprintf(&host.fingerprint, "LLVM %s %s %s %s", LLVM_VERSION_STRING, PASSES, host.cpu,
+               host.features) < 0) {
+    host.fingerprint = host.features;
+  }
+}
+
+static void initialize(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, detect_host);
+}
+
+const char *kiln_codegen_fingerprint(void) {
+  initialize();
+  return host.fingerprint;
+}
+
+LLVMTargetMachineRef kiln_llvm_create_machine(void) {
+  initialize();
+  LLVMTargetRef target;
+  if (LLVMGetTargetFromTriple(host.triple, &target, NULL)) return NULL;
+  return LLVMCreateTargetMachine(target, host.triple, host.cpu, host.features,
+                                 LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+}
+
+static kiln_status *failure(const char *message) {
+  return kiln_error(KILN_INTERNAL, "LLVM: %s", message);
+}
+
+kiln_status *kiln_llvm_status(LLVMErrorRef error) {
+  if (error == NULL) return NULL;
+  char *message = LLVMGetErrorMessage(error);
+  kiln_status *status = failure(message);
+  LLVMDisposeErrorMessage(message);
+  return status;
+}
+
+/* LLVM would abort on a malformed module, and take the host with it. */
+static kiln_status *verify(LLVMModuleRef module) {
+  char *message = NULL;
+  bool is_broken = LLVMVerifyModule(module, LLVMReturnStatusAction, &message);
+  kiln_status *status = is_broken ? failure(message) : NULL;
+  LLVMDisposeMessage(message);
+  return status;
+}
+
+static kiln_status *optimize(LLVMModuleRef module, LLVMTargetMachineRef machine) {
+  LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+  LLVMSetModuleDataLayout(module, layout);
+  LLVMDisposeTargetData(layout);
+  LLVMSetTarget(module, host.triple);
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  LLVMErrorRef error = LLVMRunPasses(module, PASSES, machine, options);
+  LLVMDisposePassBuilderOptions(options);
+  return kiln_llvm_status(error);
+}
+
+static kiln_status *emit_object(LLVMModuleRef module, LLVMTargetMachineRef machine,
+                                kiln_buffer **out_object) {
+  char *message = NULL;
+  LLVMMemoryBufferRef object;
+  if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMObjectFile, &message, &object)) {
+    kiln_status *status = failure(message);
+    LLVMDisposeMessage(message);
+    return status;
+  }
+  size_t bytes = LLVMGetBufferSize(object);
+  kiln_status *status = kiln_buffer_create(bytes, out_object);
+  if (status == NULL) memcpy((*out_object)->data, LLVMGetBufferStart(object), bytes);
+  LLVMDisposeMemoryBuffer(object);
+  return status;
+}
+
+static kiln_status *compile_module(LLVMModuleRef module, LLVMTargetMachineRef machine,
+                                   const kiln_loop_kernel *kernel, kiln_buffer **out_object,
+                                   char **out_llvm_text) {
+  KILN_RETURN_IF_ERROR(kiln_llvm_translate(module, kernel));
+  KILN_RETURN_IF_ERROR(verify(module));
+  KILN_RETURN_IF_ERROR(optimize(module, machine));
+  char *text = out_llvm_text == NULL ? NULL : LLVMPrintModuleToString(module);
+  kiln_status *status = emit_object(module, machine, out_object);
+  if (status == NULL && text != NULL) *out_llvm_text = strdup(text);
+  LLVMDisposeMessage(text);
+  return status;
+}
+
+kiln_status *kiln_codegen_compile(const kiln_loop_kernel *kernel, kiln_buffer **out_object,
+                                  char **out_llvm_text) {
+  LLVMTargetMachineRef machine = kiln_llvm_create_machine();
+  if (machine == NULL) return failure("this machine is not a known target");
+  LLVMContextRef context = LLVMContextCreate();
+  LLVMContextSetDiscardValueNames(context, true);
+  LLVMModuleRef module = LLVMModuleCreateWithNameInContext(kernel->name, context);
+  kiln_status *status = compile_module(module, machine, kernel, out_object, out_llvm_text);
+  LLVMDisposeModule(module);
+  LLVMContextDispose(context);
+  LLVMDisposeTargetMachine(machine);
+  return status;
+}

@@ -1,0 +1,205 @@
+/* Types, constants and computations. */
+#include <string.h>
+
+#include "codegen/translation.h"
+
+static LLVMTypeRef scalar_type(const kiln_translation *state, kiln_dtype dtype) {
+  if (dtype == KILN_HANDLE) return LLVMPointerTypeInContext(state->context, 0);
+  switch (dtype) {
+    case KILN_BOOL:
+      return LLVMInt1TypeInContext(state->context);
+    case KILN_F16:
+      return LLVMHalfTypeInContext(state->context);
+    case KILN_F32:
+      return LLVMFloatTypeInContext(state->context);
+    case KILN_F64:
+      return LLVMDoubleTypeInContext(state->context);
+    default:
+      return LLVMIntTypeInContext(state->context, kiln_dtype_bits(dtype));
+  }
+}
+
+LLVMTypeRef kiln_llvm_type(const kiln_translation *state, kiln_dtype dtype, int lanes) {
+  LLVMTypeRef scalar = scalar_type(state, dtype);
+  return lanes == 1 ? scalar : LLVMVectorType(scalar, lanes);
+}
+
+LLVMValueRef kiln_llvm_integer(const kiln_translation *state, kiln_dtype dtype, int64_t value) {
+  int bits = dtype == KILN_BOOL ? 1 : kiln_dtype_bits(dtype);
+  return LLVMConstInt(scalar_type(state, dtype), value & (UINT64_MAX >> (64 - bits)), false);
+}
+
+LLVMValueRef kiln_llvm_value(const kiln_translation *state, const kiln_instruction *instruction) {
+  if (instruction->kind != KILN_LOOP_CONSTANT) return state->values[instruction->id];
+  kiln_dtype dtype = instruction->dtype;
+  LLVMValueRef lanes[KILN_MAX_LANES];
+  lanes[0] = kiln_dtype_is(dtype, KILN_KIND_FLOAT)
+                 ? LLVMConstReal(scalar_type(state, dtype), instruction->immediate.real)
+                 : kiln_llvm_integer(state, dtype, instruction->immediate.integer);
+  for (int lane = 1; lane < instruction->lanes; lane++) {
+    lanes[lane] = lanes[0];
+  }
+  return instruction->lanes == 1 ? lanes[0] : LLVMConstVector(lanes, instruction->lanes);
+}
+
+LLVMValueRef kiln_llvm_operand(const kiln_translation *state, const kiln_instruction *instruction,
+                               int position) {
+  return kiln_llvm_value(state, instruction->operands.items[position]);
+}
+
+LLVMValueRef kiln_llvm_intrinsic(const kiln_translation *state, const char *name,
+                                 LLVMTypeRef *overloads, int overload_count,
+                                 LLVMValueRef *arguments, int argument_count) {
+  unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
+  LLVMValueRef function = LLVMGetIntrinsicDeclaration(state->module, id, overloads, overload_count);
+  return LLVMBuildCall2(state->builder, LLVMGlobalGetValueType(function), function, arguments,
+                        argument_count, "");
+}
+
+/* Columns of the tables below. A bool counts as unsigned. */
+enum { ON_FLOAT, ON_SIGNED, ON_UNSIGNED, COLUMN_COUNT };
+
+static int column_of(kiln_dtype dtype) {
+  if (kiln_dtype_is(dtype, KILN_KIND_FLOAT)) return ON_FLOAT;
+  return kiln_dtype_is(dtype, KILN_KIND_SIGNED) ? ON_SIGNED : ON_UNSIGNED;
+}
+
+static const LLVMOpcode binary_opcodes[KILN_OP_LIMIT][COLUMN_COUNT] = {
+    [KILN_OP_ADD] = {LLVMFAdd, LLVMAdd, LLVMAdd},
+    [KILN_OP_SUB] = {LLVMFSub, LLVMSub, LLVMSub},
+    [KILN_OP_MUL] = {LLVMFMul, LLVMMul, LLVMMul},
+    [KILN_OP_DIV] = {LLVMFDiv, LLVMSDiv, LLVMUDiv},
+    [KILN_OP_REM] = {LLVMFRem, LLVMSRem, LLVMURem},
+    [KILN_OP_AND] = {[ON_SIGNED] = LLVMAnd, LLVMAnd},
+    [KILN_OP_OR] = {[ON_SIGNED] = LLVMOr, LLVMOr},
+    [KILN_OP_XOR] = {[ON_SIGNED] = LLVMXor, LLVMXor},
+    [KILN_OP_SHIFT_LEFT] = {[ON_SIGNED] = LLVMShl, LLVMShl},
+    [KILN_OP_SHIFT_RIGHT] = {[ON_SIGNED] = LLVMAShr, LLVMLShr},
+};
+
+static const int predicates[KILN_OP_LIMIT][COLUMN_COUNT] = {
+    [KILN_OP_EQUAL] = {LLVMRealOEQ, LLVMIntEQ, LLVMIntEQ},
+    [KILN_OP_LESS] = {LLVMRealOLT, LLVMIntSLT, LLVMIntULT},
+    [KILN_OP_LESS_EQUAL] = {LLVMRealOLE, LLVMIntSLE, LLVMIntULE},
+};
+
+static const char *const float_intrinsics[KILN_OP_LIMIT] = {
+    [KILN_OP_ABS] = "llvm.fabs",  [KILN_OP_SQRT] = "llvm.sqrt",  [KILN_OP_FLOOR] = "llvm.floor",
+    [KILN_OP_CEIL] = "llvm.ceil", [KILN_OP_ROUND] = "llvm.rint",
+};
+
+static LLVMValueRef build_binary(const kiln_translation *state, kiln_op op, int column,
+                                 LLVMValueRef left, LLVMValueRef right) {
+  if (kiln_op_has(op, KILN_COMPARES)) {
+    int predicate = predicates[op][column];
+    if (column == ON_FLOAT) return LLVMBuildFCmp(state->builder, predicate, left, right, "");
+    return LLVMBuildICmp(state->builder, predicate, left, right, "");
+  }
+  LLVMValueRef result = LLVMBuildBinOp(state->builder, binary_opcodes[op][column], left, right, "");
+  if (column == ON_FLOAT && LLVMIsAInstruction(result) != NULL) {
+    LLVMSetFastMathFlags(result, LLVMFastMathAllowContract);
+  }
+  return result;
+}
+
+static LLVMValueRef build_unary(const kiln_translation *state, kiln_op op, int column,
+                                LLVMValueRef operand) {
+  LLVMTypeRef type = LLVMTypeOf(operand);
+  if (op == KILN_OP_NOT) return LLVMBuildNot(state->builder, operand, "");
+  if (op == KILN_OP_NEG) {
+    if (column == ON_FLOAT) return LLVMBuildFNeg(state->builder, operand, "");
+    return LLVMBuildNeg(state->builder, operand, "");
+  }
+  if (column == ON_FLOAT) {
+    return kiln_llvm_intrinsic(state, float_intrinsics[op], &type, 1, &operand, 1);
+  }
+  if (column == ON_UNSIGNED) return operand;
+  LLVMValueRef lowest_is_poison = kiln_llvm_integer(state, KILN_BOOL, false);
+  return kiln_llvm_intrinsic(state, "llvm.abs", &type, 1,
+                             (LLVMValueRef[]){operand, lowest_is_poison}, 2);
+}
+
+static LLVMValueRef build_op(const kiln_translation *state, const kiln_instruction *instruction,
+                             LLVMValueRef *operands, LLVMTypeRef type) {
+  int column = column_of(instruction->operands.items[0]->dtype);
+  if (instruction->op == KILN_OP_SELECT) {
+    return LLVMBuildSelect(state->builder, operands[0], operands[1], operands[2], "");
+  }
+  if (instruction->op == KILN_OP_BITCAST) {
+    return LLVMBuildBitCast(state->builder, operands[0], type, "");
+  }
+  if (instruction->op == KILN_OP_CAST) {
+    bool to_signed = column_of(instruction->dtype) == ON_SIGNED;
+    LLVMOpcode opcode = LLVMGetCastOpcode(operands[0], column == ON_SIGNED, type, to_signed);
+    return LLVMBuildCast(state->builder, opcode, operands[0], type, "");
+  }
+  if (instruction->operands.count == 1) {
+    return build_unary(state, instruction->op, column, operands[0]);
+  }
+  return build_binary(state, instruction->op, column, operands[0], operands[1]);
+}
+
+static LLVMValueRef build_call(const kiln_translation *state, const kiln_instruction *instruction,
+                               LLVMValueRef *operands, LLVMTypeRef type) {
+  const kiln_library_function *row = kiln_library_functions;
+  while (row->op != instruction->op || row->dtype != instruction->dtype) {
+    row++;
+  }
+  int count = instruction->operands.count;
+  LLVMTypeRef signature = LLVMFunctionType(type, (LLVMTypeRef[]){type, type}, count, false);
+  LLVMValueRef function = LLVMGetNamedFunction(state->module, row->name);
+  if (function == NULL) function = LLVMAddFunction(state->module, row->name, signature);
+  return LLVMBuildCall2(state->builder, signature, function, operands, count, "");
+}
+
+static LLVMValueRef build_pack(const kiln_translation *state, LLVMValueRef *scalars, int count,
+                               LLVMTypeRef type) {
+  LLVMValueRef vector = LLVMGetPoison(type);
+  for (int lane = 0; lane < count; lane++) {
+    LLVMValueRef position = kiln_llvm_integer(state, KILN_I32, lane);
+    vector = LLVMBuildInsertElement(state->builder, vector, scalars[lane], position, "");
+  }
+  return vector;
+}
+
+/* The lanes first, first + step, and so on. */
+static LLVMValueRef build_shuffle(const kiln_translation *state, LLVMValueRef vector, int64_t first,
+                                  int64_t step, int lanes) {
+  LLVMValueRef positions[KILN_MAX_LANES];
+  for (int lane = 0; lane < lanes; lane++) {
+    positions[lane] = kiln_llvm_integer(state, KILN_I32, first + lane * step);
+  }
+  if (lanes == 1) return LLVMBuildExtractElement(state->builder, vector, positions[0], "");
+  return LLVMBuildShuffleVector(state->builder, vector, LLVMGetPoison(LLVMTypeOf(vector)),
+                                LLVMConstVector(positions, lanes), "");
+}
+
+static LLVMValueRef build_any(const kiln_translation *state, LLVMValueRef mask) {
+  LLVMTypeRef bits = LLVMIntTypeInContext(state->context, LLVMGetVectorSize(LLVMTypeOf(mask)));
+  return LLVMBuildIsNotNull(state->builder, LLVMBuildBitCast(state->builder, mask, bits, ""), "");
+}
+
+LLVMValueRef kiln_llvm_compute(const kiln_translation *state, const kiln_instruction *instruction) {
+  LLVMValueRef operands[KILN_MAX_LANES] = {0};
+  for (int i = 0; i < instruction->operands.count; i++) {
+    operands[i] = kiln_llvm_operand(state, instruction, i);
+  }
+  int lanes = instruction->lanes;
+  LLVMTypeRef type = kiln_llvm_type(state, instruction->dtype, lanes);
+  switch (instruction->kind) {
+    case KILN_LOOP_FMA:
+      return kiln_llvm_intrinsic(state, "llvm.fmuladd", &type, 1, operands, 3);
+    case KILN_LOOP_CALL:
+      return build_call(state, instruction, operands, type);
+    case KILN_LOOP_SPLAT:
+      return build_shuffle(state, build_pack(state, operands, 1, type), 0, 0, lanes);
+    case KILN_LOOP_PACK:
+      return build_pack(state, operands, lanes, type);
+    case KILN_LOOP_EXTRACT:
+      return build_shuffle(state, operands[0], instruction->immediate.integer, 1, lanes);
+    case KILN_LOOP_ANY:
+      return build_any(state, operands[0]);
+    default:
+      return build_op(state, instruction, operands, type);
+  }
+}
