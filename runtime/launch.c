@@ -1,0 +1,225 @@
+#include "runtime/launch.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/integer.h"
+
+enum {
+  /* Less work than this is done before another thread could have started on it. */
+  CYCLES_PER_THREAD = 4000,
+  RANGES_PER_THREAD = 16,
+  FEWEST_RANGE_CYCLES = 3000,
+};
+
+/* A buffer argument of one stage. */
+typedef struct binding {
+  int buffer;
+  int strip; /* Its place among the launch's strips, or -1. */
+} binding;
+
+typedef struct strip_buffer {
+  int buffer;
+  int64_t task_bytes;
+  int64_t offset; /* In a thread's scratch memory. */
+} strip_buffer;
+
+struct kiln_launch {
+  kiln_arena arena;
+  const kiln_schedule *schedule;
+  const kiln_pipeline *pipeline;
+  kiln_kernel_entry *const *entries;
+  KILN_LIST(binding) bindings; /* Of all stages, one after another; `sizes` likewise. */
+  KILN_LIST(strip_buffer) strips;
+  int64_t *sizes;
+
+  kiln_threads threads;
+  int64_t task_count;
+  int64_t range_tasks;
+  int64_t strip_tasks;
+  int64_t thread_bytes; /* A thread's scratch: the pointers that it passes, then its strips. */
+};
+
+static int find_strip(kiln_launch *launch, int buffer) {
+  if (launch->schedule->buffers.items[buffer].kind != KILN_STORAGE_STRIP) return -1;
+  for (int i = 0; i < launch->strips.count; i++) {
+    if (launch->strips.items[i].buffer == buffer) return i;
+  }
+  KILN_APPEND(&launch->arena, &launch->strips, (strip_buffer){buffer});
+  return launch->strips.count - 1;
+}
+
+static void list_arguments(void *context) {
+  kiln_launch *launch = context;
+  int size_count = 0;
+  for (int i = 0; i < launch->pipeline->stages.count; i++) {
+    const kiln_stage *stage = &launch->pipeline->stages.items[i];
+    size_count += stage->sizes.count;
+    for (int j = 0; j < stage->buffers.count; j++) {
+      int buffer = stage->buffers.items[j];
+      KILN_APPEND(&launch->arena, &launch->bindings, (binding){buffer, find_strip(launch, buffer)});
+    }
+  }
+  launch->sizes = KILN_NEW_ARRAY(&launch->arena, int64_t, size_count);
+}
+
+kiln_status *kiln_launch_create(const kiln_schedule *schedule, const kiln_pipeline *pipeline,
+                                kiln_kernel_entry *const *entries, kiln_launch **out_launch) {
+  kiln_launch *launch = malloc(sizeof *launch);
+  if (launch == NULL) return kiln_out_of_memory();
+  *launch = (kiln_launch){.schedule = schedule, .pipeline = pipeline, .entries = entries};
+  kiln_status *status = kiln_attempt(list_arguments, launch);
+  if (status != NULL) {
+    kiln_launch_destroy(launch);
+    return status;
+  }
+  *out_launch = launch;
+  return NULL;
+}
+
+void kiln_launch_destroy(kiln_launch *launch) {
+  if (launch == NULL) return;
+  kiln_arena_release(&launch->arena);
+  free(launch);
+}
+
+static bool evaluate_sizes(kiln_launch *launch, const int64_t *symbols) {
+  int64_t *size = launch->sizes;
+  for (int i = 0; i < launch->pipeline->stages.count; i++) {
+    const kiln_size_list *sizes = &launch->pipeline->stages.items[i].sizes;
+    for (int j = 0; j < sizes->count; j++) {
+      if (!kiln_size_evaluate(sizes->items[j], symbols, size++)) return false;
+    }
+  }
+  for (int i = 0; i < launch->strips.count; i++) {
+    strip_buffer *strip = &launch->strips.items[i];
+    const kiln_size *bytes = launch->schedule->buffers.items[strip->buffer].task_bytes;
+    if (!kiln_size_evaluate(bytes, symbols, &strip->task_bytes)) return false;
+    if (strip->task_bytes > KILN_MAX_TENSOR_BYTES) return false;
+  }
+  return kiln_size_evaluate(launch->pipeline->task_count, symbols, &launch->task_count);
+}
+
+static void divide_among_threads(kiln_launch *launch, int64_t cycles, kiln_threads threads) {
+  threads.count = (int)kiln_larger(kiln_smaller(threads.count, cycles / CYCLES_PER_THREAD), 1);
+  int64_t ranges = 1;
+  if (threads.count > 1) {
+    int64_t each = kiln_smaller(cycles / FEWEST_RANGE_CYCLES / threads.count, RANGES_PER_THREAD);
+    ranges = threads.count * each;
+  }
+  int64_t tasks = kiln_larger(kiln_ceil_divide(launch->task_count, ranges), 1);
+  launch->range_tasks = kiln_round_up(tasks, launch->pipeline->grain);
+  launch->threads = threads;
+}
+
+/* Strips are sized to share the first-level cache with the data that streams past them. */
+static void lay_out_strips(kiln_launch *launch, const kiln_target *target) {
+  const kiln_pipeline *pipeline = launch->pipeline;
+  int64_t task_bytes = 0;
+  for (int i = 0; i < launch->strips.count; i++) {
+    task_bytes += launch->strips.items[i].task_bytes;
+  }
+  int64_t tasks = launch->range_tasks;
+  if (pipeline->strip_tasks > 0) {
+    tasks = kiln_smaller(tasks, pipeline->strip_tasks);
+  } else if (pipeline->stages.count > 1) {
+    int64_t fitting = target->level1_bytes / 2 / kiln_larger(task_bytes, sizeof(float));
+    tasks = kiln_smaller(tasks, kiln_larger(fitting, 1));
+  }
+  launch->strip_tasks = kiln_round_up(tasks, pipeline->grain);
+
+  int64_t offset = kiln_round_up(launch->bindings.count * (int64_t)sizeof(void *), KILN_ALIGNMENT);
+  for (int i = 0; i < launch->strips.count; i++) {
+    strip_buffer *strip = &launch->strips.items[i];
+    strip->offset = offset;
+    offset += kiln_round_up(strip->task_bytes * launch->strip_tasks, KILN_ALIGNMENT);
+  }
+  launch->thread_bytes = offset;
+}
+
+kiln_status *kiln_launch_plan(kiln_launch *launch, const int64_t *symbols, kiln_threads threads,
+                              const kiln_target *target, size_t *out_scratch_bytes) {
+  int64_t cycles;
+  if (!evaluate_sizes(launch, symbols) ||
+      !kiln_size_evaluate(launch->pipeline->cycles, symbols, &cycles)) {
+    return kiln_error(KILN_INVALID_ARGUMENT, "the inputs make a tensor too large");
+  }
+  divide_among_threads(launch, cycles, threads);
+  lay_out_strips(launch, target);
+  *out_scratch_bytes = launch->thread_bytes * launch->threads.count;
+  return NULL;
+}
+
+typedef struct job {
+  const kiln_launch *launch;
+  void *const *buffers;
+  char *scratch;
+  /* The first early exit. Only the thread that sets `exit_code` writes the rest. */
+  atomic_int exit_code;
+  const kiln_stage *exit_stage;
+  int64_t details[KILN_EXIT_DETAILS];
+} job;
+
+static void note_exit(job *work, int code, const kiln_stage *stage, const int64_t *details) {
+  int none = 0;
+  if (!atomic_compare_exchange_strong(&work->exit_code, &none, code)) return;
+  work->exit_stage = stage;
+  memcpy(work->details, details, sizeof work->details);
+}
+
+/* Kernels address a strip as if it were the whole tensor, so its pointer is moved back by the tasks
+   that come before it. */
+static void point_at_buffers(const job *work, char *scratch, int64_t first_task) {
+  const kiln_launch *launch = work->launch;
+  uintptr_t *pointers = (uintptr_t *)scratch;
+  for (int i = 0; i < launch->bindings.count; i++) {
+    binding bound = launch->bindings.items[i];
+    if (bound.strip < 0) {
+      pointers[i] = (uintptr_t)work->buffers[bound.buffer];
+      continue;
+    }
+    const strip_buffer *strip = &launch->strips.items[bound.strip];
+    pointers[i] = (uintptr_t)scratch + strip->offset - (uintptr_t)first_task * strip->task_bytes;
+  }
+}
+
+static void run_range(void *context, int worker, int64_t begin, int64_t end) {
+  job *work = context;
+  const kiln_launch *launch = work->launch;
+  char *scratch = work->scratch + worker * launch->thread_bytes;
+  for (int64_t first = begin; first < end; first += launch->strip_tasks) {
+    int64_t last = kiln_smaller(first + launch->strip_tasks, end);
+    point_at_buffers(work, scratch, first);
+    void *const *pointers = (void **)scratch;
+    const int64_t *sizes = launch->sizes;
+    for (int i = 0; i < launch->pipeline->stages.count; i++) {
+      const kiln_stage *stage = &launch->pipeline->stages.items[i];
+      int64_t details[KILN_EXIT_DETAILS] = {0};
+      int code = launch->entries[i](pointers, sizes, first, last, details);
+      if (code != 0) {
+        note_exit(work, code, stage, details);
+        return;
+      }
+      pointers += stage->buffers.count;
+      sizes += stage->sizes.count;
+    }
+  }
+}
+
+static kiln_status *index_error(const job *work) {
+  const kiln_node *node = work->exit_stage->checked.items[work->exit_code - 1];
+  kiln_status *status =
+      kiln_error(KILN_INVALID_ARGUMENT, "index %" PRId64 " is out of range for size %" PRId64,
+                 work->details[0], work->details[1]);
+  kiln_origins origins = node->provenance.origins;
+  if (origins.count == 0) return kiln_error_in(status, "%s", kiln_op_name(node->op));
+  return kiln_error_in(status, "%s \"%s\"", origins.items[0]->op, origins.items[0]->name);
+}
+
+kiln_status *kiln_launch_run(const kiln_launch *launch, void *const *buffers, void *scratch,
+                             bool *out_paused) {
+  job work = {launch, buffers, scratch};
+  kiln_parallel_for(launch->threads, launch->task_count, launch->range_tasks, run_range, &work);
+  *out_paused = work.exit_code == KILN_EXIT_PAUSED;
+  return work.exit_code > 0 ? index_error(&work) : NULL;
+}
