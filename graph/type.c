@@ -23,6 +23,11 @@ bool kiln_integers_contain(const kiln_integers *integers, int64_t item) {
   return false;
 }
 
+bool kiln_integers_equal(const kiln_integers *left, const kiln_integers *right) {
+  return left->count == right->count &&
+         memcmp(left->items, right->items, left->count * sizeof(int64_t)) == 0;
+}
+
 kiln_shape kiln_shape_of_extents(kiln_size_pool *pool, int rank, const int64_t *extents) {
   kiln_shape shape = {0};
   for (int axis = 0; axis < rank; axis++) {

@@ -26,6 +26,7 @@ void kiln_shape_append(kiln_shape *shape, const kiln_size *size);
 void kiln_integers_append(kiln_integers *integers, int64_t item);
 
 bool kiln_integers_contain(const kiln_integers *integers, int64_t item);
+bool kiln_integers_equal(const kiln_integers *left, const kiln_integers *right);
 
 kiln_shape kiln_shape_of_extents(kiln_size_pool *pool, int rank, const int64_t *extents);
 

@@ -1,0 +1,27 @@
+/* The passes, in a file each. optimize.c gives their order. All raise, and return whether they
+   changed anything. A pass that rewrites leaves dead nodes behind. */
+#ifndef KILN_GRAPH_PASSES_PASSES_H
+#define KILN_GRAPH_PASSES_PASSES_H
+
+#include "base/flags.h"
+#include "graph/graph.h"
+
+typedef struct kiln_optimizer {
+  kiln_module *module;
+  const kiln_flags *flags;
+  int64_t folding_budget; /* The bytes that folded constants may still take. */
+} kiln_optimizer;
+
+kiln_optimizer kiln_optimizer_start(kiln_module *module, const kiln_flags *flags);
+
+typedef bool kiln_pass(kiln_optimizer *optimizer);
+
+kiln_pass kiln_remove_dead_code;
+kiln_pass kiln_merge_equal_nodes;
+kiln_pass kiln_fold_constant_nodes;
+kiln_pass kiln_simplify;
+kiln_pass kiln_choose_layouts;
+kiln_pass kiln_fold_scales;
+kiln_pass kiln_use_reciprocals;
+
+#endif
