@@ -1,0 +1,191 @@
+/* What is fused, and what is not. A schedule is summarised as its kernels' names, with "+" inside
+   a pipeline and a space between pipelines. The differential tests check what kernels compute. */
+#include "codegen/codegen.h"
+#include "tests/support/ir.h"
+#include "tests/support/test.h"
+
+static const kiln_schedule *lower_text(const char *text, kiln_arena **out_arena) {
+  kiln_module *module = parse_ir(text);
+  *out_arena = &module->arena;
+  return kiln_lower(module->entries.items[0], kiln_target_named("avx2"));
+}
+
+static void expect_compiles(const kiln_loop_kernel *kernel) {
+  kiln_buffer *object;
+  expect_success(kiln_codegen_compile(kernel, &object, NULL));
+  kiln_code_module *code;
+  expect_success(kiln_codegen_load(object, &code));
+  assert_non_null(kiln_codegen_entry(code));
+  kiln_codegen_unload(code);
+  kiln_buffer_release(object);
+}
+
+static const kiln_schedule *expect_schedule(const char *text, const char *expected) {
+  kiln_text summary = {0};
+  const kiln_schedule *schedule = lower_text(text, &summary.arena);
+  for (int i = 0; i < schedule->pipelines.count; i++) {
+    const kiln_pipeline *pipeline = &schedule->pipelines.items[i];
+    for (int j = 0; j < pipeline->stages.count; j++) {
+      const kiln_loop_kernel *kernel = pipeline->stages.items[j].kernel;
+      const char *separator = j > 0 ? "+" : " ";
+      kiln_text_print(&summary, "%s%s", i + j == 0 ? "" : separator, kiln_loop_kernel_name(kernel));
+      expect_compiles(kernel);
+    }
+  }
+  assert_string_equal(kiln_text_string(&summary), expected);
+  return schedule;
+}
+
+static const char *kernel_text(const kiln_schedule *schedule, int pipeline) {
+  return kiln_loop_kernel_text(schedule->pipelines.items[pipeline].stages.items[0].kernel);
+}
+
+static int count_buffers(const kiln_schedule *schedule, kiln_storage_kind kind) {
+  int count = 0;
+  for (int i = 0; i < schedule->buffers.count; i++) {
+    count += schedule->buffers.items[i].kind == kind;
+  }
+  return count;
+}
+
+static void elementwise_ops_and_views_are_one_vector_loop(void **state) {
+  const kiln_schedule *schedule = expect_schedule(
+      "%x = input f32[n,4,32]; %b = input f32[1,1,32]; %t = transpose %x axes=[1,0,2];"
+      "%s = add %t, %b; %e = tanh %s; %y = mul %e, %s; return %y",
+      "map");
+  assert_non_null(strstr(kernel_text(schedule, 0), "f32x16 = load"));
+  assert_null(strstr(kernel_text(schedule, 0), "call"));
+}
+
+static void work_under_a_broadcast_is_done_once(void **state) {
+  expect_schedule(
+      "%x = input f32[64,64]; %b = input f32[1,64]; %e = exp %b; %y = add %x, %e; return %y",
+      "map map");
+}
+
+static void a_value_read_at_two_indices_is_stored(void **state) {
+  expect_schedule(
+      "%x = input f32[64,64]; %e = exp %x; %t = transpose %e axes=[1,0]; %y = add %e, %t;"
+      "return %y",
+      "map map");
+}
+
+static void softmax_along_rows_is_one_pass(void **state) {
+  const kiln_schedule *schedule = expect_schedule(
+      "%x = input f32[n,100]; %m = reduce %x combiner=max axes=[1]; %d = sub %x, %m; %e = exp %d;"
+      "%s = reduce %e combiner=add axes=[1]; %y = div %e, %s; return %y",
+      "reduce+map+reduce+map");
+  assert_int_equal(count_buffers(schedule, KILN_STORAGE_STRIP), 3);
+  assert_int_equal(count_buffers(schedule, KILN_STORAGE_TEMPORARY), 0);
+}
+
+static void a_reduction_across_rows_ends_a_pipeline(void **state) {
+  expect_schedule(
+      "%x = input f32[n,100]; %m = reduce %x combiner=max axes=[0]; %y = sub %x, %m; return %y",
+      "reduce map");
+}
+
+static void rows_read_in_reverse_end_a_pipeline(void **state) {
+  expect_schedule(
+      "%x = input f32[50,100]; %m = reduce %x combiner=max axes=[1];"
+      "%r = slice %m offsets=[49,0] strides=[-1,1] shape=[50,1]; %y = sub %x, %r; return %y",
+      "reduce map");
+}
+
+static void a_dot_takes_its_epilogue(void **state) {
+  const kiln_schedule *schedule = expect_schedule(
+      "%x = input f32[n,512]; %w = constant f32[512,500]{1}; %b = input f32[1,500];"
+      "%d = dot %x, %w dtype=f32; %s = add %d, %b; %y = erf %s; return %y",
+      "contract");
+  assert_int_equal(count_buffers(schedule, KILN_STORAGE_WEIGHTS), 1);
+  assert_non_null(strstr(kernel_text(schedule, 0), "prefetch"));
+}
+
+static void a_transpose_is_no_epilogue(void **state) {
+  expect_schedule(
+      "%x = input f32[64,512]; %w = constant f32[512,500]{1}; %d = dot %x, %w dtype=f32;"
+      "%y = transpose %d axes=[1,0]; return %y",
+      "contract map");
+}
+
+static void attention_keeps_its_scores_in_strips(void **state) {
+  const kiln_schedule *schedule = expect_schedule(
+      "%q = input f32[b,4,s,32]; %k = input f32[b,4,s,32]; %v = input f32[b,4,s,32];"
+      "%t = transpose %k axes=[0,1,3,2]; %d = dot %q, %t dtype=f32;"
+      "%m = reduce %d combiner=max axes=[3]; %c = sub %d, %m; %e = exp %c;"
+      "%z = reduce %e combiner=add axes=[3]; %p = div %e, %z; %y = dot %p, %v dtype=f32; return %y",
+      "pack pack contract+reduce+map+reduce+map+contract");
+  assert_int_equal(count_buffers(schedule, KILN_STORAGE_TEMPORARY), 2);
+}
+
+static void one_row_against_a_transposed_matrix_is_a_reduction(void **state) {
+  expect_schedule(
+      "%q = input f32[1,64]; %k = input f32[n,64]; %t = transpose %k axes=[1,0];"
+      "%y = dot %q, %t dtype=f32; return %y",
+      "reduce");
+  expect_schedule(
+      "%q = input f32[1,64]; %k = input f32[64,n]; %y = dot %q, %k dtype=f32; return %y",
+      "contract");
+}
+
+static void only_a_padded_convolution_copies_its_input(void **state) {
+  expect_schedule(
+      "%x = input f32[1,59,59,8]; %w = constant f32[3,3,8,16]{1}; %y = convolution %x, %w "
+      "dtype=f32 "
+      "groups=1 strides=[1,1] dilations=[1,1] offsets=[1,1] shape=[59,59]; return %y",
+      "map contract");
+  expect_schedule(
+      "%x = input f32[1,59,59,8]; %w = constant f32[3,3,8,16]{1}; %y = convolution %x, %w "
+      "dtype=f32 "
+      "groups=1 strides=[1,1] dilations=[1,1] offsets=[0,0] shape=[57,57]; return %y",
+      "contract");
+  expect_schedule(
+      "%x = input f32[1,59,59,8]; %w = constant f32[3,3,1,8]{1}; %y = convolution %x, %w dtype=f32 "
+      "groups=8 strides=[1,1] dilations=[1,1] offsets=[1,1] shape=[59,59]; return %y",
+      "window");
+}
+
+static void parts_of_a_concat_share_one_kernel(void **state) {
+  const kiln_schedule *schedule = expect_schedule(
+      "%a = input f32[8,16]; %b = input f32[8,16]; %i = input i64[n]; %g = gather %a, %i;"
+      "%h = gather %b, %i; %y = concat %g, %h axis=1; return %y",
+      "map map");
+  assert_string_equal(kernel_text(schedule, 0), kernel_text(schedule, 1));
+  assert_int_equal(count_buffers(schedule, KILN_STORAGE_TEMPORARY), 0);
+}
+
+static void a_concat_cut_between_vectors_needs_no_mask(void **state) {
+  const kiln_schedule *schedule = expect_schedule(
+      "%a = input f32[n,32]; %b = input f32[n,32]; %c = concat %a, %b axis=1; %y = neg %c;"
+      "return %y",
+      "map");
+  assert_null(strstr(kernel_text(schedule, 0), "any"));
+}
+
+static void a_small_loop_is_one_kernel(void **state) {
+  expect_schedule(
+      "%p = input bool[]; %x = input f32[16]; %y = while %p, %x : f32[16] { %a = input f32[16];"
+      "%b = tanh %a; %m = reduce %b combiner=max axes=[0]; %r = reshape %m shape=[];"
+      "%l = constant f32[]{0.1}; %c = less %l, %r; return %c, %b }; return %y",
+      "map map control");
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(elementwise_ops_and_views_are_one_vector_loop),
+      cmocka_unit_test(work_under_a_broadcast_is_done_once),
+      cmocka_unit_test(a_value_read_at_two_indices_is_stored),
+      cmocka_unit_test(softmax_along_rows_is_one_pass),
+      cmocka_unit_test(a_reduction_across_rows_ends_a_pipeline),
+      cmocka_unit_test(rows_read_in_reverse_end_a_pipeline),
+      cmocka_unit_test(a_dot_takes_its_epilogue),
+      cmocka_unit_test(a_transpose_is_no_epilogue),
+      cmocka_unit_test(attention_keeps_its_scores_in_strips),
+      cmocka_unit_test(one_row_against_a_transposed_matrix_is_a_reduction),
+      cmocka_unit_test(only_a_padded_convolution_copies_its_input),
+      cmocka_unit_test(parts_of_a_concat_share_one_kernel),
+      cmocka_unit_test(a_concat_cut_between_vectors_needs_no_mask),
+      cmocka_unit_test(a_small_loop_is_one_kernel),
+  };
+  return RUN_TESTS(tests);
+}
