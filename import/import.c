@@ -95,7 +95,7 @@ static void release_buffer(void *buffer) {
 
 void kiln_import(kiln_module *module, const kiln_import_request *request) {
   kiln_buffer *file = request->bytes;
-  if (request->path != NULL) {
+  if (file == NULL) {
     kiln_raise_if_error(kiln_buffer_map_file(request->path, &file));
     kiln_arena_defer(&module->arena, release_buffer, file);
   }

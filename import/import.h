@@ -22,7 +22,7 @@ typedef struct kiln_deferral {
 
 typedef struct kiln_import_request {
   const char *path;       /* A file or folder; or NULL, and the model is `bytes`. */
-  kiln_buffer *bytes;     /* Constants retain it. */
+  kiln_buffer *bytes;     /* Constants retain it. With a `path`, it is that file's content. */
   kiln_name_list outputs; /* Import only what these need. Empty means the model's own outputs. */
   kiln_name_list mutable_weights; /* Constants to import as variables of the same names. */
   kiln_deferral *deferral;        /* If NULL, a model that would be deferred is refused. */

@@ -1,0 +1,157 @@
+#include "runtime/compile.h"
+
+#include <stdlib.h>
+
+#include "runtime/dump.h"
+#include "runtime/kernel_table.h"
+#include "runtime/weights.h"
+
+typedef struct kernel_job {
+  const kiln_loop_kernel *kernel;
+  kiln_shared_kernel *shared;
+  kiln_code_source source;
+  kiln_status *failure;
+} kernel_job;
+
+typedef struct compiler {
+  kiln_executable *executable;
+  const kiln_flags *flags;
+  kiln_threads threads;
+  kiln_node_code *code;
+  const kiln_schedule **schedules; /* By cluster; NULL if it failed. */
+  kiln_map jobs_by_text;
+  KILN_LIST(kernel_job *) jobs;
+  atomic_int next_job;
+  int cluster; /* The one in hand. */
+} compiler;
+
+static void drop_job(void *resource) {
+  kernel_job *job = resource;
+  kiln_kernel_release(job->shared);
+  kiln_status_destroy(job->failure);
+}
+
+static kernel_job *job_for(compiler *state, const kiln_loop_kernel *kernel) {
+  kiln_arena *arena = &state->executable->arena;
+  void **place = kiln_map_name_slot(&state->jobs_by_text, kiln_loop_kernel_text(kernel));
+  if (*place != NULL) return *place;
+  kernel_job *job = KILN_NEW(arena, kernel_job);
+  job->kernel = kernel;
+  kiln_arena_defer(arena, drop_job, job);
+  KILN_APPEND(arena, &state->jobs, job);
+  return *place = job;
+}
+
+static const kiln_node *cluster_in_hand(const compiler *state) {
+  return state->executable->clusters.items[state->cluster];
+}
+
+static void lower_cluster(void *context) {
+  compiler *state = context;
+  const kiln_schedule *schedule =
+      kiln_lower(cluster_in_hand(state)->regions.items[0], state->executable->settings->target);
+  for (int i = 0; i < schedule->pipelines.count; i++) {
+    const kiln_pipeline *pipeline = &schedule->pipelines.items[i];
+    for (int j = 0; j < pipeline->stages.count; j++)
+      job_for(state, pipeline->stages.items[j].kernel);
+  }
+  state->schedules[state->cluster] = schedule;
+}
+
+/* Jobs go out in order, not by task number, so that the longest start first. */
+static void compile_next(void *context, int worker, int64_t begin, int64_t end) {
+  compiler *state = context;
+  kernel_job *job = state->jobs.items[atomic_fetch_add(&state->next_job, 1)];
+  job->failure = kiln_kernel_acquire(job->kernel, state->flags, &job->shared, &job->source);
+}
+
+static int compare_lengths(const void *left, const void *right) {
+  size_t left_length = strlen(kiln_loop_kernel_text((*(kernel_job *const *)left)->kernel));
+  size_t right_length = strlen(kiln_loop_kernel_text((*(kernel_job *const *)right)->kernel));
+  return (left_length < right_length) - (left_length > right_length);
+}
+
+static void compile_kernels(compiler *state, kiln_edition *edition) {
+  if (state->jobs.count == 0) return;
+  for (int i = 0; i < state->jobs.count; i++) {
+    kiln_dump_kernel(state->executable->module, state->flags, state->jobs.items[i]->kernel, i);
+  }
+  qsort((void *)state->jobs.items, state->jobs.count, sizeof(kernel_job *), compare_lengths);
+  kiln_parallel_for(state->threads, state->jobs.count, 1, compile_next, state);
+  for (int i = 0; i < state->jobs.count; i++) {
+    const kernel_job *job = state->jobs.items[i];
+    if (job->failure != NULL) continue;
+    state->executable->counters->compilations += job->source == KILN_CODE_COMPILED;
+    state->executable->counters->cache_loads += job->source == KILN_CODE_LOADED;
+    edition->kernel_count++;
+    edition->code_bytes += kiln_kernel_bytes(job->shared);
+  }
+}
+
+static kiln_kernel_entry **entries_of(compiler *state, const kiln_pipeline *pipeline) {
+  kiln_kernel_entry **entries =
+      KILN_NEW_ARRAY(&state->executable->arena, kiln_kernel_entry *, pipeline->stages.count);
+  for (int i = 0; i < pipeline->stages.count; i++) {
+    const kernel_job *job = job_for(state, pipeline->stages.items[i].kernel);
+    if (job->failure != NULL) {
+      kiln_raise(kiln_status_code(job->failure), "%s", kiln_status_message(job->failure));
+    }
+    entries[i] = kiln_kernel_code(job->shared);
+  }
+  return entries;
+}
+
+static void link_cluster(void *context) {
+  compiler *state = context;
+  kiln_arena *arena = &state->executable->arena;
+  const kiln_schedule *schedule = state->schedules[state->cluster];
+  if (schedule == NULL) return;
+  kiln_compiled_cluster *cluster = KILN_NEW(arena, kiln_compiled_cluster);
+  cluster->schedule = schedule;
+  cluster->entries = KILN_NEW_ARRAY(arena, kiln_kernel_entry **, schedule->pipelines.count);
+  for (int i = 0; i < schedule->pipelines.count; i++) {
+    cluster->entries[i] = entries_of(state, &schedule->pipelines.items[i]);
+  }
+  cluster->weights = KILN_NEW_ARRAY(arena, void *, schedule->buffers.count);
+  kiln_weights_prepare(arena, schedule, state->threads, cluster->weights);
+  state->code[cluster_in_hand(state)->id].cluster = cluster;
+}
+
+static void destroy_status(void *status) {
+  kiln_status_destroy(status);
+}
+
+static void for_each_cluster(compiler *state, void (*work)(void *context)) {
+  kiln_executable *executable = state->executable;
+  for (state->cluster = 0; state->cluster < executable->clusters.count; state->cluster++) {
+    kiln_status *failure = kiln_attempt(work, state);
+    kiln_arena_release(&executable->module->scratch);
+    if (failure == NULL) continue;
+    executable->counters->failed_compilations++;
+    kiln_node_code *code = &state->code[cluster_in_hand(state)->id];
+    if (kiln_compiles_strictly(state->flags)) {
+      kiln_raise_status(kiln_error_in(failure, "cannot compile %s", code->cluster_name));
+    }
+    kiln_arena_defer(&executable->arena, destroy_status, failure);
+    code->failure = kiln_status_message(failure);
+  }
+}
+
+kiln_edition *kiln_compile_clusters(kiln_executable *executable, kiln_threads threads) {
+  kiln_arena *arena = &executable->arena;
+  compiler state = {
+      .executable = executable,
+      .flags = &executable->settings->flags,
+      .threads = threads,
+      .code = kiln_arena_copy(arena, executable->uncompiled, executable->node_count,
+                              sizeof(kiln_node_code)),
+      .schedules = KILN_NEW_ARRAY(arena, const kiln_schedule *, executable->clusters.count),
+      .jobs_by_text = {arena},
+  };
+  kiln_edition *edition = KILN_NEW(arena, kiln_edition);
+  edition->code = state.code;
+  for_each_cluster(&state, lower_cluster);
+  compile_kernels(&state, edition);
+  for_each_cluster(&state, link_cluster);
+  return edition;
+}

@@ -1,0 +1,76 @@
+/* An imported module, taken through the pipeline to programs that can run. */
+#ifndef KILN_RUNTIME_EXECUTABLE_H
+#define KILN_RUNTIME_EXECUTABLE_H
+
+#include <pthread.h>
+
+#include "runtime/execute.h"
+
+/* What a session's report counts. */
+typedef struct kiln_counters {
+  _Atomic int64_t runs;
+  _Atomic int64_t fallbacks; /* Runs in which a cluster went op by op. */
+  _Atomic int64_t compilations;
+  _Atomic int64_t cache_loads;
+  _Atomic int64_t failed_compilations;
+  _Atomic int64_t compiled_signatures;
+  _Atomic int64_t evictions;
+} kiln_counters;
+
+/* A program, with what its runs leave behind. */
+typedef struct kiln_routine {
+  const kiln_program *program;
+  kiln_step_profile *profile;
+  pthread_mutex_t lock;
+  kiln_workspace *idle;
+} kiln_routine;
+
+/* One way to run the module: compiled, or op by op. */
+typedef struct kiln_edition {
+  kiln_routine *routines; /* By entry function. */
+  const kiln_node_code *code;
+  int kernel_count; /* Distinct ones. */
+  size_t code_bytes;
+  bool falls_back;
+} kiln_edition;
+
+typedef struct kiln_executable {
+  kiln_module *module;
+  const kiln_settings *settings;
+  kiln_counters *counters;
+  kiln_arena arena;
+  kiln_node_list clusters;
+  kiln_node_list onednn_ops;
+  kiln_node_list outside_ops;
+  size_t constant_bytes;
+  int node_count;                        /* The module's, once it is clustered. */
+  kiln_node_code *uncompiled;            /* By node id. */
+  _Atomic(const kiln_edition *) edition; /* The best so far, or NULL. None is ever freed early. */
+} kiln_executable;
+
+/* Takes over the module, even if it fails, and clusters it. `layout` has the model's states. */
+kiln_status *kiln_executable_create(kiln_module *module, const kiln_layout *layout,
+                                    const kiln_settings *settings, kiln_counters *counters,
+                                    kiln_executable **out_executable);
+void kiln_executable_destroy(kiln_executable *executable);
+
+/* Each sets a new edition. One thread at a time may call them, while others run an older edition.
+   Unless compilation is strict, a cluster that fails to compile is left to run op by op. */
+kiln_status *kiln_executable_add_fallback(kiln_executable *executable);
+kiln_status *kiln_executable_compile(kiln_executable *executable, kiln_threads threads);
+
+/* The memory in the arenas of workspaces that are not in use. */
+size_t kiln_executable_arena_bytes(const kiln_executable *executable);
+
+/* An estimate of all the memory that destroying it would free. */
+size_t kiln_executable_bytes(const kiln_executable *executable);
+
+kiln_status *kiln_routine_take_workspace(kiln_routine *routine, const kiln_settings *settings,
+                                         kiln_workspace **out_workspace);
+void kiln_routine_return_workspace(kiln_routine *routine, kiln_workspace *workspace);
+
+static inline bool kiln_compiles_strictly(const kiln_flags *flags) {
+  return !flags->enable_lazy_compilation && !flags->async_compilation;
+}
+
+#endif

@@ -1,0 +1,67 @@
+#include "runtime/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/cpu.h"
+
+static kiln_status *unwritable(const char *path, int error) {
+  return kiln_error(KILN_IO_ERROR, "cannot write %s: %s", path, strerror(error));
+}
+
+static bool write_piece(int file, kiln_piece piece) {
+  for (size_t done = 0; done < piece.bytes;) {
+    ssize_t written = write(file, (const char *)piece.data + done, piece.bytes - done);
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) done += written;
+  }
+  return true;
+}
+
+/* Returns 0 or an errno, and closes the file. */
+static int fill(int file, const kiln_piece *pieces, int count, kiln_durability durability) {
+  int error = 0;
+  for (int i = 0; error == 0 && i < count; i++) {
+    if (!write_piece(file, pieces[i])) error = errno;
+  }
+  if (error == 0 && durability == KILN_DURABLE && fsync(file) != 0) error = errno;
+  if (close(file) != 0 && error == 0) error = errno;
+  return error;
+}
+
+kiln_status *kiln_replace_file(const char *path, const kiln_piece *pieces, int count,
+                               kiln_durability durability, mode_t mode) {
+  /* Unlike mkstemp, this leaves the permissions to the umask. */
+  static atomic_uint serial;
+  char temporary[PATH_MAX];
+  int length = snprintf(temporary, sizeof temporary, "%s.%d-%" PRIx64 "-%u.tmp", path,
+                        (int)getpid(), kiln_cpu_nanoseconds(), atomic_fetch_add(&serial, 1));
+  if (length >= (int)sizeof temporary) return unwritable(path, ENAMETOOLONG);
+  int file = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  if (file < 0) return unwritable(path, errno);
+  int error = fill(file, pieces, count, durability);
+  if (error == 0 && rename(temporary, path) != 0) error = errno;
+  if (error == 0) return NULL;
+  unlink(temporary);
+  return unwritable(path, error);
+}
+
+kiln_status *kiln_create_folder(const char *path, mode_t mode) {
+  char prefix[PATH_MAX];
+  size_t length = strlen(path);
+  if (length >= sizeof prefix) return unwritable(path, ENAMETOOLONG);
+  for (size_t end = 1; end <= length; end++) {
+    if (path[end] != '/' && path[end] != '\0') continue;
+    memcpy(prefix, path, end);
+    prefix[end] = '\0';
+    if (mkdir(prefix, mode) != 0 && errno != EEXIST) return unwritable(prefix, errno);
+  }
+  return NULL;
+}

@@ -1,0 +1,25 @@
+/* What callers see of a model: its signatures and its variables. */
+#ifndef KILN_RUNTIME_INTERFACE_H
+#define KILN_RUNTIME_INTERFACE_H
+
+#include "runtime/access.h"
+
+typedef struct kiln_interface {
+  KILN_LIST(kiln_signature) signatures;
+  kiln_access *accesses; /* By signature. */
+  kiln_layout layout;
+  KILN_LIST(kiln_port) variables;    /* Those that can change; the rest are as good as constants. */
+  KILN_LIST(int) variable_positions; /* Of each of them in the layout. */
+  kiln_access read_all;
+  kiln_access write_all;
+} kiln_interface;
+
+/* Describes a module as it was imported. The interface refers to it, and the layout's `fresh_types`
+   are set already. Raises. */
+void kiln_describe_module(kiln_arena *arena, const kiln_module *module, kiln_interface *interface);
+
+/* Describes a model that is imported for each signature, and has no variables. Raises. */
+void kiln_describe_deferred(kiln_arena *arena, const kiln_signature *declared,
+                            kiln_interface *interface);
+
+#endif

@@ -1,0 +1,27 @@
+/* The process's compiled kernels. Equal kernels share one piece of code, which is compiled once and
+   freed with its last user. Any thread may call these. */
+#ifndef KILN_RUNTIME_KERNEL_TABLE_H
+#define KILN_RUNTIME_KERNEL_TABLE_H
+
+#include "base/flags.h"
+#include "codegen/codegen.h"
+
+typedef struct kiln_shared_kernel kiln_shared_kernel;
+
+typedef enum kiln_code_source {
+  KILN_CODE_SHARED,
+  KILN_CODE_LOADED, /* From the persistent cache. */
+  KILN_CODE_COMPILED,
+} kiln_code_source;
+
+/* Waits if another thread is compiling the same kernel. */
+kiln_status *kiln_kernel_acquire(const kiln_loop_kernel *kernel, const kiln_flags *flags,
+                                 kiln_shared_kernel **out_shared, kiln_code_source *out_source);
+
+/* Accepts NULL. */
+void kiln_kernel_release(kiln_shared_kernel *shared);
+
+kiln_kernel_entry *kiln_kernel_code(const kiln_shared_kernel *shared);
+size_t kiln_kernel_bytes(const kiln_shared_kernel *shared);
+
+#endif

@@ -1,0 +1,27 @@
+/* The persistent cache: a folder with a file of object code for each kernel. */
+#ifndef KILN_RUNTIME_OBJECT_CACHE_H
+#define KILN_RUNTIME_OBJECT_CACHE_H
+
+#include "base/buffer.h"
+#include "base/flags.h"
+
+/* A hash of all that a kernel's object code depends on. */
+typedef struct kiln_object_key {
+  uint64_t low;
+  uint64_t high;
+} kiln_object_key;
+
+kiln_object_key kiln_object_key_of(const char *kernel_text, const char *fingerprint);
+
+/* Creates the flags' folder if need be, and makes its path absolute. As its files are run, it
+   refuses one that another user can write. Raises. */
+void kiln_object_cache_open(kiln_arena *arena, kiln_flags *flags);
+
+/* NULL if the cache is off, or the entry is missing or damaged. */
+kiln_buffer *kiln_object_cache_load(const kiln_flags *flags, kiln_object_key key);
+
+/* A failure only costs a later compilation, so none is reported. */
+void kiln_object_cache_store(const kiln_flags *flags, kiln_object_key key,
+                             const kiln_buffer *object);
+
+#endif

@@ -1,0 +1,102 @@
+#include "runtime/recycler.h"
+
+#include <stdalign.h>
+
+enum {
+  MAX_KEPT_BYTES = 256 << 20,
+  /* Sizes are rounded up to one of 2^3 classes for each doubling, which wastes at most 1/8. */
+  CLASS_BITS = 3,
+  CLASS_COUNT = 64 << CLASS_BITS,
+};
+
+/* A stack of the kept buffers of one class, linked through their first bytes. Nobody waits for the
+   lock: a thread that finds it taken goes to the system, so neither contention nor fork can hang.
+ */
+typedef struct shelf {
+  alignas(KILN_ALIGNMENT) atomic_bool is_locked;
+  kiln_buffer *top;
+} shelf;
+
+static shelf shelves[CLASS_COUNT];
+static atomic_size_t kept_bytes;
+static atomic_int user_count;
+
+typedef struct size_class {
+  shelf *shelf;
+  size_t bytes;
+} size_class;
+
+static size_class class_of(size_t bytes) {
+  size_t last_byte = (bytes < KILN_ALIGNMENT ? KILN_ALIGNMENT : bytes) - 1;
+  int shift = 63 - __builtin_clzll(last_byte) - CLASS_BITS;
+  size_t leading_bits = last_byte >> shift;
+  return (size_class){&shelves[((size_t)shift << CLASS_BITS) + leading_bits], (leading_bits + 1)
+                                                                                  << shift};
+}
+
+static kiln_buffer **link_of(const kiln_buffer *buffer) {
+  return (kiln_buffer **)buffer->data;
+}
+
+static bool try_lock(shelf *stack) {
+  return !atomic_exchange_explicit(&stack->is_locked, true, memory_order_acquire);
+}
+
+static void unlock(shelf *stack) {
+  atomic_store_explicit(&stack->is_locked, false, memory_order_release);
+}
+
+static kiln_buffer *pop(shelf *stack) {
+  if (!try_lock(stack)) return NULL;
+  kiln_buffer *buffer = stack->top;
+  if (buffer != NULL) stack->top = *link_of(buffer);
+  unlock(stack);
+  if (buffer != NULL) atomic_fetch_sub(&kept_bytes, buffer->bytes);
+  return buffer;
+}
+
+static bool push(shelf *stack, kiln_buffer *buffer) {
+  if (!try_lock(stack)) return false;
+  atomic_fetch_add(&kept_bytes, buffer->bytes);
+  *link_of(buffer) = stack->top;
+  stack->top = buffer;
+  unlock(stack);
+  return true;
+}
+
+static void free_all(void) {
+  for (int i = 0; i < CLASS_COUNT; i++) {
+    for (kiln_buffer *buffer = pop(&shelves[i]); buffer != NULL; buffer = pop(&shelves[i])) {
+      kiln_buffer_release(buffer);
+    }
+  }
+}
+
+void kiln_recycler_join(void) {
+  atomic_fetch_add(&user_count, 1);
+}
+
+void kiln_recycler_leave(void) {
+  atomic_fetch_sub(&user_count, 1);
+  free_all();
+}
+
+kiln_status *kiln_recycler_take(size_t bytes, kiln_buffer **out_buffer) {
+  size_class class = class_of(bytes);
+  *out_buffer = pop(class.shelf);
+  return *out_buffer != NULL ? NULL : kiln_buffer_create(class.bytes, out_buffer);
+}
+
+static bool keep(kiln_buffer *buffer) {
+  size_class class = class_of(buffer->bytes);
+  bool fits = class.bytes == buffer->bytes && buffer->bytes <= MAX_KEPT_BYTES;
+  if (!fits || buffer->kind == KILN_BUFFER_FILE || atomic_load(&user_count) == 0) return false;
+  /* Starting afresh clears out the classes that are no longer asked for. */
+  if (atomic_load(&kept_bytes) + buffer->bytes > MAX_KEPT_BYTES) free_all();
+  return push(class.shelf, buffer);
+}
+
+void kiln_recycler_release(kiln_buffer *buffer) {
+  if (buffer == NULL) return;
+  if (kiln_buffer_is_shared(buffer) || !keep(buffer)) kiln_buffer_release(buffer);
+}

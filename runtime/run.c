@@ -1,0 +1,248 @@
+/* kiln_session_run: from the caller's arrays to a program's inputs, and from its outputs back. */
+#include <stdlib.h>
+
+#include "base/cpu.h"
+#include "runtime/array.h"
+#include "runtime/names.h"
+#include "runtime/recycler.h"
+#include "runtime/session.h"
+
+typedef struct request {
+  kiln_session *session;
+  kiln_run_options options;
+  int entry;
+  const kiln_signature *signature;
+  const kiln_array *inputs;
+  size_t input_count;
+  kiln_array **outputs;
+  size_t output_count;
+} request;
+
+/* Names */
+
+static kiln_status *find_signature(request *call) {
+  const kiln_interface *interface = &call->session->model->interface;
+  const char *name = call->options.signature;
+  for (; call->entry < interface->signatures.count; call->entry++) {
+    call->signature = &interface->signatures.items[call->entry];
+    if (name == NULL || strcmp(name, call->signature->name) == 0) return NULL;
+  }
+  kiln_port *known = calloc(interface->signatures.count + 1, sizeof *known);
+  if (known == NULL) return kiln_out_of_memory();
+  for (int i = 0; i < call->entry; i++)
+    known[i].name = interface->signatures.items[i].name;
+  kiln_status *status = kiln_unknown_port("signature", known, call->entry, name);
+  free(known);
+  return status;
+}
+
+/* The position in the signature of the caller's input, or -1. Most callers keep to its order. */
+static int input_position(const request *call, size_t given) {
+  const kiln_signature *signature = call->signature;
+  const char *name = call->inputs[given].name;
+  if (given < signature->input_count) {
+    if (name == NULL || strcmp(name, signature->inputs[given].name) == 0) return (int)given;
+  }
+  return kiln_find_port(signature->inputs, signature->input_count, name);
+}
+
+static int output_position(const request *call, size_t wanted) {
+  if (call->options.output_count == 0) return (int)wanted;
+  const char *name = call->options.outputs == NULL ? NULL : call->options.outputs[wanted];
+  return kiln_find_port(call->signature->outputs, call->signature->output_count, name);
+}
+
+static kiln_status *check_outputs(request *call) {
+  const kiln_signature *signature = call->signature;
+  for (size_t i = 0; i < call->options.output_count; i++) {
+    if (output_position(call, i) >= 0) continue;
+    return kiln_unknown_port("output", signature->outputs, signature->output_count,
+                             call->options.outputs == NULL ? NULL : call->options.outputs[i]);
+  }
+  size_t count = call->options.output_count;
+  if (count == 0) count = signature->output_count;
+  if (count > 0 && call->outputs == NULL) {
+    return kiln_error(KILN_INVALID_ARGUMENT, "out_outputs is NULL");
+  }
+  for (size_t i = 0; i < count; i++)
+    call->outputs[i] = NULL;
+  call->output_count = count;
+  return NULL;
+}
+
+/* Inputs */
+
+static kiln_status *view_input(const request *call, size_t given, kiln_tensor *tensors) {
+  const kiln_signature *signature = call->signature;
+  const kiln_array *input = &call->inputs[given];
+  int position = input_position(call, given);
+  if (position < 0 && input->name == NULL) {
+    return kiln_error(KILN_INVALID_ARGUMENT, "expected %zu inputs, got %zu", signature->input_count,
+                      call->input_count);
+  }
+  if (position < 0) {
+    return kiln_unknown_port("input", signature->inputs, signature->input_count, input->name);
+  }
+  const char *name = signature->inputs[position].name;
+  if (tensors[position].dtype != KILN_NO_DTYPE) {
+    return kiln_error(KILN_INVALID_ARGUMENT, "input \"%s\" is given twice", name);
+  }
+  kiln_status *status = kiln_array_view(input, &tensors[position]);
+  return status == NULL ? NULL : kiln_error_in(status, "input \"%s\"", name);
+}
+
+/* Puts the inputs in the signature's order. */
+static kiln_status *view_inputs(const request *call, kiln_tensor *tensors) {
+  const kiln_signature *signature = call->signature;
+  for (size_t i = 0; i < signature->input_count; i++)
+    tensors[i].dtype = KILN_NO_DTYPE;
+  for (size_t i = 0; i < call->input_count; i++)
+    KILN_RETURN_IF_ERROR(view_input(call, i, tensors));
+  for (size_t i = 0; i < signature->input_count; i++) {
+    if (tensors[i].dtype != KILN_NO_DTYPE) continue;
+    return kiln_error(KILN_INVALID_ARGUMENT, "input \"%s\" is missing: expected %s",
+                      signature->inputs[i].name, kiln_spell_port(&signature->inputs[i]).text);
+  }
+  return NULL;
+}
+
+static kiln_status *receive_inputs(const request *call, kiln_run *run) {
+  const kiln_receiver_list *receivers = &run->workspace->program->entry->inputs;
+  KILN_RETURN_IF_ERROR(view_inputs(call, run->workspace->passed));
+  KILN_RETURN_IF_ERROR(kiln_receive(run, receivers, call->signature->inputs));
+  for (int i = 0; i < receivers->count; i++) {
+    kiln_tensor *input = &run->workspace->passed[i];
+    if ((uintptr_t)input->data % kiln_dtype_bytes(input->dtype) == 0) continue;
+    KILN_RETURN_IF_ERROR(kiln_run_copy_tensor(run, input));
+    *kiln_cell_at(run, receivers->items[i].slot) = (kiln_cell){input->data, input->buffer};
+  }
+  return NULL;
+}
+
+/* Outputs */
+
+/* The caller gets memory of its own. Data that is borrowed, shared or already given is copied. */
+static kiln_status *give_output(const request *call, kiln_run *run, size_t wanted) {
+  const kiln_program *program = run->workspace->program;
+  int position = output_position(call, wanted);
+  const char *name = call->signature->outputs[position].name;
+  if (!run->workspace->gates[program->entry->output_gates.items[position]]) {
+    return kiln_error(KILN_INVALID_ARGUMENT,
+                      "output \"%s\" is dead: it lies on a branch that was not taken", name);
+  }
+  kiln_tensor tensor;
+  KILN_RETURN_IF_ERROR(kiln_type_evaluate(&program->function->outputs.items[position]->type,
+                                          run->workspace->symbols, &tensor));
+  kiln_cell *cell = kiln_cell_at(run, program->entry->outputs.items[position]);
+  tensor.data = cell->data;
+  if (cell->buffer == NULL || kiln_buffer_is_shared(cell->buffer)) {
+    KILN_RETURN_IF_ERROR(kiln_run_copy_tensor(run, &tensor));
+  } else {
+    tensor.buffer = cell->buffer;
+    cell->buffer = NULL;
+  }
+  return kiln_array_adopt(name, &tensor, &call->outputs[wanted]);
+}
+
+/* Running */
+
+static kiln_status *compute(const request *call, kiln_run *run) {
+  const kiln_block *entry = run->workspace->program->entry;
+  KILN_RETURN_IF_ERROR(kiln_run_block(run, entry));
+  for (size_t i = 0; i < call->output_count; i++)
+    KILN_RETURN_IF_ERROR(give_output(call, run, i));
+  kiln_leave_block(run, entry);
+  return NULL;
+}
+
+static kiln_status *transact(const request *call, kiln_run *run) {
+  KILN_RETURN_IF_ERROR(receive_inputs(call, run));
+  KILN_RETURN_IF_ERROR(kiln_transaction_begin(&run->transaction, &run->watch));
+  kiln_status *status = compute(call, run);
+  kiln_transaction_end(&run->transaction, status == NULL);
+  return status;
+}
+
+static kiln_status *run_executable(const request *call, const kiln_executable *executable,
+                                   const kiln_watch *watch) {
+  kiln_model *model = call->session->model;
+  const kiln_edition *edition = atomic_load(&executable->edition);
+  kiln_routine *routine = &edition->routines[call->entry];
+  kiln_workspace *workspace;
+  KILN_RETURN_IF_ERROR(kiln_routine_take_workspace(routine, &model->settings, &workspace));
+  kiln_run run = {
+      .workspace = workspace,
+      .layout = &model->interface.layout,
+      .transaction = {call->session->store, &model->interface.accesses[call->entry],
+                      workspace->view},
+      .watch = *watch,
+      .profile = call->options.profile ? routine->profile : NULL,
+  };
+  kiln_status *status = transact(call, &run);
+  if (status != NULL) kiln_abandon_run(&run);
+  kiln_routine_return_workspace(routine, workspace);
+  model->counters.runs += status == NULL;
+  if (status == NULL && edition->falls_back) model->counters.fallbacks++;
+  return status;
+}
+
+/* The importer sees the inputs only once they are known to be what the model declares. */
+static kiln_status *acquire_with(const request *call, kiln_tensor *tensors, kiln_array *arrays,
+                                 kiln_cache_entry **out_entry) {
+  KILN_RETURN_IF_ERROR(view_inputs(call, tensors));
+  for (size_t i = 0; i < call->signature->input_count; i++) {
+    const kiln_port *port = &call->signature->inputs[i];
+    const kiln_tensor *tensor = &tensors[i];
+    if (!kiln_port_accepts(port, tensor)) {
+      return kiln_error(KILN_INVALID_ARGUMENT, "input \"%s\": expected %s, got %s", port->name,
+                        kiln_spell_port(port).text, kiln_spell_tensor(tensor).text);
+    }
+    arrays[i] =
+        (kiln_array){port->name, tensor->dtype, tensor->rank, tensor->extents, tensor->data};
+  }
+  return kiln_compile_cache_acquire(call->session->model->cache, arrays, out_entry);
+}
+
+static kiln_status *acquire(const request *call, kiln_cache_entry **out_entry) {
+  const kiln_model *model = call->session->model;
+  if (!model->is_specialized) return kiln_compile_cache_acquire(model->cache, NULL, out_entry);
+  size_t count = call->signature->input_count;
+  kiln_buffer *room;
+  KILN_RETURN_IF_ERROR(
+      kiln_recycler_take(count * (sizeof(kiln_tensor) + sizeof(kiln_array)), &room));
+  kiln_tensor *tensors = (kiln_tensor *)room->data;
+  kiln_status *status = acquire_with(call, tensors, (kiln_array *)(tensors + count), out_entry);
+  kiln_recycler_release(room);
+  return status;
+}
+
+static kiln_status *serve(const request *call, const kiln_watch *watch) {
+  kiln_cache_entry *entry = NULL;
+  KILN_RETURN_IF_ERROR(acquire(call, &entry));
+  kiln_status *status = run_executable(call, kiln_cache_entry_executable(entry), watch);
+  kiln_compile_cache_release(call->session->model->cache, entry);
+  return status;
+}
+
+kiln_status *kiln_session_run(kiln_session *session, const kiln_run_options *options,
+                              const kiln_array *inputs, size_t input_count,
+                              kiln_array **out_outputs) {
+  if (session == NULL) return kiln_error(KILN_INVALID_ARGUMENT, "the session is NULL");
+  if (inputs == NULL && input_count > 0) return kiln_error(KILN_INVALID_ARGUMENT, "inputs is NULL");
+  request call = {session, .inputs = inputs, .input_count = input_count, .outputs = out_outputs};
+  KILN_RETURN_IF_ERROR(kiln_read_options(options, &call.options, sizeof call.options));
+  KILN_RETURN_IF_ERROR(find_signature(&call));
+  KILN_RETURN_IF_ERROR(check_outputs(&call));
+
+  kiln_watch watch = kiln_watch_start(&call.options);
+  bool flush_denormals = session->model->settings.flags.flush_denormals;
+  kiln_cpu_set_float_mode(kiln_cpu_standard_float_mode(flush_denormals));
+  kiln_status *status = serve(&call, &watch);
+  kiln_cpu_set_float_mode(watch.host_float_mode);
+
+  for (size_t i = 0; status != NULL && i < call.output_count; i++) {
+    kiln_array_destroy(out_outputs[i]);
+    out_outputs[i] = NULL;
+  }
+  return status;
+}

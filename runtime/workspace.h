@@ -1,0 +1,68 @@
+/* What one run of a program needs for itself. Workspaces are kept and used again, with their plans,
+   so a warm run allocates nothing here. */
+#ifndef KILN_RUNTIME_WORKSPACE_H
+#define KILN_RUNTIME_WORKSPACE_H
+
+#include "runtime/packer.h"
+#include "runtime/program.h"
+#include "runtime/store.h"
+
+/* The limits and the machine that a session's runs are planned for. */
+typedef struct kiln_settings {
+  kiln_flags flags;
+  kiln_threads threads;
+  const kiln_target *target;
+} kiln_settings;
+
+/* A slot during a run. */
+typedef struct kiln_cell {
+  void *data;
+  kiln_buffer *buffer; /* A reference, or NULL if the data is in the arena or borrowed. */
+  size_t bytes;        /* Of a step's result. */
+  size_t offset;       /* In the arena. */
+  kiln_span *span;     /* While its segment is planned. */
+} kiln_cell;
+
+typedef struct kiln_step_plan {
+  kiln_launch *launch;
+  kiln_call call; /* Its tensors are described, and get their data when the step runs. */
+  kiln_tensor *operands;
+  size_t scratch_offset;
+} kiln_step_plan;
+
+typedef struct kiln_segment_plan {
+  bool is_valid;
+  int64_t *symbol_values; /* Those that it was made for. */
+  size_t arena_bytes;
+} kiln_segment_plan;
+
+typedef struct kiln_workspace {
+  struct kiln_workspace *next_idle;
+  kiln_arena memory; /* Holds the arrays below. */
+  const kiln_program *program;
+  const kiln_settings *settings;
+  kiln_buffer *arena;
+  int64_t *symbols;
+  bool *gates;
+  kiln_cell *cells;
+  kiln_step_plan *steps;
+  kiln_segment_plan *segments;
+  kiln_content *view;  /* For the run's transaction. */
+  kiln_tensor *passed; /* Tensors on their way to receivers. */
+  void **pointers;     /* A launch's buffers. */
+  kiln_span *spans;
+} kiln_workspace;
+
+kiln_status *kiln_workspace_create(const kiln_program *program, const kiln_settings *settings,
+                                   kiln_workspace **out_workspace);
+void kiln_workspace_destroy(kiln_workspace *workspace);
+
+/* Checks the segment's requirements and lays out its memory, unless its symbols are as before. */
+kiln_status *kiln_workspace_plan(kiln_workspace *workspace, const kiln_segment *segment);
+
+/* Consumes `status`, and returns it with the name of the source op that the node came from. */
+kiln_status *kiln_error_at(kiln_status *status, const kiln_node *node);
+
+kiln_status *kiln_over_memory_limit(int64_t needed, int64_t limit);
+
+#endif
