@@ -94,7 +94,7 @@ static const kiln_size *panel_offset(const contraction *state) {
   if (state->node->op == KILN_OP_DOT) {
     kiln_shape batches = kiln_local_shape(emitter, &kiln_operand(state->node, 1)->type.shape);
     batches.rank = state->tiling->batch_rank;
-    matrix = kiln_flatten(emitter, &batches, &state->row_indices[0]);
+    matrix = kiln_flat_index(emitter, &batches, &state->row_indices[0]);
   }
   const kiln_size *panel =
       kiln_size_add(kiln_size_multiply(matrix, state->panel_count), state->panel);
@@ -102,7 +102,7 @@ static const kiln_size *panel_offset(const contraction *state) {
 }
 
 static const kiln_size *depth_position(const contraction *state) {
-  return kiln_flatten(state->emitter, &state->depths, &state->depth_index);
+  return kiln_flat_index(state->emitter, &state->depths, &state->depth_index);
 }
 
 static kiln_instruction *right_vector(const contraction *state, int vector) {

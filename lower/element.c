@@ -209,7 +209,7 @@ static kiln_instruction *sizes_element(kiln_emitter *emitter, const kiln_node *n
                                        const kiln_index *index) {
   kiln_loop_builder *loops = emitter->loops;
   kiln_shape shape = shape_of(emitter, &node->results[0]);
-  kiln_instruction *position = kiln_emit_size(emitter, kiln_flatten(emitter, &shape, index));
+  kiln_instruction *position = kiln_emit_size(emitter, kiln_flat_index(emitter, &shape, index));
   kiln_instruction *element = kiln_emit_integer(loops, 0);
   for (int i = 0; i < node->attributes->elements.count; i++) {
     const kiln_size *size = kiln_local(emitter, node->attributes->elements.items[i]);
@@ -251,7 +251,7 @@ static kiln_instruction *load_element(kiln_emitter *emitter, int buffer, const k
                                       const kiln_index *index) {
   kiln_shape shape = shape_of(emitter, value);
   return kiln_load(emitter, kiln_buffer_argument(emitter, buffer), value->type.dtype,
-                   kiln_flatten(emitter, &shape, index));
+                   kiln_flat_index(emitter, &shape, index));
 }
 
 static kiln_instruction *find_element(kiln_emitter *emitter, const kiln_value *value,
@@ -308,7 +308,7 @@ static const kiln_size *destination_offset(kiln_emitter *emitter, kiln_index ind
     const kiln_size **position = &index.sizes[whole->attributes->axis];
     *position = kiln_size_add(*position, kiln_opaque(emitter, stage->offset));
   }
-  return kiln_flatten(emitter, &shape, &index);
+  return kiln_flat_index(emitter, &shape, &index);
 }
 
 void kiln_finish_element(kiln_emitter *emitter, const kiln_index *index,

@@ -84,8 +84,8 @@ kiln_instruction *kiln_emit_less(kiln_emitter *emitter, const kiln_size *left,
 
 /* Indices. Shapes here are local. */
 
-const kiln_size *kiln_flatten(kiln_emitter *emitter, const kiln_shape *shape,
-                              const kiln_index *index);
+const kiln_size *kiln_flat_index(kiln_emitter *emitter, const kiln_shape *shape,
+                                 const kiln_index *index);
 
 /* Sets the axes from `begin` up to `end` of `index` from a row-major position within them. */
 void kiln_unflatten(kiln_emitter *emitter, const kiln_shape *shape, int begin, int end,

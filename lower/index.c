@@ -12,8 +12,8 @@ static const kiln_size *flatten_axes(kiln_emitter *emitter, const kiln_shape *sh
   return position;
 }
 
-const kiln_size *kiln_flatten(kiln_emitter *emitter, const kiln_shape *shape,
-                              const kiln_index *index) {
+const kiln_size *kiln_flat_index(kiln_emitter *emitter, const kiln_shape *shape,
+                                 const kiln_index *index) {
   return flatten_axes(emitter, shape, 0, shape->rank, index);
 }
 

@@ -78,7 +78,7 @@ static void print_block(kiln_text *text, const kiln_block *block) {
   kiln_text_print(text, "}");
 }
 
-void kiln_loop_finish(kiln_loop_builder *loops) {
+void kiln_loop_seal(kiln_loop_builder *loops) {
   kiln_text text = {loops->arena};
   kiln_text_print(&text, "kernel %s", loops->kernel->name);
   print_block(&text, &loops->kernel->body);

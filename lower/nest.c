@@ -29,7 +29,7 @@ static void pack_element(kiln_emitter *emitter, const kiln_shape *domain, const 
                                                       kiln_emit_like(emitter->loops, whole, 0)));
   }
   kiln_store(emitter, kiln_buffer_argument(emitter, stage->destination), stage->root->type.dtype,
-             kiln_flatten(emitter, domain, index), element);
+             kiln_flat_index(emitter, domain, index), element);
 }
 
 static void emit_body(kiln_emitter *emitter, const kiln_nest *nest, const kiln_shape *domain,

@@ -253,7 +253,7 @@ void kiln_add_stage(const kiln_fusion *fusion, const kiln_fused *stage, int task
     kiln_arena_release(fusion->trial);
     shape_strips(&chosen, task_rank == KILN_ANY_TASK_RANK, pipeline);
   }
-  kiln_loop_finish(&kernel.loops);
+  kiln_loop_seal(&kernel.loops);
   kernel.call.kernel = kernel.loops.kernel;
   KILN_APPEND(arena, &pipeline->stages, kernel.call);
   pipeline->cycles = kiln_size_add(pipeline->cycles, kiln_stage_cycles(fusion, stage));
