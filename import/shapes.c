@@ -297,11 +297,11 @@ kiln_value *kiln_range(kiln_builder *builder, kiln_value *start, kiln_value *lim
                                                      kiln_cast(builder, limit, KILN_I64),
                                                      kiln_cast(builder, step, KILN_I64));
   kiln_value *positions = kiln_positions(builder, dtype, count, 0, 1);
-  if (!kiln_is_number(step, 1)) positions = kiln_mul(builder, positions, step);
-  return kiln_is_number(start, 0) ? positions : kiln_add(builder, positions, start);
+  if (!kiln_holds_number(step, 1)) positions = kiln_mul(builder, positions, step);
+  return kiln_holds_number(start, 0) ? positions : kiln_add(builder, positions, start);
 }
 
-bool kiln_is_number(const kiln_value *value, double number) {
+bool kiln_holds_number(const kiln_value *value, double number) {
   const kiln_tensor *literal = kiln_literal(value);
   if (literal == NULL || kiln_tensor_count(literal) != 1) return false;
   kiln_scalar element = kiln_tensor_element(literal, 0);

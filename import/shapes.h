@@ -15,7 +15,7 @@ static inline bool kiln_is_known(const kiln_value *value) {
 }
 
 /* Whether it is a constant of one element, equal to `number`. */
-bool kiln_is_number(const kiln_value *value, double number);
+bool kiln_holds_number(const kiln_value *value, double number);
 
 /* An axis that may count from the end. Raises if it does not fit. */
 int kiln_axis(int64_t axis, int rank);
