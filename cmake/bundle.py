@@ -70,14 +70,14 @@ def bundle_dependencies(arguments: argparse.Namespace) -> None:
         output_of(arguments.patchelf, "--set-soname", copy.name, copy)
 
 
-def bundle_library(arguments: argparse.Namespace) -> None:
-    copy = arguments.folder / arguments.library.name
+def bundle_binary(binary: Path, arguments: argparse.Namespace) -> None:
+    copy = arguments.folder / binary.name
     copy.unlink(missing_ok=True)  # A running process may have the old one mapped.
     if arguments.relocatable:
-        output_of(arguments.strip, "-o", copy, arguments.library)
+        output_of(arguments.strip, "-o", copy, binary)
         search_path = "$ORIGIN"
     else:
-        shutil.copy(arguments.library, copy)
+        shutil.copy(binary, copy)
         search_path = "$ORIGIN:" + output_of(arguments.patchelf, "--print-rpath", copy).strip()
     rename_symbols(copy, "--undefined-only", arguments)
     for dependency in arguments.dependencies:
@@ -90,13 +90,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for tool in ("nm", "patchelf", "strip"):
         parser.add_argument(f"--{tool}", default=tool)
-    parser.add_argument("--library", type=Path, help="copy this libkiln, not its dependencies")
-    parser.add_argument("--relocatable", action="store_true", help="it needs no other library")
+    parser.add_argument("--binary", type=Path, action="append", help="copy this user of them")
+    parser.add_argument("--relocatable", action="store_true", help="binaries need nothing else")
     parser.add_argument("folder", type=Path)
     parser.add_argument("dependencies", type=Path, nargs="+")
     arguments = parser.parse_args()
-    if arguments.library:
-        bundle_library(arguments)
+    if arguments.binary:
+        for binary in arguments.binary:
+            bundle_binary(binary, arguments)
     else:
         bundle_dependencies(arguments)
 

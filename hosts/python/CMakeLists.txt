@@ -18,7 +18,7 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(kiln_extension MODULE ${sources})
 target_include_directories(kiln_extension PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(kiln_extension PRIVATE kiln Python::Module Python::NumPy)
+target_link_libraries(kiln_extension PRIVATE kiln::kiln Python::Module Python::NumPy)
 set_target_properties(kiln_extension PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package}
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN)
@@ -31,7 +31,10 @@ set(bundle Python::Interpreter ${script} --nm=${CMAKE_NM} --strip=${CMAKE_STRIP}
            --patchelf=${PATCHELF} ${package} ${DNNL_LIBRARY} ${PROTOBUF_C_LIBRARY}
            ${JANSSON_LIBRARY})
 add_custom_command(OUTPUT ${package}/libkiln_dnnl.so COMMAND ${bundle} DEPENDS ${script} VERBATIM)
-add_custom_command(OUTPUT ${package}/libkiln.so DEPENDS kiln ${script} VERBATIM COMMAND_EXPAND_LISTS
-  COMMAND ${bundle} --library=$<TARGET_FILE:kiln> $<$<BOOL:${KILN_STATIC_LLVM}>:--relocatable>)
+add_custom_command(
+  OUTPUT ${package}/libkiln.so ${package}/kiln
+  COMMAND ${bundle} --binary=$<TARGET_FILE:kiln_library> --binary=$<TARGET_FILE:kiln_command>
+          $<$<BOOL:${KILN_STATIC_LLVM}>:--relocatable>
+  DEPENDS kiln_library kiln_command ${script} VERBATIM COMMAND_EXPAND_LISTS)
 add_custom_target(kiln_python ALL DEPENDS ${package}/libkiln.so ${package}/libkiln_dnnl.so)
 add_dependencies(kiln_python kiln_extension)

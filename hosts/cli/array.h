@@ -1,0 +1,30 @@
+/* Arrays that the command makes, reads and shows. */
+#ifndef KILN_HOSTS_CLI_ARRAY_H
+#define KILN_HOSTS_CLI_ARRAY_H
+
+#include <stdio.h>
+
+#include "kiln/kiln.h"
+
+enum { MAX_RANK = 64 }; /* NumPy's limit. */
+
+/* Zeros, with copies of the name and shape. Release it with free_array. */
+kiln_array make_array(const char *name, kiln_dtype dtype, int rank, const int64_t *shape);
+void free_array(const kiln_array *array);
+
+size_t count_elements(const kiln_array *array);
+bool is_float(kiln_dtype dtype);
+
+/* Exact, but for 64-bit integers beyond 2^53. */
+double read_element(const kiln_array *array, size_t index);
+
+/* The value must be one that the type holds as a normal number, or zero. */
+void write_element(const kiln_array *array, size_t index, double value);
+
+/* As "name: f32[2,3]". */
+void print_type(FILE *stream, const kiln_array *array);
+
+/* The first few, each after a space. */
+void print_elements(const kiln_array *array);
+
+#endif

@@ -1,0 +1,102 @@
+#include "hosts/cli/profile.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hosts/cli/machine.h"
+#include "hosts/cli/report.h"
+#include "hosts/cli/timing.h"
+
+enum { SHOWN_STEPS = 40 };
+
+static void divide_totals(json_t *step, double runs) {
+  const char *const totals[] = {"calls", "seconds", "flops", "bytes"};
+  for (size_t i = 0; i < COUNT_OF(totals); i++) {
+    json_object_set_new(step, totals[i], json_real(number_at(step, totals[i]) / runs));
+  }
+}
+
+json_t *measure_profile(const model_job *job, double seconds) {
+  model_job profiled = *job;
+  profiled.options.profile = true;
+  size_t runs = time_job(&profiled, 1, seconds).runs;
+  json_t *report = read_report(job->session, KILN_REPORT_PROFILE);
+  json_t *steps = json_object_get(report, "profile");
+  for (size_t i = 0; i < json_array_size(steps); i++) {
+    divide_totals(json_array_get(steps, i), (double)runs);
+  }
+  size_t threads = (size_t)number_at(json_object_get(report, "stats"), "threads");
+  json_t *profile = json_pack("{s:{s:f, s:f}, s:O}", "limits", "flops_per_second",
+                              measure_flops_per_second(threads), "bytes_per_second",
+                              measure_bytes_per_second(threads), "steps", steps);
+  json_decref(report);
+  return profile;
+}
+
+static int slowest_first(const void *left, const void *right) {
+  double difference = number_at(*(const json_t *const *)right, "seconds") -
+                      number_at(*(const json_t *const *)left, "seconds");
+  return (difference > 0) - (difference < 0);
+}
+
+static void print_step(const json_t *step, const json_t *limits, double total_seconds) {
+  double seconds = fmax(number_at(step, "seconds"), 1e-12);
+  double flops = number_at(step, "flops") / seconds;
+  double bytes = number_at(step, "bytes") / seconds;
+  double share_of_limit = fmax(flops / number_at(limits, "flops_per_second"),
+                               bytes / number_at(limits, "bytes_per_second"));
+  printf("%9.4f %5.1f%% %6.0f %8.1f %7.1f %5.0f%%  %s %s ", seconds * 1e3,
+         100 * seconds / total_seconds, number_at(step, "calls"), flops / 1e9, bytes / 1e9,
+         100 * share_of_limit, text_at(step, "kind"), text_at(step, "name"));
+  print_name(stdout, text_at(step, "type"));
+  print_origins(step);
+  putchar('\n');
+}
+
+void print_profile(const json_t *profile) {
+  const json_t *limits = json_object_get(profile, "limits");
+  const json_t *steps = json_object_get(profile, "steps");
+  size_t count = json_array_size(steps);
+  const json_t **sorted = allocate(count, sizeof *sorted);
+  double total_seconds = 0;
+  for (size_t i = 0; i < count; i++) {
+    sorted[i] = json_array_get(steps, i);
+    total_seconds += number_at(sorted[i], "seconds");
+  }
+  qsort(sorted, count, sizeof *sorted, slowest_first);
+
+  printf("\nThis machine's limits: %.0f GFLOP/s, and %.0f GB/s from memory\n",
+         number_at(limits, "flops_per_second") / 1e9, number_at(limits, "bytes_per_second") / 1e9);
+  puts("       ms  share  calls  GFLOP/s    GB/s  limit  step");
+  double hidden_seconds = total_seconds;
+  for (size_t i = 0; i < count && i < SHOWN_STEPS; i++) {
+    print_step(sorted[i], limits, total_seconds);
+    hidden_seconds -= number_at(sorted[i], "seconds");
+  }
+  if (count > SHOWN_STEPS) {
+    printf("%9.4f %5.1f%%  in %zu more, which --json lists\n", hidden_seconds * 1e3,
+           100 * hidden_seconds / total_seconds, count - SHOWN_STEPS);
+  }
+  free(sorted);
+}
+
+void write_trace(const json_t *profile, const char *path) {
+  const json_t *steps = json_object_get(profile, "steps");
+  json_t *events = json_array();
+  double start = 0;
+  for (size_t i = 0; i < json_array_size(steps); i++) {
+    json_t *step = json_array_get(steps, i);
+    double microseconds = number_at(step, "seconds") * 1e6;
+    json_t *event = json_pack("{s:s, s:s, s:s, s:i, s:i, s:f, s:f, s:O}", "name",
+                              text_at(step, "name"), "cat", text_at(step, "kind"), "ph", "X", "pid",
+                              1, "tid", 1, "ts", start, "dur", microseconds, "args", step);
+    json_array_append_new(events, event);
+    start += microseconds;
+  }
+  if (json_dump_file(events, path, JSON_COMPACT) != 0) {
+    fail("cannot write %s: %s", path, strerror(errno));
+  }
+  json_decref(events);
+}

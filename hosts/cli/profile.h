@@ -1,0 +1,18 @@
+/* Where the time of a run goes. */
+#ifndef KILN_HOSTS_CLI_PROFILE_H
+#define KILN_HOSTS_CLI_PROFILE_H
+
+#include <jansson.h>
+
+#include "hosts/cli/job.h"
+
+/* The machine's "limits", and the "steps" of an average run in their order. The caller releases
+   the result with json_decref. */
+json_t *measure_profile(const model_job *job, double seconds);
+
+void print_profile(const json_t *profile);
+
+/* In the Trace Event format, which Perfetto opens. */
+void write_trace(const json_t *profile, const char *path);
+
+#endif

@@ -1,0 +1,65 @@
+#include "hosts/cli/report.h"
+
+#include <stdlib.h>
+
+#include "hosts/cli/support.h"
+
+json_t *read_report(kiln_session *session, unsigned parts) {
+  char *text = NULL;
+  check(kiln_session_report(session, parts, &text));
+  json_error_t error;
+  json_t *report = json_loads(text, 0, &error);
+  if (report == NULL) fail("cannot read the session's report: %s", error.text);
+  free(text);
+  return report;
+}
+
+const char *text_at(const json_t *object, const char *key) {
+  const char *text = json_string_value(json_object_get(object, key));
+  return text == NULL ? "" : text;
+}
+
+double number_at(const json_t *object, const char *key) {
+  return json_number_value(json_object_get(object, key));
+}
+
+void print_json(const json_t *value) {
+  json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
+  putchar('\n');
+}
+
+void print_count(size_t count, const char *noun) {
+  printf("%zu %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+/* An object keeps its keys in the order of their first appearance. */
+static json_t *count_by_type(const json_t *origins) {
+  json_t *counts = json_object();
+  for (size_t i = 0; i < json_array_size(origins); i++) {
+    const char *type = text_at(json_array_get(origins, i), "op");
+    json_int_t count = json_integer_value(json_object_get(counts, type));
+    json_object_set_new(counts, type, json_integer(count + 1));
+  }
+  return counts;
+}
+
+void print_origins(const json_t *step) {
+  const json_t *origins = json_object_get(step, "ops");
+  json_t *counts = count_by_type(origins);
+  const char *separator = " ";
+  const char *type = NULL;
+  const json_t *count = NULL;
+  json_object_foreach(counts, type, count) {
+    fputs(separator, stdout);
+    if (json_integer_value(count) > 1) printf("%lld ", json_integer_value(count));
+    print_name(stdout, type);
+    separator = ", ";
+  }
+  json_decref(counts);
+
+  const char *name = text_at(json_array_get(origins, 0), "name");
+  if (*name == '\0') return;
+  fputs(" (", stdout);
+  print_name(stdout, name);
+  fputs(json_array_size(origins) > 1 ? ", ...)" : ")", stdout);
+}

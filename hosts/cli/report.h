@@ -1,0 +1,24 @@
+/* Reads and prints the parts of a session's JSON report. */
+#ifndef KILN_HOSTS_CLI_REPORT_H
+#define KILN_HOSTS_CLI_REPORT_H
+
+#include <jansson.h>
+
+#include "kiln/kiln.h"
+
+/* The caller releases the result with json_decref. */
+json_t *read_report(kiln_session *session, unsigned parts);
+
+/* "" and 0 for a key that is absent. */
+const char *text_at(const json_t *object, const char *key);
+double number_at(const json_t *object, const char *key);
+
+void print_json(const json_t *value);
+
+/* As "1 kernel" or "2 kernels". */
+void print_count(size_t count, const char *noun);
+
+/* The source "ops" of a kernel or step, by type, and the first one's name. */
+void print_origins(const json_t *step);
+
+#endif

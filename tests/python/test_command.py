@@ -1,0 +1,257 @@
+"""The `kiln` command. KILN_COMMAND names another build of it, such as one with sanitizers."""
+
+import io
+import json
+import os
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import kiln
+from text_models import ELEMENT_TYPES, SUM_AND_PRODUCT, identity, make_model, model_bytes
+
+COMMAND = os.environ.get("KILN_COMMAND") or Path(kiln.__file__).with_name("kiln")
+X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+COPY_X = identity("float", "2, 3, 4")
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def command(*arguments, model=None, status=0):
+    """Gives the output, or the error message if the command is expected to fail."""
+    if model is not None:
+        Path("model.onnx").write_bytes(model)
+        arguments = (arguments[0], "model.onnx", *arguments[1:])
+    result = subprocess.run([COMMAND, *arguments], capture_output=True, text=True)
+    assert result.returncode == status, result.stderr
+    assert "Sanitizer" not in result.stderr
+    return result.stderr if status else result.stdout
+
+
+def saved(array, version=None):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, array, version)
+    return file.getvalue()
+
+
+def with_header(header, elements=b""):
+    return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header.encode() + elements
+
+
+def run_on(content, model=COPY_X, status=0):
+    Path("x.npy").write_bytes(content)
+    return command("run", "--input", "x=x.npy", "--output-dir", "out", model=model, status=status)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(saved(X), id="version 1"),
+        pytest.param(saved(X, (2, 0)), id="version 2"),
+        pytest.param(saved(X, (3, 0)), id="version 3"),
+        pytest.param(saved(np.asfortranarray(X)), id="column-major"),
+        pytest.param(saved(X.astype(">f4")), id="big-endian"),
+        pytest.param(saved(np.asfortranarray(X.astype(">f4"))), id="both"),
+        pytest.param(
+            with_header("{'descr':'<f4','fortran_order':False,'shape':(2L,3L,4L)}", X.tobytes()),
+            id="Python 2",
+        ),
+        pytest.param(
+            with_header('{"shape": (2, 3, 4,), "fortran_order" : False, "descr": "f4"}', X.data),
+            id="another writer",
+        ),
+    ],
+)
+def test_any_form_of_a_file_gives_the_same_result(content):
+    assert run_on(content) == "y: f32[2,3,4] -> out/y.npy\n"
+    assert_array_equal(np.load("out/y.npy"), X, strict=True)
+
+
+@pytest.mark.parametrize(("onnx_type", "numpy_type"), ELEMENT_TYPES.items())
+def test_every_type_is_read_written_and_shown(onnx_type, numpy_type):
+    x = np.array([[0, 1, 1]]).astype(numpy_type)
+    run_on(saved(x), identity(onnx_type))
+    assert np.load("out/y.npy").dtype == np.load("x.npy").dtype
+    assert_array_equal(np.load("out/y.npy").view(numpy_type), x)
+    assert command("run", "model.onnx", "--input", "x.npy").endswith("[1,3] 0 1 1\n")
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (5,), (2, 0, 3)])
+def test_scalars_and_empty_arrays_survive(shape):
+    x = np.full(shape, 7, np.float32)
+    sizes = f"[{', '.join('abc'[: len(shape)])}]" if shape else ""
+    run_on(saved(x), model_bytes(f"(float{sizes} x) => (float{sizes} y) {{ y = Neg(x) }}"))
+    assert_array_equal(np.load("out/y.npy"), -x, strict=True)
+
+
+def test_half_floats_are_shown_exactly():
+    np.save("x.npy", np.array([[-1.5, 65504, 2**-24, np.inf, np.nan]], np.float16))
+    shown = command("run", "--input", "x=x.npy", model=identity("float16"))
+    assert shown == "y: f16[1,5] -1.5 65504 5.96046e-08 inf nan\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "x.npy is not a .npy file"),
+        (b"1,2,3\n4,5,6\n", "x.npy is not a .npy file"),
+        (b"PK\3\4", "archive such as .npz"),
+        (b"\x93NUMPY\4\0", "expected .npy version 1 to 3, got 4"),
+        (saved(X)[:40], "cut short: expected 118 bytes of header, got 30"),
+        (saved(X)[:-1], "cut short: expected 96 bytes of elements, got 95"),
+        (saved(X.astype(np.complex64)), "got NumPy's type 'c8'"),
+        (saved(np.zeros(2, "f4,f4")), "got records"),
+        (saved(X.astype(np.float64)), "f64"),
+        (saved(X[:1]), "1,3,4"),
+        (with_header("{'descr': '<f4', 'shape': (1,)}"), "no 'fortran_order'"),
+        (with_header("{'descr': '<f4', 'shape': (-1,)}"), "not a tuple of sizes"),
+        (saved(X).replace(b"2, 3, 4), " + b" " * 20, b"9999999999, 99999999999999999)"), "large"),
+    ],
+    ids=lambda value: "file" if isinstance(value, bytes) else value,
+)
+def test_a_bad_file_is_explained(content, message):
+    assert message in run_on(content, status=1)
+    assert not Path("out").exists()
+
+
+def test_output_names_neither_escape_nor_collide():
+    names = ["/a/b:0", "_a_b_0", "..", "../up", "Y", "y", "-r", "\x1b[2J", "n" * 300, "n" * 301]
+    outputs = ", ".join(f"int64 y{i}" for i in range(len(names)))
+    nodes = " ".join(f"y{i} = Constant <value_int = {i}> ()" for i in range(len(names)))
+    model = make_model(f"() => ({outputs}) {{ {nodes} }}")
+    for name, node, output in zip(names, model.graph.node, model.graph.output):
+        node.output[0] = output.name = name
+
+    shown = command("run", "--output-dir", "new/out", model=model.SerializeToString())
+    paths = [Path(line.rpartition(" -> ")[2]) for line in shown.splitlines()]
+    assert [np.load(path) for path in paths] == list(range(len(names)))
+    assert [path.stem for path in paths[:7]] == [
+        "_a_b_0-2",
+        "_a_b_0",
+        "_.",
+        "_._up",
+        "Y",
+        "y-2",
+        "_r",
+    ]
+    assert set(Path().rglob("*.npy")) == set(paths) == set(Path("new/out").iterdir())
+    assert "\x1b" not in shown
+
+
+def test_random_inputs_follow_the_seed_and_the_sizes():
+    def output(*arguments):
+        command("run", "--output-dir", ".", *arguments, model=identity("float"))
+        return np.load("y.npy")
+
+    assert output().shape == (1, 1)
+    first = output("--dim", "columns=50", "--dim=rows=2")
+    assert first.shape == (2, 50)
+    assert 0 < first.min() < first.max() <= 1
+    assert_array_equal(output("--shape", "x=2,50"), first)
+    assert not np.array_equal(output("--shape", "x=2x50", "--seed", "1"), first)
+
+
+def test_random_indices_are_in_range_and_masks_hide_nothing():
+    model = model_bytes(
+        """(int64[40] ids, int64[40] attention_mask) => (float[40] rows, int64[40] mask) {
+            rows = Gather(table, ids)
+            mask = Identity(attention_mask)
+        }""",
+        table=np.array([5, 6], np.float32),
+    )
+    command("run", "--output-dir", ".", model=model)
+    assert set(np.load("rows.npy")) == {5, 6}
+    assert set(np.load("mask.npy")) == {1}
+
+
+def test_one_output_can_be_chosen():
+    assert command("run", "--output", "product", model=SUM_AND_PRODUCT).startswith("product: f32")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--dim", "bach=2"], 1, "--dim bach=2: the model has no such name; it has: batch"),
+        (["--dim", "batch=2k"], 1, 'expected a whole number from 0 to 2147483647, got "2k"'),
+        (["--dim", "batch"], 2, "expected NAME=SIZE"),
+        (["--dim", "batch=2", "--input", "a=a.npy"], 2, "for random inputs"),
+        (["--input", "a=absent.npy"], 1, "cannot read absent.npy: No such file"),
+        (["--input", "a.npy"], 1, "expected NAME=FILE"),
+        (["--output-dir", "model.onnx"], 1, "cannot write model.onnx/sum.npy"),
+        (["--signature", "train"], 1, 'no signature "train"'),
+        (["--min_cluster_size=2x"], 1, "min_cluster_size"),
+        (["--nope"], 2, "--nope"),
+        (["second.onnx"], 2, "expected one model"),
+    ],
+)
+def test_a_bad_argument_is_explained(arguments, status, message):
+    assert message in command("run", *arguments, model=SUM_AND_PRODUCT, status=status)
+
+
+def test_usage():
+    assert "explain MODEL" in command(status=2)
+    assert 'no command "bake"' in command("bake", status=2)
+    assert "expected a model" in command("run", status=2)
+    assert "absent.onnx" in command("run", "absent.onnx", status=1)
+    assert "--output-dir" in command("run", "--help")
+    assert command("--version") == f"kiln {kiln.__version__}\n"
+
+
+def test_the_package_starts_the_command():
+    shown = subprocess.check_output([sys.executable, "-m", "kiln", "flags"], text=True)
+    assert "--auto_jit=0 (choice)" in shown
+    assert shown == command("flags")
+
+
+def test_a_flag_keeps_its_spaces_and_quotes():
+    folder = Path('it\'s a "dump" \\ #1')
+    folder.mkdir()
+    command("run", f"--dump_to={folder}", "--fast_math", model=SUM_AND_PRODUCT)
+    assert any(folder.iterdir())
+
+
+def test_explain_shows_clusters_and_reasons():
+    shown = command("explain", "--cluster_exclude_ops=Mul", model=SUM_AND_PRODUCT)
+    clustered, outside = shown.split("Outside clusters:\n")
+    assert "cluster_0" in clustered and "Add" in clustered
+    assert "Mul" in outside and "cluster_exclude_ops" in outside
+    report = json.loads(command("explain", "--json", "--auto_jit=-1", model=SUM_AND_PRODUCT))
+    assert report["clusters"] == []
+    assert {op["primitive"] for op in report["outside"]} >= {"add", "mul"}
+
+
+def test_bench_reports_latency_throughput_and_memory():
+    brief = ["--seconds=0.05", "--warm-up=0.01", "--callers=3"]
+    results = json.loads(command("bench", "--json", *brief, model=SUM_AND_PRODUCT))
+    assert 0 < results["median_seconds"] <= results["p90_seconds"] <= results["p99_seconds"]
+    assert results["stats"]["runs"] > results["runs"] >= results["callers"] == 3
+    assert results["peak_memory_bytes"] > 1e6
+    assert "runs/s with 3 callers" in command("bench", *brief, model=SUM_AND_PRODUCT)
+
+
+def test_bench_profiles_and_traces_an_average_run():
+    model = model_bytes(
+        "(float[64, 32] x) => (float[64, 16] y) { y = MatMul(x, w) }", w=np.ones((32, 16), "f4")
+    )
+    shown = command("bench", "--seconds=0.05", "--warm-up=0.01", "--trace=run.json", model=model)
+    assert "GFLOP/s" in shown and "MatMul" in shown
+    events = json.loads(Path("run.json").read_text())
+    assert all(event["ph"] == "X" and event["args"]["calls"] == 1 for event in events)
+    assert sum(event["args"]["flops"] for event in events) == 2 * 64 * 32 * 16
+
+
+def test_tune_writes_flags_that_load(monkeypatch):
+    shown = command("tune", "--seconds=1", "--contractions=jit", model=SUM_AND_PRODUCT)
+    kept = [line.split()[0] for line in shown.splitlines() if line.endswith(", kept")]
+    assert "--auto_jit=-1" in shown and "--contractions" not in shown
+    assert Path("kiln.flags").read_text().split() == ["--contractions=jit", *kept]
+    monkeypatch.setenv("KILN_FLAGS", "kiln.flags")
+    assert command("run", "model.onnx").startswith("sum: f32[1,3]")
