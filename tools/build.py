@@ -22,7 +22,12 @@ PROFILES = {
 def run_tool(name: str, *arguments: str | Path, **variables: str) -> None:
     tools = toolchain() / "bin"
     path = f"{tools}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
-    run(tools / name, *arguments, cwd=ROOT, PATH=path, PYTHONNOUSERSITE="1", **variables)
+    run(tools / name, *arguments, PATH=path, PYTHONNOUSERSITE="1", **variables)
+
+
+def run_python(python: Path, *arguments: str | Path, **variables: str) -> None:
+    """Runs Python where it can import the package of the release build."""
+    run(python, *arguments, PYTHONPATH=str(ROOT / "build/release/python"), **variables)
 
 
 def configure(profile: str, folder: Path | None = None) -> Path:

@@ -8,8 +8,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from tools.build import JOBS, build, run_tool
-from tools.environment import ROOT, announce, development_python, run
+from tools import bench
+from tools.build import JOBS, build, run_python, run_tool
+from tools.environment import ROOT, announce, development_python
 from tools.lint import lint
 
 TEST_TIMEOUT_SECONDS = 300
@@ -19,11 +20,6 @@ def run_ctest(folder: Path, *options: str) -> None:
     announce(f"C tests in {folder}")
     limits = [f"-j{JOBS}", "--timeout", str(TEST_TIMEOUT_SECONDS), "--no-tests=error"]
     run_tool("ctest", "--test-dir", folder, "--output-on-failure", *limits, *options)
-
-
-def run_python(python: Path, *arguments: str | Path, cwd: Path = ROOT) -> None:
-    """Runs Python where it can import the package that was just built."""
-    run(python, *arguments, cwd=cwd, PYTHONPATH=str(ROOT / "build/release/python"))
 
 
 def demo_command(_: argparse.Namespace) -> None:
@@ -48,14 +44,24 @@ def test_command(arguments: argparse.Namespace) -> None:
 
 
 def sanitize_command(_: argparse.Namespace) -> None:
-    """Run the C tests under ASan and UBSan, and those of threads under TSan."""
-    run_ctest(build("address", "kiln_tests"))
+    """Run the C tests and the command under ASan and UBSan, and tests of threads under TSan."""
+    folder = build("address", "kiln_tests", "kiln_command")
+    run_ctest(folder)
+    build("release", "kiln_python")
+    tests = "tests/python/test_command.py"
+    run_python(development_python(), "-m", "pytest", tests, KILN_COMMAND=str(folder / "kiln"))
     run_ctest(build("thread", "kiln_threads_tests"), "--tests-regex", "threads_test$")
 
 
 def lint_command(arguments: argparse.Namespace) -> None:
     """Run ruff, mypy, clang-format and clang-tidy."""
     lint(arguments.paths, arguments.fix)
+
+
+def bench_command(arguments: argparse.Namespace) -> None:
+    """Time Kiln against its peers. A run of all workloads updates docs/performance.md."""
+    results = arguments.saved or bench.measure(arguments.names, arguments.threads, arguments.models)
+    bench.report(results, updates_docs=not arguments.names)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -77,6 +83,11 @@ def parse_arguments() -> argparse.Namespace:
     lint_parser = add(lint_command)
     lint_parser.add_argument("paths", nargs="*", type=Path, help="check only these")
     lint_parser.add_argument("--fix", action="store_true", help="format the files, too")
+    bench_parser = add(bench_command)
+    bench_parser.add_argument("names", nargs="*", help="time only these workloads")
+    bench_parser.add_argument("--threads", type=int, default=2, help="(default: 2)")
+    bench_parser.add_argument("--models", type=Path, help="a folder of exported workloads")
+    bench_parser.add_argument("--saved", type=Path, help="report this JSON, and time nothing")
 
     arguments, rest = parser.parse_known_args()
     if rest and not arguments.passes_on:

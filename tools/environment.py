@@ -16,6 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CONDA_TOOLS = ("micromamba", "mamba", "conda")
 RATTLER = "py-rattler>=0.22,<1"
+PIP_INSTALL = ("-m", "pip", "install", "--quiet", "--disable-pip-version-check")
 
 
 def cache_folder() -> Path:
@@ -27,11 +28,11 @@ def announce(message: str) -> None:
     print(f"==> {message}", file=sys.stderr, flush=True)
 
 
-def run(*command: str | Path, cwd: Path = ROOT, **variables: str) -> None:
+def run(*command: str | Path, **variables: str) -> None:
     """Runs a command, and ends the program if it fails."""
     # These belong to the caller's Python, and would mislead the one in the cache.
     inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
-    status = subprocess.run(command, cwd=cwd, env={**inherited, **variables}).returncode
+    status = subprocess.run(command, cwd=ROOT, env={**inherited, **variables}).returncode
     if status != 0:
         shown = shlex.join(map(str, command[:6])) + (" ..." if command[6:] else "")
         sys.exit(f"failed with status {status}: {shown}")
@@ -72,7 +73,7 @@ def install_from_conda_forge(folder: Path, packages: list[str]) -> None:
 
 
 def install_rattler(folder: Path) -> None:
-    run(sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, RATTLER)
+    run(sys.executable, *PIP_INSTALL, "--target", folder, RATTLER)
 
 
 def toolchain() -> Path:
@@ -86,7 +87,7 @@ def python_with(name: str, *requirement_files: Path) -> Path:
     def install(folder: Path) -> None:
         run(base, "-m", "venv", folder)
         options = [f"--requirement={file}" for file in requirement_files]
-        run(folder / "bin/python", "-m", "pip", "install", "--quiet", "--no-compile", *options)
+        run(folder / "bin/python", *PIP_INSTALL, "--no-compile", *options)
 
     description = [str(base), *(file.read_text() for file in requirement_files)]
     return install_once(name, description, install) / "bin/python"

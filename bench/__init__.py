@@ -1,0 +1,1 @@
+"""Times Kiln against its peers. `./dev bench` sets everything up and runs it."""

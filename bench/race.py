@@ -1,0 +1,115 @@
+"""Times engines side by side on the exported workloads, and checks that their outputs agree.
+
+Each engine has a process of its own, so that its spinning threads cannot slow another. They take
+turns in short rounds, so that the machine's drift hits all alike.
+
+The JSON maps "workload/case" to engine to a result. `seconds` is the median of the rounds' medians.
+`first` is the time to load and give a first result. `error` is the largest difference from ONNX
+Runtime's output, over that output's largest magnitude. An engine that fails has only `failed`.
+"""
+
+import argparse
+import contextlib
+import json
+import pickle
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.engines import ENGINES
+
+ROUNDS = 5
+SETTLE_SECONDS = 0.1
+REFERENCE = "ort"
+
+Result = dict[str, Any]
+
+
+def difference(outputs: list[NDArray[Any]], expected: list[NDArray[Any]]) -> float:
+    if [output.shape for output in outputs] != [output.shape for output in expected]:
+        return float("inf")
+    errors = [
+        np.abs(found.astype(np.float64) - wanted).max() / max(np.abs(wanted).max(), 1e-30)
+        for found, wanted in zip(outputs, expected, strict=True)
+    ]
+    return float(np.nan_to_num(np.max(errors), nan=np.inf))
+
+
+def receive(worker: subprocess.Popen[bytes]) -> Any:
+    assert worker.stdout is not None
+    try:
+        return pickle.load(worker.stdout)
+    except EOFError:
+        return {"failed": f"died with status {worker.wait()}"}
+
+
+def time_rounds(workers: dict[str, subprocess.Popen[bytes]]) -> dict[str, list[float]]:
+    rounds: dict[str, list[float]] = {engine: [] for engine in workers}
+    for _ in range(ROUNDS):
+        for engine, worker in workers.items():
+            time.sleep(SETTLE_SECONDS)
+            assert worker.stdin is not None
+            worker.stdin.write(b"\n")
+            worker.stdin.flush()
+            seconds = receive(worker)
+            if not isinstance(seconds, float):
+                sys.exit(f"{engine} {seconds['failed']}")
+            rounds[engine].append(seconds)
+    return rounds
+
+
+def race(case: Path, engines: list[str], threads: int) -> dict[str, Result]:
+    results, workers = {}, {}
+    with contextlib.ExitStack() as processes:
+        for engine in engines:
+            command = [sys.executable, "-m", "bench.engines", engine, str(case), str(threads)]
+            worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            results[engine] = receive(processes.enter_context(worker))
+            if "outputs" in results[engine]:
+                workers[engine] = worker
+        rounds = time_rounds(workers)
+
+    expected = results[REFERENCE].get("outputs")
+    for engine, samples in rounds.items():
+        outputs = results[engine].pop("outputs")
+        results[engine]["seconds"] = statistics.median(samples)
+        results[engine]["error"] = difference(outputs, expected) if expected else float("nan")
+    return {engine: result for engine, result in results.items() if result}
+
+
+def describe(result: Result) -> str:
+    if "failed" in result:
+        return str(result["failed"])
+    milliseconds = result["seconds"] * 1e3
+    return f"{milliseconds:9.4f} ms   first {result['first']:6.3f} s   error {result['error']:.1e}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", type=Path)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--json", type=Path, required=True)
+    arguments = parser.parse_args()
+
+    results = {}
+    for case in sorted(arguments.models.glob("*/*.npz")):
+        if arguments.names and case.parent.name not in arguments.names:
+            continue
+        label = f"{case.parent.name}/{case.stem}"
+        results[label] = race(case, list(ENGINES), arguments.threads)
+        for engine, result in results[label].items():
+            print(f"{label:28}{engine:10}{describe(result)}", flush=True)
+    if not results:
+        sys.exit(f"{arguments.models} has no such workload")
+    arguments.json.write_text(json.dumps(results, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,171 @@
+"""Turns the JSON of bench.race into a Markdown table and an SVG chart."""
+
+import argparse
+import json
+import math
+import statistics
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+from bench.engines import ENGINES
+from bench.formulas import FORMULAS
+from bench.race import Result
+
+TOLERANCE = 1e-3
+TABLE_START, TABLE_END = "<!-- bench table -->", "<!-- end of bench table -->"
+
+# ONNX Runtime's column has the better of its two results.
+COLUMNS = {"kiln": ["kiln"], "ort": ["ort", "ort_fused"], "openvino": ["openvino"], "xla": ["xla"]}
+
+# One loop's ratio is so large that it would hide the others in a mean.
+GROUPS = ["Models", "Formulas", "Loops"]
+LOOPS = ["small_loop"]
+
+WIDTH, ROW_HEIGHT, TOP, PLOT_LEFT, PLOT_RIGHT = 760, 22, 56, 200, 690
+FASTER_COLOUR, SLOWER_COLOUR = "#c2410c", "#64748b"
+
+
+@dataclass
+class Row:
+    name: str
+    group: str
+    results: dict[str, Result]
+
+    def seconds(self, column: str) -> float | None:
+        """A wrong result has no time."""
+        results = [self.results.get(engine, {}) for engine in COLUMNS[column]]
+        times = [r["seconds"] for r in results if r.get("error", math.inf) <= TOLERANCE]
+        return min(times, default=None)
+
+    def speedup(self) -> float | None:
+        """Kiln's speed over the fastest peer's."""
+        kiln, *peers = map(self.seconds, COLUMNS)
+        fastest = min(filter(None, peers), default=None)
+        return fastest / kiln if kiln and fastest else None
+
+
+def make_rows(results: dict[str, dict[str, Result]]) -> list[Row]:
+    case_counts = Counter(label.split("/")[0] for label in results)
+    rows = []
+    for label, by_engine in results.items():
+        name = label.split("/")[0]
+        group = "Formulas" if name in FORMULAS else "Loops" if name in LOOPS else "Models"
+        rows.append(Row(label if case_counts[name] > 1 else name, group, by_engine))
+    return sorted(rows, key=lambda row: GROUPS.index(row.group))
+
+
+def three_digits(number: float) -> str:
+    return f"{number:.{max(0, 2 - math.floor(math.log10(number)))}f}"
+
+
+def format_time(row: Row, column: str) -> str:
+    seconds = row.seconds(column)
+    if seconds is not None:
+        return three_digits(seconds * 1e3)
+    result = row.results.get(column)
+    if result is None or result.get("failed", "").startswith("NotImplementedError"):
+        return ""
+    return "failed" if "failed" in result else "wrong"
+
+
+def format_speedup(speedup: float | None) -> str:
+    return "none" if speedup is None else f"{three_digits(speedup)}x"
+
+
+def format_first(row: Row, engine: str) -> str:
+    first = row.results.get(engine, {}).get("first")
+    return "" if first is None else f"{first:.2f}"
+
+
+def column_title(rows: list[Row], engine: str) -> str:
+    versions = (row.results.get(engine, {}).get("version") for row in rows)
+    return f"{ENGINES[engine].title} {next(filter(None, versions), '')}".strip()
+
+
+def make_table(rows: list[Row]) -> str:
+    titles = [f"{column_title(rows, column)}, ms" for column in COLUMNS]
+    firsts = ["First result: Kiln, s", "ONNX Runtime, s"]
+    lines = [["Workload", *titles, "Kiln over the fastest peer", *firsts]]
+    lines.append(["---"] + ["---:"] * (len(lines[0]) - 1))
+    for group in GROUPS:
+        members = [row for row in rows if row.group == group]
+        for row in members:
+            times = [format_time(row, column) for column in COLUMNS]
+            firsts = [format_first(row, "kiln"), format_first(row, "ort")]
+            lines.append([row.name, *times, format_speedup(row.speedup()), *firsts])
+        speedups = [speedup for row in members if (speedup := row.speedup())]
+        if len(members) > 1:
+            mean = statistics.geometric_mean(speedups) if len(speedups) == len(members) else None
+            blanks = [""] * len(COLUMNS)
+            summary = f"**{format_speedup(mean)}**"
+            lines.append([f"**{group}, geometric mean**", *blanks, summary, "", ""])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def svg_text(x: float, y: float, text: str, anchor: str) -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(text)}</text>'
+
+
+def make_chart(rows: list[Row]) -> str:
+    """Bars from 1x, on a logarithmic axis. One that would dwarf the others is cut short."""
+    ratios = [row.speedup() or 1 for row in rows if row.group != "Loops"]
+    lowest = math.floor(math.log2(min([*ratios, 0.5])))
+    highest = math.ceil(math.log2(max([*ratios, 2])))
+    bottom = TOP + len(rows) * ROW_HEIGHT
+
+    def position(ratio: float) -> float:
+        fraction = (math.log2(ratio) - lowest) / (highest - lowest)
+        return PLOT_LEFT + min(max(fraction, 0), 1) * (PLOT_RIGHT - PLOT_LEFT)
+
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 12}"'
+        ' font-family="sans-serif" font-size="13">',
+        '<rect width="100%" height="100%" fill="white"/>',
+        svg_text(WIDTH / 2, 22, "Kiln's speed over the fastest peer's", "middle"),
+    ]
+    for power in range(lowest, highest + 1):
+        x = position(2**power)
+        parts.append(f'<path d="M{x:.0f} {TOP}V{bottom}" stroke="{"#ddd" if power else "#333"}"/>')
+        parts.append(svg_text(x, TOP - 6, f"{2**power:g}x", "middle"))
+    for index, row in enumerate(rows):
+        y, speedup = TOP + index * ROW_HEIGHT, row.speedup()
+        left, right = sorted([position(1), position(speedup or 1)])
+        colour = FASTER_COLOUR if speedup and speedup >= 1 else SLOWER_COLOUR
+        parts += [
+            svg_text(PLOT_LEFT - 10, y + 16, row.name, "end"),
+            f'<rect x="{left:.0f}" y="{y + 4}" width="{right - left:.0f}" height="15"'
+            f' fill="{colour}"/>',
+            svg_text(right + 6, y + 16, format_speedup(speedup), "start"),
+        ]
+    return "\n".join([*parts, "</svg>\n"])
+
+
+def update_page(page: Path, rows: list[Row]) -> None:
+    """Replaces the page's table, and writes the chart beside it under the same name."""
+    before, _, rest = page.read_text().partition(TABLE_START)
+    _, found, after = rest.partition(TABLE_END)
+    if not found:
+        sys.exit(f"{page} needs the lines {TABLE_START} and {TABLE_END}")
+    page.write_text(f"{before}{TABLE_START}\n\n{make_table(rows)}\n\n{TABLE_END}{after}")
+    page.with_suffix(".svg").write_text(make_chart(rows))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("--page", type=Path, help="the Markdown page to update")
+    arguments = parser.parse_args()
+    try:
+        rows = make_rows(json.loads(arguments.results.read_text()))
+    except (OSError, ValueError) as error:
+        sys.exit(f"cannot read {arguments.results}: {error}")
+    print(make_table(rows))
+    if arguments.page:
+        update_page(arguments.page, rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""The table and chart of the peer benchmark."""
+
+from xml.etree import ElementTree
+
+from bench import report
+
+
+def result(milliseconds, error=0.0):
+    return {"seconds": milliseconds / 1e3, "first": 0.5, "error": error}
+
+
+RESULTS = {
+    "tiny_mlp/default": {"kiln": result(0.002), "ort": result(0.02), "xla": result(0.01)},
+    "net/short": {"kiln": result(1), "ort": result(9), "ort_fused": result(8)},
+    "net/<long>": {"kiln": result(20), "ort": result(10), "openvino": result(1, error=0.1)},
+}
+
+
+def test_the_table_compares_with_the_fastest_peer_that_is_right():
+    assert report.make_table(report.make_rows(RESULTS)).splitlines()[2:] == [
+        "| net/short | 1.00 | 8.00 |  |  | 8.00x | 0.50 | 0.50 |",
+        "| net/<long> | 20.0 | 10.0 | wrong |  | 0.500x | 0.50 | 0.50 |",
+        "| **Models, geometric mean** |  |  |  |  | **2.00x** |  |  |",
+        "| tiny_mlp | 0.00200 | 0.0200 |  | 0.0100 | 5.00x | 0.50 | 0.50 |",
+    ]
+
+
+def test_a_failure_is_shown_and_leaves_no_mean():
+    failure = {"other/case": {"kiln": {"failed": "Error"}, "ort": result(1)}}
+    table = report.make_table(report.make_rows(RESULTS | failure))
+    assert "| other | failed | 1.00 |" in table
+    assert "**none**" in table
+
+
+def test_a_page_keeps_its_text_and_gets_a_chart(tmp_path):
+    page = tmp_path / "performance.md"
+    page.write_text(f"Before\n{report.TABLE_START}\nstale\n{report.TABLE_END}\nAfter\n")
+    report.update_page(page, report.make_rows(RESULTS))
+    text = page.read_text()
+    assert text.startswith("Before\n") and text.endswith("\nAfter\n")
+    assert "8.00x" in text and "stale" not in text
+    labels = set(ElementTree.parse(tmp_path / "performance.svg").getroot().itertext())
+    assert {"net/<long>", "0.500x", "tiny_mlp", "5.00x"} <= labels
