@@ -44,25 +44,28 @@ target_link_libraries(kiln_parts PUBLIC kiln_dependencies)
 target_compile_definitions(kiln_parts PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 
 # libkiln.so. It owns threads, so it is never unloaded.
-add_library(kiln SHARED $<TARGET_OBJECTS:kiln_parts>)
-add_library(kiln::kiln ALIAS kiln)
-target_include_directories(kiln INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(kiln PRIVATE kiln_dependencies)
-target_link_options(kiln PRIVATE
+add_library(kiln_library SHARED $<TARGET_OBJECTS:kiln_parts>)
+add_library(kiln::kiln ALIAS kiln_library)
+target_include_directories(kiln_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(kiln_library PRIVATE kiln_dependencies)
+target_link_options(kiln_library PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:--exclude-libs,ALL
   LINKER:--gc-sections LINKER:--as-needed LINKER:-z,defs LINKER:-z,nodelete
   $<$<BOOL:${KILN_STATIC_LLVM}>:-static-libstdc++>)
-set_target_properties(kiln PROPERTIES LINKER_LANGUAGE CXX INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(kiln_library PROPERTIES
+  OUTPUT_NAME kiln EXPORT_NAME kiln LINKER_LANGUAGE CXX INSTALL_RPATH_USE_LINK_PATH ON)
 
 include(GNUInstallDirs)
-install(TARGETS kiln EXPORT kiln INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS kiln_library EXPORT kiln INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/kiln TYPE INCLUDE)
 install(EXPORT kiln NAMESPACE kiln:: FILE kilnConfig.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
 
+add_subdirectory(hosts/cli)
 add_subdirectory(hosts/python)
 
 if(KILN_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(examples)
 endif()
