@@ -66,8 +66,7 @@ static const char *own_obstacle(const kiln_clusterer *clusterer, const kiln_node
   if (flags->ops_to_cluster.count > 0 && !is_listed(&flags->ops_to_cluster, node)) {
     return "--ops_to_cluster does not list it";
   }
-  if (handles_opaque_values(node)) return "it takes a variable's handle or a token";
-  return clusterer->refuse(node);
+  return handles_opaque_values(node) ? "it takes a variable's handle or a token" : NULL;
 }
 
 static const char *obstacle(const kiln_clusterer *clusterer, const kiln_node *node);
@@ -106,6 +105,7 @@ static void judge_op(kiln_clusterer *clusterer, kiln_member *member) {
   kiln_node *node = member->node;
   node->outside = automatic_obstacle(clusterer->flags->auto_jit, node);
   if (node->outside == NULL) node->outside = obstacle(clusterer, node);
+  if (node->outside == NULL) node->outside = clusterer->refuse(node);
   if (node->outside == NULL && clusterer->fuel == 0) node->outside = "--clustering_fuel ran out";
   if (node->outside != NULL) return;
   clusterer->fuel--;

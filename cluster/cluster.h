@@ -4,7 +4,7 @@
 #include "base/flags.h"
 #include "graph/graph.h"
 
-/* Why the compiler cannot take a node, regions aside; NULL if it can. */
+/* Why the compiler cannot take a node with all that its regions hold; NULL if it can. */
 typedef const char *kiln_refusal(const kiln_node *node);
 
 /* Finds the compilable subgraphs of every function, and outlines each into a cluster op. A body

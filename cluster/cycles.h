@@ -13,8 +13,8 @@ kiln_dag *kiln_dag_create(kiln_arena *arena, int vertex_count);
 /* `from` is less than `to`. All edges are added before any is contracted. */
 void kiln_dag_add_edge(kiln_dag *dag, int from, int to);
 
-/* The vertex that stands for all those that `vertex` has been merged with. */
-int kiln_dag_leader(kiln_dag *dag, int vertex);
+/* The vertex that stands for all those that `member` has been merged with. */
+int kiln_dag_leader(kiln_dag *dag, int member);
 
 /* Distinct among leaders, below the vertex count, and rising along every edge. */
 int kiln_dag_rank(const kiln_dag *dag, int leader);

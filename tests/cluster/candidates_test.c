@@ -95,8 +95,9 @@ static void a_loop_joins_only_if_its_whole_body_can(void **state) {
   expect_layout("", LOOP("tanh"), "{add while(add less tanh) add}");
   expect_layout("--min_cluster_size=9", LOOP("tanh"), "{add while(add less tanh) add}");
   expect_layout("--min_cluster_size=1", LOOP("erf"), "{add} while({add less} erf) {add}");
-  assert_string_equal(reason_of(clustered("", LOOP("erf")), KILN_OP_WHILE),
-                      "its body holds erf, and it has no lowering");
+  assert_string_equal(
+      reason_of(clustered("--cluster_exclude_ops=tanh", LOOP("tanh")), KILN_OP_WHILE),
+      "its body holds tanh, and --cluster_exclude_ops lists it");
 }
 
 static void a_branch_that_binds_a_size_stays_out(void **state) {

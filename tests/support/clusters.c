@@ -4,6 +4,12 @@
 #include "graph/verify.h"
 
 static const char *refuse_erf(const kiln_node *node) {
+  for (int i = 0; i < node->regions.count; i++) {
+    const kiln_node_list *nodes = &node->regions.items[i]->nodes;
+    for (int j = 0; j < nodes->count; j++) {
+      if (refuse_erf(nodes->items[j]) != NULL) return "its body has no lowering";
+    }
+  }
   return node->op == KILN_OP_ERF ? "it has no lowering" : NULL;
 }
 
