@@ -21,11 +21,21 @@ typedef struct guard {
   kiln_instruction *outer_mask;
 } guard;
 
+static bool is_true(const kiln_instruction *condition) {
+  return condition->kind == KILN_LOOP_CONSTANT && condition->immediate.integer != 0;
+}
+
 static kiln_instruction *both(kiln_emitter *emitter, kiln_instruction *first,
                               kiln_instruction *second) {
-  if (first == NULL) return second;
-  if (second->kind == KILN_LOOP_CONSTANT && second->immediate.integer != 0) return first;
+  if (first == NULL || is_true(first)) return second;
+  if (is_true(second)) return first;
   return kiln_emit(emitter->loops, KILN_OP_AND, first, second);
+}
+
+kiln_instruction *kiln_emit_inside(kiln_emitter *emitter, kiln_instruction *condition,
+                                   const kiln_size *position, const kiln_size *extent) {
+  condition = both(emitter, condition, kiln_emit_less(emitter, kiln_number(emitter, -1), position));
+  return both(emitter, condition, kiln_emit_less(emitter, position, extent));
 }
 
 static guard open_guard(kiln_emitter *emitter, kiln_instruction *condition) {
@@ -51,10 +61,8 @@ static kiln_instruction *close_guard(kiln_emitter *emitter, guard opened, kiln_i
 kiln_instruction *kiln_element_if(kiln_emitter *emitter, kiln_instruction *condition,
                                   const kiln_value *value, const kiln_index *index,
                                   kiln_instruction *filler) {
-  if (condition == NULL) return kiln_element(emitter, value, index);
-  if (condition->kind == KILN_LOOP_CONSTANT) {
-    return condition->immediate.integer != 0 ? kiln_element(emitter, value, index) : filler;
-  }
+  if (condition == NULL || is_true(condition)) return kiln_element(emitter, value, index);
+  if (condition->kind == KILN_LOOP_CONSTANT) return filler;
   guard opened = open_guard(emitter, condition);
   return close_guard(emitter, opened, kiln_element(emitter, value, index), filler);
 }
@@ -109,12 +117,8 @@ static kiln_instruction *require_inside(kiln_emitter *emitter, kiln_instruction 
                                         const kiln_size **position, const kiln_size *offset,
                                         const kiln_size *extent, const kiln_size *outer_extent) {
   *position = kiln_size_subtract(*position, kiln_local(emitter, offset));
-  if (!kiln_size_is(offset, 0)) {
-    condition =
-        both(emitter, condition, kiln_emit_less(emitter, kiln_number(emitter, -1), *position));
-  }
-  if (kiln_size_add(offset, extent) == outer_extent) return condition;
-  return both(emitter, condition, kiln_emit_less(emitter, *position, kiln_local(emitter, extent)));
+  if (extent == outer_extent) return condition;
+  return kiln_emit_inside(emitter, condition, *position, kiln_local(emitter, extent));
 }
 
 static kiln_instruction *pad_element(kiln_emitter *emitter, const kiln_node *node,

@@ -10,6 +10,10 @@
 kiln_instruction *kiln_element(kiln_emitter *emitter, const kiln_value *value,
                                const kiln_index *index);
 
+/* `condition`, which may be NULL, and that `position` is from 0 up to `extent`. */
+kiln_instruction *kiln_emit_inside(kiln_emitter *emitter, kiln_instruction *condition,
+                                   const kiln_size *position, const kiln_size *extent);
+
 /* The element where `condition` holds, and `filler` elsewhere, where the index may be invalid. */
 kiln_instruction *kiln_element_if(kiln_emitter *emitter, kiln_instruction *condition,
                                   const kiln_value *value, const kiln_index *index,

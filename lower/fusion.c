@@ -86,6 +86,8 @@ static void deliver(kiln_fusion *fusion, kiln_fused_list *stages, const kiln_val
 
 static kiln_template template_of(const kiln_node *node) {
   if (node->op == KILN_OP_REDUCE) return KILN_TEMPLATE_REDUCTION;
+  if (node->op == KILN_OP_WINOGRAD_INPUT || node->op == KILN_OP_WINOGRAD_OUTPUT)
+    return KILN_TEMPLATE_WINOGRAD;
   if (node->op == KILN_OP_REDUCE_WINDOW || kiln_is_depthwise(node)) return KILN_TEMPLATE_WINDOW;
   return kiln_op_has(node->op, KILN_CONTRACTION) ? KILN_TEMPLATE_CONTRACTION : KILN_TEMPLATE_MAP;
 }
@@ -115,9 +117,8 @@ static demand demand_on_operand(kiln_fusion *fusion, const kiln_node *node, int 
   read.in_epilogue = read.in_epilogue && is_reshape && kiln_same_inner_size(operand, result);
   /* Indices that cross a reshape and then another view need divisions, too dear to repeat. */
   read.needs_memory = is_reshape && (read.is_repeated || read.needs_memory);
-  read.is_repeated |= is_elementwise || node->op == KILN_OP_BROADCAST ||
-                      template_of(node) == KILN_TEMPLATE_WINDOW ||
-                      template_of(node) == KILN_TEMPLATE_CONTRACTION;
+  bool reads_once = template_of(node) == KILN_TEMPLATE_MAP || node->op == KILN_OP_REDUCE;
+  read.is_repeated |= is_elementwise || node->op == KILN_OP_BROADCAST || !reads_once;
   return read;
 }
 
@@ -316,6 +317,7 @@ kiln_fused_list kiln_fuse(kiln_fusion *fusion, const kiln_function *body) {
 
 kiln_shape kiln_fused_domain(const kiln_fused *stage) {
   if (stage->kind == KILN_TEMPLATE_PACK) return kiln_panel_shape(stage->root, stage->tiling.width);
+  if (stage->kind == KILN_TEMPLATE_WINOGRAD) return stage->anchor->attributes->shape;
   if (stage->anchor != NULL) return stage->anchor->results[0].type.shape;
   return stage->root->type.shape;
 }

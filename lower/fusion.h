@@ -17,6 +17,7 @@ typedef enum kiln_template {
   KILN_TEMPLATE_COPY, /* A map that reads its root from `source`. */
   KILN_TEMPLATE_REDUCTION,
   KILN_TEMPLATE_WINDOW,
+  KILN_TEMPLATE_WINOGRAD,
   KILN_TEMPLATE_CONTRACTION,
   KILN_TEMPLATE_CONTROL, /* An If or While, with the stages of its regions. */
 } kiln_template;

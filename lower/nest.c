@@ -44,6 +44,9 @@ static void emit_body(kiln_emitter *emitter, const kiln_nest *nest, const kiln_s
     case KILN_TEMPLATE_WINDOW:
       kiln_finish_element(emitter, index, kiln_emit_window(emitter, index));
       break;
+    case KILN_TEMPLATE_WINOGRAD:
+      kiln_emit_winograd_tile(emitter, index);
+      break;
     default:
       kiln_finish_element(emitter, index, NULL);
   }

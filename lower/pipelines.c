@@ -134,7 +134,7 @@ static void find_stage_reads(grouping *state, const kiln_fused *stage, group *ho
   }
   kiln_shape domain = kiln_fused_domain(stage);
   rank_set aligned = 0;
-  for (int rank = 1; rank <= domain.rank && stage->kind != KILN_TEMPLATE_PACK; rank++) {
+  for (int rank = 1; rank <= kiln_finest_task_rank(stage); rank++) {
     state->row_counts[rank] = kiln_shape_product(state->pool, &domain, 0, rank);
     aligned |= 1U << rank;
   }
@@ -143,7 +143,7 @@ static void find_stage_reads(grouping *state, const kiln_fused *stage, group *ho
 }
 
 static bool suits(const grouping *state, const kiln_fused *stage, const kiln_size *rows) {
-  if (stage->kind == KILN_TEMPLATE_CONTROL || stage->kind == KILN_TEMPLATE_PACK) return false;
+  if (kiln_finest_task_rank(stage) == 0) return false;
   kiln_shape domain = kiln_fused_domain(stage);
   int rank = rank_for(state->pool, &domain, rows);
   if (rank < 0 || rank > kiln_finest_task_rank(stage)) return false;

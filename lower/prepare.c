@@ -3,6 +3,7 @@
 #include "graph/primitives.h"
 #include "lower/structure.h"
 #include "lower/tiling.h"
+#include "lower/winograd.h"
 
 /* Below this many columns, a panel would be mostly padding. */
 enum { FEWEST_PANEL_COLUMNS = 3 };
@@ -73,7 +74,9 @@ static kiln_value *pad_convolution(kiln_builder *builder, const kiln_node *convo
 static kiln_value *rewrite(kiln_builder *builder, const kiln_node *node) {
   if (node->op == KILN_OP_DOT && is_better_reduced(node)) return dot_as_reduction(builder, node);
   if (node->op != KILN_OP_CONVOLUTION || kiln_is_depthwise(node)) return NULL;
-  return kiln_windows_stay_inside(node) ? NULL : pad_convolution(builder, node);
+  kiln_value *transformed = kiln_rewrite_as_winograd(builder, node);
+  if (transformed != NULL || kiln_windows_stay_inside(node)) return transformed;
+  return pad_convolution(builder, node);
 }
 
 static void **copy_slot(kiln_map *copies, const kiln_value *value) {

@@ -25,6 +25,8 @@ typedef struct kiln_storage {
      [batch.., N / width, depth.., width]. */
   int panel_width;
   int batch_rank;
+  /* If not NULL, `literal` is a 3 x 3 filter, and the weights are its transform. */
+  const struct kiln_winograd *winograd;
   const kiln_size *task_bytes; /* A strip's bytes for each task. */
 } kiln_storage;
 

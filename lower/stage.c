@@ -19,13 +19,14 @@ enum {
   COSTLY_UNITS = 12,
   WINDOW_TAP_UNITS = 3,
   STREAMED_WEIGHT_UNITS = 4,
+  WINOGRAD_TILE_ELEMENTS = 36,
 };
 
 static const char *const template_names[] = {
     [KILN_TEMPLATE_MAP] = "map",         [KILN_TEMPLATE_PACK] = "pack",
     [KILN_TEMPLATE_COPY] = "copy",       [KILN_TEMPLATE_REDUCTION] = "reduce",
     [KILN_TEMPLATE_WINDOW] = "window",   [KILN_TEMPLATE_CONTRACTION] = "contract",
-    [KILN_TEMPLATE_CONTROL] = "control",
+    [KILN_TEMPLATE_CONTROL] = "control", [KILN_TEMPLATE_WINOGRAD] = "winograd",
 };
 
 static bool has_own_tasks(const kiln_fused *stage) {
@@ -33,7 +34,9 @@ static bool has_own_tasks(const kiln_fused *stage) {
 }
 
 int kiln_finest_task_rank(const kiln_fused *stage) {
-  if (stage->kind == KILN_TEMPLATE_CONTROL || has_own_tasks(stage)) return 0;
+  bool has_rows = stage->kind != KILN_TEMPLATE_CONTROL && stage->kind != KILN_TEMPLATE_PACK &&
+                  stage->kind != KILN_TEMPLATE_WINOGRAD;
+  if (!has_rows || has_own_tasks(stage)) return 0;
   int rank = kiln_fused_domain(stage).rank;
   bool keeps_rows_whole =
       stage->kind == KILN_TEMPLATE_CONTRACTION || stage->kind == KILN_TEMPLATE_WINDOW;
@@ -47,7 +50,9 @@ const kiln_size *kiln_stage_cycles(const kiln_fusion *fusion, const kiln_fused *
   const kiln_size *count = kiln_shape_count(pool, &domain);
   int64_t element_units = MEMORY_UNITS + stage->node_count + COSTLY_UNITS * stage->costly_count;
   const kiln_size *units = kiln_size_times(count, element_units);
-  if (stage->anchor != NULL) {
+  if (stage->kind == KILN_TEMPLATE_WINOGRAD) {
+    units = kiln_size_times(units, WINOGRAD_TILE_ELEMENTS);
+  } else if (stage->anchor != NULL) {
     int64_t step_units = stage->kind == KILN_TEMPLATE_REDUCTION ? element_units / 2
                          : stage->kind == KILN_TEMPLATE_WINDOW  ? WINDOW_TAP_UNITS
                                                                 : 1;
@@ -134,7 +139,9 @@ static void consider(search *state, kiln_nest nest) {
    progress need more of that than maps do, and have the registers for it. */
 static int widest_lanes(const plan *base) {
   int native = base->fusion->target->vector_bytes / NATIVE_ELEMENT_BYTES;
-  bool is_light_fold = base->stage->anchor != NULL && base->stage->costly_count == 0;
+  const kiln_fused *stage = base->stage;
+  bool is_fold = stage->kind == KILN_TEMPLATE_REDUCTION || stage->kind == KILN_TEMPLATE_WINDOW;
+  bool is_light_fold = is_fold && stage->costly_count == 0;
   return (int)kiln_smaller(native * (is_light_fold ? 4 : 2), KILN_MAX_LANES);
 }
 
@@ -167,7 +174,8 @@ static plan choose_plan(plan base) {
   }
   kiln_shape domain = kiln_fused_domain(stage);
   kiln_size_pool *pool = &base.fusion->module->sizes;
-  int first_axis = stage->kind == KILN_TEMPLATE_WINDOW ? domain.rank - 1 : 0;
+  bool is_spatial = stage->kind == KILN_TEMPLATE_WINDOW || stage->kind == KILN_TEMPLATE_WINOGRAD;
+  int first_axis = is_spatial ? domain.rank - 1 : 0;
   consider(&state, (kiln_nest){first_axis, 1});
   if (stage->kind == KILN_TEMPLATE_REDUCTION) consider_folding_lanes(&state);
   for (int axis = domain.rank - 1; axis >= first_axis; axis--) {

@@ -20,6 +20,9 @@ kiln_instruction *kiln_emit_reduction(kiln_emitter *emitter, const kiln_nest *ne
                                       const kiln_index *index);
 kiln_instruction *kiln_emit_window(kiln_emitter *emitter, const kiln_index *index);
 
+/* Finishes all of the elements of the tile at an index. */
+void kiln_emit_winograd_tile(kiln_emitter *emitter, const kiln_index *index);
+
 void kiln_emit_contraction(kiln_emitter *emitter);
 
 /* Where tap `tap` of the window at `position` reads, along a spatial axis. */

@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "lower/structure.h"
+#include "lower/winograd.h"
 
 enum {
   /* A core starts two multiply-adds and two loads in a cycle, and one takes four cycles. */
@@ -19,6 +20,7 @@ enum {
 
 const kiln_tensor *kiln_weights_of(const kiln_node *node) {
   const kiln_value *right = kiln_operand(node, 1);
+  if (right->node->op == KILN_OP_WINOGRAD_FILTER) right = kiln_operand(right->node, 0);
   if (right->node->op == KILN_OP_CAST && right->type.dtype == KILN_F32) {
     const kiln_value *narrow = kiln_operand(right->node, 0);
     if (kiln_dtype_bits(narrow->type.dtype) < kiln_dtype_bits(KILN_F32)) right = narrow;
@@ -106,8 +108,9 @@ kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target)
   choose_tile(&tiling, target);
 
   int64_t right_elements = kiln_typical(kiln_size_multiply(tiling.depth, tiling.columns));
-  bool is_grouped = node->op == KILN_OP_CONVOLUTION && node->attributes->groups > 1;
-  if (is_grouped || right_elements * element_bytes > target->level2_bytes / RIGHT_CACHE_DIVISOR) {
+  /* A batch of constants is seldom in cache, however small each one is. */
+  bool is_streamed = kiln_weights_of(node) != NULL && !kiln_size_is(tiling.batch, 1);
+  if (is_streamed || right_elements * element_bytes > target->level2_bytes / RIGHT_CACHE_DIVISOR) {
     tiling.block_rows = choose_block_rows(&tiling, element_bytes, target);
   }
 
@@ -166,5 +169,6 @@ kiln_storage kiln_panel_storage(kiln_module *module, const kiln_node *node,
     storage.literal = split_groups(&module->arena, weights, node->attributes->groups);
     storage.batch_rank = 1;
   }
+  if (right->node->op == KILN_OP_WINOGRAD_FILTER) storage.winograd = kiln_winograd_of(right->node);
   return storage;
 }

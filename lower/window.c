@@ -102,16 +102,13 @@ static void accumulate_clipped(kiln_emitter *emitter, window *state, int axis) {
 }
 
 static kiln_instruction *emit_is_inside(kiln_emitter *emitter, const window *state) {
-  kiln_instruction *holds =
-      kiln_emit_constant(emitter->loops, KILN_BOOL, (kiln_scalar){.integer = 1});
+  kiln_instruction *holds = NULL;
   for (int axis = 0; axis < state->spatial_rank; axis++) {
     const kiln_size *first = position_of(emitter, state, axis, kiln_number(emitter, 0));
-    const kiln_size *last =
-        position_of(emitter, state, axis, kiln_size_plus(state->tap_counts.sizes[axis], -1));
-    holds = kiln_emit(emitter->loops, KILN_OP_AND, holds,
-                      kiln_emit_less(emitter, kiln_number(emitter, -1), first));
-    holds = kiln_emit(emitter->loops, KILN_OP_AND, holds,
-                      kiln_emit_less(emitter, last, extent_of(emitter, state, axis)));
+    const kiln_size *span = kiln_size_times(kiln_size_plus(state->tap_counts.sizes[axis], -1),
+                                            state->node->attributes->dilations.items[axis]);
+    holds = kiln_emit_inside(emitter, holds, first,
+                             kiln_size_subtract(extent_of(emitter, state, axis), span));
   }
   return holds;
 }

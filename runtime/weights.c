@@ -1,6 +1,7 @@
 #include "runtime/weights.h"
 
 #include "base/integer.h"
+#include "runtime/winograd_weights.h"
 
 enum { PACKED_BYTES_PER_RANGE = 256 * 1024 };
 
@@ -65,7 +66,9 @@ static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
 static int64_t prepared_bytes(const kiln_storage *storage) {
   if (storage->kind != KILN_STORAGE_WEIGHTS) return 0;
   int64_t bytes = 0;
-  if (storage->panel_width > 0) {
+  if (storage->winograd != NULL) {
+    bytes = kiln_winograd_weights_bytes(storage);
+  } else if (storage->panel_width > 0) {
     packing job = describe_packing(storage);
     bytes =
         count_matrices(storage) * job.panels_per_matrix * (int64_t)kiln_tensor_bytes(&job.panel);
@@ -89,7 +92,9 @@ static void evict_source(const kiln_tensor *weights) {
 
 static void prepare(const kiln_storage *storage, kiln_threads threads, char *memory) {
   const kiln_tensor *weights = storage->literal;
-  if (storage->panel_width > 0) {
+  if (storage->winograd != NULL) {
+    kiln_winograd_weights_pack(storage, threads, memory);
+  } else if (storage->panel_width > 0) {
     packing job = describe_packing(storage);
     job.packed = memory;
     int64_t grain =

@@ -1,0 +1,25 @@
+/* Winograd's F(m x m, 3 x 3): a 3 x 3 convolution as (m + 2)^2 matrix products between two cheap
+   transforms. For m = 4 that is a quarter of the multiplications, and four times the weights. */
+#ifndef KILN_LOWER_WINOGRAD_H
+#define KILN_LOWER_WINOGRAD_H
+
+#include "graph/builder.h"
+
+enum { KILN_WINOGRAD_TAPS = 3, KILN_WINOGRAD_MAX_POINTS = 6 };
+
+/* Each matrix is applied along both spatial axes. */
+typedef struct kiln_winograd {
+  int outputs;
+  int points;
+  double input[KILN_WINOGRAD_MAX_POINTS][KILN_WINOGRAD_MAX_POINTS];
+  double filter[KILN_WINOGRAD_MAX_POINTS][KILN_WINOGRAD_MAX_POINTS];
+  double output[KILN_WINOGRAD_MAX_POINTS][KILN_WINOGRAD_MAX_POINTS];
+} kiln_winograd;
+
+/* The form that a winograd_input, winograd_filter or winograd_output node belongs to. */
+const kiln_winograd *kiln_winograd_of(const kiln_node *node);
+
+/* The convolution in the form that should be quickest, or NULL if that is the direct one. */
+kiln_value *kiln_rewrite_as_winograd(kiln_builder *builder, const kiln_node *convolution);
+
+#endif

@@ -1,0 +1,162 @@
+/* Winograd's input and output transforms of one tile, for one vector of channels. Each goes down
+   the columns and then along the rows, through the stack, which keeps the code small. */
+#include "lower/element.h"
+#include "lower/templates.h"
+#include "lower/winograd.h"
+
+typedef const double matrix[KILN_WINOGRAD_MAX_POINTS][KILN_WINOGRAD_MAX_POINTS];
+
+typedef struct tile {
+  kiln_emitter *emitter;
+  const kiln_node *node;
+  const kiln_winograd *form;
+  kiln_index index; /* [batch, tile row, tile column, channel] */
+  kiln_instruction *stack;
+  kiln_instruction *line[KILN_WINOGRAD_MAX_POINTS];
+} tile;
+
+static void transform_line(tile *state, matrix factors, int result_count) {
+  kiln_loop_builder *loops = state->emitter->loops;
+  kiln_instruction *results[KILN_WINOGRAD_MAX_POINTS] = {0};
+  for (int i = 0; i < result_count; i++) {
+    for (int j = state->form->points - 1; j >= 0; j--) {
+      if (factors[i][j] == 0) continue;
+      kiln_instruction *term = kiln_emit_with(loops, KILN_OP_MUL, state->line[j], factors[i][j]);
+      results[i] = results[i] == NULL ? term : kiln_emit(loops, KILN_OP_ADD, results[i], term);
+    }
+  }
+  memcpy((void *)state->line, (const void *)results, sizeof results);
+}
+
+static const kiln_size *stack_offset(const tile *state, const kiln_size *row,
+                                     const kiln_size *column) {
+  const kiln_vector *vector = &state->emitter->vector;
+  const kiln_size *place = kiln_size_add(kiln_size_times(row, state->form->points), column);
+  return kiln_size_add(kiln_size_times(place, vector->lanes), vector->lane);
+}
+
+static kiln_instruction *load_stacked(const tile *state, const kiln_size *row,
+                                      const kiln_size *column) {
+  return kiln_load(state->emitter, state->stack, KILN_F32, stack_offset(state, row, column));
+}
+
+static void stack_column(const tile *state, const kiln_size *column, int count) {
+  for (int i = 0; i < count; i++) {
+    const kiln_size *offset = stack_offset(state, kiln_number(state->emitter, i), column);
+    kiln_store(state->emitter, state->stack, KILN_F32, offset, state->line[i]);
+  }
+}
+
+static void load_row(tile *state, const kiln_size *row) {
+  for (int j = 0; j < state->form->points; j++) {
+    state->line[j] = load_stacked(state, row, kiln_number(state->emitter, j));
+  }
+}
+
+static kiln_loop open_count(const tile *state, const kiln_size *count) {
+  return kiln_open_loop(state->emitter, kiln_number(state->emitter, 0), count, (kiln_carried){0});
+}
+
+/* In the transformed tensor [point, tile, channel]. */
+static kiln_index point_index(const tile *state, const kiln_size *row, const kiln_size *column) {
+  kiln_shape tiles = kiln_local_shape(state->emitter, &state->node->attributes->shape);
+  tiles.rank--;
+  const kiln_size *point = kiln_size_add(kiln_size_times(row, state->form->points), column);
+  return (kiln_index){
+      3, {point, kiln_flatten(state->emitter, &tiles, &state->index), state->index.sizes[3]}};
+}
+
+static kiln_index pixel_index(const tile *state, const kiln_size *row, const kiln_size *column) {
+  kiln_index pixel = state->index;
+  pixel.sizes[1] = kiln_size_add(kiln_size_times(pixel.sizes[1], state->form->outputs), row);
+  pixel.sizes[2] = kiln_size_add(kiln_size_times(pixel.sizes[2], state->form->outputs), column);
+  return pixel;
+}
+
+static kiln_instruction *padded_input(const tile *state, const kiln_size *row,
+                                      const kiln_size *column) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_value *input = kiln_operand(state->node, 0);
+  kiln_index pixel = pixel_index(state, row, column);
+  kiln_instruction *is_inside = NULL;
+  for (int axis = 0; axis < 2; axis++) {
+    const kiln_size **position = &pixel.sizes[1 + axis];
+    *position = kiln_size_subtract(
+        *position, kiln_local(emitter, state->node->attributes->offsets.sizes[axis]));
+    is_inside = kiln_emit_inside(emitter, is_inside, *position,
+                                 kiln_local(emitter, kiln_dimension(input, 1 + axis)));
+  }
+  kiln_instruction *zero = kiln_emit_constant(emitter->loops, KILN_F32, (kiln_scalar){0});
+  return kiln_element_if(emitter, is_inside, input, &pixel, zero);
+}
+
+static void transform_input(tile *state) {
+  kiln_emitter *emitter = state->emitter;
+  int points = state->form->points;
+  kiln_loop columns = open_count(state, kiln_number(emitter, points));
+  for (int i = 0; i < points; i++) {
+    state->line[i] = padded_input(state, kiln_number(emitter, i), columns.counter);
+  }
+  transform_line(state, state->form->input, points);
+  stack_column(state, columns.counter, points);
+  kiln_close_loop(emitter, &columns);
+
+  kiln_loop rows = open_count(state, kiln_number(emitter, points));
+  load_row(state, rows.counter);
+  transform_line(state, state->form->input, points);
+  for (int j = 0; j < points; j++) {
+    kiln_index index = point_index(state, rows.counter, kiln_number(emitter, j));
+    kiln_finish_element(emitter, &index, state->line[j]);
+  }
+  kiln_close_loop(emitter, &rows);
+}
+
+/* Tiles on the far edges hang over the result. */
+static const kiln_size *outputs_along(const tile *state, int axis) {
+  int outputs = state->form->outputs;
+  const kiln_size *extent =
+      kiln_local(state->emitter, kiln_dimension(&state->node->results[0], axis));
+  const kiln_size *whole = kiln_number(state->emitter, outputs);
+  if (kiln_size_is_multiple(extent, outputs)) return whole;
+  return kiln_size_min(
+      whole, kiln_size_subtract(extent, kiln_size_times(state->index.sizes[axis], outputs)));
+}
+
+static void transform_output(tile *state) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_winograd *form = state->form;
+  kiln_loop columns = open_count(state, kiln_number(emitter, form->points));
+  for (int i = 0; i < form->points; i++) {
+    kiln_index index = point_index(state, kiln_number(emitter, i), columns.counter);
+    state->line[i] = kiln_element(emitter, kiln_operand(state->node, 0), &index);
+  }
+  transform_line(state, form->output, form->outputs);
+  stack_column(state, columns.counter, form->outputs);
+  kiln_close_loop(emitter, &columns);
+
+  kiln_loop rows = open_count(state, outputs_along(state, 1));
+  load_row(state, rows.counter);
+  transform_line(state, form->output, form->outputs);
+  for (int j = 0; j < form->outputs; j++) {
+    const kiln_size *offset = stack_offset(state, rows.counter, kiln_number(emitter, j));
+    kiln_store(emitter, state->stack, KILN_F32, offset, state->line[j]);
+  }
+  kiln_loop pixels = open_count(state, outputs_along(state, 2));
+  kiln_index pixel = pixel_index(state, rows.counter, pixels.counter);
+  kiln_finish_element(emitter, &pixel, load_stacked(state, rows.counter, pixels.counter));
+  kiln_close_loop(emitter, &pixels);
+  kiln_close_loop(emitter, &rows);
+}
+
+void kiln_emit_winograd_tile(kiln_emitter *emitter, const kiln_index *index) {
+  const kiln_node *node = emitter->stage->anchor;
+  tile state = {emitter, node, kiln_winograd_of(node), *index};
+  int64_t floats = (int64_t)state.form->points * state.form->points * emitter->vector.lanes;
+  state.stack =
+      kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL, floats * (int64_t)sizeof(float));
+  if (node->op == KILN_OP_WINOGRAD_INPUT) {
+    transform_input(&state);
+  } else {
+    transform_output(&state);
+  }
+}

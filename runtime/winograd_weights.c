@@ -1,0 +1,87 @@
+#include "runtime/winograd_weights.h"
+
+#include "base/integer.h"
+#include "lower/winograd.h"
+
+/* Every panel's width is a multiple of this, so the loops over it vectorize. */
+enum { COLUMNS = 4, TAPS = KILN_WINOGRAD_TAPS };
+enum { ROW_AXIS, COLUMN_AXIS, INPUT_AXIS, OUTPUT_AXIS };
+
+typedef struct packing {
+  const kiln_storage *storage;
+  float *panels;
+} packing;
+
+static int64_t count_panels(const kiln_storage *storage) {
+  return kiln_ceil_divide(storage->literal->extents[OUTPUT_AXIS], storage->panel_width);
+}
+
+static int64_t floats_per_point(const kiln_storage *storage) {
+  return count_panels(storage) * storage->literal->extents[INPUT_AXIS] * storage->panel_width;
+}
+
+int64_t kiln_winograd_weights_bytes(const kiln_storage *storage) {
+  int64_t points = storage->winograd->points;
+  return points * points * floats_per_point(storage) * (int64_t)sizeof(float);
+}
+
+/* Filters past the last stay zero. */
+static void read_taps(const kiln_tensor *filter, int64_t input, int64_t first_output,
+                      float taps[TAPS][TAPS][COLUMNS]) {
+  const int64_t *strides = filter->strides;
+  int64_t count = kiln_smaller(COLUMNS, filter->extents[OUTPUT_AXIS] - first_output);
+  for (int64_t column = 0; column < count; column++) {
+    int64_t first = input * strides[INPUT_AXIS] + (first_output + column) * strides[OUTPUT_AXIS];
+    for (int tap = 0; tap < TAPS * TAPS; tap++) {
+      int64_t offset = first + tap / TAPS * strides[ROW_AXIS] + tap % TAPS * strides[COLUMN_AXIS];
+      const char *address = (const char *)filter->data + offset * (int64_t)sizeof(float);
+      memcpy(&taps[tap / TAPS][tap % TAPS][column], address, sizeof(float));
+    }
+  }
+}
+
+static void weigh(const double *factors, float terms[TAPS][COLUMNS], float *restrict sums) {
+  for (int column = 0; column < COLUMNS; column++) {
+    sums[column] = (float)factors[0] * terms[0][column] + (float)factors[1] * terms[1][column] +
+                   (float)factors[2] * terms[2][column];
+  }
+}
+
+static void transform(const kiln_winograd *form, float taps[TAPS][TAPS][COLUMNS], float *first,
+                      int64_t point_stride) {
+  for (int j = 0; j < form->points; j++) {
+    float along_rows[TAPS][COLUMNS];
+    for (int row = 0; row < TAPS; row++) {
+      weigh(form->filter[j], taps[row], along_rows[row]);
+    }
+    for (int i = 0; i < form->points; i++) {
+      weigh(form->filter[i], along_rows, first + (i * form->points + j) * point_stride);
+    }
+  }
+}
+
+/* The points of one weight lie far apart, so each row of a panel is made in cache and then dealt
+   out whole. */
+static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
+  enum { MAX_POINTS = KILN_WINOGRAD_MAX_POINTS * KILN_WINOGRAD_MAX_POINTS, MAX_WIDTH = 128 };
+  const packing *job = context;
+  const kiln_storage *storage = job->storage;
+  int64_t inputs = storage->literal->extents[INPUT_AXIS];
+  int64_t point_stride = floats_per_point(storage);
+  int width = storage->panel_width;
+  float rows[MAX_POINTS][MAX_WIDTH];
+  for (int64_t row = begin * inputs; row < end * inputs; row++) {
+    for (int column = 0; column < width; column += COLUMNS) {
+      float taps[TAPS][TAPS][COLUMNS] = {0};
+      read_taps(storage->literal, row % inputs, row / inputs * width + column, taps);
+      transform(storage->winograd, taps, &rows[0][0] + column, MAX_WIDTH);
+    }
+    for (int point = 0; point < storage->winograd->points * storage->winograd->points; point++) {
+      memcpy(job->panels + point * point_stride + row * width, rows[point], width * sizeof(float));
+    }
+  }
+}
+
+void kiln_winograd_weights_pack(const kiln_storage *storage, kiln_threads threads, void *memory) {
+  kiln_parallel_for(threads, count_panels(storage), 1, pack_panels, &(packing){storage, memory});
+}
