@@ -63,7 +63,7 @@ static kiln_index point_index(const tile *state, const kiln_size *row, const kil
   tiles.rank--;
   const kiln_size *point = kiln_size_add(kiln_size_times(row, state->form->points), column);
   return (kiln_index){
-      3, {point, kiln_flatten(state->emitter, &tiles, &state->index), state->index.sizes[3]}};
+      3, {point, kiln_flat_index(state->emitter, &tiles, &state->index), state->index.sizes[3]}};
 }
 
 static kiln_index pixel_index(const tile *state, const kiln_size *row, const kiln_size *column) {
