@@ -15,7 +15,8 @@ from numpy.testing import assert_array_equal
 import kiln
 from text_models import ELEMENT_TYPES, SUM_AND_PRODUCT, identity, make_model, model_bytes
 
-COMMAND = os.environ.get("KILN_COMMAND") or Path(kiln.__file__).with_name("kiln")
+PACKAGE = Path(kiln.__file__).parent
+COMMAND = os.environ.get("KILN_COMMAND") or PACKAGE / "kiln"
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 COPY_X = identity("float", "2, 3, 4")
 
@@ -113,7 +114,7 @@ def test_half_floats_are_shown_exactly():
         (saved(X[:1]), "1,3,4"),
         (with_header("{'descr': '<f4', 'shape': (1,)}"), "no 'fortran_order'"),
         (with_header("{'descr': '<f4', 'shape': (-1,)}"), "not a tuple of sizes"),
-        (saved(X).replace(b"2, 3, 4), " + b" " * 20, b"9999999999, 99999999999999999)"), "large"),
+        (with_header(f"{dict(descr='<f4', fortran_order=False, shape=(2**62, 4))}"), "too large"),
     ],
     ids=lambda value: "file" if isinstance(value, bytes) else value,
 )
@@ -205,7 +206,8 @@ def test_usage():
     assert command("--version") == f"kiln {kiln.__version__}\n"
 
 
-def test_the_package_starts_the_command():
+def test_the_package_starts_the_command(monkeypatch):
+    monkeypatch.chdir(PACKAGE.parent)
     shown = subprocess.check_output([sys.executable, "-m", "kiln", "flags"], text=True)
     assert "--auto_jit=0 (choice)" in shown
     assert shown == command("flags")

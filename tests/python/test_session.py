@@ -168,7 +168,7 @@ def test_a_bad_argument_of_a_run_is_named(session, names, options, message):
         ("absent.onnx", {}, "absent.onnx.*No such file"),
         ("nul\0.onnx", {}, "without NUL"),
         (None, {}, "expected a path, got NoneType"),
-        (SUM_AND_PRODUCT[:-9], {}, "ONNX"),
+        (SUM_AND_PRODUCT[:-9], {}, "cut short"),
         (SUM_AND_PRODUCT, {"flags": "--min_cluster_sise=2"}, "min_cluster_size"),
         (SUM_AND_PRODUCT, {"threads": -1}, "threads: expected a whole number"),
         (SUM_AND_PRODUCT, {"threads": 1.5}, "threads: expected a whole number"),
