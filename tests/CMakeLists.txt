@@ -22,3 +22,7 @@ foreach(source ${tests})
     add_dependencies(kiln_threads_tests ${name})
   endif()
 endforeach()
+
+file(GLOB generator_sources CONFIGURE_DEPENDS differential/*.c)
+list(FILTER generator_sources EXCLUDE REGEX "_test\\.c$")
+target_sources(differential_random_graph_test PRIVATE ${generator_sources})

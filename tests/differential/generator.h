@@ -1,0 +1,107 @@
+/* Random graphs that are valid and well conditioned at a few chosen sizes.
+
+   A graph grows by steps. Each picks earlier values, builds a few nodes on them, and gives up if
+   what it picked does not suit it. The functions that take or give terms pass NULL along. */
+#ifndef KILN_TESTS_DIFFERENTIAL_GENERATOR_H
+#define KILN_TESTS_DIFFERENTIAL_GENERATOR_H
+
+#include "graph/primitives.h"
+#include "tests/differential/bounds.h"
+#include "tests/support/random.h"
+
+enum { RUN_COUNT = 3, MOST_SYMBOLS = 16 };
+
+typedef struct term {
+  kiln_value *value;
+  bounds known;
+  bool is_used;
+} term;
+
+typedef KILN_LIST(term *) term_list;
+
+typedef struct generator {
+  random_source random;
+  kiln_module *module;
+  kiln_builder builder;
+  int64_t symbols[RUN_COUNT][MOST_SYMBOLS]; /* Their values in each run. */
+  int shared_symbol_count;                  /* The others each serve one broadcast. */
+  kiln_dtype usual_dtype;
+  int64_t most_elements;
+  bool has_special_values;
+  int depth;       /* Of regions. */
+  term_list terms; /* What the next step may use. */
+  term_list inputs;
+  term_list outputs;
+} generator;
+
+/* The caller destroys the module, which holds everything. With fewer steps, the same seed gives the
+   start of the same graph. */
+void generate_graph(generator *graph, uint64_t seed, int step_count);
+
+/* Fills a dense tensor with elements that keep within `known`. */
+void fill_tensor(random_source *random, bounds known, const kiln_tensor *tensor);
+
+/* For the steps */
+
+typedef term *step(generator *graph, term *operand);
+
+step unary_step, function_step, binary_step, division_step, comparison_step, select_step, cast_step,
+    bitcast_step;
+step reshape_step, transpose_step, broadcast_step, slice_step, pad_step, concat_step, gather_step,
+    scatter_step;
+step reduce_step, scan_step, ranking_step, softmax_step, dot_step, attention_step, convolution_step,
+    window_step;
+step if_step, while_step;
+
+void take_step(generator *graph);
+
+int pick(generator *graph, int low, int high);
+bool one_in(generator *graph, int chances);
+kiln_dtype pick_dtype(generator *graph);
+kiln_op pick_op(generator *graph, kiln_dtype dtype, const kiln_op *ops, int count);
+const kiln_size *pick_size(generator *graph);
+
+/* Over the runs. */
+int64_t least_of(const generator *graph, const kiln_size *size);
+int64_t most_of(const generator *graph, const kiln_size *size);
+bool fits(const generator *graph, const kiln_shape *shape);
+
+/* NULL if the value is too large or too inaccurate to use. */
+term *make_term(generator *graph, kiln_value *value, bounds known);
+term *number_like(generator *graph, const term *like, double number);
+
+/* A value of exactly this type, new or old; and one that is only an elementwise operand for it. */
+term *term_of_type(generator *graph, kiln_dtype dtype, const kiln_shape *shape);
+term *partner_of_type(generator *graph, kiln_dtype dtype, const kiln_shape *shape);
+
+/* A new constant if the shape is static, or else as term_of_type. */
+term *weights_of_type(generator *graph, kiln_dtype dtype, const kiln_shape *shape);
+
+/* An input whose size on `axis` is 1 in some runs, and that of `shape` in others. */
+term *stretching_input(generator *graph, kiln_dtype dtype, const kiln_shape *shape, int axis);
+
+term *apply_unary(generator *graph, kiln_op op, term *operand);
+term *apply_binary(generator *graph, kiln_op op, term *left, term *right);
+term *apply_cast(generator *graph, term *operand, kiln_dtype dtype);
+
+static inline kiln_dtype dtype_of(const term *operand) {
+  return operand->value->type.dtype;
+}
+
+static inline const kiln_shape *shape_of(const term *operand) {
+  return &operand->value->type.shape;
+}
+
+static inline bool is_float(const term *operand) {
+  return kiln_dtype_is(dtype_of(operand), KILN_KIND_FLOAT);
+}
+
+static inline bool is_exact(const term *operand) {
+  return operand->known.error == 0;
+}
+
+static inline const kiln_size *fixed(const generator *graph, int64_t size) {
+  return kiln_fixed_size(&graph->builder, size);
+}
+
+#endif

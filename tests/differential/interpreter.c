@@ -1,0 +1,68 @@
+#include "tests/differential/interpreter.h"
+
+#include "kernels/kernels.h"
+
+static void release_buffer(void *buffer) {
+  kiln_buffer_release(buffer);
+}
+
+kiln_tensor new_tensor(kiln_arena *arena, const kiln_type *type, const int64_t *symbols) {
+  kiln_tensor tensor;
+  kiln_raise_if_error(kiln_type_evaluate(type, symbols, &tensor));
+  kiln_raise_if_error(kiln_tensor_allocate(&tensor));
+  kiln_arena_defer(arena, release_buffer, tensor.buffer);
+  return tensor;
+}
+
+static bool holds(const kiln_tensor *condition) {
+  return kiln_tensor_element(condition, 0).integer != 0;
+}
+
+static const kiln_tensor *run_node(kiln_arena *arena, const kiln_node *node, kiln_tensor *operands,
+                                   const int64_t *symbols) {
+  if (node->op == KILN_OP_CONSTANT) return node->attributes->literal;
+  if (node->op == KILN_OP_IF) {
+    return interpret(arena, node->regions.items[holds(operands) ? 0 : 1], operands + 1, symbols);
+  }
+  if (node->op == KILN_OP_WHILE) {
+    while (holds(operands)) {
+      const kiln_tensor *next = interpret(arena, node->regions.items[0], operands + 1, symbols);
+      memcpy(operands, next, (node->result_count + 1) * sizeof *operands);
+    }
+    return operands + 1;
+  }
+  kiln_tensor *results = KILN_NEW_ARRAY(arena, kiln_tensor, node->result_count);
+  for (int i = 0; i < node->result_count; i++) {
+    results[i] = new_tensor(arena, &node->results[i].type, symbols);
+  }
+  kiln_raise_if_error(kiln_run_primitive(&(kiln_call){node, operands, results, symbols}));
+  return results;
+}
+
+static kiln_tensor *look_up(kiln_arena *arena, const kiln_tensor *const *tensors,
+                            const kiln_value_list *values) {
+  kiln_tensor *found = KILN_NEW_ARRAY(arena, kiln_tensor, values->count);
+  for (int i = 0; i < values->count; i++) {
+    found[i] = *tensors[values->items[i]->id];
+  }
+  return found;
+}
+
+kiln_tensor *interpret(kiln_arena *arena, const kiln_function *function,
+                       const kiln_tensor *arguments, const int64_t *symbols) {
+  const kiln_tensor **tensors =
+      KILN_NEW_ARRAY(arena, const kiln_tensor *, function->module->value_count);
+  for (int i = 0; i < function->inputs.count; i++) {
+    tensors[function->inputs.items[i]->id] = &arguments[i];
+  }
+  for (int i = 0; i < function->nodes.count; i++) {
+    const kiln_node *node = function->nodes.items[i];
+    if (node->op == KILN_OP_INPUT) continue;
+    const kiln_tensor *results =
+        run_node(arena, node, look_up(arena, tensors, &node->operands), symbols);
+    for (int r = 0; r < node->result_count; r++) {
+      tensors[node->results[r].id] = &results[r];
+    }
+  }
+  return look_up(arena, tensors, &function->outputs);
+}

@@ -1,0 +1,225 @@
+/* Random graphs, run through a session under several flags, against the same graphs run as they are
+   written. KILN_SEED and KILN_SEED_COUNT choose the graphs. A failure is cut down to the fewest
+   steps and outputs that show it, and printed as text. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "graph/text.h"
+#include "tests/differential/generator.h"
+#include "tests/differential/interpreter.h"
+#include "tests/support/test.h"
+
+enum { USUAL_SEED_COUNT = 280, MOST_STEPS = 14, ALL_OUTPUTS = -1 };
+
+typedef struct trial {
+  uint64_t seed;
+  int step_count;
+  int only_output;
+  const char *flags;
+
+  generator graph;
+  const char *text;
+  kiln_session *session;
+  int run;
+} trial;
+
+/* Steps that give up leave nodes behind, which would only clutter a report. */
+static void drop_unused_nodes(kiln_function *function) {
+  bool *is_used = KILN_NEW_ARRAY(&function->module->arena, bool, function->module->node_count);
+  for (int i = 0; i < function->outputs.count; i++) {
+    is_used[function->outputs.items[i]->node->id] = true;
+  }
+  kiln_node_list *nodes = &function->nodes;
+  int first_kept = nodes->count;
+  for (int i = nodes->count - 1; i >= 0; i--) {
+    kiln_node *node = nodes->items[i];
+    if (!is_used[node->id] && node->op != KILN_OP_INPUT) continue;
+    nodes->items[--first_kept] = node;
+    for (int j = 0; j < node->operands.count; j++) {
+      is_used[kiln_operand(node, j)->node->id] = true;
+    }
+    for (int j = 0; j < node->regions.count; j++) {
+      drop_unused_nodes(node->regions.items[j]);
+    }
+  }
+  *nodes = (kiln_node_list){nodes->items + first_kept, nodes->count - first_kept};
+}
+
+static void write_graph(trial *test) {
+  generator *graph = &test->graph;
+  generate_graph(graph, test->seed, test->step_count);
+  kiln_arena *arena = &graph->module->arena;
+  if (test->only_output != ALL_OUTPUTS && test->only_output < graph->outputs.count) {
+    graph->outputs = (term_list){&graph->outputs.items[test->only_output], 1};
+  }
+  for (int i = 0; i < graph->outputs.count; i++) {
+    kiln_output(&graph->builder, kiln_format(arena, "y%d", i), graph->outputs.items[i]->value);
+  }
+  drop_unused_nodes(graph->builder.function);
+  kiln_text text = {arena};
+  kiln_print_module(&text, graph->module);
+  test->text = kiln_text_string(&text);
+}
+
+static const char *element_text(kiln_arena *arena, kiln_dtype dtype, kiln_scalar element) {
+  return kiln_dtype_is(dtype, KILN_KIND_FLOAT) ? kiln_format(arena, "%.17g", element.real)
+                                               : kiln_format(arena, "%" PRId64, element.integer);
+}
+
+static void compare(kiln_arena *arena, bounds known, const kiln_tensor *expected,
+                    const kiln_array *actual) {
+  kiln_dtype dtype = expected->dtype;
+  bool has_type = actual->dtype == dtype && actual->rank == expected->rank;
+  for (int axis = 0; has_type && axis < expected->rank; axis++) {
+    has_type = actual->shape[axis] == expected->extents[axis];
+  }
+  if (!has_type) kiln_raise(KILN_INTERNAL, "%s has the wrong type", actual->name);
+  int64_t count = kiln_tensor_count(expected);
+  size_t bytes = kiln_dtype_bytes(dtype);
+  for (int64_t i = 0; i < count; i++) {
+    kiln_scalar wanted = kiln_scalar_load(dtype, (const char *)expected->data + i * bytes);
+    kiln_scalar found = kiln_scalar_load(dtype, (const char *)actual->data + i * bytes);
+    if (bounds_allow(dtype, known, wanted, found)) continue;
+    kiln_raise(KILN_INTERNAL, "element %" PRId64 " of %s is %s, and should be within %g of %s", i,
+               actual->name, element_text(arena, dtype, found), known.error,
+               element_text(arena, dtype, wanted));
+  }
+}
+
+static void destroy_array(void *array) {
+  kiln_array_destroy(array);
+}
+
+static void run_both_ways(trial *test) {
+  const generator *graph = &test->graph;
+  kiln_arena *arena = &graph->module->arena;
+  const int64_t *symbols = graph->symbols[test->run];
+  kiln_tensor *tensors = KILN_NEW_ARRAY(arena, kiln_tensor, graph->inputs.count);
+  kiln_array *inputs = KILN_NEW_ARRAY(arena, kiln_array, graph->inputs.count);
+  random_source random = {test->seed * RUN_COUNT + test->run};
+  for (int i = 0; i < graph->inputs.count; i++) {
+    kiln_tensor *tensor = &tensors[i];
+    *tensor = new_tensor(arena, &graph->inputs.items[i]->value->type, symbols);
+    fill_tensor(&random, graph->inputs.items[i]->known, tensor);
+    inputs[i] = (kiln_array){NULL, tensor->dtype, tensor->rank, tensor->extents, tensor->data};
+  }
+  const kiln_tensor *expected = interpret(arena, graph->builder.function, tensors, symbols);
+
+  kiln_array **outputs = KILN_NEW_ARRAY(arena, kiln_array *, graph->outputs.count);
+  kiln_raise_if_error(kiln_session_run(test->session, NULL, inputs, graph->inputs.count, outputs));
+  for (int i = 0; i < graph->outputs.count; i++) {
+    kiln_arena_defer(arena, destroy_array, outputs[i]);
+  }
+  for (int i = 0; i < graph->outputs.count; i++) {
+    compare(arena, graph->outputs.items[i]->known, &expected[i], outputs[i]);
+  }
+}
+
+static void run_trial(void *context) {
+  trial *test = context;
+  write_graph(test);
+  /* Without this flag, a cluster that fails to compile would quietly run op by op. */
+  const char *flags =
+      kiln_format(&test->graph.module->arena, "--enable_lazy_compilation=false %s", test->flags);
+  kiln_session_options options = {sizeof options, .threads = 1 + test->seed % 3, .flags = flags};
+  kiln_raise_if_error(
+      kiln_session_create_from_bytes(test->text, strlen(test->text), &options, &test->session));
+  for (test->run = 0; test->run < RUN_COUNT; test->run++) {
+    run_both_ways(test);
+  }
+}
+
+static void clear(trial *test) {
+  kiln_session_destroy(test->session);
+  if (test->graph.module != NULL) kiln_module_destroy(test->graph.module);
+  *test = (trial){test->seed, test->step_count, test->only_output, test->flags};
+}
+
+/* Leaves the graph of a failed trial for the report. */
+static kiln_status *attempt(trial *test) {
+  clear(test);
+  return kiln_attempt(run_trial, test);
+}
+
+static bool fails(trial *test) {
+  kiln_status *status = attempt(test);
+  bool has_failed = status != NULL;
+  kiln_status_destroy(status);
+  return has_failed;
+}
+
+static void shrink(trial *test) {
+  int all_steps = test->step_count;
+  for (test->step_count = 1; !fails(test) && test->step_count < all_steps;) {
+    test->step_count++;
+  }
+  for (test->only_output = test->graph.outputs.count - 1;
+       test->only_output != ALL_OUTPUTS && !fails(test);) {
+    test->only_output--;
+  }
+}
+
+/* As the teardown, this also runs after a crash. */
+static int report_unfinished_trial(void **state) {
+  trial *test = *state;
+  if (test->graph.module == NULL) return 0;
+  print_error("KILN_SEED=%" PRIu64 " with %s, in the run with", test->seed, test->flags);
+  for (int i = 0; i < test->graph.module->sizes.symbols.count && test->run < RUN_COUNT; i++) {
+    print_error(" %c=%" PRId64, 'a' + i, test->graph.symbols[test->run][i]);
+  }
+  kiln_text text = {&test->graph.module->arena};
+  kiln_print_module_abridged(&text, test->graph.module);
+  fprintf(stderr, "\n%s", kiln_text_string(&text));
+  clear(test);
+  return 0;
+}
+
+/* Seeds take turns at the sets of flags. */
+static void check_seeds(trial *test, const char *const *flag_sets, int flag_set_count) {
+  seed_range seeds = chosen_seeds(USUAL_SEED_COUNT);
+  for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+    random_source random = {~seed};
+    *test = (trial){seed, (int)random_between(&random, 2, MOST_STEPS), ALL_OUTPUTS,
+                    flag_sets[seed % flag_set_count]};
+    kiln_status *status = attempt(test);
+    if (status != NULL) {
+      print_error("%s\nCut down to the graph below:\n", kiln_status_message(status));
+      kiln_status_destroy(status);
+      shrink(test);
+      expect_success(attempt(test));
+      fail_msg("the failure did not happen again");
+    }
+    clear(test);
+  }
+}
+
+static void optimized_graphs_agree(void **state) {
+  static const char *const flag_sets[] = {"--auto_jit=-1"};
+  check_seeds(*state, flag_sets, KILN_COUNT_OF(flag_sets));
+}
+
+static void compiled_graphs_agree(void **state) {
+  static const char *const flag_sets[] = {
+      "--target_cpu=host",
+      "--target_cpu=avx2 --contractions=jit",
+      "--target_cpu=avx512 --contractions=jit",
+      "--target_cpu=generic --contractions=jit",
+      "--target_cpu=avx2 --contractions=onednn",
+      "--target_cpu=avx512 --max_cluster_size=4",
+      "--contractions=jit --disable_constant_folding",
+  };
+  check_seeds(*state, flag_sets, KILN_COUNT_OF(flag_sets));
+}
+
+/* An argument chooses one of the tests. */
+int main(int argc, char **argv) {
+  static trial current;
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test_prestate_setup_teardown(optimized_graphs_agree, NULL,
+                                               report_unfinished_trial, &current),
+      cmocka_unit_test_prestate_setup_teardown(compiled_graphs_agree, NULL, report_unfinished_trial,
+                                               &current),
+  };
+  cmocka_set_test_filter(argv[1]);
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
