@@ -1,0 +1,103 @@
+#include "runtime/object_cache.h"
+
+#include <glob.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "tests/support/session.h"
+
+static kiln_arena arena;
+
+static const char MODEL[] = "%x = input f32[2]; %y = neg %x; return %y";
+
+static const char *flags_for(const char *folder, const char *more) {
+  return kiln_format(&arena, "--persistent_cache_directory=%s/a/cache %s", folder, more);
+}
+
+/* Kernels leave the process with their last session, so each call is like a new process. */
+static int64_t count_compilations(const char *folder, const char *more_flags) {
+  kiln_session *session = open_session(MODEL, flags_for(folder, more_flags));
+  expect_run(session, "x=f32[2]{1,2}", "y=f32[2]{-1,-2}");
+  int64_t compilations = stat_of(session, "compilations");
+  assert_int_equal(compilations + stat_of(session, "cache_loads"), 1);
+  kiln_session_destroy(session);
+  return compilations;
+}
+
+static const char *only_file(const char *folder) {
+  glob_t found;
+  assert_int_equal(glob(kiln_format(&arena, "%s/a/cache/*", folder), 0, NULL, &found), 0);
+  assert_int_equal(found.gl_pathc, 1);
+  const char *path = kiln_format(&arena, "%s", found.gl_pathv[0]);
+  globfree(&found);
+  return path;
+}
+
+static void test_a_damaged_entry_is_a_miss(void **state) {
+  char *folder = make_test_folder();
+  assert_int_equal(count_compilations(folder, ""), 1);
+  assert_int_equal(count_compilations(folder, ""), 0);
+
+  assert_int_equal(truncate(only_file(folder), 100), 0);
+  assert_int_equal(count_compilations(folder, "--persistent_cache_read_only"), 1);
+  assert_int_equal(count_compilations(folder, ""), 1);
+  assert_int_equal(count_compilations(folder, "--persistent_cache_read_only"), 0);
+
+  FILE *file = fopen(only_file(folder), "r+");
+  assert_non_null(file);
+  fputc('!', file);
+  fclose(file);
+  assert_int_equal(count_compilations(folder, ""), 1);
+  assert_int_equal(truncate(only_file(folder), 0), 0);
+  assert_int_equal(count_compilations(folder, ""), 1);
+  remove_test_folder(folder);
+}
+
+static void test_a_kernel_already_in_the_process_is_stored(void **state) {
+  char *folder = make_test_folder();
+  kiln_session *uncached = open_session(MODEL, "");
+  kiln_session_destroy(open_session(MODEL, flags_for(folder, "")));
+  kiln_session_destroy(uncached);
+  assert_int_equal(count_compilations(folder, ""), 0);
+  remove_test_folder(folder);
+}
+
+static void test_other_cpu_features_miss(void **state) {
+  char *folder = make_test_folder();
+  kiln_flags flags = {.persistent_cache_directory = folder};
+  kiln_buffer object = {"code", 4};
+  kiln_object_cache_store(&flags, kiln_object_key_of("kernel", "+avx2"), &object);
+  assert_null(kiln_object_cache_load(&flags, kiln_object_key_of("kernel", "-avx2")));
+  assert_null(kiln_object_cache_load(&flags, kiln_object_key_of("other", "+avx2")));
+  kiln_buffer *loaded = kiln_object_cache_load(&flags, kiln_object_key_of("kernel", "+avx2"));
+  assert_int_equal(loaded->bytes, object.bytes);
+  assert_memory_equal(loaded->data, object.data, object.bytes);
+  kiln_buffer_release(loaded);
+  remove_test_folder(folder);
+}
+
+static void test_what_others_can_write_is_not_run(void **state) {
+  char *folder = make_test_folder();
+  assert_int_equal(count_compilations(folder, ""), 1);
+  assert_int_equal(chmod(only_file(folder), DEFFILEMODE), 0);
+  assert_int_equal(count_compilations(folder, ""), 1);
+  assert_int_equal(chmod(kiln_format(&arena, "%s/a/cache", folder), S_IRWXU | S_IWOTH), 0);
+  kiln_session *session;
+  expect_error(try_open(MODEL, (kiln_session_options){.flags = flags_for(folder, "")}, &session),
+               "other users can write");
+  remove_test_folder(folder);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(test_a_damaged_entry_is_a_miss),
+      cmocka_unit_test(test_a_kernel_already_in_the_process_is_stored),
+      cmocka_unit_test(test_other_cpu_features_miss),
+      cmocka_unit_test(test_what_others_can_write_is_not_run),
+  };
+  int result = RUN_TESTS(tests);
+  kiln_arena_release(&arena);
+  return result;
+}
