@@ -1,9 +1,13 @@
 #include "import/import.h"
 
+#include <libgen.h>
+#include <sys/stat.h>
+
 #include "base/integer.h"
 #include "graph/builder.h"
 #include "graph/text.h"
 #include "import/onnx/onnx.h"
+#include "import/tensorflow/tensorflow.h"
 
 /* How much of a file is searched for what it is. */
 enum { SNIFFED_BYTES = 512 };
@@ -35,6 +39,9 @@ static const foreign_format foreign_formats[] = {
      "`python -m tf2onnx.convert --tflite FILE --output model.onnx`"},
     {4, "ORTM", NULL, "an ONNX Runtime .ort file; give the .onnx file that it was made from"},
     {8, "{\"", NULL, "a safetensors file, which holds weights and no graph; " PYTORCH_ADVICE},
+    {0, "node {", NULL, "a GraphDef in text form; write it with as_text=False"},
+    {0, "saved_model_schema_version:", NULL,
+     "a SavedModel in text form; save it with as_text=False"},
     {0, "<!", NULL, "a web page, not a model; download the raw file instead"},
 };
 
@@ -93,15 +100,32 @@ static void release_buffer(void *buffer) {
   kiln_buffer_release(buffer);
 }
 
+/* A folder stands for the SavedModel in it. */
+static const char *model_file(kiln_arena *arena, const char *path) {
+  struct stat facts;
+  if (stat(path, &facts) != 0 || !S_ISDIR(facts.st_mode)) return path;
+  const char *inner = kiln_format(arena, "%s/%s", path, KILN_SAVED_MODEL_FILE);
+  if (stat(inner, &facts) == 0) return inner;
+  kiln_raise(KILN_INVALID_MODEL, "this is a folder without a %s; give the model's own file",
+             KILN_SAVED_MODEL_FILE);
+}
+
+static const char *folder_of(kiln_arena *arena, const char *path) {
+  return path == NULL ? NULL : dirname(kiln_arena_copy(arena, path, strlen(path) + 1, 1));
+}
+
 void kiln_import(kiln_module *module, const kiln_import_request *request) {
+  const char *path = request->path == NULL ? NULL : model_file(&module->scratch, request->path);
   kiln_buffer *file = request->bytes;
   if (file == NULL) {
-    kiln_raise_if_error(kiln_buffer_map_file(request->path, &file));
+    kiln_raise_if_error(kiln_buffer_map_file(path, &file));
     kiln_arena_defer(&module->arena, release_buffer, file);
   }
   refuse_foreign_formats(file);
   if (is_text(file)) {
     import_text(module, file, request);
+  } else if (kiln_is_tensorflow(file)) {
+    kiln_import_tensorflow(module, file, folder_of(&module->scratch, path), request);
   } else {
     kiln_import_onnx(module, file, request);
   }

@@ -1,0 +1,131 @@
+#include "import/tensorflow/checkpoint.h"
+
+#include <inttypes.h>
+
+#include "import/tensorflow/checksum.h"
+
+#define TABLE_MAGIC UINT64_C(0xdb4775248b80fb57)
+enum { FOOTER_BYTES = 48, UNCOMPRESSED = 0, MAX_KEY_BYTES = 1 << 16 };
+
+struct tf_checkpoint {
+  kiln_arena *arena;
+  const char *prefix;
+  kiln_span index;
+  kiln_map entries; /* By key: the kiln_span of a TfBundleEntry. */
+  kiln_map shards;  /* By path: a kiln_buffer. */
+  int shard_count;
+};
+
+static void expect_intact(bool holds, const char *complaint) {
+  if (!holds) kiln_raise(KILN_INVALID_MODEL, "the file is damaged: %s", complaint);
+}
+
+static kiln_span take_last(kiln_span *source, uint64_t count) {
+  expect_intact(count <= source->bytes, "it is cut short");
+  source->bytes -= count;
+  return (kiln_span){source->data + source->bytes, count};
+}
+
+static uint64_t little_endian(kiln_span bytes) {
+  uint64_t number = 0;
+  memcpy(&number, bytes.data, bytes.bytes);
+  return number;
+}
+
+/* Takes a block's offset and size from `handle`, and gives its records. A block ends with a table
+   for binary search and that table's length; its kind of compression and its checksum follow. */
+static kiln_span take_block(const tf_checkpoint *checkpoint, kiln_span *handle) {
+  kiln_span rest = checkpoint->index;
+  kiln_span_take(&rest, kiln_span_take_varint(handle));
+  kiln_span block = kiln_span_take(&rest, kiln_span_take_varint(handle));
+  uint8_t compression = kiln_span_take(&rest, 1).data[0];
+  uint64_t checksum = little_endian(kiln_span_take(&rest, sizeof(uint32_t)));
+  expect_intact(checksum == tf_checksum((kiln_span){block.data, block.bytes + 1}),
+                "a block does not match its checksum");
+  if (compression != UNCOMPRESSED) kiln_raise(KILN_UNSUPPORTED, "the index is compressed");
+  uint64_t table_length = little_endian(take_last(&block, sizeof(uint32_t)));
+  take_last(&block, table_length * sizeof(uint32_t));
+  return block;
+}
+
+/* Gives the record's value. Its key starts as the one before did. */
+static kiln_span take_record(kiln_span *block, kiln_text *key) {
+  uint64_t shared_bytes = kiln_span_take_varint(block);
+  uint64_t own_bytes = kiln_span_take_varint(block);
+  uint64_t value_bytes = kiln_span_take_varint(block);
+  kiln_span own = kiln_span_take(block, own_bytes);
+  expect_intact(shared_bytes <= key->length && shared_bytes + own_bytes <= MAX_KEY_BYTES,
+                "a key has an impossible length");
+  key->length = shared_bytes;
+  kiln_text_append(key, own.data, own.bytes);
+  return kiln_span_take(block, value_bytes);
+}
+
+static void read_entries(tf_checkpoint *checkpoint, kiln_span block) {
+  kiln_text key = {checkpoint->arena};
+  while (block.bytes > 0) {
+    kiln_span value = take_record(&block, &key);
+    void **entry = kiln_map_slot(&checkpoint->entries, kiln_text_string(&key), key.length);
+    expect_intact(*entry == NULL, "a key is repeated");
+    *entry = kiln_arena_copy(checkpoint->arena, &value, 1, sizeof value);
+  }
+}
+
+static void read_index(void *context) {
+  tf_checkpoint *checkpoint = context;
+  kiln_span footer = take_last(&checkpoint->index, FOOTER_BYTES);
+  expect_intact(little_endian(take_last(&footer, sizeof(uint64_t))) == TABLE_MAGIC,
+                "it does not end as an index does");
+  take_block(checkpoint, &footer); /* Filters, which a bundle does not have. */
+  kiln_span handles = take_block(checkpoint, &footer);
+  kiln_text key = {checkpoint->arena};
+  while (handles.bytes > 0) {
+    kiln_span handle = take_record(&handles, &key);
+    read_entries(checkpoint, take_block(checkpoint, &handle));
+  }
+
+  const kiln_span *entry = kiln_map_find_name(&checkpoint->entries, "");
+  expect_intact(entry != NULL, "it has no header");
+  const Kiln__TfBundleHeader *header =
+      kiln_protobuf_unpack(checkpoint->arena, &kiln__tf_bundle_header__descriptor, *entry);
+  if (header->is_big_endian) kiln_raise(KILN_UNSUPPORTED, "the checkpoint is big-endian");
+  checkpoint->shard_count = header->shard_count;
+}
+
+tf_checkpoint *tf_checkpoint_open(kiln_arena *arena, const char *prefix) {
+  const char *path = kiln_format(arena, "%s.index", prefix);
+  tf_checkpoint *checkpoint = KILN_NEW(arena, tf_checkpoint);
+  *checkpoint =
+      (tf_checkpoint){arena, prefix, tf_span_of(tf_map_file(arena, path)), {arena}, {arena}};
+  kiln_raise_if_error(kiln_error_in(kiln_attempt(read_index, checkpoint), "%s", path));
+  return checkpoint;
+}
+
+kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, const char *key) {
+  kiln_arena *arena = checkpoint->arena;
+  const kiln_span *source = kiln_map_find_name(&checkpoint->entries, key);
+  if (source == NULL) kiln_raise(KILN_INVALID_MODEL, "the checkpoint has no tensor \"%s\"", key);
+  const Kiln__TfBundleEntry *entry =
+      kiln_protobuf_unpack(arena, &kiln__tf_bundle_entry__descriptor, *source);
+  if (entry->n_slices > 0) {
+    kiln_raise(KILN_UNSUPPORTED, "the checkpoint holds \"%s\" in partitions", key);
+  }
+
+  const char *path = kiln_format(arena, "%s.data-%05d-of-%05d", checkpoint->prefix, entry->shard,
+                                 checkpoint->shard_count);
+  kiln_buffer **shard = (kiln_buffer **)kiln_map_name_slot(&checkpoint->shards, path);
+  if (*shard == NULL) *shard = tf_map_file(arena, path);
+  kiln_span whole = tf_span_of(*shard);
+  if (entry->offset > whole.bytes || entry->size > whole.bytes - entry->offset) {
+    kiln_raise(KILN_INVALID_MODEL,
+               "%s is cut short: it has %zu bytes, but \"%s\" needs %" PRIu64 " from byte %" PRIu64,
+               path, whole.bytes, key, entry->size, entry->offset);
+  }
+  kiln_span content = {whole.data + entry->offset, entry->size};
+  kiln_tensor tensor = tf_tensor_view(entry->type, entry->shape, content, *shard);
+  if (tf_checksum(content) != entry->checksum) {
+    kiln_raise(KILN_INVALID_MODEL, "%s is damaged: \"%s\" does not match its checksum", path, key);
+  }
+  kiln_buffer_evict(*shard, content.data, content.bytes);
+  return tensor;
+}

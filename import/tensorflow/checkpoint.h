@@ -1,0 +1,16 @@
+/* Reads a tensor bundle: an index in the form of a sorted table, and shards of raw tensors.
+   Everything here raises. */
+#ifndef KILN_IMPORT_TENSORFLOW_CHECKPOINT_H
+#define KILN_IMPORT_TENSORFLOW_CHECKPOINT_H
+
+#include "import/tensorflow/tensor.h"
+
+typedef struct tf_checkpoint tf_checkpoint;
+
+/* Reads `prefix`.index. Shards are mapped when they are needed, for as long as `arena` lasts. */
+tf_checkpoint *tf_checkpoint_open(kiln_arena *arena, const char *prefix);
+
+/* A view of a shard, after its checksum has been verified. */
+kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, const char *key);
+
+#endif

@@ -1,0 +1,168 @@
+/* Runs a function's nodes in order, each through its handler. */
+#include "import/tensorflow/branches.h"
+
+/* Inlining can multiply a small file's work without end. */
+enum { MAX_EVALUATIONS = 1000000 };
+
+typedef struct outcome {
+  tf_values outputs;
+  const tf_guard *guard;
+  bool is_dead;
+} outcome;
+
+typedef struct activation {
+  tf_importer *importer;
+  const tf_site *site;
+  kiln_map outcomes; /* By node. */
+} activation;
+
+tf_region tf_region_of(kiln_region *region) {
+  return (tf_region){region, {kiln_scratch(&region->builder)}};
+}
+
+static outcome *outcome_of(activation *current, const tf_node *node) {
+  outcome **slot = (outcome **)tf_node_slot(&current->outcomes, node);
+  if (*slot == NULL) *slot = KILN_NEW(current->importer->arena, outcome);
+  return *slot;
+}
+
+static tf_value value_of(activation *current, tf_edge edge) {
+  const outcome *source = outcome_of(current, edge.node);
+  if (source->is_dead) return (tf_value){TF_DEAD};
+  if (edge.output < source->outputs.count) return source->outputs.items[edge.output];
+  kiln_raise(KILN_INVALID_MODEL, "output %d of %s \"%s\" is needed, but it gives only %d",
+             edge.output, edge.node->op, edge.node->name, source->outputs.count);
+}
+
+/* Sets the call's inputs and guard. Returns false if the node never runs. */
+static bool gather_inputs(activation *current, tf_call *call) {
+  const tf_node *node = call->node;
+  kiln_arena *arena = current->importer->arena;
+  bool is_merge = tf_is(node, "Merge");
+  int live_count = 0;
+  for (int i = 0; i < node->inputs.count; i++) {
+    tf_value input = value_of(current, node->inputs.items[i]);
+    KILN_APPEND(arena, &call->inputs, input);
+    live_count += input.kind != TF_DEAD;
+    if (!is_merge) call->site.guard = tf_join_guards(arena, call->site.guard, input.guard);
+  }
+  if (is_merge) return live_count > 0;
+  for (int i = 0; i < node->controls.count; i++) {
+    const outcome *control = outcome_of(current, node->controls.items[i]);
+    if (control->is_dead) return false;
+    call->site.guard = tf_join_guards(arena, call->site.guard, control->guard);
+  }
+  return live_count == node->inputs.count;
+}
+
+/* The functions that a node calls inherit its mark and scope through the site. */
+static void prepare_builder(tf_call *call) {
+  kiln_module *module = call->importer->module;
+  tf_site *site = &call->site;
+  const Kiln__TfValue *compile = tf_attribute(call->node, "_XlaCompile");
+  if (compile != NULL) site->mark = compile->truth ? KILN_MARK_COMPILE : KILN_MARK_DO_NOT_COMPILE;
+  if (tf_truth(call, "_XlaMustCompile", false)) site->mark = KILN_MARK_COMPILE;
+  const char *scope = tf_text(call, "_XlaScope", NULL);
+  if (scope != NULL) site->scope = kiln_format(&module->arena, "%s", scope);
+
+  kiln_origins origins = kiln_origins_of(module, call->node->op, call->node->name);
+  call->builder->provenance = (kiln_provenance){origins, site->scope, site->mark};
+  call->builder->after = tf_pivots(site->guard);
+}
+
+/* Returns the type of the first input if that is a 16-bit float, else KILN_NO_DTYPE. */
+static kiln_dtype widen_inputs(tf_call *call) {
+  kiln_dtype narrow = tf_input(call, 0)->type.dtype;
+  if (kiln_dtype_computed(narrow) == narrow) return KILN_NO_DTYPE;
+  for (int i = 0; i < call->inputs.count; i++) {
+    kiln_value *input = tf_input(call, i);
+    kiln_dtype wide = kiln_dtype_computed(input->type.dtype);
+    call->inputs.items[i] = (tf_value){TF_TENSOR, kiln_cast(call->builder, input, wide)};
+  }
+  return narrow;
+}
+
+static void run_handler(tf_call *call) {
+  tf_importer *importer = call->importer;
+  const tf_op *op = tf_op_named(call->node->op);
+  if (op == NULL) {
+    tf_function *callee = tf_graph_function(importer->graph, call->node->op);
+    if (callee == NULL) {
+      importer->met_unsupported_op = true;
+      kiln_raise(KILN_UNSUPPORTED, "the op is not supported");
+    }
+    call->outputs = tf_evaluate(importer, &call->site, callee, &call->inputs);
+    return;
+  }
+  call->variant = op->variant;
+  kiln_dtype narrow = op->widens ? widen_inputs(call) : KILN_NO_DTYPE;
+  kiln_value *last = op->handler(call);
+  if (last != NULL) tf_give(call, last);
+  if (narrow == KILN_NO_DTYPE || call->outputs.count == 0) return;
+  kiln_value **first = &call->outputs.items[0].tensor;
+  *first = kiln_cast(call->builder, *first, narrow);
+}
+
+static void evaluate_node(activation *current, const tf_node *node) {
+  tf_importer *importer = current->importer;
+  importer->current = node;
+  if (++importer->evaluation_count > MAX_EVALUATIONS) {
+    kiln_raise(KILN_UNSUPPORTED, "the signature has over %d nodes once its calls are inlined",
+               MAX_EVALUATIONS);
+  }
+  tf_call call = {importer, node, .site = *current->site,
+                  .builder = &current->site->place->region->builder};
+  outcome *result = outcome_of(current, node);
+  result->is_dead = !gather_inputs(current, &call);
+  if (result->is_dead) return;
+
+  kiln_builder saved = *call.builder;
+  prepare_builder(&call);
+  run_handler(&call);
+  *call.builder = saved;
+
+  *result = (outcome){call.outputs, call.site.guard};
+  for (int i = 0; i < call.outputs.count; i++) {
+    const tf_guard **guard = &call.outputs.items[i].guard;
+    *guard = tf_join_guards(importer->arena, *guard, call.site.guard);
+  }
+}
+
+static void enter(tf_importer *importer, tf_function *function, const tf_values *arguments) {
+  for (int i = 0; i < importer->calls.count; i++) {
+    if (importer->calls.items[i] != function) continue;
+    kiln_raise(KILN_UNSUPPORTED, "the function \"%s\" is recursive", function->name);
+  }
+  if (importer->calls.count == TF_MAX_NESTING) {
+    kiln_raise(KILN_UNSUPPORTED, "calls, branches and loops nest more than %d deep",
+               TF_MAX_NESTING);
+  }
+  if (arguments->count != function->parameters.count) {
+    kiln_raise(KILN_INVALID_MODEL, "the function \"%s\" takes %d arguments, but got %d",
+               function->name, function->parameters.count, arguments->count);
+  }
+  KILN_APPEND(importer->arena, &importer->calls, function);
+}
+
+tf_values tf_evaluate(tf_importer *importer, const tf_site *site, tf_function *function,
+                      const tf_values *arguments) {
+  const tf_node *caller = importer->current;
+  enter(importer, function, arguments);
+  activation current = {importer, site, {importer->arena}};
+  for (int i = 0; i < arguments->count; i++) {
+    outcome *parameter = outcome_of(&current, function->parameters.items[i]);
+    KILN_APPEND(importer->arena, &parameter->outputs, arguments->items[i]);
+  }
+  const tf_nodes *nodes = tf_schedule(importer->arena, function);
+  for (int i = 0; i < nodes->count; i++) {
+    evaluate_node(&current, nodes->items[i]);
+  }
+  importer->current = caller;
+  importer->calls.count--;
+
+  tf_values results = {0};
+  for (int i = 0; i < function->results.count; i++) {
+    KILN_APPEND(importer->arena, &results, value_of(&current, function->results.items[i]));
+  }
+  return results;
+}

@@ -1,0 +1,208 @@
+/* Activations, normalizations and losses. */
+#include <math.h>
+
+#include "import/indexing.h"
+#include "import/normalize.h"
+#include "import/tensorflow/windows.h"
+
+#define SELU_ALPHA 1.6732632423543772
+#define SELU_SCALE 1.0507009873554805
+
+static int channel_axis(const tf_call *call, const kiln_value *x) {
+  return kiln_axis(tf_has_channels_first(call) ? 1 : -1, kiln_rank(x));
+}
+
+/* Input `position`, a vector, laid along the channels of input 0. */
+static kiln_value *per_channel(tf_call *call, int position) {
+  const kiln_value *x = tf_input(call, 0);
+  kiln_value *vector = tf_input(call, position);
+  kiln_expect_rank(vector, 1, "a value for each channel");
+  return kiln_along_axis(call->builder, vector, channel_axis(call, x), kiln_rank(x));
+}
+
+static kiln_value *import_bias(tf_call *call) {
+  return kiln_add(call->builder, tf_input(call, 0), per_channel(call, 1));
+}
+
+static kiln_value *import_relu(tf_call *call) {
+  return kiln_relu(call->builder, tf_input(call, 0));
+}
+
+static kiln_value *import_relu6(tf_call *call) {
+  return kiln_clamp(call->builder, tf_input(call, 0), 0, 6);
+}
+
+static kiln_value *import_leaky_relu(tf_call *call) {
+  kiln_value *x = tf_input(call, 0);
+  return kiln_leaky_relu(call->builder, x,
+                         kiln_number_like(call->builder, x, tf_real(call, "alpha", 0.2)));
+}
+
+static kiln_value *import_elu(tf_call *call) {
+  return kiln_elu(call->builder, tf_input(call, 0), 1);
+}
+
+static kiln_value *import_selu(tf_call *call) {
+  return kiln_scale(call->builder, kiln_elu(call->builder, tf_input(call, 0), SELU_ALPHA),
+                    SELU_SCALE);
+}
+
+static kiln_value *import_softplus(tf_call *call) {
+  return kiln_softplus(call->builder, tf_input(call, 0));
+}
+
+static kiln_value *import_softsign(tf_call *call) {
+  return kiln_softsign(call->builder, tf_input(call, 0));
+}
+
+static kiln_integers last_axis(const kiln_value *x) {
+  return (kiln_integers){1, {kiln_axis(-1, kiln_rank(x))}};
+}
+
+static kiln_value *import_softmax(tf_call *call) {
+  kiln_integers last = last_axis(tf_input(call, 0));
+  return kiln_softmax(call->builder, tf_input(call, 0), &last);
+}
+
+static kiln_value *import_log_softmax(tf_call *call) {
+  kiln_integers last = last_axis(tf_input(call, 0));
+  return kiln_log_softmax(call->builder, tf_input(call, 0), &last);
+}
+
+/* Gives the loss and its gradient. A class with no weight adds nothing, even if it is impossible.
+ */
+static kiln_value *cross_entropy(tf_call *call, kiln_value *weights) {
+  kiln_builder *builder = call->builder;
+  kiln_integers last = last_axis(tf_input(call, 0));
+  kiln_value *surprises = kiln_neg(builder, import_log_softmax(call));
+  kiln_value *zero = kiln_number_like(builder, weights, 0);
+  kiln_value *terms = kiln_select(builder, kiln_equal(builder, weights, zero), zero,
+                                  kiln_mul(builder, weights, surprises));
+  tf_give(call, kiln_squeeze(builder, kiln_reduce(builder, KILN_OP_ADD, terms, &last), &last));
+  return kiln_sub(builder, import_softmax(call), weights);
+}
+
+static kiln_value *import_cross_entropy(tf_call *call) {
+  return cross_entropy(call, tf_input(call, 1));
+}
+
+static kiln_value *import_sparse_cross_entropy(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  kiln_value *logits = tf_input(call, 0);
+  kiln_value *labels = kiln_cast(builder, tf_input(call, 1), KILN_I64);
+  kiln_expect_rank(logits, 2, "the logits");
+  kiln_expect_rank(labels, 1, "the labels");
+  kiln_value *is_label = kiln_one_hot_mask(builder, labels, kiln_dimension(logits, 1), 1);
+  return cross_entropy(call, kiln_cast(builder, is_label, logits->type.dtype));
+}
+
+/* Blends a batch's statistic into the running one at input `position`. */
+static kiln_value *running_statistic(tf_call *call, int position, kiln_value *of_batch) {
+  kiln_builder *builder = call->builder;
+  double weight = tf_real(call, "exponential_avg_factor", 1);
+  of_batch = kiln_flatten(builder, of_batch);
+  if (weight == 1) return of_batch;
+  return kiln_add(builder, kiln_scale(builder, tf_input(call, position), 1 - weight),
+                  kiln_scale(builder, of_batch, weight));
+}
+
+static kiln_value *normalize_by_batch(tf_call *call, double epsilon) {
+  kiln_builder *builder = call->builder;
+  kiln_value *x = tf_input(call, 0);
+  kiln_integers axes = {0};
+  const kiln_size *count = kiln_fixed_size(builder, 1);
+  for (int axis = 0; axis < kiln_rank(x); axis++) {
+    if (axis == channel_axis(call, x)) continue;
+    kiln_integers_append(&axes, axis);
+    count = kiln_size_multiply(count, kiln_dimension(x, axis));
+  }
+  kiln_normalized normalized = kiln_standardize(builder, x, &axes, epsilon);
+  kiln_value *scaled = kiln_mul(builder, normalized.result, per_channel(call, 1));
+  tf_give(call, kiln_add(builder, scaled, per_channel(call, 2)));
+  tf_give(call, running_statistic(call, 3, normalized.mean));
+
+  const kiln_size *freedom = kiln_size_max(kiln_size_plus(count, -1), kiln_fixed_size(builder, 1));
+  kiln_value *correction = kiln_div(builder, kiln_size_value(builder, count, x->type.dtype),
+                                    kiln_size_value(builder, freedom, x->type.dtype));
+  return running_statistic(call, 4, kiln_mul(builder, normalized.variance, correction));
+}
+
+static kiln_value *import_batch_norm(tf_call *call) {
+  double epsilon = tf_real(call, "epsilon", 1e-4);
+  if (tf_truth(call, "is_training", true)) return normalize_by_batch(call, epsilon);
+  tf_give(call, kiln_batch_normalize(call->builder, tf_input(call, 0), per_channel(call, 3),
+                                     per_channel(call, 4), per_channel(call, 1),
+                                     per_channel(call, 2), epsilon));
+  tf_give(call, tf_input(call, 3));
+  return tf_input(call, 4);
+}
+
+/* The channels become the one spatial axis of a window. */
+static kiln_value *import_local_response_norm(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  kiln_value *x = tf_input(call, 0);
+  kiln_expect_rank(x, 4, "its input");
+  int64_t radius = (int32_t)tf_integer(call, "depth_radius", 5);
+  const kiln_integers one = {1, {1}};
+  kiln_window window = {{1, {2 * radius + 1}}, one, one, KILN_PADDING_SAME_UPPER};
+  kiln_value *squares = kiln_merge_axes(builder, kiln_mul(builder, x, x), 0, 3);
+  kiln_value *sums =
+      kiln_pool(builder, KILN_OP_ADD, kiln_insert_axis(builder, squares, 2), &window);
+  sums =
+      kiln_scale(builder, kiln_reshape(builder, sums, &x->type.shape), tf_real(call, "alpha", 1));
+  kiln_value *base = kiln_with_number(builder, KILN_OP_ADD, sums, tf_real(call, "bias", 1));
+  return kiln_div(builder, x,
+                  kiln_with_number(builder, KILN_OP_POW, base, tf_real(call, "beta", 0.5)));
+}
+
+/* Rounds to one of the evenly spaced levels of a range, which is shifted so that zero is one. */
+static kiln_value *fake_quantize(tf_call *call, kiln_value *low, kiln_value *high) {
+  kiln_builder *builder = call->builder;
+  double first = tf_truth(call, "narrow_range", false) ? 1 : 0;
+  double last = exp2((double)tf_integer(call, "num_bits", 8)) - 1;
+  kiln_value *step =
+      kiln_with_number(builder, KILN_OP_DIV, kiln_sub(builder, high, low), last - first);
+  kiln_value *depth =
+      kiln_clamp(builder, kiln_div(builder, kiln_neg(builder, low), step), 0, last - first);
+  depth = kiln_floor(builder, kiln_with_number(builder, KILN_OP_ADD, depth, 0.5));
+  kiln_value *bottom = kiln_mul(builder, kiln_neg(builder, depth), step);
+  kiln_value *level = kiln_div(builder, kiln_sub(builder, tf_input(call, 0), bottom), step);
+  level = kiln_with_number(builder, KILN_OP_ADD, kiln_clamp(builder, level, 0, last - first), 0.5);
+  kiln_value *rounded =
+      kiln_mul(builder, kiln_sub(builder, kiln_floor(builder, level), depth), step);
+  return kiln_select(builder, kiln_is_positive(builder, step), rounded, step);
+}
+
+static kiln_value *import_fake_quantize(tf_call *call) {
+  if (call->inputs.count > 1) return fake_quantize(call, tf_input(call, 1), tf_input(call, 2));
+  const kiln_value *x = tf_input(call, 0);
+  return fake_quantize(call, kiln_number_like(call->builder, x, tf_real(call, "min", -6)),
+                       kiln_number_like(call->builder, x, tf_real(call, "max", 6)));
+}
+
+static const char STATISTICS[] = "y batch_mean batch_variance";
+
+const tf_op tf_neural_ops[] = {
+    {"BiasAdd", import_bias},
+    {"BiasAddV1", import_bias},
+    {"Relu", import_relu},
+    {"Relu6", import_relu6},
+    {"LeakyRelu", import_leaky_relu},
+    {"Elu", import_elu},
+    {"Selu", import_selu, .widens = true},
+    {"Softplus", import_softplus, .widens = true},
+    {"Softsign", import_softsign, .widens = true},
+    {"Softmax", import_softmax, .widens = true},
+    {"LogSoftmax", import_log_softmax, .widens = true},
+    {"SoftmaxCrossEntropyWithLogits", import_cross_entropy, .outputs = "loss backprop"},
+    {"SparseSoftmaxCrossEntropyWithLogits", import_sparse_cross_entropy,
+     .outputs = "loss backprop"},
+    {"FusedBatchNorm", import_batch_norm, .widens = true, STATISTICS},
+    {"FusedBatchNormV2", import_batch_norm, .widens = true, STATISTICS},
+    {"FusedBatchNormV3", import_batch_norm, .widens = true, STATISTICS},
+    {"LRN", import_local_response_norm, .widens = true},
+    {"FakeQuantWithMinMaxArgs", import_fake_quantize},
+    {"FakeQuantWithMinMaxVars", import_fake_quantize},
+    {"FakeQuantWithMinMaxVarsPerChannel", import_fake_quantize},
+    {0},
+};

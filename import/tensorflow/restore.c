@@ -1,0 +1,67 @@
+#include "import/tensorflow/restore.h"
+
+/* The shared name of a variable that is not shared. */
+static const char ANONYMOUS[] = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+
+typedef struct activation {
+  tf_function *function;
+  const tf_node *call;
+  const struct activation *caller;
+} activation;
+
+const char *tf_variable_name(const tf_node *node) {
+  const Kiln__TfValue *shared = tf_attribute(node, "shared_name");
+  bool is_shared =
+      shared != NULL && shared->text[0] != '\0' && strcmp(shared->text, ANONYMOUS) != 0;
+  return is_shared ? shared->text : node->name;
+}
+
+/* Where an input is made, through identities and calls. Its node is NULL if there is no input. */
+static tf_edge origin_of(const activation *current, const tf_node *node, int input) {
+  if (input >= node->inputs.count) return (tf_edge){0};
+  tf_edge edge = tf_source(node->inputs.items[input]);
+  const tf_nodes *parameters = &current->function->parameters;
+  for (int i = 0; i < parameters->count; i++) {
+    if (parameters->items[i] == edge.node) return origin_of(current->caller, current->call, i);
+  }
+  return edge;
+}
+
+static void note_assignment(kiln_map *keys, const activation *current, const tf_node *assign) {
+  const tf_node *variable = origin_of(current, assign, 0).node;
+  tf_edge value = origin_of(current, assign, 1);
+  if (variable == NULL || value.node == NULL || !tf_is(value.node, "RestoreV2")) return;
+  const tf_node *names = origin_of(current, value.node, 1).node;
+  const Kiln__TfValue *constant = names == NULL ? NULL : tf_attribute(names, "value");
+  if (constant == NULL || constant->tensor == NULL) return;
+  if ((size_t)value.output >= constant->tensor->n_strings) return;
+  *kiln_map_name_slot(keys, tf_variable_name(variable)) = constant->tensor->strings[value.output];
+}
+
+/* A function restores its variables once, so a second call of it is not followed. */
+static void follow(tf_graph *graph, kiln_map *keys, kiln_map *followed, const activation *current,
+                   int depth) {
+  const tf_nodes *nodes = tf_schedule(graph->arena, current->function);
+  for (int i = 0; i < nodes->count; i++) {
+    const tf_node *node = nodes->items[i];
+    if (tf_is(node, "AssignVariableOp") || tf_is(node, "Assign")) {
+      note_assignment(keys, current, node);
+    }
+    const Kiln__TfValue *callee = tf_attribute(node, "f");
+    if (callee == NULL || callee->function == NULL || depth == TF_MAX_NESTING) continue;
+    void **mark = kiln_map_name_slot(followed, callee->function->name);
+    if (*mark != NULL) continue;
+    *mark = followed;
+    activation inner = {tf_graph_callee(graph, callee->function), node, current};
+    follow(graph, keys, followed, &inner, depth + 1);
+  }
+}
+
+kiln_map tf_checkpoint_keys(tf_graph *graph, const char *restore_op) {
+  tf_function restore = {restore_op};
+  KILN_APPEND(graph->arena, &restore.targets, tf_graph_edge(graph, restore_op).node);
+  kiln_map keys = {graph->arena};
+  kiln_map followed = {graph->arena};
+  follow(graph, &keys, &followed, &(activation){&restore}, 0);
+  return keys;
+}

@@ -1,0 +1,34 @@
+/* TensorFlow's element types and tensors. Everything here raises. */
+#ifndef KILN_IMPORT_TENSORFLOW_TENSOR_H
+#define KILN_IMPORT_TENSORFLOW_TENSOR_H
+
+#include "graph/graph.h"
+#include "import/protobuf.h"
+#include "import/tensorflow/schema.pb-c.h"
+
+enum { TF_STRING_TYPE = 7 };
+
+kiln_dtype tf_dtype(int32_t type);
+
+/* A shape that a file declares, with -1 for each size that it leaves open. NULL is a scalar's. */
+kiln_integers tf_extents(const Kiln__TfShape *shape);
+
+/* A new symbol stands for each open size, and is called `name` with the number of its axis. */
+kiln_shape tf_shape(kiln_module *module, const kiln_integers *extents, const char *name);
+
+/* A view of `content`, which lies in `file`. */
+kiln_tensor tf_tensor_view(int32_t type, const Kiln__TfShape *shape, kiln_span content,
+                           kiln_buffer *file);
+
+/* It refers to `file`, or to memory that lasts as long as `arena`. A tensor that is filled with
+   one element has strides of zero. */
+kiln_tensor tf_tensor_read(kiln_arena *arena, const Kiln__TfTensor *message, kiln_buffer *file);
+
+/* Maps a file for as long as `arena` lasts. */
+kiln_buffer *tf_map_file(kiln_arena *arena, const char *path);
+
+static inline kiln_span tf_span_of(const kiln_buffer *file) {
+  return (kiln_span){(const uint8_t *)file->data, file->bytes};
+}
+
+#endif
