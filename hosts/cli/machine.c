@@ -9,7 +9,7 @@
 enum {
   ATTEMPTS = 4,
   CHAINS = 12, /* Enough independent sums to fill the pipelines, and few enough for registers. */
-  STEPS = 1 << 22,
+  STEPS = 1 << 24,
   READ_BYTES = 512 << 20,
   CACHE_LINE_BYTES = 64,
   STREAMS = 4, /* The prefetchers do more for several streams than for one. */

@@ -230,6 +230,14 @@ def test_explain_shows_clusters_and_reasons():
     assert {op["primitive"] for op in report["outside"]} >= {"add", "mul"}
 
 
+def test_explain_runs_a_model_that_waits_for_its_inputs():
+    model = model_bytes(
+        "(float[2, 3] x, int64[1] axes) => (float[m, n] y) { y = ReduceSum(x, axes) }"
+    )
+    assert "give them with --input" in command("explain", model=model)
+    assert "ReduceSum" in command("explain", "--shape=x=2,3", model=model)
+
+
 def test_bench_reports_latency_throughput_and_memory():
     brief = ["--seconds=0.05", "--warm-up=0.01", "--callers=3"]
     results = json.loads(command("bench", "--json", *brief, model=SUM_AND_PRODUCT))
