@@ -25,7 +25,17 @@ class Step(torch.nn.Module):
     def forward(self, tokens: torch.Tensor, *past: torch.Tensor) -> tuple[torch.Tensor, ...]:
         pairs = tuple(zip(past[::2], past[1::2], strict=True))
         cache = transformers.DynamicCache.from_legacy_cache(pairs)
-        result = self.net(tokens, past_key_values=cache, use_cache=True, logits_to_keep=1)
+        # The mask that transformers would make keeps the sizes that it was traced with.
+        seen = torch.arange(past[0].shape[2] + tokens.shape[1])
+        positions = seen[past[0].shape[2] :]
+        mask = torch.where(seen <= positions[:, None], 0.0, torch.finfo(torch.float32).min)
+        result = self.net(
+            tokens,
+            past_key_values=cache,
+            position_ids=positions[None],
+            attention_mask=mask[None, None],
+            logits_to_keep=1,
+        )
         present = result.past_key_values.to_legacy_cache()
         return result.logits, *(tensor for pair in present for tensor in pair)
 

@@ -86,7 +86,8 @@ static void print_explanation(const json_t *report) {
   print_count(json_array_size(onednn), "op");
   printf(" on oneDNN, %zu outside\n", json_array_size(outside));
   if (json_array_size(clusters) + json_array_size(onednn) + json_array_size(outside) == 0) {
-    puts("If the model is built only once its inputs are known, give them with --input or --shape.");
+    puts(
+        "If the model is built only once its inputs are known, give them with --input or --shape.");
   }
 }
 

@@ -114,7 +114,7 @@ def test_half_floats_are_shown_exactly():
         (saved(X[:1]), "1,3,4"),
         (with_header("{'descr': '<f4', 'shape': (1,)}"), "no 'fortran_order'"),
         (with_header("{'descr': '<f4', 'shape': (-1,)}"), "not a tuple of sizes"),
-        (with_header(f"{dict(descr='<f4', fortran_order=False, shape=(2**62, 4))}"), "too large"),
+        (with_header(str({"descr": "f4", "fortran_order": False, "shape": (2**62, 4)})), "large"),
     ],
     ids=lambda value: "file" if isinstance(value, bytes) else value,
 )

@@ -5,13 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import embed_sentences
 import numpy as np
 import onnx
 import pytest
-import transformer_block
 
+import embed_sentences
 import kiln
+import transformer_block
 
 # From the largest down, so that no run needs more room than the first.
 SIZES = [(batch, length) for batch in (3, 2, 1) for length in range(100, 0, -1)]

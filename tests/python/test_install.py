@@ -6,8 +6,8 @@ import subprocess
 import venv
 
 import pytest
-from text_models import SUM_AND_PRODUCT
 
+from text_models import SUM_AND_PRODUCT
 from tools.environment import ROOT
 
 PROGRAM = """
