@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "import/arithmetic.h"
+#include "import/specialize.h"
 
 /* Past the end of any axis, and small enough for arithmetic. */
 #define FAR KILN_MAX_TENSOR_BYTES
@@ -15,6 +16,19 @@ kiln_shape kiln_slice_bounds(kiln_builder *builder, kiln_value *bounds) {
   return kiln_value_as_shape(builder, bounds, -FAR);
 }
 
+/* Whether the function begins by requiring as much: see kiln_assume_limits. */
+static bool is_required_at_most(const kiln_function *function, const kiln_size *size,
+                                const kiln_size *limit) {
+  for (int i = 0; i < function->requirements.count && i < KILN_MAX_LIMITS; i++) {
+    const kiln_requirement *known = &function->requirements.items[i];
+    if (known->relation == KILN_AT_MOST && kiln_size_is_at_most(known->right, limit) &&
+        kiln_size_is_at_most(size, known->left)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 /* A bound as a position in [lowest, size + lowest]. Exporters write huge ones for "to the end". */
 static const kiln_size *resolve_bound(kiln_builder *builder, const kiln_size *bound,
                                       const kiln_size *size, int64_t lowest) {
@@ -23,7 +37,9 @@ static const kiln_size *resolve_bound(kiln_builder *builder, const kiln_size *bo
   int64_t far = kiln_size_is_constant(size, NULL) ? FAR : KILN_MAX_DIMENSION;
   if (bound->bounds.low >= far) return last;
   if (bound->bounds.high <= -far) return first;
-  if (bound->bounds.low >= 0) return kiln_size_min(bound, last);
+  if (bound->bounds.low >= 0) {
+    return is_required_at_most(builder->function, bound, last) ? bound : kiln_size_min(bound, last);
+  }
   if (bound->bounds.high < 0) return kiln_size_max(kiln_size_add(bound, size), first);
   const kiln_size *depth = kiln_size_max(kiln_size_times(bound, -1), kiln_fixed_size(builder, 0));
   const kiln_size *is_negative = kiln_size_min(depth, kiln_fixed_size(builder, 1));
@@ -126,6 +142,12 @@ kiln_indices kiln_tuple_indices(kiln_builder *builder, kiln_value *tuples, int b
     all.items[all.count++] = kiln_squeeze(builder, column, &(kiln_integers){1, {last}});
   }
   return all;
+}
+
+kiln_value *kiln_index_from_start(kiln_builder *builder, kiln_value *index, const kiln_size *size) {
+  index = kiln_cast(builder, index, KILN_I64);
+  kiln_value *wrapped = kiln_add(builder, index, kiln_size_value(builder, size, KILN_I64));
+  return kiln_select(builder, kiln_with_number(builder, KILN_OP_LESS, index, 0), wrapped, index);
 }
 
 kiln_value *kiln_clamp_index(kiln_builder *builder, kiln_value *index, const kiln_size *size) {

@@ -35,6 +35,9 @@ kiln_indices kiln_element_indices(kiln_builder *builder, kiln_value *indices, in
 /* The last axis of `tuples`, which is static, lists coordinates after `batch_rank` shared axes. */
 kiln_indices kiln_tuple_indices(kiln_builder *builder, kiln_value *tuples, int batch_rank);
 
+/* An index that may count from the end, as an i64 that does not. */
+kiln_value *kiln_index_from_start(kiln_builder *builder, kiln_value *index, const kiln_size *size);
+
 /* The nearest index that lies inside an axis of this size. */
 kiln_value *kiln_clamp_index(kiln_builder *builder, kiln_value *index, const kiln_size *size);
 

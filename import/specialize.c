@@ -21,6 +21,7 @@ static void fix(kiln_specializer *specializer, const char *name, kiln_reliance r
     KILN_APPEND(&specializer->module->scratch, &specializer->fixed, {name, reliance});
   }
   specializer->fixed_more = true;
+  specializer->limits.count = 0; /* Their symbols may be gone. */
 }
 
 void kiln_fix_shape_of(kiln_specializer *specializer, const char *input) {
@@ -31,11 +32,13 @@ bool kiln_specialize(kiln_specializer *specializer, void (*build)(void *context)
   const kiln_deferral *deferral = specializer->request->deferral;
   while (true) {
     specializer->fixed_more = false;
+    specializer->assumes_more = false;
     kiln_status *status = kiln_attempt(build, context);
     if (status == NULL) return true;
-    if (!specializer->fixed_more || deferral == NULL) kiln_raise_status(status);
+    bool defers = specializer->fixed_more && deferral != NULL;
+    if (!defers && !specializer->assumes_more) kiln_raise_status(status);
     kiln_status_destroy(status);
-    if (deferral->inputs == NULL) return false;
+    if (defers && deferral->inputs == NULL) return false;
   }
 }
 
@@ -179,4 +182,44 @@ kiln_value *kiln_specialized_input(const kiln_specializer *specializer, kiln_bui
       kiln_tensor_describe(argument->dtype, argument->rank, argument->shape, &tensor));
   tensor.data = (void *)argument->data;
   return kiln_constant(builder, &tensor);
+}
+
+void kiln_assume_limits(kiln_specializer *specializer, kiln_builder *entry) {
+  kiln_module *module = specializer->module;
+  if (specializer->limits.count == 0 && specializer->fixed.count == 0) {
+    specializer->input_symbol_count = module->sizes.symbols.count;
+  }
+  for (int i = 0; i < specializer->limits.count; i++) {
+    KILN_APPEND(&module->arena, &entry->function->requirements, specializer->limits.items[i]);
+  }
+  specializer->searched_requirements = entry->function->requirements.count;
+}
+
+static bool is_assumed(const kiln_specializer *specializer, const kiln_requirement *limit) {
+  for (int i = 0; i < specializer->limits.count; i++) {
+    const kiln_requirement *known = &specializer->limits.items[i];
+    if (known->left == limit->left && known->right == limit->right) return true;
+  }
+  return false;
+}
+
+/* min(a, b) == a means a <= b. */
+static void look_for_limit(kiln_specializer *specializer, const kiln_requirement *found) {
+  const kiln_atom *clamp = kiln_size_as_atom(found->left);
+  if (found->relation != KILN_EQUALS || clamp == NULL || clamp->kind != KILN_ATOM_MIN) return;
+  if (clamp->left != found->right && clamp->right != found->right) return;
+  if (!kiln_size_is_older(found->left, specializer->input_symbol_count)) return;
+  kiln_requirement limit = {KILN_AT_MOST, found->right,
+                            clamp->left == found->right ? clamp->right : clamp->left,
+                            "length of a slice", found->origins};
+  if (specializer->limits.count == KILN_MAX_LIMITS || is_assumed(specializer, &limit)) return;
+  KILN_APPEND(&specializer->module->scratch, &specializer->limits, limit);
+  specializer->assumes_more = true;
+  kiln_raise(KILN_INTERNAL, "the import must start again");
+}
+
+void kiln_look_for_limits(kiln_specializer *specializer, const kiln_function *entry) {
+  while (specializer->searched_requirements < entry->requirements.count) {
+    look_for_limit(specializer, &entry->requirements.items[specializer->searched_requirements++]);
+  }
 }

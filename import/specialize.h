@@ -6,6 +6,9 @@
 #include "import/import.h"
 #include "import/regions.h"
 
+/* Each limit costs an attempt at the import. */
+enum { KILN_MAX_LIMITS = 8 };
+
 typedef struct kiln_fixed_input {
   const char *name;
   kiln_reliance reliance;
@@ -19,6 +22,10 @@ typedef struct kiln_specializer {
   const kiln_import_request *request;
   KILN_LIST(kiln_fixed_input) fixed;
   bool fixed_more; /* Since this attempt at the import began. */
+  bool assumes_more;
+  KILN_LIST(kiln_requirement) limits;
+  int input_symbol_count;
+  int searched_requirements;
   kiln_port_list declared_inputs;
   kiln_port_list declared_outputs;
 } kiln_specializer;
@@ -48,5 +55,14 @@ const kiln_array *kiln_fixed_argument(const kiln_specializer *specializer, const
  */
 kiln_value *kiln_specialized_input(const kiln_specializer *specializer, kiln_builder *builder,
                                    int position);
+
+/* A model that cuts a table of positions to its input's length only runs on inputs that fit the
+   table. That shows after the slice is built, with a clamp that every later size would inherit. So
+   the import starts again with the limit required at the top, where slices can rely on it.
+
+   An importer whose inputs keep their symbols between attempts calls the first of these after the
+   entry's inputs, and the second, which raises to start again, after each of its nodes. */
+void kiln_assume_limits(kiln_specializer *specializer, kiln_builder *entry);
+void kiln_look_for_limits(kiln_specializer *specializer, const kiln_function *entry);
 
 #endif

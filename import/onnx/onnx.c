@@ -8,7 +8,8 @@ typedef struct entry_builder {
   onnx_model model;
   kiln_map declarations;
   kiln_region region;
-  kiln_map dimensions; /* By name. */
+  kiln_map dimensions;         /* By name. */
+  kiln_map unnamed_dimensions; /* By address. */
 } entry_builder;
 
 static void index_declarations(entry_builder *entry, Kiln__OnnxDeclaration *const *declarations,
@@ -41,10 +42,12 @@ static bool has_name(const Kiln__OnnxDimension *dimension) {
 static const kiln_size *declared_size(entry_builder *entry, const Kiln__OnnxDimension *dimension) {
   kiln_module *module = entry->import.specializer.module;
   if (has_extent(dimension)) return kiln_size_constant(&module->sizes, dimension->extent);
-  if (!has_name(dimension)) return kiln_size_symbol(&module->sizes, NULL, 0, KILN_MAX_DIMENSION);
-  void **slot = kiln_map_name_slot(&entry->dimensions, dimension->name);
+  void **slot = has_name(dimension) ? kiln_map_name_slot(&entry->dimensions, dimension->name)
+                                    : kiln_map_slot(&entry->unnamed_dimensions,
+                                                    (const void *)&dimension, sizeof(void *));
   if (*slot == NULL) {
-    const char *name = kiln_format(&module->arena, "%s", dimension->name);
+    const char *name =
+        has_name(dimension) ? kiln_format(&module->arena, "%s", dimension->name) : NULL;
     *slot = (void *)kiln_size_symbol(&module->sizes, name, 0, KILN_MAX_DIMENSION);
   }
   return *slot;
@@ -157,6 +160,7 @@ static void build_entry(void *context) {
   kiln_builder *builder = &entry->region.builder;
   fix_undeclared_ranks(entry);
   begin_entry(entry);
+  kiln_assume_limits(specializer, builder);
   onnx_scope scope = {&entry->import, &entry->region, .prefix = "",
                       .values = {kiln_scratch(builder)}};
   for (int i = 0; i < graph->inputs.count; i++) {
@@ -199,7 +203,8 @@ void kiln_import_onnx(kiln_module *module, kiln_buffer *file, const kiln_import_
   entry_builder entry = {.import = {{module, request}},
                          .model = onnx_read_model(&module->scratch, file, request),
                          .declarations = {&module->scratch},
-                         .dimensions = {&module->scratch}};
+                         .dimensions = {&module->scratch},
+                         .unnamed_dimensions = {&module->scratch}};
   const Kiln__OnnxGraph *stored = entry.model.stored;
   index_declarations(&entry, stored->others, stored->n_others);
   index_declarations(&entry, stored->outputs, stored->n_outputs);

@@ -10,7 +10,7 @@ void onnx_bind(onnx_scope *scope, const char *name, onnx_value value) {
       kiln_arena_copy(scope->values.arena, &value, 1, sizeof value);
 }
 
-onnx_value onnx_capture(kiln_region *region, onnx_value value) {
+static onnx_value capture(kiln_region *region, onnx_value value) {
   onnx_value inside = {value.kind};
   if (value.tensor != NULL) inside.tensor = kiln_region_capture(region, value.tensor);
   for (int i = 0; i < value.items.count; i++) {
@@ -28,7 +28,7 @@ static onnx_value look_up(onnx_scope *scope, const char *name) {
     kiln_raise(KILN_INVALID_MODEL, "no input, initializer or node gives the value \"%s\"", name);
   }
   onnx_value outer = look_up(scope->parent, name);
-  return scope->parent->region == scope->region ? outer : onnx_capture(scope->region, outer);
+  return scope->parent->region == scope->region ? outer : capture(scope->region, outer);
 }
 
 static onnx_value *look_up_all(onnx_scope *scope, const char *const *names, size_t count) {
@@ -109,6 +109,9 @@ static void build_step(void *context) {
   for (int i = 0; i < node.output_count; i++) {
     onnx_bind(scope, stored->outputs[i], node.outputs[i]);
   }
+  if (scope->region->outer == NULL) {
+    kiln_look_for_limits(&scope->import->specializer, builder->function);
+  }
 }
 
 static void bind_initializers(onnx_scope *scope, const onnx_graph *graph) {
@@ -140,18 +143,31 @@ onnx_value *onnx_build_graph(onnx_scope *scope, const onnx_graph *graph) {
   return look_up_all(scope, graph->outputs.items, graph->outputs.count);
 }
 
+onnx_scope onnx_inner_scope(onnx_scope *parent, kiln_region *region) {
+  return (onnx_scope){parent->import, region,         parent,
+                      parent->caller, parent->prefix, {parent->values.arena}};
+}
+
 onnx_value *onnx_build_subgraph(const onnx_node *node, kiln_region *region, const onnx_graph *graph,
                                 const onnx_value *arguments, int argument_count) {
   if (argument_count != graph->inputs.count) {
     kiln_raise(KILN_INVALID_MODEL, "its graph must have %d inputs, but has %d", argument_count,
                graph->inputs.count);
   }
-  onnx_scope scope = *node->scope;
-  scope.region = region;
-  scope.parent = node->scope;
-  scope.values = (kiln_map){node->scope->values.arena};
+  onnx_scope scope = onnx_inner_scope(node->scope, region);
   for (int i = 0; i < argument_count; i++) {
     onnx_bind(&scope, graph->inputs.items[i], arguments[i]);
   }
   return onnx_build_graph(&scope, graph);
+}
+
+void onnx_expect_results(const onnx_graph *graph, int count) {
+  if (graph->outputs.count == count) return;
+  kiln_raise(KILN_INVALID_MODEL, "its graph must have %d outputs, but has %d", count,
+             graph->outputs.count);
+}
+
+kiln_value *onnx_result_tensor(const onnx_value *results, int position) {
+  if (results[position].kind == ONNX_TENSOR) return results[position].tensor;
+  kiln_raise(KILN_INVALID_MODEL, "its graph gives a sequence or nothing where a tensor is needed");
 }

@@ -26,12 +26,17 @@ void onnx_bind(onnx_scope *scope, const char *name, onnx_value value);
 /* Builds what `scope` does not hold yet, and returns the graph's outputs. */
 onnx_value *onnx_build_graph(onnx_scope *scope, const onnx_graph *graph);
 
+/* An empty scope inside `parent`, in the same region or one just inside it. */
+onnx_scope onnx_inner_scope(onnx_scope *parent, kiln_region *region);
+
 /* Builds a graph that is an attribute of `node`, in the node's region or one just inside it. */
 onnx_value *onnx_build_subgraph(const onnx_node *node, kiln_region *region, const onnx_graph *graph,
                                 const onnx_value *arguments, int argument_count);
 
-/* A value of the outer region as `region` sees it. */
-onnx_value onnx_capture(kiln_region *region, onnx_value value);
+void onnx_expect_results(const onnx_graph *graph, int count);
+
+/* Raises unless that result is a tensor. */
+kiln_value *onnx_result_tensor(const onnx_value *results, int position);
 
 static inline void onnx_fix_inputs_of(onnx_scope *scope, const kiln_value *value) {
   kiln_fix_inputs_of(&scope->import->specializer, scope->region, value);

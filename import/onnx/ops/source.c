@@ -55,12 +55,11 @@ static kiln_value *eye_like(kiln_builder *builder, onnx_node *node) {
 }
 
 static kiln_value *one_hot(kiln_builder *builder, onnx_node *node) {
-  kiln_value *indices = kiln_cast(builder, onnx_input(node, 0), KILN_I64);
-  kiln_value *depth = kiln_as_scalar(builder, kiln_cast(builder, onnx_input(node, 1), KILN_I64));
-  kiln_value *is_negative = kiln_less(builder, indices, kiln_index_constant(builder, 0));
-  indices = kiln_select(builder, is_negative, kiln_add(builder, indices, depth), indices);
-  kiln_value *marks = kiln_one_hot_mask(builder, indices, kiln_value_as_size(builder, depth, 0),
-                                        onnx_axis(node, -1, kiln_rank(indices) + 1));
+  const kiln_size *depth =
+      kiln_value_as_size(builder, kiln_cast(builder, onnx_input(node, 1), KILN_I64), 0);
+  kiln_value *indices = kiln_index_from_start(builder, onnx_input(node, 0), depth);
+  kiln_value *marks =
+      kiln_one_hot_mask(builder, indices, depth, onnx_axis(node, -1, kiln_rank(indices) + 1));
   kiln_value *values = kiln_flatten(builder, onnx_input(node, 2));
   kiln_value *off = kiln_as_scalar(builder, kiln_part(builder, values, 0, 0, 2));
   return kiln_select(builder, marks, kiln_as_scalar(builder, kiln_part(builder, values, 0, 1, 2)),

@@ -1,0 +1,305 @@
+#include "import/onnx/ops.h"
+#include "import/onnx/ops/sequence.h"
+#include "import/onnx/scope.h"
+
+/* What `value` is once it has been through a region as `tensor`. */
+static onnx_value like(onnx_value value, kiln_value *tensor) {
+  return (onnx_value){value.kind == ONNX_TENSOR ? ONNX_TENSOR : ONNX_STACK, tensor};
+}
+
+static kiln_value *scalar_of(kiln_builder *builder, kiln_value *value, kiln_dtype dtype,
+                             const char *subject) {
+  if (value == NULL) return NULL;
+  if (value->type.dtype == dtype) return kiln_as_scalar(builder, value);
+  kiln_raise(KILN_INVALID_MODEL, "%s must be %s, but is %s", subject, kiln_dtype_name(dtype),
+             kiln_dtype_name(value->type.dtype));
+}
+
+/* If */
+
+static const onnx_value *build_branch(const onnx_node *node, kiln_region *region, bool taken) {
+  const onnx_graph *branch = onnx_subgraph(node, taken ? "then_branch" : "else_branch");
+  onnx_expect_results(branch, node->output_count);
+  return onnx_build_subgraph(node, region, branch, NULL, 0);
+}
+
+typedef struct branching {
+  onnx_node *node;
+  kiln_value *condition;
+} branching;
+
+static void build_both_branches(void *context) {
+  onnx_node *node = ((branching *)context)->node;
+  kiln_region regions[2];
+  const onnx_value *results[2];
+  for (int side = 0; side < 2; side++) {
+    kiln_region_begin(&regions[side], node->scope->region, side == 0 ? "then" : "else");
+    results[side] = build_branch(node, &regions[side], side == 0);
+  }
+  for (int i = 0; i < node->output_count; i++) {
+    kiln_value *first = onnx_as_one_tensor(&regions[0].builder, results[0][i], NULL);
+    kiln_value *second = onnx_as_one_tensor(&regions[1].builder, results[1][i], first);
+    if (second == NULL) kiln_raise(KILN_UNSUPPORTED, "both branches give an empty sequence");
+    if (first == NULL) first = onnx_as_one_tensor(&regions[0].builder, results[0][i], second);
+    kiln_output(&regions[0].builder, NULL, first);
+    kiln_output(&regions[1].builder, NULL, second);
+  }
+  kiln_node *joined = kiln_build_if(((branching *)context)->condition, &regions[0], &regions[1]);
+  for (int i = 0; i < node->output_count; i++) {
+    node->outputs[i] = like(results[0][i], &joined->results[i]);
+  }
+}
+
+static void destroy_status(void *status) {
+  kiln_status_destroy(status);
+}
+
+/* Branches may differ in rank, and one that is never taken may not fit the shapes at all. Then only
+   the branch that each signature takes is imported. */
+static kiln_value *branch(kiln_builder *builder, onnx_node *node) {
+  kiln_value *condition = scalar_of(builder, onnx_input(node, 0), KILN_BOOL, "the condition");
+  if (kiln_literal(condition) != NULL) {
+    const onnx_value *results =
+        build_branch(node, node->scope->region, kiln_holds_number(condition, 1));
+    memcpy(node->outputs, results, node->output_count * sizeof *results);
+    return NULL;
+  }
+  kiln_status *status = kiln_attempt(build_both_branches, &(branching){node, condition});
+  if (status == NULL) return NULL;
+  kiln_arena_defer(kiln_scratch(builder), destroy_status, status);
+  if (!node->scope->import->specializer.fixed_more) onnx_fix_inputs_of(node->scope, condition);
+  kiln_raise(kiln_status_code(status), "%s", kiln_status_message(status));
+}
+
+/* Loop and Scan */
+
+/* The body gives `state_count` states, then an item for each remaining output of the node. */
+typedef struct iteration {
+  onnx_node *node;
+  kiln_loop loop;
+  int state_count;
+  onnx_value *initial;
+  kiln_carried **states; /* NULL for a list that is empty, and so has no type yet. */
+  kiln_collection *collections;
+} iteration;
+
+static iteration start_iteration(kiln_builder *builder, onnx_node *node, int first_state,
+                                 int state_count) {
+  kiln_arena *scratch = kiln_scratch(builder);
+  if (state_count < 0 || state_count > node->output_count) {
+    kiln_raise(KILN_INVALID_MODEL, "it has %d states, but %d outputs", state_count,
+               node->output_count);
+  }
+  return (iteration){
+      node,
+      {node->scope->region},
+      state_count,
+      kiln_arena_copy(scratch, node->inputs + first_state, state_count, sizeof(onnx_value)),
+      KILN_NEW_ARRAY(scratch, kiln_carried *, state_count),
+      KILN_NEW_ARRAY(scratch, kiln_collection, node->output_count - state_count)};
+}
+
+static void carry_states(iteration *run, onnx_value *out_arguments) {
+  kiln_builder *outer = &run->loop.outer->builder;
+  kiln_loop_begin(&run->loop);
+  for (int i = 0; i < run->state_count; i++) {
+    kiln_value *initial = onnx_as_one_tensor(outer, run->initial[i], NULL);
+    run->states[i] = initial == NULL ? NULL : kiln_loop_carry(&run->loop, initial);
+    out_arguments[i] =
+        initial == NULL ? run->initial[i] : like(run->initial[i], run->states[i]->current);
+  }
+}
+
+/* Returns false if the body has only now shown what an empty list will hold. */
+static bool advance_states(iteration *run, const onnx_value *results) {
+  kiln_builder *outer = &run->loop.outer->builder;
+  bool is_settled = true;
+  for (int i = 0; i < run->state_count; i++) {
+    kiln_carried *state = run->states[i];
+    kiln_value *next = onnx_as_one_tensor(&run->loop.body.builder, results[i],
+                                          state == NULL ? NULL : state->current);
+    if (state != NULL) {
+      state->next = next;
+    } else if (next != NULL) {
+      for (int axis = 1; axis < kiln_rank(next); axis++) {
+        if (kiln_size_is_older(kiln_dimension(next, axis), run->loop.first_inner_symbol)) continue;
+        kiln_raise(KILN_UNSUPPORTED,
+                   "the items that a loop adds to a sequence must have one shape");
+      }
+      run->initial[i] = like(run->initial[i], onnx_as_one_tensor(outer, run->initial[i], next));
+      is_settled = false;
+    }
+  }
+  if (!is_settled) run->loop.carried.count = 0;
+  return is_settled;
+}
+
+static void give_results(iteration *run) {
+  for (int i = 0; i < run->state_count; i++) {
+    const kiln_carried *state = run->states[i];
+    run->node->outputs[i] = state == NULL ? run->initial[i] : like(run->initial[i], state->final);
+  }
+  for (int i = run->state_count; i < run->node->output_count; i++) {
+    onnx_set_output(run->node, i,
+                    kiln_loop_collected(&run->loop, &run->collections[i - run->state_count]));
+  }
+}
+
+/* The number of iterations of a loop that only its limit ends. */
+static const kiln_size *trip_count(kiln_builder *builder, kiln_value *limit, kiln_value *enters) {
+  kiln_value *zero = kiln_index_constant(builder, 0);
+  kiln_value *count = kiln_max(builder, limit, zero);
+  if (enters != NULL) count = kiln_select(builder, enters, count, zero);
+  return kiln_value_as_size(builder, count, 0);
+}
+
+/* A condition that always holds is NULL. */
+static kiln_value *loop_condition(kiln_builder *builder, kiln_value *value) {
+  kiln_value *condition = scalar_of(builder, value, KILN_BOOL, "the condition");
+  return condition != NULL && kiln_holds_number(condition, 1) ? NULL : condition;
+}
+
+static bool try_loop(kiln_builder *builder, iteration *run, const onnx_graph *body,
+                     kiln_value *enters) {
+  enum { COUNTER, CONDITION, FIRST_STATE };
+  onnx_node *node = run->node;
+  kiln_builder *inner = &run->loop.body.builder;
+  onnx_value *arguments = KILN_NEW_ARRAY(kiln_scratch(builder), onnx_value, node->input_count);
+  carry_states(run, arguments + FIRST_STATE);
+  arguments[COUNTER] = onnx_tensor(run->loop.counter->current);
+  arguments[CONDITION] = onnx_tensor(kiln_bool_constant(inner, true));
+  const onnx_value *results =
+      onnx_build_subgraph(node, &run->loop.body, body, arguments, node->input_count);
+  kiln_value *repeats = loop_condition(inner, onnx_result_tensor(results++, 0));
+  if (!advance_states(run, results)) return false;
+  bool is_counted = repeats == NULL && run->loop.limit != NULL;
+  for (int i = run->state_count; i < node->output_count; i++) {
+    const kiln_size *count = is_counted ? trip_count(builder, run->loop.limit, enters) : NULL;
+    run->collections[i - run->state_count] =
+        kiln_loop_collect(&run->loop, onnx_result_tensor(results, i), count, false);
+  }
+  return kiln_loop_finish(&run->loop, enters, repeats);
+}
+
+static kiln_value *loop(kiln_builder *builder, onnx_node *node) {
+  const onnx_graph *body = onnx_subgraph(node, "body");
+  onnx_expect_results(body, 1 + node->output_count);
+  iteration run = start_iteration(builder, node, 2, node->input_count - 2);
+  run.loop.limit = scalar_of(builder, onnx_optional_input(node, 0), KILN_I64, "the trip count");
+  kiln_value *enters = loop_condition(builder, onnx_optional_input(node, 1));
+  while (!try_loop(builder, &run, body, enters)) {
+  }
+  give_results(&run);
+  return NULL;
+}
+
+/* Entry `position` of a list attribute, whose default is all zeros. */
+static int64_t listed(const onnx_node *node, const char *name, int position, int total) {
+  return onnx_integer_range(node, name, position, 1, total, 0).items[0];
+}
+
+/* `scanned` are stacks in the order of the iterations. */
+static bool try_scan(kiln_builder *builder, iteration *run, kiln_value_list scanned) {
+  onnx_node *node = run->node;
+  kiln_region *body = &run->loop.body;
+  onnx_value *arguments = KILN_NEW_ARRAY(kiln_scratch(builder), onnx_value, node->input_count);
+  carry_states(run, arguments);
+  for (int i = 0; i < scanned.count; i++) {
+    kiln_value *stack = kiln_region_capture(body, scanned.items[i]);
+    arguments[run->state_count + i] =
+        onnx_tensor(onnx_item(&body->builder, stack, run->loop.counter->current));
+  }
+  const onnx_value *results =
+      onnx_build_subgraph(node, body, onnx_subgraph(node, "body"), arguments, node->input_count);
+  if (!advance_states(run, results)) return false;
+  int collected_count = node->output_count - run->state_count;
+  for (int i = 0; i < collected_count; i++) {
+    bool reverse = listed(node, "scan_output_directions", i, collected_count) != 0;
+    run->collections[i] =
+        kiln_loop_collect(&run->loop, onnx_result_tensor(results, run->state_count + i),
+                          kiln_dimension(scanned.items[0], 0), reverse);
+  }
+  return kiln_loop_finish(&run->loop, NULL, NULL);
+}
+
+static kiln_value_list scanned_inputs(kiln_builder *builder, const onnx_node *node, int first) {
+  const char *directions = node->opset < 9 ? "directions" : "scan_input_directions";
+  kiln_value_list scanned = onnx_inputs_from(builder, node, first);
+  for (int i = 0; i < scanned.count; i++) {
+    kiln_value *input = scanned.items[i];
+    int axis = kiln_axis(listed(node, "scan_input_axes", i, scanned.count), kiln_rank(input));
+    input = kiln_move_axis(builder, input, axis, 0);
+    scanned.items[i] =
+        listed(node, directions, i, scanned.count) != 0 ? kiln_reverse(builder, input, 0) : input;
+    kiln_require(builder, kiln_dimension(input, 0), KILN_EQUALS,
+                 kiln_dimension(scanned.items[0], 0), "lengths of the scanned inputs");
+  }
+  return scanned;
+}
+
+static void scan_once(kiln_builder *builder, onnx_node *node) {
+  onnx_expect_results(onnx_subgraph(node, "body"), node->output_count);
+  iteration run =
+      start_iteration(builder, node, 0, node->input_count - onnx_count(node, "num_scan_inputs"));
+  kiln_value_list scanned = scanned_inputs(builder, node, run.state_count);
+  run.loop.limit = kiln_size_value(builder, kiln_dimension(scanned.items[0], 0), KILN_I64);
+  while (!try_scan(builder, &run, scanned)) {
+  }
+  give_results(&run);
+  int collected_count = node->output_count - run.state_count;
+  for (int i = 0; i < collected_count; i++) {
+    kiln_value **output = &node->outputs[run.state_count + i].tensor;
+    int axis = kiln_axis(listed(node, "scan_output_axes", i, collected_count), kiln_rank(*output));
+    *output = kiln_move_axis(builder, *output, 0, axis);
+  }
+}
+
+/* In opset 8 every input and output has a batch axis, and each of its entries is a scan. */
+static void scan_batch(kiln_builder *builder, onnx_node *node) {
+  if (onnx_optional_input(node, 0) != NULL)
+    kiln_raise(KILN_UNSUPPORTED, "sequence_lens is not supported");
+  kiln_arena *scratch = kiln_scratch(builder);
+  kiln_axis(0, kiln_rank(onnx_input(node, 1)));
+  const kiln_size *batch = kiln_dimension(onnx_input(node, 1), 0);
+  iteration run = start_iteration(builder, node, 0, 0);
+  run.loop.limit = kiln_size_value(builder, batch, KILN_I64);
+  kiln_loop_begin(&run.loop);
+  kiln_region *body = &run.loop.body;
+  onnx_scope scope = onnx_inner_scope(node->scope, body);
+  onnx_value *inputs = KILN_NEW_ARRAY(scratch, onnx_value, node->input_count - 1);
+  for (int i = 1; i < node->input_count; i++) {
+    kiln_value *stack = kiln_region_capture(body, onnx_input(node, i));
+    inputs[i - 1] = onnx_tensor(onnx_item(&body->builder, stack, run.loop.counter->current));
+  }
+  onnx_node entry = {node->op,
+                     node->opset,
+                     inputs,
+                     node->input_count - 1,
+                     node->attributes,
+                     KILN_NEW_ARRAY(scratch, onnx_value, node->output_count),
+                     node->output_count,
+                     &scope};
+  scan_once(&body->builder, &entry);
+  for (int i = 0; i < node->output_count; i++) {
+    run.collections[i] =
+        kiln_loop_collect(&run.loop, onnx_result_tensor(entry.outputs, i), batch, false);
+  }
+  kiln_loop_finish(&run.loop, NULL, NULL);
+  give_results(&run);
+}
+
+static kiln_value *scan(kiln_builder *builder, onnx_node *node) {
+  if (node->opset < 9) {
+    scan_batch(builder, node);
+  } else {
+    scan_once(builder, node);
+  }
+  return NULL;
+}
+
+const onnx_op onnx_control_ops[] = {
+    {"If", branch},
+    {"Loop", loop},
+    {"Scan", scan},
+    {NULL},
+};
