@@ -1,5 +1,6 @@
 #include "graph/passes/optimize.h"
 
+#include "base/integer.h"
 #include "graph/passes/rewrite.h"
 
 /* One pass often opens the way for another, but real models settle in two or three rounds. */
@@ -8,17 +9,22 @@ enum { MAX_ROUNDS = 6 };
 /* Each fold may double a constant, so a chain of them needs a limit of its own. */
 enum { BASE_FOLDING_BUDGET = 256 << 20, BUDGET_FOR_EACH_CONSTANT_BYTE = 4 };
 
-static void add_to_budget(void *context, kiln_node *node) {
-  const kiln_tensor *literal = node->attributes->literal;
-  if (literal == NULL) return;
-  size_t bytes = kiln_tensor_bytes(literal);
-  if (bytes > literal->buffer->bytes) return;
-  *(int64_t *)context += BUDGET_FOR_EACH_CONSTANT_BYTE * (int64_t)bytes;
+static int64_t budget_for(const kiln_tensor *tensor) {
+  if (tensor == NULL || tensor->buffer == NULL) return 0;
+  int64_t bytes = kiln_smaller((int64_t)kiln_tensor_bytes(tensor), (int64_t)tensor->buffer->bytes);
+  return BUDGET_FOR_EACH_CONSTANT_BYTE * bytes;
+}
+
+static void add_to_budget(void *budget, kiln_node *node) {
+  *(int64_t *)budget += budget_for(node->attributes->literal);
 }
 
 kiln_optimizer kiln_optimizer_start(kiln_module *module, const kiln_flags *flags) {
   kiln_optimizer optimizer = {module, flags, BASE_FOLDING_BUDGET};
   kiln_visit_nodes(module, add_to_budget, &optimizer.folding_budget);
+  for (int i = 0; i < module->variables.count; i++) {
+    optimizer.folding_budget += budget_for(module->variables.items[i].initial);
+  }
   return optimizer;
 }
 
@@ -30,8 +36,13 @@ static bool run(kiln_optimizer *optimizer, kiln_pass *pass) {
 }
 
 static void clean_up(kiln_optimizer *optimizer) {
-  static kiln_pass *const passes[] = {kiln_simplify, kiln_fold_constant_nodes,
-                                      kiln_merge_equal_nodes};
+  static kiln_pass *const passes[] = {
+      kiln_simplify,
+      kiln_fold_constant_nodes,
+      kiln_merge_equal_nodes,
+      kiln_inline_known_branches,
+      kiln_trim_loop_arguments,
+  };
   bool has_changed = true;
   for (int round = 0; has_changed && round < MAX_ROUNDS; round++) {
     has_changed = false;
@@ -43,8 +54,14 @@ static void clean_up(kiln_optimizer *optimizer) {
 
 void kiln_optimize(kiln_module *module, const kiln_flags *flags) {
   /* Scales can reach a convolution only once the transposes around it have gone. */
-  static kiln_pass *const stages[] = {kiln_choose_layouts, kiln_fold_scales, kiln_use_reciprocals};
+  static kiln_pass *const stages[] = {
+      kiln_choose_layouts,
+      kiln_fold_scales,
+      kiln_use_reciprocals,
+      kiln_hoist_loop_invariants,
+  };
   kiln_optimizer optimizer = kiln_optimizer_start(module, flags);
+  run(&optimizer, kiln_freeze_variables);
   run(&optimizer, kiln_remove_dead_code);
   clean_up(&optimizer);
   for (int i = 0; i < KILN_COUNT_OF(stages); i++) {

@@ -38,7 +38,7 @@ static void a_permutation_is_not_taken_for_its_inverse(void **state) {
   EXPECT_REWRITES(
       kiln_choose_layouts,
       "%x = input f32[n,3,4]; %a = transpose %x axes=[1,2,0]; "
-      "%m = arg_reduce %a combiner=max axis=0; %i = iota dtype=i64 axis=1 shape=[3,4,2]; "
+      "%m = arg_reduce %a combiner=max axis=0; %i = iota dtype=i64 axis=1 shape=[3,4,n]; "
       "%s = add %m, %i",
       cases);
 }

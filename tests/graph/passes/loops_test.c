@@ -1,0 +1,78 @@
+#include "tests/support/passes.h"
+
+static bool trim_then_simplify(kiln_optimizer *optimizer) {
+  kiln_trim_loop_arguments(optimizer);
+  return kiln_simplify(optimizer);
+}
+
+static bool hoist_then_trim(kiln_optimizer *optimizer) {
+  kiln_hoist_loop_invariants(optimizer);
+  kiln_remove_dead_code(optimizer);
+  kiln_trim_loop_arguments(optimizer);
+  return kiln_simplify(optimizer);
+}
+
+static void a_loop_passes_only_what_it_needs(void **state) {
+  static const rewrite_case cases[] = {
+      {"%u, %v = while %p, %x, %y : f32[n], f32[n] { %a = input f32[n]; %b = input f32[n]; "
+       "%go = constant bool[]{false}; %s = add %a, %b; return %go, %a, %s }; return %u, %v",
+       "%v = while %p, %y, %x : f32[n] { %b = input f32[n]; %a = input f32[n]; "
+       "%go = constant bool[]{false}; %s = add %a, %b; return %go, %s }; return %x, %v"},
+      {"%u, %v = while %p, %x, %y : f32[n], f32[n] { %a = input f32[n]; %b = input f32[n]; "
+       "%go = constant bool[]{false}; %s = add %a, %b; %e = exp %b; return %go, %s, %e }; "
+       "return %v",
+       "%v = while %p, %y : f32[n] { %b = input f32[n]; %go = constant bool[]{false}; "
+       "%e = exp %b; return %go, %e }; return %v"},
+      {"%u = while %p, %x, %y : f32[n] { %a = input f32[n]; %b = input f32[n]; "
+       "%go = constant bool[]{false}; %e = exp %a; return %go, %e }; return %u",
+       "%u = while %p, %x : f32[n] { %a = input f32[n]; %go = constant bool[]{false}; "
+       "%e = exp %a; return %go, %e }; return %u"},
+      /* The two swap places, so each changes and each is needed. */
+      {"%u, %v = while %p, %x, %y : f32[n], f32[n] { %a = input f32[n]; %b = input f32[n]; "
+       "%go = constant bool[]{false}; return %go, %b, %a }; return %u"},
+      {"%u, %q = while %p, %x, %p : f32[n], bool[] { %a = input f32[n]; %c = input bool[]; "
+       "%e = exp %a; %d = not %c; return %c, %e, %d }; return %u"},
+      {"%q = while %p, %p : bool[] { %c = input bool[]; assert %c name=m; %d = not %c; "
+       "%go = constant bool[]{false}; return %go, %d }; return"},
+      {"%u = while %p, %x : f32[k] { %a = input f32[m]; %e = concat %a, %a; "
+       "%go = constant bool[]{false}; return %go, %e }; %s = sizes dtype=i64 elements=[k]; "
+       "return %s"},
+  };
+  EXPECT_REWRITES(trim_then_simplify, "%x = input f32[n]; %y = input f32[n]; %p = input bool[]",
+                  cases);
+}
+
+static void work_that_cannot_fail_moves_before_the_loop(void **state) {
+  static const rewrite_case cases[] = {
+      {"%u = while %p, %x, %y : f32[n] { %a = input f32[n]; %b = input f32[n]; "
+       "%go = constant bool[]{false}; %k = constant f32[]{2}; %m = mul %b, %k; %e = exp %m; "
+       "%s = add %a, %e; return %go, %s }; return %u",
+       "%k = constant f32[]{2}; %m = mul %y, %k; %e = exp %m; "
+       "%u = while %p, %x, %e : f32[n] { %a = input f32[n]; %b = input f32[n]; "
+       "%go = constant bool[]{false}; %s = add %a, %b; return %go, %s }; return %u"},
+      {"%u = while %p, %x, %y : f32[n] { %a = input f32[n]; %b = input f32[n]; "
+       "%go = constant bool[]{false}; %e = exp %a; %s = add %e, %b; return %go, %s }; "
+       "return %u"},
+      {"%u = while %p, %x, %y, %i : f32[n] { %a = input f32[n]; %b = input f32[n]; "
+       "%j = input i64[n]; %go = constant bool[]{false}; %g = gather %b, %j; %s = add %a, %g; "
+       "return %go, %s }; return %u"},
+      {"%u = while %p, %x, %z : f32[n] { %a = input f32[n]; %b = input f32[m]; "
+       "%go = constant bool[]{false}; %w = broadcast %b shape=[n]; %e = exp %w; "
+       "%s = add %a, %e; return %go, %s }; return %u"},
+      {"%u = while %p, %x : f32[n] { %a = input f32[n]; %go = constant bool[]{false}; "
+       "%w = iota dtype=f32 shape=[n]; %e = exp %w; %s = add %a, %e; return %go, %s }; "
+       "return %u"},
+  };
+  EXPECT_REWRITES(hoist_then_trim,
+                  "%x = input f32[n]; %y = input f32[n]; %p = input bool[]; %i = input i64[n]; "
+                  "%z = input f32[m]",
+                  cases);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(a_loop_passes_only_what_it_needs),
+      cmocka_unit_test(work_that_cannot_fail_moves_before_the_loop),
+  };
+  return RUN_TESTS(tests);
+}
