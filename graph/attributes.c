@@ -20,6 +20,71 @@ const kiln_attribute_info *kiln_attribute_named(const char *name) {
   return NULL;
 }
 
+bool kiln_attribute_is_set(const kiln_attribute_info *info, const kiln_attributes *attributes) {
+  const void *field = (const char *)attributes + info->offset;
+  switch (info->kind) {
+    case KILN_ATTRIBUTE_STRING:
+      return *(const char *const *)field != NULL;
+    case KILN_ATTRIBUTE_DTYPE:
+      return *(const kiln_dtype *)field != KILN_NO_DTYPE;
+    case KILN_ATTRIBUTE_OP:
+      return *(const kiln_op *)field != KILN_NO_OP;
+    case KILN_ATTRIBUTE_INTEGER:
+      return *(const int64_t *)field != 0;
+    case KILN_ATTRIBUTE_INTEGERS:
+      return ((const kiln_integers *)field)->count > 0;
+    case KILN_ATTRIBUTE_SHAPE:
+      return ((const kiln_shape *)field)->rank > 0;
+    case KILN_ATTRIBUTE_SIZE_LIST:
+      return ((const kiln_size_list *)field)->count > 0;
+    default:
+      return *(const kiln_tensor *const *)field != NULL;
+  }
+}
+
+static const char *const attributes_of_ops[KILN_OP_LIMIT] = {
+    [KILN_OP_INPUT] = "name",
+    [KILN_OP_CONSTANT] = "literal",
+    [KILN_OP_SIZES] = "dtype, shape, elements",
+    [KILN_OP_IOTA] = "dtype, shape, axis",
+    [KILN_OP_BIND_SIZES] = "elements",
+    [KILN_OP_CAST] = "dtype",
+    [KILN_OP_BITCAST] = "dtype",
+    [KILN_OP_RESHAPE] = "shape",
+    [KILN_OP_TRANSPOSE] = "axes",
+    [KILN_OP_BROADCAST] = "shape",
+    [KILN_OP_SLICE] = "offsets, strides, shape",
+    [KILN_OP_PAD] = "offsets, shape",
+    [KILN_OP_CONCAT] = "axis",
+    [KILN_OP_GATHER] = "axis",
+    [KILN_OP_SCATTER] = "axis, combiner",
+    [KILN_OP_REDUCE] = "combiner, axes",
+    [KILN_OP_ARG_REDUCE] = "combiner, axis, reverse",
+    [KILN_OP_SCAN] = "combiner, axis, reverse",
+    [KILN_OP_TOP_K] = "axis, reverse, shape",
+    [KILN_OP_DOT] = "dtype",
+    [KILN_OP_CONVOLUTION] = "dtype, groups, strides, dilations, offsets, shape",
+    [KILN_OP_TRANSPOSED_CONVOLUTION] = "dtype, groups, strides, dilations, offsets, shape",
+    [KILN_OP_REDUCE_WINDOW] = "combiner, window, strides, dilations, offsets, shape",
+    [KILN_OP_WINOGRAD_INPUT] = "window, offsets, shape",
+    [KILN_OP_WINOGRAD_FILTER] = "window, offsets, shape",
+    [KILN_OP_WINOGRAD_OUTPUT] = "window, offsets, shape",
+    [KILN_OP_APPEND] = "axis",
+    [KILN_OP_ASSERT] = "name",
+    [KILN_OP_VARIABLE] = "name",
+    [KILN_OP_STAGE] = "name, capacity",
+    [KILN_OP_UNSTAGE] = "name, capacity",
+};
+
+void kiln_check_attributes(kiln_op op, const kiln_attributes *attributes) {
+  const char *used = attributes_of_ops[op] == NULL ? "none" : attributes_of_ops[op];
+  for (const kiln_attribute_info *info = kiln_attribute_table; info->name != NULL; info++) {
+    if (!kiln_attribute_is_set(info, attributes) || strstr(used, info->name) != NULL) continue;
+    kiln_raise(KILN_INVALID_MODEL, "%s has no attribute %s; it takes %s", kiln_op_name(op),
+               info->name, used);
+  }
+}
+
 static void hash_run(XXH3_state_t *state, const void *bytes, size_t length) {
   XXH3_128bits_update(state, &length, sizeof length);
   if (length > 0) XXH3_128bits_update(state, bytes, length);

@@ -33,6 +33,12 @@ extern const kiln_attribute_info kiln_attribute_table[];
 /* NULL if no attribute has this name. */
 const kiln_attribute_info *kiln_attribute_named(const char *name);
 
+/* Whether the attribute is other than zeroed. */
+bool kiln_attribute_is_set(const kiln_attribute_info *info, const kiln_attributes *attributes);
+
+/* Raises if one is set that `op` does not use. For attributes that people write. */
+void kiln_check_attributes(kiln_op op, const kiln_attributes *attributes);
+
 /* A lasting copy in the arena of `interned`, which retains the literal's buffer or copies borrowed
    data. Equal attributes give one pointer; large literals are equal only if they are one view. */
 const kiln_attributes *kiln_attributes_intern(kiln_map *interned,

@@ -143,6 +143,12 @@ const char *kiln_origins_text(kiln_arena *arena, kiln_origins origins, const cha
 /* Whether the node, or one in its regions, has the trait. */
 bool kiln_node_contains(const kiln_node *node, kiln_trait trait);
 
+/* Visits every node of the module, those of a region before the node that holds it; or in exactly
+   the opposite order. */
+typedef void kiln_node_visitor(void *context, kiln_node *node);
+void kiln_visit_nodes(const kiln_module *module, kiln_node_visitor *visit, void *context);
+void kiln_visit_nodes_backwards(const kiln_module *module, kiln_node_visitor *visit, void *context);
+
 /* Visits the symbols in a node's types, attributes and regions, some more than once. */
 void kiln_node_visit_symbols(const kiln_node *node, kiln_symbol_visitor *visit, void *context);
 void kiln_function_visit_symbols(const kiln_function *function, kiln_symbol_visitor *visit,

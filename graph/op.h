@@ -23,6 +23,7 @@ typedef enum kiln_trait {
   KILN_DECLARED = 1 << 7 | KILN_BINDS,
   KILN_STATEFUL = 1 << 8,               /* Never merged with an equal node, nor folded. */
   KILN_EFFECT = 1 << 9 | KILN_STATEFUL, /* Runs even if nothing uses its results. */
+  KILN_PRIVATE = 1 << 10,               /* Kiln makes it as it compiles. No model may hold it. */
 } kiln_trait;
 
 enum { KILN_VARIADIC = -1 };

@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "graph/builder.h"
 #include "graph/text.h"
+#include "graph/verify.h"
 #include "import/onnx/onnx.h"
 #include "import/tensorflow/tensorflow.h"
 
@@ -90,9 +91,17 @@ static void keep_outputs(kiln_function *entry, const kiln_name_list *names) {
   }
 }
 
+static void refuse_compiled_node(void *context, kiln_node *node) {
+  if (!kiln_op_has(node->op, KILN_PRIVATE) && !node->on_onednn) return;
+  kiln_raise(KILN_INVALID_MODEL, "a model cannot hold `%s`, which Kiln adds as it compiles",
+             node->on_onednn ? "on_onednn" : kiln_op_name(node->op));
+}
+
 static void import_text(kiln_module *module, const kiln_buffer *file,
                         const kiln_import_request *request) {
   kiln_parse_module(module, file->data, file->bytes);
+  kiln_verify(module);
+  kiln_visit_nodes(module, refuse_compiled_node, NULL);
   if (request->outputs.count > 0) keep_outputs(module->entries.items[0], &request->outputs);
 }
 

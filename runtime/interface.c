@@ -16,7 +16,7 @@ static kiln_port make_port(kiln_arena *arena, const char *name, kiln_dtype dtype
   return (kiln_port){name, dtype, rank, extents, names};
 }
 
-static kiln_port describe_value(kiln_arena *arena, const char *name, const kiln_value *value) {
+kiln_port kiln_describe_value(kiln_arena *arena, const char *name, const kiln_value *value) {
   if (name == NULL) kiln_raise(KILN_INVALID_MODEL, "an input or output has no name");
   if (!kiln_dtype_is(value->type.dtype, KILN_KIND_DATA)) {
     kiln_raise(KILN_UNSUPPORTED, "\"%s\" is a %s, which cannot be an input or an output", name,
@@ -29,12 +29,12 @@ static kiln_signature describe_entry(kiln_arena *arena, const kiln_function *ent
   kiln_port *inputs = KILN_NEW_ARRAY(arena, kiln_port, entry->inputs.count);
   for (int i = 0; i < entry->inputs.count; i++) {
     const kiln_value *input = entry->inputs.items[i];
-    inputs[i] = describe_value(arena, input->node->attributes->name, input);
+    inputs[i] = kiln_describe_value(arena, input->node->attributes->name, input);
   }
   kiln_port *outputs = KILN_NEW_ARRAY(arena, kiln_port, entry->outputs.count);
   for (int i = 0; i < entry->outputs.count; i++) {
     const char *name = i < entry->output_names.count ? entry->output_names.items[i] : NULL;
-    outputs[i] = describe_value(arena, name, entry->outputs.items[i]);
+    outputs[i] = kiln_describe_value(arena, name, entry->outputs.items[i]);
   }
   return (kiln_signature){entry->name, inputs, entry->inputs.count, outputs, entry->outputs.count};
 }

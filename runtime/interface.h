@@ -14,6 +14,9 @@ typedef struct kiln_interface {
   kiln_access write_all;
 } kiln_interface;
 
+/* The port refers to `name` and to the value's module. Raises. */
+kiln_port kiln_describe_value(kiln_arena *arena, const char *name, const kiln_value *value);
+
 /* Describes a module as it was imported. The interface refers to it, and the layout's `fresh_types`
    are set already. Raises. */
 void kiln_describe_module(kiln_arena *arena, const kiln_module *module, kiln_interface *interface);

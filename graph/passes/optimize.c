@@ -1,7 +1,7 @@
 #include "graph/passes/optimize.h"
 
 #include "base/integer.h"
-#include "graph/passes/rewrite.h"
+#include "graph/passes/passes.h"
 
 /* One pass often opens the way for another, but real models settle in two or three rounds. */
 enum { MAX_ROUNDS = 6 };

@@ -241,34 +241,3 @@ bool kiln_rewrite(kiln_optimizer *optimizer, kiln_rewrite_plan plan) {
   }
   return walk.has_changed;
 }
-
-static void visit_forwards(const kiln_function_list *functions, kiln_node_visitor *visit,
-                           void *context) {
-  for (int i = 0; i < functions->count; i++) {
-    const kiln_node_list *nodes = &functions->items[i]->nodes;
-    for (int j = 0; j < nodes->count; j++) {
-      visit_forwards(&nodes->items[j]->regions, visit, context);
-      visit(context, nodes->items[j]);
-    }
-  }
-}
-
-static void visit_backwards(const kiln_function_list *functions, kiln_node_visitor *visit,
-                            void *context) {
-  for (int i = functions->count - 1; i >= 0; i--) {
-    const kiln_node_list *nodes = &functions->items[i]->nodes;
-    for (int j = nodes->count - 1; j >= 0; j--) {
-      visit(context, nodes->items[j]);
-      visit_backwards(&nodes->items[j]->regions, visit, context);
-    }
-  }
-}
-
-void kiln_visit_nodes(const kiln_module *module, kiln_node_visitor *visit, void *context) {
-  visit_forwards(&module->entries, visit, context);
-}
-
-void kiln_visit_nodes_backwards(const kiln_module *module, kiln_node_visitor *visit,
-                                void *context) {
-  visit_backwards(&module->entries, visit, context);
-}

@@ -35,12 +35,6 @@ int kiln_use_count(kiln_rewriter *rewriter, const kiln_value *value);
 kiln_value *kiln_rebuild(kiln_rewriter *rewriter, const kiln_node *node,
                          kiln_value *const *operands, const kiln_attributes *attributes);
 
-/* Visits every node of the module, those of a region before the node that holds it; or in exactly
-   the opposite order. */
-typedef void kiln_node_visitor(void *context, kiln_node *node);
-void kiln_visit_nodes(const kiln_module *module, kiln_node_visitor *visit, void *context);
-void kiln_visit_nodes_backwards(const kiln_module *module, kiln_node_visitor *visit, void *context);
-
 /* The node that gives `value`, if it applies `op`; else NULL. */
 static inline kiln_node *kiln_produced_by(const kiln_value *value, kiln_op op) {
   return value->node->op == op ? value->node : NULL;

@@ -180,6 +180,7 @@ static void build_statement(function_parser *function, const statement *stated) 
   kiln_node_spec spec = {stated->op,          stated->operands.items, stated->operands.count,
                          &stated->attributes, stated->regions.items,  stated->regions.count,
                          stated->types.items, stated->types.count};
+  kiln_check_attributes(stated->op, &stated->attributes);
   kiln_node *node = kiln_build_node(&function->builder, &spec);
   node->on_onednn = stated->on_onednn;
   node->outside = stated->outside;

@@ -5,11 +5,12 @@
 enum { MAX_SIZE_DEPTH = 256 };
 
 static const kiln_size *symbol_named(kiln_type_parser *parser, const char *word) {
-  void **slot = kiln_map_name_slot(&parser->symbols, word);
-  if (*slot == NULL) {
-    *slot = (void *)kiln_size_symbol(&parser->module->sizes, word, 0, KILN_MAX_DIMENSION);
-  }
-  return *slot;
+  const kiln_size *symbol = kiln_map_find_name(&parser->symbols, word);
+  if (symbol != NULL) return symbol;
+  if (parser->makes_no_symbols) kiln_raise(KILN_INVALID_MODEL, "no size is named \"%s\"", word);
+  symbol = kiln_size_symbol(&parser->module->sizes, word, 0, KILN_MAX_DIMENSION);
+  *kiln_map_name_slot(&parser->symbols, word) = (void *)symbol;
+  return symbol;
 }
 
 static const kiln_size *parse_call(kiln_type_parser *parser, const char *name) {
@@ -31,8 +32,8 @@ static const kiln_size *parse_factor(kiln_type_parser *parser) {
     kiln_scan_expect(scanner, ")");
     return inner;
   }
-  if (kiln_scan_at_word(scanner)) {
-    const char *word = kiln_scan_word(scanner, "a size");
+  if (kiln_scan_at_word(scanner) || kiln_scan_peek(scanner) == '"') {
+    const char *word = kiln_scan_name(scanner, "a size");
     return kiln_scan_accept(scanner, "(") ? parse_call(parser, word) : symbol_named(parser, word);
   }
   char first = kiln_scan_peek(scanner);

@@ -8,7 +8,8 @@
 typedef struct kiln_type_parser {
   kiln_scanner scanner;
   kiln_module *module;
-  kiln_map symbols; /* By the word that stands for each. An unknown word makes a new one. */
+  kiln_map symbols; /* By the word that stands for each. An unknown word makes a new one, unless: */
+  bool makes_no_symbols;
   int size_depth;
 } kiln_type_parser;
 

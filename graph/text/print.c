@@ -72,56 +72,37 @@ static void print_literal(module_printer *printer, const kiln_tensor *tensor) {
   }
 }
 
-static void print_size_attribute(module_printer *printer, const char *name,
-                                 const kiln_size *const *sizes, int count) {
-  if (count == 0) return;
-  kiln_text_print(printer->text, " %s=", name);
-  print_sizes(printer, sizes, count);
-}
-
-/* Leaves out an attribute that is zeroed. */
 static void print_attribute(module_printer *printer, const kiln_attribute_info *info,
                             const void *field) {
   kiln_text *text = printer->text;
+  const kiln_integers *integers = field;
+  const kiln_shape *shape = field;
+  const kiln_size_list *list = field;
+  kiln_text_print(text, " %s=", info->name);
   switch (info->kind) {
     case KILN_ATTRIBUTE_STRING:
-      print_string_property(text, info->name, *(const char *const *)field);
+      print_quoted(text, *(const char *const *)field);
       break;
-    case KILN_ATTRIBUTE_DTYPE: {
-      kiln_dtype dtype = *(const kiln_dtype *)field;
-      if (dtype != KILN_NO_DTYPE)
-        kiln_text_print(text, " %s=%s", info->name, kiln_dtype_name(dtype));
+    case KILN_ATTRIBUTE_DTYPE:
+      kiln_text_print(text, "%s", kiln_dtype_name(*(const kiln_dtype *)field));
       break;
-    }
-    case KILN_ATTRIBUTE_OP: {
-      kiln_op op = *(const kiln_op *)field;
-      if (op != KILN_NO_OP) kiln_text_print(text, " %s=%s", info->name, kiln_op_name(op));
+    case KILN_ATTRIBUTE_OP:
+      kiln_text_print(text, "%s", kiln_op_name(*(const kiln_op *)field));
       break;
-    }
-    case KILN_ATTRIBUTE_INTEGER: {
-      int64_t integer = *(const int64_t *)field;
-      if (integer != 0) kiln_text_print(text, " %s=%" PRId64, info->name, integer);
+    case KILN_ATTRIBUTE_INTEGER:
+      kiln_text_print(text, "%" PRId64, *(const int64_t *)field);
       break;
-    }
-    case KILN_ATTRIBUTE_INTEGERS: {
-      const kiln_integers *integers = field;
-      if (integers->count == 0) break;
-      kiln_text_print(text, " %s=", info->name);
+    case KILN_ATTRIBUTE_INTEGERS:
       print_integers(text, integers->items, integers->count);
       break;
-    }
-    case KILN_ATTRIBUTE_SHAPE: {
-      const kiln_shape *shape = field;
-      print_size_attribute(printer, info->name, shape->sizes, shape->rank);
+    case KILN_ATTRIBUTE_SHAPE:
+      print_sizes(printer, shape->sizes, shape->rank);
       break;
-    }
-    case KILN_ATTRIBUTE_SIZE_LIST: {
-      const kiln_size_list *list = field;
-      print_size_attribute(printer, info->name, list->items, list->count);
+    case KILN_ATTRIBUTE_SIZE_LIST:
+      print_sizes(printer, list->items, list->count);
       break;
-    }
     case KILN_ATTRIBUTE_TENSOR:
-      /* A constant's literal comes straight after its op. */
+      print_literal(printer, *(const kiln_tensor *const *)field);
       break;
   }
 }
@@ -151,6 +132,7 @@ static void print_origins(kiln_text *text, kiln_origins origins) {
 static void print_properties(module_printer *printer, const kiln_node *node) {
   kiln_text *text = printer->text;
   for (const kiln_attribute_info *info = kiln_attribute_table; info->name != NULL; info++) {
+    if (node->op == KILN_OP_CONSTANT || !kiln_attribute_is_set(info, node->attributes)) continue;
     print_attribute(printer, info, (const char *)node->attributes + info->offset);
   }
   if (node->after.count > 0) {

@@ -122,6 +122,7 @@ static void errors_name_the_line_and_the_cause(void **state) {
       {"%x = input f32[2]\n%y, %z = neg %x", "neg has 1 typed results, but 2"},
       {"%x = input f32[2]\n%y = neg %x colour=1", "`colour` is no attribute"},
       {"%x = input f32[2]\n%y = add %x", "line 2: add needs 2 operands"},
+      {"%x = input f32[2]\n%y = reduce %x axis=1", "reduce has no attribute axis; it takes comb"},
       {"%x = input f33[2]", "`f33` is no element type"},
       {"%x = input f32[2 3]", "expected `,` or `]`, but got `3`"},
       {"%x = input f32[99999999999999999999]", "expected a 64-bit integer"},

@@ -1,7 +1,6 @@
 #include "tests/support/passes.h"
 
 #include "graph/passes/optimize.h"
-#include "graph/passes/rewrite.h"
 #include "graph/verify.h"
 
 kiln_module *after_pass(kiln_pass *pass, const char *flags, const char *text) {
