@@ -1,5 +1,12 @@
 #include "runtime/interface.h"
 
+/* A short expression, such as "past+1", serves as a name. */
+static const char *name_of(kiln_arena *arena, const kiln_size *size) {
+  enum { MAX_NAMED_WEIGHT = 6 };
+  if (kiln_size_as_symbol(size) >= 0) return kiln_size_as_atom(size)->name;
+  return size->weight <= MAX_NAMED_WEIGHT ? kiln_size_text(arena, size) : NULL;
+}
+
 /* `shape` is NULL if every size varies. */
 static kiln_port make_port(kiln_arena *arena, const char *name, kiln_dtype dtype, int rank,
                            const kiln_shape *shape) {
@@ -9,9 +16,7 @@ static kiln_port make_port(kiln_arena *arena, const char *name, kiln_dtype dtype
     const kiln_size *size = shape == NULL ? NULL : shape->sizes[axis];
     if (size != NULL && kiln_size_is_constant(size, &extents[axis])) continue;
     extents[axis] = -1;
-    if (size == NULL) continue;
-    bool is_symbol = kiln_size_as_symbol(size) >= 0;
-    names[axis] = is_symbol ? kiln_size_as_atom(size)->name : kiln_size_text(arena, size);
+    if (size != NULL) names[axis] = name_of(arena, size);
   }
   return (kiln_port){name, dtype, rank, extents, names};
 }

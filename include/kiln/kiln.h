@@ -130,7 +130,7 @@ typedef struct kiln_port {
   kiln_dtype dtype;
   int32_t rank;                       /* -1 if it is known only from a run's inputs. */
   const int64_t *shape;               /* -1 for a size that varies. */
-  const char *const *dimension_names; /* For a size that varies, such as "batch"; else NULL. */
+  const char *const *dimension_names; /* Such as "batch", for a size that varies; or NULL. */
 } kiln_port;
 
 /* One way to call a model. A SavedModel may have several. */
