@@ -25,6 +25,7 @@ typedef struct kiln_storage {
      [batch.., N / width, depth.., width]. */
   int panel_width;
   int batch_rank;
+  bool is_packed; /* A temporary that one stage fills with panels. */
   /* If not NULL, `literal` is a 3 x 3 filter, and the weights are its transform. */
   const struct kiln_winograd *winograd;
   const kiln_size *task_bytes; /* A strip's bytes for each task. */

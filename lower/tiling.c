@@ -158,7 +158,8 @@ kiln_storage kiln_panel_storage(kiln_module *module, const kiln_node *node,
   const kiln_tensor *weights = kiln_weights_of(node);
   if (weights == NULL) {
     return (kiln_storage){KILN_STORAGE_TEMPORARY,
-                          {right->type.dtype, kiln_panel_shape(right, tiling->width)}};
+                          {right->type.dtype, kiln_panel_shape(right, tiling->width)},
+                          .is_packed = true};
   }
   kiln_storage storage = {KILN_STORAGE_WEIGHTS,
                           {weights->dtype, right->type.shape},

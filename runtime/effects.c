@@ -58,7 +58,11 @@ static kiln_status *read_variable(kiln_run *run, const kiln_step *step, int vari
   } else {
     KILN_RETURN_IF_ERROR(kiln_run_copy_tensor(run, value));
   }
-  return kiln_receive(run, &step->receivers, NULL);
+  KILN_RETURN_IF_ERROR(kiln_receive(run, &step->receivers, NULL));
+  if (run->transaction.access->uses[variable] == KILN_USE_READ) {
+    kiln_cell_at(run, step->receivers.items[0].slot)->version = content->version;
+  }
+  return NULL;
 }
 
 kiln_status *kiln_step_read(kiln_run *run, const kiln_step *step) {
@@ -135,6 +139,7 @@ static kiln_status *append(kiln_run *run, const kiln_step *step, int variable) {
     kiln_tensor_copy(tail, &room);
   }
   head->extents[axis] = length;
+  content->version = KILN_NO_VERSION;
 
   kiln_tensor *storage = run->workspace->passed;
   *storage = *head;

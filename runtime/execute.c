@@ -1,6 +1,8 @@
 #include "runtime/execute.h"
 
+#include "runtime/memo.h"
 #include "runtime/recycler.h"
+#include "runtime/undo.h"
 
 /* Buffers */
 
@@ -99,19 +101,23 @@ static kiln_status *step_primitive(kiln_run *run, const kiln_step *step) {
   return kiln_run_primitive(call_of(run, step));
 }
 
-static bool can_overwrite_data(const kiln_run *run, const kiln_step *step) {
+static kiln_status *can_overwrite_data(kiln_run *run, const kiln_step *step, bool *out_can) {
   int data = step->operands.items[0];
-  for (int i = 1; i < step->operands.count; i++) {
-    if (step->operands.items[i] == data) return false;
-  }
   const kiln_buffer *buffer = kiln_cell_at(run, data)->buffer;
-  return kiln_dies_at(run, data, step) && buffer != NULL && !kiln_buffer_is_shared(buffer);
+  *out_can = buffer != NULL && kiln_dies_at(run, data, step);
+  for (int i = 1; i < step->operands.count; i++)
+    *out_can &= step->operands.items[i] != data;
+  if (!*out_can || !kiln_buffer_is_shared(buffer)) return NULL;
+  *out_can = false;
+  return step->updated_variable == NULL ? NULL : kiln_prepare_update(run, step, out_can);
 }
 
 static kiln_status *step_scatter(kiln_run *run, const kiln_step *step) {
   kiln_call call = *call_of(run, step);
   kiln_tensor result = call.operands[0];
-  if (can_overwrite_data(run, step)) {
+  bool is_in_place;
+  KILN_RETURN_IF_ERROR(can_overwrite_data(run, step, &is_in_place));
+  if (is_in_place) {
     result.buffer = kiln_buffer_retain(kiln_cell_at(run, step->operands.items[0])->buffer);
   } else {
     KILN_RETURN_IF_ERROR(kiln_run_allocate_tensor(run, &result));
@@ -171,9 +177,13 @@ static kiln_status *provide_results(kiln_run *run, const kiln_step *step) {
 }
 
 static kiln_status *run_step(kiln_run *run, const kiln_step *step) {
+  if (step->memo != NULL && kiln_memo_recall(run, step)) return NULL;
   KILN_RETURN_IF_ERROR(provide_results(run, step));
   kiln_step_runner *runner = runners[step->kind];
-  return run->profile == NULL ? runner(run, step) : kiln_profile_step(run, step, runner);
+  KILN_RETURN_IF_ERROR(run->profile == NULL ? runner(run, step)
+                                            : kiln_profile_step(run, step, runner));
+  if (step->memo != NULL) kiln_memo_keep(run, step);
+  return NULL;
 }
 
 static kiln_status *run_segment(kiln_run *run, const kiln_segment *segment) {

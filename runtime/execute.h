@@ -12,10 +12,13 @@ typedef struct kiln_step_profile {
   _Atomic int64_t flops;
 } kiln_step_profile;
 
+typedef struct kiln_undo_record kiln_undo_record;
+
 typedef struct kiln_run {
   kiln_workspace *workspace;
   const kiln_layout *layout;
   kiln_transaction transaction;
+  kiln_undo_record *undo_log; /* The latest first. */
   kiln_watch watch;
   kiln_step_profile *profile; /* By step, or NULL. */
   int64_t profiled_nanoseconds;

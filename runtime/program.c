@@ -3,6 +3,8 @@
 
 #include "base/integer.h"
 #include "runtime/assembler.h"
+#include "runtime/memo.h"
+#include "runtime/undo.h"
 
 static void add_nodes(kiln_assembler *assembler, const kiln_function *function);
 
@@ -424,6 +426,8 @@ kiln_program *kiln_program_build(kiln_arena *arena, const kiln_function *entry,
   kiln_draft outer = kiln_begin_block(&assembler, entry);
   add_nodes(&assembler, entry);
   program->entry = kiln_end_block(&assembler, entry, outer);
+  kiln_add_memos(arena, program);
+  kiln_find_variable_updates(program);
   kiln_finish_program(&assembler);
   kiln_arena_release(scratch);
   return program;

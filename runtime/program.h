@@ -15,6 +15,7 @@
 
 typedef KILN_LIST(int) kiln_index_list;
 typedef struct kiln_block kiln_block;
+typedef struct kiln_memo kiln_memo;
 typedef struct kiln_segment kiln_segment;
 typedef struct kiln_step kiln_step;
 
@@ -101,6 +102,8 @@ struct kiln_step {
   int pipeline;
   /* Of a pipeline's operands among the schedule's buffers, or of the elements that bind symbols. */
   kiln_index_list positions;
+  kiln_memo *memo;                 /* See memo.h. */
+  const int64_t *updated_variable; /* See undo.h. */
   kiln_onednn_op *onednn;
   kiln_region *regions;
   kiln_index_list gates; /* Those that it reads. */

@@ -6,6 +6,7 @@
 #include "runtime/names.h"
 #include "runtime/recycler.h"
 #include "runtime/session.h"
+#include "runtime/undo.h"
 
 typedef struct request {
   kiln_session *session;
@@ -159,6 +160,7 @@ static kiln_status *transact(const request *call, kiln_run *run) {
   KILN_RETURN_IF_ERROR(receive_inputs(call, run));
   KILN_RETURN_IF_ERROR(kiln_transaction_begin(&run->transaction, &run->watch));
   kiln_status *status = compute(call, run);
+  kiln_end_undo_log(run, status != NULL);
   kiln_transaction_end(&run->transaction, status == NULL);
   return status;
 }

@@ -212,12 +212,15 @@ static kiln_status *begin(kiln_transaction *transaction, kiln_watch *watch) {
 
 /* Swaps, which leaves the old contents in the view, to be released outside the lock. */
 static void publish(kiln_transaction *transaction) {
+  static _Atomic int64_t latest_version;
   for (int i = 0; i < transaction->access->variables.count; i++) {
     int variable = transaction->access->variables.items[i];
     if (transaction->access->uses[variable] != KILN_USE_WRITE) continue;
+    kiln_content *written = &transaction->view[variable];
+    if (written->version == KILN_NO_VERSION) written->version = ++latest_version;
     kiln_content old = transaction->store->contents[variable];
-    transaction->store->contents[variable] = transaction->view[variable];
-    transaction->view[variable] = old;
+    transaction->store->contents[variable] = *written;
+    *written = old;
   }
 }
 

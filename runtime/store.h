@@ -13,11 +13,15 @@
 
 typedef struct kiln_store kiln_store;
 
-/* What a variable holds. The elements that `tensor` covers never change. */
+/* Each write that is published gets a higher version than any before it in the process. */
+enum { KILN_NO_VERSION = 0 };
+
+/* What a variable holds. Its elements never change while another transaction can see them. */
 typedef struct kiln_content {
   kiln_tensor tensor; /* With KILN_NO_DTYPE if the variable is uninitialised. */
   int64_t capacity;   /* If not 0, the room along the axis that is appended to. */
   bool is_fresh;      /* A state's first zeros, which take the sizes of the run that reads them. */
+  int64_t version;
 } kiln_content;
 
 /* The tensors of one Stage, from malloc. */

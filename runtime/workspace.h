@@ -21,6 +21,7 @@ typedef struct kiln_cell {
   size_t bytes;        /* Of a step's result. */
   size_t offset;       /* In the arena. */
   kiln_span *span;     /* While its segment is planned. */
+  int64_t version;     /* Of a variable that the run reads and does not write. */
 } kiln_cell;
 
 typedef struct kiln_step_plan {

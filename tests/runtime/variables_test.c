@@ -109,6 +109,85 @@ static void test_a_loop_writes_through_a_captured_handle(void **state) {
       PLAIN, check_loop_writes);
 }
 
+static int64_t times_packed(kiln_session *session) {
+  char *report;
+  expect_success(kiln_session_report(session, KILN_REPORT_PROFILE, &report));
+  const char *pack = strstr(report, "\"name\":\"pack\"");
+  assert_non_null(pack);
+  int64_t calls = strtol(strchr(strstr(pack, "\"calls\""), ':') + 1, NULL, 10);
+  free(report);
+  return calls;
+}
+
+static void expect_sum(kiln_session *session, const char *outputs) {
+  arrays_text got;
+  expect_success(try_run(session, (kiln_run_options){.profile = true}, "x=f32[64,64]{1}", &got));
+  assert_string_equal(got.text, outputs);
+}
+
+static void test_a_weight_is_packed_once_for_each_swap(void **state) {
+  kiln_session *session = open_session(
+      "variable w mutable = f32[64,128]{1}\n"
+      "entry main {\n"
+      "  %x = input f32[n,64]; %h = variable name=w; %w = read %h : f32[64,128]\n"
+      "  %p = dot %x, %w dtype=f32; %y = reduce %p combiner=max axes=[0,1]; return %y\n"
+      "}",
+      "");
+  kiln_session *clone;
+  expect_success(kiln_session_clone(session, &clone));
+  expect_sum(session, "y=f32[1,1]{64}");
+  expect_sum(clone, "y=f32[1,1]{64}");
+  assert_int_equal(times_packed(session), 1);
+  expect_success(try_assign(session, "w=f32[64,128]{2}"));
+  expect_sum(session, "y=f32[1,1]{128}");
+  expect_sum(session, "y=f32[1,1]{128}");
+  assert_int_equal(times_packed(session), 2);
+  expect_sum(clone, "y=f32[1,1]{64}");
+  kiln_session_destroy(clone);
+  kiln_session_destroy(session);
+}
+
+#define TABLE_UPDATE                                                                       \
+  "%i = input i64[2]; %u = input f32[2,4]; %ok = input bool[]; %h = variable name=table\n" \
+  "%old = read %h : f32[1000,4]; %new = scatter %old, %u, %i combiner=add\n"
+
+static const char TABLE[] =
+    "variable table mutable = f32[1000,4]{0}\n"
+    "entry update {" TABLE_UPDATE
+    "  %t = assign %h, %new; %checked = assert %ok name=\"not ok\" after=[%t]; return }\n"
+    "entry preview {" TABLE_UPDATE
+    "  %y = reduce %new combiner=add axes=[0,1]; return %y }\n"
+    "entry total {\n"
+    "  %h = variable name=table; %v = read %h : f32[1000,4]\n"
+    "  %y = reduce %v combiner=add axes=[0,1]; return %y }";
+
+static void check_updates(kiln_session *session) {
+  expect_success(try_assign(session, "table=f32[1000,4]{0}"));
+  expect_run(session, "i=i64[2]{3,-1} u=f32[2,4]{1} ok=bool[]{1}", "");
+  expect_run_error(session, "i=i64[2]{3,3} u=f32[2,4]{5} ok=bool[]{0}", "not ok");
+  expect_run_error(session, "i=i64[2]{3,1000} u=f32[2,4]{5} ok=bool[]{1}", "out of range");
+  expect_call(session, "total", "", "y=f32[1,1]{8}");
+}
+
+/* The limit leaves no room for a copy of the table. */
+static void test_a_scatter_updates_a_variable_in_place(void **state) {
+  check_both_ways(TABLE, (kiln_session_options){.flags = "--memory_limit=8000"}, check_updates);
+}
+
+static void test_a_scatter_spares_what_others_see(void **state) {
+  kiln_session *session = open_session(TABLE, "");
+  check_updates(session);
+  const char *inputs = "i=i64[2]{0,1} u=f32[2,4]{1} ok=bool[]{1}";
+  expect_call(session, "preview", inputs, "y=f32[1,1]{16}");
+  kiln_session *clone;
+  expect_success(kiln_session_clone(session, &clone));
+  expect_run(session, inputs, "");
+  expect_call(session, "total", "", "y=f32[1,1]{16}");
+  expect_call(clone, "total", "", "y=f32[1,1]{8}");
+  kiln_session_destroy(clone);
+  kiln_session_destroy(session);
+}
+
 static const char RECURRENT[] =
     "%h = input f32[batch,2]; %x = input f32[batch,2]\n"
     "%h_next = add %h, %x; %y = neg %h_next; return %y, %h_next";
@@ -296,6 +375,9 @@ int main(void) {
       cmocka_unit_test(test_a_write_may_change_the_shape),
       cmocka_unit_test(test_a_read_sees_a_write_through_another_handle),
       cmocka_unit_test(test_a_loop_writes_through_a_captured_handle),
+      cmocka_unit_test(test_a_weight_is_packed_once_for_each_swap),
+      cmocka_unit_test(test_a_scatter_updates_a_variable_in_place),
+      cmocka_unit_test(test_a_scatter_spares_what_others_see),
       cmocka_unit_test(test_a_state_takes_its_first_sizes_from_the_run),
       cmocka_unit_test(test_a_states_output_stays_if_it_is_asked_for),
       cmocka_unit_test(test_bad_states_are_named),
