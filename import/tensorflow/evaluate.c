@@ -2,7 +2,7 @@
 #include "import/tensorflow/branches.h"
 
 /* Inlining can multiply a small file's work without end. */
-enum { MAX_EVALUATIONS = 1000000 };
+enum { MAX_EVALUATIONS = 500000 };
 
 typedef struct outcome {
   tf_values outputs;

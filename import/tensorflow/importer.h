@@ -80,7 +80,7 @@ typedef struct tf_importer {
   kiln_map variables;
   kiln_map stages; /* By queue: a node that puts items on it. */
   bool met_unsupported_op;
-  bool must_restart; /* Something that was assumed of a variable has proved false. */
+  bool must_restart; /* More has become known of a variable or a queue. */
 
   /* These start afresh with each signature. */
   kiln_map entry_reads; /* By name: the value of each mutable variable that no signature writes. */

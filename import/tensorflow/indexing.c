@@ -1,13 +1,16 @@
 #include "import/tensorflow/indexing.h"
 
-#include <float.h>
-#include <math.h>
-
-#include "import/arithmetic.h"
 #include "import/indexing.h"
 
-static kiln_value *as_index(kiln_builder *builder, kiln_value *indices) {
+kiln_value *tf_as_index(kiln_builder *builder, kiln_value *indices) {
   return indices->type.dtype == KILN_I32 ? indices : kiln_cast(builder, indices, KILN_I64);
+}
+
+const kiln_size *tf_size_to_hold(kiln_builder *builder, kiln_value *indices) {
+  kiln_integers all = kiln_axis_range(0, kiln_rank(indices));
+  kiln_value *highest = kiln_reduce(builder, KILN_OP_MAX, indices, &all);
+  highest = kiln_max(builder, highest, kiln_number_like(builder, highest, -1));
+  return kiln_size_plus(kiln_value_as_sizes(builder, highest, -1).items[0], 1);
 }
 
 kiln_value *tf_gather(kiln_builder *builder, kiln_value *data, kiln_value *indices, int64_t axis,
@@ -16,7 +19,7 @@ kiln_value *tf_gather(kiln_builder *builder, kiln_value *data, kiln_value *indic
   int batches =
       batch_rank < 0 ? kiln_axis(batch_rank, index_rank) : kiln_axis(batch_rank, index_rank + 1);
   int chosen = kiln_axis(axis, kiln_rank(data));
-  indices = as_index(builder, indices);
+  indices = tf_as_index(builder, indices);
   if (batches == 0) return kiln_gather(builder, data, &indices, 1, chosen);
   if (chosen < batches) kiln_raise(KILN_INVALID_MODEL, "axis %d is a batch axis", chosen);
 
@@ -31,7 +34,7 @@ kiln_value *tf_gather(kiln_builder *builder, kiln_value *data, kiln_value *indic
 }
 
 kiln_value *tf_gather_tuples(kiln_builder *builder, kiln_value *data, kiln_value *tuples) {
-  kiln_indices indices = kiln_tuple_indices(builder, as_index(builder, tuples), 0);
+  kiln_indices indices = kiln_tuple_indices(builder, tf_as_index(builder, tuples), 0);
   return kiln_gather(builder, data, indices.items, indices.count, 0);
 }
 
@@ -46,7 +49,7 @@ kiln_value *tf_scatter_tuples(kiln_builder *builder, kiln_value *data, kiln_valu
     combiner = KILN_OP_ADD;
   }
   if (combiner == KILN_OP_ADD && data->type.dtype == KILN_BOOL) combiner = KILN_OP_OR;
-  kiln_indices indices = kiln_tuple_indices(builder, as_index(builder, tuples), 0);
+  kiln_indices indices = kiln_tuple_indices(builder, tf_as_index(builder, tuples), 0);
   return kiln_scatter(builder, data, updates, indices.items, indices.count, 0, combiner);
 }
 
@@ -70,42 +73,6 @@ static kiln_value *import_scatter_on_zeros(tf_call *call) {
   kiln_shape shape = tf_sizes(call, 2, 0);
   kiln_value *zeros = kiln_zeros(call->builder, updates->type.dtype, &shape);
   return tf_scatter_tuples(call->builder, zeros, tf_input(call, 0), updates, KILN_OP_ADD);
-}
-
-/* Folds the rows of `data` that share a segment. Rows of a negative segment go to a spare one. */
-static kiln_value *fold_segments(kiln_builder *builder, kiln_op combiner, kiln_value *data,
-                                 kiln_value *segments, const kiln_size *count, kiln_value *empty) {
-  int segment_rank = kiln_axis(kiln_rank(segments), kiln_rank(data) + 1);
-  kiln_shape rows = {1, {kiln_size_plus(count, 1)}};
-  kiln_shape shape = kiln_shape_splice(&data->type.shape, 0, segment_rank, &rows);
-  segments = kiln_with_number(builder, KILN_OP_MAX, as_index(builder, segments), -1);
-  kiln_value *folded = kiln_scatter(builder, kiln_broadcast(builder, empty, &shape), data,
-                                    &segments, 1, 0, combiner);
-  return kiln_slice_axis(builder, folded, 0, kiln_fixed_size(builder, 0), count, 1);
-}
-
-/* An empty segment holds the combiner's identity, or the finite number that is nearest to it. */
-static kiln_value *import_segments(tf_call *call) {
-  kiln_builder *builder = call->builder;
-  kiln_value *data = tf_input(call, 0);
-  kiln_dtype dtype = data->type.dtype;
-  kiln_scalar empty = kiln_op_identity(call->variant, dtype);
-  if (kiln_dtype_is(dtype, KILN_KIND_FLOAT) && isinf(empty.real)) {
-    empty.real = copysign(dtype == KILN_F64 ? DBL_MAX : FLT_MAX, empty.real);
-  }
-  return fold_segments(builder, call->variant, data, tf_input(call, 1), tf_size(call, 2, 0),
-                       kiln_scalar_constant(builder, dtype, empty));
-}
-
-static kiln_value *import_sorted_segment_sum(tf_call *call) {
-  kiln_builder *builder = call->builder;
-  kiln_value *data = tf_input(call, 0);
-  kiln_value *segments = tf_input(call, 1);
-  kiln_value *last = kiln_reduce(builder, KILN_OP_MAX, segments, &(kiln_integers){1, {0}});
-  last = kiln_with_number(builder, KILN_OP_MAX, last, -1);
-  const kiln_size *count = kiln_size_plus(kiln_value_as_sizes(builder, last, -1).items[0], 1);
-  return fold_segments(builder, KILN_OP_ADD, data, segments, count,
-                       kiln_number_like(builder, data, 0));
 }
 
 static kiln_value *import_one_hot(tf_call *call) {
@@ -145,15 +112,35 @@ static kiln_value *import_roll(tf_call *call) {
   return x;
 }
 
+static kiln_value *count_along_last_axis(kiln_builder *builder, kiln_value *flags,
+                                         kiln_dtype dtype) {
+  const kiln_integers last = {1, {kiln_rank(flags) - 1}};
+  kiln_value *count = kiln_reduce(builder, KILN_OP_ADD, kiln_cast(builder, flags, dtype), &last);
+  return kiln_squeeze(builder, count, &last);
+}
+
 /* Counts the elements of each sorted row that are less than, or at most, each value. */
 static kiln_value *import_search(tf_call *call) {
   kiln_builder *builder = call->builder;
   kiln_value *sorted = kiln_insert_axis(builder, tf_input(call, 0), 1);
   kiln_value *values = kiln_insert_axis(builder, tf_input(call, 1), 2);
-  kiln_value *is_before = kiln_cast(builder, kiln_binary(builder, call->variant, sorted, values),
-                                    tf_type(call, "out_type", KILN_I32));
-  const kiln_integers last = {1, {2}};
-  return kiln_squeeze(builder, kiln_reduce(builder, KILN_OP_ADD, is_before, &last), &last);
+  return count_along_last_axis(builder, kiln_binary(builder, call->variant, sorted, values),
+                               tf_type(call, "out_type", KILN_I32));
+}
+
+static kiln_value *import_bucketize(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  kiln_value *x = tf_input(call, 0);
+  const Kiln__TfList *list = tf_needed_attribute(call->node, "boundaries")->list;
+  if (list == NULL || list->n_reals == 0) return kiln_zeros(builder, KILN_I32, &x->type.shape);
+  kiln_tensor listed;
+  kiln_raise_if_error(
+      kiln_tensor_describe(KILN_F32, 1, &(int64_t){(int64_t)list->n_reals}, &listed));
+  listed.data = list->reals;
+  kiln_value *boundaries = kiln_cast(builder, kiln_constant(builder, &listed), KILN_F64);
+  x = kiln_insert_axis(builder, kiln_cast(builder, x, KILN_F64), kiln_rank(x));
+  return count_along_last_axis(builder, kiln_not(builder, kiln_less(builder, x, boundaries)),
+                               KILN_I32);
 }
 
 const tf_op tf_indexing_ops[] = {
@@ -166,15 +153,11 @@ const tf_op tf_indexing_ops[] = {
     {"TensorScatterSub", import_scatter, KILN_OP_SUB},
     {"TensorScatterMin", import_scatter, KILN_OP_MIN},
     {"TensorScatterMax", import_scatter, KILN_OP_MAX},
-    {"SegmentSum", import_sorted_segment_sum},
-    {"UnsortedSegmentSum", import_segments, KILN_OP_ADD},
-    {"UnsortedSegmentProd", import_segments, KILN_OP_MUL},
-    {"UnsortedSegmentMin", import_segments, KILN_OP_MIN},
-    {"UnsortedSegmentMax", import_segments, KILN_OP_MAX},
     {"OneHot", import_one_hot},
     {"Where", import_where},
     {"ReverseSequence", import_reverse_sequence},
     {"Roll", import_roll},
+    {"Bucketize", import_bucketize},
     {"LowerBound", import_search, KILN_OP_LESS},
     {"UpperBound", import_search, KILN_OP_LESS_EQUAL},
     {0},

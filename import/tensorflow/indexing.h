@@ -4,6 +4,12 @@
 
 #include "import/tensorflow/call.h"
 
+/* Integers of any width, in a type that gathers and scatters take. */
+kiln_value *tf_as_index(kiln_builder *builder, kiln_value *indices);
+
+/* The least size of an axis that has a place for each of the indices. */
+const kiln_size *tf_size_to_hold(kiln_builder *builder, kiln_value *indices);
+
 /* The first `batch_rank` axes of the data and the indices are shared. */
 kiln_value *tf_gather(kiln_builder *builder, kiln_value *data, kiln_value *indices, int64_t axis,
                       int64_t batch_rank);

@@ -1,6 +1,7 @@
 #include "import/tensorflow/lists.h"
 
 #include "import/indexing.h"
+#include "import/tensorflow/indexing.h"
 
 /* A tensor list is an op's first input. A TensorArray is a handle, which comes first, and a flow,
    which comes last. Each write makes a new flow, so the flow serves as the list. */
@@ -66,21 +67,13 @@ static void resize(kiln_builder *builder, tf_value *list, const kiln_size *lengt
   list->tensor = kiln_pad_by(builder, list->tensor, &none, &after, KILN_PAD_CONSTANT, NULL);
 }
 
-static void grow_to_hold(kiln_builder *builder, tf_value *list, kiln_value *indices) {
-  kiln_integers all = kiln_axis_range(0, kiln_rank(indices));
-  kiln_value *highest = all.count == 0 ? indices : kiln_reduce(builder, KILN_OP_MAX, indices, &all);
-  highest = kiln_max(builder, highest, kiln_number_like(builder, highest, -1));
-  const kiln_size *last = kiln_value_as_sizes(builder, highest, -1).items[0];
-  resize(builder, list, kiln_size_max(length_of(list), kiln_size_plus(last, 1)));
-}
-
 /* `indices` is a scalar for one item, or a vector for as many. */
 static kiln_value *store(tf_call *call, tf_value list, kiln_value *indices, kiln_value *items) {
   kiln_builder *builder = call->builder;
   kiln_shape item = kiln_rank(indices) == 0 ? items->type.shape : shape_of_items(items);
   allocate(builder, &list, &item);
   if (list.list.grows || tf_truth(call, "resize_if_index_out_of_bounds", false)) {
-    grow_to_hold(builder, &list, indices);
+    resize(builder, &list, kiln_size_max(length_of(&list), tf_size_to_hold(builder, indices)));
   }
   list.tensor = kiln_scatter(builder, list.tensor, items, &indices, 1, 0, KILN_NO_OP);
   return give_list(call, list);

@@ -3,7 +3,7 @@
 static const tf_op *const families[] = {
     tf_array_ops,  tf_math_ops,  tf_state_ops,  tf_control_ops,   tf_neural_ops,
     tf_linear_ops, tf_slice_ops, tf_window_ops, tf_reduction_ops, tf_indexing_ops,
-    tf_list_ops,   tf_image_ops, tf_branch_ops,
+    tf_list_ops,   tf_image_ops, tf_branch_ops, tf_segment_ops,
 };
 
 const tf_op *tf_op_named(const char *name) {

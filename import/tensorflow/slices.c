@@ -1,6 +1,6 @@
-/* Ops that take a tensor apart. */
+/* Ops that take a tensor apart, or replace a part of it. */
 #include "import/indexing.h"
-#include "import/tensorflow/call.h"
+#include "import/tensorflow/variables.h"
 
 /* Entry i of the bounds and bit i of each mask belong to the i-th subscript, as in Python. */
 typedef struct subscripts {
@@ -79,9 +79,8 @@ static kiln_value *import_strided_slice(tf_call *call) {
 }
 
 /* Slicing the row-major positions tells where the new values go. */
-static kiln_value *import_update_slice(tf_call *call) {
+static kiln_value *with_slice_replaced(tf_call *call, kiln_value *x) {
   kiln_builder *builder = call->builder;
-  kiln_value *x = tf_input(call, 0);
   kiln_value *flat = kiln_flatten(builder, x);
   kiln_value *positions = kiln_positions(builder, KILN_I64, kiln_dimension(flat, 0), 0, 1);
   positions = apply_subscripts(call, kiln_reshape(builder, positions, &x->type.shape));
@@ -89,6 +88,36 @@ static kiln_value *import_update_slice(tf_call *call) {
   updates = kiln_broadcast(builder, updates, &positions->type.shape);
   flat = kiln_scatter(builder, flat, updates, &positions, 1, 0, KILN_NO_OP);
   return kiln_reshape(builder, flat, &x->type.shape);
+}
+
+static kiln_value *import_update_slice(tf_call *call) {
+  return with_slice_replaced(call, tf_input(call, 0));
+}
+
+static kiln_value *import_assign_slice(tf_call *call) {
+  tf_variable *variable = tf_input_of_kind(call, 0, TF_VARIABLE).variable;
+  tf_write(call, variable, with_slice_replaced(call, tf_read(call, variable)));
+  return NULL;
+}
+
+/* The corner is moved as far as it must be for the update to fit. */
+static kiln_value *import_update_at_corner(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  kiln_value *x = tf_input(call, 0);
+  kiln_value *update = tf_input(call, 1);
+  kiln_value *corner = kiln_cast(builder, tf_input(call, 2), KILN_I64);
+  int rank = kiln_rank(x);
+  kiln_expect_rank(update, rank, "the update");
+  kiln_expect_rank(corner, 1, "the corner");
+  kiln_value *indices[KILN_MAX_RANK];
+  for (int axis = 0; axis < rank; axis++) {
+    const kiln_size *count = kiln_dimension(update, axis);
+    const kiln_size *places = kiln_size_plus(kiln_size_subtract(kiln_dimension(x, axis), count), 1);
+    kiln_value *start =
+        kiln_clamp_index(builder, kiln_part(builder, corner, 0, axis, rank), places);
+    indices[axis] = kiln_add(builder, kiln_positions(builder, KILN_I64, count, axis, rank), start);
+  }
+  return kiln_scatter(builder, x, update, indices, rank, 0, KILN_NO_OP);
 }
 
 /* `count`, or `rest` where that is -1. */
@@ -158,6 +187,8 @@ static kiln_value *import_unpack(tf_call *call) {
 const tf_op tf_slice_ops[] = {
     {"StridedSlice", import_strided_slice},
     {"TensorStridedSliceUpdate", import_update_slice},
+    {"ResourceStridedSliceAssign", import_assign_slice},
+    {"XlaDynamicUpdateSlice", import_update_at_corner},
     {"Slice", import_slice},
     {"Split", import_split},
     {"SplitV", import_split_unevenly},

@@ -90,7 +90,9 @@ static kiln_value *import_stage(tf_call *call) {
   kiln_node_spec spec = {KILN_OP_STAGE, tf_inputs(call, 0, count), count, &attributes};
   kiln_node *node = kiln_build_node(call->builder, &spec);
   tf_order_write(call, node, attributes.name);
-  *kiln_map_name_slot(&call->importer->stages, attributes.name) = node;
+  void **known = kiln_map_name_slot(&call->importer->stages, attributes.name);
+  call->importer->must_restart |= *known == NULL;
+  *known = node;
   return NULL;
 }
 
@@ -104,7 +106,7 @@ static kiln_integers queued_extents(const tf_call *call, const char *queue, int 
   const kiln_node *stage = kiln_map_find_name(&call->importer->stages, queue);
   if (stage == NULL || position >= stage->operands.count) {
     kiln_raise(KILN_UNSUPPORTED,
-               "the ranks of what \"%s\" holds are unknown: give its StagingArea `shapes`", queue);
+               "the ranks of what \"%s\" holds are unknown: save the graph with its shapes", queue);
   }
   kiln_integers extents = {0};
   for (int axis = 0; axis < kiln_rank(kiln_operand(stage, position)); axis++) {

@@ -20,8 +20,8 @@ static kiln_type declared_type(kiln_module *module, const tf_port *port) {
 }
 
 static kiln_type input_type(tf_importer *importer, const tf_port *port, int position) {
-  if (port->shape == NULL) kiln_fix_shape_of(&importer->specializer, port->name);
   kiln_type type = declared_type(importer->module, port);
+  if (port->shape == NULL) kiln_fix_shape_of(&importer->specializer, port->name);
   const kiln_array *argument = kiln_fixed_argument(&importer->specializer, port->name, position);
   if (argument != NULL) {
     type.shape = kiln_shape_of_extents(&importer->module->sizes, argument->rank, argument->shape);
@@ -88,23 +88,38 @@ static void refuse_unsupported(const entry_builder *entry) {
   tf_refuse_unsupported(entry->model.graph, &functions);
 }
 
+/* Goes on after an error, since a later signature may show that its cause was a false assumption.
+ */
+static kiln_status *try_entries(entry_builder *entry) {
+  tf_importer *importer = &entry->importer;
+  kiln_status *first_error = NULL;
+  importer->module->entries.count = importer->module->variables.count = 0;
+  for (int i = 0; i < entry->model.signatures.count && !importer->specializer.fixed_more; i++) {
+    entry->signature = entry->model.signatures.items[i];
+    entry->port = NULL;
+    kiln_status *status = kiln_attempt(build_entry, entry);
+    if (first_error == NULL) {
+      first_error = say_where(entry, status);
+    } else {
+      kiln_status_destroy(status);
+    }
+  }
+  return first_error;
+}
+
 static void build_entries(void *context) {
   entry_builder *entry = context;
   tf_importer *importer = &entry->importer;
   kiln_status *status = NULL;
   do {
     kiln_status_destroy(status);
-    status = NULL;
-    importer->must_restart = false;
-    importer->module->entries.count = importer->module->variables.count = 0;
-    for (int i = 0; i < entry->model.signatures.count && status == NULL; i++) {
-      entry->signature = entry->model.signatures.items[i];
-      entry->port = NULL;
-      status = kiln_attempt(build_entry, entry);
-    }
-  } while (importer->must_restart);
-  if (status == NULL) return;
-  if (!importer->met_unsupported_op) kiln_raise_status(say_where(entry, status));
+    importer->must_restart = importer->met_unsupported_op = false;
+    status = try_entries(entry);
+  } while (importer->must_restart && !importer->specializer.fixed_more);
+  if (!importer->met_unsupported_op) {
+    kiln_raise_if_error(status);
+    return;
+  }
   kiln_status_destroy(status);
   refuse_unsupported(entry);
 }

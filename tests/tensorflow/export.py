@@ -1,6 +1,8 @@
-"""Writes models, with what TensorFlow computes for them. Needs tensorflow, and tf_keras for Keras 2.
+"""Writes models, with what TensorFlow computes for them.
 
 Usage: export.py OUT [NAME...]
+
+It needs the packages tensorflow and, for Keras 2, tf_keras.
 """
 
 import shutil

@@ -81,6 +81,8 @@ def shapes(folder):
 
 
 def indexing(folder):
+    sorted_segments = [tf.math.segment_sum, tf.math.segment_mean, tf.math.segment_max]
+
     def function(x, ids):
         pairs = tf.stack([ids % tf.shape(x)[0], ids], axis=-1)
         rows = tf.gather_nd(x, pairs)
@@ -95,8 +97,10 @@ def indexing(folder):
             tf.scatter_nd(pairs, rows, tf.shape(x)),
             tf.math.unsorted_segment_sum(rows, ids - 1, 5),
             tf.math.unsorted_segment_max(rows, ids, 6) < -1e38,
-            tf.math.segment_sum(x[0], [0, 0, 2, 2, 3]),
+            *(f(x[0], [0, 0, 2, 2, 3]) for f in sorted_segments),
             tf.math.bincount(ids, minlength=3),
+            tf.math.bincount(ids, rows[..., 0], maxlength=3, axis=-1),
+            tf.raw_ops.Bucketize(input=x, boundaries=[-1.0, 0.0, 0.5]),
             tf.one_hot(ids - 1, 4, 2.0, -1.0, axis=1),
             tf.where(x > 0),
             tf.boolean_mask(x, x[:, :, 0] > 0),

@@ -1,0 +1,102 @@
+/* Reductions over the rows that share a number: segments and bins. */
+#include <float.h>
+#include <math.h>
+
+#include "import/arithmetic.h"
+#include "import/indexing.h"
+#include "import/tensorflow/indexing.h"
+
+/* An empty segment holds the combiner's identity, or the finite number that is nearest to it. */
+static kiln_value *empty_segment(kiln_builder *builder, kiln_op combiner, kiln_dtype dtype) {
+  kiln_scalar empty = kiln_op_identity(combiner, dtype);
+  if (kiln_dtype_is(dtype, KILN_KIND_FLOAT) && isinf(empty.real)) {
+    empty.real = copysign(dtype == KILN_F64 ? DBL_MAX : FLT_MAX, empty.real);
+  }
+  return kiln_scalar_constant(builder, dtype, empty);
+}
+
+/* Rows of a negative segment go to a spare one at the end, which is dropped. */
+static kiln_value *fold_segments(kiln_builder *builder, kiln_op combiner, kiln_value *data,
+                                 kiln_value *segments, const kiln_size *count) {
+  int segment_rank = kiln_axis(kiln_rank(segments), kiln_rank(data) + 1);
+  kiln_shape rows = {1, {kiln_size_plus(count, 1)}};
+  kiln_shape shape = kiln_shape_splice(&data->type.shape, 0, segment_rank, &rows);
+  kiln_value *start =
+      kiln_broadcast(builder, empty_segment(builder, combiner, data->type.dtype), &shape);
+  segments = kiln_with_number(builder, KILN_OP_MAX, tf_as_index(builder, segments), -1);
+  kiln_value *folded = kiln_scatter(builder, start, data, &segments, 1, 0, combiner);
+  return kiln_slice_axis(builder, folded, 0, kiln_fixed_size(builder, 0), count, 1);
+}
+
+static kiln_value *import_unsorted(tf_call *call) {
+  return fold_segments(call->builder, call->variant, tf_input(call, 0), tf_input(call, 1),
+                       tf_size(call, 2, 0));
+}
+
+static kiln_value *ones_like(kiln_builder *builder, const kiln_value *shaped,
+                             const kiln_value *typed) {
+  return kiln_broadcast(builder, kiln_number_like(builder, typed, 1), &shaped->type.shape);
+}
+
+enum { MEAN = KILN_OP_DIV };
+
+/* There are as many segments as the numbers need. Empty ones hold 0, or 1 for a product. */
+static kiln_value *import_sorted(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  kiln_value *data = tf_input(call, 0);
+  kiln_value *segments = tf_input(call, 1);
+  const kiln_size *count = tf_size_to_hold(builder, segments);
+  kiln_op combiner = call->variant == MEAN ? KILN_OP_ADD : call->variant;
+  kiln_value *folded = fold_segments(builder, combiner, data, segments, count);
+  if (call->variant == KILN_OP_ADD || call->variant == KILN_OP_MUL) return folded;
+  kiln_value *sizes =
+      fold_segments(builder, KILN_OP_ADD, ones_like(builder, data, data), segments, count);
+  if (call->variant == MEAN) folded = kiln_div(builder, folded, sizes);
+  return kiln_select(builder, kiln_is_positive(builder, sizes), folded, sizes);
+}
+
+enum { ALL_AT_ONCE, BY_ROW };
+
+/* Numbers past the last bin are ignored. Weights that are empty count as ones. */
+static kiln_value *import_bins(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  kiln_value *numbers = kiln_cast(builder, tf_input(call, 0), KILN_I64);
+  const kiln_size *width = tf_size(call, 1, 0);
+  kiln_value *weights = tf_input(call, 2);
+  if (kiln_size_is(kiln_shape_count(width->pool, &weights->type.shape), 0)) {
+    weights = ones_like(builder, numbers, weights);
+  }
+  kiln_value *bins = numbers;
+  kiln_value *limit = kiln_size_value(builder, width, KILN_I64);
+  kiln_shape shape = {1, {width}};
+  if (call->variant == BY_ROW && kiln_rank(numbers) == 2) {
+    shape = (kiln_shape){2, {kiln_dimension(numbers, 0), width}};
+    kiln_value *rows = kiln_positions(builder, KILN_I64, shape.sizes[0], 0, shape.rank);
+    bins = kiln_add(builder, kiln_mul(builder, rows, limit), numbers);
+  }
+  kiln_value *is_valid = kiln_less_equal(builder, kiln_index_constant(builder, 0), numbers);
+  kiln_build(builder, KILN_OP_ASSERT, &is_valid, 1,
+             &(kiln_attributes){"a bin's number is negative"});
+  bins = kiln_select(builder, kiln_less(builder, numbers, limit), bins,
+                     kiln_index_constant(builder, -1));
+  kiln_value *counts =
+      fold_segments(builder, KILN_OP_ADD, weights, bins, kiln_shape_count(width->pool, &shape));
+  if (tf_truth(call, "binary_output", false))
+    counts = kiln_with_number(builder, KILN_OP_MIN, counts, 1);
+  return kiln_reshape(builder, counts, &shape);
+}
+
+const tf_op tf_segment_ops[] = {
+    {"SegmentSum", import_sorted, KILN_OP_ADD},
+    {"SegmentProd", import_sorted, KILN_OP_MUL},
+    {"SegmentMin", import_sorted, KILN_OP_MIN, .widens = true},
+    {"SegmentMax", import_sorted, KILN_OP_MAX, .widens = true},
+    {"SegmentMean", import_sorted, MEAN, .widens = true},
+    {"UnsortedSegmentSum", import_unsorted, KILN_OP_ADD},
+    {"UnsortedSegmentProd", import_unsorted, KILN_OP_MUL},
+    {"UnsortedSegmentMin", import_unsorted, KILN_OP_MIN},
+    {"UnsortedSegmentMax", import_unsorted, KILN_OP_MAX},
+    {"Bincount", import_bins, ALL_AT_ONCE},
+    {"DenseBincount", import_bins, BY_ROW},
+    {0},
+};
