@@ -134,11 +134,12 @@ def make_chart(rows: list[Row]) -> str:
         y, speedup = TOP + index * ROW_HEIGHT, row.speedup()
         left, right = sorted([position(1), position(speedup or 1)])
         colour = FASTER_COLOUR if speedup and speedup >= 1 else SLOWER_COLOUR
+        cut_mark = " →" if speedup and speedup > 2**highest else ""
         parts += [
             svg_text(PLOT_LEFT - 10, y + 16, row.name, "end"),
             f'<rect x="{left:.0f}" y="{y + 4}" width="{right - left:.0f}" height="15"'
             f' fill="{colour}"/>',
-            svg_text(right + 6, y + 16, format_speedup(speedup), "start"),
+            svg_text(right + 6, y + 16, format_speedup(speedup) + cut_mark, "start"),
         ]
     return "\n".join([*parts, "</svg>\n"])
 
@@ -150,7 +151,7 @@ def update_page(page: Path, rows: list[Row]) -> None:
     if not found:
         sys.exit(f"{page} needs the lines {TABLE_START} and {TABLE_END}")
     page.write_text(f"{before}{TABLE_START}\n\n{make_table(rows)}\n\n{TABLE_END}{after}")
-    page.with_suffix(".svg").write_text(make_chart(rows))
+    page.with_suffix(".svg").write_text(make_chart(rows), encoding="utf-8")
 
 
 def main() -> None:

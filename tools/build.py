@@ -9,8 +9,8 @@ from tools.environment import ROOT, announce, run, toolchain
 
 JOBS = len(os.sched_getaffinity(0))
 
-# -O1 halves the time to build with sanitizers, and the tests are short.
-SANITIZED = ["-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_C_FLAGS_DEBUG=-O1", "-DKILN_WERROR=ON"]
+# Sanitizers are slow to compile at -O2, and give GCC false warnings, which must not be errors.
+SANITIZED = ["-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_C_FLAGS_DEBUG=-O1"]
 PROFILES = {
     "release": ["-DKILN_WERROR=ON"],
     "address": [*SANITIZED, "-DKILN_SANITIZE=address,undefined"],
