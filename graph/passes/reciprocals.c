@@ -41,6 +41,8 @@ static bool has_reciprocal(kiln_dtype dtype, double divisor, bool must_be_exact)
 static kiln_value *multiply_instead(kiln_rewriter *rewriter, kiln_node *node) {
   const bool *must_be_exact = rewriter->context;
   if (node->op != KILN_OP_DIV) return NULL;
+  /* A mean is cheap to divide, and its last bit shows once it is subtracted from its own row. */
+  bool is_mean = kiln_produced_by(kiln_operand(node, 0), KILN_OP_REDUCE) != NULL;
   kiln_value *divisor = kiln_operand(node, 1);
   const kiln_tensor *literal = kiln_literal(divisor);
   if (literal == NULL || (literal->dtype != KILN_F32 && literal->dtype != KILN_F64) ||
@@ -49,7 +51,7 @@ static kiln_value *multiply_instead(kiln_rewriter *rewriter, kiln_node *node) {
   }
   for (int64_t i = 0; i < kiln_tensor_count(literal); i++) {
     double element = kiln_tensor_element(literal, i).real;
-    if (!has_reciprocal(literal->dtype, element, must_be_exact[node->id])) return NULL;
+    if (!has_reciprocal(literal->dtype, element, is_mean || must_be_exact[node->id])) return NULL;
   }
   kiln_builder *builder = rewriter->builder;
   kiln_value *reciprocal = kiln_div(builder, kiln_number_like(builder, divisor, 1), divisor);

@@ -20,6 +20,7 @@ static void a_quotient_that_is_rounded_stays_exact(void **state) {
   static const rewrite_case cases[] = {
       {"%q = div %x, %c; %r = floor %q; return %r"},
       {"%q = div %x, %c; %s = add %q, %x; %r = cast %s dtype=i32; return %r"},
+      {"%s = reduce %x combiner=add axes=[0]; %r = div %s, %c; return %r"},
       {"%q = div %x, %c; %r = less %q, %x; return %r"},
       {"%d = constant f64[]{8}; %q = div %x, %d; %r = floor %q; return %r",
        "%d = constant f64[]{0.125}; %q = mul %x, %d; %r = floor %q; return %r"},
