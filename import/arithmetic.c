@@ -41,6 +41,12 @@ kiln_value *kiln_clamp(kiln_builder *builder, kiln_value *x, double low, double 
                           high);
 }
 
+kiln_value *kiln_exact_quotient(kiln_builder *builder, kiln_value *dividend, kiln_value *divisor) {
+  kiln_value *wide = kiln_cast(builder, dividend, KILN_F64);
+  return kiln_cast(builder, kiln_div(builder, wide, kiln_cast(builder, divisor, KILN_F64)),
+                   dividend->type.dtype);
+}
+
 kiln_value *kiln_floor_mod(kiln_builder *builder, kiln_value *dividend, kiln_value *divisor) {
   kiln_value *rest = kiln_rem(builder, dividend, divisor);
   if (kiln_dtype_is(rest->type.dtype, KILN_KIND_UNSIGNED)) return rest;

@@ -66,9 +66,8 @@ kiln_value *kiln_slice_range(kiln_builder *builder, kiln_value *value, int axis,
 
 /* Padding */
 
-/* Brings positions on any side of an axis into it. */
-static kiln_value *fold_positions(kiln_builder *builder, kiln_value *positions,
-                                  const kiln_size *size, kiln_pad_mode mode) {
+kiln_value *kiln_fold_positions(kiln_builder *builder, kiln_value *positions, const kiln_size *size,
+                                kiln_pad_mode mode) {
   if (mode == KILN_PAD_EDGE) return kiln_clamp_index(builder, positions, size);
   const kiln_size *period = mode == KILN_PAD_WRAP ? size : kiln_size_times(size, 2);
   if (mode == KILN_PAD_REFLECT) period = kiln_size_plus(period, -2);
@@ -85,7 +84,7 @@ static kiln_value *pad_from_inside(kiln_builder *builder, kiln_value *value, int
                                    kiln_pad_mode mode) {
   kiln_value *positions = kiln_positions(builder, KILN_I64, padded, 0, 1);
   positions = kiln_sub(builder, positions, kiln_size_value(builder, before, KILN_I64));
-  positions = fold_positions(builder, positions, kiln_dimension(value, axis), mode);
+  positions = kiln_fold_positions(builder, positions, kiln_dimension(value, axis), mode);
   return kiln_gather(builder, value, &positions, 1, axis);
 }
 
@@ -138,8 +137,7 @@ kiln_indices kiln_tuple_indices(kiln_builder *builder, kiln_value *tuples, int b
         kiln_positions(builder, KILN_I64, kiln_dimension(tuples, axis), axis, last);
   }
   for (int i = 0; i < width; i++) {
-    kiln_value *column = kiln_part(builder, tuples, last, i, (int)width);
-    all.items[all.count++] = kiln_squeeze(builder, column, &(kiln_integers){1, {last}});
+    all.items[all.count++] = kiln_entry(builder, tuples, last, i, (int)width);
   }
   return all;
 }

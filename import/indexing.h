@@ -19,6 +19,10 @@ typedef enum kiln_pad_mode {
   KILN_PAD_MIRROR,  /* b a | a b c */
 } kiln_pad_mode;
 
+/* Brings i64 positions on either side of an axis into it, by any mode but the constant one. */
+kiln_value *kiln_fold_positions(kiln_builder *builder, kiln_value *positions, const kiln_size *size,
+                                kiln_pad_mode mode);
+
 /* Negative amounts crop, which happens first. `filler` serves the constant mode; NULL means 0. */
 kiln_value *kiln_pad_by(kiln_builder *builder, kiln_value *value, const kiln_shape *before,
                         const kiln_shape *after, kiln_pad_mode mode, kiln_value *filler);

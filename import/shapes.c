@@ -213,6 +213,13 @@ kiln_value *kiln_part(kiln_builder *builder, kiln_value *value, int axis, int po
   return kiln_slice_axis(builder, value, axis, kiln_size_times(size, position), size, 1);
 }
 
+kiln_value *kiln_entry(kiln_builder *builder, kiln_value *value, int axis, int position,
+                       int count) {
+  axis = kiln_axis(axis, kiln_rank(value));
+  return kiln_squeeze(builder, kiln_part(builder, value, axis, position, count),
+                      &(kiln_integers){1, {axis}});
+}
+
 kiln_value_list kiln_split(kiln_builder *builder, kiln_value *value, int axis,
                            kiln_size_list lengths) {
   kiln_value_list parts = {0};

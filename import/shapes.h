@@ -82,6 +82,9 @@ kiln_value *kiln_stack(kiln_builder *builder, kiln_value *const *parts, int coun
 /* Part `position` of `count` equal ones. */
 kiln_value *kiln_part(kiln_builder *builder, kiln_value *value, int axis, int position, int count);
 
+/* Entry `position` of an axis of `count`, without that axis. */
+kiln_value *kiln_entry(kiln_builder *builder, kiln_value *value, int axis, int position, int count);
+
 /* Consecutive parts, whose lengths add up to the axis. */
 kiln_value_list kiln_split(kiln_builder *builder, kiln_value *value, int axis,
                            kiln_size_list lengths);

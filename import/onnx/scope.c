@@ -161,6 +161,11 @@ onnx_value *onnx_build_subgraph(const onnx_node *node, kiln_region *region, cons
   return onnx_build_graph(&scope, graph);
 }
 
+kiln_region *onnx_region(kiln_builder *builder, const onnx_node *node) {
+  if (node->scope != NULL) return node->scope->region;
+  return kiln_arena_copy(kiln_scratch(builder), &(kiln_region){*builder}, 1, sizeof(kiln_region));
+}
+
 void onnx_expect_results(const onnx_graph *graph, int count) {
   if (graph->outputs.count == count) return;
   kiln_raise(KILN_INVALID_MODEL, "its graph must have %d outputs, but has %d", count,

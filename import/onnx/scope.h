@@ -33,6 +33,9 @@ onnx_scope onnx_inner_scope(onnx_scope *parent, kiln_region *region);
 onnx_value *onnx_build_subgraph(const onnx_node *node, kiln_region *region, const onnx_graph *graph,
                                 const onnx_value *arguments, int argument_count);
 
+/* The region that `builder` builds, for a decomposition that needs a loop. */
+kiln_region *onnx_region(kiln_builder *builder, const onnx_node *node);
+
 void onnx_expect_results(const onnx_graph *graph, int count);
 
 /* Raises unless that result is a tensor. */

@@ -75,6 +75,14 @@ static kiln_value *gelu(kiln_builder *builder, onnx_node *node) {
   return kiln_gelu(builder, onnx_input(node, 0), onnx_choice(node, "approximate", forms) != 0);
 }
 
+static kiln_value *gated_gelu(kiln_builder *builder, onnx_node *node) {
+  return kiln_mul(builder, gelu(builder, node), onnx_input(node, 1));
+}
+
+static kiln_value *gated_swish(kiln_builder *builder, onnx_node *node) {
+  return kiln_mul(builder, swish(builder, node), onnx_input(node, 1));
+}
+
 static kiln_value *shrink(kiln_builder *builder, onnx_node *node) {
   kiln_dtype dtype = onnx_input(node, 0)->type.dtype;
   bool is_float = kiln_dtype_is(dtype, KILN_KIND_FLOAT);
@@ -134,6 +142,7 @@ const onnx_op onnx_activation_ops[] = {
     {"Celu", celu, ONNX_WIDENED},
     {"Dropout", dropout},
     {"Elu", elu, ONNX_WIDENED},
+    {"GeGLU", gated_gelu, ONNX_WIDENED},
     {"Gelu", gelu, ONNX_WIDENED},
     {"HardSigmoid", hard_sigmoid, ONNX_WIDENED},
     {"HardSwish", hard_swish, ONNX_WIDENED},
@@ -149,6 +158,7 @@ const onnx_op onnx_activation_ops[] = {
     {"Softmax", softmax, ONNX_WIDENED},
     {"Softplus", softplus, ONNX_WIDENED},
     {"Softsign", softsign, ONNX_WIDENED},
+    {"SwiGLU", gated_swish, ONNX_WIDENED},
     {"Swish", swish, ONNX_WIDENED},
     {"ThresholdedRelu", thresholded_relu},
     {NULL},

@@ -147,18 +147,6 @@ static kiln_value *tensor_scatter(kiln_builder *builder, onnx_node *node) {
   return kiln_scatter(builder, cache, update, indices.items, indices.count, 0, KILN_NO_OP);
 }
 
-static kiln_value *nonzero(kiln_builder *builder, onnx_node *node) {
-  return kiln_nonzero(builder, kiln_raise_rank(builder, onnx_input(node, 0), 1));
-}
-
-static kiln_value *compress(kiln_builder *builder, onnx_node *node) {
-  kiln_value *x = onnx_input(node, 0);
-  if (onnx_find_attribute(node, "axis") == NULL) x = kiln_flatten(builder, x);
-  kiln_expect_rank(onnx_input(node, 1), 1, "the condition");
-  kiln_value *kept = kiln_flatten(builder, kiln_nonzero(builder, onnx_input(node, 1)));
-  return kiln_gather(builder, x, &kept, 1, onnx_axis(node, 0, kiln_rank(x)));
-}
-
 static kiln_value *triangle(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
   kiln_value *edge = onnx_optional_input(node, 1);
@@ -179,11 +167,11 @@ static kiln_value *reverse_sequence(kiln_builder *builder, onnx_node *node) {
 
 const onnx_op onnx_index_ops[] = {
     {"CenterCropPad", center_crop_pad},
-    {"Compress", compress},
+
     {"Gather", gather},
     {"GatherElements", gather_elements},
     {"GatherND", gather_tuples},
-    {"NonZero", nonzero},
+
     {"Pad", pad},
     {"ReverseSequence", reverse_sequence},
     {"Scatter", scatter_elements},

@@ -354,14 +354,12 @@ static kiln_value *layer(kiln_builder *builder, onnx_node *node, const layer_kin
       [FORWARD] = "forward", [REVERSE] = "reverse", [BOTH] = "bidirectional", NULL};
   int directions = onnx_choice(node, "direction", names);
   int count = directions == BOTH ? 2 : 1;
-  /* Outside a model there is no region yet. */
-  kiln_region *region = node->scope != NULL ? node->scope->region : &(kiln_region){*builder};
   kiln_value *outputs[2];
   kiln_value *states[MAX_STATES][2];
   for (int direction = 0; direction < count; direction++) {
     pass run = prepare_pass(builder, node, kind, direction);
     run.reverse = directions == REVERSE || direction == 1;
-    outputs[direction] = run_pass(builder, region, &run);
+    outputs[direction] = run_pass(builder, onnx_region(builder, node), &run);
     for (int i = 0; i < kind->state_count; i++) {
       states[i][direction] = run.states[i];
     }

@@ -61,9 +61,8 @@ static kiln_value *one_hot(kiln_builder *builder, onnx_node *node) {
   kiln_value *marks =
       kiln_one_hot_mask(builder, indices, depth, onnx_axis(node, -1, kiln_rank(indices) + 1));
   kiln_value *values = kiln_flatten(builder, onnx_input(node, 2));
-  kiln_value *off = kiln_as_scalar(builder, kiln_part(builder, values, 0, 0, 2));
-  return kiln_select(builder, marks, kiln_as_scalar(builder, kiln_part(builder, values, 0, 1, 2)),
-                     off);
+  kiln_value *off = kiln_entry(builder, values, 0, 0, 2);
+  return kiln_select(builder, marks, kiln_entry(builder, values, 0, 1, 2), off);
 }
 
 const onnx_op onnx_source_ops[] = {

@@ -1,0 +1,165 @@
+#include "import/onnx/ops/quantization.h"
+
+#include "import/arithmetic.h"
+#include "import/linear.h"
+#include "import/onnx/ops.h"
+#include "import/onnx/ops/window.h"
+
+/* A scale or zero point of one element as a scalar, and a vector along `axis` of `like`. */
+static kiln_value *along(kiln_builder *builder, kiln_value *parameter, int64_t axis,
+                         const kiln_value *like) {
+  if (parameter == NULL) return NULL;
+  if (kiln_size_is(kiln_shape_count(kiln_builder_sizes(builder), &parameter->type.shape), 1)) {
+    return kiln_as_scalar(builder, parameter);
+  }
+  if (kiln_rank(parameter) != 1) return parameter;
+  return kiln_along_axis(builder, parameter, kiln_axis(axis, kiln_rank(like)), kiln_rank(like));
+}
+
+/* Input `position` spread over input 0, by the node's `axis` and `block_size`. */
+static kiln_value *spread_parameter(kiln_builder *builder, const onnx_node *node, int position) {
+  kiln_value *x = onnx_input(node, 0);
+  kiln_value *parameter = position == 1 ? onnx_input(node, 1) : onnx_optional_input(node, position);
+  int64_t block = onnx_integer(node, "block_size", 0);
+  if (parameter == NULL || block == 0)
+    return along(builder, parameter, onnx_integer(node, "axis", 1), x);
+  kiln_expect_rank(parameter, kiln_rank(x), "a blocked scale or zero point");
+  int axis = onnx_axis(node, 1, kiln_rank(x));
+  parameter = kiln_repeat_elements(builder, parameter, axis, kiln_fixed_size(builder, block));
+  return kiln_slice_axis(builder, parameter, axis, kiln_fixed_size(builder, 0),
+                         kiln_dimension(x, axis), 1);
+}
+
+static kiln_value *centred(kiln_builder *builder, kiln_value *x, kiln_value *zero_point) {
+  if (zero_point == NULL || kiln_holds_number(zero_point, 0)) return x;
+  return kiln_sub(builder, kiln_cast(builder, x, KILN_I32),
+                  kiln_cast(builder, zero_point, KILN_I32));
+}
+
+/* `steps` counts in units of the scale. The cast saturates. */
+static kiln_value *to_integers(kiln_builder *builder, kiln_value *steps, kiln_value *zero_point,
+                               kiln_dtype dtype) {
+  steps = kiln_round(builder, steps);
+  if (zero_point != NULL && !kiln_holds_number(zero_point, 0)) {
+    steps = kiln_add(builder, steps, kiln_cast(builder, zero_point, steps->type.dtype));
+  }
+  return kiln_cast(builder, steps, dtype);
+}
+
+static kiln_value *quantize(kiln_builder *builder, onnx_node *node) {
+  kiln_value *scale = spread_parameter(builder, node, 1);
+  kiln_value *zero_point = spread_parameter(builder, node, 2);
+  kiln_dtype dtype = zero_point != NULL ? zero_point->type.dtype
+                                        : onnx_dtype_attribute(node, "output_dtype", KILN_U8);
+  kiln_dtype precision = onnx_dtype_attribute(node, "precision", scale->type.dtype);
+  kiln_value *x = kiln_cast(builder, onnx_input(node, 0), precision);
+  kiln_value *steps = kiln_div(builder, x, kiln_cast(builder, scale, precision));
+  return to_integers(builder, kiln_widen(builder, steps), zero_point, dtype);
+}
+
+static kiln_value *dequantize(kiln_builder *builder, onnx_node *node) {
+  kiln_value *scale = kiln_widen(builder, spread_parameter(builder, node, 1));
+  kiln_value *steps = centred(builder, onnx_input(node, 0), spread_parameter(builder, node, 2));
+  kiln_value *result = kiln_mul(builder, kiln_cast(builder, steps, scale->type.dtype), scale);
+  return kiln_cast(builder, result,
+                   onnx_dtype_attribute(node, "output_dtype", onnx_input(node, 1)->type.dtype));
+}
+
+onnx_quantized onnx_quantize_dynamically(kiln_builder *builder, kiln_value *x) {
+  kiln_integers axes = kiln_axis_range(0, kiln_rank(x));
+  kiln_value *zero = kiln_number_like(builder, x, 0);
+  kiln_value *low =
+      kiln_min(builder, zero, kiln_as_scalar(builder, kiln_reduce(builder, KILN_OP_MIN, x, &axes)));
+  kiln_value *high =
+      kiln_max(builder, zero, kiln_as_scalar(builder, kiln_reduce(builder, KILN_OP_MAX, x, &axes)));
+  kiln_value *range = kiln_sub(builder, high, low);
+  kiln_value *scale = kiln_exact_quotient(builder, range, kiln_number_like(builder, x, UINT8_MAX));
+  onnx_quantized result = {.scale = kiln_select(builder, kiln_equal(builder, range, zero),
+                                                kiln_number_like(builder, x, 1), scale)};
+  result.zero_point = to_integers(
+      builder, kiln_exact_quotient(builder, kiln_neg(builder, low), result.scale), NULL, KILN_U8);
+  result.value =
+      to_integers(builder, kiln_div(builder, x, result.scale), result.zero_point, KILN_U8);
+  return result;
+}
+
+static kiln_value *dynamic_quantize(kiln_builder *builder, onnx_node *node) {
+  onnx_quantized result = onnx_quantize_dynamically(builder, onnx_input(node, 0));
+  onnx_set_output(node, 1, result.scale);
+  onnx_set_output(node, 2, result.zero_point);
+  return result.value;
+}
+
+kiln_value *onnx_integer_matmul(kiln_builder *builder, kiln_value *left, kiln_value *left_zero,
+                                kiln_value *right, kiln_value *right_zero) {
+  left = centred(builder, left, along(builder, left_zero, -2, left));
+  right = centred(builder, right, along(builder, right_zero, -1, right));
+  return kiln_matmul(builder, left, right, KILN_I32);
+}
+
+static kiln_value *integer_matmul(kiln_builder *builder, onnx_node *node) {
+  return onnx_integer_matmul(builder, onnx_input(node, 0), onnx_optional_input(node, 2),
+                             onnx_input(node, 1), onnx_optional_input(node, 3));
+}
+
+static kiln_value *convolve_integers(kiln_builder *builder, const onnx_node *node, onnx_quantized x,
+                                     onnx_quantized filter, kiln_value *bias) {
+  kiln_value *input = centred(builder, x.value, along(builder, x.zero_point, 1, x.value));
+  kiln_value *weights =
+      centred(builder, filter.value, along(builder, filter.zero_point, 0, filter.value));
+  return onnx_convolve(builder, node, input, weights, bias, KILN_I32);
+}
+
+static kiln_value *integer_convolution(kiln_builder *builder, onnx_node *node) {
+  onnx_quantized x = {onnx_input(node, 0), .zero_point = onnx_optional_input(node, 2)};
+  onnx_quantized filter = {onnx_input(node, 1), .zero_point = onnx_optional_input(node, 3)};
+  return convolve_integers(builder, node, x, filter, NULL);
+}
+
+/* The QLinear ops list each operand, its scale and its zero point; then the result's two. */
+enum { LEFT = 0, RIGHT = 3, RESULT_SCALE = 6, RESULT_ZERO_POINT, BIAS };
+
+static onnx_quantized operand_at(kiln_builder *builder, const onnx_node *node, int first) {
+  return (onnx_quantized){onnx_input(node, first), kiln_widen(builder, onnx_input(node, first + 1)),
+                          onnx_input(node, first + 2)};
+}
+
+static kiln_value *requantize(kiln_builder *builder, const onnx_node *node, kiln_value *sums,
+                              kiln_value *scale) {
+  kiln_value *result_scale =
+      kiln_as_scalar(builder, kiln_widen(builder, onnx_input(node, RESULT_SCALE)));
+  kiln_value *zero_point = kiln_as_scalar(builder, onnx_input(node, RESULT_ZERO_POINT));
+  kiln_value *factor = kiln_div(builder, scale, result_scale);
+  kiln_value *steps = kiln_mul(builder, kiln_cast(builder, sums, factor->type.dtype), factor);
+  return to_integers(builder, steps, zero_point, zero_point->type.dtype);
+}
+
+static kiln_value *quantized_matmul(kiln_builder *builder, onnx_node *node) {
+  onnx_quantized left = operand_at(builder, node, LEFT);
+  onnx_quantized right = operand_at(builder, node, RIGHT);
+  kiln_value *sums =
+      onnx_integer_matmul(builder, left.value, left.zero_point, right.value, right.zero_point);
+  kiln_value *by_row = along(builder, left.scale, -2, sums);
+  return requantize(builder, node, sums,
+                    kiln_mul(builder, by_row, along(builder, right.scale, -1, sums)));
+}
+
+static kiln_value *quantized_convolution(kiln_builder *builder, onnx_node *node) {
+  onnx_quantized x = operand_at(builder, node, LEFT);
+  onnx_quantized filter = operand_at(builder, node, RIGHT);
+  kiln_value *sums = convolve_integers(builder, node, x, filter, onnx_optional_input(node, BIAS));
+  kiln_value *by_channel = along(builder, filter.scale, 1, sums);
+  return requantize(builder, node, sums,
+                    kiln_mul(builder, kiln_as_scalar(builder, x.scale), by_channel));
+}
+
+const onnx_op onnx_quantization_ops[] = {
+    {"ConvInteger", integer_convolution},
+    {"DequantizeLinear", dequantize},
+    {"DynamicQuantizeLinear", dynamic_quantize},
+    {"MatMulInteger", integer_matmul},
+    {"QLinearConv", quantized_convolution},
+    {"QLinearMatMul", quantized_matmul},
+    {"QuantizeLinear", quantize},
+    {NULL},
+};

@@ -1,0 +1,87 @@
+/* Ops whose data decides how many results there are. */
+#include "import/arithmetic.h"
+#include "import/indexing.h"
+#include "import/onnx/ops.h"
+#include "import/onnx/ops/sequence.h"
+
+/* Rows are sorted by one pass for each column. */
+enum { MAX_COMPARED_COLUMNS = 1024 };
+
+static kiln_value *true_positions(kiln_builder *builder, kiln_value *marks) {
+  return kiln_flatten(builder, kiln_nonzero(builder, marks));
+}
+
+static kiln_value *nonzero(kiln_builder *builder, onnx_node *node) {
+  return kiln_nonzero(builder, kiln_raise_rank(builder, onnx_input(node, 0), 1));
+}
+
+static kiln_value *compress(kiln_builder *builder, onnx_node *node) {
+  kiln_value *x = onnx_input(node, 0);
+  if (onnx_find_attribute(node, "axis") == NULL) x = kiln_flatten(builder, x);
+  kiln_expect_rank(onnx_input(node, 1), 1, "the condition");
+  kiln_value *kept = true_positions(builder, onnx_input(node, 1));
+  return kiln_gather(builder, x, &kept, 1, onnx_axis(node, 0, kiln_rank(x)));
+}
+
+static kiln_value *sorting_order(kiln_builder *builder, kiln_value *keys) {
+  return &kiln_top_k(builder, keys, 0, kiln_dimension(keys, 0), false)->results[1];
+}
+
+/* The order that sorts the rows of a matrix, with equal ones in their own order. */
+static kiln_value *row_order(kiln_builder *builder, const onnx_node *node, kiln_value *rows) {
+  int64_t columns = onnx_known_size(builder, node, kiln_dimension(rows, 1));
+  if (columns > MAX_COMPARED_COLUMNS) {
+    kiln_raise(KILN_UNSUPPORTED, "slices of more than %d elements are not supported",
+               MAX_COMPARED_COLUMNS);
+  }
+  kiln_value *order = kiln_positions(builder, KILN_I64, kiln_dimension(rows, 0), 0, 1);
+  for (int column = (int)columns - 1; column >= 0; column--) {
+    kiln_value *keys =
+        onnx_item(builder, kiln_entry(builder, rows, 1, column, (int)columns), order);
+    order = onnx_item(builder, order, sorting_order(builder, keys));
+  }
+  return order;
+}
+
+/* Whether each of the sorted rows differs from the one before it. */
+static kiln_value *run_starts(kiln_builder *builder, kiln_value *sorted) {
+  kiln_value *positions = kiln_positions(builder, KILN_I64, kiln_dimension(sorted, 0), 0, 1);
+  kiln_value *previous =
+      onnx_item(builder, sorted, kiln_with_number(builder, KILN_OP_SUB, positions, 1));
+  kiln_value *repeats = kiln_reduce(builder, KILN_OP_AND, kiln_equal(builder, sorted, previous),
+                                    &(kiln_integers){1, {1}});
+  return kiln_not(builder, kiln_and(builder, kiln_flatten(builder, repeats),
+                                    kiln_is_positive(builder, positions)));
+}
+
+static kiln_value *unique(kiln_builder *builder, onnx_node *node) {
+  kiln_value *x = onnx_input(node, 0);
+  if (onnx_find_attribute(node, "axis") == NULL) x = kiln_flatten(builder, x);
+  int axis = onnx_axis(node, 0, kiln_rank(x));
+  kiln_value *rows = kiln_merge_axes(builder, kiln_move_axis(builder, x, axis, 0), 1, kiln_rank(x));
+  kiln_value *order = row_order(builder, node, rows);
+  kiln_value *starts = run_starts(builder, onnx_item(builder, rows, order));
+  kiln_value *firsts = onnx_item(builder, order, true_positions(builder, starts));
+  kiln_value *runs =
+      kiln_accumulate(builder, KILN_OP_ADD, kiln_cast(builder, starts, KILN_I64), 0, false, false);
+  kiln_value *groups = onnx_item(builder, kiln_with_number(builder, KILN_OP_SUB, runs, 1),
+                                 sorting_order(builder, order));
+  if (onnx_integer(node, "sorted", 1) == 0) {
+    kiln_value *by_appearance = sorting_order(builder, firsts);
+    firsts = onnx_item(builder, firsts, by_appearance);
+    groups = onnx_item(builder, sorting_order(builder, by_appearance), groups);
+  }
+  kiln_value *ones = kiln_broadcast(builder, kiln_index_constant(builder, 1), &groups->type.shape);
+  kiln_value *zeros = kiln_zeros(builder, KILN_I64, &firsts->type.shape);
+  onnx_set_output(node, 1, firsts);
+  onnx_set_output(node, 2, groups);
+  onnx_set_output(node, 3, kiln_scatter(builder, zeros, ones, &groups, 1, 0, KILN_OP_ADD));
+  return kiln_gather(builder, x, &firsts, 1, axis);
+}
+
+const onnx_op onnx_selection_ops[] = {
+    {"Compress", compress},
+    {"NonZero", nonzero},
+    {"Unique", unique},
+    {NULL},
+};
