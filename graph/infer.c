@@ -410,6 +410,28 @@ static kiln_inferred infer_reduce_window(kiln_builder *builder, const kiln_node 
   return one_result(kiln_operand(node, 0)->type.dtype, shape);
 }
 
+static kiln_inferred infer_suppression(kiln_builder *builder, const kiln_node *node) {
+  static const kiln_dtype dtypes[] = {KILN_F32, KILN_F32, KILN_I64, KILN_F32, KILN_F32};
+  for (int i = 0; i < KILN_COUNT_OF(dtypes); i++) {
+    const kiln_value *operand = kiln_operand(node, i);
+    expect(node, operand->type.dtype == dtypes[i], "an i64 limit, and f32 for the rest");
+    expect_rank(node, "an operand", kiln_rank(operand), i < 2 ? 3 : 0);
+  }
+  const kiln_value *boxes = kiln_operand(node, 0);
+  const kiln_value *scores = kiln_operand(node, 1);
+  kiln_require(builder, kiln_dimension(boxes, 0), KILN_EQUALS, kiln_dimension(scores, 0),
+               "batches of boxes and scores");
+  kiln_require(builder, kiln_dimension(boxes, 1), KILN_EQUALS, kiln_dimension(scores, 2),
+               "numbers of boxes and scores");
+  kiln_require(builder, kiln_dimension(boxes, 2), KILN_EQUALS, kiln_fixed_size(builder, 4),
+               "coordinates of a box");
+  return infer_declared(builder, node);
+}
+
+static kiln_inferred infer_random_key(kiln_builder *builder, const kiln_node *node) {
+  return one_result(KILN_U64, (kiln_shape){0});
+}
+
 static kiln_inferred infer_switch(kiln_builder *builder, const kiln_node *node) {
   const kiln_value *condition = kiln_operand(node, 1);
   expect(node, condition->type.dtype == KILN_BOOL && kiln_rank(condition) == 0, "a scalar bool");

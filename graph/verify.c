@@ -138,6 +138,14 @@ static void verify_nonzero(const kiln_node *node) {
          "the result must be i64[rank,count]");
 }
 
+static void verify_suppression(const kiln_node *node) {
+  expect_count("results", node->result_count, 1);
+  const kiln_value *result = &node->results[0];
+  expect(result->type.dtype == KILN_I64 && kiln_rank(result) == 2 &&
+             kiln_size_is(kiln_dimension(result, 1), 3),
+         "the result must be i64[count,3]");
+}
+
 /* What shape rules leave unchecked, because they do not give these nodes' types. */
 static void verify_declared(verifier *state, const kiln_node *node) {
   if (node->op == KILN_OP_INPUT || node->op == KILN_OP_READ || node->op == KILN_OP_NONZERO) {
@@ -145,6 +153,7 @@ static void verify_declared(verifier *state, const kiln_node *node) {
   }
   if (node->op == KILN_OP_MERGE) verify_merge(node);
   if (node->op == KILN_OP_NONZERO) verify_nonzero(node);
+  if (node->op == KILN_OP_NON_MAX_SUPPRESSION) verify_suppression(node);
   if (node->op == KILN_OP_READ) verify_access(state, node, &node->results[0]);
   for (int i = 0; i < node->result_count; i++) {
     for (int axis = 0; axis < kiln_rank(&node->results[i]); axis++) {

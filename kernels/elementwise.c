@@ -1,4 +1,7 @@
 /* The ops that make or check each element on its own. */
+#include <errno.h>
+#include <unistd.h>
+
 #include "kernels/arithmetic.h"
 #include "kernels/families.h"
 
@@ -84,6 +87,11 @@ kiln_status *kiln_run_sizes(const kiln_call *call) {
     kiln_scalar_store(result->dtype, size, kiln_address(result, i));
   }
   return NULL;
+}
+
+kiln_status *kiln_run_random_key(const kiln_call *call) {
+  if (getentropy(call->results[0].data, sizeof(uint64_t)) == 0) return NULL;
+  return kiln_error(KILN_IO_ERROR, "cannot get a random number: %s", strerror(errno));
 }
 
 kiln_status *kiln_run_assert(const kiln_call *call) {

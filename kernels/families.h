@@ -9,7 +9,8 @@
 typedef kiln_status *kiln_primitive(const kiln_call *call);
 
 /* elementwise.c */
-kiln_primitive kiln_run_elementwise, kiln_run_iota, kiln_run_sizes, kiln_run_assert;
+kiln_primitive kiln_run_elementwise, kiln_run_iota, kiln_run_sizes, kiln_run_random_key,
+    kiln_run_assert;
 /* movement.c */
 kiln_primitive kiln_run_reshape, kiln_run_transpose, kiln_run_broadcast, kiln_run_slice,
     kiln_run_pad, kiln_run_concat;
@@ -19,6 +20,8 @@ kiln_primitive kiln_run_gather, kiln_run_scatter, kiln_run_nonzero;
 kiln_primitive kiln_run_reduce, kiln_run_scan, kiln_run_reduce_window;
 /* sort.c */
 kiln_primitive kiln_run_arg_reduce, kiln_run_top_k;
+/* suppression.c */
+kiln_primitive kiln_run_non_max_suppression;
 /* contraction.c */
 kiln_primitive kiln_run_dot, kiln_run_convolution;
 

@@ -70,10 +70,9 @@ static bool find_padding(const kiln_call *call, kiln_onednn_problem *problem) {
     int64_t reach = window_reach(node, &call->operands[1], axis);
     int64_t before = problem->padding_before[axis];
     int64_t end = (windows->extents[axis + 1] - 1) * stride + reach;
+    if (end > INT32_MAX || before < 0 || before >= reach) return false;
     int64_t after = end - before - covered->extents[axis + 1];
-    if (end > INT32_MAX || before < 0 || before >= reach || after <= -stride || after >= reach) {
-      return false;
-    }
+    if (after <= -stride || after >= reach) return false;
     /* oneDNN rounds the number of windows down, which drops the same tail. */
     problem->padding_after[axis] = kiln_larger(after, 0);
   }

@@ -5,7 +5,7 @@
 #include "tests/support/ir.h"
 #include "tests/support/test.h"
 
-enum { MOST_TENSORS = 4 };
+enum { MOST_TENSORS = 5 };
 
 /* `op` applied to constants, as in {"add", {"i8[]{1}", "i8[]{2}"}, "", {"i8[]{3}"}}. */
 typedef struct example {
@@ -231,6 +231,16 @@ EXAMPLES(lines_fold_and_sort, {
   {"top_k", {"i8[3,2]{3,-1,1,5,2,-4}"}, "shape=[2,2]", {"i8[2,2]{1,-4,2,-1}", "i64[2,2]{1,2,2,0}"}},
 })
 
+/* The second covers half of the first and has its corners swapped. The third is apart. */
+#define BOXES "f32[1,3,4]{0,0,2,2, 2,1,0,0, 5,5,6,6}", "f32[1,2,3]{0.8,0.9,0.1, 0.5,0.5,nan}"
+
+EXAMPLES(overlapping_boxes_are_suppressed, {
+  {"non_max_suppression", {BOXES, "i64[]{9}", "f32[]{0.4}", "f32[]{0}"}, ": i64[n,3]", {"i64[3,3]{0,0,1, 0,0,2, 0,1,0}"}},
+  {"non_max_suppression", {BOXES, "i64[]{2}", "f32[]{0.5}", "f32[]{0.5}"}, ": i64[n,3]", {"i64[2,3]{0,0,1, 0,0,0}"}},
+  {"non_max_suppression", {BOXES, "i64[]{1}", "f32[]{1}", "f32[]{-inf}"}, ": i64[n,3]", {"i64[2,3]{0,0,1, 0,1,0}"}},
+  {"non_max_suppression", {BOXES, "i64[]{-1}", "f32[]{1}", "f32[]{0}"}, ": i64[n,3]", {"i64[0,3]{}"}},
+})
+
 #define ROW "f32[1,4,1]{1,2,3,4}"
 #define TAPS "f32[2,1,1]{1,10}"
 #define PLAIN "dtype=f32 groups=1 "
@@ -274,6 +284,22 @@ static void sources_read_symbols(void **state) {
   }
 }
 
+static void each_random_key_is_new(void **state) {
+  const char *text = "%a = random_key; %b = random_key; return %a, %b";
+  kiln_session *session;
+  expect_success(kiln_session_create_from_bytes(text, strlen(text), NULL, &session));
+  kiln_array *keys[4];
+  expect_success(kiln_session_run(session, NULL, NULL, 0, keys));
+  expect_success(kiln_session_run(session, NULL, NULL, 0, keys + 2));
+  for (int i = 0; i < KILN_COUNT_OF(keys); i++) {
+    for (int j = i + 1; j < KILN_COUNT_OF(keys); j++) {
+      assert_memory_not_equal(keys[i]->data, keys[j]->data, sizeof(uint64_t));
+    }
+    kiln_array_destroy(keys[i]);
+  }
+  kiln_session_destroy(session);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(floats_keep_special_values),
@@ -283,7 +309,9 @@ int main(void) {
       cmocka_unit_test(elements_move),
       cmocka_unit_test(indices_are_checked),
       cmocka_unit_test(lines_fold_and_sort),
+      cmocka_unit_test(overlapping_boxes_are_suppressed),
       cmocka_unit_test(products_sum),
+      cmocka_unit_test(each_random_key_is_new),
       cmocka_unit_test(sources_read_symbols),
   };
   return RUN_TESTS(tests);
