@@ -86,6 +86,7 @@ typedef KILN_LIST(kiln_requirement) kiln_requirement_list;
 struct kiln_function {
   kiln_module *module;
   const char *name;
+  kiln_name_list aliases; /* More names by which an entry function can be called. */
   kiln_node_list nodes;
   kiln_value_list inputs; /* The results of its INPUT nodes, in the order of the arguments. */
   kiln_value_list outputs;

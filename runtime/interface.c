@@ -60,7 +60,7 @@ static void find_read_shapes(const kiln_function *function, const kiln_shape **s
 }
 
 static bool can_change(const kiln_interface *interface, int variable) {
-  for (int i = 0; i < interface->signatures.count; i++) {
+  for (int i = 0; i < interface->entry_count; i++) {
     if (interface->accesses[i].uses[variable] == KILN_USE_WRITE) return true;
   }
   const kiln_variable *declared = &interface->layout.variables[variable];
@@ -81,6 +81,19 @@ static void describe_variables(kiln_arena *arena, const kiln_module *module,
   }
 }
 
+static void describe_aliases(kiln_arena *arena, const kiln_module *module,
+                             kiln_interface *interface) {
+  for (int i = 0; i < module->entries.count; i++) {
+    const kiln_name_list *aliases = &module->entries.items[i]->aliases;
+    for (int j = 0; j < aliases->count; j++) {
+      kiln_signature alias = interface->signatures.items[i];
+      alias.name = aliases->items[j];
+      KILN_APPEND(arena, &interface->signatures, alias);
+      KILN_APPEND(arena, &interface->entries, i);
+    }
+  }
+}
+
 void kiln_describe_module(kiln_arena *arena, const kiln_module *module, kiln_interface *interface) {
   kiln_layout *layout = &interface->layout;
   layout->variables = module->variables.items;
@@ -89,8 +102,10 @@ void kiln_describe_module(kiln_arena *arena, const kiln_module *module, kiln_int
   for (int i = 0; i < module->entries.count; i++) {
     const kiln_function *entry = module->entries.items[i];
     KILN_APPEND(arena, &interface->signatures, describe_entry(arena, entry));
+    KILN_APPEND(arena, &interface->entries, interface->entry_count++);
     interface->accesses[i] = kiln_access_of(arena, entry, layout);
   }
+  describe_aliases(arena, module, interface);
   describe_variables(arena, module, interface);
   interface->read_all = kiln_access_to_all(arena, layout, KILN_USE_READ);
   interface->write_all = kiln_access_to_all(arena, layout, KILN_USE_WRITE);
@@ -99,6 +114,7 @@ void kiln_describe_module(kiln_arena *arena, const kiln_module *module, kiln_int
 void kiln_describe_deferred(kiln_arena *arena, const kiln_signature *declared,
                             kiln_interface *interface) {
   KILN_APPEND(arena, &interface->signatures, *declared);
+  KILN_APPEND(arena, &interface->entries, interface->entry_count++);
   if (declared->name == NULL) interface->signatures.items[0].name = "main";
   interface->accesses = KILN_NEW(arena, kiln_access);
 }

@@ -5,8 +5,10 @@
 #include "runtime/access.h"
 
 typedef struct kiln_interface {
-  KILN_LIST(kiln_signature) signatures;
-  kiln_access *accesses; /* By signature. */
+  KILN_LIST(kiln_signature) signatures; /* Those of the entry functions, then their aliases. */
+  KILN_LIST(int) entries;               /* By signature: the position of its entry function. */
+  int entry_count;
+  kiln_access *accesses; /* By entry function. */
   kiln_layout layout;
   KILN_LIST(kiln_port) variables;    /* Those that can change; the rest are as good as constants. */
   KILN_LIST(int) variable_positions; /* Of each of them in the layout. */

@@ -188,7 +188,7 @@ static void describe_routine(report *state, json_t *list, const kiln_routine *ro
 
 static void describe_profile(report *state) {
   json_t *list = set(state->root, "profile", json_array());
-  for (int i = 0; state->edition != NULL && i < state->model->interface.signatures.count; i++) {
+  for (int i = 0; state->edition != NULL && i < state->model->interface.entry_count; i++) {
     describe_routine(state, list, &state->edition->routines[i]);
   }
 }

@@ -24,15 +24,17 @@ typedef struct request {
 static kiln_status *find_signature(request *call) {
   const kiln_interface *interface = &call->session->model->interface;
   const char *name = call->options.signature;
-  for (; call->entry < interface->signatures.count; call->entry++) {
-    call->signature = &interface->signatures.items[call->entry];
+  int count = interface->signatures.count;
+  for (int i = 0; i < count; i++) {
+    call->signature = &interface->signatures.items[i];
+    call->entry = interface->entries.items[i];
     if (name == NULL || strcmp(name, call->signature->name) == 0) return NULL;
   }
-  kiln_port *known = calloc(interface->signatures.count + 1, sizeof *known);
+  kiln_port *known = calloc(count + 1, sizeof *known);
   if (known == NULL) return kiln_out_of_memory();
-  for (int i = 0; i < call->entry; i++)
+  for (int i = 0; i < count; i++)
     known[i].name = interface->signatures.items[i].name;
-  kiln_status *status = kiln_unknown_port("signature", known, call->entry, name);
+  kiln_status *status = kiln_unknown_port("signature", known, count, name);
   free(known);
   return status;
 }

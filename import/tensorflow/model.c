@@ -223,6 +223,7 @@ static tf_model read_saved_model(kiln_arena *arena, kiln_span file, const kiln_n
     kiln_raise(KILN_INVALID_MODEL,
                "the SavedModel has no signature; save it with `signatures=`, or with model.export");
   }
+  tf_merge_equal_signatures(&model);
   return model;
 }
 

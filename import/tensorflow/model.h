@@ -17,6 +17,7 @@ typedef struct tf_signature {
   tf_function function;
   tf_ports inputs;
   tf_ports outputs;
+  kiln_name_list aliases;
 } tf_signature;
 
 typedef struct tf_model {
@@ -27,5 +28,8 @@ typedef struct tf_model {
 
 /* If `outputs` lists any, the signatures keep only those. Raises. */
 tf_model tf_model_read(kiln_arena *arena, kiln_span file, const kiln_name_list *outputs);
+
+/* Turns each signature that does what an earlier one does into an alias of that one. */
+void tf_merge_equal_signatures(tf_model *model);
 
 #endif

@@ -48,6 +48,14 @@ static tf_values build_inputs(entry_builder *entry, kiln_builder *builder) {
   return arguments;
 }
 
+static void add_entry(kiln_function *function, const kiln_name_list *aliases) {
+  kiln_arena *arena = &function->module->arena;
+  for (int i = 0; i < aliases->count; i++) {
+    KILN_APPEND(arena, &function->aliases, kiln_format(arena, "%s", aliases->items[i]));
+  }
+  KILN_APPEND(arena, &function->module->entries, function);
+}
+
 static void build_entry(void *context) {
   entry_builder *entry = context;
   tf_importer *importer = &entry->importer;
@@ -69,7 +77,7 @@ static void build_entry(void *context) {
                 tf_guarded(call.builder, result, results.items[i].guard));
   }
   entry->port = NULL;
-  KILN_APPEND(&importer->module->arena, &importer->module->entries, function);
+  add_entry(function, &signature->aliases);
 }
 
 static kiln_status *say_where(const entry_builder *entry, kiln_status *status) {
@@ -127,6 +135,8 @@ static void build_entries(void *context) {
 static void declare_ports(entry_builder *entry) {
   kiln_specializer *specializer = &entry->importer.specializer;
   const tf_signature *signature = entry->model.signatures.items[0];
+  specializer->request->deferral->declared.name =
+      kiln_format(&specializer->module->arena, "%s", signature->function.name);
   for (int i = 0; i < signature->inputs.count; i++) {
     const tf_port *port = &signature->inputs.items[i];
     kiln_type type = declared_type(specializer->module, port);
@@ -142,6 +152,11 @@ static void declare_ports(entry_builder *entry) {
 static void check_variables(const tf_importer *importer) {
   const kiln_module *module = importer->module;
   const kiln_name_list *mutable_names = &importer->specializer.request->mutable_weights;
+  if (importer->specializer.fixed.count > 0 && module->variables.count > 0) {
+    kiln_raise(KILN_UNSUPPORTED,
+               "a model with state cannot depend on the rank or the value of \"%s\"",
+               importer->specializer.fixed.items[0].name);
+  }
   for (int i = 0; i < mutable_names->count; i++) {
     if (kiln_module_find_variable(module, mutable_names->items[i]) >= 0) continue;
     kiln_raise(KILN_INVALID_ARGUMENT, "the model uses no weight \"%s\" that could be mutable",

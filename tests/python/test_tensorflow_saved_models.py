@@ -88,6 +88,23 @@ def test_outputs_choose_among_signatures(model):
         kiln.Session(model, outputs=["z"])
 
 
+@pytest.mark.parametrize(("second_weight", "clusters", "result"), [("u", 1, [2]), ("v", 2, [3])])
+def test_signatures_that_do_the_same_are_compiled_once(tmp_path, second_weight, clusters, result):
+    body = [node("w", "ReadVariableOp", "handle"), node("y", "Mul", "x", "w:value:0")]
+    library = [function("scale", "x handle", body, ["y:z:0"])]
+    nodes = [placeholder("x", [1])]
+    for name, weight in [("first", "u"), ("second", second_weight)]:
+        inner = node("call", "PartitionedCall", "x", "handle", f=calling("scale"))
+        library.append(function(name, "x handle", [inner], ["call:output:0"]))
+        nodes.append(node(name, "PartitionedCall", "x", weight, f=calling(name)))
+    signatures = {name: signature({"x": [1]}, {"y": name}) for name in ("first", "second")}
+    variables = {"u": f32(2), "v": f32(3)}
+    session = kiln.Session(write_saved_model(tmp_path, nodes, signatures, variables, library))
+    assert session.stats()["clusters"] == clusters
+    assert session.get_signatures() == ["first", "second"]
+    assert call(session, "second", [1]) == [result]
+
+
 def test_a_write_may_change_a_shape(tmp_path, flags):
     nodes = [
         constant("longer", f32([1, 2, 3])),
