@@ -228,6 +228,12 @@ static kiln_inferred infer_pad(kiln_builder *builder, const kiln_node *node) {
   return one_result(operand->type.dtype, attributes->shape);
 }
 
+/* Of two equal sizes, the rest of a model most likely has the constant, or the older symbol. */
+static bool is_better_name(const kiln_size *size, const kiln_size *other) {
+  int symbol = kiln_size_as_symbol(size);
+  return kiln_size_is_constant(size, NULL) || (symbol >= 0 && symbol < kiln_size_as_symbol(other));
+}
+
 static kiln_inferred infer_concat(kiln_builder *builder, const kiln_node *node) {
   expect(node, node->operands.count > 0, "an operand");
   const kiln_value *first = kiln_operand(node, 0);
@@ -244,7 +250,7 @@ static kiln_inferred infer_concat(kiln_builder *builder, const kiln_node *node) 
         continue;
       }
       kiln_require(builder, size, KILN_EQUALS, shape.sizes[axis], "sizes beside a concat's axis");
-      if (kiln_size_is_constant(size, NULL)) shape.sizes[axis] = size;
+      if (is_better_name(size, shape.sizes[axis])) shape.sizes[axis] = size;
     }
   }
   return one_result(first->type.dtype, shape);

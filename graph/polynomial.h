@@ -21,6 +21,9 @@ const kiln_size *kiln_size_of_term(kiln_size_pool *pool, const kiln_term *term);
 const kiln_size *kiln_size_of_atom(kiln_atom_kind kind, const kiln_size *left,
                                    const kiln_size *right, kiln_bounds bounds);
 
+/* What builds an atom of this kind, or the simpler size that it equals. */
+kiln_size_function *kiln_atom_function(kiln_atom_kind kind);
+
 int64_t kiln_atom_apply(kiln_atom_kind kind, int64_t left, int64_t right);
 
 #endif

@@ -93,6 +93,10 @@ static const struct {
     [KILN_ATOM_BROADCAST] = {"broadcast", kiln_size_broadcast},
 };
 
+kiln_size_function *kiln_atom_function(kiln_atom_kind kind) {
+  return atom_kinds[kind].build;
+}
+
 kiln_size_function *kiln_size_function_named(const char *name) {
   for (int kind = KILN_ATOM_SYMBOL + 1; kind < KILN_COUNT_OF(atom_kinds); kind++) {
     if (strcmp(atom_kinds[kind].name, name) == 0) return atom_kinds[kind].build;

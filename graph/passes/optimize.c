@@ -63,6 +63,7 @@ void kiln_optimize(kiln_module *module, const kiln_flags *flags) {
   kiln_optimizer optimizer = kiln_optimizer_start(module, flags);
   run(&optimizer, kiln_freeze_variables);
   run(&optimizer, kiln_remove_dead_code);
+  run(&optimizer, kiln_merge_equal_sizes);
   clean_up(&optimizer);
   for (int i = 0; i < KILN_COUNT_OF(stages); i++) {
     if (run(&optimizer, stages[i])) clean_up(&optimizer);

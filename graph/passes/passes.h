@@ -18,6 +18,7 @@ typedef bool kiln_pass(kiln_optimizer *optimizer);
 
 kiln_pass kiln_remove_dead_code;
 kiln_pass kiln_merge_equal_nodes;
+kiln_pass kiln_merge_equal_sizes;
 kiln_pass kiln_fold_constant_nodes;
 kiln_pass kiln_simplify;
 kiln_pass kiln_freeze_variables;
