@@ -62,6 +62,11 @@ static term *clamp(generator *graph, term *operand, double low, double high) {
   return clamped;
 }
 
+/* Keeps the numbers in a chain of contractions small, and so exact. */
+term *clamp_step(generator *graph, term *operand) {
+  return is_float(operand) ? clamp(graph, operand, -pick(graph, 0, 1), pick(graph, 1, 6)) : NULL;
+}
+
 /* The operand is clamped to a range where the function is tame, unless it is tame everywhere. */
 typedef struct tame_range {
   kiln_op op;

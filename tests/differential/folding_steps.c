@@ -4,7 +4,7 @@
 #include "base/integer.h"
 #include "tests/differential/generator.h"
 
-enum { MOST_PRODUCTS = 20000000 };
+enum { MOST_PRODUCTS = 60000000 };
 
 static kiln_op pick_combiner(generator *graph, const term *operand) {
   static const kiln_op combiners[] = {KILN_OP_ADD, KILN_OP_ADD, KILN_OP_ADD,

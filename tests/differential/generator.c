@@ -34,6 +34,7 @@ static int64_t pick_extent(generator *graph) {
   static const int64_t extents[] = {1, 1,  2,  2,  3,  3,  4,  5,  6,  7, 8,
                                     9, 12, 15, 16, 17, 24, 32, 33, 64, 67};
   if (one_in(graph, 40)) return 0;
+  if (graph->style != ANY_THEME && one_in(graph, 3)) return (int64_t)16 * pick(graph, 1, 8);
   if (graph->most_elements == THREADED_ELEMENTS && one_in(graph, 2)) return pick(graph, 40, 600);
   return RANDOM_ITEM(&graph->random, extents);
 }
@@ -233,7 +234,41 @@ static step *const steps[] = {
     convolution_step, window_step,  window_step,    if_step,          while_step,
 };
 
+static step *const image_steps[] = {
+    convolution_step, convolution_step, convolution_step, convolution_step, convolution_step,
+    clamp_step,       clamp_step,       clamp_step,       binary_step,      binary_step,
+    binary_step,      function_step,    window_step,      reduce_step,      concat_step,
+    pad_step,         slice_step,       dot_step,
+};
+
+static step *const sequence_steps[] = {
+    dot_step,      dot_step,    dot_step,     attention_step, attention_step,
+    clamp_step,    clamp_step,  binary_step,  binary_step,    binary_step,
+    function_step, reduce_step, softmax_step, reshape_step,   transpose_step,
+    slice_step,    concat_step, select_step,  while_step,
+};
+
+static step *pick_step(generator *graph) {
+  if (graph->style == IMAGE_THEME) return RANDOM_ITEM(&graph->random, image_steps);
+  if (graph->style == SEQUENCE_THEME) return RANDOM_ITEM(&graph->random, sequence_steps);
+  return RANDOM_ITEM(&graph->random, steps);
+}
+
+/* [batch, height, width, channels] or [batch, heads, positions, features]. */
+static term *term_of_network(generator *graph) {
+  kiln_shape shape = {4};
+  do {
+    shape.sizes[0] = one_in(graph, 4) ? pick_size(graph) : fixed(graph, pick(graph, 1, 2));
+    shape.sizes[1] =
+        graph->style == IMAGE_THEME ? pick_size(graph) : fixed(graph, pick(graph, 1, 3));
+    shape.sizes[2] = pick_size(graph);
+    shape.sizes[3] = fixed(graph, pick_extent(graph));
+  } while (!fits(graph, &shape));
+  return term_of_type(graph, graph->usual_dtype, &shape);
+}
+
 static term *term_of_any_type(generator *graph) {
+  if (graph->style != ANY_THEME) return term_of_network(graph);
   static const int ranks[] = {0, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5};
   kiln_shape shape = {RANDOM_ITEM(&graph->random, ranks)};
   do {
@@ -254,7 +289,7 @@ static term *pick_operand(generator *graph) {
 void take_step(generator *graph) {
   for (;;) {
     term *operand = pick_operand(graph);
-    term *result = operand != NULL ? RANDOM_ITEM(&graph->random, steps)(graph, operand) : NULL;
+    term *result = operand != NULL ? pick_step(graph)(graph, operand) : NULL;
     if (result == NULL) continue;
     operand->is_used = true;
     KILN_APPEND(&graph->module->arena, &graph->terms, result);
@@ -278,8 +313,11 @@ void generate_graph(generator *graph, uint64_t seed, int step_count) {
   kiln_arena *arena = &graph->module->arena;
   graph->builder.function = kiln_function_create(graph->module, "main");
   KILN_APPEND(arena, &graph->module->entries, graph->builder.function);
-  if (one_in(graph, 3)) graph->usual_dtype = (kiln_dtype)pick(graph, KILN_BOOL, KILN_F64);
-  graph->most_elements = one_in(graph, 12) ? THREADED_ELEMENTS : USUAL_ELEMENTS;
+  if (one_in(graph, 3)) graph->style = one_in(graph, 2) ? IMAGE_THEME : SEQUENCE_THEME;
+  bool is_network = graph->style != ANY_THEME;
+  if (one_in(graph, is_network ? 8 : 3))
+    graph->usual_dtype = (kiln_dtype)pick(graph, KILN_BOOL, KILN_F64);
+  graph->most_elements = one_in(graph, is_network ? 2 : 12) ? THREADED_ELEMENTS : USUAL_ELEMENTS;
   graph->has_special_values = one_in(graph, 3);
   for (int count = pick(graph, 0, 3); count > 0; count--) {
     add_shared_symbol(graph);

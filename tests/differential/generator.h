@@ -19,12 +19,16 @@ typedef struct term {
 
 typedef KILN_LIST(term *) term_list;
 
+/* Most graphs take any step. The others look like networks, to reach the tuned schedules. */
+typedef enum theme { ANY_THEME, IMAGE_THEME, SEQUENCE_THEME } theme;
+
 typedef struct generator {
   random_source random;
   kiln_module *module;
   kiln_builder builder;
   int64_t symbols[RUN_COUNT][MOST_SYMBOLS]; /* Their values in each run. */
   int shared_symbol_count;                  /* The others each serve one broadcast. */
+  theme style;
   kiln_dtype usual_dtype;
   int64_t most_elements;
   bool has_special_values;
@@ -45,8 +49,8 @@ void fill_tensor(random_source *random, bounds known, const kiln_tensor *tensor)
 
 typedef term *step(generator *graph, term *operand);
 
-step unary_step, function_step, binary_step, division_step, comparison_step, select_step, cast_step,
-    bitcast_step;
+step unary_step, clamp_step, function_step, binary_step, division_step, comparison_step,
+    select_step, cast_step, bitcast_step;
 step reshape_step, transpose_step, broadcast_step, slice_step, pad_step, concat_step, gather_step,
     scatter_step;
 step reduce_step, scan_step, ranking_step, softmax_step, dot_step, attention_step, convolution_step,

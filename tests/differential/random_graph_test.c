@@ -3,13 +3,16 @@
    steps and outputs that show it, and printed as text. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
+#include "base/integer.h"
 #include "graph/text.h"
 #include "tests/differential/generator.h"
 #include "tests/differential/interpreter.h"
 #include "tests/support/test.h"
 
-enum { USUAL_SEED_COUNT = 280, MOST_STEPS = 14, ALL_OUTPUTS = -1 };
+enum { USUAL_SEED_COUNT = 245, MOST_STEPS = 14, ALL_OUTPUTS = -1 };
 
 typedef struct trial {
   uint64_t seed;
@@ -90,6 +93,35 @@ static void destroy_array(void *array) {
   kiln_array_destroy(array);
 }
 
+typedef struct mapping {
+  char *start;
+  size_t bytes;
+} mapping;
+
+static void unmap(void *resource) {
+  const mapping *pages = resource;
+  munmap(pages->start, pages->bytes);
+}
+
+/* A read-only copy with one end against a page that cannot be read. No sanitizer sees generated
+   code, so this is what shows its stray accesses. */
+static const void *guarded_copy(kiln_arena *arena, const kiln_tensor *tensor, bool guards_end) {
+  size_t page = getpagesize();
+  size_t bytes = kiln_tensor_bytes(tensor);
+  size_t room = kiln_round_up((int64_t)bytes, (int64_t)page);
+  mapping *pages = KILN_NEW(arena, mapping);
+  pages->bytes = room + 2 * page;
+  pages->start = mmap(NULL, pages->bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages->start == MAP_FAILED) kiln_raise_status(kiln_out_of_memory());
+  kiln_arena_defer(arena, unmap, pages);
+  char *inside = pages->start + page;
+  char *copy = guards_end ? inside + room - bytes : inside;
+  mprotect(inside, room, PROT_WRITE);
+  memcpy(copy, tensor->data, bytes);
+  mprotect(inside, room, PROT_READ);
+  return copy;
+}
+
 static void run_both_ways(trial *test) {
   const generator *graph = &test->graph;
   kiln_arena *arena = &graph->module->arena;
@@ -101,7 +133,8 @@ static void run_both_ways(trial *test) {
     kiln_tensor *tensor = &tensors[i];
     *tensor = new_tensor(arena, &graph->inputs.items[i]->value->type, symbols);
     fill_tensor(&random, graph->inputs.items[i]->known, tensor);
-    inputs[i] = (kiln_array){NULL, tensor->dtype, tensor->rank, tensor->extents, tensor->data};
+    const void *data = guarded_copy(arena, tensor, test->run > 0);
+    inputs[i] = (kiln_array){NULL, tensor->dtype, tensor->rank, tensor->extents, data};
   }
   const kiln_tensor *expected = interpret(arena, graph->builder.function, tensors, symbols);
 
