@@ -46,16 +46,20 @@ static void test_threads_share_a_session(void **state) {
   "%h" name " = variable name=" name "; %old" name " = read %h" name \
   " : f32[1]\n"                                                      \
   "%new" name " = add %old" name ", %one; %t" name " = assign %h" name ", %new" name "\n"
+#define BUMP_U BUMP("u")
+#define BUMP_V BUMP("v")
 
 static const char PAIR[] =
     "variable u = f32[1]{0}; variable v = f32[1]{0}\n"
-    "entry forward { %one = constant f32[1]{1}\n" BUMP("u") BUMP("v") "return }\n"
-    "entry backward { %one = constant f32[1]{1}\n" BUMP("v") BUMP("u") "return }\n"
-    "entry failing { %one = constant f32[1]{1}; %ok = input bool[]\n" BUMP("u")
+    "entry forward { %one = constant f32[1]{1}\n" BUMP_U BUMP_V
+    "return }\n"
+    "entry backward { %one = constant f32[1]{1}\n" BUMP_V BUMP_U
+    "return }\n"
+    "entry failing { %one = constant f32[1]{1}; %ok = input bool[]\n" BUMP_U
     "  %checked = assert %ok name=\"no\" after=[%tu]; return }\n"
     "entry gap {\n"
-    "  %hu = variable name=u; %u = read %hu : f32[1]; %hv = variable name=v; %v = read %hv : f32[1]\n"
-    "  %gap = sub %u, %v; return %gap\n"
+    "  %hu = variable name=u; %u = read %hu : f32[1]\n"
+    "  %hv = variable name=v; %v = read %hv : f32[1]; %gap = sub %u, %v; return %gap\n"
     "}";
 
 static kiln_status *bump_or_watch(void *session, int member) {
@@ -221,7 +225,7 @@ static kiln_status *hold_or_wait(void *context, int member) {
   hold *held = context;
   kiln_run_options holding = {.interrupt = hold_until_over, .interrupt_context = held};
   kiln_run_options waiting = {.timeout_seconds = 0.01};
-  while (member == 1 && !held->is_held)
+  while (member == 1 && !held->is_held && !held->is_over)
     sched_yield();
   kiln_status *status = member == 0 ? try_run(held->session, holding, "p=bool[]{1}", NULL)
                                     : try_run(held->session, waiting, "p=bool[]{0}", NULL);
@@ -232,14 +236,16 @@ static kiln_status *hold_or_wait(void *context, int member) {
 }
 
 static void test_a_wait_for_a_variable_can_be_cancelled(void **state) {
-  hold held = {
-      open_session("variable u = f32[1]{0}\n"
-                   "entry main { %p = input bool[]; %one = constant f32[1]{1}\n" BUMP(
-                       "u") "%y = while %p, %p : bool[] { %q = input bool[]; return %q, %q }\n"
-                            "return %y }",
-                   "--auto_jit=-1")};
+  static const char ENDLESS[] =
+      "variable u = f32[1]{0}\n"
+      "entry main { %p = input bool[]; %one = constant f32[1]{1}\n" BUMP_U
+      "  %y = while %p, %one, %p : f32[1] {\n"
+      "    %a = input f32[1]; %p = input bool[]; %b = sin %a; return %p, %b\n"
+      "  }; return %y\n"
+      "}";
+  hold held = {open_session(ENDLESS, "--auto_jit=-1")};
   run_crew(2, hold_or_wait, &held);
-  expect_run(held.session, "p=bool[]{0}", "y=bool[]{0}");
+  expect_run(held.session, "p=bool[]{0}", "y=f32[1]{1}");
   expect_variables(held.session, "u=f32[1]{1}");
   kiln_session_destroy(held.session);
 }
