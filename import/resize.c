@@ -197,6 +197,10 @@ kiln_value *kiln_resize_axis(kiln_builder *builder, kiln_value *input, const kil
     return kiln_repeat_elements(builder, input, axis, kiln_fixed_size(builder, repeats));
   lengths length = measure(builder, input, target);
   kiln_value *coordinates = source_coordinates(builder, how->alignment, target, &length);
+  if (how->coordinate_steps > 0) {
+    coordinates = kiln_round(builder, kiln_scale(builder, coordinates, how->coordinate_steps));
+    coordinates = kiln_scale(builder, coordinates, 1.0 / how->coordinate_steps);
+  }
   kiln_value *result =
       how->interpolation == KILN_NEAREST
           ? take_nearest(builder, input, how->rounding, axis, coordinates)

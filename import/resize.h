@@ -32,6 +32,7 @@ typedef struct kiln_resizing {
   bool excludes_outside; /* Else taps outside the input read its edge. */
   bool antialias;        /* Needs a constant scale. */
   double extrapolation;  /* What a crop gives outside the input. */
+  int coordinate_steps;  /* Unless 0, coordinates are rounded to this many for each element. */
 } kiln_resizing;
 
 typedef struct kiln_resized_axis {

@@ -73,6 +73,14 @@ def test_an_axis_or_a_rank_from_an_input_is_specialized():
     assert run(session, x=f32([1, 2, 3]), n=i32(0)) == [6]
 
 
+def test_stateful_random_numbers_are_new_in_each_run(flags):
+    nodes = [constant("shape", i32([9999])), node("y", "RandomStandardNormal", "shape", dtype=f32)]
+    session = kiln.Session(graph(*nodes), flags=flags)
+    (first,), (second,) = session.run(None, {}), session.run(None, {})
+    assert abs(first.mean()) < 0.1 and abs(first.std() - 1) < 0.1
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.1
+
+
 def test_marks_and_scopes_reach_clustering():
     def cluster_count(flags, first, second):
         model = graph(X, node("a", "Exp", "x", **first), node("b", "Sin", "a", **second))
@@ -181,8 +189,8 @@ def test_a_constant_behind_a_switch_is_dead_with_it(flags):
 
 
 def test_a_side_that_never_runs_may_hold_anything():
-    sides = [node("s", "Switch", "x", "p"), node("noise", "RandomUniform", "s:1")]
-    model = graph(X, constant("p", np.False_), *sides, node("y", "Merge", "s", "noise"))
+    sides = [node("s", "Switch", "x", "p"), node("exotic", "Cholesky", "s:1")]
+    model = graph(X, constant("p", np.False_), *sides, node("y", "Merge", "s", "exotic"))
     assert run(kiln.Session(model), x=f32([1])) == [[1]]
 
 

@@ -1,7 +1,9 @@
 """Keras layers and applications. Each takes the Keras to use, version 2 or 3."""
 
 import numpy as np
-from recording import integers, normal, random, record_saved_model
+import tensorflow as tf
+from recording import integers, normal, random, record_graph, record_saved_model
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 APPLICATIONS = [
     "ConvNeXtTiny",
@@ -23,6 +25,15 @@ def record(folder, keras, model, batches):
         model.save(str(folder / "model"))
     names = [tensor.name for tensor in model.inputs]
     record_saved_model(folder, [dict(zip(names, batch)) for batch in batches])
+
+
+def record_frozen(folder, model, batches):
+    """Freezing lowers loops and branches to the frames and Switches of TensorFlow 1."""
+    specs = [tf.TensorSpec(x.shape, x.dtype, x.name) for x in model.inputs]
+    traced = tf.function(lambda *inputs: model(list(inputs), training=False))
+    frozen = convert_variables_to_constants_v2(traced.get_concrete_function(*specs))
+    feeds = [{x.name: array for x, array in zip(specs, batch)} for batch in batches]
+    record_graph(folder, frozen.graph, [y.op.name for y in frozen.outputs], feeds)
 
 
 def record_layers(folder, keras, inputs, outputs, batches):
@@ -204,6 +215,36 @@ def preprocessing(folder, keras):
     record_layers(folder, keras, [ids, x], outputs, batches)
 
 
+def frozen(folder, keras):
+    layers = keras.layers
+    ids = keras.Input((None,), dtype="int32", name="ids")
+    x = layers.Embedding(50, 6, mask_zero=True)(ids)
+    y = layers.Dense(2)(
+        layers.Bidirectional(layers.LSTM(4))(layers.GRU(5, return_sequences=True)(x))
+    )
+    record_frozen(folder, keras.Model(ids, y), [[padded_ids(1, 5)], [padded_ids(4, 9)]])
+
+
+def vision_transformer(folder, keras):
+    class Patches(keras.layers.Layer):
+        def build(self, shape):
+            self.token = self.add_weight(name="token", shape=(1, 1, 48))
+
+        def call(self, images):
+            count = tf.shape(images)[0]
+            patches = tf.image.extract_patches(images, [1, 4, 4, 1], [1, 4, 4, 1], [1] * 4, "VALID")
+            return tf.concat(
+                [tf.tile(self.token, [count, 1, 1]), tf.reshape(patches, [count, -1, 48])], 1
+            )
+
+    layers = keras.layers
+    images = keras.Input((None, None, 3), name="images")
+    x = layers.Dense(16)(Patches()(layers.Resizing(12, 12)(images)))
+    x = x + layers.MultiHeadAttention(2, 8, dropout=0.1)(x, layers.LayerNormalization()(x))
+    y = layers.Dense(3)(x[:, 0])
+    record_layers(folder, keras, images, y, [[normal(1, 20, 9, 3)], [normal(3, 12, 12, 3)]])
+
+
 MODELS = [
     convolutions,
     other_dimensions,
@@ -214,5 +255,7 @@ MODELS = [
     encoder_decoder,
     transformer,
     preprocessing,
+    frozen,
+    vision_transformer,
     *map(application, APPLICATIONS),
 ]

@@ -166,6 +166,31 @@ def images(folder):
     record_function(folder, function, [(normal(1, 6, 8, 4),), (normal(2, 10, 4, 4),)])
 
 
+def boxes(folder):
+    def function(x, corners, scores):
+        images = tf.range(tf.shape(corners)[0]) % tf.shape(x)[0]
+        return [
+            tf.image.crop_and_resize(x, corners, images, [3, 4], extrapolation_value=-2),
+            tf.image.crop_and_resize(x, corners, images, [1, 5], "nearest"),
+            tf.image.non_max_suppression(corners, scores, 5, 0.2),
+            *tf.image.non_max_suppression_with_scores(corners, scores, 9, 0.1, 0.0),
+            *tf.raw_ops.NonMaxSuppressionV4(
+                boxes=corners,
+                scores=scores,
+                max_output_size=9,
+                iou_threshold=0.1,
+                score_threshold=0.0,
+                pad_to_max_output_size=True,
+            ),
+            *tf.image.non_max_suppression_padded(
+                corners, scores, 4, 0.3, pad_to_max_output_size=True
+            ),
+        ]
+
+    calls = [(normal(2, 6, 7, 3), 0.5 + normal(n, 4) / 3, normal(n)) for n in (6, 20)]
+    record_function(folder, function, calls)
+
+
 def control_flow(folder):
     def function(x, n):
         steps = tf.TensorArray(tf.float32, size=n)
@@ -216,6 +241,31 @@ def variables(folder):
 
     calls = [(integers(6, n), normal(n, 3)) for n in (3, 1, 5)]
     record_function(folder, function, calls, [table, count, history, frozen])
+
+
+def random_numbers(folder):
+    def function(x, seed):
+        return [
+            tf.random.stateless_uniform(tf.shape(x), seed, -1, 3),
+            tf.random.stateless_normal(tf.shape(x), tf.cast(seed, tf.int64) * 2**33),
+            tf.nn.experimental.stateless_dropout(x, 0.3, seed),
+        ]
+
+    calls = [(normal(3, 7), np.int32([1, -2])), (normal(40, 9), np.int32([0, 77]))]
+    record_function(folder, function, calls)
+
+
+def nested_model(folder):
+    """Calls a SavedModel that was loaded, as a hub layer does, and a function marked for XLA."""
+    inner = tf.Module()
+    inner.weights = tf.Variable(normal(3, 3))
+    inner.apply = tf.function(lambda x: x @ inner.weights, [tf.TensorSpec((None, 3))])
+    tf.saved_model.save(inner, str(folder / "inner"))
+    loaded = tf.saved_model.load(str(folder / "inner"))
+    squash = tf.function(lambda x: tf.tanh(x), jit_compile=True)
+    record_function(
+        folder, lambda x: squash(loaded.apply(x)), [(normal(n, 3),) for n in (1, 2)], [loaded]
+    )
 
 
 def unknown_rank(folder):
@@ -278,8 +328,11 @@ MODELS = [
     indexing,
     reductions_and_products,
     images,
+    boxes,
     control_flow,
     variables,
+    random_numbers,
+    nested_model,
     unknown_rank,
     old_control_flow,
     old_saved_model,
