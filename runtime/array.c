@@ -25,7 +25,8 @@ kiln_status *kiln_array_view(const kiln_array *array, kiln_tensor *out_tensor) {
   if (array->data == NULL && kiln_tensor_bytes(out_tensor) > 0) {
     return kiln_error(KILN_INVALID_ARGUMENT, "its data is NULL");
   }
-  out_tensor->data = (void *)array->data;
+  static int64_t nothing; /* Kernels get a real address even for an empty array. */
+  out_tensor->data = array->data != NULL ? (void *)array->data : &nothing;
   return NULL;
 }
 

@@ -65,6 +65,19 @@ int kiln_add_slot(kiln_assembler *assembler, const kiln_type *type) {
   return assembler->program->slots.count - 1;
 }
 
+int kiln_slot_of(const kiln_assembler *assembler, const kiln_value *value) {
+  return assembler->slots[value->id];
+}
+
+int kiln_define(kiln_assembler *assembler, const kiln_value *value) {
+  return assembler->slots[value->id] = kiln_add_slot(assembler, &value->type);
+}
+
+void kiln_alias(kiln_assembler *assembler, const kiln_value *value, const kiln_value *original) {
+  assembler->slots[value->id] = kiln_slot_of(assembler, original);
+  assembler->gates[value->id] = assembler->draft.gate;
+}
+
 void kiln_add_result(kiln_assembler *assembler, int slot) {
   kiln_slot *result = slot_at(assembler, slot);
   result->in_arena = true;

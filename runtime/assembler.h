@@ -41,6 +41,11 @@ void kiln_plan_depends_on(kiln_assembler *assembler, const kiln_size *const *siz
 void kiln_plan_depends_on_node(kiln_assembler *assembler, const kiln_node *node);
 
 int kiln_add_slot(kiln_assembler *assembler, const kiln_type *type);
+int kiln_slot_of(const kiln_assembler *assembler, const kiln_value *value);
+
+/* Give `value` a new slot, or the slot of another. */
+int kiln_define(kiln_assembler *assembler, const kiln_value *value);
+void kiln_alias(kiln_assembler *assembler, const kiln_value *value, const kiln_value *original);
 
 /* The next three apply to the latest step. A result is given memory; an operand that is `described`
    is also described as a tensor when its segment is planned. */
@@ -67,5 +72,9 @@ void kiln_set_gate(kiln_assembler *assembler, int gate);
 
 /* Decides where each slot dies, once all blocks have ended. */
 void kiln_finish_program(kiln_assembler *assembler);
+
+/* program.c and cluster_steps.c, which call each other for a cluster's body. */
+void kiln_add_nodes(kiln_assembler *assembler, const kiln_function *function);
+void kiln_add_cluster(kiln_assembler *assembler, const kiln_node *node);
 
 #endif

@@ -67,14 +67,15 @@ static bool can_change(const kiln_interface *interface, int variable) {
   return declared->is_mutable || declared->initial == NULL;
 }
 
-static void describe_variables(kiln_arena *arena, const kiln_module *module,
-                               kiln_interface *interface) {
+static void describe_variables(kiln_arena *arena, kiln_module *module, kiln_interface *interface) {
   const kiln_shape **shapes = KILN_NEW_ARRAY(arena, const kiln_shape *, module->variables.count);
   for (int i = 0; i < module->entries.count; i++)
     find_read_shapes(module->entries.items[i], shapes);
   for (int i = 0; i < module->variables.count; i++) {
     if (!can_change(interface, i)) continue;
-    const kiln_variable *variable = &module->variables.items[i];
+    kiln_variable *variable = &module->variables.items[i];
+    /* The host may assign it even if the passes find that no run does. */
+    variable->is_mutable = true;
     KILN_APPEND(arena, &interface->variables,
                 make_port(arena, variable->name, variable->dtype, variable->rank, shapes[i]));
     KILN_APPEND(arena, &interface->variable_positions, i);
@@ -94,7 +95,7 @@ static void describe_aliases(kiln_arena *arena, const kiln_module *module,
   }
 }
 
-void kiln_describe_module(kiln_arena *arena, const kiln_module *module, kiln_interface *interface) {
+void kiln_describe_module(kiln_arena *arena, kiln_module *module, kiln_interface *interface) {
   kiln_layout *layout = &interface->layout;
   layout->variables = module->variables.items;
   layout->variable_count = module->variables.count;

@@ -19,9 +19,9 @@ typedef struct kiln_interface {
 /* The port refers to `name` and to the value's module. Raises. */
 kiln_port kiln_describe_value(kiln_arena *arena, const char *name, const kiln_value *value);
 
-/* Describes a module as it was imported. The interface refers to it, and the layout's `fresh_types`
-   are set already. Raises. */
-void kiln_describe_module(kiln_arena *arena, const kiln_module *module, kiln_interface *interface);
+/* Describes a module as it was imported, and marks the variables that it lists as mutable. The
+   interface refers to it, and the layout's `fresh_types` are set already. Raises. */
+void kiln_describe_module(kiln_arena *arena, kiln_module *module, kiln_interface *interface);
 
 /* Describes a model that is imported for each signature, and has no variables. Raises. */
 void kiln_describe_deferred(kiln_arena *arena, const kiln_signature *declared,

@@ -6,16 +6,6 @@
 #include "runtime/memo.h"
 #include "runtime/undo.h"
 
-static void add_nodes(kiln_assembler *assembler, const kiln_function *function);
-
-static int slot_of(const kiln_assembler *assembler, const kiln_value *value) {
-  return assembler->slots[value->id];
-}
-
-static int define(kiln_assembler *assembler, const kiln_value *value) {
-  return assembler->slots[value->id] = kiln_add_slot(assembler, &value->type);
-}
-
 static kiln_step *add_reader(kiln_assembler *assembler, kiln_step_kind kind,
                              const kiln_node *node) {
   kiln_step *step = kiln_add_step(assembler, kind, node);
@@ -29,8 +19,8 @@ static kiln_step *add_reader(kiln_assembler *assembler, kiln_step_kind kind,
 static kiln_step *add_taker(kiln_assembler *assembler, kiln_step_kind kind, const kiln_node *node) {
   kiln_step *step = kiln_add_step(assembler, kind, node);
   for (int i = 0; i < node->operands.count; i++) {
-    kiln_add_operand(assembler, slot_of(assembler, kiln_operand(node, i)));
-    kiln_share_slot(assembler, slot_of(assembler, kiln_operand(node, i)));
+    kiln_add_operand(assembler, kiln_slot_of(assembler, kiln_operand(node, i)));
+    kiln_share_slot(assembler, kiln_slot_of(assembler, kiln_operand(node, i)));
   }
   return step;
 }
@@ -51,21 +41,21 @@ static void receive_results(kiln_assembler *assembler, kiln_step *step) {
 /* Plain ops */
 
 static void add_constant(kiln_assembler *assembler, const kiln_node *node) {
-  int slot = define(assembler, node->results);
+  int slot = kiln_define(assembler, node->results);
   assembler->program->slots.items[slot].literal = node->attributes->literal;
 }
 
 static void add_handle(kiln_assembler *assembler, const kiln_node *node) {
   int64_t *handle = KILN_NEW(assembler->arena, int64_t);
   *handle = kiln_module_find_variable(assembler->program->function->module, node->attributes->name);
-  int slot = define(assembler, node->results);
+  int slot = kiln_define(assembler, node->results);
   assembler->program->slots.items[slot].constant = handle;
 }
 
 static void add_computation(kiln_assembler *assembler, const kiln_node *node) {
   add_reader(assembler, KILN_STEP_PRIMITIVE, node);
   for (int i = 0; i < node->result_count; i++) {
-    kiln_add_result(assembler, define(assembler, &node->results[i]));
+    kiln_add_result(assembler, kiln_define(assembler, &node->results[i]));
   }
 }
 
@@ -80,7 +70,7 @@ static void add_onednn(kiln_assembler *assembler, const kiln_node *node) {
     KILN_APPEND(assembler->arena, &step->values, second);
   }
   kiln_plan_depends_on_node(assembler, node);
-  kiln_add_result(assembler, define(assembler, node->results));
+  kiln_add_result(assembler, kiln_define(assembler, node->results));
 }
 
 static void add_scatter(kiln_assembler *assembler, const kiln_node *node) {
@@ -97,7 +87,7 @@ static void add_bind_sizes(kiln_assembler *assembler, const kiln_node *node) {
       KILN_APPEND(assembler->arena, &step->positions, i);
     }
   }
-  define(assembler, node->results);
+  kiln_define(assembler, node->results);
 }
 
 /* Variables and queues */
@@ -107,14 +97,14 @@ static void add_keeper(kiln_assembler *assembler, kiln_step_kind kind, const kil
   for (int i = kind == KILN_STEP_ASSIGN ? 1 : 0; i < step->operands.count; i++) {
     kiln_share_slot(assembler, step->operands.items[i]);
   }
-  define(assembler, node->results);
+  kiln_define(assembler, node->results);
 }
 
 /* Control flow */
 
 static void hand_over(kiln_assembler *assembler, kiln_handover *handover, kiln_value *value,
                       kiln_receiver receiver) {
-  KILN_APPEND(assembler->arena, &handover->slots, slot_of(assembler, value));
+  KILN_APPEND(assembler->arena, &handover->slots, kiln_slot_of(assembler, value));
   KILN_APPEND(assembler->arena, &handover->values, value);
   KILN_APPEND(assembler->arena, &handover->receivers, receiver);
   if (!kiln_type_equal(&value->type, receiver.type)) handover->changes_types = true;
@@ -123,7 +113,7 @@ static void hand_over(kiln_assembler *assembler, kiln_handover *handover, kiln_v
 static void add_region(kiln_assembler *assembler, const kiln_node *node,
                        const kiln_function *function, kiln_region *region) {
   kiln_draft outer = kiln_begin_block(assembler, function);
-  add_nodes(assembler, function);
+  kiln_add_nodes(assembler, function);
   region->block = kiln_end_block(assembler, function, outer);
   for (int i = 0; i < function->inputs.count; i++) {
     hand_over(assembler, &region->enter, kiln_operand(node, i + 1), region->block->inputs.items[i]);
@@ -172,8 +162,8 @@ static void add_while(kiln_assembler *assembler, const kiln_node *node) {
     hand_over(assembler, &region->repeat, next, inputs->items[i]);
     hand_over(assembler, &region->leave, next, step->receivers.items[i]);
     hand_over(assembler, &region->bypass, first, step->receivers.items[i]);
-    if (!is_captured(step, slot_of(assembler, first))) {
-      KILN_APPEND(assembler->arena, &region->moved, slot_of(assembler, first));
+    if (!is_captured(step, kiln_slot_of(assembler, first))) {
+      KILN_APPEND(assembler->arena, &region->moved, kiln_slot_of(assembler, first));
     }
   }
   for (int i = node->result_count; i < inputs->count; i++) {
@@ -183,10 +173,10 @@ static void add_while(kiln_assembler *assembler, const kiln_node *node) {
 
 static void add_switch(kiln_assembler *assembler, const kiln_node *node) {
   kiln_step *step = kiln_add_step(assembler, KILN_STEP_SWITCH, node);
-  kiln_add_operand(assembler, slot_of(assembler, kiln_operand(node, 1)));
+  kiln_add_operand(assembler, kiln_slot_of(assembler, kiln_operand(node, 1)));
   step->gate = assembler->program->gate_count;
   for (int i = 0; i < node->result_count; i++) {
-    assembler->slots[node->results[i].id] = slot_of(assembler, kiln_operand(node, 0));
+    assembler->slots[node->results[i].id] = kiln_slot_of(assembler, kiln_operand(node, 0));
     assembler->gates[node->results[i].id] = assembler->program->gate_count++;
   }
 }
@@ -194,7 +184,7 @@ static void add_switch(kiln_assembler *assembler, const kiln_node *node) {
 /* A Merge has a region's `leave` for each operand, and no block. */
 static void add_merge(kiln_assembler *assembler, const kiln_node *node) {
   kiln_step *step = add_taker(assembler, KILN_STEP_MERGE, node);
-  kiln_add_result(assembler, define(assembler, &node->results[1]));
+  kiln_add_result(assembler, kiln_define(assembler, &node->results[1]));
   kiln_share_slot(assembler, step->results.items[0]);
   step->gate = assembler->program->gate_count++;
   kiln_set_gate(assembler, step->gate);
@@ -205,120 +195,6 @@ static void add_merge(kiln_assembler *assembler, const kiln_node *node) {
   for (int i = 0; i < node->operands.count; i++) {
     KILN_APPEND(assembler->arena, &step->gates, assembler->gates[kiln_operand(node, i)->id]);
     hand_over(assembler, &step->regions[i].leave, kiln_operand(node, i), receiver);
-  }
-}
-
-/* Clusters */
-
-static void add_pipeline(kiln_assembler *assembler, const kiln_node *node, int pipeline,
-                         const int *slots, int *last_pipelines) {
-  kiln_step *step = kiln_add_step(assembler, KILN_STEP_PIPELINE, node);
-  step->cluster = assembler->code[node->id].cluster;
-  step->pipeline = pipeline;
-  const kiln_schedule *schedule = step->cluster->schedule;
-  for (int i = 0; i < schedule->pipelines.items[pipeline].stages.count; i++) {
-    const kiln_stage *stage = &schedule->pipelines.items[pipeline].stages.items[i];
-    for (int j = 0; j < stage->buffers.count; j++) {
-      int position = stage->buffers.items[j];
-      kiln_storage_kind kind = schedule->buffers.items[position].kind;
-      if (kind == KILN_STORAGE_STRIP || last_pipelines[position] == pipeline + 1) continue;
-      bool is_computed = kind == KILN_STORAGE_OUTPUT || kind == KILN_STORAGE_TEMPORARY;
-      if (is_computed && last_pipelines[position] == 0) kiln_add_result(assembler, slots[position]);
-      last_pipelines[position] = pipeline + 1;
-      kiln_add_operand(assembler, slots[position]);
-      KILN_APPEND(assembler->arena, &step->positions, position);
-    }
-  }
-}
-
-static int storage_slot(kiln_assembler *assembler, const kiln_node *node, int position) {
-  const kiln_compiled_cluster *cluster = assembler->code[node->id].cluster;
-  const kiln_storage *storage = &cluster->schedule->buffers.items[position];
-  if (storage->kind == KILN_STORAGE_INPUT) {
-    return slot_of(assembler, kiln_operand(node, storage->position));
-  }
-  if (storage->kind == KILN_STORAGE_OUTPUT) {
-    return slot_of(assembler, &node->results[storage->position]);
-  }
-  int slot = kiln_add_slot(assembler, &storage->type);
-  assembler->program->slots.items[slot].constant = cluster->weights[position];
-  return slot;
-}
-
-static void add_compiled_body(kiln_assembler *assembler, const kiln_node *node) {
-  const kiln_schedule *schedule = assembler->code[node->id].cluster->schedule;
-  int count = schedule->buffers.count;
-  assembler->program->most_buffers = (int)kiln_larger(assembler->program->most_buffers, count);
-  for (int i = 0; i < node->result_count; i++)
-    define(assembler, &node->results[i]);
-  int *slots = KILN_NEW_ARRAY(assembler->scratch, int, count);
-  for (int i = 0; i < count; i++)
-    slots[i] = storage_slot(assembler, node, i);
-  int *last_pipelines = KILN_NEW_ARRAY(assembler->scratch, int, count); /* Counted from 1. */
-  kiln_plan_depends_on_node(assembler, node);
-  for (int i = 0; i < schedule->pipelines.count; i++) {
-    add_pipeline(assembler, node, i, slots, last_pipelines);
-  }
-}
-
-static void alias(kiln_assembler *assembler, const kiln_value *value, const kiln_value *original) {
-  assembler->slots[value->id] = slot_of(assembler, original);
-  assembler->gates[value->id] = assembler->draft.gate;
-}
-
-static void add_body_op_by_op(kiln_assembler *assembler, const kiln_node *node) {
-  const kiln_function *body = node->regions.items[0];
-  int gate = assembler->draft.gate;
-  for (int i = 0; i < body->inputs.count; i++) {
-    alias(assembler, body->inputs.items[i], kiln_operand(node, i));
-  }
-  add_nodes(assembler, body);
-  kiln_set_gate(assembler, gate);
-}
-
-static kiln_step *add_check(kiln_assembler *assembler, kiln_step_kind kind, const kiln_node *node,
-                            const char *role, int position) {
-  kiln_step *step = kiln_add_step(assembler, kind, node);
-  step->subject = kiln_format(assembler->arena, "%s %d of %s", role, position,
-                              assembler->code[node->id].cluster_name);
-  return step;
-}
-
-static void check_numerics(kiln_assembler *assembler, const kiln_node *node, const char *role,
-                           int position, kiln_value *value) {
-  if (!kiln_dtype_is(value->type.dtype, KILN_KIND_FLOAT)) return;
-  add_check(assembler, KILN_STEP_CHECK_NUMERICS, node, role, position);
-  kiln_add_described(assembler, value);
-}
-
-static void verify_results(kiln_assembler *assembler, const kiln_node *node) {
-  add_body_op_by_op(assembler, node);
-  for (int i = 0; i < node->result_count; i++) {
-    add_check(assembler, KILN_STEP_VERIFY, node, "result", i);
-    kiln_add_described(assembler, &node->results[i]);
-    kiln_add_described(assembler, node->regions.items[0]->outputs.items[i]);
-  }
-}
-
-static void add_cluster(kiln_assembler *assembler, const kiln_node *node) {
-  const kiln_flags *flags = assembler->flags;
-  const kiln_function *body = node->regions.items[0];
-  kiln_add_requirements(assembler, body);
-  kiln_place_requirements(assembler);
-  for (int i = 0; flags->check_cluster_input_numerics && i < node->operands.count; i++) {
-    check_numerics(assembler, node, "argument", i, kiln_operand(node, i));
-  }
-  if (assembler->code[node->id].cluster != NULL) {
-    add_compiled_body(assembler, node);
-    if (flags->verify_clusters) verify_results(assembler, node);
-  } else {
-    add_body_op_by_op(assembler, node);
-    for (int i = 0; i < node->result_count; i++) {
-      alias(assembler, &node->results[i], body->outputs.items[i]);
-    }
-  }
-  for (int i = 0; flags->check_cluster_output_numerics && i < node->result_count; i++) {
-    check_numerics(assembler, node, "result", i, &node->results[i]);
   }
 }
 
@@ -333,7 +209,7 @@ static void add_steps(kiln_assembler *assembler, const kiln_node *node) {
       add_handle(assembler, node);
       break;
     case KILN_OP_RESHAPE:
-      alias(assembler, node->results, kiln_operand(node, 0));
+      kiln_alias(assembler, node->results, kiln_operand(node, 0));
       break;
     case KILN_OP_SCATTER:
       add_scatter(assembler, node);
@@ -342,7 +218,7 @@ static void add_steps(kiln_assembler *assembler, const kiln_node *node) {
       add_bind_sizes(assembler, node);
       break;
     case KILN_OP_CLUSTER:
-      add_cluster(assembler, node);
+      kiln_add_cluster(assembler, node);
       break;
     case KILN_OP_IF:
       add_if(assembler, node);
@@ -399,7 +275,7 @@ static void add_node(kiln_assembler *assembler, const kiln_node *node) {
   }
 }
 
-static void add_nodes(kiln_assembler *assembler, const kiln_function *function) {
+void kiln_add_nodes(kiln_assembler *assembler, const kiln_function *function) {
   for (int i = 0; i < function->nodes.count; i++) {
     const kiln_node *node = function->nodes.items[i];
     if (node->op != KILN_OP_INPUT) add_node(assembler, node);
@@ -424,7 +300,7 @@ kiln_program *kiln_program_build(kiln_arena *arena, const kiln_function *entry,
       .symbol_gates = KILN_NEW_ARRAY(scratch, int, program->symbol_count),
   };
   kiln_draft outer = kiln_begin_block(&assembler, entry);
-  add_nodes(&assembler, entry);
+  kiln_add_nodes(&assembler, entry);
   program->entry = kiln_end_block(&assembler, entry, outer);
   kiln_add_memos(arena, program);
   kiln_find_variable_updates(program);

@@ -90,6 +90,21 @@ static void test_a_read_sees_a_write_through_another_handle(void **state) {
   kiln_session_destroy(session);
 }
 
+static void test_a_listed_variable_never_becomes_a_constant(void **state) {
+  kiln_session *session = open_session(
+      "variable v = f32[]{1}\n"
+      "entry main {\n"
+      "  %h = variable name=v; %y = read %h : f32[]; %never = constant bool[]{false}\n"
+      "  %z = if %never, %h, %y : f32[]"
+      " { %h = input handle[]; %a = input f32[]; %t = assign %h, %a; return %a }"
+      " { %h = input handle[]; %a = input f32[]; return %a }; return %z\n"
+      "}",
+      "");
+  expect_success(try_assign(session, "v=f32[]{2}"));
+  expect_run(session, "", "z=f32[]{2}");
+  kiln_session_destroy(session);
+}
+
 static void check_loop_writes(kiln_session *session) {
   expect_run(session, "p=bool[]{1}", "");
   expect_variables(session, "v=i32[]{16}");
@@ -374,6 +389,7 @@ int main(void) {
       cmocka_unit_test(test_assign_is_all_or_nothing),
       cmocka_unit_test(test_a_write_may_change_the_shape),
       cmocka_unit_test(test_a_read_sees_a_write_through_another_handle),
+      cmocka_unit_test(test_a_listed_variable_never_becomes_a_constant),
       cmocka_unit_test(test_a_loop_writes_through_a_captured_handle),
       cmocka_unit_test(test_a_weight_is_packed_once_for_each_swap),
       cmocka_unit_test(test_a_scatter_updates_a_variable_in_place),
