@@ -96,6 +96,14 @@ void kiln_buffer_release(kiln_buffer *buffer) {
   free(buffer);
 }
 
+static void release_buffer(void *buffer) {
+  kiln_buffer_release(buffer);
+}
+
+void kiln_buffer_release_with(kiln_arena *arena, kiln_buffer *buffer) {
+  kiln_arena_defer(arena, release_buffer, buffer);
+}
+
 void kiln_buffer_evict(const kiln_buffer *buffer, const void *start, size_t bytes) {
   if (buffer == NULL || buffer->kind != KILN_BUFFER_FILE) return;
   size_t into_page = (uintptr_t)start % getpagesize();

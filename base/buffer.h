@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "base/status.h"
+#include "base/arena.h"
 
 /* A cache line, which is also the widest vector. */
 enum { KILN_ALIGNMENT = 64 };
@@ -32,6 +32,9 @@ kiln_status *kiln_buffer_map_file(const char *path, kiln_buffer **out_buffer);
 /* Both accept NULL. */
 kiln_buffer *kiln_buffer_retain(kiln_buffer *buffer);
 void kiln_buffer_release(kiln_buffer *buffer);
+
+/* Hands a reference to the arena, as kiln_arena_defer does. */
+void kiln_buffer_release_with(kiln_arena *arena, kiln_buffer *buffer);
 
 /* Says that a range will not be read soon. A file's pages leave memory, and stay readable. */
 void kiln_buffer_evict(const kiln_buffer *buffer, const void *start, size_t bytes);

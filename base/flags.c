@@ -208,15 +208,11 @@ static void parse_items(kiln_arena *arena, const char *cursor, kiln_flags *flags
   }
 }
 
-static void release_buffer(void *buffer) {
-  kiln_buffer_release(buffer);
-}
-
 static const char *read_file(kiln_arena *arena, const char *path) {
   kiln_buffer *file;
   kiln_raise_if_error(kiln_error_in(kiln_buffer_map_file(path, &file),
                                     "flags that do not start with \"-\" name a file"));
-  kiln_arena_defer(arena, release_buffer, file);
+  kiln_buffer_release_with(arena, file);
   kiln_text text = {arena};
   kiln_text_append(&text, file->data, file->bytes);
   if (strlen(kiln_text_string(&text)) != file->bytes) {

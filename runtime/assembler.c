@@ -87,15 +87,11 @@ void kiln_add_result(kiln_assembler *assembler, int slot) {
   kiln_plan_depends_on(assembler, result->type->shape.sizes, result->type->shape.rank);
 }
 
-static void release_buffer(void *buffer) {
-  kiln_buffer_release(buffer);
-}
-
 static void make_readable(kiln_assembler *assembler, kiln_slot *slot) {
   if (slot->literal == NULL || slot->constant != NULL) return;
   kiln_tensor dense;
   kiln_raise_if_error(kiln_tensor_make_dense(slot->literal, &dense));
-  kiln_arena_defer(assembler->arena, release_buffer, dense.buffer);
+  kiln_buffer_release_with(assembler->arena, dense.buffer);
   slot->constant = dense.data;
 }
 

@@ -111,10 +111,6 @@ static void add_variables(loader *load) {
       kiln_add_states(load->module, options->states, (int)options->state_count, &kept);
 }
 
-static void release_buffer(void *buffer) {
-  kiln_buffer_release(buffer);
-}
-
 static void destroy_module(void *module) {
   kiln_module_destroy(module);
 }
@@ -131,7 +127,7 @@ static void keep_source(kiln_arena *arena, kiln_import_request *source) {
     /* This fails for a folder, which is then read again. */
     kiln_status_destroy(kiln_buffer_map_file(source->path, &source->bytes));
   }
-  kiln_arena_defer(arena, release_buffer, source->bytes);
+  kiln_buffer_release_with(arena, source->bytes);
 }
 
 static void create_cache(const loader *load) {

@@ -218,14 +218,10 @@ kiln_status *kiln_session_assign(kiln_session *session, const kiln_array *values
   return perform((operation){assign_values, session, .values = values, .value_count = value_count});
 }
 
-static void release_buffer(void *buffer) {
-  kiln_buffer_release(buffer);
-}
-
 static void load_variables(operation *call) {
   kiln_buffer *file;
   kiln_raise_if_error(kiln_buffer_map_file(call->path, &file));
-  kiln_arena_defer(&call->arena, release_buffer, file);
+  kiln_buffer_release_with(&call->arena, file);
   kiln_array_list arrays = kiln_safetensors_parse(&call->arena, file);
   call->values = arrays.items;
   call->value_count = arrays.count;
