@@ -162,16 +162,17 @@ static LLVMValueRef build_pack(const kiln_translation *state, LLVMValueRef *scal
   return vector;
 }
 
-/* The lanes first, first + step, and so on. */
-static LLVMValueRef build_shuffle(const kiln_translation *state, LLVMValueRef vector, int64_t first,
-                                  int64_t step, int lanes) {
+/* The lanes first, first + step, and so on, counted through `vector` and then `more`, if any. */
+static LLVMValueRef build_shuffle(const kiln_translation *state, LLVMValueRef vector,
+                                  LLVMValueRef more, int64_t first, int64_t step, int lanes) {
   LLVMValueRef positions[KILN_MAX_LANES];
   for (int lane = 0; lane < lanes; lane++) {
     positions[lane] = kiln_llvm_integer(state, KILN_I32, first + lane * step);
   }
   if (lanes == 1) return LLVMBuildExtractElement(state->builder, vector, positions[0], "");
-  return LLVMBuildShuffleVector(state->builder, vector, LLVMGetPoison(LLVMTypeOf(vector)),
-                                LLVMConstVector(positions, lanes), "");
+  if (more == NULL) more = LLVMGetPoison(LLVMTypeOf(vector));
+  return LLVMBuildShuffleVector(state->builder, vector, more, LLVMConstVector(positions, lanes),
+                                "");
 }
 
 static LLVMValueRef build_any(const kiln_translation *state, LLVMValueRef mask) {
@@ -192,11 +193,13 @@ LLVMValueRef kiln_llvm_compute(const kiln_translation *state, const kiln_instruc
     case KILN_LOOP_CALL:
       return build_call(state, instruction, operands, type);
     case KILN_LOOP_SPLAT:
-      return build_shuffle(state, build_pack(state, operands, 1, type), 0, 0, lanes);
+      return build_shuffle(state, build_pack(state, operands, 1, type), NULL, 0, 0, lanes);
     case KILN_LOOP_PACK:
       return build_pack(state, operands, lanes, type);
+    case KILN_LOOP_JOIN:
+      return build_shuffle(state, operands[0], operands[1], 0, 1, lanes);
     case KILN_LOOP_EXTRACT:
-      return build_shuffle(state, operands[0], instruction->immediate.integer, 1, lanes);
+      return build_shuffle(state, operands[0], NULL, instruction->immediate.integer, 1, lanes);
     case KILN_LOOP_ANY:
       return build_any(state, operands[0]);
     default:

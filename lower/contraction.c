@@ -2,6 +2,7 @@
    operand is broadcast from where it lies and the right one streams from a panel. The tile then
    goes to the stack, and a small loop runs the epilogue over it, so an epilogue of any size costs
    the inner loop no register. */
+
 #include "base/integer.h"
 #include "lower/arithmetic.h"
 #include "lower/element.h"
@@ -10,6 +11,7 @@
 
 enum {
   DEPTH_UNROLL = 4,
+
   MAX_WHOLLY_UNROLLED_DEPTH = 5,
   PREFETCH_SPACING_BYTES = 128,
 };
@@ -218,24 +220,44 @@ static void compute_tile(contraction *state, const kiln_size *row, int height, b
   emitter->vector = kiln_whole_vector(emitter, 1);
 }
 
+static void finish_element(contraction *state, const kiln_size *row, const kiln_size *row_in_tile,
+                           const kiln_size *column_in_tile) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_size *slot =
+      kiln_size_add(kiln_size_times(row_in_tile, state->tiling->width), column_in_tile);
+  kiln_instruction *sum = kiln_load(emitter, state->tile_buffer, state->dtype, slot);
+  kiln_index index = result_index(state, kiln_size_add(row, row_in_tile),
+                                  kiln_size_add(first_column(state), column_in_tile));
+  kiln_finish_element(emitter, &index, sum);
+}
+
+static void finish_across_rows(contraction *state, const kiln_size *row, const kiln_size *height) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_size *width = kiln_number(emitter, state->tiling->width);
+  kiln_sweep sweep = {kiln_number(emitter, 0), kiln_size_multiply(height, width),
+                      kiln_epilogue_lanes(emitter, state->tiling->lanes)};
+  while (kiln_sweep_next(emitter, &sweep)) {
+    finish_element(state, row, kiln_size_floor_divide(sweep.position, width),
+                   kiln_size_modulo(sweep.position, width));
+  }
+}
+
 static void finish_tile(contraction *state, const kiln_size *row, const kiln_size *height) {
   kiln_emitter *emitter = state->emitter;
   const kiln_tiling *tiling = state->tiling;
   const kiln_size *zero = kiln_number(emitter, 0);
-  const kiln_size *width = kiln_number(emitter, tiling->width);
-  if (!kiln_size_is_multiple(state->columns, tiling->width)) {
-    width = kiln_size_min(width, kiln_size_subtract(state->columns, first_column(state)));
+  const kiln_size *width =
+      kiln_block_length(emitter, state->columns, first_column(state), tiling->width);
+  if (kiln_size_is(width, tiling->width) &&
+      kiln_epilogue_lanes(emitter, tiling->lanes) > tiling->lanes) {
+    finish_across_rows(state, row, height);
+    return;
   }
   kiln_loop rows = kiln_open_loop(emitter, zero, height, (kiln_carried){0});
   kiln_sweep sweep = {zero, width,
                       vector_count(state) % 2 == 0 ? 2 * tiling->lanes : tiling->lanes};
   while (kiln_sweep_next(emitter, &sweep)) {
-    const kiln_size *slot =
-        kiln_size_add(kiln_size_times(rows.counter, tiling->width), sweep.position);
-    kiln_instruction *sum = kiln_load(emitter, state->tile_buffer, state->dtype, slot);
-    kiln_index index = result_index(state, kiln_size_add(row, rows.counter),
-                                    kiln_size_add(first_column(state), sweep.position));
-    kiln_finish_element(emitter, &index, sum);
+    finish_element(state, row, rows.counter, sweep.position);
   }
   kiln_close_loop(emitter, &rows);
 }
@@ -245,7 +267,7 @@ static void finish_tile(contraction *state, const kiln_size *row, const kiln_siz
 static void plan_prefetch(contraction *state, const kiln_size *tile, const kiln_size *whole_tiles) {
   kiln_emitter *emitter = state->emitter;
   const kiln_tiling *tiling = state->tiling;
-  if (tiling->block_rows == 0 || tiling->rows->bounds.high <= tiling->height) return;
+  if (tiling->blocks == NULL || tiling->rows->bounds.high <= tiling->height) return;
   const kiln_size *padded_bytes = kiln_size_plus(whole_tiles, panel_row_bytes(state) - 1);
   state->prefetch_step = kiln_size_floor_divide(padded_bytes, whole_tiles);
   state->row_indices[0] = result_index(state, state->first_row, first_column(state));
@@ -262,7 +284,7 @@ static void compute_tail(contraction *state, const kiln_size *row, const kiln_si
   int height = state->tiling->tail_height;
   const kiln_size *zero = kiln_number(emitter, 0);
   state->prefetch_start = NULL;
-  if (state->tiling->block_rows > 0 && kiln_size_is_constant(state->rows, NULL)) {
+  if (state->tiling->blocks != NULL && kiln_size_is_constant(state->rows, NULL)) {
     compute_tile(state, row, height, false, zero);
     return;
   }
@@ -298,21 +320,37 @@ static void emit_panel(contraction *state) {
   kiln_close_loop(emitter, &tiles);
 }
 
-/* Tasks are [batch, block of rows, panel]. */
+/* The first row of a block. Blocks differ by one tile at most. */
+static const kiln_size *block_start(const contraction *state, const kiln_size *block,
+                                    const kiln_size *blocks) {
+  const kiln_size *tiles = kiln_size_ceil_over(state->rows, state->tiling->height);
+  const kiln_size *tile = kiln_size_floor_divide(kiln_size_multiply(block, tiles), blocks);
+  return kiln_size_times(kiln_name(state->emitter, tile, kiln_size_plus(tiles, 1)),
+                         state->tiling->height);
+}
+
+/* Tasks are [batch, block, panel]. Weights are not tied to a core as computed operands are, so with
+   them the block comes first. */
 static void emit_by_panels(contraction *state) {
   kiln_emitter *emitter = state->emitter;
-  int64_t block_rows = state->tiling->block_rows;
-  kiln_shape tasks = {3,
-                      {kiln_local(emitter, state->tiling->batch),
-                       kiln_size_ceil_over(state->rows, block_rows), state->panel_count}};
+  int block_axis = kiln_weights_of(state->node) != NULL ? 0 : 1;
+  int batch_axis = 1 - block_axis;
+  kiln_shape tasks = {3, {[2] = state->panel_count}};
+  tasks.sizes[batch_axis] = kiln_local(emitter, state->tiling->batch);
+  tasks.sizes[block_axis] = kiln_local(emitter, state->tiling->blocks);
   kiln_loop loop =
       kiln_open_loop(emitter, emitter->first_task, emitter->end_task, (kiln_carried){0});
   kiln_index task;
   kiln_unflatten(emitter, &tasks, 0, tasks.rank, loop.counter, &task);
-  state->batch = kiln_name(emitter, task.sizes[0]);
-  state->first_row = kiln_size_times(kiln_name(emitter, task.sizes[1]), block_rows);
-  state->end_row = kiln_size_min(kiln_size_plus(state->first_row, block_rows), state->rows);
-  state->panel = kiln_name(emitter, task.sizes[2]);
+  for (int axis = 0; axis < tasks.rank; axis++) {
+    task.sizes[axis] = kiln_name(emitter, task.sizes[axis], tasks.sizes[axis]);
+  }
+  state->batch = task.sizes[batch_axis];
+  state->panel = task.sizes[2];
+  const kiln_size *block = task.sizes[block_axis];
+  state->first_row = block_start(state, block, tasks.sizes[block_axis]);
+  state->end_row = kiln_size_min(
+      block_start(state, kiln_size_plus(block, 1), tasks.sizes[block_axis]), state->rows);
   emit_panel(state);
   kiln_close_loop(emitter, &loop);
 }
@@ -333,9 +371,11 @@ static void emit_by_rows(contraction *state) {
     batches = kiln_open_loop(emitter, kiln_size_floor_divide(begin, state->rows),
                              kiln_size_plus(last, 1), (kiln_carried){0});
     const kiln_size *skipped = kiln_size_multiply(batches.counter, state->rows);
-    state->first_row = kiln_name(emitter, kiln_size_max(kiln_size_subtract(begin, skipped), zero));
+    state->first_row =
+        kiln_name(emitter, kiln_size_max(kiln_size_subtract(begin, skipped), zero), state->rows);
     state->end_row =
-        kiln_name(emitter, kiln_size_min(kiln_size_subtract(end, skipped), state->rows));
+        kiln_name(emitter, kiln_size_min(kiln_size_subtract(end, skipped), state->rows),
+                  kiln_size_plus(state->rows, 1));
   }
   state->batch = batches.counter;
   kiln_loop panels = kiln_open_loop(emitter, zero, state->panel_count, (kiln_carried){0});
@@ -362,7 +402,7 @@ void kiln_emit_contraction(kiln_emitter *emitter) {
   int64_t tile_elements = (int64_t)(tiling->height + tiling->tail_height) * tiling->width;
   state.tile_buffer = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL,
                                          tile_elements * (int64_t)kiln_dtype_bytes(state.dtype));
-  if (tiling->block_rows > 0) {
+  if (tiling->blocks != NULL) {
     emit_by_panels(&state);
   } else {
     emit_by_rows(&state);

@@ -315,6 +315,12 @@ static const kiln_size *destination_offset(kiln_emitter *emitter, kiln_index ind
   return kiln_flat_index(emitter, &shape, &index);
 }
 
+int kiln_epilogue_lanes(const kiln_emitter *emitter, int lanes) {
+  enum { INTERLEAVED_VECTORS = 4 };
+  bool fills_register = lanes * (int)sizeof(float) == emitter->loops->target->vector_bytes;
+  return emitter->stage->costly_count > 0 && fills_register ? INTERLEAVED_VECTORS * lanes : lanes;
+}
+
 void kiln_finish_element(kiln_emitter *emitter, const kiln_index *index,
                          kiln_instruction *anchor_element) {
   const kiln_fused *stage = emitter->stage;

@@ -19,6 +19,11 @@ kiln_instruction *kiln_element_if(kiln_emitter *emitter, kiln_instruction *condi
                                   const kiln_value *value, const kiln_index *index,
                                   kiln_instruction *filler);
 
+/* How wide an epilogue's vectors should be, after a template that works on `lanes` at a time. A
+ costly one is a long chain of dependent instructions, and hides their latency only if it takes the
+ vectors of several rows at once. */
+int kiln_epilogue_lanes(const kiln_emitter *emitter, int lanes);
+
 /* Computes the stage's root for a place in its domain, and stores it. `anchor_element` is the
    anchor's there, or NULL for a map. */
 void kiln_finish_element(kiln_emitter *emitter, const kiln_index *index,

@@ -86,10 +86,17 @@ int64_t kiln_expected(const kiln_emitter *emitter, const kiln_size *size) {
   return kiln_size_evaluate(size, typicals, &value) ? kiln_larger(value, 0) : KILN_MAX_TENSOR_BYTES;
 }
 
-const kiln_size *kiln_name(kiln_emitter *emitter, const kiln_size *size) {
+const kiln_size *kiln_name(kiln_emitter *emitter, const kiln_size *size, const kiln_size *limit) {
   if (kiln_size_is_constant(size, NULL)) return size;
-  kiln_bounds bounds = {0, kiln_smaller(size->bounds.high, KILN_MAX_TENSOR_BYTES)};
+  kiln_bounds bounds = {0, kiln_smaller(limit->bounds.high - 1, KILN_MAX_TENSOR_BYTES)};
   return kiln_bind(emitter, kiln_emit_size(emitter, size), bounds, kiln_expected(emitter, size));
+}
+
+const kiln_size *kiln_block_length(kiln_emitter *emitter, const kiln_size *extent,
+                                   const kiln_size *start, int64_t length) {
+  const kiln_size *whole = kiln_number(emitter, length);
+  if (kiln_size_is_multiple(extent, length)) return whole;
+  return kiln_size_min(whole, kiln_size_subtract(extent, start));
 }
 
 typedef struct uniformity {

@@ -14,6 +14,7 @@ typedef struct kiln_kernel_builder {
   kiln_loop_builder loops;
   kiln_stage call;
   kiln_instruction_list buffers; /* In step with the call's. */
+  bool strides_across_lines;     /* Some load takes each lane from a cache line of its own. */
 } kiln_kernel_builder;
 
 /* The vector that elements are emitted for. */
@@ -67,9 +68,13 @@ kiln_shape kiln_local_shape(kiln_emitter *emitter, const kiln_shape *shape);
 /* Passes a size as an argument even if it is constant, so kernels that differ in it are equal. */
 const kiln_size *kiln_opaque(kiln_emitter *emitter, const kiln_size *size);
 
-/* One symbol for a uniform size that is known not to be negative, which keeps what is built from it
-   simple. */
-const kiln_size *kiln_name(kiln_emitter *emitter, const kiln_size *size);
+/* One symbol for a uniform size that is known to be from 0 up to `limit`. It keeps what is built
+ * from it simple, and gives that bounds. */
+const kiln_size *kiln_name(kiln_emitter *emitter, const kiln_size *size, const kiln_size *limit);
+
+/* The length of the block at `start`, when `extent` is cut into blocks of `length`. */
+const kiln_size *kiln_block_length(kiln_emitter *emitter, const kiln_size *extent,
+                                   const kiln_size *start, int64_t length);
 
 int64_t kiln_expected(const kiln_emitter *emitter, const kiln_size *size);
 

@@ -146,7 +146,7 @@ static void inline_node(kiln_fusion *fusion, kiln_fused_list *stages, const kiln
     stage->anchor = node;
   }
   if (template_of(node) == KILN_TEMPLATE_CONTRACTION) {
-    stage->tiling = kiln_choose_tiling(node, fusion->target);
+    stage->tiling = kiln_choose_tiling(node, fusion->target, fusion->tile_vectors);
     if (stage->tiling.is_packed) {
       pack_right_operand(fusion, stages, stage);
       read_operands = 1;
@@ -316,8 +316,6 @@ kiln_fused_list kiln_fuse(kiln_fusion *fusion, const kiln_function *body) {
 }
 
 kiln_shape kiln_fused_domain(const kiln_fused *stage) {
-  if (stage->kind == KILN_TEMPLATE_PACK) return kiln_panel_shape(stage->root, stage->tiling.width);
-  if (stage->kind == KILN_TEMPLATE_WINOGRAD) return stage->anchor->attributes->shape;
   if (stage->anchor != NULL) return stage->anchor->results[0].type.shape;
   return stage->root->type.shape;
 }

@@ -53,7 +53,8 @@ typedef struct kiln_fusion {
   kiln_schedule *schedule;
   kiln_arena *scratch;
   kiln_arena *trial; /* Released after each attempt at a kernel. */
-  int first_value;   /* The tables below start at this id. */
+  int64_t tile_vectors;
+  int first_value; /* The tables below start at this id. */
   int *buffers;
   struct kiln_demand *demands;
   int context_count;
@@ -66,7 +67,7 @@ kiln_fused_list kiln_fuse(kiln_fusion *fusion, const kiln_function *body);
 /* Where a value is stored, or KILN_NO_BUFFER if each user computes it. */
 int kiln_buffer_of(const kiln_fusion *fusion, const kiln_value *value);
 
-/* The shape that a stage's loops run over. */
+/* The shape of a stage's anchor, or of its root if it has none. */
 kiln_shape kiln_fused_domain(const kiln_fused *stage);
 
 #endif

@@ -85,6 +85,34 @@ static lane_pattern find_pattern(kiln_emitter *emitter, const kiln_size *offset)
   return kiln_is_uniform(emitter, first) ? (lane_pattern){first, stride} : (lane_pattern){0};
 }
 
+/* Makes one half of the current vector current, and returns `offset` for that half. */
+static const kiln_size *enter_half(kiln_emitter *emitter, kiln_vector whole, int half,
+                                   const kiln_size *offset) {
+  int lanes = whole.lanes / 2;
+  emitter->vector = kiln_whole_vector(emitter, lanes);
+  if (whole.mask != NULL)
+    emitter->vector.mask = kiln_emit_extract(emitter->loops, whole.mask, half * lanes, lanes);
+  const kiln_size **replacements =
+      KILN_NEW_ARRAY(emitter->scratch, const kiln_size *, emitter->bindings.count);
+  replacements[kiln_size_as_symbol(whole.lane)] =
+      kiln_size_plus(emitter->vector.lane, (int64_t)half * lanes);
+  return kiln_size_substitute(&emitter->indices, offset, replacements);
+}
+
+/* Whether a vector that spans several rows is made of whole registers that are each contiguous. */
+static bool is_contiguous_in_parts(kiln_emitter *emitter, const kiln_size *offset) {
+  kiln_vector whole = emitter->vector;
+  if (whole.lanes * (int)sizeof(float) <= emitter->loops->target->vector_bytes) return false;
+  bool holds = true;
+  for (int half = 0; half < 2 && holds; half++) {
+    const kiln_size *part = enter_half(emitter, whole, half, offset);
+    const kiln_size *stride = find_pattern(emitter, part).stride;
+    holds = stride != NULL ? kiln_size_is(stride, 1) : is_contiguous_in_parts(emitter, part);
+  }
+  emitter->vector = whole;
+  return holds;
+}
+
 static kiln_instruction *load_scalar(kiln_emitter *emitter, kiln_instruction *buffer,
                                      kiln_dtype dtype, const kiln_size *offset) {
   return kiln_emit_load(emitter->loops, buffer, kiln_emit_size(emitter, offset), dtype, 1, NULL);
@@ -98,6 +126,8 @@ static kiln_instruction *load_vector(kiln_emitter *emitter, kiln_instruction *bu
 
 static kiln_instruction *load_strided(kiln_emitter *emitter, kiln_instruction *buffer,
                                       kiln_dtype dtype, lane_pattern pattern) {
+  int64_t stride_bytes = kiln_expected(emitter, pattern.stride) * (int64_t)kiln_dtype_bytes(dtype);
+  emitter->kernel->strides_across_lines |= stride_bytes >= KILN_ALIGNMENT;
   kiln_instruction *scalars[KILN_MAX_LANES];
   for (int lane = 0; lane < emitter->vector.lanes; lane++) {
     const kiln_size *offset = kiln_size_add(pattern.first, kiln_size_times(pattern.stride, lane));
@@ -107,9 +137,26 @@ static kiln_instruction *load_strided(kiln_emitter *emitter, kiln_instruction *b
 }
 
 static kiln_instruction *load_stored(kiln_emitter *emitter, kiln_instruction *buffer,
+                                     kiln_dtype dtype, const kiln_size *offset);
+
+static kiln_instruction *load_halves(kiln_emitter *emitter, kiln_instruction *buffer,
+                                     kiln_dtype dtype, const kiln_size *offset) {
+  kiln_vector whole = emitter->vector;
+  kiln_instruction *low =
+      load_stored(emitter, buffer, dtype, enter_half(emitter, whole, 0, offset));
+  kiln_instruction *high =
+      load_stored(emitter, buffer, dtype, enter_half(emitter, whole, 1, offset));
+  emitter->vector = whole;
+  return kiln_emit_join(emitter->loops, low, high);
+}
+
+static kiln_instruction *load_stored(kiln_emitter *emitter, kiln_instruction *buffer,
                                      kiln_dtype dtype, const kiln_size *offset) {
   lane_pattern pattern = find_pattern(emitter, offset);
-  if (pattern.stride == NULL) return load_vector(emitter, buffer, dtype, offset);
+  if (pattern.stride == NULL) {
+    if (is_contiguous_in_parts(emitter, offset)) return load_halves(emitter, buffer, dtype, offset);
+    return load_vector(emitter, buffer, dtype, offset);
+  }
   if (kiln_size_is(pattern.stride, 0)) return load_scalar(emitter, buffer, dtype, pattern.first);
   if (kiln_size_is(pattern.stride, 1)) return load_vector(emitter, buffer, dtype, pattern.first);
   if (pattern.stride->bounds.low == 0 && pattern.stride->bounds.high == 1) {
@@ -134,6 +181,15 @@ void kiln_store(kiln_emitter *emitter, kiln_instruction *buffer, kiln_dtype dtyp
   kiln_loop_builder *loops = emitter->loops;
   int lanes = emitter->vector.lanes;
   lane_pattern pattern = find_pattern(emitter, offset);
+  if (pattern.stride == NULL && is_contiguous_in_parts(emitter, offset)) {
+    kiln_vector whole = emitter->vector;
+    for (int half = 0; half < 2; half++) {
+      kiln_instruction *part = kiln_emit_extract(loops, value, half * lanes / 2, lanes / 2);
+      kiln_store(emitter, buffer, dtype, enter_half(emitter, whole, half, offset), part);
+    }
+    emitter->vector = whole;
+    return;
+  }
   bool is_contiguous = pattern.stride != NULL && kiln_size_is(pattern.stride, 1);
   kiln_instruction *where = is_contiguous
                                 ? kiln_emit_size(emitter, pattern.first)

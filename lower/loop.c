@@ -17,6 +17,9 @@ static double instruction_cycles(const kiln_loop_builder *loops, const kiln_inst
   switch (added->kind) {
     case KILN_LOOP_CALL:
       return CALL_CYCLES;
+    case KILN_LOOP_JOIN:
+    case KILN_LOOP_EXTRACT:
+      return SIMPLE_CYCLES;
     case KILN_LOOP_PACK:
       return SIMPLE_CYCLES * added->lanes;
     case KILN_LOOP_LOAD:
@@ -193,6 +196,12 @@ kiln_instruction *kiln_emit_pack(kiln_loop_builder *loops, kiln_instruction *con
   if (lanes == 1) return scalars[0];
   kiln_instruction model = {KILN_LOOP_PACK, .dtype = scalars[0]->dtype, .lanes = lanes};
   return emit_pure(loops, model, scalars, lanes);
+}
+
+kiln_instruction *kiln_emit_join(kiln_loop_builder *loops, kiln_instruction *low,
+                                 kiln_instruction *high) {
+  kiln_instruction model = {KILN_LOOP_JOIN, .dtype = low->dtype, .lanes = 2 * low->lanes};
+  return emit_pure(loops, model, (kiln_instruction *[]){low, high}, 2);
 }
 
 kiln_instruction *kiln_emit_extract(kiln_loop_builder *loops, kiln_instruction *vector, int first,

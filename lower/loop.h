@@ -19,6 +19,7 @@ typedef enum kiln_instruction_kind {
   KILN_LOOP_CALL,      /* The C library's function for `op`, on scalars. */
   KILN_LOOP_SPLAT,     /* (scalar) */
   KILN_LOOP_PACK,      /* (one scalar for each lane) */
+  KILN_LOOP_JOIN,      /* (low half, high half) */
   KILN_LOOP_EXTRACT,   /* (vector): as many lanes as the result has, from `immediate` on. */
   KILN_LOOP_ANY,       /* (bool vector) */
   KILN_LOOP_LOAD,      /* (buffer, offset, mask?). A vector of offsets gathers. */
@@ -116,6 +117,8 @@ kiln_instruction *kiln_emit_call(kiln_loop_builder *loops, kiln_op op, kiln_inst
 kiln_instruction *kiln_emit_splat(kiln_loop_builder *loops, kiln_instruction *value, int lanes);
 kiln_instruction *kiln_emit_pack(kiln_loop_builder *loops, kiln_instruction *const *scalars,
                                  int lanes);
+kiln_instruction *kiln_emit_join(kiln_loop_builder *loops, kiln_instruction *low,
+                                 kiln_instruction *high);
 kiln_instruction *kiln_emit_extract(kiln_loop_builder *loops, kiln_instruction *vector, int first,
                                     int lanes);
 kiln_instruction *kiln_emit_any(kiln_loop_builder *loops, kiln_instruction *mask);

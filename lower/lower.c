@@ -7,13 +7,15 @@ static void release_arena(void *arena) {
   kiln_arena_release(arena);
 }
 
-kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target) {
+kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
+                          const kiln_flags *flags) {
   kiln_module *module = body->module;
   kiln_fusion fusion = {module, target, KILN_NEW(&module->arena, kiln_schedule), &module->scratch};
   fusion.trial = KILN_NEW(&module->scratch, kiln_arena);
   kiln_arena_defer(&module->scratch, release_arena, fusion.trial);
+  fusion.tile_vectors = flags->tile_vectors;
   fusion.first_value = module->value_count;
-  kiln_fused_list stages = kiln_fuse(&fusion, kiln_prepare(body));
+  kiln_fused_list stages = kiln_fuse(&fusion, kiln_prepare(body, flags));
   kiln_build_pipelines(&fusion, &stages);
   return fusion.schedule;
 }

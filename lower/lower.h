@@ -2,6 +2,7 @@
 #ifndef KILN_LOWER_LOWER_H
 #define KILN_LOWER_LOWER_H
 
+#include "base/flags.h"
 #include "lower/schedule.h"
 
 /* Why a node cannot be lowered, its regions aside; NULL if it can. */
@@ -9,7 +10,8 @@ const char *kiln_lower_refusal(const kiln_node *node);
 
 /* Leaves the body as it is. The schedule lives in the module's arena, and its sizes mention only
    symbols that are bound before the cluster runs. Raises. */
-kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target);
+kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
+                          const kiln_flags *flags);
 
 /* Names the kernel's template, such as "dot" or "reduce". */
 const char *kiln_loop_kernel_name(const kiln_loop_kernel *kernel);

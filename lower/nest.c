@@ -1,6 +1,18 @@
 /* The map template, which also gives reductions and windows their outer loops. */
 #include "lower/element.h"
+#include "lower/structure.h"
 #include "lower/templates.h"
+
+kiln_shape kiln_nest_shape(const kiln_fused *stage) {
+  if (stage->kind == KILN_TEMPLATE_PACK) return kiln_panel_shape(stage->root, stage->tiling.width);
+  if (stage->kind == KILN_TEMPLATE_WINOGRAD) return stage->anchor->attributes->shape;
+  kiln_shape shape = kiln_fused_domain(stage);
+  if (stage->kind == KILN_TEMPLATE_WINDOW) {
+    const kiln_size **size = &shape.sizes[shape.rank - 2];
+    *size = kiln_size_ceil_over(*size, kiln_window_block(stage->anchor));
+  }
+  return shape;
+}
 
 /* The index is [batch.., panel, depth, column in the panel]. */
 static void pack_element(kiln_emitter *emitter, const kiln_shape *domain, const kiln_index *index) {
@@ -42,7 +54,7 @@ static void emit_body(kiln_emitter *emitter, const kiln_nest *nest, const kiln_s
       kiln_finish_element(emitter, index, kiln_emit_reduction(emitter, nest, index));
       break;
     case KILN_TEMPLATE_WINDOW:
-      kiln_finish_element(emitter, index, kiln_emit_window(emitter, index));
+      kiln_emit_window_block(emitter, domain, index);
       break;
     case KILN_TEMPLATE_WINOGRAD:
       kiln_emit_winograd_tile(emitter, index);
@@ -52,33 +64,42 @@ static void emit_body(kiln_emitter *emitter, const kiln_nest *nest, const kiln_s
   }
 }
 
-static void sweep_axes(kiln_emitter *emitter, const kiln_nest *nest, const kiln_shape *domain,
-                       kiln_sweep sweep, kiln_index index) {
-  while (kiln_sweep_next(emitter, &sweep)) {
-    kiln_unflatten(emitter, domain, nest->vector_axis, domain->rank, sweep.position, &index);
-    emit_body(emitter, nest, domain, &index);
-  }
+static kiln_loop open_rows(kiln_emitter *emitter, const kiln_nest *nest, const kiln_shape *domain,
+                           kiln_index *index) {
+  const kiln_size *per_task =
+      kiln_shape_product(&emitter->indices, domain, emitter->task_rank, nest->vector_axis);
+  kiln_loop rows =
+      kiln_open_loop(emitter, kiln_size_multiply(emitter->first_task, per_task),
+                     kiln_size_multiply(emitter->end_task, per_task), (kiln_carried){0});
+  kiln_unflatten(emitter, domain, 0, nest->vector_axis, rows.counter, index);
+  return rows;
+}
+
+/* With no rows, the tasks divide the one run of vectors. */
+static kiln_sweep plan_sweep(kiln_emitter *emitter, const kiln_nest *nest,
+                             const kiln_shape *domain) {
+  int first_axis = nest->vector_axis > 0 ? nest->vector_axis : emitter->task_rank;
+  const kiln_size *length = kiln_shape_product(&emitter->indices, domain, first_axis, domain->rank);
+  if (nest->vector_axis > 0) return (kiln_sweep){kiln_number(emitter, 0), length, nest->lanes};
+  const kiln_size *tasks = kiln_size_subtract(emitter->end_task, emitter->first_task);
+  return (kiln_sweep){kiln_size_multiply(emitter->first_task, length),
+                      kiln_size_multiply(tasks, length), nest->lanes};
 }
 
 void kiln_emit_nest(kiln_emitter *emitter, const kiln_nest *nest) {
-  kiln_shape model_domain = kiln_fused_domain(emitter->stage);
+  kiln_shape model_domain = kiln_nest_shape(emitter->stage);
   kiln_shape domain = kiln_local_shape(emitter, &model_domain);
-  bool is_flat = nest->vector_axis == 0;
-  const kiln_size *per_task = kiln_shape_product(&emitter->indices, &domain, emitter->task_rank,
-                                                 is_flat ? domain.rank : nest->vector_axis);
-  const kiln_size *begin = kiln_size_multiply(emitter->first_task, per_task);
-  const kiln_size *end = kiln_size_multiply(emitter->end_task, per_task);
   kiln_index index = {domain.rank};
-  if (is_flat) {
-    kiln_sweep sweep = {begin, kiln_size_subtract(end, begin), nest->lanes};
-    sweep_axes(emitter, nest, &domain, sweep, index);
-    return;
+  kiln_loop outer_rows = {0};
+  if (nest->vector_axis > 0 && !nest->is_interchanged)
+    outer_rows = open_rows(emitter, nest, &domain, &index);
+  kiln_sweep sweep = plan_sweep(emitter, nest, &domain);
+  while (kiln_sweep_next(emitter, &sweep)) {
+    kiln_loop inner_rows = {0};
+    if (nest->is_interchanged) inner_rows = open_rows(emitter, nest, &domain, &index);
+    kiln_unflatten(emitter, &domain, nest->vector_axis, domain.rank, sweep.position, &index);
+    emit_body(emitter, nest, &domain, &index);
+    kiln_close_loop(emitter, &inner_rows);
   }
-  kiln_loop rows = kiln_open_loop(emitter, begin, end, (kiln_carried){0});
-  kiln_unflatten(emitter, &domain, 0, nest->vector_axis, rows.counter, &index);
-  const kiln_size *row_length =
-      kiln_shape_product(&emitter->indices, &domain, nest->vector_axis, domain.rank);
-  sweep_axes(emitter, nest, &domain, (kiln_sweep){kiln_number(emitter, 0), row_length, nest->lanes},
-             index);
-  kiln_close_loop(emitter, &rows);
+  kiln_close_loop(emitter, &outer_rows);
 }

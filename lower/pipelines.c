@@ -217,7 +217,8 @@ static void shrink_to_strip(const grouping *state, const kiln_fused *stage, cons
 
 static void emit_group(const grouping *state, const group *members) {
   const kiln_fusion *fusion = state->fusion;
-  kiln_pipeline pipeline = {.cycles = kiln_size_constant(state->pool, 0), .grain = 1};
+  const kiln_size *zero = kiln_size_constant(state->pool, 0);
+  kiln_pipeline pipeline = {.cycles = zero, .flops = zero, .grain = 1};
   for (int i = members->stages.count - 1; i >= 0; i--) {
     const kiln_fused *stage = members->stages.items[i];
     int task_rank = KILN_ANY_TASK_RANK;

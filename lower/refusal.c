@@ -81,6 +81,7 @@ const char *kiln_lower_refusal(const kiln_node *node) {
     case KILN_OP_CONCAT:
     case KILN_OP_GATHER:
     case KILN_OP_REDUCE:
+    case KILN_OP_ARG_REDUCE:
     case KILN_OP_REDUCE_WINDOW:
     case KILN_OP_DOT:
       return NULL;

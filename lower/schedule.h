@@ -51,6 +51,7 @@ typedef struct kiln_pipeline {
   KILN_LIST(kiln_stage) stages;
   const kiln_size *task_count;
   const kiln_size *cycles; /* An estimate, for all of the tasks. */
+  const kiln_size *flops;  /* Of its contractions, for profiles. */
   int64_t grain;           /* Strips work best as multiples of this many tasks. */
   int64_t strip_tasks;     /* The best length for a strip, or 0 if that is what fits in cache. */
 } kiln_pipeline;

@@ -12,14 +12,18 @@ enum {
   NATIVE_ELEMENT_BYTES = 4,
   ELEMENT_GRAIN = 64,
   STRIP_TILES = 8,
+  MAX_INTERLEAVED_NODES = 64,
+  LINES_THAT_STAY_CACHED = 128,
+  INTERCHANGED_GRAIN = 16,
+  INTERCHANGED_STRIP = 32,
   ITERATIONS_BETWEEN_PAUSES = 4096,
   /* Costs of one element, in sixteenths of a cycle. */
   UNITS_PER_CYCLE = 16,
   MEMORY_UNITS = 6,
   COSTLY_UNITS = 12,
-  WINDOW_TAP_UNITS = 3,
+  WINDOW_TAP_UNITS = 2,
   STREAMED_WEIGHT_UNITS = 4,
-  WINOGRAD_TILE_ELEMENTS = 36,
+
 };
 
 static const char *const template_names[] = {
@@ -30,7 +34,7 @@ static const char *const template_names[] = {
 };
 
 static bool has_own_tasks(const kiln_fused *stage) {
-  return stage->kind == KILN_TEMPLATE_CONTRACTION && stage->tiling.block_rows > 0;
+  return stage->kind == KILN_TEMPLATE_CONTRACTION && stage->tiling.blocks != NULL;
 }
 
 int kiln_finest_task_rank(const kiln_fused *stage) {
@@ -38,9 +42,14 @@ int kiln_finest_task_rank(const kiln_fused *stage) {
                   stage->kind != KILN_TEMPLATE_WINOGRAD;
   if (!has_rows || has_own_tasks(stage)) return 0;
   int rank = kiln_fused_domain(stage).rank;
-  bool keeps_rows_whole =
-      stage->kind == KILN_TEMPLATE_CONTRACTION || stage->kind == KILN_TEMPLATE_WINDOW;
-  return keeps_rows_whole ? rank - 1 : rank;
+  if (stage->kind == KILN_TEMPLATE_WINDOW) return rank - 2;
+  return stage->kind == KILN_TEMPLATE_CONTRACTION ? rank - 1 : rank;
+}
+
+static const kiln_size *count_steps(const kiln_fusion *fusion, const kiln_fused *stage) {
+  kiln_size_pool *pool = &fusion->module->sizes;
+  kiln_shape domain = kiln_fused_domain(stage);
+  return kiln_size_multiply(kiln_shape_count(pool, &domain), kiln_depth_of(pool, stage->anchor));
 }
 
 const kiln_size *kiln_stage_cycles(const kiln_fusion *fusion, const kiln_fused *stage) {
@@ -50,14 +59,11 @@ const kiln_size *kiln_stage_cycles(const kiln_fusion *fusion, const kiln_fused *
   const kiln_size *count = kiln_shape_count(pool, &domain);
   int64_t element_units = MEMORY_UNITS + stage->node_count + COSTLY_UNITS * stage->costly_count;
   const kiln_size *units = kiln_size_times(count, element_units);
-  if (stage->kind == KILN_TEMPLATE_WINOGRAD) {
-    units = kiln_size_times(units, WINOGRAD_TILE_ELEMENTS);
-  } else if (stage->anchor != NULL) {
+  if (stage->anchor != NULL) {
     int64_t step_units = stage->kind == KILN_TEMPLATE_REDUCTION ? element_units / 2
                          : stage->kind == KILN_TEMPLATE_WINDOW  ? WINDOW_TAP_UNITS
                                                                 : 1;
-    const kiln_size *steps = kiln_size_multiply(count, kiln_depth_of(pool, stage->anchor));
-    units = kiln_size_add(units, kiln_size_times(steps, step_units));
+    units = kiln_size_add(units, kiln_size_times(count_steps(fusion, stage), step_units));
   }
   if (has_own_tasks(stage)) {
     const kiln_size *weights = kiln_shape_count(pool, &kiln_operand(stage->anchor, 1)->type.shape);
@@ -78,11 +84,10 @@ typedef struct plan {
 static const kiln_size *count_tasks(const plan *chosen) {
   const kiln_tiling *tiling = &chosen->stage->tiling;
   if (has_own_tasks(chosen->stage)) {
-    const kiln_size *blocks = kiln_size_ceil_over(tiling->rows, tiling->block_rows);
     const kiln_size *panels = kiln_size_ceil_over(tiling->columns, tiling->width);
-    return kiln_size_multiply(kiln_size_multiply(tiling->batch, blocks), panels);
+    return kiln_size_multiply(kiln_size_multiply(tiling->batch, tiling->blocks), panels);
   }
-  kiln_shape domain = kiln_fused_domain(chosen->stage);
+  kiln_shape domain = kiln_nest_shape(chosen->stage);
   return kiln_shape_product(&chosen->fusion->module->sizes, &domain, 0, chosen->task_rank);
 }
 
@@ -121,7 +126,7 @@ static void consider(search *state, kiln_nest nest) {
   candidate.nest = nest;
   if (state->task_rank == KILN_ANY_TASK_RANK) {
     candidate.task_rank =
-        nest.vector_axis > 0 ? nest.vector_axis : kiln_fused_domain(candidate.stage).rank;
+        nest.vector_axis > 0 ? nest.vector_axis : kiln_nest_shape(candidate.stage).rank;
   }
   kiln_kernel_builder kernel = {kiln_loop_start(fusion->trial, fusion->target, "trial")};
   emit_plan(fusion->trial, &kernel, &candidate);
@@ -131,18 +136,25 @@ static void consider(search *state, kiln_nest nest) {
   if (!candidate.runs_all_tasks)
     cycles *= 1 + 1 / (1.0 + (double)kiln_typical(count_tasks(&candidate)));
   if (cycles >= state->fewest_cycles) return;
+  kiln_shape domain = kiln_nest_shape(candidate.stage);
+  const kiln_size *row =
+      kiln_shape_product(&fusion->module->sizes, &domain, nest.vector_axis, domain.rank);
+  candidate.nest.is_interchanged = kernel.strides_across_lines && nest.vector_axis > 0 &&
+                                   candidate.stage->anchor == NULL &&
+                                   kiln_typical(row) >= LINES_THAT_STAY_CACHED;
   state->fewest_cycles = cycles;
   state->best = candidate;
 }
 
-/* Vectors wider than a register are split by LLVM, which interleaves independent work. Sums in
-   progress need more of that than maps do, and have the registers for it. */
+/* Vectors wider than a register are split by LLVM, which interleaves independent work and so hides
+   latency. Templates that work on blocks have such work already, and need the registers. */
 static int widest_lanes(const plan *base) {
   int native = base->fusion->target->vector_bytes / NATIVE_ELEMENT_BYTES;
   const kiln_fused *stage = base->stage;
-  bool is_fold = stage->kind == KILN_TEMPLATE_REDUCTION || stage->kind == KILN_TEMPLATE_WINDOW;
-  bool is_light_fold = is_fold && stage->costly_count == 0;
-  return (int)kiln_smaller(native * (is_light_fold ? 4 : 2), KILN_MAX_LANES);
+  if (stage->kind == KILN_TEMPLATE_WINDOW && kiln_window_block(stage->anchor) > 2) return native;
+  bool is_long = stage->node_count > MAX_INTERLEAVED_NODES ||
+                 stage->kind == KILN_TEMPLATE_WINOGRAD || stage->kind == KILN_TEMPLATE_PACK;
+  return (int)kiln_smaller((int64_t)native * (is_long ? 2 : 4), KILN_MAX_LANES);
 }
 
 static void consider_axis(search *state, int vector_axis, const kiln_size *extent) {
@@ -160,8 +172,9 @@ static void consider_folding_lanes(search *state) {
   const kiln_size *depth = kiln_depth_of(&state->best.fusion->module->sizes, node);
   int widest = widest_lanes(&state->best);
   for (int lanes = 4; lanes <= widest && lanes / 2 < depth->bounds.high; lanes *= 2) {
-    consider(state, (kiln_nest){0, 1, lanes, true});
-    if (node->attributes->axes.count > 1) consider(state, (kiln_nest){0, 1, lanes, false});
+    consider(state, (kiln_nest){0, 1, .reduced_lanes = lanes, .merges_reduced = true});
+    if (node->attributes->axes.count > 1)
+      consider(state, (kiln_nest){0, 1, .reduced_lanes = lanes});
   }
 }
 
@@ -172,7 +185,7 @@ static plan choose_plan(plan base) {
     if (base.task_rank == KILN_ANY_TASK_RANK) base.task_rank = kiln_finest_task_rank(stage);
     return base;
   }
-  kiln_shape domain = kiln_fused_domain(stage);
+  kiln_shape domain = kiln_nest_shape(stage);
   kiln_size_pool *pool = &base.fusion->module->sizes;
   bool is_spatial = stage->kind == KILN_TEMPLATE_WINDOW || stage->kind == KILN_TEMPLATE_WINOGRAD;
   int first_axis = is_spatial ? domain.rank - 1 : 0;
@@ -241,6 +254,9 @@ static void shape_strips(const plan *chosen, bool is_alone, kiln_pipeline *pipel
     if (!kiln_size_is(rows, 1)) return;
     pipeline->grain = stage->tiling.height;
     pipeline->strip_tasks = (int64_t)STRIP_TILES * stage->tiling.height;
+  } else if (is_alone && chosen->nest.is_interchanged) {
+    pipeline->grain = INTERCHANGED_GRAIN;
+    pipeline->strip_tasks = INTERCHANGED_STRIP;
   } else if (is_alone && chosen->nest.vector_axis == 0 && chosen->nest.lanes > 1) {
     pipeline->grain = ELEMENT_GRAIN;
   }
@@ -265,4 +281,8 @@ void kiln_add_stage(const kiln_fusion *fusion, const kiln_fused *stage, int task
   kernel.call.kernel = kernel.loops.kernel;
   KILN_APPEND(arena, &pipeline->stages, kernel.call);
   pipeline->cycles = kiln_size_add(pipeline->cycles, kiln_stage_cycles(fusion, stage));
+  if (stage->anchor != NULL && kiln_op_has(stage->anchor->op, KILN_CONTRACTION)) {
+    pipeline->flops =
+        kiln_size_add(pipeline->flops, kiln_size_times(count_steps(fusion, stage), 2));
+  }
 }

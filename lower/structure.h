@@ -18,6 +18,11 @@ bool kiln_is_depthwise(const kiln_node *node);
 /* The number of taps along a spatial axis of a convolution or window. */
 const kiln_size *kiln_tap_count(const kiln_node *node, int spatial_axis);
 
+enum { KILN_MAX_WINDOW_BLOCK = 8, KILN_MAX_UNROLLED_TAPS = 9 };
+
+/* How many neighbours along the last spatial axis a window stage computes together. */
+int kiln_window_block(const kiln_node *node);
+
 /* How far the windows reach along a spatial axis, from the start of the padding. */
 const kiln_size *kiln_window_reach(const kiln_node *node, int spatial_axis);
 

@@ -8,9 +8,13 @@
 typedef struct kiln_nest {
   int vector_axis; /* Vectors run along the axes from this one on, taken as one. */
   int lanes;
-  int reduced_lanes;   /* A reduction may run its vectors along the reduced axes instead. */
-  bool merges_reduced; /* It takes all of those as one, not only the last. */
+  bool is_interchanged; /* Rows are the inner loop, so a transpose uses up each line it loads. */
+  int reduced_lanes;    /* A reduction may run its vectors along the reduced axes instead. */
+  bool merges_reduced;  /* It takes all of those as one, not only the last. */
 } kiln_nest;
+
+/* The stage's domain, with an axis counted in blocks where the template works on blocks. */
+kiln_shape kiln_nest_shape(const kiln_fused *stage);
 
 /* Any stage but a contraction or control flow. */
 void kiln_emit_nest(kiln_emitter *emitter, const kiln_nest *nest);
@@ -18,9 +22,10 @@ void kiln_emit_nest(kiln_emitter *emitter, const kiln_nest *nest);
 /* The anchor's element at an index. */
 kiln_instruction *kiln_emit_reduction(kiln_emitter *emitter, const kiln_nest *nest,
                                       const kiln_index *index);
-kiln_instruction *kiln_emit_window(kiln_emitter *emitter, const kiln_index *index);
 
-/* Finishes all of the elements of the tile at an index. */
+/* Each finishes all of the elements that an index of the nest stands for. */
+void kiln_emit_window_block(kiln_emitter *emitter, const kiln_shape *domain,
+                            const kiln_index *index);
 void kiln_emit_winograd_tile(kiln_emitter *emitter, const kiln_index *index);
 
 void kiln_emit_contraction(kiln_emitter *emitter);

@@ -14,6 +14,10 @@ enum {
   /* The shares of the second-level cache that an operand may take and still stay in it. */
   RIGHT_CACHE_DIVISOR = 3,
   LEFT_CACHE_DIVISOR = 2,
+  /* Reading weights twice is worth it while they are no more than this many times the activations.
+   */
+  WEIGHTS_PER_ACTIVATION = 4,
+  MIN_SPLIT_TILES = 4,
   MIN_BLOCK_TILES = 8,
   MAX_BLOCK_TILES = 64,
 };
@@ -74,9 +78,10 @@ static double product_cycles(const kiln_tiling *tiling, int height, int vectors)
 }
 
 /* A tile needs a register for each sum, for each vector of the panel, and for one broadcast. */
-static void choose_tile(kiln_tiling *tiling, const kiln_target *target) {
+static void choose_tile(kiln_tiling *tiling, const kiln_target *target, int64_t fixed_vectors) {
   double fewest = INFINITY;
   for (int vectors = 1; vectors <= KILN_MAX_TILE_VECTORS; vectors++) {
+    if (fixed_vectors > 0 && vectors != fixed_vectors) continue;
     int64_t height = (target->vector_registers - vectors - 1) / vectors;
     height = kiln_smaller(kiln_smaller(height, KILN_MAX_TILE_ROWS), tiling->rows->bounds.high);
     height = kiln_larger(height, 1);
@@ -88,35 +93,45 @@ static void choose_tile(kiln_tiling *tiling, const kiln_target *target) {
   }
 }
 
-static int64_t choose_block_rows(const kiln_tiling *tiling, int64_t element_bytes,
-                                 const kiln_target *target) {
-  int64_t row_bytes = kiln_larger(kiln_typical(tiling->depth) * element_bytes, 1);
-  int64_t tiles = target->level2_bytes / LEFT_CACHE_DIVISOR / row_bytes / tiling->height;
-  tiles = kiln_smaller(kiln_larger(tiles, MIN_BLOCK_TILES), MAX_BLOCK_TILES);
-  int64_t rows;
-  if (kiln_size_is_constant(tiling->rows, &rows) && rows > 0) {
-    int64_t all_tiles = kiln_ceil_divide(rows, tiling->height);
-    tiles = kiln_ceil_divide(all_tiles, kiln_ceil_divide(all_tiles, tiles));
-  }
-  return tiles * tiling->height;
+/* A block of the left operand stays in cache while the panels pass. Once there are enough rows,
+   there are also at least two blocks: threads then split the rows, as they do in the stages before
+   and after, and activations stay in the cache of the core that made them. */
+static const kiln_size *count_blocks(const kiln_tiling *tiling, int64_t element_bytes,
+                                     const kiln_target *target) {
+  int64_t depth = kiln_larger(kiln_typical(tiling->depth), 1);
+  int64_t columns = kiln_typical(tiling->columns);
+  int64_t tiles =
+      target->level2_bytes / LEFT_CACHE_DIVISOR / (depth * element_bytes) / tiling->height;
+  int64_t most_rows =
+      tiling->height * kiln_smaller(kiln_larger(tiles, MIN_BLOCK_TILES), MAX_BLOCK_TILES);
+
+  double rows_like_weights = (double)depth * (double)columns / (double)(depth + columns);
+  int64_t enough_rows = kiln_larger((int64_t)(rows_like_weights / WEIGHTS_PER_ACTIVATION),
+                                    (int64_t)MIN_SPLIT_TILES * tiling->height);
+  enough_rows = kiln_smaller(enough_rows, most_rows + 1);
+  const kiln_size *one = kiln_size_constant(tiling->rows->pool, 1);
+  const kiln_size *is_split = kiln_size_min(kiln_size_floor_over(tiling->rows, enough_rows), one);
+  const kiln_size *pairs = kiln_size_ceil_over(tiling->rows, 2 * most_rows);
+  return kiln_size_max(kiln_size_times(kiln_size_multiply(pairs, is_split), 2), one);
 }
 
-kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target) {
+kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
+                               int64_t tile_vectors) {
   kiln_tiling tiling = measure(node);
   int64_t element_bytes = (int64_t)kiln_dtype_bytes(kiln_dtype_computed(node->attributes->dtype));
   tiling.lanes = (int)kiln_smaller(target->vector_bytes / element_bytes, MAX_LANES);
-  choose_tile(&tiling, target);
+  choose_tile(&tiling, target, kiln_smaller(tile_vectors, KILN_MAX_TILE_VECTORS));
 
   int64_t right_elements = kiln_typical(kiln_size_multiply(tiling.depth, tiling.columns));
   /* A batch of constants is seldom in cache, however small each one is. */
   bool is_streamed = kiln_weights_of(node) != NULL && !kiln_size_is(tiling.batch, 1);
   if (is_streamed || right_elements * element_bytes > target->level2_bytes / RIGHT_CACHE_DIVISOR) {
-    tiling.block_rows = choose_block_rows(&tiling, element_bytes, target);
+    tiling.blocks = count_blocks(&tiling, element_bytes, target);
   }
 
   /* Strips of rows can end anywhere, so only blocks of a static size know what is left over. */
   int64_t rows;
-  if (tiling.block_rows > 0 && kiln_size_is_constant(tiling.rows, &rows)) {
+  if (tiling.blocks != NULL && kiln_size_is_constant(tiling.rows, &rows)) {
     tiling.tail_height = (int)(rows % tiling.height);
   } else if (tiling.height > 1) {
     tiling.tail_height = 2 * tiling.height / 3;

@@ -21,12 +21,14 @@ typedef struct kiln_tiling {
   int tail_height; /* A lower tile for the rows that are left over, or 0. */
 
   bool is_packed; /* The right operand is read as panels of `width` columns. */
-  /* 0 if the right operand stays in cache, and tasks are rows. Otherwise a task is one panel for
-     one block of this many rows. */
-  int64_t block_rows;
+  /* NULL if the right operand stays in cache, and tasks are rows. Otherwise the rows are cut into
+ this many blocks, and a task is one panel for one block. */
+  const kiln_size *blocks;
 } kiln_tiling;
 
-kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target);
+/* `tile_vectors` fixes the tile's width, unless it is 0. */
+kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
+                               int64_t tile_vectors);
 
 /* A dot's right operand as panels: [batch.., panels, depth, width]. */
 kiln_shape kiln_panel_shape(const kiln_value *right, int width);

@@ -43,31 +43,54 @@ static kiln_instruction *float_of(kiln_loop_builder *loops, kiln_instruction *bi
   return kiln_emit_convert(loops, KILN_OP_BITCAST, bits, KILN_F32);
 }
 
-static kiln_instruction *times_power_of_two(kiln_loop_builder *loops, kiln_instruction *x,
-                                            kiln_instruction *biased_exponent) {
+static kiln_instruction *power_of_two(kiln_loop_builder *loops, kiln_instruction *biased_exponent) {
   kiln_instruction *bits =
       kiln_emit_with(loops, KILN_OP_SHIFT_LEFT, biased_exponent, MANTISSA_BITS);
-  return kiln_emit(loops, KILN_OP_MUL, x, float_of(loops, bits));
+  return float_of(loops, bits);
 }
 
-/* e^x = 2^n * e^r with |r| <= ln(2)/2. Scaling by 2^n in two halves lets the result overflow and
-   underflow as it should. */
-static kiln_instruction *emit_exp(kiln_loop_builder *loops, kiln_instruction *x) {
-  static const double exp_r[] = {
+/* e^x = 2^n * e^r, with |r| <= ln(2)/2. */
+typedef struct exponential {
+  kiln_instruction *biased_n; /* In its low bits. */
+  kiln_instruction *of_rest;
+} exponential;
+
+/* Splits e^(sign * x). The polynomial is taken in pairs of terms, which shortens the chain of
+   instructions that wait for each other. */
+static exponential split_exponential(kiln_loop_builder *loops, kiln_instruction *x, double sign,
+                                     int bias) {
+  static const double terms[] = {
       1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873558, 0.00138145597};
+  /* Adding this rounds to a whole number. */
+  const double rounder = 0x1.8p23 + bias;
+  kiln_instruction *shifted =
+      add_multiple(loops, kiln_emit_like(loops, x, rounder), x, sign * M_LOG2E);
+  kiln_instruction *n = kiln_emit_with(loops, KILN_OP_SUB, shifted, rounder);
+  kiln_instruction *r =
+      add_multiple(loops, add_multiple(loops, x, n, -sign * LN2_HIGH), n, -sign * LN2_LOW);
+  kiln_instruction *square = kiln_emit(loops, KILN_OP_MUL, r, r);
+  kiln_instruction *low =
+      add_multiple(loops, kiln_emit_like(loops, x, terms[2]), r, sign * terms[3]);
+  kiln_instruction *high =
+      add_multiple(loops, kiln_emit_like(loops, x, terms[4]), r, sign * terms[5]);
+  kiln_instruction *tail =
+      kiln_emit_fma(loops, add_multiple(loops, high, square, terms[6]), square, low);
+  kiln_instruction *head =
+      add_multiple(loops, kiln_emit_like(loops, x, terms[0]), r, sign * terms[1]);
+  return (exponential){bits_of(loops, shifted), kiln_emit_fma(loops, tail, square, head)};
+}
+
+/* Scaling by 2^n in two halves lets the result overflow and underflow as it should. */
+static kiln_instruction *emit_exp(kiln_loop_builder *loops, kiln_instruction *x) {
   const double underflows = -104;
   const double overflows = 89;
-  /* Adding this rounds to a whole number, and leaves it with two biases in the low bits. */
-  const double rounder = 0x1.8p23 + 2 * EXPONENT_BIAS;
-
-  x = clamp(loops, x, underflows, overflows);
-  kiln_instruction *shifted = add_multiple(loops, kiln_emit_like(loops, x, rounder), x, M_LOG2E);
-  kiln_instruction *n = kiln_emit_with(loops, KILN_OP_SUB, shifted, rounder);
-  kiln_instruction *r = add_multiple(loops, add_multiple(loops, x, n, -LN2_HIGH), n, -LN2_LOW);
-  kiln_instruction *both_halves = bits_of(loops, shifted);
-  kiln_instruction *half = kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, both_halves, 1);
-  kiln_instruction *result = times_power_of_two(loops, POLYNOMIAL(loops, r, exp_r), half);
-  return times_power_of_two(loops, result, kiln_emit(loops, KILN_OP_SUB, both_halves, half));
+  exponential parts =
+      split_exponential(loops, clamp(loops, x, underflows, overflows), 1, 2 * EXPONENT_BIAS);
+  kiln_instruction *half = kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, parts.biased_n, 1);
+  kiln_instruction *other_half = kiln_emit(loops, KILN_OP_SUB, parts.biased_n, half);
+  kiln_instruction *result =
+      kiln_emit(loops, KILN_OP_MUL, parts.of_rest, power_of_two(loops, half));
+  return kiln_emit(loops, KILN_OP_MUL, result, power_of_two(loops, other_half));
 }
 
 /* For positive finite x = 2^n * (1 + r), with 1 + r between sqrt(1/2) and sqrt(2). */
@@ -103,9 +126,14 @@ static kiln_instruction *emit_log(kiln_loop_builder *loops, kiln_instruction *x)
 }
 
 static kiln_instruction *emit_logistic(kiln_loop_builder *loops, kiln_instruction *x) {
-  kiln_instruction *odds = emit_exp(loops, kiln_emit_unary(loops, KILN_OP_NEG, x));
-  return kiln_emit(loops, KILN_OP_DIV, kiln_emit_like(loops, x, 1),
-                   kiln_emit_with(loops, KILN_OP_ADD, odds, 1));
+  /* One power of two is enough here: at the lower limit it is infinite, and the result is 0. */
+  const double gives_zero = -89;
+  const double gives_one = 20;
+  exponential odds =
+      split_exponential(loops, clamp(loops, x, gives_zero, gives_one), -1, EXPONENT_BIAS);
+  kiln_instruction *one = kiln_emit_like(loops, x, 1);
+  return kiln_emit(loops, KILN_OP_DIV, one,
+                   kiln_emit_fma(loops, odds.of_rest, power_of_two(loops, odds.biased_n), one));
 }
 
 /* An odd function that levels off at 1: x * P(x^2) / Q(x^2), which has passed 1 at `limit`. */

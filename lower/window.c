@@ -1,20 +1,22 @@
-/* The window template, for pooling and depthwise convolution. Vectors run along the channels. A
-   window inside the input has its taps unrolled; one on the border loops over those that count. */
+/* The window template, for pooling and depthwise convolution. Vectors run along the channels, and a
+   block of neighbouring results stays in registers, so each input and weight that is loaded serves
+   several of them. */
 #include "lower/arithmetic.h"
 #include "lower/element.h"
 #include "lower/structure.h"
 #include "lower/templates.h"
 
-enum { MAX_UNROLLED_TAPS = 9 };
-static const double INTERIOR_ODDS = 0.9;
-
 typedef struct window {
+  kiln_emitter *emitter;
   const kiln_node *node;
-  int spatial_rank;
-  kiln_index result;
+  int last_axis; /* The spatial axis that blocks lie along. */
+  int block;
+  kiln_index result; /* Of the block's first result. */
   kiln_index taps;
-  kiln_shape tap_counts;
-  kiln_instruction *total;
+  kiln_vector vector;
+  kiln_instruction *stack;
+  kiln_instruction *identity;
+  kiln_instruction *totals[KILN_MAX_WINDOW_BLOCK];
 } window;
 
 const kiln_size *kiln_tap_position(kiln_emitter *emitter, const kiln_node *node, int spatial_axis,
@@ -25,112 +27,168 @@ const kiln_size *kiln_tap_position(kiln_emitter *emitter, const kiln_node *node,
   return kiln_size_add(start, kiln_size_times(tap, attributes->dilations.items[spatial_axis]));
 }
 
-static const kiln_size *position_of(kiln_emitter *emitter, const window *state, int axis,
-                                    const kiln_size *tap) {
-  return kiln_tap_position(emitter, state->node, axis, state->result.sizes[1 + axis], tap);
+static const kiln_size *position_of(const window *state, int axis, const kiln_size *tap) {
+  return kiln_tap_position(state->emitter, state->node, axis, state->result.sizes[1 + axis], tap);
 }
 
-static const kiln_size *extent_of(kiln_emitter *emitter, const window *state, int axis) {
-  return kiln_local(emitter, kiln_dimension(kiln_operand(state->node, 0), 1 + axis));
+static const kiln_size *extent_of(const window *state, int axis) {
+  return kiln_local(state->emitter, kiln_dimension(kiln_operand(state->node, 0), 1 + axis));
 }
 
-static void accumulate(kiln_emitter *emitter, window *state) {
+/* The input under the current taps, `distance` further along the last axis. */
+static kiln_instruction *input_element(const window *state, int64_t distance, bool may_be_padding) {
+  kiln_emitter *emitter = state->emitter;
   const kiln_node *node = state->node;
-  kiln_loop_builder *loops = emitter->loops;
   kiln_index place = state->result;
-  for (int axis = 0; axis < state->spatial_rank; axis++) {
-    place.sizes[1 + axis] = position_of(emitter, state, axis, state->taps.sizes[axis]);
+  for (int axis = 0; axis <= state->last_axis; axis++) {
+    place.sizes[1 + axis] = position_of(state, axis, state->taps.sizes[axis]);
   }
+  const kiln_size **position = &place.sizes[1 + state->last_axis];
+  *position = kiln_size_plus(*position, distance);
+  if (node->op == KILN_OP_CONVOLUTION) {
+    int last = place.rank - 1;
+    const kiln_size *channels = kiln_local(emitter, kiln_dimension(&node->results[0], last));
+    const kiln_size *multiplier = kiln_size_floor_over(channels, node->attributes->groups);
+    place.sizes[last] = kiln_size_floor_divide(place.sizes[last], multiplier);
+  }
+  kiln_instruction *is_inside =
+      may_be_padding
+          ? kiln_emit_inside(emitter, NULL, *position, extent_of(state, state->last_axis))
+          : NULL;
+  const kiln_value *input = kiln_operand(node, 0);
+  kiln_instruction *padding =
+      kiln_emit_cast(emitter->loops, state->identity, kiln_dtype_computed(input->type.dtype));
+  return kiln_element_if(emitter, is_inside, input, &place, padding);
+}
+
+/* `tap` counts on from the current tap of the last axis. */
+static void accumulate(window *state, int result, int64_t tap, kiln_instruction *element) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_node *node = state->node;
+  kiln_instruction **total = &state->totals[result];
   if (node->op == KILN_OP_REDUCE_WINDOW) {
-    kiln_instruction *element = kiln_element(emitter, kiln_operand(node, 0), &place);
-    state->total = kiln_emit_combine(loops, node->attributes->combiner, state->total, element);
+    *total = kiln_emit_combine(emitter->loops, node->attributes->combiner, *total, element);
     return;
   }
-  int last = place.rank - 1;
   kiln_index in_filter = state->taps;
+  in_filter.sizes[state->last_axis] = kiln_size_plus(in_filter.sizes[state->last_axis], tap);
   kiln_shape_append(&in_filter, kiln_number(emitter, 0));
-  kiln_shape_append(&in_filter, place.sizes[last]);
-  const kiln_size *channels = kiln_local(emitter, kiln_dimension(&node->results[0], last));
-  const kiln_size *multiplier = kiln_size_floor_over(channels, node->attributes->groups);
-  place.sizes[last] = kiln_size_floor_divide(place.sizes[last], multiplier);
-  kiln_instruction *element = kiln_element(emitter, kiln_operand(node, 0), &place);
+  kiln_shape_append(&in_filter, state->result.sizes[state->result.rank - 1]);
   kiln_instruction *weight = kiln_element(emitter, kiln_operand(node, 1), &in_filter);
-  element = kiln_emit_cast(loops, element, state->total->dtype);
-  weight = kiln_emit_cast(loops, weight, state->total->dtype);
-  state->total = kiln_emit_fma(loops, element, weight, state->total);
+  element = kiln_emit_cast(emitter->loops, element, (*total)->dtype);
+  weight = kiln_emit_cast(emitter->loops, weight, (*total)->dtype);
+  *total = kiln_emit_fma(emitter->loops, element, weight, *total);
 }
 
-static void accumulate_inside(kiln_emitter *emitter, window *state, int axis) {
-  if (axis == state->spatial_rank) {
-    accumulate(emitter, state);
-    return;
-  }
-  const kiln_size *count = state->tap_counts.sizes[axis];
-  const kiln_size *remaining =
-      kiln_shape_product(&emitter->indices, &state->tap_counts, axis, state->spatial_rank);
-  if (kiln_size_is_constant(count, NULL) && remaining->bounds.high <= MAX_UNROLLED_TAPS) {
-    for (int64_t tap = 0; tap < count->bounds.high; tap++) {
-      state->taps.sizes[axis] = kiln_number(emitter, tap);
-      accumulate_inside(emitter, state, axis + 1);
+/* Unrolls every pair of a result and a tap along the last axis, taking together those that read
+   the same input. */
+static void accumulate_block(window *state) {
+  const kiln_attributes *attributes = state->node->attributes;
+  int64_t stride = attributes->strides.items[state->last_axis];
+  int64_t dilation = attributes->dilations.items[state->last_axis];
+  int tap_count = (int)kiln_tap_count(state->node, state->last_axis)->bounds.high;
+  state->taps.sizes[state->last_axis] = kiln_number(state->emitter, 0);
+  bool is_done[KILN_MAX_WINDOW_BLOCK * KILN_MAX_UNROLLED_TAPS] = {0};
+  int pair_count = state->block * tap_count;
+  for (int first = 0; first < pair_count; first++) {
+    if (is_done[first]) continue;
+    int64_t distance = first / tap_count * stride + first % tap_count * dilation;
+    kiln_instruction *element = input_element(state, distance, true);
+    for (int pair = first; pair < pair_count; pair++) {
+      int result = pair / tap_count;
+      int tap = pair % tap_count;
+      if (result * stride + tap * dilation != distance) continue;
+      accumulate(state, result, tap, element);
+      is_done[pair] = true;
     }
-    return;
   }
-  kiln_loop loop =
-      kiln_open_loop(emitter, kiln_number(emitter, 0), count, (kiln_carried){&state->total, 1});
-  state->taps.sizes[axis] = loop.counter;
-  accumulate_inside(emitter, state, axis + 1);
-  kiln_close_loop(emitter, &loop);
 }
 
-static void accumulate_clipped(kiln_emitter *emitter, window *state, int axis) {
-  if (axis == state->spatial_rank) {
-    accumulate(emitter, state);
+/* Loops over just the taps that fall inside the input. */
+static void accumulate_from(window *state, int axis) {
+  kiln_emitter *emitter = state->emitter;
+  if (axis == state->last_axis && state->block > 1) {
+    accumulate_block(state);
+    return;
+  }
+  if (axis > state->last_axis) {
+    accumulate(state, 0, 0, input_element(state, 0, false));
     return;
   }
   const kiln_size *zero = kiln_number(emitter, 0);
   int64_t dilation = state->node->attributes->dilations.items[axis];
-  const kiln_size *start = position_of(emitter, state, axis, zero);
-  const kiln_size *room = kiln_size_subtract(extent_of(emitter, state, axis), start);
-  const kiln_size *first =
-      kiln_size_max(kiln_size_ceil_over(kiln_size_times(start, -1), dilation), zero);
-  const kiln_size *end =
-      kiln_size_min(kiln_size_ceil_over(room, dilation), state->tap_counts.sizes[axis]);
-  kiln_loop loop = kiln_open_loop(emitter, first, end, (kiln_carried){&state->total, 1});
+  const kiln_size *start = position_of(state, axis, zero);
+  const kiln_size *before = kiln_size_ceil_over(kiln_size_times(start, -1), dilation);
+  const kiln_size *room =
+      kiln_size_ceil_over(kiln_size_subtract(extent_of(state, axis), start), dilation);
+  const kiln_size *tap_count = kiln_local(emitter, kiln_tap_count(state->node, axis));
+  kiln_loop loop =
+      kiln_open_loop(emitter, kiln_size_max(before, zero), kiln_size_min(room, tap_count),
+                     (kiln_carried){state->totals, state->block});
   state->taps.sizes[axis] = loop.counter;
-  accumulate_clipped(emitter, state, axis + 1);
+  accumulate_from(state, axis + 1);
   kiln_close_loop(emitter, &loop);
 }
 
-static kiln_instruction *emit_is_inside(kiln_emitter *emitter, const window *state) {
-  kiln_instruction *holds = NULL;
-  for (int axis = 0; axis < state->spatial_rank; axis++) {
-    const kiln_size *first = position_of(emitter, state, axis, kiln_number(emitter, 0));
-    const kiln_size *span = kiln_size_times(kiln_size_plus(state->tap_counts.sizes[axis], -1),
-                                            state->node->attributes->dilations.items[axis]);
-    holds = kiln_emit_inside(emitter, holds, first,
-                             kiln_size_subtract(extent_of(emitter, state, axis), span));
-  }
-  return holds;
+static void finish_result(const window *state, const kiln_size *result, const kiln_size *lane) {
+  kiln_emitter *emitter = state->emitter;
+  kiln_index index = state->result;
+  const kiln_size **channel = &index.sizes[index.rank - 1];
+  *channel = kiln_size_add(kiln_size_subtract(*channel, state->vector.lane), lane);
+  index.sizes[1 + state->last_axis] = kiln_size_add(index.sizes[1 + state->last_axis], result);
+  const kiln_size *slot = kiln_size_add(kiln_size_times(result, state->vector.lanes), lane);
+  kiln_finish_element(emitter, &index,
+                      kiln_load(emitter, state->stack, state->identity->dtype, slot));
 }
 
-kiln_instruction *kiln_emit_window(kiln_emitter *emitter, const kiln_index *index) {
-  const kiln_node *node = emitter->stage->anchor;
-  window state = {node, index->rank - 2, *index, {index->rank - 2}};
-  for (int axis = 0; axis < state.spatial_rank; axis++) {
-    kiln_shape_append(&state.tap_counts, kiln_local(emitter, kiln_tap_count(node, axis)));
+/* The totals pass through the stack, so that the epilogue is emitted once. */
+static void finish_block(window *state) {
+  kiln_emitter *emitter = state->emitter;
+  kiln_vector vector = state->vector;
+  kiln_dtype dtype = state->identity->dtype;
+  int64_t bytes = (int64_t)state->block * vector.lanes * (int64_t)kiln_dtype_bytes(dtype);
+  state->stack = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL, bytes);
+  for (int i = 0; i < state->block; i++) {
+    kiln_store(emitter, state->stack, dtype, kiln_size_plus(vector.lane, (int64_t)i * vector.lanes),
+               state->totals[i]);
   }
-  kiln_dtype dtype = kiln_dtype_computed(node->results[0].type.dtype);
-  kiln_instruction *identity = kiln_emit_constant(
-      emitter->loops, dtype, kiln_op_identity(node->attributes->combiner, dtype));
-  identity = kiln_emit_splat(emitter->loops, identity, emitter->vector.lanes);
+  int axis = 1 + state->last_axis;
+  const kiln_size *zero = kiln_number(emitter, 0);
+  const kiln_size *extent = kiln_local(emitter, kiln_dimension(&state->node->results[0], axis));
+  const kiln_size *length =
+      kiln_block_length(emitter, extent, state->result.sizes[axis], state->block);
+  int lanes = kiln_epilogue_lanes(emitter, vector.lanes);
+  if (lanes > vector.lanes && vector.mask == NULL) {
+    const kiln_size *width = kiln_number(emitter, vector.lanes);
+    kiln_sweep sweep = {zero, kiln_size_multiply(length, width), lanes};
+    while (kiln_sweep_next(emitter, &sweep)) {
+      finish_result(state, kiln_size_floor_divide(sweep.position, width),
+                    kiln_size_modulo(sweep.position, width));
+    }
+    return;
+  }
+  kiln_loop results = kiln_open_loop(emitter, zero, length, (kiln_carried){0});
+  finish_result(state, results.counter, vector.lane);
+  kiln_close_loop(emitter, &results);
+}
 
-  bool has_border = !kiln_windows_stay_inside(node);
-  if (has_border) kiln_open_if(emitter->loops, emit_is_inside(emitter, &state), INTERIOR_ODDS);
-  state.total = identity;
-  accumulate_inside(emitter, &state, 0);
-  if (!has_border) return state.total;
-  kiln_open_else(emitter->loops, state.total);
-  state.total = identity;
-  accumulate_clipped(emitter, &state, 0);
-  return kiln_close_if(emitter->loops, state.total);
+void kiln_emit_window_block(kiln_emitter *emitter, const kiln_shape *domain,
+                            const kiln_index *index) {
+  const kiln_node *node = emitter->stage->anchor;
+  window state = {
+      emitter,           node,           index->rank - 3, kiln_window_block(node), *index,
+      {index->rank - 2}, emitter->vector};
+  /* Bounds on the block's number prove that most of its inputs are never padding. */
+  int axis = 1 + state.last_axis;
+  const kiln_size *number = kiln_name(emitter, index->sizes[axis], domain->sizes[axis]);
+  state.result.sizes[axis] = kiln_size_times(number, state.block);
+
+  kiln_dtype dtype = kiln_dtype_computed(node->results[0].type.dtype);
+  state.identity = kiln_emit_constant(emitter->loops, dtype,
+                                      kiln_op_identity(node->attributes->combiner, dtype));
+  for (int i = 0; i < state.block; i++) {
+    state.totals[i] = kiln_emit_splat(emitter->loops, state.identity, emitter->vector.lanes);
+  }
+  accumulate_from(&state, 0);
+  finish_block(&state);
 }

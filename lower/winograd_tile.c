@@ -116,10 +116,8 @@ static const kiln_size *outputs_along(const tile *state, int axis) {
   int outputs = state->form->outputs;
   const kiln_size *extent =
       kiln_local(state->emitter, kiln_dimension(&state->node->results[0], axis));
-  const kiln_size *whole = kiln_number(state->emitter, outputs);
-  if (kiln_size_is_multiple(extent, outputs)) return whole;
-  return kiln_size_min(
-      whole, kiln_size_subtract(extent, kiln_size_times(state->index.sizes[axis], outputs)));
+  return kiln_block_length(state->emitter, extent,
+                           kiln_size_times(state->index.sizes[axis], outputs), outputs);
 }
 
 static void transform_output(tile *state) {

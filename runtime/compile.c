@@ -48,8 +48,8 @@ static const kiln_node *cluster_in_hand(const compiler *state) {
 
 static void lower_cluster(void *context) {
   compiler *state = context;
-  const kiln_schedule *schedule =
-      kiln_lower(cluster_in_hand(state)->regions.items[0], state->executable->settings->target);
+  const kiln_schedule *schedule = kiln_lower(cluster_in_hand(state)->regions.items[0],
+                                             state->executable->settings->target, state->flags);
   for (int i = 0; i < schedule->pipelines.count; i++) {
     const kiln_pipeline *pipeline = &schedule->pipelines.items[i];
     for (int j = 0; j < pipeline->stages.count; j++)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "runtime/object_cache.h"
+#include "runtime/perf_map.h"
 
 struct kiln_shared_kernel {
   kiln_object_key key;
@@ -67,6 +68,9 @@ kiln_status *kiln_kernel_acquire(const kiln_loop_kernel *kernel, const kiln_flag
   pthread_mutex_unlock(&shared->building);
   if (status == NULL && stored == NULL) kiln_object_cache_store(flags, key, shared->object);
   kiln_buffer_release(stored);
+  if (status == NULL && flags->perf_map) {
+    kiln_perf_map_add(kernel, kiln_kernel_code(shared), shared->object->bytes);
+  }
 
   if (status != NULL) kiln_kernel_release(shared);
   *out_shared = status == NULL ? shared : NULL;

@@ -8,7 +8,8 @@
 enum {
   /* Less work than this is done before another thread could have started on it. */
   CYCLES_PER_THREAD = 4000,
-  RANGES_PER_THREAD = 16,
+  RANGES_PER_THREAD = 32,
+  STRIP_CACHE_DIVISOR = 4,
   FEWEST_RANGE_CYCLES = 3000,
 };
 
@@ -123,7 +124,8 @@ static void lay_out_strips(kiln_launch *launch, const kiln_target *target) {
   if (pipeline->strip_tasks > 0) {
     tasks = kiln_smaller(tasks, pipeline->strip_tasks);
   } else if (pipeline->stages.count > 1) {
-    int64_t fitting = target->level1_bytes / 2 / kiln_larger(task_bytes, sizeof(float));
+    int64_t fitting =
+        target->level1_bytes / STRIP_CACHE_DIVISOR / kiln_larger(task_bytes, sizeof(float));
     tasks = kiln_smaller(tasks, kiln_larger(fitting, 1));
   }
   launch->strip_tasks = kiln_round_up(tasks, pipeline->grain);

@@ -7,7 +7,8 @@
 static const kiln_schedule *lower_text(const char *text, kiln_arena **out_arena) {
   kiln_module *module = parse_ir(text);
   *out_arena = &module->arena;
-  return kiln_lower(module->entries.items[0], kiln_target_named("avx2"));
+  kiln_flags flags = kiln_flags_default(&module->arena);
+  return kiln_lower(module->entries.items[0], kiln_target_named("avx2"), &flags);
 }
 
 static void expect_compiles(const kiln_loop_kernel *kernel) {
@@ -53,7 +54,7 @@ static void elementwise_ops_and_views_are_one_vector_loop(void **state) {
       "%x = input f32[n,4,32]; %b = input f32[1,1,32]; %t = transpose %x axes=[1,0,2];"
       "%s = add %t, %b; %e = tanh %s; %y = mul %e, %s; return %y",
       "map");
-  assert_non_null(strstr(kernel_text(schedule, 0), "f32x16 = load"));
+  assert_non_null(strstr(kernel_text(schedule, 0), "f32x32 = load"));
   assert_null(strstr(kernel_text(schedule, 0), "call"));
 }
 
@@ -145,6 +146,23 @@ static void only_a_padded_convolution_copies_its_input(void **state) {
       "window");
 }
 
+static void winograd_takes_wide_convolutions_of_stride_one(void **state) {
+  expect_schedule(
+      "%x = input f32[1,28,28,64]; %w = constant f32[3,3,64,64]{1}; %c = convolution %x, %w "
+      "dtype=f32 groups=1 strides=[1,1] dilations=[1,1] offsets=[1,1] shape=[28,28]; %y = neg %c;"
+      "return %y",
+      "winograd contract winograd");
+  expect_schedule(
+      "%x = input f32[1,57,57,64]; %w = constant f32[3,3,64,64]{1}; %y = convolution %x, %w "
+      "dtype=f32 groups=1 strides=[2,2] dilations=[1,1] offsets=[0,0] shape=[28,28]; return %y",
+      "contract");
+}
+
+static void a_search_is_two_reductions_in_one_pass(void **state) {
+  expect_schedule("%x = input f32[n,100]; %y = arg_reduce %x combiner=max axis=1; return %y",
+                  "reduce+reduce");
+}
+
 static void parts_of_a_concat_share_one_kernel(void **state) {
   const kiln_schedule *schedule = expect_schedule(
       "%a = input f32[8,16]; %b = input f32[8,16]; %i = input i64[n]; %g = gather %a, %i;"
@@ -183,6 +201,8 @@ int main(void) {
       cmocka_unit_test(attention_keeps_its_scores_in_strips),
       cmocka_unit_test(one_row_against_a_transposed_matrix_is_a_reduction),
       cmocka_unit_test(only_a_padded_convolution_copies_its_input),
+      cmocka_unit_test(winograd_takes_wide_convolutions_of_stride_one),
+      cmocka_unit_test(a_search_is_two_reductions_in_one_pass),
       cmocka_unit_test(parts_of_a_concat_share_one_kernel),
       cmocka_unit_test(a_concat_cut_between_vectors_needs_no_mask),
       cmocka_unit_test(a_small_loop_is_one_kernel),
