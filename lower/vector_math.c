@@ -59,8 +59,9 @@ typedef struct exponential {
    instructions that wait for each other. */
 static exponential split_exponential(kiln_loop_builder *loops, kiln_instruction *x, double sign,
                                      int bias) {
-  static const double terms[] = {
-      1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873558, 0.00138145597};
+  /* e^r = 1 + r + r^2 * this */
+  static const double terms[] = {0.499999934, 0.166665205, 0.0416683899, 0.00836873558,
+                                 0.00138145597};
   /* Adding this rounds to a whole number. */
   const double rounder = 0x1.8p23 + bias;
   kiln_instruction *shifted =
@@ -70,14 +71,14 @@ static exponential split_exponential(kiln_loop_builder *loops, kiln_instruction 
       add_multiple(loops, add_multiple(loops, x, n, -sign * LN2_HIGH), n, -sign * LN2_LOW);
   kiln_instruction *square = kiln_emit(loops, KILN_OP_MUL, r, r);
   kiln_instruction *low =
-      add_multiple(loops, kiln_emit_like(loops, x, terms[2]), r, sign * terms[3]);
-  kiln_instruction *high =
-      add_multiple(loops, kiln_emit_like(loops, x, terms[4]), r, sign * terms[5]);
-  kiln_instruction *tail =
-      kiln_emit_fma(loops, add_multiple(loops, high, square, terms[6]), square, low);
-  kiln_instruction *head =
       add_multiple(loops, kiln_emit_like(loops, x, terms[0]), r, sign * terms[1]);
-  return (exponential){bits_of(loops, shifted), kiln_emit_fma(loops, tail, square, head)};
+  kiln_instruction *high =
+      add_multiple(loops, kiln_emit_like(loops, x, terms[2]), r, sign * terms[3]);
+  kiln_instruction *tail =
+      kiln_emit_fma(loops, add_multiple(loops, high, square, terms[4]), square, low);
+  kiln_instruction *above_one =
+      kiln_emit_fma(loops, tail, square, sign > 0 ? r : kiln_emit_unary(loops, KILN_OP_NEG, r));
+  return (exponential){bits_of(loops, shifted), kiln_emit_with(loops, KILN_OP_ADD, above_one, 1)};
 }
 
 /* Scaling by 2^n in two halves lets the result overflow and underflow as it should. */
