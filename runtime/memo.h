@@ -1,6 +1,6 @@
 /* Packed copies of variables. A contraction packs a constant once at load, and any other operand in
    a pipeline of its own. When that pipeline reads only variables, its result is kept until one of
-   them is written, so a mutable weight costs a run no more than a constant does. */
+   them is written, so a mutable weight is packed once for each swap. */
 #ifndef KILN_RUNTIME_MEMO_H
 #define KILN_RUNTIME_MEMO_H
 

@@ -3,7 +3,7 @@
 /* Loops and branches are checked compiled whole, with only their bodies compiled, and op by op. */
 static void check_every_way(const char *model, void (*check)(kiln_session *session)) {
   check_both_ways(model, (kiln_session_options){0}, check);
-  kiln_session *session = open_session(model, "--max_cluster_size=2");
+  kiln_session *session = open_session(model, "--auto_jit=fusible");
   check(session);
   kiln_session_destroy(session);
 }

@@ -104,10 +104,10 @@ static void test_eight_learners_lose_no_update(void **state) {
 static kiln_status *swap_or_predict(void *session, int member) {
   for (int round = 0; round < 300; round++) {
     char values[MAX_ARRAYS_TEXT];
-    snprintf(values, sizeof values, "w=f32[16,2]{%d} b=f32[1,2]{%d}", round, -16 * round);
+    snprintf(values, sizeof values, "w=f32[16,128]{%d} b=f32[1,128]{%d}", round, -16 * round);
     KILN_RETURN_IF_ERROR(member < 2
                              ? try_assign(session, values)
-                             : call_expecting(session, NULL, "x=f32[1,16]{1}", "y=f32[1,2]{0,0}"));
+                             : call_expecting(session, NULL, "x=f32[64,16]{1}", "y=f32[1,1]{0}"));
   }
   return NULL;
 }
@@ -118,11 +118,12 @@ static void check_swaps(kiln_session *session) {
 
 static void test_readers_never_see_half_of_a_swap(void **state) {
   check_both_ways(
-      "variable w = f32[16,2]{0}; variable b = f32[1,2]{0}\n"
+      "variable w = f32[16,128]{0}; variable b = f32[1,128]{0}\n"
       "entry main {\n"
-      "  %x = input f32[1,16]; %hw = variable name=w; %w = read %hw : f32[16,2]\n"
-      "  %hb = variable name=b; %b = read %hb : f32[1,2]\n"
-      "  %p = dot %x, %w dtype=f32; %y = add %p, %b; return %y\n"
+      "  %x = input f32[n,16]; %hw = variable name=w; %w = read %hw : f32[16,128]\n"
+      "  %hb = variable name=b; %b = read %hb : f32[1,128]\n"
+      "  %p = dot %x, %w dtype=f32; %sum = add %p, %b; %error = abs %sum\n"
+      "  %y = reduce %error combiner=max axes=[0,1]; return %y\n"
       "}",
       (kiln_session_options){.mutable_weights = (const char *[]){"w", "b"}, 2}, check_swaps);
 }
