@@ -11,6 +11,7 @@ kiln_status *kiln_module_create(kiln_evaluator *evaluate, kiln_module **out_modu
   kiln_size_pool_init(&module->sizes, &module->arena);
   module->attributes.arena = &module->arena;
   module->bound_sizes.arena = &module->arena;
+  module->size_names.arena = &module->arena;
   module->evaluate = evaluate;
   *out_module = module;
   return NULL;

@@ -113,6 +113,7 @@ struct kiln_module {
   kiln_size_pool sizes;
   kiln_map attributes;
   kiln_map bound_sizes;       /* The symbols that kiln_value_as_sizes has bound to each value. */
+  kiln_map size_names;        /* Those that kiln_abbreviate_sizes has made, by function and size. */
   kiln_function_list entries; /* The first is the default. */
   KILN_LIST(kiln_variable) variables; /* A handle is a position in this list. */
   kiln_evaluator *evaluate;

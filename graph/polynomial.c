@@ -1,7 +1,5 @@
-/* Interning, bounds and the ring operations of sizes. */
+/* Interning and the ring operations of sizes. */
 #include "graph/polynomial.h"
-
-#include "base/integer.h"
 
 /* Sizes share parts, so a few nodes can describe one that takes for ever to evaluate. */
 enum { MAX_WEIGHT = 1 << 14 };
@@ -14,46 +12,15 @@ static _Noreturn void raise_overflow(void) {
   kiln_raise(KILN_INVALID_MODEL, "a size overflows 64 bits");
 }
 
-static int64_t saturating_multiply(int64_t left, int64_t right) {
-  int64_t product;
-  if (!__builtin_mul_overflow(left, right, &product)) return product;
-  return (left < 0) == (right < 0) ? INT64_MAX : INT64_MIN;
-}
-
-/* Adds two bounds on one side; `none` is that side's missing bound. */
-static int64_t add_bound(int64_t left, int64_t right, int64_t none) {
-  int64_t sum;
-  if (left == none || right == none || __builtin_add_overflow(left, right, &sum)) return none;
-  return sum;
-}
-
-static kiln_bounds multiply_bounds(kiln_bounds left, kiln_bounds right) {
-  const int64_t corners[] = {
-      saturating_multiply(left.low, right.low), saturating_multiply(left.low, right.high),
-      saturating_multiply(left.high, right.low), saturating_multiply(left.high, right.high)};
-  kiln_bounds product = {INT64_MAX, INT64_MIN};
-  for (int i = 0; i < KILN_COUNT_OF(corners); i++) {
-    product.low = kiln_smaller(product.low, corners[i]);
-    product.high = kiln_larger(product.high, corners[i]);
-  }
-  /* A missing upper bound, negated, is a missing lower bound. */
-  if (product.low == -INT64_MAX) product.low = INT64_MIN;
-  return product;
-}
-
 static void measure(kiln_size *size) {
   for (int i = 0; i < size->term_count; i++) {
-    const kiln_term *term = &size->terms[i];
-    kiln_bounds bounds = {term->coefficient, term->coefficient};
-    for (int j = 0; j < term->degree; j++) {
-      const kiln_atom *atom = term->atoms[j];
-      bounds = multiply_bounds(bounds, atom->bounds);
+    for (int j = 0; j < size->terms[i].degree; j++) {
+      const kiln_atom *atom = size->terms[i].atoms[j];
       size->weight += 1 + (atom->left == NULL ? 0 : atom->left->weight + atom->right->weight);
     }
-    size->bounds.low = add_bound(size->bounds.low, bounds.low, INT64_MIN);
-    size->bounds.high = add_bound(size->bounds.high, bounds.high, INT64_MAX);
   }
   if (size->weight > MAX_WEIGHT) raise_too_complex();
+  size->bounds = kiln_polynomial_bounds(size->terms, size->term_count);
 }
 
 static const kiln_size *intern(kiln_size_pool *pool, const kiln_term *terms, int count) {

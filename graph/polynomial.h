@@ -15,6 +15,8 @@ typedef struct kiln_polynomial {
 void kiln_polynomial_add(kiln_polynomial *sum, const kiln_term *term);
 const kiln_size *kiln_polynomial_intern(kiln_size_pool *pool, const kiln_polynomial *sum);
 
+kiln_bounds kiln_polynomial_bounds(const kiln_term *terms, int count);
+
 const kiln_size *kiln_size_of_term(kiln_size_pool *pool, const kiln_term *term);
 
 /* An atom as it stands, with no simplification. */

@@ -65,7 +65,7 @@ static kiln_status *apply(kiln_graph *graph, graph_edit *edit, const void *argum
   if (status != NULL && graph->entry != NULL) {
     graph->entry->nodes.count = call.node_count;
     graph->entry->requirements.count = call.requirement_count;
-    graph->module->bound_sizes = (kiln_map){&graph->module->arena};
+    graph->module->bound_sizes = graph->module->size_names = (kiln_map){&graph->module->arena};
   }
   return status;
 }
@@ -166,7 +166,11 @@ static void add_node(kiln_graph *graph, kiln_builder *builder, const void *argum
   if (!kiln_is_omitted(node->scope)) {
     builder->provenance.scope = kiln_format(&module->arena, "%s", node->scope);
   }
-  const onnx_value *results = kiln_graph_build_node(graph, builder, node);
+  onnx_value *results = kiln_graph_build_node(graph, builder, node);
+  for (size_t i = 0; i < node->output_count; i++) {
+    if (results[i].kind != ONNX_TENSOR) continue;
+    results[i].tensor = kiln_abbreviate_sizes(builder, results[i].tensor);
+  }
   for (size_t i = 0; i < node->output_count; i++) {
     if (!kiln_is_omitted(node->outputs[i])) define(graph, node->outputs[i], results[i]);
   }

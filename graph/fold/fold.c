@@ -65,25 +65,46 @@ kiln_value *kiln_fold_known(kiln_builder *builder, kiln_node *node) {
   return folded;
 }
 
-/* Steps from an element of a value to the element that it is a copy of. */
-static const kiln_value *copied_from(const kiln_value *value, int64_t *position) {
-  const kiln_node *node = value->node;
-  if (node->op == KILN_OP_RESHAPE) return kiln_operand(node, 0);
-  if (node->op == KILN_OP_CAST && value->type.dtype == KILN_I64) return kiln_operand(node, 0);
-  if (kiln_rank(value) != 1) return NULL;
-  int64_t offset;
-  if (node->op == KILN_OP_SLICE &&
-      kiln_size_is_constant(node->attributes->offsets.sizes[0], &offset)) {
-    *position = offset + *position * node->attributes->strides.items[0];
-    return kiln_operand(node, 0);
-  }
-  for (int i = 0; node->op == KILN_OP_CONCAT && i < node->operands.count; i++) {
-    int count = kiln_small_count(kiln_operand(node, i));
-    if (count < 0) return NULL;
-    if (*position < count) return kiln_operand(node, i);
-    *position -= count;
+/* The part of a concat that holds an element, whose coordinates become those in the part. */
+static const kiln_value *find_part(const kiln_node *concat, int64_t *coordinates) {
+  int64_t axis = concat->attributes->axis;
+  for (int i = 0; i < concat->operands.count; i++) {
+    int64_t extent;
+    if (!kiln_size_is_constant(kiln_dimension(kiln_operand(concat, i), axis), &extent)) break;
+    if (coordinates[axis] < extent) return kiln_operand(concat, i);
+    coordinates[axis] -= extent;
   }
   return NULL;
+}
+
+/* Steps from an element of a value of static shape to the element that it is a copy of. */
+static const kiln_value *copied_from(const kiln_value *value, int64_t *position) {
+  const kiln_node *node = value->node;
+  const kiln_attributes *attributes = node->attributes;
+  bool widens = node->op == KILN_OP_CAST && value->type.dtype == KILN_I64;
+  if (widens || node->op == KILN_OP_RESHAPE) return kiln_operand(node, 0);
+  if (node->op != KILN_OP_TRANSPOSE && node->op != KILN_OP_SLICE && node->op != KILN_OP_CONCAT) {
+    return NULL;
+  }
+  int64_t coordinates[KILN_MAX_RANK] = {0};
+  for (int axis = kiln_rank(value) - 1; axis >= 0; axis--) {
+    int64_t extent = kiln_dimension(value, axis)->bounds.low;
+    int64_t coordinate = *position % extent;
+    *position /= extent;
+    if (node->op == KILN_OP_SLICE) {
+      int64_t offset;
+      if (!kiln_size_is_constant(attributes->offsets.sizes[axis], &offset)) return NULL;
+      coordinate = offset + coordinate * attributes->strides.items[axis];
+    }
+    coordinates[node->op == KILN_OP_TRANSPOSE ? attributes->axes.items[axis] : axis] = coordinate;
+  }
+  const kiln_value *source =
+      node->op == KILN_OP_CONCAT ? find_part(node, coordinates) : kiln_operand(node, 0);
+  if (source == NULL || kiln_small_count(source) < 0) return NULL;
+  for (int axis = 0; axis < kiln_rank(source); axis++) {
+    *position = *position * kiln_dimension(source, axis)->bounds.low + coordinates[axis];
+  }
+  return source;
 }
 
 /* A shape is often a concat of which only some parts are known. */
@@ -91,7 +112,7 @@ static const kiln_size *trace_element(const kiln_builder *builder, const kiln_va
                                       int64_t position) {
   for (int step = 0; value != NULL && step < MAX_TRACED_STEPS; step++) {
     if (is_known(value)) return kiln_known_element(builder, value, position);
-    value = copied_from(value, &position);
+    value = kiln_small_count(value) > 0 ? copied_from(value, &position) : NULL;
   }
   return NULL;
 }

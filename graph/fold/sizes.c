@@ -243,7 +243,9 @@ static bool is_candidate(const kiln_node *node) {
   if (node->op == KILN_OP_CAST && kiln_dtype_is(node->attributes->dtype, KILN_KIND_INTEGER)) {
     return true;
   }
-  for (int i = 0; i < node->operands.count; i++) {
+  /* What a select does not choose need not be known. */
+  int needed_count = node->op == KILN_OP_SELECT ? 1 : node->operands.count;
+  for (int i = 0; i < needed_count; i++) {
     const kiln_value *operand = kiln_operand(node, i);
     bool is_known = operand->node->op == KILN_OP_SIZES || operand->node->op == KILN_OP_CONSTANT;
     if (!is_known || !kiln_dtype_is(operand->type.dtype, KILN_KIND_BITS)) return false;

@@ -193,6 +193,25 @@ static void forward(rewrite_walk *walk, kiln_value_list *values) {
   }
 }
 
+typedef struct rule_call {
+  rewrite_walk *walk;
+  kiln_node *node;
+} rule_call;
+
+static void call_rule(void *context) {
+  const rule_call *call = context;
+  kiln_value *replacement = call->walk->plan.rule(&call->walk->rewriter, call->node);
+  if (replacement != NULL) kiln_replace(&call->walk->rewriter, call->node->results, replacement);
+}
+
+/* A rewrite that makes a size too complex is given up: the model is fine without it. */
+static void try_rule(rewrite_walk *walk, kiln_node *node) {
+  walk->depth = 0;
+  kiln_status *status = kiln_attempt(call_rule, &(rule_call){walk, node});
+  if (status != NULL && kiln_status_code(status) != KILN_UNSUPPORTED) kiln_raise_status(status);
+  kiln_status_destroy(status);
+}
+
 static void rewrite_node(function_walk *function, kiln_node *node) {
   rewrite_walk *walk = function->walk;
   kiln_builder *builder = &function->builder;
@@ -205,8 +224,7 @@ static void rewrite_node(function_walk *function, kiln_node *node) {
   builder->provenance = node->provenance;
   builder->after = node->after;
   walk->rewriter.builder = builder;
-  kiln_value *replacement = walk->plan.rule(&walk->rewriter, node);
-  if (replacement != NULL) kiln_replace(&walk->rewriter, &node->results[0], replacement);
+  try_rule(walk, node);
   record_new_nodes(function);
 }
 

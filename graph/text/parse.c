@@ -316,8 +316,21 @@ static void parse_variable(module_parser *parser) {
   KILN_APPEND(&parser->module->arena, &parser->module->variables, variable);
 }
 
-static void parse_entry(module_parser *parser, const char *name) {
-  KILN_APPEND(&parser->module->arena, &parser->module->entries, parse_function(parser, name, 0));
+static void parse_entry(module_parser *parser, const char *name, kiln_name_list aliases) {
+  kiln_function *entry = parse_function(parser, name, 0);
+  entry->aliases = aliases;
+  KILN_APPEND(&parser->module->arena, &parser->module->entries, entry);
+}
+
+static void parse_named_entry(module_parser *parser) {
+  const char *name = kiln_scan_name(parser->scanner, "the name of an entry function");
+  kiln_name_list aliases = {0};
+  while (kiln_scan_accept(parser->scanner, ",")) {
+    KILN_APPEND(&parser->module->arena, &aliases, parse_lasting_name(parser, "another name"));
+  }
+  kiln_scan_expect(parser->scanner, "{");
+  parse_entry(parser, name, aliases);
+  kiln_scan_expect(parser->scanner, "}");
 }
 
 static bool accept_declaration(module_parser *parser) {
@@ -329,10 +342,7 @@ static bool accept_declaration(module_parser *parser) {
   } else if (kiln_scan_accept(scanner, "variable")) {
     parse_variable(parser);
   } else if (kiln_scan_accept(scanner, "entry")) {
-    const char *name = kiln_scan_name(scanner, "the name of an entry function");
-    kiln_scan_expect(scanner, "{");
-    parse_entry(parser, name);
-    kiln_scan_expect(scanner, "}");
+    parse_named_entry(parser);
   } else {
     return false;
   }
@@ -345,7 +355,7 @@ static void parse_all(void *context) {
   do {
     accept_separators(parser->scanner);
   } while (accept_declaration(parser));
-  if (parser->module->entries.count == 0) parse_entry(parser, "main");
+  if (parser->module->entries.count == 0) parse_entry(parser, "main", (kiln_name_list){0});
   if (!kiln_scan_at_end(parser->scanner)) kiln_scan_fail(parser->scanner, "the end of the text");
 }
 

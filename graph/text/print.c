@@ -293,6 +293,18 @@ static void print_variable(module_printer *printer, const kiln_variable *variabl
   kiln_text_print(text, "\n");
 }
 
+static void print_entry(module_printer *printer, const kiln_function *entry) {
+  printer->next_number = 0;
+  kiln_text_print(printer->text, "entry ");
+  print_name(printer->text, entry->name);
+  for (int i = 0; i < entry->aliases.count; i++) {
+    kiln_text_print(printer->text, ", ");
+    print_name(printer->text, entry->aliases.items[i]);
+  }
+  print_body(printer, entry, 0);
+  kiln_text_print(printer->text, "\n");
+}
+
 static void print_module(kiln_text *text, const kiln_module *module, int64_t most_elements) {
   module_printer printer = {text, module, most_elements,
                             KILN_NEW_ARRAY(text->arena, const char *, module->sizes.symbols.count),
@@ -303,11 +315,7 @@ static void print_module(kiln_text *text, const kiln_module *module, int64_t mos
     print_variable(&printer, &module->variables.items[i]);
   }
   for (int i = 0; i < module->entries.count; i++) {
-    printer.next_number = 0;
-    kiln_text_print(text, "entry ");
-    print_name(text, module->entries.items[i]->name);
-    print_body(&printer, module->entries.items[i], 0);
-    kiln_text_print(text, "\n");
+    print_entry(&printer, module->entries.items[i]);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "import/onnx/scope.h"
 
+#include "graph/fold.h"
 #include "import/onnx/ops.h"
 
 /* Functions that call others several times can expand without end. */
@@ -107,7 +108,9 @@ static void build_step(void *context) {
     inline_function(&node, step->function, name);
   }
   for (int i = 0; i < node.output_count; i++) {
-    onnx_bind(scope, stored->outputs[i], node.outputs[i]);
+    onnx_value output = node.outputs[i];
+    if (output.kind == ONNX_TENSOR) output.tensor = kiln_abbreviate_sizes(builder, output.tensor);
+    onnx_bind(scope, stored->outputs[i], output);
   }
   if (scope->region->outer == NULL) {
     kiln_look_for_limits(&scope->import->specializer, builder->function);

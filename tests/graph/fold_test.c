@@ -1,5 +1,7 @@
 #include "graph/fold.h"
 
+#include "graph/primitives.h"
+#include "graph/verify.h"
 #include "tests/support/passes.h"
 
 static const char shape[] =
@@ -57,6 +59,8 @@ static void bounds_decide_comparisons(void **state) {
       {"%l = less %less_one, %s; %r = not %l; return %r",
        "%r = constant bool[3]{false}; return %r"},
       {"%r = less_equal %s, %s; return %r", "%r = constant bool[3]{true}; return %r"},
+      {"%e = equal %s, %two; %l = less %s, %less_one; %r = select %l, %e, %l; return %r",
+       "%r = constant bool[3]{false}; return %r"},
       {"%r = equal %s, %two; return %r"},
       {"%z = constant i64[]{0}; %r = less %z, %s; return %r"},
       {"%r = cast %s dtype=bool; return %r"},
@@ -143,6 +147,42 @@ static void only_unknown_elements_become_symbols_and_only_once(void **state) {
   assert_int_equal(count_nodes(module, KILN_OP_BIND_SIZES), 1);
 }
 
+static void known_elements_are_traced_through_views(void **state) {
+  kiln_size_list sizes = output_as_sizes(parse_ir(
+      "%a = input i64[1]; %b = constant i64[3]{5, 6, 7}; %c = concat %a, %b; "
+      "%d = reshape %c shape=[2,2]; %e = slice %d offsets=[1,0] strides=[-1,1] shape=[2,2]; "
+      "%t = transpose %e axes=[1,0]; return %t"));
+  assert_true(kiln_size_is(sizes.items[0], 6) && kiln_size_is(sizes.items[2], 7));
+  assert_true(kiln_size_as_symbol(sizes.items[1]) >= 0 && kiln_size_is(sizes.items[3], 5));
+}
+
+/* Each step uses the size twice, so that it would double in length. */
+static void sizes_that_nest_are_abbreviated(void **state) {
+  kiln_module *module = parse_ir("%x = input f32[n]; %y = input f32[m]; return");
+  kiln_builder builder = {module->entries.items[0]};
+  kiln_value *value = builder.function->inputs.items[0];
+  const kiln_size *other = kiln_dimension(builder.function->inputs.items[1], 0);
+  assert_ptr_equal(kiln_abbreviate_sizes(&builder, value), value);
+  for (int i = 0; i < 100; i++) {
+    const kiln_size *size = kiln_dimension(value, 0);
+    size = kiln_size_min(size, kiln_size_floor_divide(kiln_size_plus(size, 3), other));
+    kiln_value *part = kiln_slice_axis(&builder, value, 0, kiln_fixed_size(&builder, 0), size, 1);
+    value = kiln_abbreviate_sizes(&builder, part);
+    assert_true(kiln_type_equal(&kiln_abbreviate_sizes(&builder, part)->type, &value->type));
+  }
+  kiln_verify(module);
+}
+
+static void a_shape_whose_count_is_too_long_is_abbreviated(void **state) {
+  kiln_module *module = parse_ir(
+      "%s = input i64[6]; bind_sizes %s elements=[a,b,c,d,e,f]; "
+      "%x = iota dtype=i32 shape=[a+b+1,c+d+1,e+f+1,a+c+e]; return %x");
+  kiln_builder builder = {module->entries.items[0]};
+  const kiln_value *value = kiln_abbreviate_sizes(&builder, builder.function->outputs.items[0]);
+  assert_true(kiln_size_as_symbol(kiln_dimension(value, 0)) >= 0);
+  assert_in_range(kiln_shape_count(&module->sizes, &value->type.shape)->term_count, 1, 27);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(sizes_move_as_data),
@@ -153,6 +193,9 @@ int main(void) {
       cmocka_unit_test(division_and_remainder_of_sizes_truncate),
       cmocka_unit_test(a_product_in_i32_must_fit),
       cmocka_unit_test(only_unknown_elements_become_symbols_and_only_once),
+      cmocka_unit_test(known_elements_are_traced_through_views),
+      cmocka_unit_test(sizes_that_nest_are_abbreviated),
+      cmocka_unit_test(a_shape_whose_count_is_too_long_is_abbreviated),
   };
   return RUN_TESTS(tests);
 }

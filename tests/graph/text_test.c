@@ -32,7 +32,7 @@ static const char stored[] =
     "  require batch broadcasts_to n \"rows\" origins=[Add a]\n"
     "  return %s, \"two words\" = %i, z = %z, %e\n"
     "}\n"
-    "entry other { return }\n";
+    "entry other, again { return }\n";
 
 static void printed_text_reads_back_the_same(void **state) {
   const char *printed = print_ir(parse_ir(stored));
@@ -45,6 +45,7 @@ static void stored_text_keeps_its_meaning(void **state) {
   const kiln_module *module = parse_ir(print_ir(parse_ir(stored)));
   const kiln_function *entry = module->entries.items[0];
   assert_string_equal(module->entries.items[1]->name, "other");
+  assert_string_equal(module->entries.items[1]->aliases.items[0], "again");
   assert_string_equal(entry->inputs.items[0]->node->attributes->name, "x \"1\"\n");
   assert_string_equal(entry->output_names.items[1], "two words");
   assert_string_equal(kiln_size_as_atom(module->sizes.symbols.items[0])->name, "batch size");
