@@ -141,7 +141,7 @@ static void prefetch(const contraction *state, int unrolled_step) {
   const kiln_size *offset = kiln_size_add(
       state->prefetch_start, kiln_size_multiply(depth_position(state), state->prefetch_step));
   kiln_emit_prefetch(emitter->loops, kiln_buffer_argument(emitter, emitter->stage->panels),
-                     kiln_emit_size(emitter, offset));
+                     kiln_emit_size(emitter, offset), false);
 }
 
 static void multiply_step(contraction *state) {
@@ -316,7 +316,9 @@ static void emit_panel(contraction *state) {
     compute_tail(state, row, remaining);
     kiln_close_if(emitter->loops, NULL);
   }
+  emitter->lookahead = kiln_number(emitter, state->tiling->width);
   finish_tile(state, row, has_tail ? kiln_size_min(height, remaining) : height);
+  emitter->lookahead = NULL;
   kiln_close_loop(emitter, &tiles);
 }
 

@@ -42,6 +42,9 @@ typedef struct kiln_emitter {
   kiln_map elements;                /* Likewise for each value at each index. */
   kiln_vector vector;
   kiln_instruction *anchor_element; /* While an epilogue is emitted. */
+  /* If set, vector accesses also fetch what lies this many elements on. An epilogue jumps between
+   rows, which hardware does not foresee. */
+  const kiln_size *lookahead;
 
   /* Tasks are the positions along the first `task_rank` axes of the stage's domain. */
   int task_rank;

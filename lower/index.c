@@ -113,6 +113,25 @@ static bool is_contiguous_in_parts(kiln_emitter *emitter, const kiln_size *offse
   return holds;
 }
 
+/* Weights, strips and the stack are in cache already. */
+static bool may_be_distant(const kiln_emitter *emitter, const kiln_instruction *buffer) {
+  if (buffer->kind != KILN_LOOP_BUFFER) return false;
+  int position = emitter->kernel->call.buffers.items[buffer->immediate.integer];
+  kiln_storage_kind kind = emitter->fusion->schedule->buffers.items[position].kind;
+  return kind != KILN_STORAGE_WEIGHTS && kind != KILN_STORAGE_STRIP;
+}
+
+static void look_ahead(kiln_emitter *emitter, kiln_instruction *buffer, kiln_dtype dtype,
+                       const kiln_size *first, bool for_writing) {
+  if (emitter->lookahead == NULL || !may_be_distant(emitter, buffer)) return;
+  int64_t element_bytes = (int64_t)kiln_dtype_bytes(dtype);
+  const kiln_size *start = kiln_size_times(kiln_size_add(first, emitter->lookahead), element_bytes);
+  for (int64_t byte = 0; byte < emitter->vector.lanes * element_bytes; byte += KILN_ALIGNMENT) {
+    kiln_emit_prefetch(emitter->loops, buffer, kiln_emit_size(emitter, kiln_size_plus(start, byte)),
+                       for_writing);
+  }
+}
+
 static kiln_instruction *load_scalar(kiln_emitter *emitter, kiln_instruction *buffer,
                                      kiln_dtype dtype, const kiln_size *offset) {
   return kiln_emit_load(emitter->loops, buffer, kiln_emit_size(emitter, offset), dtype, 1, NULL);
@@ -158,7 +177,10 @@ static kiln_instruction *load_stored(kiln_emitter *emitter, kiln_instruction *bu
     return load_vector(emitter, buffer, dtype, offset);
   }
   if (kiln_size_is(pattern.stride, 0)) return load_scalar(emitter, buffer, dtype, pattern.first);
-  if (kiln_size_is(pattern.stride, 1)) return load_vector(emitter, buffer, dtype, pattern.first);
+  if (kiln_size_is(pattern.stride, 1)) {
+    look_ahead(emitter, buffer, dtype, pattern.first, false);
+    return load_vector(emitter, buffer, dtype, pattern.first);
+  }
   if (pattern.stride->bounds.low == 0 && pattern.stride->bounds.high == 1) {
     /* An axis that may or may not be broadcast. */
     kiln_open_if(emitter->loops, kiln_emit_less(emitter, kiln_number(emitter, 0), pattern.stride),
@@ -191,6 +213,7 @@ void kiln_store(kiln_emitter *emitter, kiln_instruction *buffer, kiln_dtype dtyp
     return;
   }
   bool is_contiguous = pattern.stride != NULL && kiln_size_is(pattern.stride, 1);
+  if (is_contiguous) look_ahead(emitter, buffer, dtype, pattern.first, true);
   kiln_instruction *where = is_contiguous
                                 ? kiln_emit_size(emitter, pattern.first)
                                 : kiln_emit_splat(loops, kiln_emit_size(emitter, offset), lanes);

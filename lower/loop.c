@@ -245,9 +245,11 @@ void kiln_emit_store(kiln_loop_builder *loops, kiln_instruction *buffer, kiln_in
 }
 
 void kiln_emit_prefetch(kiln_loop_builder *loops, kiln_instruction *buffer,
-                        kiln_instruction *byte_offset) {
+                        kiln_instruction *byte_offset, bool for_writing) {
   kiln_instruction *operands[] = {buffer, byte_offset};
-  emit_here(loops, (kiln_instruction){KILN_LOOP_PREFETCH, .lanes = 1}, operands, 2);
+  emit_here(loops,
+            (kiln_instruction){KILN_LOOP_PREFETCH, .lanes = 1, .immediate.integer = for_writing},
+            operands, 2);
 }
 
 void kiln_emit_exit(kiln_loop_builder *loops, int code, kiln_instruction *const *details,

@@ -24,7 +24,7 @@ typedef enum kiln_instruction_kind {
   KILN_LOOP_ANY,       /* (bool vector) */
   KILN_LOOP_LOAD,      /* (buffer, offset, mask?). A vector of offsets gathers. */
   KILN_LOOP_STORE,     /* (buffer, offset, value, mask?) */
-  KILN_LOOP_PREFETCH,  /* (buffer, offset in bytes), into the second-level cache. */
+  KILN_LOOP_PREFETCH,  /* (buffer, offset in bytes), for writing if `immediate` is 1. */
   KILN_LOOP_FOR,       /* (begin, end, carried..), in steps of `immediate`. */
   KILN_LOOP_IF,        /* (condition) */
   KILN_LOOP_EXIT,      /* (details..): the kernel returns `immediate`. */
@@ -134,7 +134,7 @@ kiln_instruction *kiln_emit_load(kiln_loop_builder *loops, kiln_instruction *buf
 void kiln_emit_store(kiln_loop_builder *loops, kiln_instruction *buffer, kiln_instruction *offset,
                      kiln_instruction *value, kiln_instruction *mask);
 void kiln_emit_prefetch(kiln_loop_builder *loops, kiln_instruction *buffer,
-                        kiln_instruction *byte_offset);
+                        kiln_instruction *byte_offset, bool for_writing);
 void kiln_emit_exit(kiln_loop_builder *loops, int code, kiln_instruction *const *details,
                     int count);
 

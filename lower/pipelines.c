@@ -8,7 +8,7 @@
 #include "lower/structure.h"
 
 /* Coarser rows would leave threads idle, and overflow the cache. */
-enum { MAX_ROW_CYCLES = 8192 };
+enum { MAX_ROW_CYCLES = 16384 };
 
 /* A set of row counts, as the numbers of leading axes of a stage's domain that give them. */
 typedef unsigned rank_set;

@@ -1,6 +1,7 @@
 /* The window template, for pooling and depthwise convolution. Vectors run along the channels, and a
    block of neighbouring results stays in registers, so each input and weight that is loaded serves
    several of them. */
+
 #include "lower/arithmetic.h"
 #include "lower/element.h"
 #include "lower/structure.h"
@@ -190,5 +191,7 @@ void kiln_emit_window_block(kiln_emitter *emitter, const kiln_shape *domain,
     state.totals[i] = kiln_emit_splat(emitter->loops, state.identity, emitter->vector.lanes);
   }
   accumulate_from(&state, 0);
+  emitter->lookahead = kiln_size_times(domain->sizes[domain->rank - 1], state.block);
   finish_block(&state);
+  emitter->lookahead = NULL;
 }
