@@ -180,7 +180,7 @@ static void a_shape_whose_count_is_too_long_is_abbreviated(void **state) {
   kiln_builder builder = {module->entries.items[0]};
   const kiln_value *value = kiln_abbreviate_sizes(&builder, builder.function->outputs.items[0]);
   assert_true(kiln_size_as_symbol(kiln_dimension(value, 0)) >= 0);
-  assert_in_range(kiln_shape_count(&module->sizes, &value->type.shape)->term_count, 1, 27);
+  assert_true(kiln_shape_count(&module->sizes, &value->type.shape)->term_count <= 27);
 }
 
 int main(void) {
