@@ -90,17 +90,16 @@ static void list_groups(const contraction *state) {
   kiln_clustering *clustering = state->clustering;
   kiln_arena *arena = clustering->arena;
   kiln_position_list roots = {0};
-  kiln_position_list *by_rank = KILN_NEW_ARRAY(arena, kiln_position_list, clustering->count);
+  kiln_position_list *by_leader = KILN_NEW_ARRAY(arena, kiln_position_list, clustering->count);
   for (int position = 0; position < clustering->count; position++) {
     int leader = kiln_dag_leader(state->dag, position);
     clustering->members[position].group = leader;
-    kiln_position_list *list =
-        is_root(clustering, position) ? &roots : &by_rank[kiln_dag_rank(state->dag, leader)];
+    kiln_position_list *list = is_root(clustering, position) ? &roots : &by_leader[leader];
     KILN_APPEND(arena, list, position);
   }
   if (roots.count > 0) KILN_APPEND(arena, &clustering->groups, roots);
-  for (int rank = 0; rank < clustering->count; rank++) {
-    if (by_rank[rank].count > 0) KILN_APPEND(arena, &clustering->groups, by_rank[rank]);
+  for (int at = kiln_dag_next(state->dag, -1); at >= 0; at = kiln_dag_next(state->dag, at)) {
+    if (by_leader[at].count > 0) KILN_APPEND(arena, &clustering->groups, by_leader[at]);
   }
 }
 

@@ -2,13 +2,20 @@
 
 #include <stdlib.h>
 
+/* Ranks start this far apart, so that a vertex usually fits between two others. */
+enum { RANK_SPACING = 1 << 24 };
+
+enum { FIRST_SEARCH_BUDGET = 16 };
+
 typedef enum direction { FORWARD, BACKWARD, DIRECTION_COUNT } direction;
+typedef enum finding { NO_DETOUR, DETOUR, UNFINISHED } finding;
 
 typedef struct vertex {
   int parent; /* Itself, for a leader. */
-  int rank;
-  int64_t reached_by; /* The last search that reached it. */
-  int64_t listed_by;  /* The last tidying that kept it. */
+  int64_t rank;
+  int beside[DIRECTION_COUNT]; /* The leaders in order form a ring, through `origin`. */
+  int64_t reached_by;          /* The last search that reached it. */
+  int64_t listed_by;           /* The last tidying that kept it. */
   /* Merging leaves repeats and former leaders here, until `tidy_neighbours`. */
   kiln_position_list neighbours[DIRECTION_COUNT];
 } vertex;
@@ -16,17 +23,58 @@ typedef struct vertex {
 struct kiln_dag {
   kiln_arena *arena;
   vertex *vertices;
-  int64_t clock;                               /* Numbers searches and tidyings. */
-  kiln_position_list reached[DIRECTION_COUNT]; /* By the last search each way, from its start. */
-  kiln_position_list ranks;
+  int origin;                 /* An extra vertex, of rank zero. */
+  int64_t clock;              /* Numbers searches and tidyings. */
+  kiln_position_list reached; /* By the last search, from its start on. */
 };
+
+/* The order */
+
+static void unlink_vertex(vertex *vertices, int removed) {
+  const int *beside = vertices[removed].beside;
+  vertices[beside[BACKWARD]].beside[FORWARD] = beside[FORWARD];
+  vertices[beside[FORWARD]].beside[BACKWARD] = beside[BACKWARD];
+}
+
+/* Spreads out the ranks of as many vertices after `anchor` as it takes to find room for them. */
+static void respace(const kiln_dag *dag, int anchor) {
+  vertex *vertices = dag->vertices;
+  int64_t rank = vertices[anchor].rank;
+  int64_t gaps = 2;
+  int end = vertices[vertices[anchor].beside[FORWARD]].beside[FORWARD];
+  for (; end != dag->origin && vertices[end].rank - rank < gaps * gaps; gaps++) {
+    end = vertices[end].beside[FORWARD];
+  }
+  int64_t step = end == dag->origin ? RANK_SPACING : (vertices[end].rank - rank) / gaps;
+  for (int at = vertices[anchor].beside[FORWARD]; at != end; at = vertices[at].beside[FORWARD]) {
+    rank += step;
+    vertices[at].rank = rank;
+  }
+}
+
+static void insert_after(const kiln_dag *dag, int anchor, int inserted) {
+  vertex *vertices = dag->vertices;
+  int next = vertices[anchor].beside[FORWARD];
+  vertices[inserted].beside[BACKWARD] = anchor;
+  vertices[inserted].beside[FORWARD] = next;
+  vertices[anchor].beside[FORWARD] = vertices[next].beside[BACKWARD] = inserted;
+  respace(dag, anchor);
+}
+
+int kiln_dag_next(const kiln_dag *dag, int leader) {
+  int next = dag->vertices[leader < 0 ? dag->origin : leader].beside[FORWARD];
+  return next == dag->origin ? -1 : next;
+}
+
+/* The graph */
 
 kiln_dag *kiln_dag_create(kiln_arena *arena, int vertex_count) {
   kiln_dag *dag = KILN_NEW(arena, kiln_dag);
-  dag->arena = arena;
-  dag->vertices = KILN_NEW_ARRAY(arena, vertex, vertex_count);
+  *dag = (kiln_dag){arena, KILN_NEW_ARRAY(arena, vertex, vertex_count + 1), vertex_count};
+  dag->vertices[dag->origin] = (vertex){.beside = {dag->origin, dag->origin}};
   for (int i = 0; i < vertex_count; i++) {
-    dag->vertices[i] = (vertex){.parent = i, .rank = i};
+    dag->vertices[i].parent = i;
+    insert_after(dag, i == 0 ? dag->origin : i - 1, i);
   }
   return dag;
 }
@@ -45,10 +93,6 @@ int kiln_dag_leader(kiln_dag *dag, int member) {
   return member;
 }
 
-int kiln_dag_rank(const kiln_dag *dag, int leader) {
-  return dag->vertices[leader].rank;
-}
-
 static const kiln_position_list *tidy_neighbours(kiln_dag *dag, int leader, direction way) {
   kiln_position_list *list = &dag->vertices[leader].neighbours[way];
   int64_t tidying = ++dag->clock;
@@ -64,84 +108,72 @@ static const kiln_position_list *tidy_neighbours(kiln_dag *dag, int leader, dire
   return list;
 }
 
-/* Gathers what `start` reaches short of the rank of `goal`. Stops with true if one of those
-   vertices leads to the goal. */
-static bool finds_detour(kiln_dag *dag, int start, int goal, direction way) {
-  int64_t search = ++dag->clock;
-  int limit = dag->vertices[goal].rank;
-  kiln_position_list *reached = &dag->reached[way];
+/* Gathers what `start` reaches short of the rank of `goal`, and tells whether one of those
+   vertices leads to the goal. It looks at no more than `budget` edges. */
+static finding search(kiln_dag *dag, int start, int goal, direction way, int64_t budget) {
+  int64_t this_search = ++dag->clock;
+  int64_t limit = dag->vertices[goal].rank;
+  kiln_position_list *reached = &dag->reached;
   reached->count = 0;
   KILN_APPEND(dag->arena, reached, start);
   for (int next = 0; next < reached->count; next++) {
+    budget -= dag->vertices[reached->items[next]].neighbours[way].count;
+    if (budget < 0) return UNFINISHED;
     const kiln_position_list *neighbours = tidy_neighbours(dag, reached->items[next], way);
     for (int i = 0; i < neighbours->count; i++) {
-      if (neighbours->items[i] == goal && next > 0) return true;
+      if (neighbours->items[i] == goal && next > 0) return DETOUR;
       vertex *neighbour = &dag->vertices[neighbours->items[i]];
       bool is_between = way == FORWARD ? neighbour->rank < limit : neighbour->rank > limit;
-      if (!is_between || neighbour->reached_by == search) continue;
-      neighbour->reached_by = search;
+      if (!is_between || neighbour->reached_by == this_search) continue;
+      neighbour->reached_by = this_search;
       KILN_APPEND(dag->arena, reached, neighbours->items[i]);
     }
   }
-  return false;
+  return NO_DETOUR;
 }
 
 static int compare_ranks(const void *left, const void *right, void *context) {
   const vertex *vertices = context;
-  return vertices[*(const int *)left].rank - vertices[*(const int *)right].rank;
+  int64_t difference = vertices[*(const int *)left].rank - vertices[*(const int *)right].rank;
+  return (difference > 0) - (difference < 0);
 }
 
-/* Deals the ranks of both searches out again: the head's ancestors, then the head, then the tail
-   and its descendants. Nothing that must keep its place is then between the edge's ends. */
-static void reorder(kiln_dag *dag) {
-  kiln_position_list *behind = &dag->reached[BACKWARD];
-  kiln_position_list *ahead = &dag->reached[FORWARD];
-  qsort_r(behind->items, behind->count, sizeof(int), compare_ranks, dag->vertices);
-  qsort_r(ahead->items, ahead->count, sizeof(int), compare_ranks, dag->vertices);
-  kiln_position_list *moved = behind;
-  for (int i = 0; i < ahead->count; i++) {
-    KILN_APPEND(dag->arena, moved, ahead->items[i]);
-  }
-
-  kiln_position_list *ranks = &dag->ranks;
-  ranks->count = 0;
+/* Moves all that the last search reached just past its goal, which makes the edge's ends adjacent.
+ */
+static void move_past(kiln_dag *dag, int goal, direction way) {
+  kiln_position_list *moved = &dag->reached;
+  qsort_r(moved->items, moved->count, sizeof(int), compare_ranks, dag->vertices);
+  int anchor = way == FORWARD ? goal : dag->vertices[goal].beside[BACKWARD];
   for (int i = 0; i < moved->count; i++) {
-    KILN_APPEND(dag->arena, ranks, moved->items[i]);
-  }
-  qsort_r(ranks->items, ranks->count, sizeof(int), compare_ranks, dag->vertices);
-  for (int i = 0; i < ranks->count; i++) {
-    ranks->items[i] = dag->vertices[ranks->items[i]].rank;
-  }
-  for (int i = 0; i < moved->count; i++) {
-    dag->vertices[moved->items[i]].rank = ranks->items[i];
+    unlink_vertex(dag->vertices, moved->items[i]);
+    insert_after(dag, anchor, moved->items[i]);
+    anchor = moved->items[i];
   }
 }
 
-static void merge(kiln_dag *dag, int from, int to, int rank) {
+static void merge(kiln_dag *dag, int from, int to) {
   vertex *leader = &dag->vertices[from];
   vertex *absorbed = &dag->vertices[to];
   absorbed->parent = from;
-  leader->rank = rank;
+  unlink_vertex(dag->vertices, to);
   for (int way = 0; way < DIRECTION_COUNT; way++) {
     kiln_join_positions(dag->arena, &leader->neighbours[way], absorbed->neighbours[way]);
   }
 }
 
+/* A search from either end settles the matter, so the two take turns on a growing budget. */
 bool kiln_dag_contract(kiln_dag *dag, int from, int to) {
-  const int ends[] = {[FORWARD] = from, [BACKWARD] = to};
-  /* A large cluster has many edges, and a search from the other end often settles the matter. */
-  bool is_tail_cheaper =
-      dag->vertices[from].neighbours[FORWARD].count < dag->vertices[to].neighbours[BACKWARD].count;
-  direction first = is_tail_cheaper ? FORWARD : BACKWARD;
-  direction second = is_tail_cheaper ? BACKWARD : FORWARD;
-  if (finds_detour(dag, ends[first], ends[second], first)) return false;
-
-  bool can_move_freely = dag->reached[first].count == 1;
-  if (!can_move_freely) {
-    finds_detour(dag, ends[second], ends[first], second);
-    reorder(dag);
+  const int starts[] = {[FORWARD] = from, [BACKWARD] = to};
+  const int goals[] = {[FORWARD] = to, [BACKWARD] = from};
+  direction way = BACKWARD;
+  for (int64_t budget = FIRST_SEARCH_BUDGET;; budget *= 2) {
+    finding found = search(dag, starts[way], goals[way], way, budget);
+    if (found == DETOUR) return false;
+    if (found == NO_DETOUR) break;
+    way = way == FORWARD ? BACKWARD : FORWARD;
   }
-  merge(dag, from, to, dag->vertices[ends[second]].rank);
+  move_past(dag, goals[way], way);
+  merge(dag, from, to);
   return true;
 }
 

@@ -41,10 +41,15 @@ static bool has_detour(kiln_dag *dag, const edge *edges, int from, int to) {
 }
 
 static void expect_rising_ranks(kiln_dag *dag, const edge *edges) {
+  int ranks[VERTICES] = {0};
+  int rank = 0;
+  for (int at = kiln_dag_next(dag, -1); at >= 0; at = kiln_dag_next(dag, at)) {
+    ranks[at] = ++rank;
+  }
   for (int i = 0; i < EDGES; i++) {
     int tail = kiln_dag_leader(dag, edges[i].from);
     int head = kiln_dag_leader(dag, edges[i].to);
-    assert_true(tail == head || kiln_dag_rank(dag, tail) < kiln_dag_rank(dag, head));
+    assert_true(tail == head || (ranks[tail] > 0 && ranks[tail] < ranks[head]));
   }
 }
 
@@ -69,6 +74,25 @@ static void contraction_agrees_with_brute_force(void **state) {
   }
 }
 
+/* Each link takes from one outside op and feeds another, so the order changes at every merge, and
+   always at the same place. */
+static void a_cluster_with_many_neighbours_stays_in_order(void **state) {
+  enum { LINKS = 30000 };
+  kiln_module *module = empty_module();
+  kiln_builder builder = {kiln_function_create(module, "main")};
+  KILN_APPEND(&module->arena, &module->entries, builder.function);
+  kiln_value *source = kiln_input(&builder, "x", &(kiln_type){KILN_F32});
+  kiln_value *sum = source;
+  for (int i = 0; i < LINKS; i++) {
+    source = kiln_erf(&builder, source);
+    sum = kiln_add(&builder, sum, source);
+    kiln_erf(&builder, sum);
+  }
+  kiln_output(&builder, "y", sum);
+  cluster_module(module, "");
+  assert_int_equal(builder.function->nodes.count, 2 + 2 * LINKS);
+}
+
 /* Each layer has a residual edge around an outside op, and uses a mask that all layers share. */
 static void a_hundred_thousand_nodes_cluster(void **state) {
   enum { LAYERS = 25000 };
@@ -91,6 +115,7 @@ int main(void) {
       cmocka_unit_test(a_path_through_an_outside_op_prevents_a_merge),
       cmocka_unit_test(outside_ops_move_out_of_the_way),
       cmocka_unit_test(contraction_agrees_with_brute_force),
+      cmocka_unit_test(a_cluster_with_many_neighbours_stays_in_order),
       cmocka_unit_test(a_hundred_thousand_nodes_cluster),
   };
   return RUN_TESTS(tests);
