@@ -95,7 +95,7 @@ static json_t *make_report(job_arguments *arguments) {
   const input_arguments *inputs = &arguments->inputs;
   model_job job = {0};
   if (inputs->files.count + inputs->dimensions.count + inputs->shapes.count > 0) {
-    append_text(&arguments->model.flags, " --enable_lazy_compilation=false");
+    append_flag(&arguments->model.flags, "enable_lazy_compilation", "false");
     job = start_job(arguments);
     free_outputs(&job, run_job(&job));
   } else {

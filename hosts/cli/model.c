@@ -12,8 +12,8 @@ static const struct argp_option OWN_OPTIONS[] = {
     {"--FLAG=VALUE", 0, NULL, OPTION_DOC | OPTION_NO_USAGE, "Set a flag that `kiln flags` lists"},
 };
 
-static void add_flag(char **flags, const kiln_flag *flag, const char *value) {
-  append_text(flags, "%s--%s", *flags == NULL ? "" : " ", flag->name);
+void append_flag(char **flags, const char *name, const char *value) {
+  append_text(flags, "%s--%s", *flags == NULL ? "" : " ", name);
   if (value == NULL) return;
   bool needs_quotes = strpbrk(value, " \t\r\n\v\f'\"\\#") != NULL;
   append_text(flags, needs_quotes ? "=\"" : "=");
@@ -41,7 +41,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
       return 0;
     default:
       if (key < FIRST_FLAG || kiln_flag_at(key - FIRST_FLAG) == NULL) return ARGP_ERR_UNKNOWN;
-      add_flag(&arguments->flags, kiln_flag_at(key - FIRST_FLAG), value);
+      append_flag(&arguments->flags, kiln_flag_at(key - FIRST_FLAG)->name, value);
       return 0;
   }
 }

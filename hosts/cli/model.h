@@ -17,6 +17,9 @@ typedef struct model_arguments {
 const struct argp *model_parser(void);
 void free_model_arguments(const model_arguments *arguments);
 
+/* Adds to an allocated string of flags, or to NULL. A boolean's value may be NULL. */
+void append_flag(char **flags, const char *name, const char *value);
+
 /* `extra_flags` are read last. */
 kiln_status *open_model(const model_arguments *arguments, const char *extra_flags,
                         kiln_session **out_session);

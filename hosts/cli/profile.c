@@ -18,21 +18,33 @@ static void divide_totals(json_t *step, double runs) {
   }
 }
 
-json_t *measure_profile(const model_job *job, double seconds) {
+json_t *profile_steps(const model_job *job, double seconds) {
   model_job profiled = *job;
   profiled.options.profile = true;
   size_t runs = time_job(&profiled, 1, seconds).runs;
   json_t *report = read_report(job->session, KILN_REPORT_PROFILE);
-  json_t *steps = json_object_get(report, "profile");
+  json_t *steps = json_incref(json_object_get(report, "profile"));
+  json_decref(report);
   for (size_t i = 0; i < json_array_size(steps); i++) {
     divide_totals(json_array_get(steps, i), (double)runs);
   }
-  size_t threads = (size_t)number_at(json_object_get(report, "stats"), "threads");
-  json_t *profile = json_pack("{s:{s:f, s:f}, s:O}", "limits", "flops_per_second",
-                              measure_flops_per_second(threads), "bytes_per_second",
-                              measure_bytes_per_second(threads), "steps", steps);
-  json_decref(report);
-  return profile;
+  return steps;
+}
+
+double total_seconds(const json_t *steps) {
+  double seconds = 0;
+  for (size_t i = 0; i < json_array_size(steps); i++) {
+    seconds += number_at(json_array_get(steps, i), "seconds");
+  }
+  return seconds;
+}
+
+json_t *measure_profile(const model_job *job, double seconds) {
+  json_t *steps = profile_steps(job, seconds);
+  size_t threads = count_threads(job->session);
+  return json_pack("{s:{s:f, s:f}, s:o}", "limits", "flops_per_second",
+                   measure_flops_per_second(threads), "bytes_per_second",
+                   measure_bytes_per_second(threads), "steps", steps);
 }
 
 static int slowest_first(const void *left, const void *right) {
@@ -41,14 +53,14 @@ static int slowest_first(const void *left, const void *right) {
   return (difference > 0) - (difference < 0);
 }
 
-static void print_step(const json_t *step, const json_t *limits, double total_seconds) {
+static void print_step(const json_t *step, const json_t *limits, double run_seconds) {
   double seconds = fmax(number_at(step, "seconds"), 1e-12);
   double flops = number_at(step, "flops") / seconds;
   double bytes = number_at(step, "bytes") / seconds;
   double share_of_limit = fmax(flops / number_at(limits, "flops_per_second"),
                                bytes / number_at(limits, "bytes_per_second"));
   printf("%9.4f %5.1f%% %6.0f %8.1f %7.1f %5.0f%%  %s %s ", seconds * 1e3,
-         100 * seconds / total_seconds, number_at(step, "calls"), flops / 1e9, bytes / 1e9,
+         100 * seconds / run_seconds, number_at(step, "calls"), flops / 1e9, bytes / 1e9,
          100 * share_of_limit, text_at(step, "kind"), text_at(step, "name"));
   print_name(stdout, text_at(step, "type"));
   print_origins(step);
@@ -60,24 +72,23 @@ void print_profile(const json_t *profile) {
   const json_t *steps = json_object_get(profile, "steps");
   size_t count = json_array_size(steps);
   const json_t **sorted = allocate(count, sizeof *sorted);
-  double total_seconds = 0;
+  double run_seconds = total_seconds(steps);
   for (size_t i = 0; i < count; i++) {
     sorted[i] = json_array_get(steps, i);
-    total_seconds += number_at(sorted[i], "seconds");
   }
   qsort(sorted, count, sizeof *sorted, slowest_first);
 
   printf("\nThis machine's limits: %.0f GFLOP/s, and %.0f GB/s from memory\n",
          number_at(limits, "flops_per_second") / 1e9, number_at(limits, "bytes_per_second") / 1e9);
   puts("       ms  share  calls  GFLOP/s    GB/s  limit  step");
-  double hidden_seconds = total_seconds;
+  double hidden_seconds = run_seconds;
   for (size_t i = 0; i < count && i < SHOWN_STEPS; i++) {
-    print_step(sorted[i], limits, total_seconds);
+    print_step(sorted[i], limits, run_seconds);
     hidden_seconds -= number_at(sorted[i], "seconds");
   }
   if (count > SHOWN_STEPS) {
     printf("%9.4f %5.1f%%  in %zu more, which --json lists\n", hidden_seconds * 1e3,
-           100 * hidden_seconds / total_seconds, count - SHOWN_STEPS);
+           100 * hidden_seconds / run_seconds, count - SHOWN_STEPS);
   }
   free(sorted);
 }

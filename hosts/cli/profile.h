@@ -6,8 +6,11 @@
 
 #include "hosts/cli/job.h"
 
-/* The machine's "limits", and the "steps" of an average run in their order. The caller releases
-   the result with json_decref. */
+/* The steps of an average run, in their order. The caller releases them with json_decref. */
+json_t *profile_steps(const model_job *job, double seconds);
+double total_seconds(const json_t *steps);
+
+/* Those "steps" and the machine's "limits", released likewise. */
 json_t *measure_profile(const model_job *job, double seconds);
 
 void print_profile(const json_t *profile);

@@ -14,6 +14,13 @@ json_t *read_report(kiln_session *session, unsigned parts) {
   return report;
 }
 
+size_t count_threads(kiln_session *session) {
+  json_t *report = read_report(session, 0);
+  size_t threads = (size_t)number_at(json_object_get(report, "stats"), "threads");
+  json_decref(report);
+  return threads;
+}
+
 const char *text_at(const json_t *object, const char *key) {
   const char *text = json_string_value(json_object_get(object, key));
   return text == NULL ? "" : text;

@@ -9,6 +9,9 @@
 /* The caller releases the result with json_decref. */
 json_t *read_report(kiln_session *session, unsigned parts);
 
+/* The most in one run. */
+size_t count_threads(kiln_session *session);
+
 /* "" and 0 for a key that is absent. */
 const char *text_at(const json_t *object, const char *key);
 double number_at(const json_t *object, const char *key);

@@ -4,20 +4,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "hosts/cli/candidates.h"
 #include "hosts/cli/commands.h"
 #include "hosts/cli/compare.h"
-#include "hosts/cli/report.h"
 #include "hosts/cli/timing.h"
 
 enum { SECONDS = 0x100, SAVE };
 enum { BAR_COLUMNS = 30 };
-
-/* The likeliest gains come first, in case time runs out. Thread counts go before them all. */
-static const char *const CANDIDATES[] = {
-    "--contractions=jit",    "--contractions=onednn", "--target_cpu=avx2",
-    "--auto_jit=fusible",    "--min_cluster_size=4",  "--max_cluster_size=256",
-    "--max_cluster_size=32", "--target_cpu=generic",  "--auto_jit=-1",
-};
 
 static const struct argp_option OPTIONS[] = {
     {"seconds", SECONDS, "SECONDS", 0, "The time budget (default 60)"},
@@ -36,6 +29,7 @@ typedef struct search {
   model_job best;
   kiln_array **expected; /* The first run's outputs, without tuning. */
   char *flags;           /* Those that have won, one a line. A later one overrides an earlier. */
+  char *placed;          /* The nodes that have moved to oneDNN, each followed by a comma. */
   double speedup;
 } search;
 
@@ -53,38 +47,16 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
   return 0;
 }
 
-/* Takes the flag, unless the command line has set one of its name. */
-static void propose(string_list *candidates, const model_arguments *model, char *flag) {
-  size_t name_bytes = strcspn(flag, "=") + 1;
-  if (model->flags != NULL && memmem(model->flags, strlen(model->flags), flag, name_bytes)) {
-    free(flag);
-  } else {
-    push_string(candidates, flag);
-  }
-}
-
-static string_list list_candidates(const search *self) {
-  string_list candidates = {0};
-  json_t *report = read_report(self->best.session, 0);
-  int available = (int)number_at(json_object_get(report, "stats"), "threads");
-  json_decref(report);
-  for (int threads = available / 2; threads > 0; threads /= 2) {
-    propose(&candidates, self->model, format_text("--threads=%d", threads));
-  }
-  for (size_t i = 0; i < COUNT_OF(CANDIDATES); i++) {
-    propose(&candidates, self->model, format_text("%s", CANDIDATES[i]));
-  }
-  return candidates;
-}
-
-static void show_progress(size_t done, size_t count, const char *flag) {
+static void show_progress(size_t done, size_t count) {
   if (!isatty(STDERR_FILENO)) return;
-  fputs("\r\x1b[K", stderr);
-  if (flag == NULL) return;
   for (size_t column = 0; column < BAR_COLUMNS; column++) {
     fputc(column * count < done * BAR_COLUMNS ? '#' : '.', stderr);
   }
-  fprintf(stderr, " %zu/%zu %s", done + 1, count, flag);
+  fprintf(stderr, " %zu of %zu", done, count);
+}
+
+static void erase_progress(void) {
+  if (isatty(STDERR_FILENO)) fputs("\r\x1b[K", stderr);
 }
 
 /* NULL if the challenger loads, runs and agrees; else why not. */
@@ -105,10 +77,15 @@ static char *find_objection(const search *self, const char *flags, model_job *ch
 }
 
 /* Gives the verdict. */
-static char *try_flag(search *self, const char *flag, double seconds) {
+static char *try_candidate(search *self, const candidate *setting, double seconds) {
+  bool is_placement = setting->flag == PLACEMENT_FLAG;
+  char *value = format_text("%s%s", is_placement ? self->placed : "", setting->value);
+  char *flag = NULL;
+  append_flag(&flag, setting->flag, value);
+  char *flags = format_text("%s%s\n", self->flags, flag);
+
   model_job challenger = self->best;
   challenger.session = NULL;
-  char *flags = format_text("%s%s", self->flags, flag);
   char *verdict = find_objection(self, flags, &challenger);
   kiln_session *loser = challenger.session;
   if (verdict == NULL) {
@@ -120,30 +97,33 @@ static char *try_flag(search *self, const char *flag, double seconds) {
       self->best = challenger;
       self->speedup *= result.holder_seconds / result.challenger_seconds;
       append_text(&self->flags, "%s\n", flag);
+      if (is_placement) append_text(&self->placed, "%s,", setting->value);
     }
   }
   kiln_session_destroy(loser);
   free(flags);
+  free(flag);
+  free(value);
   return verdict;
 }
 
 static void try_candidates(search *self, double deadline) {
-  string_list candidates = list_candidates(self);
+  candidate_list candidates = list_candidates(&self->best, self->model->flags);
   for (size_t i = 0; i < candidates.count; i++) {
-    const char *flag = candidates.items[i];
+    const candidate *setting = &candidates.items[i];
     /* One share is left over, for the loading. */
     double share = (deadline - now_seconds()) / (double)(candidates.count - i + 1);
-    show_progress(i, candidates.count, flag);
-    char *verdict = share > 0 ? try_flag(self, flag, share) : format_text("no time left");
-    show_progress(i, candidates.count, NULL);
-    printf("%-26s", flag);
-    print_name(stdout, verdict);
+    show_progress(i, candidates.count);
+    char *verdict = share > 0 ? try_candidate(self, setting, share) : format_text("no time left");
+    erase_progress();
+    char *line = format_text("%-44s %s", setting->label, verdict);
+    print_name(stdout, line);
     putchar('\n');
     fflush(stdout);
+    free(line);
     free(verdict);
-    free((void *)flag);
   }
-  free(candidates.items);
+  free_candidates(&candidates);
 }
 
 static void save_flags(const search *self, const char *path) {
@@ -165,8 +145,8 @@ void tune_command(int argument_count, char **argument_list) {
 
   /* The file will take the place of KILN_FLAGS, so the search must not depend on it. */
   unsetenv("KILN_FLAGS");
-  search self = {&arguments.job.model, start_job(&arguments.job), .flags = allocate(1, 1),
-                 .speedup = 1};
+  search self = {&arguments.job.model, start_job(&arguments.job), .flags = format_text("%s", ""),
+                 .placed = format_text("%s", ""), .speedup = 1};
   self.expected = run_job(&self.best);
   try_candidates(&self, deadline);
   if (*self.flags == '\0') {
@@ -178,6 +158,7 @@ void tune_command(int argument_count, char **argument_list) {
   printf("To use the result, set KILN_FLAGS=%s\n", arguments.path);
 
   free(self.flags);
+  free(self.placed);
   free_outputs(&self.best, self.expected);
   finish_job(&self.best);
   free_job_arguments(&arguments.job);

@@ -265,3 +265,17 @@ def test_tune_writes_flags_that_load(monkeypatch):
     assert Path("kiln.flags").read_text().split() == ["--contractions=jit", *kept]
     monkeypatch.setenv("KILN_FLAGS", "kiln.flags")
     assert command("run", "model.onnx").startswith("sum: f32[1,3]")
+
+
+def test_tune_tries_equal_contractions_on_onednn_together():
+    model = make_model(
+        "(float[96, 96] x) => (float[96, 96] y, float[96, 96] z) {"
+        "y = MatMul(x, v) z = MatMul(y, w) }",
+        v=np.eye(96, dtype="f4"),
+        w=np.eye(96, dtype="f4"),
+    )
+    for index, node in enumerate(model.graph.node):
+        node.name = f'layer "{index}"'
+    shown = command("tune", "--seconds=3", "--contractions=jit", model=model.SerializeToString())
+    assert shown.count("--onednn_ops=") == 1
+    assert "failed" not in shown and "changes the output" not in shown
