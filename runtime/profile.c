@@ -28,8 +28,13 @@ static int64_t bytes_touched(const kiln_run *run, const kiln_step *step) {
   return bytes;
 }
 
-/* Two for each product of a contraction that is a step of its own. */
+/* Two for each product of a contraction. */
 static int64_t flops_done(const kiln_run *run, const kiln_step *step) {
+  if (step->kind == KILN_STEP_PIPELINE) {
+    const kiln_size *size = step->cluster->schedule->pipelines.items[step->pipeline].flops;
+    int64_t flops = 0;
+    return kiln_size_evaluate(size, run->workspace->symbols, &flops) ? flops : 0;
+  }
   if (step->node == NULL || !kiln_op_has(step->node->op, KILN_CONTRACTION)) return 0;
   const kiln_call *call = &run->workspace->steps[step->index].call;
   const kiln_tensor *weights = &call->operands[1];
