@@ -5,6 +5,8 @@
 #include "graph/polynomial.h"
 #include "lower/structure.h"
 
+enum { MAX_EXPANDED_TERMS = 2 };
+
 kiln_emitter *kiln_emitter_create(kiln_arena *scratch, kiln_kernel_builder *kernel,
                                   const kiln_fusion *fusion, const kiln_fused *stage) {
   kiln_emitter *emitter = KILN_NEW(scratch, kiln_emitter);
@@ -44,25 +46,24 @@ const kiln_size *kiln_opaque(kiln_emitter *emitter, const kiln_size *size) {
   return add_argument(emitter, size, (kiln_bounds){0, KILN_MAX_TENSOR_BYTES});
 }
 
-static const kiln_size *local_atom(kiln_emitter *emitter, kiln_size_pool *pool,
-                                   const kiln_atom *atom) {
-  void **slot = kiln_map_slot(&emitter->arguments, &atom->id, sizeof atom->id);
-  if (*slot == NULL) {
-    const kiln_size *size = kiln_size_of_term(pool, &(kiln_term){1, 1, {atom}});
-    *slot = (void *)add_argument(emitter, size, atom->bounds);
-  }
+static const kiln_size *local_argument(kiln_emitter *emitter, const kiln_size *size) {
+  void **slot = kiln_map_slot(&emitter->arguments, &size->id, sizeof size->id);
+  if (*slot == NULL) *slot = (void *)add_argument(emitter, size, size->bounds);
   return *slot;
 }
 
 const kiln_size *kiln_local(kiln_emitter *emitter, const kiln_size *size) {
   int64_t constant;
   if (kiln_size_is_constant(size, &constant)) return kiln_number(emitter, constant);
+  /* Indices multiply sizes together, and long sums would grow past what a size can hold. */
+  if (size->term_count > MAX_EXPANDED_TERMS) return local_argument(emitter, size);
   const kiln_size *sum = kiln_number(emitter, 0);
   for (int i = 0; i < size->term_count; i++) {
     const kiln_size *product = kiln_number(emitter, size->terms[i].coefficient);
     for (int j = 0; j < size->terms[i].degree; j++) {
-      product =
-          kiln_size_multiply(product, local_atom(emitter, size->pool, size->terms[i].atoms[j]));
+      const kiln_size *atom =
+          kiln_size_of_term(size->pool, &(kiln_term){1, 1, {size->terms[i].atoms[j]}});
+      product = kiln_size_multiply(product, local_argument(emitter, atom));
     }
     sum = kiln_size_add(sum, product);
   }

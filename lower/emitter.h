@@ -37,7 +37,7 @@ typedef struct kiln_emitter {
   kiln_arena *scratch;
   kiln_size_pool indices;
   KILN_LIST(kiln_binding) bindings; /* By symbol. */
-  kiln_map arguments;               /* The symbol for each atom of the model's sizes. */
+  kiln_map arguments;               /* The symbol for each size that is an argument. */
   kiln_map sizes;                   /* What has been emitted for each size. */
   kiln_map elements;                /* Likewise for each value at each index. */
   kiln_vector vector;
@@ -115,8 +115,8 @@ kiln_loop kiln_open_loop(kiln_emitter *emitter, const kiln_size *begin, const ki
                          kiln_carried carried);
 void kiln_close_loop(kiln_emitter *emitter, const kiln_loop *loop);
 
-/* Covers `count` positions from `start` with vectors. The body is emitted twice at most, for the
-   whole vectors and for a masked remainder:
+/* Covers `count` positions from `start` with vectors. The body is emitted for the whole vectors and
+ for a masked remainder, or once for each of a few scalars:
 
      kiln_sweep sweep = {start, count, lanes};
      while (kiln_sweep_next(emitter, &sweep)) { ... sweep.position ... } */
@@ -127,6 +127,7 @@ typedef struct kiln_sweep {
   kiln_carried carried;
   const kiln_size *position;
   int part;
+  int unrolled;
   kiln_loop loop;
   kiln_vector outer;
 } kiln_sweep;

@@ -3,6 +3,8 @@
 
 typedef enum sweep_part { BEFORE_SWEEP, WHOLE_VECTORS, REMAINDER } sweep_part;
 
+enum { MAX_UNROLLED_SCALARS = 4 };
+
 kiln_loop kiln_open_loop(kiln_emitter *emitter, const kiln_size *begin, const kiln_size *end,
                          kiln_carried carried) {
   const kiln_size *trips = kiln_size_subtract(end, begin);
@@ -73,6 +75,12 @@ static bool open_remainder(kiln_emitter *emitter, kiln_sweep *sweep) {
 }
 
 bool kiln_sweep_next(kiln_emitter *emitter, kiln_sweep *sweep) {
+  int64_t count;
+  if (sweep->lanes == 1 && emitter->vector.lanes == 1 &&
+      kiln_size_is_constant(sweep->count, &count) && count <= MAX_UNROLLED_SCALARS) {
+    sweep->position = kiln_size_plus(sweep->start, sweep->unrolled);
+    return sweep->unrolled++ < count;
+  }
   if (sweep->part == BEFORE_SWEEP) {
     sweep->outer = emitter->vector;
     sweep->part = WHOLE_VECTORS;

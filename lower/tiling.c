@@ -14,6 +14,7 @@ enum {
   /* The shares of the second-level cache that an operand may take and still stay in it. */
   RIGHT_CACHE_DIVISOR = 3,
   LEFT_CACHE_DIVISOR = 2,
+  BATCHED_CACHE_MULTIPLE = 4,
   /* Reading weights twice is worth it while they are no more than this many times the activations.
    */
   WEIGHTS_PER_ACTIVATION = 4,
@@ -125,7 +126,12 @@ kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
   int64_t right_elements = kiln_typical(kiln_size_multiply(tiling.depth, tiling.columns));
   /* A batch of constants is seldom in cache, however small each one is. */
   bool is_streamed = kiln_weights_of(node) != NULL && !kiln_size_is(tiling.batch, 1);
-  if (is_streamed || right_elements * element_bytes > target->level2_bytes / RIGHT_CACHE_DIVISOR) {
+  /* A batch of computed operands is attention, which gains more from a pipeline of rows than it
+ loses to the next level of cache. */
+  int64_t room = kiln_size_is(tiling.batch, 1)
+                     ? target->level2_bytes / RIGHT_CACHE_DIVISOR
+                     : (int64_t)target->level2_bytes * BATCHED_CACHE_MULTIPLE;
+  if (is_streamed || right_elements > room / element_bytes) {
     tiling.blocks = count_blocks(&tiling, element_bytes, target);
   }
 

@@ -113,19 +113,21 @@ static void divide_among_threads(kiln_launch *launch, int64_t cycles, kiln_threa
   launch->threads = threads;
 }
 
-/* Strips are sized to share the first-level cache with the data that streams past them. */
+/* Strips are sized to share the first-level cache with the data that streams past them. Those that
+ have a best length of their own settle for the second level. */
 static void lay_out_strips(kiln_launch *launch, const kiln_target *target) {
   const kiln_pipeline *pipeline = launch->pipeline;
-  int64_t task_bytes = 0;
+  int64_t task_bytes = sizeof(float);
   for (int i = 0; i < launch->strips.count; i++) {
     task_bytes += launch->strips.items[i].task_bytes;
   }
   int64_t tasks = launch->range_tasks;
   if (pipeline->strip_tasks > 0) {
-    tasks = kiln_smaller(tasks, pipeline->strip_tasks);
+    int64_t fitting = target->level2_bytes / STRIP_CACHE_DIVISOR / task_bytes;
+    tasks = kiln_smaller(
+        tasks, kiln_smaller(kiln_larger(fitting, 2 * pipeline->grain), pipeline->strip_tasks));
   } else if (pipeline->stages.count > 1) {
-    int64_t fitting =
-        target->level1_bytes / STRIP_CACHE_DIVISOR / kiln_larger(task_bytes, sizeof(float));
+    int64_t fitting = target->level1_bytes / STRIP_CACHE_DIVISOR / task_bytes;
     tasks = kiln_smaller(tasks, kiln_larger(fitting, 1));
   }
   launch->strip_tasks = kiln_round_up(tasks, pipeline->grain);
