@@ -8,7 +8,8 @@
 #include "graph/fold/constants.h"
 #include "graph/passes/rewrite.h"
 
-/* A larger factor might overflow a weight where the result itself would not. */
+/* Beyond these a weight might overflow or vanish where the result itself would not. */
+#define MIN_SCALE 0x1p-60
 #define MAX_SCALE 0x1p24
 
 /* contraction + bias, where the bias may be NULL. */
@@ -55,10 +56,12 @@ static kiln_value *combine(kiln_builder *builder, kiln_op op, kiln_value *left, 
   return constants.count == 0 ? value : constants.items[0];
 }
 
-static bool is_bounded(const kiln_value *value, double limit) {
+/* Whether the value is a constant whose magnitudes, apart from zeros, all lie in a range. */
+static bool is_bounded(const kiln_value *value, double least, double most) {
   const kiln_tensor *literal = kiln_literal(value);
   for (int64_t i = 0; literal != NULL && i < kiln_tensor_count(literal); i++) {
-    if (!(fabs(kiln_tensor_element(literal, i).real) <= limit)) return false;
+    double magnitude = fabs(kiln_tensor_element(literal, i).real);
+    if (magnitude != 0 && !(magnitude >= least && magnitude <= most)) return false;
   }
   return literal != NULL;
 }
@@ -71,7 +74,7 @@ static kiln_value *scale_weights(kiln_rewriter *rewriter, kiln_value *weights, k
     weights = kiln_operand(product, 0);
     scale = combine(rewriter->builder, KILN_OP_MUL, kiln_operand(product, 1), scale);
   }
-  if (kiln_literal(weights) == NULL || !is_bounded(scale, MAX_SCALE)) return NULL;
+  if (kiln_literal(weights) == NULL || !is_bounded(scale, MIN_SCALE, MAX_SCALE)) return NULL;
   return kiln_mul(rewriter->builder, weights, scale);
 }
 
@@ -82,7 +85,7 @@ static kiln_value *fold_scale(kiln_rewriter *rewriter, biased source, kiln_value
   /* A kernel applies one number for nothing, and the weights can then stay in their file. */
   if (kiln_rank(scale) == 0 || operands[1]->type.dtype != scale->type.dtype) return NULL;
   kiln_value *bias = source.bias == NULL ? NULL : combine(builder, KILN_OP_MUL, source.bias, scale);
-  if (bias != NULL && !is_bounded(bias, FLT_MAX)) return NULL;
+  if (bias != NULL && !is_bounded(bias, 0, FLT_MAX)) return NULL;
   operands[1] = scale_weights(rewriter, operands[1], scale);
   if (operands[1] == NULL) return NULL;
   kiln_value *scaled = kiln_rebuild(rewriter, contraction, operands, contraction->attributes);
@@ -103,7 +106,8 @@ static kiln_value *fold_step(kiln_rewriter *rewriter, kiln_node *node) {
   if (source.contraction == NULL || (shifts && source.bias == NULL)) return NULL;
   if (shifts) {
     kiln_value *bias = combine(builder, node->op, source.bias, constant);
-    return is_bounded(bias, FLT_MAX) ? kiln_add(builder, source.contraction->results, bias) : NULL;
+    return is_bounded(bias, 0, FLT_MAX) ? kiln_add(builder, source.contraction->results, bias)
+                                        : NULL;
   }
   if (node->op == KILN_OP_DIV) {
     constant = combine(builder, KILN_OP_DIV, kiln_number_like(builder, constant, 1), constant);

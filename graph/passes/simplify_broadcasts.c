@@ -1,5 +1,6 @@
 /* Broadcasts sink towards the outputs, so that work is done on the small tensor, until an op that
    broadcasts by itself takes them in. */
+#include "graph/fold/constants.h"
 #include "graph/passes/simplify.h"
 
 /* A constant that repeats one element is a broadcast of a scalar. */
@@ -86,6 +87,8 @@ static kiln_value *sink_below_view(kiln_builder *builder, const kiln_node *node)
 
 kiln_value *kiln_simplify_broadcasts(kiln_rewriter *rewriter, kiln_node *node) {
   enum { MATRIX_AXES = 2 };
+  /* Weights that happen to be uniform must fold to a constant, not to a broadcast. */
+  if (kiln_folding_bytes(node) >= 0) return NULL;
   if (kiln_op_has(node->op, KILN_ELEMENTWISE)) return sink_below(rewriter, node, 0);
   if (node->op == KILN_OP_DOT) return sink_below(rewriter, node, MATRIX_AXES);
   return kiln_op_has(node->op, KILN_VIEW) ? sink_below_view(rewriter->builder, node) : NULL;

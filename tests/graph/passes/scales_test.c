@@ -30,6 +30,7 @@ static void near_misses_stay(void **state) {
       {"%a = tanh %d; %r = mul %a, %s; return %r"},
       {"%c = constant f32[1,2]{1, inf}; %r = mul %d, %c; return %r"},
       {"%c = constant f32[1,2]{1, 0}; %r = div %d, %c; return %r"},
+      {"%c = constant f32[1,2]{1, 3e38}; %r = div %d, %c; return %r"},
       {"%c = constant f32[1,2]{1, 1e30}; %r = mul %d, %c; return %r"},
       {"%y = input f32[2,2]; %v = constant f32[2,2]{4, 3, 2, 1}; %e = dot %y, %v dtype=f32; "
        "%rows = constant f32[2,1]{2, 4}; %r = mul %e, %rows; return %r"},
