@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from text_models import model_bytes
 
 import kiln
+from text_models import model_bytes
 
 SUM_OVER_AXES = model_bytes("""
     (float[rows, columns] x, int64[1] axes) => (float[n] y) {
