@@ -42,6 +42,7 @@ static void clean_up(kiln_optimizer *optimizer) {
       kiln_merge_equal_nodes,
       kiln_inline_known_branches,
       kiln_trim_loop_arguments,
+      kiln_move_captured_constants,
   };
   bool has_changed = true;
   for (int round = 0; has_changed && round < MAX_ROUNDS; round++) {

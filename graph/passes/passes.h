@@ -23,6 +23,7 @@ kiln_pass kiln_fold_constant_nodes;
 kiln_pass kiln_simplify;
 kiln_pass kiln_freeze_variables;
 kiln_pass kiln_inline_known_branches;
+kiln_pass kiln_move_captured_constants;
 kiln_pass kiln_trim_loop_arguments;
 kiln_pass kiln_hoist_loop_invariants;
 kiln_pass kiln_choose_layouts;

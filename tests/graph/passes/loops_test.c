@@ -69,10 +69,30 @@ static void work_that_cannot_fail_moves_before_the_loop(void **state) {
                   cases);
 }
 
+static void a_captured_constant_moves_into_its_region(void **state) {
+  static const rewrite_case cases[] = {
+      {"%u = while %p, %x, %k : f32[2] { %a = input f32[2]; %b = input f32[2]; "
+       "%go = constant bool[]{false}; %s = add %a, %b; return %go, %s }; return %u",
+       "%u = while %p, %x : f32[2] { %a = input f32[2]; %b = constant f32[2]{1, 2}; "
+       "%go = constant bool[]{false}; %s = add %a, %b; return %go, %s }; return %u"},
+      {"%u = if %p, %k, %x : f32[2] { %a = input f32[2]; %b = input f32[2]; "
+       "return %a } { %a = input f32[2]; %b = input f32[2]; return %b }; return %u",
+       "%u = if %p, %x : f32[2] { %a = constant f32[2]{1, 2}; %b = input f32[2]; "
+       "return %a } { %b = input f32[2]; return %b }; return %u"},
+      {"%u = while %p, %k, %x : f32[2] { %a = input f32[2]; %b = input f32[2]; "
+       "%go = constant bool[]{false}; %s = add %a, %b; return %go, %s }; return %u"},
+      {"%u = if %p, %k : f32[2] { %a = input f32[2]; return %a } { %a = input f32[m]; "
+       "return %a }; return %u"},
+  };
+  EXPECT_REWRITES(kiln_move_captured_constants,
+                  "%x = input f32[2]; %p = input bool[]; %k = constant f32[2]{1, 2}", cases);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_loop_passes_only_what_it_needs),
       cmocka_unit_test(work_that_cannot_fail_moves_before_the_loop),
+      cmocka_unit_test(a_captured_constant_moves_into_its_region),
   };
   return RUN_TESTS(tests);
 }
