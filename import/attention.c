@@ -7,7 +7,7 @@
 
 enum { BATCH_AXIS, HEAD_AXIS, STEP_AXIS, FEATURE_AXIS, RANK };
 
-kiln_value *kiln_split_heads(kiln_builder *builder, kiln_value *x, int head_count) {
+kiln_value *kiln_split_heads(kiln_builder *builder, kiln_value *x, int64_t head_count) {
   kiln_expect_rank(x, RANK - 1, "an input with joined heads");
   x = kiln_split_axis(builder, x, STEP_AXIS, kiln_fixed_size(builder, head_count));
   return kiln_move_axis(builder, x, STEP_AXIS, HEAD_AXIS);

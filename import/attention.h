@@ -5,7 +5,7 @@
 #include "import/arithmetic.h"
 
 /* From and to [batch, sequence, heads * features]. */
-kiln_value *kiln_split_heads(kiln_builder *builder, kiln_value *x, int head_count);
+kiln_value *kiln_split_heads(kiln_builder *builder, kiln_value *x, int64_t head_count);
 kiln_value *kiln_join_heads(kiln_builder *builder, kiln_value *x);
 
 /* `past` may be NULL. */

@@ -79,36 +79,80 @@ kiln_value *kiln_fold_positions(kiln_builder *builder, kiln_value *positions, co
                   kiln_sub(builder, kiln_size_value(builder, turn, KILN_I64), phase));
 }
 
+static const kiln_size *positive_part(kiln_builder *builder, const kiln_size *size, int sign) {
+  return kiln_size_max(kiln_size_times(size, sign), kiln_fixed_size(builder, 0));
+}
+
+static const kiln_size *sum_of(const kiln_size *first, const kiln_size *second,
+                               const kiln_size *third) {
+  return kiln_size_add(first, kiln_size_add(second, third));
+}
+
 static kiln_value *pad_from_inside(kiln_builder *builder, kiln_value *value, int axis,
-                                   const kiln_size *before, const kiln_size *padded,
+                                   const kiln_size *before, const kiln_size *after,
                                    kiln_pad_mode mode) {
-  kiln_value *positions = kiln_positions(builder, KILN_I64, padded, 0, 1);
-  positions = kiln_sub(builder, positions, kiln_size_value(builder, before, KILN_I64));
-  positions = kiln_fold_positions(builder, positions, kiln_dimension(value, axis), mode);
+  if (kiln_size_is(before, 0) && kiln_size_is(after, 0)) return value;
+  const kiln_size *size = kiln_dimension(value, axis);
+  const kiln_size *skipped = positive_part(builder, before, -1);
+  const kiln_size *kept =
+      kiln_size_subtract(size, kiln_size_add(skipped, positive_part(builder, after, -1)));
+  value = kiln_slice_axis(builder, value, axis, skipped, kept, 1);
+  kiln_value *positions = kiln_positions(builder, KILN_I64, sum_of(before, size, after), 0, 1);
+  positions = kiln_sub(builder, positions,
+                       kiln_size_value(builder, positive_part(builder, before, 1), KILN_I64));
+  positions = kiln_fold_positions(builder, positions, kept, mode);
   return kiln_gather(builder, value, &positions, 1, axis);
+}
+
+/* Cropping comes last here, which gives the same and allows cutting more than the value has. */
+static kiln_value *pad_and_crop(kiln_builder *builder, kiln_value *value, int axis,
+                                const kiln_size *before, const kiln_size *after,
+                                kiln_value *filler) {
+  const kiln_size *size = kiln_dimension(value, axis);
+  kiln_shape offsets = kiln_zero_sizes(builder, kiln_rank(value));
+  kiln_shape padded = value->type.shape;
+  offsets.sizes[axis] = positive_part(builder, before, 1);
+  padded.sizes[axis] = sum_of(offsets.sizes[axis], size, positive_part(builder, after, 1));
+  if (padded.sizes[axis] != size) value = kiln_pad(builder, value, filler, &offsets, &padded);
+  return kiln_slice_axis(builder, value, axis, positive_part(builder, before, -1),
+                         sum_of(before, size, after), 1);
+}
+
+/* The axes that surely only grow are padded together. */
+static kiln_value *pad_with_filler(kiln_builder *builder, kiln_value *value,
+                                   const kiln_shape *before, const kiln_shape *after,
+                                   kiln_value *filler) {
+  kiln_shape offsets = kiln_zero_sizes(builder, kiln_rank(value));
+  kiln_shape growth = offsets;
+  for (int axis = 0; axis < offsets.rank; axis++) {
+    const kiln_size *first = before->sizes[axis];
+    const kiln_size *last = after->sizes[axis];
+    if (first->bounds.low >= 0 && last->bounds.low >= 0) {
+      offsets.sizes[axis] = first;
+      growth.sizes[axis] = kiln_size_add(first, last);
+    } else {
+      value =
+          kiln_abbreviate_sizes(builder, pad_and_crop(builder, value, axis, first, last, filler));
+    }
+  }
+  kiln_shape padded = {0};
+  for (int axis = 0; axis < offsets.rank; axis++) {
+    kiln_shape_append(&padded, kiln_size_add(kiln_dimension(value, axis), growth.sizes[axis]));
+  }
+  if (kiln_shape_equal(&padded, &value->type.shape)) return value;
+  return kiln_pad(builder, value, filler, &offsets, &padded);
 }
 
 kiln_value *kiln_pad_by(kiln_builder *builder, kiln_value *value, const kiln_shape *before,
                         const kiln_shape *after, kiln_pad_mode mode, kiln_value *filler) {
-  const kiln_size *zero = kiln_fixed_size(builder, 0);
-  kiln_shape offsets = {0};
-  kiln_shape padded = {0};
-  for (int axis = 0; axis < kiln_rank(value); axis++) {
-    const kiln_size *size = kiln_dimension(value, axis);
-    const kiln_size *cut_before = kiln_size_min(before->sizes[axis], zero);
-    const kiln_size *cut = kiln_size_add(cut_before, kiln_size_min(after->sizes[axis], zero));
-    value = kiln_slice_axis(builder, value, axis, kiln_size_times(cut_before, -1),
-                            kiln_size_add(size, cut), 1);
-    kiln_shape_append(&offsets, kiln_size_max(before->sizes[axis], zero));
-    kiln_shape_append(&padded,
-                      kiln_size_add(size, kiln_size_add(before->sizes[axis], after->sizes[axis])));
-    if (mode != KILN_PAD_CONSTANT && padded.sizes[axis] != kiln_dimension(value, axis)) {
-      value = pad_from_inside(builder, value, axis, offsets.sizes[axis], padded.sizes[axis], mode);
-    }
+  if (mode == KILN_PAD_CONSTANT) {
+    filler = filler == NULL ? kiln_number_like(builder, value, 0) : kiln_as_scalar(builder, filler);
+    return pad_with_filler(builder, value, before, after, filler);
   }
-  if (kiln_shape_equal(&padded, &value->type.shape)) return value;
-  if (filler == NULL) filler = kiln_number_like(builder, value, 0);
-  return kiln_pad(builder, value, kiln_as_scalar(builder, filler), &offsets, &padded);
+  for (int axis = 0; axis < kiln_rank(value); axis++) {
+    value = pad_from_inside(builder, value, axis, before->sizes[axis], after->sizes[axis], mode);
+  }
+  return value;
 }
 
 /* Gathers and scatters */

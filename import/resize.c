@@ -55,15 +55,15 @@ typedef struct lengths {
   kiln_value *input;
   kiln_value *result;
   kiln_value *scale;
-  kiln_value *scaled; /* The result's length before it was rounded. */
+  kiln_value *aligned; /* The length whose corners align. */
 } lengths;
 
-static lengths measure(kiln_builder *builder, const kiln_value *input,
+static lengths measure(kiln_builder *builder, const kiln_value *input, const kiln_resizing *how,
                        const kiln_resized_axis *target) {
   lengths length = {kiln_size_value(builder, kiln_dimension(input, target->axis), KILN_F32),
                     kiln_size_value(builder, target->size, KILN_F32), target->scale};
-  length.scaled =
-      length.scale == NULL ? length.result : kiln_mul(builder, length.input, length.scale);
+  bool has_fraction = how->keeps_fraction && length.scale != NULL;
+  length.aligned = has_fraction ? kiln_mul(builder, length.input, length.scale) : length.result;
   if (length.scale == NULL)
     length.scale = kiln_exact_quotient(builder, length.result, length.input);
   return length;
@@ -76,7 +76,7 @@ static kiln_value *minus(kiln_builder *builder, kiln_value *x, double amount) {
 /* Spreads the positions from 0 to `span`. A lone one lies at `alone`. */
 static kiln_value *spread(kiln_builder *builder, kiln_value *positions, const lengths *length,
                           kiln_value *span, kiln_value *alone) {
-  kiln_value *gaps = minus(builder, length->scaled, 1);
+  kiln_value *gaps = minus(builder, length->aligned, 1);
   kiln_value *even = kiln_exact_quotient(builder, kiln_mul(builder, positions, span), gaps);
   return kiln_select(builder, kiln_is_positive(builder, gaps), even, alone);
 }
@@ -195,7 +195,7 @@ kiln_value *kiln_resize_axis(kiln_builder *builder, kiln_value *input, const kil
   int64_t repeats = plain_repeats(kiln_dimension(input, axis), how, target);
   if (repeats > 0)
     return kiln_repeat_elements(builder, input, axis, kiln_fixed_size(builder, repeats));
-  lengths length = measure(builder, input, target);
+  lengths length = measure(builder, input, how, target);
   kiln_value *coordinates = source_coordinates(builder, how->alignment, target, &length);
   if (how->coordinate_steps > 0) {
     coordinates = kiln_round(builder, kiln_scale(builder, coordinates, how->coordinate_steps));

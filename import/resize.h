@@ -30,6 +30,7 @@ typedef struct kiln_resizing {
   kiln_rounding rounding; /* For the nearest. */
   double cubic_coefficient;
   bool excludes_outside; /* Else taps outside the input read its edge. */
+  bool keeps_fraction;   /* Corners align to the scaled length before it is rounded down. */
   bool antialias;        /* Needs a constant scale. */
   double extrapolation;  /* What a crop gives outside the input. */
   int coordinate_steps;  /* Unless 0, coordinates are rounded to this many for each element. */

@@ -36,6 +36,16 @@ kiln_value_list onnx_inputs_from(kiln_builder *builder, const onnx_node *node, i
   return inputs;
 }
 
+void onnx_refuse_input(const onnx_node *node, int position, const char *name) {
+  if (onnx_optional_input(node, position) == NULL) return;
+  kiln_raise(KILN_UNSUPPORTED, "the input \"%s\" is not supported", name);
+}
+
+void onnx_refuse_flag(const onnx_node *node, const char *name) {
+  if (onnx_integer(node, name, 0) <= 0) return;
+  kiln_raise(KILN_UNSUPPORTED, "the attribute \"%s\" is not supported", name);
+}
+
 void onnx_set_output(onnx_node *node, int position, kiln_value *tensor) {
   if (position < node->output_count) node->outputs[position] = onnx_tensor(tensor);
 }

@@ -61,6 +61,10 @@ kiln_value *onnx_optional_input(const onnx_node *node, int position);
 kiln_value *onnx_filled_input(kiln_builder *builder, const onnx_node *node, int position);
 kiln_value_list onnx_inputs_from(kiln_builder *builder, const onnx_node *node, int first);
 
+/* Both raise if the node uses what they name. */
+void onnx_refuse_input(const onnx_node *node, int position, const char *name);
+void onnx_refuse_flag(const onnx_node *node, const char *name);
+
 /* Does nothing if the node has no such output. */
 void onnx_set_output(onnx_node *node, int position, kiln_value *tensor);
 

@@ -41,16 +41,12 @@ static const char *external_path(const onnx_storage *storage, const char *locati
              location);
 }
 
-static void release_buffer(void *buffer) {
-  kiln_buffer_release(buffer);
-}
-
 static kiln_buffer *external_file(onnx_storage *storage, const char *location) {
   void **slot = kiln_map_name_slot(&storage->external_files, location);
   if (*slot == NULL) {
     kiln_buffer *file;
     kiln_raise_if_error(kiln_buffer_map_file(external_path(storage, location), &file));
-    kiln_arena_defer(storage->external_files.arena, release_buffer, file);
+    kiln_buffer_release_with(storage->external_files.arena, file);
     *slot = file;
   }
   return *slot;
@@ -114,7 +110,7 @@ static kiln_tensor *described(kiln_arena *arena, kiln_dtype dtype, size_t rank,
 
 static void allocate(kiln_arena *arena, kiln_tensor *tensor) {
   kiln_raise_if_error(kiln_tensor_allocate(tensor));
-  kiln_arena_defer(arena, release_buffer, tensor->buffer);
+  kiln_buffer_release_with(arena, tensor->buffer);
 }
 
 typedef struct element_list {

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
 #include "base/text.h"
+#include "tests/support/manual.h"
 #include "tests/support/test.h"
 
 static kiln_arena arena;
@@ -103,25 +103,8 @@ static const char *flag_table(void) {
   return text.bytes;
 }
 
-/* The table ends docs/flags.md. Run this test with KILN_UPDATE_DOCS=1 to write it there. */
 static void test_manual_is_current(void **state) {
-  const char *source = __FILE__;
-  int root_length = (int)(strlen(source) - strlen("tests/base/flags_test.c"));
-  const char *path = kiln_format(&arena, "%.*sdocs/flags.md", root_length, source);
-  kiln_buffer *file;
-  expect_success(kiln_buffer_map_file(path, &file));
-  const char *page = kiln_format(&arena, "%.*s", (int)file->bytes, file->data);
-  kiln_buffer_release(file);
-  const char *table = strstr(page, "| Flag |");
-  assert_non_null(table);
-  if (getenv("KILN_UPDATE_DOCS") == NULL) {
-    assert_string_equal(table, flag_table());
-    return;
-  }
-  FILE *manual = fopen(path, "w");
-  assert_non_null(manual);
-  fprintf(manual, "%.*s%s", (int)(table - page), page, flag_table());
-  assert_int_equal(fclose(manual), 0);
+  expect_manual_to_end_with("docs/flags.md", "| Flag |", flag_table());
 }
 
 int main(void) {

@@ -45,7 +45,9 @@ class KilnBackend(Backend):
         if not cls.supports_device(device):
             raise Error(f"device: expected CPU, but got {device}")
         content = model.SerializeToString()
-        return PreparedModel(Session(content, threads=kwargs.get("threads"), flags=kwargs.get("flags")))
+        return PreparedModel(
+            Session(content, threads=kwargs.get("threads"), flags=kwargs.get("flags"))
+        )
 
     @classmethod
     def run_node(

@@ -134,7 +134,7 @@ enum {
 /* [batch, steps, heads * n] becomes [batch, steps, state heads, n]. */
 static kiln_value *by_state_head(kiln_builder *builder, kiln_value *x, int heads, int state_heads) {
   kiln_expect_rank(x, 3, "an input with joined heads");
-  x = kiln_split_axis(builder, x, 2, kiln_fixed_size(builder, heads));
+  x = kiln_split_axis(builder, kiln_widen(builder, x), 2, kiln_fixed_size(builder, heads));
   return kiln_repeat_elements(builder, x, 2, kiln_fixed_size(builder, state_heads / heads));
 }
 
@@ -162,8 +162,8 @@ static void linear_operands(kiln_builder *builder, const onnx_node *node,
     out_operands[LINEAR_DECAY] = kiln_insert_axis(builder, kiln_exp(builder, decay), 4);
   }
   if (rule == GATED_DELTA || rule == DELTA) {
-    out_operands[LINEAR_RATE] =
-        kiln_unsqueeze(builder, onnx_input(node, LINEAR_RATE), &(kiln_integers){2, {3, 4}});
+    kiln_value *rate = kiln_widen(builder, onnx_input(node, LINEAR_RATE));
+    out_operands[LINEAR_RATE] = kiln_unsqueeze(builder, rate, &(kiln_integers){2, {3, 4}});
   }
 }
 
@@ -178,6 +178,7 @@ static kiln_value *update_state(kiln_builder *builder, kiln_value *state, kiln_v
   return kiln_add(builder, state, kiln_mul(builder, step[LINEAR_KEY], written));
 }
 
+/* Widens by itself, since the state may keep a wider type than the rest. */
 static kiln_value *linear_attention(kiln_builder *builder, onnx_node *node) {
   kiln_value *operands[LINEAR_INPUTS] = {NULL};
   linear_operands(builder, node, operands);
@@ -187,7 +188,9 @@ static kiln_value *linear_attention(kiln_builder *builder, onnx_node *node) {
                       {kiln_dimension(key, 0), kiln_dimension(key, 2), kiln_dimension(key, 3),
                        kiln_dimension(operands[LINEAR_VALUE], 4)}};
   kiln_value *initial = onnx_optional_input(node, LINEAR_STATE);
-  initial = initial != NULL ? kiln_reshape(builder, initial, &shape)
+  kiln_dtype dtype = onnx_input(node, LINEAR_QUERY)->type.dtype;
+  kiln_dtype state_dtype = initial != NULL ? initial->type.dtype : dtype;
+  initial = initial != NULL ? kiln_reshape(builder, kiln_widen(builder, initial), &shape)
                             : kiln_zeros(builder, key->type.dtype, &shape);
   kiln_loop loop = {onnx_region(builder, node), kiln_size_value(builder, steps, KILN_I64)};
   kiln_builder *inner = &loop.body.builder;
@@ -206,21 +209,23 @@ static kiln_value *linear_attention(kiln_builder *builder, onnx_node *node) {
     state->next = update_state(inner, state->current, step);
     reads = kiln_loop_collect(
         &loop, kiln_dot(inner, step[LINEAR_QUERY], state->next, key->type.dtype), steps, false);
-    if (node->output_count > 2) states = kiln_loop_collect(&loop, state->next, steps, false);
+    if (node->output_count > 2)
+      states = kiln_loop_collect(&loop, kiln_cast(inner, state->next, state_dtype), steps, false);
   } while (!kiln_loop_finish(&loop, NULL, NULL));
-  onnx_set_output(node, 1, state->final);
+  onnx_set_output(node, 1, kiln_cast(builder, state->final, state_dtype));
   if (node->output_count > 2)
     onnx_set_output(node, 2, kiln_move_axis(builder, kiln_loop_collected(&loop, &states), 0, 1));
   double scale = onnx_real(node, "scale", 0);
   if (scale == 0) scale = 1 / sqrt((double)onnx_known_size(builder, node, shape.sizes[2]));
   kiln_value *result = kiln_move_axis(builder, kiln_loop_collected(&loop, &reads), 0, 1);
-  return kiln_scale(builder, kiln_merge_axes(builder, result, 2, kiln_rank(result)), scale);
+  result = kiln_scale(builder, kiln_merge_axes(builder, result, 2, kiln_rank(result)), scale);
+  return kiln_cast(builder, result, dtype);
 }
 
 const onnx_op onnx_attention_ops[] = {
     {"Attention", attention, ONNX_WIDENED},
     {"CausalConvWithState", causal_convolution, ONNX_WIDENED},
-    {"LinearAttention", linear_attention, ONNX_WIDENED},
+    {"LinearAttention", linear_attention},
     {"RotaryEmbedding", rotary_embedding, ONNX_WIDENED},
     {NULL},
 };

@@ -256,8 +256,7 @@ static void scan_once(kiln_builder *builder, onnx_node *node) {
 
 /* In opset 8 every input and output has a batch axis, and each of its entries is a scan. */
 static void scan_batch(kiln_builder *builder, onnx_node *node) {
-  if (onnx_optional_input(node, 0) != NULL)
-    kiln_raise(KILN_UNSUPPORTED, "sequence_lens is not supported");
+  onnx_refuse_input(node, 0, "sequence_lens");
   kiln_arena *scratch = kiln_scratch(builder);
   kiln_axis(0, kiln_rank(onnx_input(node, 1)));
   const kiln_size *batch = kiln_dimension(onnx_input(node, 1), 0);

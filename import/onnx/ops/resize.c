@@ -75,21 +75,26 @@ static void apply_sizes(kiln_builder *builder, const onnx_node *node, resized_ax
   if (choice != KILN_NO_OP) keep_aspect_ratio(builder, onnx_input(node, 0), choice, targets);
 }
 
+static double known_scale(const onnx_node *node, const kiln_resized_axis *target) {
+  const kiln_tensor *scale = kiln_literal(target->scale);
+  if (scale == NULL) onnx_defer(node, target->scale, "a scale");
+  return kiln_tensor_element(scale, 0).real;
+}
+
 /* The number of antialiasing taps follows from the scale. */
 static void expect_known_scale(kiln_builder *builder, const onnx_node *node,
                                const kiln_resized_axis *target) {
   const kiln_size *size = kiln_dimension(onnx_input(node, 0), target->axis);
   if (target->scale != NULL) {
-    if (kiln_literal(target->scale) == NULL) onnx_defer(node, target->scale, "a scale");
+    known_scale(node, target);
   } else if (size != target->size) {
     onnx_known_size(builder, node, size);
     onnx_known_size(builder, node, target->size);
   }
 }
 
-static kiln_value *resize_axes(kiln_builder *builder, const onnx_node *node,
+static kiln_value *resize_axes(kiln_builder *builder, const onnx_node *node, kiln_value *x,
                                const kiln_resizing *how, const resized_axes *targets) {
-  kiln_value *x = onnx_input(node, 0);
   kiln_dtype dtype = x->type.dtype;
   bool rounds = how->interpolation != KILN_NEAREST && !kiln_dtype_is(dtype, KILN_KIND_FLOAT);
   if (rounds) x = kiln_cast(builder, x, KILN_F32);
@@ -107,13 +112,21 @@ static kiln_interpolation interpolation_of(const onnx_node *node) {
                                                               : onnx_choice(node, "mode", modes);
 }
 
-/* Also Resize in opset 10. */
+/* Also Resize in opset 10, whose nearest element lies ahead on an axis that shrinks. */
 static kiln_value *upsample(kiln_builder *builder, onnx_node *node) {
   resized_axes targets = listed_axes(node);
   apply_scales(builder, onnx_input(node, 0), onnx_attribute_or_input(builder, node, "scales", 1),
                &targets);
-  kiln_resizing how = {interpolation_of(node), KILN_ASYMMETRIC, KILN_ROUND_DOWN};
-  return resize_axes(builder, node, &how, &targets);
+  kiln_value *x = onnx_input(node, 0);
+  for (int i = targets.count - 1; i >= 0; i--) {
+    kiln_resized_axis target = targets.items[i];
+    kiln_resizing how = {interpolation_of(node), KILN_ASYMMETRIC, KILN_ROUND_DOWN};
+    if (node->opset >= 10 && how.interpolation == KILN_NEAREST && known_scale(node, &target) < 1) {
+      how.rounding = KILN_ROUND_UP;
+    }
+    x = resize_axes(builder, node, x, &how, &(resized_axes){1, {target}});
+  }
+  return x;
 }
 
 static kiln_resizing resizing_of(const onnx_node *node) {
@@ -136,6 +149,7 @@ static kiln_resizing resizing_of(const onnx_node *node) {
       .rounding = onnx_choice(node, "nearest_mode", roundings),
       .cubic_coefficient = onnx_real(node, "cubic_coeff_a", -0.75),
       .excludes_outside = onnx_flag(node, "exclude_outside"),
+      .keeps_fraction = node->opset >= 19,
       .antialias = onnx_flag(node, "antialias"),
       .extrapolation = onnx_real(node, "extrapolation_value", 0)};
 }
@@ -154,7 +168,7 @@ static kiln_value *resize(kiln_builder *builder, onnx_node *node) {
     targets.items[i].end =
         element(builder, onnx_input(node, 1), targets.count + i, 2 * targets.count);
   }
-  return resize_axes(builder, node, &how, &targets);
+  return resize_axes(builder, node, onnx_input(node, 0), &how, &targets);
 }
 
 const onnx_op onnx_resize_ops[] = {

@@ -1,4 +1,6 @@
 /* Ops whose data decides how many results there are. */
+#include <math.h>
+
 #include "import/arithmetic.h"
 #include "import/indexing.h"
 #include "import/onnx/ops.h"
@@ -79,8 +81,39 @@ static kiln_value *unique(kiln_builder *builder, onnx_node *node) {
   return kiln_gather(builder, x, &firsts, 1, axis);
 }
 
+/* (x, y, width, height) becomes two corners. */
+static kiln_value *corners_from_centres(kiln_builder *builder, kiln_value *boxes) {
+  kiln_value *centres = kiln_part(builder, boxes, 2, 0, 2);
+  kiln_value *reach = kiln_scale(builder, kiln_part(builder, boxes, 2, 1, 2), 0.5);
+  kiln_value *corners[] = {kiln_sub(builder, centres, reach), kiln_add(builder, centres, reach)};
+  return kiln_concat(builder, corners, KILN_COUNT_OF(corners), 2);
+}
+
+static kiln_value *scalar_or(kiln_builder *builder, const onnx_node *node, int position,
+                             kiln_dtype dtype, double fallback) {
+  kiln_value *given = onnx_filled_input(builder, node, position);
+  return given != NULL ? kiln_as_scalar(builder, given)
+                       : kiln_scalar_constant(builder, dtype, kiln_scalar_of(dtype, fallback));
+}
+
+static kiln_value *non_max_suppression(kiln_builder *builder, onnx_node *node) {
+  kiln_value *boxes = onnx_input(node, 0);
+  kiln_expect_rank(boxes, 3, "the boxes");
+  if (onnx_flag(node, "center_point_box")) boxes = corners_from_centres(builder, boxes);
+  kiln_value *operands[] = {boxes, onnx_input(node, 1), scalar_or(builder, node, 2, KILN_I64, 0),
+                            scalar_or(builder, node, 3, KILN_F32, 0),
+                            scalar_or(builder, node, 4, KILN_F32, -INFINITY)};
+  const kiln_size *count =
+      kiln_size_symbol(kiln_builder_sizes(builder), NULL, 0, KILN_MAX_DIMENSION);
+  kiln_type type = {KILN_I64, {2, {count, kiln_fixed_size(builder, 3)}}};
+  kiln_node_spec spec = {KILN_OP_NON_MAX_SUPPRESSION, operands, KILN_COUNT_OF(operands),
+                         .result_types = &type, .result_count = 1};
+  return &kiln_build_node(builder, &spec)->results[0];
+}
+
 const onnx_op onnx_selection_ops[] = {
     {"Compress", compress},
+    {"NonMaxSuppression", non_max_suppression},
     {"NonZero", nonzero},
     {"Unique", unique},
     {NULL},

@@ -129,8 +129,9 @@ static kiln_value *hann_window(kiln_builder *builder, onnx_node *node) {
 }
 
 static kiln_value *hamming_window(kiln_builder *builder, onnx_node *node) {
-  return cosine_window(builder, node, onnx_real(node, "alpha", 25.0 / 46),
-                       onnx_real(node, "beta", 21.0 / 46), 0);
+  double mean = node->opset < 29 ? 25.0 / 46 : 0.54;
+  return cosine_window(builder, node, onnx_real(node, "alpha", mean),
+                       onnx_real(node, "beta", 1 - mean), 0);
 }
 
 static kiln_value *blackman_window(kiln_builder *builder, onnx_node *node) {

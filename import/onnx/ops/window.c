@@ -199,7 +199,8 @@ static kiln_value *global_lp_pool(kiln_builder *builder, onnx_node *node) {
               kiln_reduce(builder, KILN_OP_ADD, magnitude_to_power(builder, node), &axes));
 }
 
-/* The indices address the shape that the window implies, which a given shape only pads. */
+/* Releases of ONNX disagree on what the indices address if a given shape is not the one that the
+   window implies, so that is refused. */
 static kiln_value *max_unpool(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
   kiln_window window = pooling_window(node);
@@ -212,14 +213,17 @@ static kiln_value *max_unpool(kiln_builder *builder, onnx_node *node) {
     size = kiln_size_subtract(size, kiln_fixed_size(builder, window.before.items[i]));
     shape.sizes[i + 2] = kiln_size_subtract(size, kiln_fixed_size(builder, window.after.items[i]));
   }
+  if (onnx_optional_input(node, 2) != NULL) {
+    kiln_integers extents = onnx_known_integers(node, "output_shape", 2);
+    for (int axis = 0; axis < shape.rank; axis++) {
+      if (extents.items[axis] == onnx_known_size(builder, node, shape.sizes[axis])) continue;
+      kiln_raise(KILN_UNSUPPORTED, "an output_shape other than %s is not supported",
+                 kiln_shape_text(kiln_scratch(builder), &shape));
+    }
+  }
   kiln_value *zeros = kiln_flatten(builder, kiln_zeros(builder, x->type.dtype, &shape));
   kiln_value *indices = onnx_input(node, 1);
-  kiln_value *result =
-      kiln_reshape(builder, kiln_scatter(builder, zeros, x, &indices, 1, 0, KILN_NO_OP), &shape);
-  if (onnx_optional_input(node, 2) == NULL) return result;
-  kiln_shape padded = kiln_value_as_shape(builder, onnx_sized_input(builder, node, 2), 0);
-  kiln_shape origin = kiln_zero_sizes(builder, shape.rank);
-  return kiln_pad(builder, result, kiln_number_like(builder, x, 0), &origin, &padded);
+  return kiln_reshape(builder, kiln_scatter(builder, zeros, x, &indices, 1, 0, KILN_NO_OP), &shape);
 }
 
 /* Adds [N, C * taps, windows] back into the image that the windows were cut from. */

@@ -1,0 +1,134 @@
+/* What ONNX Runtime's optimizers fuse, taken apart again. */
+#include "import/linear.h"
+#include "import/normalize.h"
+#include "import/onnx/ops.h"
+#include "import/onnx/ops/quantization.h"
+#include "import/onnx/ops/sequence.h"
+
+static kiln_value *biased_input(kiln_builder *builder, const onnx_node *node) {
+  return kiln_add_optional(builder, onnx_input(node, 0), onnx_optional_input(node, 1));
+}
+
+static kiln_value *gelu(kiln_builder *builder, onnx_node *node) {
+  return kiln_gelu(builder, biased_input(builder, node), false);
+}
+
+static kiln_value *fast_gelu(kiln_builder *builder, onnx_node *node) {
+  return kiln_gelu(builder, biased_input(builder, node), true);
+}
+
+static kiln_value *quick_gelu(kiln_builder *builder, onnx_node *node) {
+  return kiln_swish(builder, onnx_input(node, 0), onnx_real(node, "alpha", 1.702F));
+}
+
+/* Normalization */
+
+typedef kiln_normalized normalizer(kiln_builder *builder, kiln_value *x, const kiln_integers *axes,
+                                   double epsilon);
+
+static kiln_normalized normalize_features(kiln_builder *builder, const onnx_node *node,
+                                          normalizer *normalize, kiln_value *x) {
+  kiln_integers features = {1, {kiln_axis(-1, kiln_rank(x))}};
+  return normalize(builder, x, &features, onnx_real(node, "epsilon", 1e-12F));
+}
+
+static kiln_value *normalize_after_skip(kiln_builder *builder, onnx_node *node,
+                                        normalizer *normalize, int bias_position) {
+  kiln_value *sum =
+      kiln_add_optional(builder, onnx_input(node, 0), onnx_optional_input(node, bias_position));
+  sum = kiln_add(builder, sum, onnx_input(node, 1));
+  kiln_normalized normalized = normalize_features(builder, node, normalize, sum);
+  if (normalized.mean != NULL) onnx_set_output(node, 1, normalized.mean);
+  onnx_set_output(node, 2, normalized.inverse_deviation);
+  onnx_set_output(node, 3, sum);
+  return kiln_mul(builder, normalized.result, onnx_input(node, 2));
+}
+
+static kiln_value *skip_layer_normalization(kiln_builder *builder, onnx_node *node) {
+  kiln_value *scaled = normalize_after_skip(builder, node, kiln_standardize, 4);
+  return kiln_add_optional(builder, scaled, onnx_optional_input(node, 3));
+}
+
+static kiln_value *skip_rms_normalization(kiln_builder *builder, onnx_node *node) {
+  return normalize_after_skip(builder, node, kiln_rms_normalize, 3);
+}
+
+static kiln_value *embed_layer_normalization(kiln_builder *builder, onnx_node *node) {
+  enum { WORDS, SEGMENTS, WORD_TABLE, POSITION_TABLE, SEGMENT_TABLE, SCALE, BIAS, MASK, POSITIONS };
+  kiln_value *words = onnx_input(node, WORDS);
+  kiln_expect_rank(words, 2, "the input");
+  kiln_value *positions = onnx_optional_input(node, POSITIONS);
+  if (positions == NULL)
+    positions = kiln_positions(builder, KILN_I32, kiln_dimension(words, 1), 1, 2);
+  kiln_value *sum = kiln_widen(builder, onnx_item(builder, onnx_input(node, WORD_TABLE), words));
+  sum = kiln_add(
+      builder, sum,
+      kiln_widen(builder, onnx_item(builder, onnx_input(node, POSITION_TABLE), positions)));
+  if (onnx_optional_input(node, SEGMENTS) != NULL) {
+    kiln_value *segments =
+        onnx_item(builder, onnx_input(node, SEGMENT_TABLE), onnx_input(node, SEGMENTS));
+    sum = kiln_add(builder, sum, kiln_widen(builder, segments));
+  }
+  kiln_value *mask = onnx_optional_input(node, MASK);
+  if (mask == NULL) mask = kiln_zeros(builder, KILN_I32, &words->type.shape);
+  onnx_set_output(
+      node, 1,
+      kiln_flatten(builder, kiln_reduce(builder, KILN_OP_ADD, mask, &(kiln_integers){1, {1}})));
+  kiln_dtype dtype = onnx_input(node, WORD_TABLE)->type.dtype;
+  onnx_set_output(node, 2, kiln_cast(builder, sum, dtype));
+  kiln_value *result = normalize_features(builder, node, kiln_standardize, sum).result;
+  result = kiln_mul(builder, result, kiln_widen(builder, onnx_input(node, SCALE)));
+  return kiln_cast(builder, kiln_add(builder, result, kiln_widen(builder, onnx_input(node, BIAS))),
+                   dtype);
+}
+
+/* Products */
+
+static kiln_value *arranged(kiln_builder *builder, const onnx_node *node, kiln_value *x,
+                            const char *batch_flag, const char *flag) {
+  if (kiln_rank(x) < 2) return x;
+  if (onnx_flag(node, batch_flag)) x = kiln_move_axis(builder, x, 0, kiln_rank(x) - 2);
+  return onnx_flag(node, flag) ? kiln_transpose_matrices(builder, x) : x;
+}
+
+static kiln_value *fused_matmul(kiln_builder *builder, onnx_node *node) {
+  kiln_value *left = arranged(builder, node, onnx_input(node, 0), "transBatchA", "transA");
+  kiln_value *right = arranged(builder, node, onnx_input(node, 1), "transBatchB", "transB");
+  return kiln_scale(builder, kiln_matmul(builder, left, right, left->type.dtype),
+                    onnx_real(node, "alpha", 1));
+}
+
+static kiln_value *dequantized_product(kiln_builder *builder, onnx_quantized left,
+                                       onnx_quantized right, kiln_value *bias) {
+  kiln_value *sums =
+      onnx_integer_matmul(builder, left.value, left.zero_point, right.value, right.zero_point);
+  kiln_value *scale = kiln_mul(builder, left.scale, right.scale);
+  return kiln_add_optional(
+      builder, kiln_mul(builder, kiln_cast(builder, sums, scale->type.dtype), scale), bias);
+}
+
+static kiln_value *dynamic_quantize_matmul(kiln_builder *builder, onnx_node *node) {
+  onnx_quantized right = {onnx_input(node, 1), onnx_input(node, 2), onnx_optional_input(node, 3)};
+  return dequantized_product(builder, onnx_quantize_dynamically(builder, onnx_input(node, 0)),
+                             right, onnx_optional_input(node, 4));
+}
+
+static kiln_value *integer_matmul_to_float(kiln_builder *builder, onnx_node *node) {
+  onnx_quantized left = {onnx_input(node, 0), onnx_input(node, 2), onnx_optional_input(node, 4)};
+  onnx_quantized right = {onnx_input(node, 1), onnx_input(node, 3), onnx_optional_input(node, 5)};
+  return dequantized_product(builder, left, right, onnx_optional_input(node, 6));
+}
+
+const onnx_op onnx_fused_ops[] = {
+    {"BiasGelu", gelu, ONNX_WIDENED},
+    {"DynamicQuantizeMatMul", dynamic_quantize_matmul},
+    {"EmbedLayerNormalization", embed_layer_normalization},
+    {"FastGelu", fast_gelu, ONNX_WIDENED},
+    {"FusedMatMul", fused_matmul},
+    {"Gelu", gelu, ONNX_WIDENED},
+    {"MatMulIntegerToFloat", integer_matmul_to_float},
+    {"QuickGelu", quick_gelu, ONNX_WIDENED},
+    {"SkipLayerNormalization", skip_layer_normalization, ONNX_WIDENED},
+    {"SkipSimplifiedLayerNormalization", skip_rms_normalization, ONNX_WIDENED},
+    {NULL},
+};

@@ -1,0 +1,299 @@
+"""Forms of ops that ONNX's node tests leave out, against ONNX Runtime."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import kiln
+from onnx_checks import MODES, expect_like_onnxruntime, normal, one_node, parse
+
+CASES = {}
+
+
+def case(name, op, *inputs, **options):
+    CASES[f"{op.rpartition('.')[2]}-{name}"] = (op, inputs, options)
+
+
+def recurrent_inputs(gates, directions, steps):
+    """With a batch of 3, 4 features and 5 hidden units."""
+    weights = [normal(directions, gates * 5, size) / 2 for size in (4, 5)]
+    lengths = np.int32([steps, 1, max(steps - 1, 1)])
+    bias = normal(directions, gates * 10)
+    return [normal(steps, 3, 4), *weights, bias, lengths, normal(directions, 3, 5)]
+
+
+for direction, steps in [("forward", 1), ("reverse", 4), ("bidirectional", 4)]:
+    count = 2 if direction == "bidirectional" else 1
+    layer = {"direction": direction, "hidden_size": 5, "constants": (1, 2, 3)}
+    case(direction, "RNN", *recurrent_inputs(1, count, steps), outputs=2, **layer)
+    for late in (0, 1):
+        operands = recurrent_inputs(3, count, steps)
+        case(f"{direction}{late}", "GRU", *operands, outputs=2, linear_before_reset=late, **layer)
+    operands = [*recurrent_inputs(4, count, steps), normal(count, 3, 5) / 2, normal(count, 15)]
+    case(direction, "LSTM", *operands, outputs=3, **layer)
+case(
+    "coupled",
+    "LSTM",
+    *recurrent_inputs(4, 1, 3)[:4],
+    outputs=3,
+    hidden_size=5,
+    clip=0.7,
+    input_forget=1,
+    activations=["HardSigmoid", "LeakyRelu", "Softsign"],
+    activation_alpha=[0.3, 0.1],
+    activation_beta=[0.4],
+)
+
+IMAGE = normal(2, 4, 7, 6)
+ALIGNMENTS = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
+for alignment, mode, scales in itertools.product(
+    ALIGNMENTS, ["nearest", "linear", "cubic"], [(2, 3), (0.6, 1.7)]
+):
+    options = {"mode": mode, "coordinate_transformation_mode": alignment, "constants": (2,)}
+    case(
+        f"{alignment}-{mode}-{scales}",
+        "Resize",
+        IMAGE,
+        None,
+        np.float32([1, 1, *scales]),
+        opset=13,
+        **options,
+    )
+case("opset10", "Resize", IMAGE, np.float32([1, 1, 2.5, 2]), opset=10)
+case("shrinking10", "Resize", IMAGE, np.float32([1, 1, 0.6, 0.4]), opset=10)
+case("linear", "Upsample", IMAGE, opset=7, scales=[1.0, 1.0, 2.0, 1.5], mode="linear")
+for mode, padding, corners in itertools.product(
+    ["bilinear", "nearest"], ["zeros", "border", "reflection"], [0, 1]
+):
+    options = {"mode": mode, "padding_mode": padding, "align_corners": corners}
+    case(f"{mode}-{padding}-{corners}", "GridSample", IMAGE, normal(2, 3, 5, 2) * 2, **options)
+REGIONS = np.float32([[0, 0, 5, 6], [1.5, 2, 2, 9], [-3, -3, 1, 1]])
+case("adaptive", "RoiAlign", IMAGE, REGIONS, np.int64([1, 0, 1]), output_height=2, output_width=3)
+
+for padding in ["SAME_UPPER", "SAME_LOWER", "VALID"]:
+    window = {"auto_pad": padding, "strides": [2, 3]}
+    case(padding, "Conv", IMAGE, normal(6, 2, 2, 4), normal(6), group=2, constants=(1, 2), **window)
+    case(padding, "ConvTranspose", IMAGE, normal(4, 3, 3, 4), group=2, constants=(1,), **window)
+    case(padding, "AveragePool", IMAGE, kernel_shape=[2, 4], **window)
+CEILED = {"kernel_shape": [3, 2], "strides": [2, 3], "pads": [1, 0, 1, 1], "ceil_mode": 1}
+case("ceil", "AveragePool", IMAGE, **CEILED)
+case("indices", "MaxPool", IMAGE, outputs=2, **CEILED)
+case(
+    "column-major",
+    "MaxPool",
+    IMAGE,
+    outputs=2,
+    storage_order=1,
+    kernel_shape=[2, 2],
+    dilations=[2, 1],
+)
+case("three", "GlobalLpPool", IMAGE, p=3)
+
+for mode in ["constant", "reflect", "edge", "wrap"]:
+    case(mode, "Pad", IMAGE, np.int64([0, 0, 2, 3, 0, 0, 1, 0]), mode=mode, constants=(1,))
+case("cropping", "Pad", IMAGE, np.int64([-1, 1, 0, -2, 2, -3, 0, 1]), np.float32(7), constants=(1,))
+case("run-time", "Pad", normal(3, 4), np.int64([-1, 1, 2, -3]), np.float32(7))
+case("attributes", "Pad", IMAGE, opset=7, pads=[0, 0, 1, 1, 0, 0, 1, 1], value=2.0)
+case("attributes", "Slice", IMAGE, opset=9, starts=[1, -4], ends=[100, -1], axes=[0, 3])
+case("attributes", "Clip", IMAGE, opset=7, min=-0.5, max=0.25)
+case("attributes", "Split", IMAGE, outputs=2, opset=11, split=[1, 3], axis=1)
+case("attribute", "TopK", IMAGE, outputs=2, opset=9, k=2, axis=2)
+case("flattening", "Softmax", IMAGE, opset=11, axis=2)
+case("flattening", "Hardmax", IMAGE, opset=11)
+case("run-time", "Reshape", IMAGE, np.int64([0, -1, 3]))
+case("integers", "Pow", np.int64([3, -1, 2, 0]), np.int64([30, -3, -1, 0]))
+case("integers", "ReduceL2", np.int32([[3, 4], [6, 8]]), opset=13, axes=[1])
+case("pivots", "Det", np.float32([[[0, 2], [3, 1]], [[1, 2], [2, 4]]]))
+case("rows", "Unique", np.float32([[2, 1], [1, 3], [2, 1], [1, 2]]), outputs=4, axis=0, sorted=0)
+case("sub-block", "GatherElements", IMAGE, np.int64([[[[1, -1]], [[0, 2]]]]), axis=2)
+for equation, shapes in {
+    "ij,jk,kl->il": [(2, 3), (3, 4), (4, 2)],
+    "bhqd,bhkd": [(2, 3, 4, 5), (2, 3, 6, 5)],
+    "a...ii,...j->aj...": [(2, 4, 3, 3), (4, 5)],
+    "ab,cb,ab->c": [(2, 3), (4, 3), (2, 3)],
+}.items():
+    case(equation, "Einsum", *(normal(*shape) for shape in shapes), equation=equation)
+
+
+def fused(name, op, *inputs, **options):
+    case(f"fused-{name}", f"com.microsoft.{op}", *inputs, **options)
+
+
+TOKENS = normal(2, 3, 32)
+for activation in ["Gelu", "QuickGelu", "FastGelu"]:
+    fused("plain", activation, TOKENS)
+for activation in ["BiasGelu", "FastGelu"]:
+    fused("biased", activation, TOKENS, normal(32))
+fused("all", "SkipLayerNormalization", TOKENS, TOKENS[::-1], *normal(3, 32), epsilon=1e-5)
+fused("all", "SkipSimplifiedLayerNormalization", TOKENS, TOKENS[::-1], *normal(2, 32), epsilon=1e-5)
+case("last", "SimplifiedLayerNormalization", TOKENS, normal(32), opset=14, axis=-1)
+IDS = np.int32([[4, 0, 2], [1, 1, 3]])
+MASK = np.int32([[1, 1, 1], [1, 1, 0]])
+TABLES = [normal(rows, 32) for rows in (5, 4, 2)]
+fused("all", "EmbedLayerNormalization", IDS, IDS % 2, *TABLES, *normal(2, 32), MASK, outputs=2)
+fused(
+    "swapped",
+    "FusedMatMul",
+    normal(3, 2, 4),
+    normal(2, 5, 3),
+    alpha=0.5,
+    transA=1,
+    transB=1,
+    transBatchA=1,
+)
+BYTES = (normal(32, 6) * 20).astype(np.int8)
+fused("columns", "DynamicQuantizeMatMul", TOKENS, BYTES, abs(normal(6)) / 99, None, normal(6))
+fused(
+    "zero",
+    "MatMulIntegerToFloat",
+    abs(BYTES.T).astype(np.uint8),
+    BYTES,
+    np.float32(0.1),
+    abs(normal(6)),
+    np.uint8(9),
+)
+
+PACKED = [TOKENS, normal(32, 96) / 6, normal(96)]
+fused("mask", "Attention", *PACKED, MASK, None, normal(1, 2, 3, 3), num_heads=2)
+fused("lengths", "Attention", *PACKED, np.int32([3, 2]), num_heads=2)
+fused("starts", "Attention", *PACKED, np.int32([3, 2, 1, 0]), num_heads=2)
+fused(
+    "past",
+    "Attention",
+    *PACKED,
+    None,
+    normal(2, 2, 2, 4, 16),
+    outputs=2,
+    num_heads=2,
+    unidirectional=1,
+)
+fused("uneven", "Attention", *PACKED, num_heads=2, qkv_hidden_sizes=[24, 24, 48])
+fused("mask", "MultiHeadAttention", *normal(3, 2, 3, 32), normal(96), MASK, num_heads=2)
+fused("cross", "MultiHeadAttention", TOKENS, *normal(2, 2, 2, 5, 16), num_heads=2, scale=0.3)
+CACHES = normal(2, 2, 2, 4, 16)
+fused(
+    "past",
+    "MultiHeadAttention",
+    *normal(3, 2, 3, 32),
+    None,
+    None,
+    None,
+    *CACHES,
+    outputs=3,
+    num_heads=2,
+    unidirectional=1,
+)
+ANGLES = [np.cos(normal(9, 8)), np.sin(normal(9, 8))]
+fused("each", "RotaryEmbedding", TOKENS, IDS.astype(np.int64), *ANGLES, interleaved=1)
+fused(
+    "start",
+    "RotaryEmbedding",
+    normal(2, 2, 3, 32),
+    np.int64([4]),
+    *ANGLES,
+    num_heads=2,
+    rotary_embedding_dim=16,
+)
+GROUPS = {"outputs": 3, "num_heads": 4, "kv_num_heads": 2}
+fused(
+    "prompt",
+    "GroupQueryAttention",
+    normal(2, 3, 64),
+    *normal(2, 2, 3, 32),
+    *CACHES[:, :, :, :0],
+    np.int32([2, 2]),
+    np.int32(3),
+    *ANGLES,
+    do_rotary=1,
+    **GROUPS,
+)
+fused(
+    "step",
+    "GroupQueryAttention",
+    normal(2, 1, 128),
+    None,
+    None,
+    *CACHES,
+    np.int32([4, 4]),
+    np.int32(5),
+    *ANGLES,
+    do_rotary=1,
+    local_window_size=3,
+    softcap=2.0,
+    **GROUPS,
+)
+
+
+@MODES
+@pytest.mark.parametrize("name", CASES)
+def test_agrees_with_onnxruntime(name, flags):
+    op, inputs, options = CASES[name]
+    model, feed = one_node(op, inputs, **options)
+    expect_like_onnxruntime(model, [feed], flags)
+
+
+@MODES
+@pytest.mark.parametrize("step", [1, 2, -1, -3])
+def test_slices_clamp_any_bounds_at_any_size(step, flags):
+    model = parse(
+        """(float[n] x, int64[1] start, int64[1] end) => (float[m] y) {
+            y = Slice(x, start, end, axes, step)
+        }""",
+        axes=[0],
+        step=[step],
+    )
+    bounds = [-(2**63), -7, -2, 0, 1, 4, 5, 2**40]
+    feeds = [
+        {"x": normal(size), "start": np.int64([start]), "end": np.int64([end])}
+        for size, start, end in itertools.product([0, 1, 5], bounds, bounds)
+    ]
+    expect_like_onnxruntime(model, feeds, flags)
+
+
+@MODES
+def test_windows_and_resizing_follow_symbolic_sizes(flags):
+    model = parse(
+        """(float[1, 2, h, w] x) => (float[1, 2, a, b] y) {
+            c = Conv <auto_pad = "SAME_UPPER", strides = [2, 2]> (x, filter)
+            p = AveragePool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]> (c)
+            doubled = Resize(p, , twice)
+            odd = Resize <mode = "linear"> (doubled, , scales)
+            sizes = Shape(x)
+            y = Resize(odd, , , sizes)
+        }""",
+        filter=normal(2, 2, 3, 3),
+        twice=np.float32([1, 1, 2, 2]),
+        scales=np.float32([1, 1, 0.7, 1.5]),
+    )
+    feeds = [{"x": normal(1, 2, *size)} for size in [(8, 8), (19, 5), (3, 41)]]
+    expect_like_onnxruntime(model, feeds, flags)
+
+
+def draw(op, *inputs, flags, **attributes):
+    """The results of two runs."""
+    model, feed = one_node(op, inputs, **attributes)
+    session = kiln.Session(model.SerializeToString(), flags=flags)
+    return [session.run(None, feed)[0] for _ in range(2)]
+
+
+@MODES
+def test_random_numbers_have_their_distributions(flags):
+    uniform = draw("RandomUniform", shape=[100, 200], low=2.0, high=6.0, seed=1.0, flags=flags)[0]
+    np.testing.assert_allclose(np.quantile(uniform, [0, 0.25, 0.5, 1]), [2, 3, 4, 6], atol=0.05)
+    bell = draw("RandomNormalLike", uniform, mean=1.0, scale=2.0, seed=2.0, flags=flags)[0]
+    np.testing.assert_allclose(np.quantile(bell, [0.1587, 0.5, 0.9772]), [-1, 1, 5], atol=0.1)
+    chances = np.float32([[0], [0.3], [1]]).repeat(20000, axis=1)
+    coins = draw("Bernoulli", chances, seed=3.0, flags=flags)[0]
+    np.testing.assert_allclose(coins.mean(axis=1), [0, 0.3, 1], atol=0.02)
+    scores = np.float32([[0, -np.inf, np.log(3)]])
+    classes = draw("Multinomial", scores, sample_size=20000, seed=4.0, flags=flags)[0]
+    np.testing.assert_allclose(np.bincount(classes[0]) / 20000, [0.25, 0, 0.75], atol=0.02)
+
+
+@MODES
+def test_only_a_seed_repeats_random_numbers(flags):
+    seeded = draw("RandomNormal", shape=[8], seed=1.0, flags=flags)
+    assert np.array_equal(*seeded)
+    assert not np.array_equal(seeded[0], draw("RandomNormal", shape=[8], seed=2.0, flags=flags)[0])
+    assert not np.array_equal(*draw("RandomNormal", shape=[8], flags=flags))
