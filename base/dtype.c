@@ -144,5 +144,6 @@ kiln_scalar kiln_scalar_lowest(kiln_dtype dtype) {
 
 kiln_scalar kiln_scalar_of(kiln_dtype dtype, double number) {
   if (kiln_dtype_is(dtype, KILN_KIND_FLOAT)) return (kiln_scalar){.real = number};
-  return (kiln_scalar){.integer = (int64_t)number};
+  /* An importer may ask for infinity before it has found that the type is no float. */
+  return (kiln_scalar){.integer = fabs(number) < 0x1p63 ? (int64_t)number : 0};
 }
