@@ -87,6 +87,14 @@ bounds bounds_of_function(kiln_dtype dtype, bounds operand, double slope, double
   return bounds_of_rounding(dtype, result);
 }
 
+/* The one estimate here. The transforms magnify the roundings of typical elements about a hundred
+   times, but typical elements are far below the worst-case magnitude. */
+bounds bounds_of_winograd(kiln_dtype dtype, bounds sums) {
+  const double roundings = 16;
+  sums.error += roundings * spacing_at_one(KILN_F32) * sums.magnitude;
+  return bounds_of_rounding(dtype, sums);
+}
+
 bool bounds_are_useful(kiln_dtype dtype, bounds known) {
   if (!kiln_dtype_is(dtype, KILN_KIND_FLOAT)) return true;
   double greatest = dtype == KILN_F16 ? greatest_f16 : 0x1p66;

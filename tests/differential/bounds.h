@@ -31,6 +31,9 @@ bounds bounds_of_total(kiln_dtype dtype, bounds element, int64_t count);
 /* A function that is at most `slope` steep and `magnitude` large on the operand's range. */
 bounds bounds_of_function(kiln_dtype dtype, bounds operand, double slope, double magnitude);
 
+/* A convolution that may be computed between Winograd's transforms. */
+bounds bounds_of_winograd(kiln_dtype dtype, bounds sums);
+
 /* After rounding to `dtype`, which a run may also skip. */
 bounds bounds_of_rounding(kiln_dtype dtype, bounds exact);
 

@@ -202,14 +202,15 @@ static kiln_attributes pick_windows(generator *graph, const term *operand, bool 
   static const int64_t tap_counts[] = {1, 1, 2, 3, 3, 3, 4, 5};
   kiln_attributes windows = {0};
   bool is_regular = one_in(graph, 2);
+  bool suits_winograd = graph->allows_winograd && !one_in(graph, 3);
   int64_t taps = 0;
   int64_t stride = 0;
   for (int axis = 1; axis + 1 < shape_of(operand)->rank; axis++) {
     if (axis == 1 || !is_regular) {
-      taps = RANDOM_ITEM(&graph->random, tap_counts);
-      stride = one_in(graph, 2) ? 1 : pick(graph, 1, 3);
+      taps = suits_winograd ? 3 : RANDOM_ITEM(&graph->random, tap_counts);
+      stride = suits_winograd || one_in(graph, 2) ? 1 : pick(graph, 1, 3);
     }
-    int64_t dilation = !is_regular && one_in(graph, 3) ? 2 : 1;
+    int64_t dilation = !is_regular && !suits_winograd && one_in(graph, 3) ? 2 : 1;
     int reach = (int)((taps - 1) * dilation + 1);
     int64_t before = is_regular ? (reach - 1) / 2 : pick(graph, -1, reach);
     int64_t padding = before + (is_regular ? reach / 2 : pick(graph, -1, reach));
@@ -258,7 +259,11 @@ term *convolution_step(generator *graph, term *operand) {
   kiln_value *result = kiln_build(
       &graph->builder, is_transposed ? KILN_OP_TRANSPOSED_CONVOLUTION : KILN_OP_CONVOLUTION,
       (kiln_value *[]){operand->value, filter->value}, 2, &attributes);
-  return contracted(graph, result, operand, filter, depth);
+  term *sums = contracted(graph, result, operand, filter, depth);
+  if (sums == NULL || !graph->allows_winograd || !is_float(sums) || attributes.groups > 1)
+    return sums;
+  if (operand->known.may_be_infinite || operand->known.may_be_nan) return NULL;
+  return make_term(graph, result, bounds_of_winograd(attributes.dtype, sums->known));
 }
 
 term *window_step(generator *graph, term *operand) {

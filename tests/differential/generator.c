@@ -318,7 +318,8 @@ void generate_graph(generator *graph, uint64_t seed, int step_count) {
   if (one_in(graph, is_network ? 8 : 3))
     graph->usual_dtype = (kiln_dtype)pick(graph, KILN_BOOL, KILN_F64);
   graph->most_elements = one_in(graph, is_network ? 2 : 12) ? THREADED_ELEMENTS : USUAL_ELEMENTS;
-  graph->has_special_values = one_in(graph, 3);
+  graph->allows_winograd = graph->style == IMAGE_THEME && one_in(graph, 3);
+  graph->has_special_values = !graph->allows_winograd && one_in(graph, 3);
   for (int count = pick(graph, 0, 3); count > 0; count--) {
     add_shared_symbol(graph);
   }

@@ -32,6 +32,8 @@ typedef struct generator {
   kiln_dtype usual_dtype;
   int64_t most_elements;
   bool has_special_values;
+  /* Winograd's form is never exact, and spreads non-finite inputs, so only some graphs allow it. */
+  bool allows_winograd;
   int depth;       /* Of regions. */
   term_list terms; /* What the next step may use. */
   term_list inputs;

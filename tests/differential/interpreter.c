@@ -2,15 +2,11 @@
 
 #include "kernels/kernels.h"
 
-static void release_buffer(void *buffer) {
-  kiln_buffer_release(buffer);
-}
-
 kiln_tensor new_tensor(kiln_arena *arena, const kiln_type *type, const int64_t *symbols) {
   kiln_tensor tensor;
   kiln_raise_if_error(kiln_type_evaluate(type, symbols, &tensor));
   kiln_raise_if_error(kiln_tensor_allocate(&tensor));
-  kiln_arena_defer(arena, release_buffer, tensor.buffer);
+  kiln_buffer_release_with(arena, tensor.buffer);
   return tensor;
 }
 

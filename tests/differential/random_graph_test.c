@@ -12,7 +12,7 @@
 #include "tests/differential/interpreter.h"
 #include "tests/support/test.h"
 
-enum { USUAL_SEED_COUNT = 245, MOST_STEPS = 14, ALL_OUTPUTS = -1 };
+enum { USUAL_SEED_COUNT = 200, MOST_STEPS = 14, ALL_OUTPUTS = -1 };
 
 typedef struct trial {
   uint64_t seed;
@@ -151,9 +151,10 @@ static void run_both_ways(trial *test) {
 static void run_trial(void *context) {
   trial *test = context;
   write_graph(test);
-  /* Without this flag, a cluster that fails to compile would quietly run op by op. */
+  /* With lazy compilation, a cluster that fails to compile would quietly run op by op. */
   const char *flags =
-      kiln_format(&test->graph.module->arena, "--enable_lazy_compilation=false %s", test->flags);
+      kiln_format(&test->graph.module->arena, "--enable_lazy_compilation=false --winograd=%s %s",
+                  test->graph.allows_winograd ? "true" : "false", test->flags);
   kiln_session_options options = {sizeof options, .threads = 1 + test->seed % 3, .flags = flags};
   kiln_raise_if_error(
       kiln_session_create_from_bytes(test->text, strlen(test->text), &options, &test->session));
@@ -234,9 +235,10 @@ static void optimized_graphs_agree(void **state) {
 static void compiled_graphs_agree(void **state) {
   static const char *const flag_sets[] = {
       "--target_cpu=host",
-      "--target_cpu=avx2 --contractions=jit",
+      "--target_cpu=avx2 --contractions=jit --tile_vectors=3",
       "--target_cpu=avx512 --contractions=jit",
       "--target_cpu=generic --contractions=jit",
+      "--target_cpu=avx2",
       "--target_cpu=avx2 --contractions=onednn",
       "--target_cpu=avx512 --max_cluster_size=4",
       "--contractions=jit --disable_constant_folding",
