@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tools.build import JOBS, build
-from tools.environment import ROOT, announce, conda_environment, development_python, run, toolchain
+from tools.environment import ROOT, announce, conda_environment, development_python, toolchain
 
 
 def list_files(paths: list[Path]) -> list[Path]:
@@ -22,7 +22,7 @@ def clang_tools() -> Path:
     return conda_environment("lint", ROOT / "tools/lint-environment.yml") / "bin"
 
 
-def tidy(sources: list[Path]) -> None:
+def tidy(sources: list[Path]) -> bool:
     folder = build("release", "kiln_schemas")
     prefix = toolchain()
     command = [
@@ -41,27 +41,30 @@ def tidy(sources: list[Path]) -> None:
             print(result.stdout or result.stderr, end="", flush=True)
         return result.returncode == 0
 
-    announce("clang-tidy")
     with ThreadPoolExecutor(JOBS) as pool:
-        failures = list(pool.map(passes, sources)).count(False)
-    if failures:
-        sys.exit(f"clang-tidy found problems in {failures} of {len(sources)} files")
+        return all(list(pool.map(passes, sources)))
 
 
-def lint_c(files: list[Path], fix: bool) -> None:
-    announce("clang-format")
-    run(clang_tools() / "clang-format", *(["-i"] if fix else ["--dry-run", "--Werror"]), *files)
-    tidy([file for file in files if file.suffix != ".h"])
+def check(tool: str | Path, *arguments: str | Path) -> bool:
+    return subprocess.run([tool, *arguments], cwd=ROOT).returncode == 0
 
 
-def lint_python(files: list[Path], fix: bool) -> None:
-    python = development_python()
-    announce("ruff")
-    run(python, "-m", "ruff", "format", *([] if fix else ["--diff"]), *files)
-    run(python, "-m", "ruff", "check", *(["--fix"] if fix else []), *files)
-    if any(file.parts[0] != "tests" for file in files):
-        announce("mypy")
-        run(python, "-m", "mypy")
+def lint_c(files: list[Path], fix: bool) -> dict[str, bool]:
+    format_options = ["-i"] if fix else ["--dry-run", "--Werror"]
+    return {
+        "clang-format": check(clang_tools() / "clang-format", *format_options, *files),
+        "clang-tidy": tidy([file for file in files if file.suffix != ".h"]),
+    }
+
+
+def lint_python(files: list[Path], fix: bool) -> dict[str, bool]:
+    tools = development_python().parent
+    has_source = any(file.parts[0] != "tests" for file in files)
+    return {
+        "ruff format": check(tools / "ruff", "format", *([] if fix else ["--diff"]), *files),
+        "ruff check": check(tools / "ruff", "check", *(["--fix"] if fix else []), *files),
+        "mypy": not has_source or check(tools / "mypy"),
+    }
 
 
 def lint(paths: list[Path], fix: bool) -> None:
@@ -70,7 +73,9 @@ def lint(paths: list[Path], fix: bool) -> None:
         sys.exit("no file to check under these paths")
     python_files = [file for file in files if file.suffix in (".py", ".pyi") or file.name == "dev"]
     c_files = [file for file in files if file.suffix in (".c", ".cpp", ".h")]
-    if python_files:
-        lint_python(python_files, fix)
-    if c_files:
-        lint_c(c_files, fix)
+    verdicts = lint_python(python_files, fix) if python_files else {}
+    verdicts.update(lint_c(c_files, fix) if c_files else {})
+    failures = [tool for tool, has_passed in verdicts.items() if not has_passed]
+    if failures:
+        sys.exit(f"failed: {', '.join(failures)}")
+    announce(f"{len(python_files) + len(c_files)} files pass")
