@@ -13,6 +13,9 @@ kiln_value *kiln_fold_known(kiln_builder *builder, kiln_node *node);
    they are known only at run time, new symbols stand for them, and are at least `lowest`. */
 kiln_size_list kiln_value_as_sizes(kiln_builder *builder, kiln_value *value, int64_t lowest);
 
+/* A symbol that is bound to `size`. One size always gets one name, so equal sizes stay equal. */
+const kiln_size *kiln_name_size(kiln_builder *builder, const kiln_size *size);
+
 /* The same value, with a new symbol for each size that has grown long. Sizes that nest in each
    other layer after layer would otherwise become too complex. Importers call it between source ops.
  */

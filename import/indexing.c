@@ -83,9 +83,13 @@ static const kiln_size *positive_part(kiln_builder *builder, const kiln_size *si
   return kiln_size_max(kiln_size_times(size, sign), kiln_fixed_size(builder, 0));
 }
 
-static const kiln_size *sum_of(const kiln_size *first, const kiln_size *second,
-                               const kiln_size *third) {
-  return kiln_size_add(first, kiln_size_add(second, third));
+/* The length of a padded axis. With symbolic amounts on several axes, the count of elements would
+   have too many terms, so such a length gets a name. */
+static const kiln_size *padded_size(kiln_builder *builder, const kiln_size *before,
+                                    const kiln_size *size, const kiln_size *after) {
+  const kiln_size *growth = kiln_size_add(before, after);
+  const kiln_size *total = kiln_size_add(size, growth);
+  return growth->term_count > 1 ? kiln_name_size(builder, total) : total;
 }
 
 static kiln_value *pad_from_inside(kiln_builder *builder, kiln_value *value, int axis,
@@ -94,10 +98,11 @@ static kiln_value *pad_from_inside(kiln_builder *builder, kiln_value *value, int
   if (kiln_size_is(before, 0) && kiln_size_is(after, 0)) return value;
   const kiln_size *size = kiln_dimension(value, axis);
   const kiln_size *skipped = positive_part(builder, before, -1);
-  const kiln_size *kept =
-      kiln_size_subtract(size, kiln_size_add(skipped, positive_part(builder, after, -1)));
+  const kiln_size *kept = padded_size(builder, kiln_size_times(skipped, -1), size,
+                                      kiln_size_times(positive_part(builder, after, -1), -1));
   value = kiln_slice_axis(builder, value, axis, skipped, kept, 1);
-  kiln_value *positions = kiln_positions(builder, KILN_I64, sum_of(before, size, after), 0, 1);
+  kiln_value *positions =
+      kiln_positions(builder, KILN_I64, padded_size(builder, before, size, after), 0, 1);
   positions = kiln_sub(builder, positions,
                        kiln_size_value(builder, positive_part(builder, before, 1), KILN_I64));
   positions = kiln_fold_positions(builder, positions, kept, mode);
@@ -112,10 +117,11 @@ static kiln_value *pad_and_crop(kiln_builder *builder, kiln_value *value, int ax
   kiln_shape offsets = kiln_zero_sizes(builder, kiln_rank(value));
   kiln_shape padded = value->type.shape;
   offsets.sizes[axis] = positive_part(builder, before, 1);
-  padded.sizes[axis] = sum_of(offsets.sizes[axis], size, positive_part(builder, after, 1));
+  padded.sizes[axis] =
+      padded_size(builder, offsets.sizes[axis], size, positive_part(builder, after, 1));
   if (padded.sizes[axis] != size) value = kiln_pad(builder, value, filler, &offsets, &padded);
   return kiln_slice_axis(builder, value, axis, positive_part(builder, before, -1),
-                         sum_of(before, size, after), 1);
+                         padded_size(builder, before, size, after), 1);
 }
 
 /* The axes that surely only grow are padded together. */
@@ -131,8 +137,7 @@ static kiln_value *pad_with_filler(kiln_builder *builder, kiln_value *value,
       offsets.sizes[axis] = first;
       growth.sizes[axis] = kiln_size_add(first, last);
     } else {
-      value =
-          kiln_abbreviate_sizes(builder, pad_and_crop(builder, value, axis, first, last, filler));
+      value = pad_and_crop(builder, value, axis, first, last, filler);
     }
   }
   kiln_shape padded = {0};

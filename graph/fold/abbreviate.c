@@ -6,8 +6,7 @@
 /* Far more than the sizes of most models have, and far less than what cannot be built. */
 enum { MAX_PLAIN_WEIGHT = 48, MAX_TERMS_IN_COUNT = KILN_MAX_TERMS / 2 };
 
-/* One size always gets one name, so that sizes that were equal stay so. */
-static const kiln_size *name_size(kiln_builder *builder, const kiln_size *size) {
+const kiln_size *kiln_name_size(kiln_builder *builder, const kiln_size *size) {
   kiln_module *module = kiln_builder_module(builder);
   const void *key[] = {builder->function, size};
   void **slot = kiln_map_slot(&module->size_names, (const void *)key, sizeof key);
@@ -27,7 +26,7 @@ static kiln_value *abbreviate_elements(kiln_builder *builder, kiln_value *value)
     const kiln_size *element = value->node->attributes->elements.items[i];
     bool is_heavy = element->weight > MAX_PLAIN_WEIGHT;
     KILN_APPEND(&kiln_builder_module(builder)->scratch, &elements,
-                is_heavy ? name_size(builder, element) : element);
+                is_heavy ? kiln_name_size(builder, element) : element);
     has_changed = has_changed || is_heavy;
   }
   if (!has_changed) return value;
@@ -49,7 +48,7 @@ kiln_value *kiln_abbreviate_sizes(kiln_builder *builder, kiln_value *value) {
     const kiln_size *size = kiln_dimension(value, axis);
     if (size->weight > MAX_PLAIN_WEIGHT || (size->term_count > 1 && has_long_count(value))) {
       value = kiln_slice_axis(builder, value, axis, kiln_fixed_size(builder, 0),
-                              name_size(builder, size), 1);
+                              kiln_name_size(builder, size), 1);
     }
   }
   return value;

@@ -93,7 +93,7 @@ case("three", "GlobalLpPool", IMAGE, p=3)
 for mode in ["constant", "reflect", "edge", "wrap"]:
     case(mode, "Pad", IMAGE, np.int64([0, 0, 2, 3, 0, 0, 1, 0]), mode=mode, constants=(1,))
 case("cropping", "Pad", IMAGE, np.int64([-1, 1, 0, -2, 2, -3, 0, 1]), np.float32(7), constants=(1,))
-case("run-time", "Pad", normal(3, 4), np.int64([-1, 1, 2, -3]), np.float32(7))
+case("run-time", "Pad", IMAGE, np.int64([-1, 1, 0, -2, 2, -3, 0, 1]), np.float32(7))
 case("attributes", "Pad", IMAGE, opset=7, pads=[0, 0, 1, 1, 0, 0, 1, 1], value=2.0)
 case("attributes", "Slice", IMAGE, opset=9, starts=[1, -4], ends=[100, -1], axes=[0, 3])
 case("attributes", "Clip", IMAGE, opset=7, min=-0.5, max=0.25)
