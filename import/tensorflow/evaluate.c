@@ -103,6 +103,16 @@ static void run_handler(tf_call *call) {
   *first = kiln_cast(call->builder, *first, narrow);
 }
 
+/* A symbol that a dead node names would never be bound, so only unguarded sizes are abbreviated. */
+static void finish_outputs(tf_call *call) {
+  for (int i = 0; i < call->outputs.count; i++) {
+    tf_value *output = &call->outputs.items[i];
+    output->guard = tf_join_guards(call->importer->arena, output->guard, call->site.guard);
+    if (output->kind != TF_TENSOR || output->guard != NULL) continue;
+    output->tensor = kiln_abbreviate_sizes(call->builder, output->tensor);
+  }
+}
+
 static void evaluate_node(activation *current, const tf_node *node) {
   tf_importer *importer = current->importer;
   importer->current = node;
@@ -119,13 +129,9 @@ static void evaluate_node(activation *current, const tf_node *node) {
   kiln_builder saved = *call.builder;
   prepare_builder(&call);
   run_handler(&call);
+  finish_outputs(&call);
   *call.builder = saved;
-
   *result = (outcome){call.outputs, call.site.guard};
-  for (int i = 0; i < call.outputs.count; i++) {
-    const tf_guard **guard = &call.outputs.items[i].guard;
-    *guard = tf_join_guards(importer->arena, *guard, call.site.guard);
-  }
 }
 
 static void enter(tf_importer *importer, tf_function *function, const tf_values *arguments) {
