@@ -64,6 +64,7 @@ static void add_demand(kiln_fusion *fusion, const kiln_value *value, demand read
 static demand start_stage(kiln_fusion *fusion, kiln_fused_list *stages, kiln_fused model) {
   kiln_fused *stage = kiln_arena_copy(fusion->scratch, &model, 1, sizeof model);
   stage->panels = KILN_NO_BUFFER;
+  stage->likeness.arena = fusion->scratch;
   KILN_APPEND(fusion->scratch, stages, stage);
   return (demand){++fusion->context_count, stage, .in_epilogue = model.kind == KILN_TEMPLATE_MAP};
 }
@@ -133,10 +134,20 @@ static void pack_right_operand(kiln_fusion *fusion, kiln_fused_list *stages, kil
                         .tiling = stage->tiling});
 }
 
+static void extend_likeness(kiln_text *likeness, const kiln_node *node) {
+  kiln_text_append(likeness, &node->op, sizeof node->op);
+  kiln_text_append(likeness, (const void *)&node->attributes, sizeof(void *));
+  for (int i = 0; i < node->operands.count; i++) {
+    const kiln_shape *shape = &kiln_operand(node, i)->type.shape;
+    kiln_text_append(likeness, (const void *)shape->sizes, shape->rank * sizeof(void *));
+  }
+}
+
 static void inline_node(kiln_fusion *fusion, kiln_fused_list *stages, const kiln_node *node,
                         demand read) {
   kiln_fused *stage = read.stage;
   stage->node_count++;
+  extend_likeness(&stage->likeness, node);
   stage->costly_count += kiln_op_has(node->op, KILN_COSTLY);
   stage->origins =
       kiln_origins_join(&fusion->module->arena, node->provenance.origins, stage->origins);

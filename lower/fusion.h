@@ -42,6 +42,7 @@ struct kiln_fused {
   int condition;              /* The buffer with the condition of an If or While. */
   kiln_fused_list regions[2]; /* An If's arms; or a While's body, then its copies of new values. */
 
+  kiln_text likeness; /* Its ops and shapes. Stages that agree in this take the same nest. */
   int node_count;
   int costly_count;
   kiln_origins origins;
@@ -58,6 +59,7 @@ typedef struct kiln_fusion {
   int *buffers;
   struct kiln_demand *demands;
   int context_count;
+  kiln_map *plans; /* By likeness. */
 } kiln_fusion;
 
 /* Adds the buffers to the schedule, and returns the stages in an order that they can run in. No

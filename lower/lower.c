@@ -13,6 +13,7 @@ kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
   kiln_fusion fusion = {module, target, KILN_NEW(&module->arena, kiln_schedule), &module->scratch};
   fusion.trial = KILN_NEW(&module->scratch, kiln_arena);
   kiln_arena_defer(&module->scratch, release_arena, fusion.trial);
+  fusion.plans = &(kiln_map){&module->scratch};
   fusion.tile_vectors = flags->tile_vectors;
   fusion.first_value = module->value_count;
   kiln_fused_list stages = kiln_fuse(&fusion, kiln_prepare(body, flags));

@@ -4,7 +4,7 @@
 #include "lower/templates.h"
 
 kiln_shape kiln_nest_shape(const kiln_fused *stage) {
-  if (stage->kind == KILN_TEMPLATE_PACK) return kiln_panel_shape(stage->root, stage->tiling.width);
+  if (stage->kind == KILN_TEMPLATE_PACK) return kiln_panel_shape(stage->root, &stage->tiling);
   if (stage->kind == KILN_TEMPLATE_WINOGRAD) return stage->anchor->attributes->shape;
   kiln_shape shape = kiln_fused_domain(stage);
   if (stage->kind == KILN_TEMPLATE_WINDOW) {
@@ -14,15 +14,18 @@ kiln_shape kiln_nest_shape(const kiln_fused *stage) {
   return shape;
 }
 
-/* The index is [batch.., panel, depth, column in the panel]. */
+/* The index is [batch.., panel, depth.., column in the panel]. */
 static void pack_element(kiln_emitter *emitter, const kiln_shape *domain, const kiln_index *index) {
   const kiln_fused *stage = emitter->stage;
   int last = kiln_rank(stage->root) - 1;
   const kiln_size *columns = kiln_local(emitter, kiln_dimension(stage->root, last));
-  const kiln_size *first_column = kiln_size_times(index->sizes[last - 1], stage->tiling.width);
+  const kiln_size *first_column =
+      kiln_size_times(index->sizes[stage->tiling.panel_axis], stage->tiling.width);
   kiln_index source = *index;
   source.rank = last + 1;
-  source.sizes[last - 1] = index->sizes[last];
+  for (int axis = stage->tiling.panel_axis; axis < last; axis++) {
+    source.sizes[axis] = index->sizes[axis + 1];
+  }
   source.sizes[last] = kiln_size_add(first_column, index->sizes[last + 1]);
 
   kiln_instruction *element;

@@ -86,8 +86,9 @@ const char *kiln_lower_refusal(const kiln_node *node) {
     case KILN_OP_DOT:
       return NULL;
     case KILN_OP_CONVOLUTION:
-      if (kiln_is_depthwise(node) || kiln_weights_of(node) != NULL) return NULL;
-      return "its filter is not a constant";
+      if (node->attributes->groups == 1 || kiln_is_depthwise(node)) return NULL;
+      if (kiln_weights_of(node) != NULL) return NULL;
+      return "it has groups, and its filter is not a constant";
     case KILN_OP_IF:
     case KILN_OP_WHILE:
       return refuse_control(node);

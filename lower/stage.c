@@ -178,13 +178,10 @@ static void consider_folding_lanes(search *state) {
   }
 }
 
-static plan choose_plan(plan base) {
+static plan search_plans(plan base) {
   const kiln_fused *stage = base.stage;
   search state = {base, INFINITY, base.task_rank};
-  if (stage->kind == KILN_TEMPLATE_CONTRACTION) {
-    if (base.task_rank == KILN_ANY_TASK_RANK) base.task_rank = kiln_finest_task_rank(stage);
-    return base;
-  }
+
   kiln_shape domain = kiln_nest_shape(stage);
   kiln_size_pool *pool = &base.fusion->module->sizes;
   bool is_spatial = stage->kind == KILN_TEMPLATE_WINDOW || stage->kind == KILN_TEMPLATE_WINOGRAD;
@@ -197,6 +194,30 @@ static plan choose_plan(plan base) {
     consider_axis(&state, axis, kiln_shape_product(pool, &domain, axis, domain.rank));
   }
   return state.best;
+}
+
+/* Models repeat their layers, so most stages have been searched before. */
+static plan choose_plan(plan base) {
+  const kiln_fused *stage = base.stage;
+  if (stage->kind == KILN_TEMPLATE_CONTRACTION) {
+    if (base.task_rank == KILN_ANY_TASK_RANK) base.task_rank = kiln_finest_task_rank(stage);
+    return base;
+  }
+  kiln_shape shape = kiln_nest_shape(stage);
+  const int facts[] = {(int)stage->kind, base.task_rank, base.runs_all_tasks, shape.rank,
+                       stage->whole != NULL};
+  kiln_text key = {base.fusion->scratch};
+  kiln_text_append(&key, facts, sizeof facts);
+  kiln_text_append(&key, (const void *)shape.sizes, shape.rank * sizeof(void *));
+  kiln_text_append(&key, stage->likeness.bytes, stage->likeness.length);
+  void **known = kiln_map_slot(base.fusion->plans, key.bytes, key.length);
+  if (*known == NULL) {
+    plan found = search_plans(base);
+    *known = kiln_arena_copy(key.arena, &found, 1, sizeof found);
+  }
+  plan chosen = *(plan *)*known;
+  chosen.stage = stage;
+  return chosen;
 }
 
 static void emit_control(kiln_kernel_builder *kernel, const kiln_fusion *fusion,

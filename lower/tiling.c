@@ -57,6 +57,7 @@ static kiln_tiling measure(const kiln_node *node) {
       if (!kiln_size_is(kiln_dimension(kiln_operand(node, 1), axis), 1))
         tiling.batch_rank = axis + 1;
     }
+    tiling.panel_axis = last - 1;
     tiling.batch = kiln_shape_product(pool, shape, 0, tiling.batch_rank);
   }
   tiling.rows = kiln_shape_product(pool, shape, tiling.batch_rank, last);
@@ -143,20 +144,21 @@ kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
     tiling.tail_height = 2 * tiling.height / 3;
   }
 
-  bool is_read_once = tiling.rows->bounds.high <= tiling.height;
+  bool is_read_once = node->op == KILN_OP_DOT && tiling.rows->bounds.high <= tiling.height;
   tiling.is_packed = kiln_weights_of(node) != NULL || !is_read_once ||
                      !kiln_has_adjacent_columns(kiln_operand(node, 1));
   return tiling;
 }
 
-kiln_shape kiln_panel_shape(const kiln_value *right, int width) {
+kiln_shape kiln_panel_shape(const kiln_value *right, const kiln_tiling *tiling) {
+  int last = kiln_rank(right) - 1;
   kiln_shape shape = right->type.shape;
-  const kiln_size *depth = shape.sizes[shape.rank - 2];
-  const kiln_size *columns = shape.sizes[shape.rank - 1];
-  shape.rank -= 2;
-  kiln_shape_append(&shape, kiln_size_ceil_over(columns, width));
-  kiln_shape_append(&shape, depth);
-  kiln_shape_append(&shape, kiln_size_constant(depth->pool, width));
+  shape.rank = tiling->panel_axis;
+  kiln_shape_append(&shape, kiln_size_ceil_over(kiln_dimension(right, last), tiling->width));
+  for (int axis = tiling->panel_axis; axis < last; axis++) {
+    kiln_shape_append(&shape, kiln_dimension(right, axis));
+  }
+  kiln_shape_append(&shape, kiln_size_constant(tiling->rows->pool, tiling->width));
   return shape;
 }
 
@@ -179,7 +181,7 @@ kiln_storage kiln_panel_storage(kiln_module *module, const kiln_node *node,
   const kiln_tensor *weights = kiln_weights_of(node);
   if (weights == NULL) {
     return (kiln_storage){KILN_STORAGE_TEMPORARY,
-                          {right->type.dtype, kiln_panel_shape(right, tiling->width)},
+                          {right->type.dtype, kiln_panel_shape(right, tiling)},
                           .is_packed = true};
   }
   kiln_storage storage = {KILN_STORAGE_WEIGHTS,

@@ -20,6 +20,7 @@ typedef struct kiln_tiling {
   int lanes;
   int tail_height; /* A lower tile for the rows that are left over, or 0. */
 
+  int panel_axis; /* The right operand's first axis of depth, where its panels are counted. */
   bool is_packed; /* The right operand is read as panels of `width` columns. */
   /* NULL if the right operand stays in cache, and tasks are rows. Otherwise the rows are cut into
  this many blocks, and a task is one panel for one block. */
@@ -30,8 +31,8 @@ typedef struct kiln_tiling {
 kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
                                int64_t tile_vectors);
 
-/* A dot's right operand as panels: [batch.., panels, depth, width]. */
-kiln_shape kiln_panel_shape(const kiln_value *right, int width);
+/* A computed right operand as panels: [batch.., panels, depth.., width]. */
+kiln_shape kiln_panel_shape(const kiln_value *right, const kiln_tiling *tiling);
 kiln_storage kiln_panel_storage(kiln_module *module, const kiln_node *node,
                                 const kiln_tiling *tiling);
 

@@ -111,10 +111,6 @@ static void prepare(const kiln_storage *storage, kiln_threads threads, char *mem
   evict_source(weights);
 }
 
-static void release_buffer(void *buffer) {
-  kiln_buffer_release(buffer);
-}
-
 /* One block holds them all, in the order that a run reads them, so that small weights share huge
    pages and a prefetch past the end of one matrix starts on the next. */
 void kiln_weights_prepare(kiln_arena *arena, const kiln_schedule *schedule, kiln_threads threads,
@@ -123,9 +119,10 @@ void kiln_weights_prepare(kiln_arena *arena, const kiln_schedule *schedule, kiln
   for (int i = 0; i < schedule->buffers.count; i++) {
     total_bytes += prepared_bytes(&schedule->buffers.items[i]);
   }
+
   kiln_buffer *block;
   kiln_raise_if_error(kiln_buffer_create(total_bytes, &block));
-  kiln_arena_defer(arena, release_buffer, block);
+  kiln_buffer_release_with(arena, block);
 
   char *memory = block->data;
   for (int i = schedule->buffers.count - 1; i >= 0; i--) {
