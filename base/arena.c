@@ -67,6 +67,16 @@ void kiln_arena_defer(kiln_arena *arena, void (*cleanup)(void *resource), void *
   arena->cleanups = entry;
 }
 
+static void release_child(void *child) {
+  kiln_arena_release(child);
+}
+
+kiln_arena *kiln_arena_within(kiln_arena *parent) {
+  kiln_arena *child = KILN_NEW(parent, kiln_arena);
+  kiln_arena_defer(parent, release_child, child);
+  return child;
+}
+
 void kiln_arena_release(kiln_arena *arena) {
   while (arena->cleanups != NULL) {
     struct kiln_arena_cleanup *entry = arena->cleanups;

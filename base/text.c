@@ -21,13 +21,18 @@ void kiln_text_append(kiln_text *text, const void *bytes, size_t length) {
 }
 
 static void print_list(kiln_text *text, const char *format, va_list arguments) {
-  va_list measured;
-  va_copy(measured, arguments);
-  int length = vsnprintf(NULL, 0, format, measured);
-  va_end(measured);
+  reserve(text, 0);
+  size_t room = text->capacity - text->length;
+  va_list first_try;
+  va_copy(first_try, arguments);
+  int length = vsnprintf(text->bytes + text->length, room, format, first_try);
+  va_end(first_try);
   if (length < 0) kiln_raise_status(kiln_out_of_memory());
-  reserve(text, length);
-  text->length += vsnprintf(text->bytes + text->length, (size_t)length + 1, format, arguments);
+  if ((size_t)length >= room) {
+    reserve(text, length);
+    vsnprintf(text->bytes + text->length, (size_t)length + 1, format, arguments);
+  }
+  text->length += length;
 }
 
 void kiln_text_print(kiln_text *text, const char *format, ...) {

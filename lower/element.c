@@ -158,7 +158,7 @@ static void exit_if_any(kiln_emitter *emitter, const kiln_node *node, kiln_instr
   if (is_bad->lanes > 1) is_bad = both(emitter, emitter->vector.mask, is_bad);
   kiln_open_if(loops, kiln_emit_any(loops, is_bad), 0);
   kiln_stage *call = &emitter->kernel->call;
-  KILN_APPEND(loops->arena, &call->checked, node);
+  KILN_APPEND(emitter->kernel->call_arena, &call->checked, node);
   kiln_instruction *others = kiln_emit_integer(loops, INT64_MIN);
   kiln_instruction *bad_only =
       kiln_emit_select(loops, kiln_emit_pinned(loops, is_bad), given, others);

@@ -38,7 +38,7 @@ static const kiln_size *add_argument(kiln_emitter *emitter, const kiln_size *siz
                                      kiln_bounds bounds) {
   kiln_size_list *sizes = &emitter->kernel->call.sizes;
   kiln_instruction *value = kiln_emit_argument(emitter->loops, KILN_LOOP_SIZE, sizes->count);
-  KILN_APPEND(emitter->loops->arena, sizes, size);
+  KILN_APPEND(emitter->kernel->call_arena, sizes, size);
   return kiln_bind(emitter, value, bounds, kiln_typical(size));
 }
 

@@ -12,6 +12,7 @@ typedef kiln_shape kiln_index;
 /* A kernel under construction, and the call that gives it its arguments. */
 typedef struct kiln_kernel_builder {
   kiln_loop_builder loops;
+  kiln_arena *call_arena;
   kiln_stage call;
   kiln_instruction_list buffers; /* In step with the call's. */
   bool strides_across_lines;     /* Some load takes each lane from a cache line of its own. */

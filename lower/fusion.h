@@ -59,7 +59,8 @@ typedef struct kiln_fusion {
   int *buffers;
   struct kiln_demand *demands;
   int context_count;
-  kiln_map *plans; /* By likeness. */
+  kiln_map *plans;   /* By likeness. */
+  kiln_map *kernels; /* By text. */
 } kiln_fusion;
 
 /* Adds the buffers to the schedule, and returns the stages in an order that they can run in. No

@@ -65,7 +65,7 @@ kiln_instruction *kiln_buffer_argument(kiln_emitter *emitter, int buffer) {
   }
   kiln_instruction *argument =
       kiln_emit_argument(emitter->loops, KILN_LOOP_BUFFER, kernel->buffers.count);
-  KILN_APPEND(emitter->loops->arena, &kernel->call.buffers, buffer);
+  KILN_APPEND(kernel->call_arena, &kernel->call.buffers, buffer);
   KILN_APPEND(emitter->loops->arena, &kernel->buffers, argument);
   return argument;
 }

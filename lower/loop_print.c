@@ -13,8 +13,13 @@ static const char *const kind_names[] = {
     [KILN_LOOP_PREFETCH] = "prefetch", [KILN_LOOP_EXIT] = "exit", [KILN_LOOP_COMPUTE] = "",
 };
 
+static void put(kiln_text *text, const char *string) {
+  kiln_text_append(text, string, strlen(string));
+}
+
 static void print_type(kiln_text *text, const kiln_instruction *value) {
-  kiln_text_print(text, ":%s", kiln_dtype_name(value->dtype));
+  put(text, ":");
+  put(text, kiln_dtype_name(value->dtype));
   if (value->lanes > 1) kiln_text_print(text, "x%d", value->lanes);
 }
 
@@ -33,13 +38,16 @@ static void print_value(kiln_text *text, const kiln_instruction *value) {
 
 static void print_values(kiln_text *text, const char *lead, const kiln_instruction_list *values) {
   for (int i = 0; i < values->count; i++) {
-    kiln_text_print(text, "%s", i == 0 ? lead : ", ");
+    put(text, i == 0 ? lead : ", ");
     print_value(text, values->items[i]);
   }
 }
 
 static void indent(kiln_text *text, int depth) {
-  kiln_text_print(text, "\n%*s", 2 * depth, "");
+  put(text, "\n");
+  for (int i = 0; i < depth; i++) {
+    put(text, "  ");
+  }
 }
 
 static void print_block(kiln_text *text, const kiln_block *block);
@@ -49,17 +57,17 @@ static void print_instruction(kiln_text *text, const kiln_instruction *instructi
   if (instruction->dtype != KILN_NO_DTYPE && kind != KILN_LOOP_STORE) {
     print_value(text, instruction);
     if (instruction->dtype != KILN_HANDLE) print_type(text, instruction);
-    kiln_text_print(text, " = ");
+    put(text, " = ");
   }
-  kiln_text_print(text, "%s", kind_names[kind]);
-  if (kind == KILN_LOOP_CALL) kiln_text_print(text, " ");
-  if (instruction->op != KILN_NO_OP) kiln_text_print(text, "%s", kiln_op_name(instruction->op));
+  put(text, kind_names[kind]);
+  if (kind == KILN_LOOP_CALL) put(text, " ");
+  if (instruction->op != KILN_NO_OP) put(text, kiln_op_name(instruction->op));
   if (instruction->immediate.integer != 0 || instruction->operands.count == 0) {
     kiln_text_print(text, "[%" PRId64 "]", instruction->immediate.integer);
   }
   print_values(text, " ", &instruction->operands);
   for (int i = 0; i < KILN_COUNT_OF(instruction->bodies) && instruction->bodies[i] != NULL; i++) {
-    if (i > 0) kiln_text_print(text, " else");
+    if (i > 0) put(text, " else");
     print_block(text, instruction->bodies[i]);
   }
   print_values(text, " -> ", &instruction->results);
@@ -67,7 +75,7 @@ static void print_instruction(kiln_text *text, const kiln_instruction *instructi
 
 static void print_block(kiln_text *text, const kiln_block *block) {
   print_values(text, " as ", &block->parameters);
-  kiln_text_print(text, " {");
+  put(text, " {");
   for (int i = 0; i < block->instructions.count; i++) {
     indent(text, block->depth + 1);
     print_instruction(text, block->instructions.items[i]);
@@ -75,7 +83,7 @@ static void print_block(kiln_text *text, const kiln_block *block) {
   if (block->yields.count > 0) indent(text, block->depth + 1);
   print_values(text, "yield ", &block->yields);
   indent(text, block->depth);
-  kiln_text_print(text, "}");
+  put(text, "}");
 }
 
 void kiln_loop_seal(kiln_loop_builder *loops) {

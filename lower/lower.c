@@ -3,16 +3,12 @@
 #include "lower/pipelines.h"
 #include "lower/prepare.h"
 
-static void release_arena(void *arena) {
-  kiln_arena_release(arena);
-}
-
 kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
                           const kiln_flags *flags) {
   kiln_module *module = body->module;
   kiln_fusion fusion = {module, target, KILN_NEW(&module->arena, kiln_schedule), &module->scratch};
-  fusion.trial = KILN_NEW(&module->scratch, kiln_arena);
-  kiln_arena_defer(&module->scratch, release_arena, fusion.trial);
+  fusion.trial = kiln_arena_within(&module->scratch);
+  fusion.kernels = &(kiln_map){&module->scratch};
   fusion.plans = &(kiln_map){&module->scratch};
   fusion.tile_vectors = flags->tile_vectors;
   fusion.first_value = module->value_count;

@@ -128,7 +128,8 @@ static void consider(search *state, kiln_nest nest) {
     candidate.task_rank =
         nest.vector_axis > 0 ? nest.vector_axis : kiln_nest_shape(candidate.stage).rank;
   }
-  kiln_kernel_builder kernel = {kiln_loop_start(fusion->trial, fusion->target, "trial")};
+  kiln_kernel_builder kernel = {kiln_loop_start(fusion->trial, fusion->target, "trial"),
+                                fusion->trial};
   emit_plan(fusion->trial, &kernel, &candidate);
   double cycles = kernel.loops.cycles;
   kiln_arena_release(fusion->trial);
@@ -228,7 +229,7 @@ static void emit_stages(kiln_kernel_builder *kernel, const kiln_fusion *fusion,
   for (int i = 0; i < stages->count; i++) {
     const kiln_fused *stage = stages->items[i];
     kernel->call.origins =
-        kiln_origins_join(kernel->loops.arena, kernel->call.origins, stage->origins);
+        kiln_origins_join(kernel->call_arena, kernel->call.origins, stage->origins);
     if (stage->kind == KILN_TEMPLATE_CONTROL) {
       emit_control(kernel, fusion, stage);
       continue;
@@ -283,11 +284,23 @@ static void shape_strips(const plan *chosen, bool is_alone, kiln_pipeline *pipel
   }
 }
 
+static const kiln_loop_kernel *keep_once(const kiln_fusion *fusion, kiln_loop_builder *loops) {
+  kiln_loop_seal(loops);
+  void **known = kiln_map_name_slot(fusion->kernels, loops->kernel->text);
+  if (*known == NULL) {
+    *known = loops->kernel;
+  } else {
+    kiln_arena_release(loops->arena);
+  }
+  return *known;
+}
+
 void kiln_add_stage(const kiln_fusion *fusion, const kiln_fused *stage, int task_rank,
                     kiln_pipeline *pipeline) {
   kiln_arena *arena = &fusion->module->arena;
   kiln_kernel_builder kernel = {
-      kiln_loop_start(arena, fusion->target, template_names[stage->kind])};
+      kiln_loop_start(kiln_arena_within(arena), fusion->target, template_names[stage->kind]),
+      arena};
   kernel.call.origins = stage->origins;
   if (stage->kind == KILN_TEMPLATE_CONTROL) {
     emit_control(&kernel, fusion, stage);
@@ -298,8 +311,7 @@ void kiln_add_stage(const kiln_fusion *fusion, const kiln_fused *stage, int task
     kiln_arena_release(fusion->trial);
     shape_strips(&chosen, task_rank == KILN_ANY_TASK_RANK, pipeline);
   }
-  kiln_loop_seal(&kernel.loops);
-  kernel.call.kernel = kernel.loops.kernel;
+  kernel.call.kernel = keep_once(fusion, &kernel.loops);
   KILN_APPEND(arena, &pipeline->stages, kernel.call);
   pipeline->cycles = kiln_size_add(pipeline->cycles, kiln_stage_cycles(fusion, stage));
   if (stage->anchor != NULL && kiln_op_has(stage->anchor->op, KILN_CONTRACTION)) {
