@@ -11,8 +11,9 @@
 
 kiln_status *try_open(const char *model, kiln_session_options options, kiln_session **out_session) {
   char flags[MAX_ARRAYS_TEXT];
-  snprintf(flags, sizeof flags, "--enable_lazy_compilation=false %s",
-           options.flags == NULL ? "" : options.flags);
+  int length = snprintf(flags, sizeof flags, "--enable_lazy_compilation=false %s",
+                        options.flags == NULL ? "" : options.flags);
+  if (length >= (int)sizeof flags) fail_msg("the flags are too long");
   options.struct_size = sizeof options;
   options.flags = flags;
   return kiln_session_create_from_bytes(model, strlen(model), &options, out_session);
