@@ -87,7 +87,7 @@ static void build_store(const kiln_translation *state, const kiln_instruction *s
 }
 
 static void build_prefetch(const kiln_translation *state, const kiln_instruction *prefetch) {
-  enum {  SECOND_LEVEL = 2, DATA_CACHE = 1 };
+  enum { SECOND_LEVEL = 2, DATA_CACHE = 1 };
   LLVMValueRef arguments[] = {address_of(state, prefetch, KILN_U8),
                               kiln_llvm_integer(state, KILN_I32, prefetch->immediate.integer),
                               kiln_llvm_integer(state, KILN_I32, SECOND_LEVEL),

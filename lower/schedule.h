@@ -26,8 +26,9 @@ typedef struct kiln_storage {
   int panel_width;
   int batch_rank;
   bool is_packed; /* A temporary that one stage fills with panels. */
-  /* If not NULL, `literal` is a 3 x 3 filter, and the weights are its transform. */
-  const struct kiln_winograd *winograd;
+  /* If not 0, `literal` is a 3 x 3 filter, and the weights are its transform for this Winograd
+   * form. */
+  int winograd_outputs;
   const kiln_size *task_bytes; /* A strip's bytes for each task. */
 } kiln_storage;
 

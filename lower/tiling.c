@@ -193,6 +193,8 @@ kiln_storage kiln_panel_storage(kiln_module *module, const kiln_node *node,
     storage.literal = split_groups(&module->arena, weights, node->attributes->groups);
     storage.batch_rank = 1;
   }
-  if (right->node->op == KILN_OP_WINOGRAD_FILTER) storage.winograd = kiln_winograd_of(right->node);
+  if (right->node->op == KILN_OP_WINOGRAD_FILTER) {
+    storage.winograd_outputs = kiln_winograd_outputs(right->node);
+  }
   return storage;
 }

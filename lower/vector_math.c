@@ -76,9 +76,9 @@ static exponential split_exponential(kiln_loop_builder *loops, kiln_instruction 
       add_multiple(loops, kiln_emit_like(loops, x, terms[2]), r, sign * terms[3]);
   kiln_instruction *tail =
       kiln_emit_fma(loops, add_multiple(loops, high, square, terms[4]), square, low);
-  kiln_instruction *above_one =
-      kiln_emit_fma(loops, tail, square, sign > 0 ? r : kiln_emit_unary(loops, KILN_OP_NEG, r));
-  return (exponential){bits_of(loops, shifted), kiln_emit_with(loops, KILN_OP_ADD, above_one, 1)};
+  kiln_instruction *slope = kiln_emit_fma(loops, tail, r, kiln_emit_like(loops, x, sign));
+  return (exponential){bits_of(loops, shifted),
+                       kiln_emit_fma(loops, slope, r, kiln_emit_like(loops, x, 1))};
 }
 
 /* Scaling by 2^n in two halves lets the result overflow and underflow as it should. */

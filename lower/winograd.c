@@ -5,34 +5,11 @@
 #include "graph/primitives.h"
 #include "lower/structure.h"
 
-/* Interpolation at 0, 1, -1 and infinity; and for the larger form also at 2 and -2. */
-static const kiln_winograd forms[] = {
-    {
-        .outputs = 2,
-        .points = 4,
-        .input = {{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, -1, 0, 1}},
-        .filter = {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}},
-        .output = {{1, 1, 1, 0}, {0, 1, -1, 1}},
-    },
-    {
-        .outputs = 4,
-        .points = 6,
-        .input = {{4, 0, -5, 0, 1, 0},
-                  {0, -4, -4, 1, 1, 0},
-                  {0, 4, -4, -1, 1, 0},
-                  {0, -2, -1, 2, 1, 0},
-                  {0, 2, -1, -2, 1, 0},
-                  {0, 4, 0, -5, 0, 1}},
-        .filter = {{1.0 / 4, 0, 0},
-                   {-1.0 / 6, -1.0 / 6, -1.0 / 6},
-                   {-1.0 / 6, 1.0 / 6, -1.0 / 6},
-                   {1.0 / 24, 1.0 / 12, 1.0 / 6},
-                   {1.0 / 24, -1.0 / 12, 1.0 / 6},
-                   {0, 0, 1}},
-        .output =
-            {{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}},
-    },
-};
+/* Where each form interpolates, besides at infinity. The larger form's points are exact in binary,
+   and give half the rounding error that the textbook's 1 and 2 do. */
+static const double small_points[] = {0, 1, -1};
+static const double large_points[] = {0, 0.625, -0.625, 1.625, -1.625};
+enum { SMALL_OUTPUTS = 2, LARGE_OUTPUTS = 4 };
 
 /* Costs in cycles of one core, in a model whose weights do not stay in cache. */
 static const double MULTIPLY_ADD_CYCLES = 1.0 / 14;
@@ -41,8 +18,40 @@ static const double TRANSFORMED_ELEMENT_CYCLES = 0.9;
 static const double WORTHWHILE_FRACTION = 0.85;
 enum { FEWEST_CHANNELS = 16 };
 
-const kiln_winograd *kiln_winograd_of(const kiln_node *node) {
-  return node->attributes->window.items[0] == forms[0].outputs ? &forms[0] : &forms[1];
+/* The product of (x - point) over all points but `skipped`, lowest degree first. */
+static void expand_roots(const double *points, int count, int skipped, double *coefficients) {
+  coefficients[0] = 1;
+  for (int i = 0; i < count; i++) {
+    if (i == skipped) continue;
+    for (int degree = count; degree >= 0; degree--) {
+      double raised = degree > 0 ? coefficients[degree - 1] : 0;
+      coefficients[degree] = raised - points[i] * coefficients[degree];
+    }
+  }
+}
+
+/* The transposed form of Lagrange interpolation. */
+kiln_winograd kiln_winograd_form(int outputs) {
+  kiln_winograd form = {outputs, outputs + KILN_WINOGRAD_TAPS - 1};
+  const double *points = outputs == SMALL_OUTPUTS ? small_points : large_points;
+  int infinity = form.points - 1;
+  for (int j = 0; j < infinity; j++) {
+    expand_roots(points, infinity, j, form.input[j]);
+    double scale = 1;
+    for (int other = 0; other < infinity; other++) {
+      if (other != j) scale *= points[j] - points[other];
+    }
+    for (int tap = 0; tap < KILN_WINOGRAD_TAPS; tap++) {
+      form.filter[j][tap] = pow(points[j], tap) / scale;
+    }
+    for (int output = 0; output < outputs; output++) {
+      form.output[output][j] = pow(points[j], output);
+    }
+  }
+  expand_roots(points, infinity, infinity, form.input[infinity]);
+  form.filter[infinity][KILN_WINOGRAD_TAPS - 1] = 1;
+  form.output[outputs - 1][infinity] = 1;
+  return form;
 }
 
 static bool is_eligible(const kiln_node *convolution) {
@@ -71,7 +80,7 @@ static kiln_shape tile_shape(const kiln_node *convolution, const kiln_value *val
 }
 
 /* For one image. A side of 1 stands for the direct form. */
-static double estimate_cycles(const kiln_node *convolution, int outputs, int points) {
+static double estimate_cycles(const kiln_node *convolution, int outputs) {
   const kiln_tensor *filter = kiln_literal(kiln_operand(convolution, 1));
   kiln_shape shape = tile_shape(convolution, &convolution->results[0], outputs);
   double tiles = (double)kiln_typical(shape.sizes[1]) * (double)kiln_typical(shape.sizes[2]);
@@ -80,17 +89,16 @@ static double estimate_cycles(const kiln_node *convolution, int outputs, int poi
   double results = (double)filter->extents[3];
   double product = inputs * results * fmax(tiles * MULTIPLY_ADD_CYCLES, WEIGHT_CYCLES);
   double transforms = outputs == 1 ? 0 : tiles * (inputs + results) * TRANSFORMED_ELEMENT_CYCLES;
+  int points = outputs + KILN_WINOGRAD_TAPS - 1;
   return points * points * (product + transforms);
 }
 
-static const kiln_winograd *choose_form(const kiln_node *convolution) {
-  const kiln_winograd *best = NULL;
-  double fewest = estimate_cycles(convolution, 1, KILN_WINOGRAD_TAPS);
-  for (int i = 0; i < KILN_COUNT_OF(forms); i++) {
-    double cycles = estimate_cycles(convolution, forms[i].outputs, forms[i].points);
-    if (cycles >= WORTHWHILE_FRACTION * fewest) continue;
-    fewest = cycles;
-    best = &forms[i];
+/* The side of a result tile; 1 for the direct form. */
+static int choose_outputs(const kiln_node *convolution) {
+  int best = 1;
+  for (int outputs = SMALL_OUTPUTS; outputs <= LARGE_OUTPUTS; outputs *= 2) {
+    double cycles = estimate_cycles(convolution, outputs);
+    if (cycles < WORTHWHILE_FRACTION * estimate_cycles(convolution, best)) best = outputs;
   }
   return best;
 }
@@ -107,15 +115,16 @@ static kiln_value *transform(kiln_builder *builder, kiln_op op, kiln_value *oper
 }
 
 kiln_value *kiln_rewrite_as_winograd(kiln_builder *builder, const kiln_node *convolution) {
-  const kiln_winograd *form = is_eligible(convolution) ? choose_form(convolution) : NULL;
-  if (form == NULL) return NULL;
+  int outputs = is_eligible(convolution) ? choose_outputs(convolution) : 1;
+  if (outputs == 1) return NULL;
+  int64_t side = outputs + KILN_WINOGRAD_TAPS - 1;
   kiln_value *input = kiln_operand(convolution, 0);
   kiln_value *filter = kiln_operand(convolution, 1);
   const kiln_value *result = &convolution->results[0];
-  kiln_attributes attributes = {.window = {1, {form->outputs}},
+  kiln_attributes attributes = {.window = {1, {outputs}},
                                 .offsets = convolution->attributes->offsets,
-                                .shape = tile_shape(convolution, input, form->outputs)};
-  const kiln_size *points = kiln_fixed_size(builder, (int64_t)form->points * form->points);
+                                .shape = tile_shape(convolution, input, outputs)};
+  const kiln_size *points = kiln_fixed_size(builder, side * side);
   const kiln_size *tiles = kiln_shape_product(kiln_builder_sizes(builder), &attributes.shape, 0, 3);
 
   kiln_value *left = transform(builder, KILN_OP_WINOGRAD_INPUT, input, &attributes,
@@ -124,6 +133,6 @@ kiln_value *kiln_rewrite_as_winograd(kiln_builder *builder, const kiln_node *con
       transform(builder, KILN_OP_WINOGRAD_FILTER, filter, &attributes,
                 (kiln_shape){3, {points, kiln_dimension(filter, 2), kiln_dimension(filter, 3)}});
   kiln_value *products = kiln_dot(builder, left, right, KILN_F32);
-  attributes.shape = tile_shape(convolution, result, form->outputs);
+  attributes.shape = tile_shape(convolution, result, outputs);
   return transform(builder, KILN_OP_WINOGRAD_OUTPUT, products, &attributes, result->type.shape);
 }

@@ -16,8 +16,13 @@ typedef struct kiln_winograd {
   double output[KILN_WINOGRAD_MAX_POINTS][KILN_WINOGRAD_MAX_POINTS];
 } kiln_winograd;
 
-/* The form that a winograd_input, winograd_filter or winograd_output node belongs to. */
-const kiln_winograd *kiln_winograd_of(const kiln_node *node);
+/* `outputs` is 2 or 4. */
+kiln_winograd kiln_winograd_form(int outputs);
+
+/* Of a winograd_input, winograd_filter or winograd_output node. */
+static inline int kiln_winograd_outputs(const kiln_node *node) {
+  return (int)node->attributes->window.items[0];
+}
 
 /* The convolution in the form that should be quickest, or NULL if that is the direct one. */
 kiln_value *kiln_rewrite_as_winograd(kiln_builder *builder, const kiln_node *convolution);

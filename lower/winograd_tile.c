@@ -148,7 +148,8 @@ static void transform_output(tile *state) {
 
 void kiln_emit_winograd_tile(kiln_emitter *emitter, const kiln_index *index) {
   const kiln_node *node = emitter->stage->anchor;
-  tile state = {emitter, node, kiln_winograd_of(node), *index};
+  const kiln_winograd form = kiln_winograd_form(kiln_winograd_outputs(node));
+  tile state = {emitter, node, &form, *index};
   int64_t floats = (int64_t)state.form->points * state.form->points * emitter->vector.lanes;
   state.stack =
       kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL, floats * (int64_t)sizeof(float));

@@ -66,7 +66,7 @@ static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
 static int64_t prepared_bytes(const kiln_storage *storage) {
   if (storage->kind != KILN_STORAGE_WEIGHTS) return 0;
   int64_t bytes = 0;
-  if (storage->winograd != NULL) {
+  if (storage->winograd_outputs > 0) {
     bytes = kiln_winograd_weights_bytes(storage);
   } else if (storage->panel_width > 0) {
     packing job = describe_packing(storage);
@@ -92,7 +92,7 @@ static void evict_source(const kiln_tensor *weights) {
 
 static void prepare(const kiln_storage *storage, kiln_threads threads, char *memory) {
   const kiln_tensor *weights = storage->literal;
-  if (storage->winograd != NULL) {
+  if (storage->winograd_outputs > 0) {
     kiln_winograd_weights_pack(storage, threads, memory);
   } else if (storage->panel_width > 0) {
     packing job = describe_packing(storage);

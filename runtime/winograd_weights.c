@@ -9,6 +9,7 @@ enum { ROW_AXIS, COLUMN_AXIS, INPUT_AXIS, OUTPUT_AXIS };
 
 typedef struct packing {
   const kiln_storage *storage;
+  kiln_winograd form;
   float *panels;
 } packing;
 
@@ -21,7 +22,7 @@ static int64_t floats_per_point(const kiln_storage *storage) {
 }
 
 int64_t kiln_winograd_weights_bytes(const kiln_storage *storage) {
-  int64_t points = storage->winograd->points;
+  int64_t points = kiln_winograd_form(storage->winograd_outputs).points;
   return points * points * floats_per_point(storage) * (int64_t)sizeof(float);
 }
 
@@ -74,14 +75,15 @@ static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
     for (int column = 0; column < width; column += COLUMNS) {
       float taps[TAPS][TAPS][COLUMNS] = {0};
       read_taps(storage->literal, row % inputs, row / inputs * width + column, taps);
-      transform(storage->winograd, taps, &rows[0][0] + column, MAX_WIDTH);
+      transform(&job->form, taps, &rows[0][0] + column, MAX_WIDTH);
     }
-    for (int point = 0; point < storage->winograd->points * storage->winograd->points; point++) {
+    for (int point = 0; point < job->form.points * job->form.points; point++) {
       memcpy(job->panels + point * point_stride + row * width, rows[point], width * sizeof(float));
     }
   }
 }
 
 void kiln_winograd_weights_pack(const kiln_storage *storage, kiln_threads threads, void *memory) {
-  kiln_parallel_for(threads, count_panels(storage), 1, pack_panels, &(packing){storage, memory});
+  packing job = {storage, kiln_winograd_form(storage->winograd_outputs), memory};
+  kiln_parallel_for(threads, count_panels(storage), 1, pack_panels, &job);
 }

@@ -28,7 +28,7 @@ typedef struct promise {
 } promise;
 
 static const promise promises[] = {
-    {"exp", 1.5, exp},
+    {"exp", 1, exp},
     {"log", 1.5, log},
     {"tanh", 7, tanh},
     {"erf", 7, erf},
