@@ -153,10 +153,6 @@ static void hash_field(XXH3_state_t *state, const kiln_attribute_info *info, con
   }
 }
 
-static void release_buffer(void *buffer) {
-  kiln_buffer_release(buffer);
-}
-
 /* Small and borrowed literals become dense copies; the others share their buffer. */
 static const kiln_tensor *keep_literal(kiln_arena *arena, const kiln_tensor *literal) {
   kiln_tensor *kept = kiln_arena_copy(arena, literal, 1, sizeof *literal);
@@ -168,7 +164,7 @@ static const kiln_tensor *keep_literal(kiln_arena *arena, const kiln_tensor *lit
   } else {
     kiln_buffer_retain(kept->buffer);
   }
-  kiln_arena_defer(arena, release_buffer, kept->buffer);
+  kiln_buffer_release_with(arena, kept->buffer);
   return kept;
 }
 

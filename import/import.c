@@ -105,10 +105,6 @@ static void import_text(kiln_module *module, const kiln_buffer *file,
   if (request->outputs.count > 0) keep_outputs(module->entries.items[0], &request->outputs);
 }
 
-static void release_buffer(void *buffer) {
-  kiln_buffer_release(buffer);
-}
-
 /* A folder stands for the SavedModel in it. */
 static const char *model_file(kiln_arena *arena, const char *path) {
   struct stat facts;
@@ -128,7 +124,7 @@ void kiln_import(kiln_module *module, const kiln_import_request *request) {
   kiln_buffer *file = request->bytes;
   if (file == NULL) {
     kiln_raise_if_error(kiln_buffer_map_file(path, &file));
-    kiln_arena_defer(&module->arena, release_buffer, file);
+    kiln_buffer_release_with(&module->arena, file);
   }
   refuse_foreign_formats(file);
   if (is_text(file)) {

@@ -28,6 +28,8 @@ kiln_pass kiln_trim_loop_arguments;
 kiln_pass kiln_hoist_loop_invariants;
 kiln_pass kiln_choose_layouts;
 kiln_pass kiln_fold_scales;
+kiln_pass kiln_expand_transposed_convolutions;
+kiln_pass kiln_block_strided_stems;
 kiln_pass kiln_use_reciprocals;
 
 #endif

@@ -108,10 +108,6 @@ void kiln_print_elements(kiln_text *text, const kiln_tensor *tensor) {
   kiln_text_print(text, "}");
 }
 
-static void release_buffer(void *buffer) {
-  kiln_buffer_release(buffer);
-}
-
 /* Memory grows with the elements that are written, whatever shape the text claims. */
 void kiln_parse_elements(kiln_scanner *scanner, kiln_arena *owner, kiln_tensor *tensor) {
   kiln_text bytes = {scanner->arena};
@@ -131,6 +127,6 @@ void kiln_parse_elements(kiln_scanner *scanner, kiln_arena *owner, kiln_tensor *
   }
   if (count == 1) memset(tensor->strides, 0, sizeof tensor->strides);
   kiln_raise_if_error(kiln_buffer_create(bytes.length, &tensor->buffer));
-  kiln_arena_defer(owner, release_buffer, tensor->buffer);
+  kiln_buffer_release_with(owner, tensor->buffer);
   tensor->data = memcpy(tensor->buffer->data, kiln_text_string(&bytes), bytes.length);
 }

@@ -1,0 +1,110 @@
+/* The rewrites of strided convolutions, against the C kernels on small whole numbers. */
+#include "tests/support/passes.h"
+#include "tests/support/random.h"
+
+static const char *random_literal(kiln_arena *arena, random_source *source, int64_t count) {
+  kiln_text text = {arena};
+  for (int64_t i = 0; i < count; i++) {
+    kiln_text_print(&text, "%s%d", i == 0 ? "" : ",", (int)random_between(source, -9, 9));
+  }
+  return text.bytes;
+}
+
+/* A node of two spatial axes on constants, with any offsets and result sizes. */
+static const char *random_graph(kiln_op op, uint64_t seed) {
+  kiln_arena *arena = &empty_module()->arena;
+  random_source source = {seed};
+  int sizes[2];
+  int strides[2];
+  int taps[2];
+  int offsets[2];
+  int shape[2];
+  for (int i = 0; i < 2; i++) {
+    sizes[i] = (int)random_between(&source, 1, 5);
+    strides[i] = (int)random_between(&source, op == KILN_OP_CONVOLUTION ? 2 : 1, 3);
+    int extra = (int)random_between(&source, 1, 3);
+    taps[i] = op == KILN_OP_CONVOLUTION ? strides[i] + extra : strides[i] * extra;
+    offsets[i] = (int)random_between(&source, 0, taps[i] - 1);
+    shape[i] = (int)random_between(&source, 0, 9);
+  }
+  const char *input = random_literal(arena, &source, 4L * sizes[0] * sizes[1]);
+  const char *filter = random_literal(arena, &source, 4L * taps[0] * taps[1]);
+  return kiln_format(arena,
+                     "%%x = constant f32[2,%d,%d,2]{%s}; %%w = constant f32[%d,%d,2,2]{%s}; "
+                     "%%r = %s %%x, %%w dtype=f32 groups=1 dilations=[1,1] strides=[%d,%d] "
+                     "offsets=[%d,%d] shape=[%d,%d]; return %%r",
+                     sizes[0], sizes[1], input, taps[0], taps[1], filter, kiln_op_name(op),
+                     strides[0], strides[1], offsets[0], offsets[1], shape[0], shape[1]);
+}
+
+static const kiln_tensor *result_of(const kiln_module *module) {
+  const kiln_tensor *literal = kiln_literal(module->entries.items[0]->outputs.items[0]);
+  assert_non_null(literal);
+  return literal;
+}
+
+static bool rewrite_then_fold(kiln_optimizer *optimizer) {
+  assert_true(kiln_expand_transposed_convolutions(optimizer) ||
+              kiln_block_strided_stems(optimizer));
+  return kiln_fold_constant_nodes(optimizer);
+}
+
+static void expect_same_results(kiln_op op) {
+  seed_range seeds = chosen_seeds(200);
+  for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
+    const char *text = random_graph(op, seed);
+    const kiln_tensor *expected = result_of(after_pass(kiln_fold_constant_nodes, "", text));
+    const kiln_tensor *actual = result_of(after_pass(rewrite_then_fold, "--space_to_depth", text));
+    for (int64_t i = 0; i < kiln_tensor_count(expected); i++) {
+      assert_true(kiln_tensor_element(actual, i).real == kiln_tensor_element(expected, i).real);
+    }
+  }
+}
+
+static void a_transposed_convolution_keeps_its_result(void **state) {
+  expect_same_results(KILN_OP_TRANSPOSED_CONVOLUTION);
+}
+
+static void a_stem_keeps_its_result(void **state) {
+  expect_same_results(KILN_OP_CONVOLUTION);
+}
+
+static bool fires(kiln_pass *pass, const char *flags, const char *filter, const char *node) {
+  const char *text = kiln_format(&empty_module()->arena,
+                                 "%%x = input f32[1,n,2]; %%y = input f32[1,n,8]; %%w = %s; "
+                                 "%%r = %s dtype=f32 offsets=[1] shape=[2*n]; return %%r",
+                                 filter, node);
+  return count_nodes(after_pass(pass, flags, text), KILN_OP_RESHAPE) > 0;
+}
+
+static void near_misses_stay(void **state) {
+  kiln_pass *expand = kiln_expand_transposed_convolutions;
+  const char *four = "constant f32[4,2,2]{1}";
+  const char *transposed = "transposed_convolution %x, %w groups=1 strides=[2] dilations=[1]";
+  assert_true(fires(expand, "", four, transposed));
+  assert_false(fires(expand, "--contractions=onednn", four, transposed));
+  assert_false(fires(expand, "", "constant f32[3,2,2]{1}", transposed));
+  assert_false(fires(expand, "", "input f32[4,2,2]", transposed));
+  assert_false(
+      fires(expand, "", four, "transposed_convolution %x, %w groups=1 strides=[2] dilations=[2]"));
+  assert_false(fires(expand, "", "constant f32[4,1,2]{1}",
+                     "transposed_convolution %x, %w groups=2 strides=[2] dilations=[1]"));
+
+  kiln_pass *block = kiln_block_strided_stems;
+  const char *on = "--space_to_depth";
+  const char *stem = "convolution %x, %w groups=1 strides=[2] dilations=[1]";
+  assert_true(fires(block, on, four, stem));
+  assert_false(fires(block, "--space_to_depth=false", four, stem));
+  assert_false(fires(block, on, four, "convolution %x, %w groups=1 strides=[1] dilations=[1]"));
+  assert_false(fires(block, on, "constant f32[4,8,2]{1}",
+                     "convolution %y, %w groups=1 strides=[2] dilations=[1]"));
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(a_transposed_convolution_keeps_its_result),
+      cmocka_unit_test(a_stem_keeps_its_result),
+      cmocka_unit_test(near_misses_stay),
+  };
+  return RUN_TESTS(tests);
+}
