@@ -88,6 +88,20 @@ def test_a_table_cut_to_the_length_leaves_sizes_plain():
     assert alone.run(None, {"x": normal(9)})[0].shape == (8,)
 
 
+def test_the_last_n_of_n_elements_leave_sizes_plain():
+    model = parse(
+        """(float[n] x, float[m] z) => (float[a] own, float[b] other) {
+            length = Shape(x)
+            start = Neg(length)
+            own = Slice(x, start, end)
+            other = Slice(z, start, end)
+        }""",
+        end=[2**63 - 1],
+    )
+    feeds = [{"x": normal(n), "z": normal(3)} for n in (0, 2, 5)]
+    assert expect_like_onnxruntime(model, feeds, None).get_outputs()[0].shape == ["n"]
+
+
 def test_unsupported_ops_are_listed_at_once_unless_pruned():
     model = parse("""(float[1] x, bool c) => (float[1] z) {
         y = Neg(x)
