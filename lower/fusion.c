@@ -330,3 +330,16 @@ kiln_shape kiln_fused_domain(const kiln_fused *stage) {
   if (stage->anchor != NULL) return stage->anchor->results[0].type.shape;
   return stage->root->type.shape;
 }
+
+bool kiln_works_by_panels(const kiln_fused *stage) {
+  return stage->kind == KILN_TEMPLATE_CONTRACTION && stage->tiling.blocks != NULL;
+}
+
+int kiln_finest_task_rank(const kiln_fused *stage) {
+  bool has_rows = stage->kind != KILN_TEMPLATE_CONTROL && stage->kind != KILN_TEMPLATE_PACK &&
+                  stage->kind != KILN_TEMPLATE_WINOGRAD;
+  if (!has_rows || kiln_works_by_panels(stage)) return 0;
+  int rank = kiln_fused_domain(stage).rank;
+  if (stage->kind == KILN_TEMPLATE_WINDOW) return rank - 2;
+  return stage->kind == KILN_TEMPLATE_CONTRACTION ? rank - 1 : rank;
+}

@@ -73,4 +73,11 @@ int kiln_buffer_of(const kiln_fusion *fusion, const kiln_value *value);
 /* The shape of a stage's anchor, or of its root if it has none. */
 kiln_shape kiln_fused_domain(const kiln_fused *stage);
 
+/* Whether it is a contraction whose tasks are panels, not rows. */
+bool kiln_works_by_panels(const kiln_fused *stage);
+
+/* The most leading axes of its domain that a stage can take as tasks; 0 if its tasks are its own
+ * affair. */
+int kiln_finest_task_rank(const kiln_fused *stage);
+
 #endif

@@ -4,6 +4,7 @@
 #include "lower/pipelines.h"
 
 #include "base/integer.h"
+#include "lower/cost.h"
 #include "lower/stage.h"
 #include "lower/structure.h"
 

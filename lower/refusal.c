@@ -6,13 +6,15 @@
 /* Control flow compiles to code for one thread. Past this much arithmetic in a region, threads gain
    more than dispatch costs, and the executor runs the region's own clusters instead. */
 static const double MAX_SERIAL_WORK = 1 << 19;
-enum { MAX_REGION_NODES = 256, MULTIPLY_ADDS_PER_ELEMENT = 4 };
+enum { MAX_REGION_NODES = 256, MODEST_BATCH = 16, MULTIPLY_ADDS_PER_ELEMENT = 4 };
 
-/* Symbolic sizes count as 1: small batches are where dispatch hurts. */
+/* A symbolic size in a loop is usually a batch, and counts as a modest one. */
 static double known_count(const kiln_shape *shape) {
   double count = 1;
   for (int axis = 0; axis < shape->rank; axis++) {
-    if (shape->sizes[axis]->bounds.low > 0) count *= (double)shape->sizes[axis]->bounds.low;
+    int64_t size = MODEST_BATCH;
+    kiln_size_is_constant(shape->sizes[axis], &size);
+    count *= (double)size;
   }
   return count;
 }
