@@ -29,12 +29,20 @@ static onnx_attribute as_onnx_attribute(kiln_builder *builder, const kiln_graph_
   return (onnx_attribute){given->name, .tensor = kiln_literal(kiln_constant(builder, &borrowed))};
 }
 
+static void refuse_subgraphs(const char *op) {
+  static const char *const holders[] = {"If", "Loop", "Scan", "SequenceMap"};
+  for (int i = 0; i < KILN_COUNT_OF(holders); i++) {
+    if (strcmp(op, holders[i]) == 0) kiln_raise(KILN_UNSUPPORTED, "the builder has no subgraphs");
+  }
+}
+
 static void build_onnx_op(kiln_graph *graph, kiln_builder *builder, const kiln_graph_node *given,
                           onnx_value *results) {
   kiln_arena *scratch = &graph->module->scratch;
   bool is_default = given->onnx_domain == NULL || strcmp(given->onnx_domain, "ai.onnx") == 0;
   const onnx_op *op = onnx_find_op(is_default ? "" : given->onnx_domain, given->op);
   if (op == NULL) kiln_raise(KILN_UNSUPPORTED, "Kiln has no such ONNX op");
+  refuse_subgraphs(op->name);
   if (given->onnx_opset < 1 || given->onnx_opset > ONNX_NEWEST_OPSET) {
     kiln_raise(KILN_UNSUPPORTED, "expected an opset from 1 to %d, but got %" PRId64,
                ONNX_NEWEST_OPSET, given->onnx_opset);

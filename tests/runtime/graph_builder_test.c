@@ -106,6 +106,16 @@ static void onnx_ops_go_by_name(void **state) {
   kiln_session_destroy(session);
 }
 
+static void a_size_may_depend_on_data(void **state) {
+  kiln_graph *graph = start_graph();
+  const kiln_graph_attribute to_f32[] = {{"dtype", 1, .texts = NAMES("f32")}};
+  expect_success(add(graph, "places", (kiln_graph_node){.op = "NonZero", OPSET}, "x", NULL));
+  expect_success(add(graph, "y", with("cast", to_f32, 1), "places", NULL));
+  kiln_session *session = finish(graph, "y", (kiln_session_options){0});
+  expect_result(session, FLOATS(0, 0, 1, 1, 0, 1, 0, 1), 8);
+  kiln_session_destroy(session);
+}
+
 static void a_variable_can_be_assigned(void **state) {
   kiln_graph *graph = start_graph();
   expect_success(kiln_graph_add_variable(graph, &(kiln_array){"w", KILN_F32, 0, NULL, FLOATS(2)}));
@@ -163,7 +173,8 @@ static void a_failed_call_names_its_cause_and_changes_nothing(void **state) {
   expect_error(add(graph, "y", (kiln_graph_node){.op = "Frob", OPSET}, "x", NULL),
                "no such ONNX op");
   expect_error(add(graph, "y", (kiln_graph_node){.op = "Relu", 999}, "x", NULL), "but got 999");
-  expect_error(add(graph, "y", (kiln_graph_node){.op = "If", OPSET}, "x", NULL), "If \"y\": ");
+  expect_error(add(graph, "y", (kiln_graph_node){.op = "If", OPSET}, "x", NULL),
+               "has no subgraphs");
   expect_error(kiln_graph_add_input(graph, &(kiln_port){"p", KILN_F32, -1}),
                "a shape of rank 0 to 12");
   expect_error(kiln_graph_add_constant(graph, &(kiln_array){"c", KILN_F32}), "\"c\": ");
@@ -193,6 +204,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(primitives_broadcast_and_take_sizes_as_text),
       cmocka_unit_test(onnx_ops_go_by_name),
+      cmocka_unit_test(a_size_may_depend_on_data),
       cmocka_unit_test(a_variable_can_be_assigned),
       cmocka_unit_test(options_choose_outputs_and_states),
       cmocka_unit_test(scopes_keep_clusters_apart),
