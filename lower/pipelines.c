@@ -9,7 +9,7 @@
 #include "lower/structure.h"
 
 /* Coarser rows would leave threads idle, and overflow the cache. */
-enum { MAX_ROW_CYCLES = 16384 };
+enum { MAX_ROW_CYCLES = 16384, FEW_ROWS = 8 };
 
 /* A set of row counts, as the numbers of leading axes of a stage's domain that give them. */
 typedef unsigned rank_set;
@@ -143,11 +143,22 @@ static void find_stage_reads(grouping *state, const kiln_fused *stage, group *ho
   find_reads(state, stage->root, aligned);
 }
 
+/* A symbolic size may be a recording of any length. Threads must be able to divide it, unless it is
+   the last axis and there are rows enough without it. */
+static bool hides_a_length(const kiln_shape *domain, int rank, const kiln_size *rows) {
+  int end = rows->bounds.high < FEW_ROWS ? domain->rank : domain->rank - 1;
+  for (int axis = rank; axis < end; axis++) {
+    if (!kiln_size_is_constant(domain->sizes[axis], NULL)) return true;
+  }
+  return false;
+}
+
 static bool suits(const grouping *state, const kiln_fused *stage, const kiln_size *rows) {
   if (kiln_finest_task_rank(stage) == 0) return false;
   kiln_shape domain = kiln_fused_domain(stage);
   int rank = rank_for(state->pool, &domain, rows);
   if (rank < 0 || rank > kiln_finest_task_rank(stage)) return false;
+  if (hides_a_length(&domain, rank, rows)) return false;
   int64_t cycles = kiln_typical(kiln_stage_cycles(state->fusion, stage));
   return cycles / kiln_larger(kiln_typical(rows), 1) <= MAX_ROW_CYCLES;
 }

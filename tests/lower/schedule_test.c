@@ -93,6 +93,15 @@ static void rows_read_in_reverse_end_a_pipeline(void **state) {
       "reduce map");
 }
 
+static void a_pipeline_keeps_no_symbolic_length_on_one_thread(void **state) {
+  expect_schedule(
+      "%x = input f32[b,t,4]; %m = reduce %x combiner=max axes=[1,2]; %y = sub %x, %m; return %y",
+      "reduce map");
+  expect_schedule(
+      "%x = input f32[b,9,4]; %m = reduce %x combiner=max axes=[1,2]; %y = sub %x, %m; return %y",
+      "reduce+map");
+}
+
 static void a_dot_takes_its_epilogue(void **state) {
   const kiln_schedule *schedule = expect_schedule(
       "%x = input f32[n,512]; %w = constant f32[512,500]{1}; %b = input f32[1,500];"
@@ -196,6 +205,7 @@ int main(void) {
       cmocka_unit_test(softmax_along_rows_is_one_pass),
       cmocka_unit_test(a_reduction_across_rows_ends_a_pipeline),
       cmocka_unit_test(rows_read_in_reverse_end_a_pipeline),
+      cmocka_unit_test(a_pipeline_keeps_no_symbolic_length_on_one_thread),
       cmocka_unit_test(a_dot_takes_its_epilogue),
       cmocka_unit_test(a_transpose_is_no_epilogue),
       cmocka_unit_test(attention_keeps_its_scores_in_strips),
