@@ -1,8 +1,15 @@
-"""Writes the ONNX models in corpus/, which mutation_test.c damages."""
+"""Writes the ONNX and TensorFlow models in corpus/, which mutation_test.c damages.
+
+It needs tests/python and the kiln package on PYTHONPATH.
+"""
 
 from pathlib import Path
 
+import numpy as np
 import onnx
+
+import tensorflow_files
+from test_tensorflow_graphs import DOUBLING, SQUARING
 
 HEADER = '<ir_version: 9, opset_import: ["" : 18]>'
 
@@ -48,3 +55,6 @@ if __name__ == "__main__":
     for graph in GRAPHS:
         model = onnx.parser.parse_model(HEADER + graph)
         onnx.save(model, Path(__file__).parent / "corpus" / f"{model.graph.name}.onnx")
+    count = tensorflow_files.graph(tensorflow_files.constant("n", np.int32(3)))
+    for name, graph_def in {"frame": DOUBLING, "list": count + SQUARING}.items():
+        (Path(__file__).parent / "corpus" / f"{name}.pb").write_bytes(graph_def)

@@ -108,9 +108,8 @@ def test_a_branch_runs_one_of_two_functions(flags):
     assert run(session, x=f32([1, 2]), p=np.False_) == [[1, 2, 1, 2]]
 
 
-SQUARES = graph(
+SQUARING = graph(
     X,
-    N,
     constant("zero", i32(0)),
     constant("unknown", i32(-1)),
     node("list", "TensorListReserve", "unknown", "n", element_dtype=f32),
@@ -131,6 +130,7 @@ SQUARES = graph(
         ),
     ],
 )
+SQUARES = graph(N) + SQUARING  # Messages that follow each other are merged.
 
 
 def test_a_loop_fills_a_list_whose_item_shape_it_alone_knows(flags):
