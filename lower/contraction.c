@@ -263,13 +263,17 @@ static void finish_tile(contraction *state, const kiln_size *row, const kiln_siz
 }
 
 /* Weights that do not fit in cache come from memory. The tiles of one panel share the job of
-   fetching the next, each at the pace that finishes it just in time. */
-static void plan_prefetch(contraction *state, const kiln_size *tile, const kiln_size *whole_tiles) {
+   fetching the next, each at the pace that finishes it just in time. A lone tile reads one steady
+   stream, which the hardware follows better. */
+static void plan_prefetch(contraction *state, const kiln_size *tile, const kiln_size *tile_count) {
   kiln_emitter *emitter = state->emitter;
   const kiln_tiling *tiling = state->tiling;
   if (tiling->blocks == NULL || tiling->rows->bounds.high <= tiling->height) return;
-  const kiln_size *padded_bytes = kiln_size_plus(whole_tiles, panel_row_bytes(state) - 1);
-  state->prefetch_step = kiln_size_floor_divide(padded_bytes, whole_tiles);
+  const kiln_size *padded_bytes = kiln_size_plus(tile_count, panel_row_bytes(state) - 1);
+  const kiln_size *is_shared =
+      kiln_size_min(kiln_size_plus(tile_count, -1), kiln_number(emitter, 1));
+  state->prefetch_step =
+      kiln_size_multiply(kiln_size_floor_divide(padded_bytes, tile_count), is_shared);
   state->row_indices[0] = result_index(state, state->first_row, first_column(state));
   const kiln_size *next_panel = kiln_size_add(panel_offset(state), panel_elements(state));
   const kiln_size *share =
@@ -283,7 +287,6 @@ static void compute_tail(contraction *state, const kiln_size *row, const kiln_si
   kiln_emitter *emitter = state->emitter;
   int height = state->tiling->tail_height;
   const kiln_size *zero = kiln_number(emitter, 0);
-  state->prefetch_start = NULL;
   if (state->tiling->blocks != NULL && kiln_size_is_constant(state->rows, NULL)) {
     compute_tile(state, row, height, false, zero);
     return;
@@ -300,11 +303,11 @@ static void emit_panel(contraction *state) {
   const kiln_size *zero = kiln_number(emitter, 0);
   const kiln_size *height = kiln_number(emitter, state->tiling->height);
   const kiln_size *row_count = kiln_size_subtract(state->end_row, state->first_row);
-  kiln_loop tiles = kiln_open_loop(
-      emitter, zero, kiln_size_ceil_over(row_count, state->tiling->height), (kiln_carried){0});
+  const kiln_size *tile_count = kiln_size_ceil_over(row_count, state->tiling->height);
+  kiln_loop tiles = kiln_open_loop(emitter, zero, tile_count, (kiln_carried){0});
   const kiln_size *row = kiln_size_add(state->first_row, kiln_size_multiply(tiles.counter, height));
   const kiln_size *remaining = kiln_size_subtract(state->end_row, row);
-  plan_prefetch(state, tiles.counter, kiln_size_floor_divide(row_count, height));
+  plan_prefetch(state, tiles.counter, tile_count);
 
   bool has_tail = state->tiling->tail_height > 0;
   if (has_tail) {
