@@ -2,6 +2,8 @@
 
 #include <glob.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -90,12 +92,42 @@ static void test_what_others_can_write_is_not_run(void **state) {
   remove_test_folder(folder);
 }
 
+/* An entry with a right checksum and no code in it cannot be linked. */
+static void plant_unlinkable_entry(const char *folder) {
+  enum { HALF_KEY_DIGITS = 16, HEXADECIMAL = 16 };
+  assert_int_equal(count_compilations(folder, ""), 1);
+  const char *name = strrchr(only_file(folder), '/') + 1;
+  const char *high = kiln_format(&arena, "%.*s", HALF_KEY_DIGITS, name);
+  kiln_object_key key = {strtoull(name + HALF_KEY_DIGITS, NULL, HEXADECIMAL),
+                         strtoull(high, NULL, HEXADECIMAL)};
+  kiln_flags flags = {.persistent_cache_directory = kiln_format(&arena, "%s/a/cache", folder)};
+  kiln_object_cache_store(&flags, key, &(kiln_buffer){"code", 4});
+}
+
+static void test_a_failed_compilation_falls_back_unless_strict(void **state) {
+  char *folder = make_test_folder();
+  plant_unlinkable_entry(folder);
+  kiln_session *session;
+  expect_error(try_open(MODEL, (kiln_session_options){.flags = flags_for(folder, "")}, &session),
+               "cannot compile cluster_0");
+
+  session = open_session(MODEL, flags_for(folder, "--enable_lazy_compilation"));
+  for (int run = 1; run <= 3; run++) {
+    expect_run(session, "x=f32[2]{1,2}", "y=f32[2]{-1,-2}");
+    assert_int_equal(stat_of(session, "fallbacks"), run);
+    assert_int_equal(stat_of(session, "failed_compilations"), 1);
+  }
+  kiln_session_destroy(session);
+  remove_test_folder(folder);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(test_a_damaged_entry_is_a_miss),
       cmocka_unit_test(test_a_kernel_already_in_the_process_is_stored),
       cmocka_unit_test(test_other_cpu_features_miss),
       cmocka_unit_test(test_what_others_can_write_is_not_run),
+      cmocka_unit_test(test_a_failed_compilation_falls_back_unless_strict),
   };
   int result = RUN_TESTS(tests);
   kiln_arena_release(&arena);
