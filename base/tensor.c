@@ -148,3 +148,25 @@ kiln_status *kiln_tensor_make_dense(const kiln_tensor *tensor, kiln_tensor *out_
   *out_dense = dense;
   return NULL;
 }
+
+bool kiln_tensor_is_in_file(const kiln_tensor *tensor) {
+  return tensor->buffer != NULL && tensor->buffer->kind == KILN_BUFFER_FILE;
+}
+
+kiln_status *kiln_tensor_make_resident(const kiln_tensor *tensor, kiln_tensor *out_dense) {
+  kiln_tensor dense;
+  KILN_RETURN_IF_ERROR(kiln_tensor_make_dense(tensor, &dense));
+  if (!kiln_tensor_is_in_file(&dense)) {
+    *out_dense = dense;
+    return NULL;
+  }
+  kiln_tensor copy = dense;
+  kiln_status *status = kiln_tensor_allocate(&copy);
+  if (status == NULL) {
+    kiln_tensor_copy(&dense, &copy);
+    kiln_buffer_evict(dense.buffer, dense.data, kiln_tensor_bytes(&dense));
+    *out_dense = copy;
+  }
+  kiln_buffer_release(dense.buffer);
+  return status;
+}

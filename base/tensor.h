@@ -42,6 +42,12 @@ bool kiln_tensor_is_uniform(const kiln_tensor *tensor);
 /* Copies between tensors of one type and shape, whatever their strides. */
 void kiln_tensor_copy(const kiln_tensor *source, const kiln_tensor *destination);
 
+/* Whether its data is in a mapped file, which someone else may rewrite or cut short. */
+bool kiln_tensor_is_in_file(const kiln_tensor *tensor);
+
+/* Like kiln_tensor_make_dense, but a tensor in a file is always copied. */
+kiln_status *kiln_tensor_make_resident(const kiln_tensor *tensor, kiln_tensor *out_dense);
+
 /* The same tensor if it is dense, else a dense copy. The caller releases the result's buffer. */
 kiln_status *kiln_tensor_make_dense(const kiln_tensor *tensor, kiln_tensor *out_dense);
 

@@ -106,7 +106,7 @@ static void initialize(operation *call) {
   for (int i = 0; i < layout->variable_count; i++) {
     const kiln_tensor *initial = layout->variables[i].initial;
     if (initial == NULL) continue;
-    kiln_raise_if_error(kiln_tensor_make_dense(initial, &call->contents[i].tensor));
+    kiln_raise_if_error(kiln_tensor_make_resident(initial, &call->contents[i].tensor));
   }
   reset_states(call);
 }
@@ -183,6 +183,23 @@ kiln_status *kiln_session_save_variables(kiln_session *session, const char *path
 
 /* Writing */
 
+static bool is_same_tensor(const kiln_tensor *left, const kiln_tensor *right) {
+  size_t bytes = kiln_tensor_bytes(left);
+  return memcmp(left->extents, right->extents, left->rank * sizeof *left->extents) == 0 &&
+         (bytes == 0 || memcmp(left->data, right->data, bytes) == 0);
+}
+
+/* A fresh state that was read or saved comes back fresh, so that it still suits any batch. */
+static bool restore_fresh(operation *call, int variable, const kiln_tensor *value) {
+  if (call->interface->layout.fresh_types[variable] == NULL) return false;
+  make_fresh(call, variable);
+  kiln_content *content = &call->contents[variable];
+  if (is_same_tensor(&content->tensor, value)) return true;
+  kiln_buffer_release(content->tensor.buffer);
+  *content = (kiln_content){0};
+  return false;
+}
+
 static void prepare_value(operation *call, const kiln_array *value) {
   const kiln_port *ports = call->interface->variables.items;
   int count = call->interface->variables.count;
@@ -203,6 +220,7 @@ static void prepare_value(operation *call, const kiln_array *value) {
     kiln_raise(KILN_INVALID_ARGUMENT, "variable \"%s\": expected %s, got %s", port->name,
                kiln_spell_port(port).text, kiln_spell_tensor(&tensor).text);
   }
+  if (restore_fresh(call, call->interface->variable_positions.items[position], &tensor)) return;
   kiln_raise_if_error(kiln_tensor_duplicate(&tensor, &content->tensor));
 }
 

@@ -72,7 +72,7 @@ static int64_t prepared_bytes(const kiln_storage *storage) {
     packing job = describe_packing(storage);
     bytes =
         count_matrices(storage) * job.panels_per_matrix * (int64_t)kiln_tensor_bytes(&job.panel);
-  } else if (!kiln_tensor_is_dense(storage->literal)) {
+  } else if (!kiln_tensor_is_dense(storage->literal) || kiln_tensor_is_in_file(storage->literal)) {
     bytes = (int64_t)kiln_tensor_bytes(storage->literal);
   }
   return kiln_round_up(bytes, KILN_ALIGNMENT);

@@ -204,3 +204,16 @@ def test_ctrl_c_ends_an_endless_loop(loop):
         loop.run(None, ENDLESS)
     signal.signal(signal.SIGINT, previous)
     assert_unchanged_and_usable(loop)
+
+
+def test_a_fresh_state_that_is_saved_still_suits_any_batch(tmp_path):
+    model = model_bytes("(float[n] x, float[n] total) => (float[n] next) { next = Add(x, total) }")
+    session = kiln.Session(model, state={"total": "next"}, outputs=["next"])
+    session.save_variables(tmp_path / "fresh.safetensors")
+    session.run(None, {"x": np.ones(2, np.float32)})
+    session.load_variables(tmp_path / "fresh.safetensors")
+    np.testing.assert_array_equal(session.run(None, {"x": np.ones(3, np.float32)})[0], [1, 1, 1])
+
+    session.assign({"total": np.ones(1, np.float32)})
+    with pytest.raises(kiln.Error, match="total"):
+        session.run(None, {"x": np.ones(3, np.float32)})
