@@ -19,14 +19,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LLVMOrcLLJITRef jit;
 static uint64_t next_serial;
 
-static void take_lock(void) {
-  pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void) {
-  pthread_mutex_unlock(&lock);
-}
-
 /* ORC would print these. The lookup that fails reports the error as well. */
 static void ignore_error(void *context, LLVMErrorRef error) {
   LLVMConsumeError(error);
@@ -59,8 +51,6 @@ static kiln_status *start_jit(void) {
     LLVMConsumeError(LLVMOrcDisposeLLJIT(fresh));
     return status;
   }
-  /* A fork waits for a link in progress, so that the child gets a JIT that it can use. */
-  pthread_atfork(take_lock, drop_lock, drop_lock);
   jit = fresh;
   return NULL;
 }
@@ -96,10 +86,10 @@ static kiln_status *link_object(const kiln_buffer *object, kiln_code_module *mod
 kiln_status *kiln_codegen_load(const kiln_buffer *object, kiln_code_module **out_module) {
   kiln_code_module *module = malloc(sizeof *module);
   if (module == NULL) return kiln_out_of_memory();
-  take_lock();
+  pthread_mutex_lock(&lock);
   kiln_status *status = jit == NULL ? start_jit() : NULL;
   if (status == NULL) status = link_object(object, module);
-  drop_lock();
+  pthread_mutex_unlock(&lock);
   if (status != NULL) {
     free(module);
     return status;
@@ -114,8 +104,8 @@ kiln_kernel_entry *kiln_codegen_entry(const kiln_code_module *module) {
 
 void kiln_codegen_unload(kiln_code_module *module) {
   if (module == NULL) return;
-  take_lock();
+  pthread_mutex_lock(&lock);
   remove_code(module->tracker);
-  drop_lock();
+  pthread_mutex_unlock(&lock);
   free(module);
 }

@@ -90,7 +90,8 @@ void kiln_add_result(kiln_assembler *assembler, int slot) {
 static void make_readable(kiln_assembler *assembler, kiln_slot *slot) {
   if (slot->literal == NULL || slot->constant != NULL) return;
   kiln_tensor dense;
-  kiln_raise_if_error(kiln_tensor_make_dense(slot->literal, &dense));
+  kiln_raise_if_error(assembler->is_interim ? kiln_tensor_make_dense(slot->literal, &dense)
+                                            : kiln_tensor_make_resident(slot->literal, &dense));
   kiln_buffer_release_with(assembler->arena, dense.buffer);
   slot->constant = dense.data;
 }

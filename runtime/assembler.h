@@ -20,6 +20,7 @@ typedef struct kiln_assembler {
   kiln_program *program;
   const kiln_node_code *code;
   const kiln_flags *flags;
+  bool is_interim;
   kiln_draft draft;
   int *slots;            /* By value id. */
   int *gates;            /* By value id. */

@@ -2,8 +2,10 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "runtime/array.h"
+#include "runtime/forks.h"
 
 enum {
   MAX_BACKGROUND_JOBS = 10,
@@ -34,7 +36,7 @@ struct kiln_cache_entry {
   _Atomic entry_state state;
   int64_t request_count;
   int user_count;
-  bool has_job;
+  pid_t job_process; /* 0 without a job. A forked child has no thread to join. */
   pthread_t job;
   kiln_cache_entry *older;
 };
@@ -67,7 +69,7 @@ kiln_status *kiln_compile_cache_create(const kiln_cache_setup *setup,
 static void destroy_entries(kiln_cache_entry *entry) {
   while (entry != NULL) {
     kiln_cache_entry *older = entry->older;
-    if (entry->has_job) pthread_join(entry->job, NULL);
+    if (entry->job_process == getpid()) pthread_join(entry->job, NULL);
     kiln_executable_destroy(entry->executable);
     kiln_arena_release(&entry->arena);
     free(entry);
@@ -121,6 +123,7 @@ static void *run_job(void *context) {
   kiln_status_destroy(settle(entry, status));
   entry->cache->job_count--;
   pthread_mutex_unlock(&entry->cache->lock);
+  kiln_allow_forks();
   return NULL;
 }
 
@@ -132,9 +135,14 @@ static void compile_later(kiln_cache_entry *entry) {
   sigset_t host_signals;
   sigfillset(&all_signals);
   pthread_sigmask(SIG_SETMASK, &all_signals, &host_signals);
-  entry->has_job = pthread_create(&entry->job, NULL, run_job, entry) == 0;
+  kiln_hold_forks();
+  int error = pthread_create(&entry->job, NULL, run_job, entry);
   pthread_sigmask(SIG_SETMASK, &host_signals, NULL);
-  if (!entry->has_job) return;
+  if (error != 0) {
+    kiln_allow_forks();
+    return;
+  }
+  entry->job_process = getpid();
   entry->state = ENTRY_COMPILING;
   cache->compilation_count++;
   cache->job_count++;
@@ -174,9 +182,10 @@ static kiln_status *create_entry(kiln_compile_cache *cache, kiln_cache_entry **o
   return NULL;
 }
 
-static kiln_status *add_executable(kiln_cache_entry *entry, kiln_module *module) {
+static kiln_status *add_executable(kiln_cache_entry *entry, kiln_module *module,
+                                   const kiln_layout *layout) {
   const kiln_cache_setup *setup = &entry->cache->setup;
-  return kiln_executable_create(module, setup->layout, setup->settings, setup->counters,
+  return kiln_executable_create(module, layout, setup->settings, setup->counters,
                                 &entry->executable);
 }
 
@@ -187,7 +196,7 @@ kiln_status *kiln_compile_cache_load(kiln_compile_cache *cache, kiln_module *mod
     return status;
   }
   cache->newest = cache->loaded;
-  KILN_RETURN_IF_ERROR(add_executable(cache->loaded, module));
+  KILN_RETURN_IF_ERROR(add_executable(cache->loaded, module, &cache->setup.interface->layout));
   if (flags_of(cache)->async_compilation || flags_of(cache)->always_defer_compilation) {
     KILN_RETURN_IF_ERROR(kiln_executable_add_fallback(cache->loaded->executable));
   }
@@ -200,6 +209,7 @@ kiln_status *kiln_compile_cache_load(kiln_compile_cache *cache, kiln_module *mod
 typedef struct specialization {
   kiln_cache_entry *entry;
   const kiln_array *inputs;
+  kiln_layout layout;
   kiln_module *module;
 } specialization;
 
@@ -215,31 +225,22 @@ static void add_to_signature(kiln_cache_entry *entry, const kiln_array *input,
 static void import_for_inputs(void *context) {
   specialization *job = context;
   const kiln_cache_setup *setup = &job->entry->cache->setup;
-  size_t count = setup->signature->input_count;
-  kiln_deferral deferral = {.inputs = job->inputs,
-                            .reliances = KILN_NEW_ARRAY(&job->entry->arena, kiln_reliance, count)};
-  kiln_import_request request = setup->source;
-  request.deferral = &deferral;
   kiln_raise_if_error(kiln_module_create(kiln_evaluate, &job->module));
-  kiln_import(job->module, &request);
-  const kiln_function_list *entries = &job->module->entries;
-  if (entries->count != 1 || (size_t)entries->items[0]->inputs.count != count ||
-      (size_t)entries->items[0]->outputs.count != setup->signature->output_count) {
-    kiln_raise(KILN_INVALID_MODEL, "the model has changed since the session was created");
-  }
-  for (size_t i = 0; i < count; i++) {
-    add_to_signature(job->entry, &job->inputs[i], deferral.reliances[i]);
+  const kiln_reliance *reliances =
+      kiln_import_deferred(setup->deferred, job->inputs, job->module, &job->layout);
+  for (size_t i = 0; i < setup->interface->signatures.items[0].input_count; i++) {
+    add_to_signature(job->entry, &job->inputs[i], reliances[i]);
   }
 }
 
 static kiln_status *specialize(kiln_cache_entry *entry, const kiln_array *inputs) {
-  specialization job = {entry, inputs};
+  specialization job = {entry, inputs, entry->cache->setup.interface->layout};
   kiln_status *status = kiln_attempt(import_for_inputs, &job);
   if (status != NULL) {
     kiln_module_destroy(job.module);
     return status;
   }
-  KILN_RETURN_IF_ERROR(add_executable(entry, job.module));
+  KILN_RETURN_IF_ERROR(add_executable(entry, job.module, &job.layout));
   return kiln_executable_add_fallback(entry->executable);
 }
 

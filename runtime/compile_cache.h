@@ -5,7 +5,7 @@
 #ifndef KILN_RUNTIME_COMPILE_CACHE_H
 #define KILN_RUNTIME_COMPILE_CACHE_H
 
-#include "import/import.h"
+#include "runtime/deferred.h"
 #include "runtime/executable.h"
 
 typedef struct kiln_compile_cache kiln_compile_cache;
@@ -15,9 +15,8 @@ typedef struct kiln_cache_entry kiln_cache_entry;
 typedef struct kiln_cache_setup {
   const kiln_settings *settings;
   kiln_counters *counters;
-  const kiln_layout *layout;
-  const kiln_signature *signature; /* Of a model that is imported for each signature. */
-  kiln_import_request source;      /* Likewise. */
+  const kiln_interface *interface;
+  const kiln_deferred_model *deferred; /* NULL unless it is imported for each signature. */
 } kiln_cache_setup;
 
 kiln_status *kiln_compile_cache_create(const kiln_cache_setup *setup,

@@ -49,24 +49,18 @@ static void take_stock(kiln_executable *executable, const kiln_function *functio
   }
 }
 
-typedef struct creation {
-  kiln_executable *executable;
-  const kiln_layout *layout;
-} creation;
-
 static void end_phase(kiln_module *module, const kiln_flags *flags, const char *name) {
   kiln_dump_graph(module, flags, name);
   kiln_arena_release(&module->scratch);
 }
 
 static void run_pipeline(void *context) {
-  const creation *made = context;
-  kiln_executable *executable = made->executable;
+  kiln_executable *executable = context;
   kiln_module *module = executable->module;
   const kiln_flags *flags = &executable->settings->flags;
   end_phase(module, flags, "1-imported");
   kiln_optimize(module, flags);
-  kiln_append_in_place(module, made->layout);
+  kiln_append_in_place(module, &executable->layout);
   end_phase(module, flags, "2-optimized");
   kiln_place(module, flags);
   kiln_cluster(module, flags, kiln_lower_refusal);
@@ -88,8 +82,8 @@ kiln_status *kiln_executable_create(kiln_module *module, const kiln_layout *layo
     kiln_module_destroy(module);
     return kiln_out_of_memory();
   }
-  *executable = (kiln_executable){module, settings, counters};
-  kiln_status *status = kiln_attempt(run_pipeline, &(creation){executable, layout});
+  *executable = (kiln_executable){module, settings, counters, *layout};
+  kiln_status *status = kiln_attempt(run_pipeline, executable);
   if (status != NULL) kiln_executable_destroy(executable);
   *out_executable = status == NULL ? executable : NULL;
   return status;
@@ -114,14 +108,14 @@ static void close_routine(void *resource) {
   pthread_mutex_destroy(&routine->lock);
 }
 
-static void publish(kiln_executable *executable, kiln_edition *edition) {
+static void publish(kiln_executable *executable, kiln_edition *edition, bool is_interim) {
   kiln_arena *arena = &executable->arena;
   const kiln_function_list *entries = &executable->module->entries;
   edition->routines = KILN_NEW_ARRAY(arena, kiln_routine, entries->count);
   for (int i = 0; i < entries->count; i++) {
     kiln_routine *routine = &edition->routines[i];
-    routine->program =
-        kiln_program_build(arena, entries->items[i], edition->code, &executable->settings->flags);
+    routine->program = kiln_program_build(arena, entries->items[i], edition->code,
+                                          &executable->settings->flags, is_interim);
     routine->profile = KILN_NEW_ARRAY(arena, kiln_step_profile, routine->program->steps.count);
     pthread_mutex_init(&routine->lock, NULL);
     kiln_arena_defer(arena, close_routine, routine);
@@ -136,7 +130,7 @@ static void add_fallback(void *context) {
   kiln_executable *executable = context;
   kiln_edition *edition = KILN_NEW(&executable->arena, kiln_edition);
   edition->code = executable->uncompiled;
-  publish(executable, edition);
+  publish(executable, edition, !executable->settings->flags.always_defer_compilation);
 }
 
 kiln_status *kiln_executable_add_fallback(kiln_executable *executable) {
@@ -150,7 +144,7 @@ typedef struct compilation {
 
 static void compile(void *context) {
   const compilation *job = context;
-  publish(job->executable, kiln_compile_clusters(job->executable, job->threads));
+  publish(job->executable, kiln_compile_clusters(job->executable, job->threads), false);
   job->executable->counters->compiled_signatures++;
 }
 

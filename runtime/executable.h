@@ -38,6 +38,7 @@ typedef struct kiln_executable {
   kiln_module *module;
   const kiln_settings *settings;
   kiln_counters *counters;
+  kiln_layout layout; /* The model's, with fresh types in this module's symbols. */
   kiln_arena arena;
   kiln_node_list clusters;
   kiln_node_list onednn_ops;

@@ -111,11 +111,3 @@ void kiln_describe_module(kiln_arena *arena, kiln_module *module, kiln_interface
   interface->read_all = kiln_access_to_all(arena, layout, KILN_USE_READ);
   interface->write_all = kiln_access_to_all(arena, layout, KILN_USE_WRITE);
 }
-
-void kiln_describe_deferred(kiln_arena *arena, const kiln_signature *declared,
-                            kiln_interface *interface) {
-  KILN_APPEND(arena, &interface->signatures, *declared);
-  KILN_APPEND(arena, &interface->entries, interface->entry_count++);
-  if (declared->name == NULL) interface->signatures.items[0].name = "main";
-  interface->accesses = KILN_NEW(arena, kiln_access);
-}

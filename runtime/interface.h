@@ -23,8 +23,4 @@ kiln_port kiln_describe_value(kiln_arena *arena, const char *name, const kiln_va
    interface refers to it, and the layout's `fresh_types` are set already. Raises. */
 void kiln_describe_module(kiln_arena *arena, kiln_module *module, kiln_interface *interface);
 
-/* Describes a model that is imported for each signature, and has no variables. Raises. */
-void kiln_describe_deferred(kiln_arena *arena, const kiln_signature *declared,
-                            kiln_interface *interface);
-
 #endif

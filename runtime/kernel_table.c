@@ -4,6 +4,7 @@
 #include <search.h>
 #include <stdlib.h>
 
+#include "runtime/forks.h"
 #include "runtime/object_cache.h"
 #include "runtime/perf_map.h"
 
@@ -53,8 +54,8 @@ static kiln_status *build(kiln_shared_kernel *shared, const kiln_loop_kernel *ke
   return NULL;
 }
 
-kiln_status *kiln_kernel_acquire(const kiln_loop_kernel *kernel, const kiln_flags *flags,
-                                 kiln_shared_kernel **out_shared, kiln_code_source *out_source) {
+static kiln_status *acquire(const kiln_loop_kernel *kernel, const kiln_flags *flags,
+                            kiln_shared_kernel **out_shared, kiln_code_source *out_source) {
   kiln_object_key key =
       kiln_object_key_of(kiln_loop_kernel_text(kernel), kiln_codegen_fingerprint());
   kiln_shared_kernel *shared = find_or_add(key);
@@ -77,8 +78,15 @@ kiln_status *kiln_kernel_acquire(const kiln_loop_kernel *kernel, const kiln_flag
   return status;
 }
 
-void kiln_kernel_release(kiln_shared_kernel *shared) {
-  if (shared == NULL) return;
+kiln_status *kiln_kernel_acquire(const kiln_loop_kernel *kernel, const kiln_flags *flags,
+                                 kiln_shared_kernel **out_shared, kiln_code_source *out_source) {
+  kiln_hold_forks();
+  kiln_status *status = acquire(kernel, flags, out_shared, out_source);
+  kiln_allow_forks();
+  return status;
+}
+
+static void release(kiln_shared_kernel *shared) {
   pthread_mutex_lock(&table_lock);
   bool was_last = --shared->user_count == 0;
   if (was_last) tdelete(shared, &table, compare_keys);
@@ -88,6 +96,13 @@ void kiln_kernel_release(kiln_shared_kernel *shared) {
   kiln_buffer_release(shared->object);
   pthread_mutex_destroy(&shared->building);
   free(shared);
+}
+
+void kiln_kernel_release(kiln_shared_kernel *shared) {
+  if (shared == NULL) return;
+  kiln_hold_forks();
+  release(shared);
+  kiln_allow_forks();
 }
 
 kiln_kernel_entry *kiln_kernel_code(const kiln_shared_kernel *shared) {

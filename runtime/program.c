@@ -283,7 +283,8 @@ void kiln_add_nodes(kiln_assembler *assembler, const kiln_function *function) {
 }
 
 kiln_program *kiln_program_build(kiln_arena *arena, const kiln_function *entry,
-                                 const kiln_node_code *code, const kiln_flags *flags) {
+                                 const kiln_node_code *code, const kiln_flags *flags,
+                                 bool is_interim) {
   kiln_module *module = entry->module;
   kiln_arena *scratch = &module->scratch;
   kiln_program *program = KILN_NEW(arena, kiln_program);
@@ -294,6 +295,7 @@ kiln_program *kiln_program_build(kiln_arena *arena, const kiln_function *entry,
       .program = program,
       .code = code,
       .flags = flags,
+      .is_interim = is_interim,
       .slots = KILN_NEW_ARRAY(scratch, int, module->value_count),
       .gates = KILN_NEW_ARRAY(scratch, int, module->value_count),
       .is_bound = KILN_NEW_ARRAY(scratch, bool, program->symbol_count),

@@ -147,8 +147,10 @@ typedef struct kiln_node_code {
   kiln_onednn_op *onednn;
 } kiln_node_code;
 
-/* `code` is by node id. The program lives in `arena`. Raises. */
+/* `code` is by node id. The program lives in `arena`, with a copy of what it needs from the model's
+   files; an interim one, which a compiled program will replace, reads them instead. Raises. */
 kiln_program *kiln_program_build(kiln_arena *arena, const kiln_function *entry,
-                                 const kiln_node_code *code, const kiln_flags *flags);
+                                 const kiln_node_code *code, const kiln_flags *flags,
+                                 bool is_interim);
 
 #endif

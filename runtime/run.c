@@ -176,7 +176,7 @@ static kiln_status *run_executable(const request *call, const kiln_executable *e
   KILN_RETURN_IF_ERROR(kiln_routine_take_workspace(routine, &model->settings, &workspace));
   kiln_run run = {
       .workspace = workspace,
-      .layout = &model->interface.layout,
+      .layout = &executable->layout,
       .transaction = {call->session->store, &model->interface.accesses[call->entry],
                       workspace->view},
       .watch = *watch,
@@ -209,7 +209,7 @@ static kiln_status *acquire_with(const request *call, kiln_tensor *tensors, kiln
 
 static kiln_status *acquire(const request *call, kiln_cache_entry **out_entry) {
   const kiln_model *model = call->session->model;
-  if (!model->is_specialized) return kiln_compile_cache_acquire(model->cache, NULL, out_entry);
+  if (model->deferred == NULL) return kiln_compile_cache_acquire(model->cache, NULL, out_entry);
   size_t count = call->signature->input_count;
   kiln_buffer *room;
   KILN_RETURN_IF_ERROR(

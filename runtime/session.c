@@ -100,12 +100,16 @@ static void mark_mutable(kiln_module *module, const char *name) {
   kiln_raise(KILN_INVALID_ARGUMENT, "the model has no weight \"%s\" to make mutable", name);
 }
 
-static void add_variables(loader *load) {
-  kiln_model *model = load->model;
-  const kiln_session_options *options = &load->options;
+static void mark_mutable_weights(const loader *load) {
   for (int i = 0; i < load->source.mutable_weights.count; i++) {
     mark_mutable(load->module, load->source.mutable_weights.items[i]);
   }
+}
+
+static void add_variables(loader *load) {
+  kiln_model *model = load->model;
+  const kiln_session_options *options = &load->options;
+  mark_mutable_weights(load);
   kiln_name_list kept = copy_names(&model->arena, options->outputs, options->output_count);
   model->interface.layout.fresh_types =
       kiln_add_states(load->module, options->states, (int)options->state_count, &kept);
@@ -115,7 +119,20 @@ static void destroy_module(void *module) {
   kiln_module_destroy(module);
 }
 
-/* Later imports must not depend on the working folder, or on the file still being there. */
+/* NULL for a folder, which is then read again. */
+static kiln_buffer *copy_file(const char *path) {
+  kiln_buffer *file = NULL;
+  kiln_status_destroy(kiln_buffer_map_file(path, &file));
+  if (file == NULL) return NULL;
+  kiln_buffer *copy;
+  kiln_status *status = kiln_buffer_create(file->bytes, &copy);
+  if (status == NULL) memcpy(copy->data, file->data, file->bytes);
+  kiln_buffer_release(file);
+  kiln_raise_if_error(status);
+  return copy;
+}
+
+/* Later imports must not depend on the working folder, or on the file staying as it is. */
 static void keep_source(kiln_arena *arena, kiln_import_request *source) {
   if (source->path == NULL) {
     kiln_buffer_retain(source->bytes);
@@ -124,16 +141,14 @@ static void keep_source(kiln_arena *arena, kiln_import_request *source) {
     bool is_relative = *source->path != '/' && getcwd(folder, sizeof folder) != NULL;
     source->path = is_relative ? kiln_format(arena, "%s/%s", folder, source->path)
                                : kiln_format(arena, "%s", source->path);
-    /* This fails for a folder, which is then read again. */
-    kiln_status_destroy(kiln_buffer_map_file(source->path, &source->bytes));
+    source->bytes = copy_file(source->path);
   }
   kiln_buffer_release_with(arena, source->bytes);
 }
 
 static void create_cache(const loader *load) {
   kiln_model *model = load->model;
-  kiln_cache_setup setup = {&model->settings, &model->counters, &model->interface.layout,
-                            model->interface.signatures.items, load->source};
+  kiln_cache_setup setup = {&model->settings, &model->counters, &model->interface, model->deferred};
   kiln_raise_if_error(kiln_compile_cache_create(&setup, &model->cache));
 }
 
@@ -145,14 +160,21 @@ static kiln_module *take_module(loader *load) {
 
 static void load_deferred(loader *load, const kiln_signature *declared) {
   kiln_model *model = load->model;
-  if (load->options.state_count > 0 || load->options.mutable_weight_count > 0) {
-    kiln_raise(KILN_UNSUPPORTED,
-               "a model whose ranks depend on its inputs cannot have states or mutable weights");
+  kiln_arena *arena = &model->arena;
+  const kiln_session_options *options = &load->options;
+  keep_source(arena, &load->source);
+  model->deferred = KILN_NEW(arena, kiln_deferred_model);
+  *model->deferred = (kiln_deferred_model){
+      load->source, *declared,
+      .kept_outputs = copy_names(arena, options->outputs, options->output_count)};
+  for (size_t i = 0; i < options->state_count; i++) {
+    kiln_state state = {kiln_format(arena, "%s", options->states[i].input),
+                        kiln_format(arena, "%s", options->states[i].output)};
+    KILN_APPEND(arena, &model->deferred->states, state);
   }
-  model->is_specialized = true;
-  kiln_arena_defer(&model->arena, destroy_module, take_module(load));
-  kiln_describe_deferred(&model->arena, declared, &model->interface);
-  keep_source(&model->arena, &load->source);
+  mark_mutable_weights(load);
+  kiln_describe_deferred(arena, model->deferred, load->module, &model->interface);
+  kiln_arena_defer(arena, destroy_module, take_module(load));
   create_cache(load);
 }
 

@@ -12,7 +12,7 @@ typedef struct kiln_model {
   kiln_settings settings;
   kiln_counters counters;
   kiln_interface interface;
-  bool is_specialized; /* It is imported for each signature. */
+  kiln_deferred_model *deferred; /* NULL unless it is imported for each signature. */
   kiln_compile_cache *cache;
   double load_seconds;
 } kiln_model;

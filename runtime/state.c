@@ -38,8 +38,8 @@ static kiln_value *find_output(const kiln_function *entry, const char *name) {
              kiln_text_string(&known));
 }
 
-static bool is_dropped(const char *output, const kiln_state *states, int state_count,
-                       const kiln_name_list *kept_outputs) {
+bool kiln_is_dropped_output(const char *output, const kiln_state *states, int state_count,
+                            const kiln_name_list *kept_outputs) {
   for (int i = 0; i < kept_outputs->count; i++) {
     if (kiln_name_matches(kept_outputs->items[i], output)) return false;
   }
@@ -53,7 +53,8 @@ static void drop_outputs(kiln_function *entry, const kiln_state *states, int sta
                          const kiln_name_list *kept_outputs) {
   int kept = 0;
   for (int i = 0; i < entry->outputs.count; i++) {
-    if (is_dropped(entry->output_names.items[i], states, state_count, kept_outputs)) continue;
+    const char *name = entry->output_names.items[i];
+    if (kiln_is_dropped_output(name, states, state_count, kept_outputs)) continue;
     entry->outputs.items[kept] = entry->outputs.items[i];
     entry->output_names.items[kept++] = entry->output_names.items[i];
   }

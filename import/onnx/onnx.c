@@ -122,7 +122,8 @@ static const kiln_tensor *find_weight(const onnx_graph *graph, const char *name)
              name);
 }
 
-static kiln_value *read_mutable_weight(entry_builder *entry, const char *name) {
+/* Gives its first value, as a constant. */
+static const kiln_value *declare_mutable_weight(entry_builder *entry, const char *name) {
   kiln_builder *builder = &entry->region.builder;
   kiln_module *module = kiln_builder_module(builder);
   const kiln_value *initial = kiln_constant(builder, find_weight(entry->model.graph, name));
@@ -131,6 +132,12 @@ static kiln_value *read_mutable_weight(entry_builder *entry, const char *name) {
                               kiln_rank(initial), kiln_literal(initial), .is_mutable = true};
     KILN_APPEND(&module->arena, &module->variables, variable);
   }
+  return initial;
+}
+
+static kiln_value *read_mutable_weight(entry_builder *entry, const char *name) {
+  kiln_builder *builder = &entry->region.builder;
+  const kiln_value *initial = declare_mutable_weight(entry, name);
   kiln_value *handle =
       kiln_build(builder, KILN_OP_VARIABLE, NULL, 0, &(kiln_attributes){.name = name});
   kiln_node_spec spec = {KILN_OP_READ, &handle, 1, .result_types = &initial->type,
@@ -199,6 +206,14 @@ static void declare_ports(entry_builder *entry) {
   }
 }
 
+static void declare_mutable_weights(entry_builder *entry) {
+  const kiln_specializer *specializer = &entry->import.specializer;
+  const kiln_name_list *weights = &specializer->request->mutable_weights;
+  entry->region.builder = (kiln_builder){kiln_function_create(specializer->module, "weights")};
+  for (int i = 0; i < weights->count; i++)
+    declare_mutable_weight(entry, weights->items[i]);
+}
+
 void kiln_import_onnx(kiln_module *module, kiln_buffer *file, const kiln_import_request *request) {
   entry_builder entry = {.import = {{module, request}},
                          .model = onnx_read_model(&module->scratch, file, request),
@@ -214,5 +229,6 @@ void kiln_import_onnx(kiln_module *module, kiln_buffer *file, const kiln_import_
     KILN_APPEND(&module->arena, &module->entries, entry.region.builder.function);
   } else {
     declare_ports(&entry);
+    declare_mutable_weights(&entry);
   }
 }

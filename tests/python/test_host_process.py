@@ -1,0 +1,64 @@
+"""A session outlives changes to its files, and a fork. Each case runs in a process of its own."""
+
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+
+import transformer_block
+from text_models import make_model
+
+TIMEOUT_SECONDS = 60
+
+RUN_AFTER_REWRITING = """
+import sys, kiln, numpy, pathlib
+folder = pathlib.Path(sys.argv[1])
+session = kiln.Session(folder / "model.onnx", flags=sys.argv[2], mutable=["bias"])
+feed = {"rows": numpy.arange(0, 512, 7)}
+(before,) = session.run(None, feed)
+for size in ((folder / "weights").stat().st_size, 0):
+    (folder / "weights").write_bytes(bytes(size))
+    (folder / "model.onnx").write_bytes(b"")
+    assert before.any() and numpy.array_equal(session.run(None, feed)[0], before)
+"""
+
+FORK_WHILE_COMPILING = """
+import os, signal, sys, kiln, numpy
+session = kiln.Session(sys.argv[1], flags="--async_compilation")
+feed = {port.name: numpy.ones([1, 2, *port.shape[2:]]).tolist() for port in session.get_inputs()}
+if os.fork() == 0:
+    signal.alarm(30)
+    (inherited,) = session.run(None, feed)
+    assert session.stats()["fallbacks"] == 0
+    del session
+    assert numpy.array_equal(kiln.Session(sys.argv[1]).run(None, feed)[0], inherited)
+else:
+    assert os.wait()[1] == 0
+"""
+
+
+def run_script(script, *arguments):
+    subprocess.run([sys.executable, "-c", script, *arguments], check=True, timeout=TIMEOUT_SECONDS)
+
+
+@pytest.mark.parametrize("flags", ["", "--auto_jit=-1", "--always_defer_compilation"])
+def test_files_can_be_rewritten_and_cut_short(tmp_path, flags):
+    random = np.random.default_rng(0)
+    shapes = {"table": (512, 512), "matrix": (512, 512), "bias": (512,)}
+    model = make_model(
+        """(int64[n] rows) => (float[n, 512] y) {
+            picked = Gather(table, rows)
+            product = MatMul(picked, matrix)
+            y = Add(product, bias)
+        }""",
+        **{name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()},
+    )
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="weights")
+    run_script(RUN_AFTER_REWRITING, tmp_path, flags)
+
+
+def test_a_child_forked_during_a_background_compilation_gets_the_code(tmp_path):
+    onnx.save(transformer_block.make_model(), tmp_path / "block.onnx")
+    run_script(FORK_WHILE_COMPILING, tmp_path / "block.onnx")
