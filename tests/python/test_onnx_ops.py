@@ -270,6 +270,13 @@ def test_windows_and_resizing_follow_symbolic_sizes(flags):
     expect_like_onnxruntime(model, feeds, flags)
 
 
+@MODES
+def test_a_real_signal_has_no_imaginary_part_at_either_end(flags):
+    model, feed = one_node("DFT", [normal(3, 20, 1)], onesided=1)
+    spectrum = kiln.Session(model.SerializeToString(), flags=flags).run(None, feed)[0]
+    assert spectrum[:, [0, -1], 1].tolist() == [[0, 0]] * 3
+
+
 def draw(op, *inputs, flags, **attributes):
     """The results of two runs."""
     model, feed = one_node(op, inputs, **attributes)

@@ -1,4 +1,4 @@
-"""Models that ship in packages on PyPI, against ONNX Runtime."""
+"""Models from PyPI and Hugging Face, against ONNX Runtime."""
 
 import subprocess
 import sys
@@ -6,12 +6,13 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
+from huggingface_hub import hf_hub_download
 
 import kiln
 from onnx_checks import MODES, normal
 from tools.environment import install_once
 
-PACKAGES = ["magika==1.0.3","rapidocr_onnxruntime==1.4.4","silero_vad==6.3"]
+PACKAGES = ["magika==1.0.3", "rapidocr_onnxruntime==1.4.4", "silero_vad==6.3"]
 OCR = "rapidocr_onnxruntime/models"
 
 
@@ -48,3 +49,17 @@ def test_agrees_with_onnxruntime(name, flags):
         feed = {port.name: array for port, array in zip(reference.get_inputs(), arrays)}
         for result, expected in zip(session.run(None, feed), reference.run(None, feed)):
             np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-4, strict=True)
+
+
+@pytest.mark.large
+def test_a_piper_voice_without_its_noise():
+    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    path = hf_hub_download("rhasspy/piper-voices", voice)
+    session, reference = kiln.Session(path), onnxruntime.InferenceSession(path)
+    for length in (12, 25):
+        feed = {
+            "input": np.random.default_rng(length).integers(1, 100, (1, length)),
+            "input_lengths": np.array([length]),
+            "scales": np.float32([0, 1, 0]),
+        }
+        np.testing.assert_allclose(session.run(None, feed), reference.run(None, feed), atol=1e-4)
