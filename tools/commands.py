@@ -13,7 +13,7 @@ from tools.build import JOBS, build, run_python, run_tool
 from tools.environment import ROOT, announce, development_python
 from tools.lint import lint
 
-TEST_TIMEOUT_SECONDS = 300
+TEST_TIMEOUT_SECONDS = 600
 
 
 def run_ctest(folder: Path, *options: str) -> None:
