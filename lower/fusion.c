@@ -123,11 +123,22 @@ static demand demand_on_operand(kiln_fusion *fusion, const kiln_node *node, int 
   return read;
 }
 
+/* Layers that share their weights share the panels too. */
+static int add_panels(kiln_fusion *fusion, kiln_fused *stage, kiln_storage storage) {
+  if (storage.kind != KILN_STORAGE_WEIGHTS) return add_buffer(fusion, storage);
+  const intptr_t key[] = {(intptr_t)kiln_weights_of(stage->anchor), storage.panel_width,
+                          storage.winograd_outputs, stage->anchor->attributes->groups};
+  void **first = kiln_map_slot(fusion->panels, key, sizeof key);
+  if (*first != NULL) return ((const kiln_fused *)*first)->panels;
+  *first = stage;
+  return add_buffer(fusion, storage);
+}
+
 /* Constants are packed at load; other operands by a stage of their own. */
 static void pack_right_operand(kiln_fusion *fusion, kiln_fused_list *stages, kiln_fused *stage) {
   const kiln_value *right = kiln_operand(stage->anchor, 1);
   kiln_storage storage = kiln_panel_storage(fusion->module, stage->anchor, &stage->tiling);
-  stage->panels = add_buffer(fusion, storage);
+  stage->panels = add_panels(fusion, stage, storage);
   if (storage.kind == KILN_STORAGE_WEIGHTS) return;
   add_sink(fusion, stages,
            (kiln_fused){KILN_TEMPLATE_PACK, right, .destination = stage->panels,

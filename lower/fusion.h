@@ -59,6 +59,7 @@ typedef struct kiln_fusion {
   int *buffers;
   struct kiln_demand *demands;
   int context_count;
+  kiln_map *panels;  /* The first stage to read each constant in each layout. */
   kiln_map *plans;   /* By likeness. */
   kiln_map *kernels; /* By text. */
 } kiln_fusion;

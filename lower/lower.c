@@ -9,6 +9,7 @@ kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
   kiln_fusion fusion = {module, target, KILN_NEW(&module->arena, kiln_schedule), &module->scratch};
   fusion.trial = kiln_arena_within(&module->scratch);
   fusion.kernels = &(kiln_map){&module->scratch};
+  fusion.panels = &(kiln_map){&module->scratch};
   fusion.plans = &(kiln_map){&module->scratch};
   fusion.tile_vectors = flags->tile_vectors;
   fusion.first_value = module->value_count;

@@ -111,6 +111,19 @@ static void a_dot_takes_its_epilogue(void **state) {
   assert_non_null(strstr(kernel_text(schedule, 0), "prefetch"));
 }
 
+static void layers_that_share_weights_share_their_panels(void **state) {
+  const kiln_schedule *shared = expect_schedule(
+      "%x = input f32[n,512]; %w = constant f32[512,512]{1}; %d = dot %x, %w dtype=f32;"
+      "%y = dot %d, %w dtype=f32; return %y",
+      "contract contract");
+  assert_int_equal(count_buffers(shared, KILN_STORAGE_WEIGHTS), 1);
+  const kiln_schedule *apart = expect_schedule(
+      "%x = input f32[n,512]; %w = constant f32[512,512]{1}; %v = constant f32[512,512]{2};"
+      "%d = dot %x, %w dtype=f32; %y = dot %d, %v dtype=f32; return %y",
+      "contract contract");
+  assert_int_equal(count_buffers(apart, KILN_STORAGE_WEIGHTS), 2);
+}
+
 static void a_transpose_is_no_epilogue(void **state) {
   expect_schedule(
       "%x = input f32[64,512]; %w = constant f32[512,500]{1}; %d = dot %x, %w dtype=f32;"
@@ -207,6 +220,7 @@ int main(void) {
       cmocka_unit_test(rows_read_in_reverse_end_a_pipeline),
       cmocka_unit_test(a_pipeline_keeps_no_symbolic_length_on_one_thread),
       cmocka_unit_test(a_dot_takes_its_epilogue),
+      cmocka_unit_test(layers_that_share_weights_share_their_panels),
       cmocka_unit_test(a_transpose_is_no_epilogue),
       cmocka_unit_test(attention_keeps_its_scores_in_strips),
       cmocka_unit_test(one_row_against_a_transposed_matrix_is_a_reduction),
