@@ -62,6 +62,25 @@ static const tf_guard *side_guards(tf_call *call, kiln_value *condition) {
   return *sides;
 }
 
+/* A size is checked once its symbols are bound. A merge of one operand gives a side symbols of its
+   own, which no rewrite sees through, so a side that does not run makes no demand on the shapes. */
+static kiln_value *with_guarded_sizes(tf_call *call, kiln_value *tensor, const tf_guard *guard) {
+  if (kiln_shape_is_static(&tensor->type.shape)) return tensor;
+  kiln_type types[] = {tensor->type, {KILN_I32}};
+  for (int axis = 0; axis < kiln_rank(tensor); axis++) {
+    const kiln_size *size = kiln_dimension(tensor, axis);
+    if (kiln_size_is_constant(size, NULL)) continue;
+    const uintptr_t key[] = {(uintptr_t)guard, (uintptr_t)size};
+    void **symbol = kiln_map_slot(&call->importer->guards, key, sizeof key);
+    if (*symbol == NULL)
+      *symbol = (void *)kiln_size_symbol(size->pool, NULL, 0, KILN_MAX_DIMENSION);
+    types[0].shape.sizes[axis] = *symbol;
+  }
+  kiln_node_spec spec = {KILN_OP_MERGE, &tensor, 1, .result_types = types,
+                         .result_count = KILN_COUNT_OF(types)};
+  return kiln_build_node(call->builder, &spec)->results;
+}
+
 static kiln_value *import_switch(tf_call *call) {
   tf_value data = tf_input_value(call, 0);
   kiln_value *condition = tf_input(call, 1);
@@ -76,7 +95,7 @@ static kiln_value *import_switch(tf_call *call) {
   bool stays_known = data.tensor == NULL || kiln_is_known(data.tensor);
   kiln_node *node = stays_known ? NULL : build_switch(call->builder, data.tensor, condition);
   for (int side = 0; side < 2; side++) {
-    if (node != NULL) data.tensor = &node->results[side];
+    if (node != NULL) data.tensor = with_guarded_sizes(call, &node->results[side], &guards[side]);
     data.guard = &guards[side];
     tf_give_value(call, data);
   }

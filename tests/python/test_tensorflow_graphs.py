@@ -188,6 +188,23 @@ def test_a_constant_behind_a_switch_is_dead_with_it(flags):
     assert run(session, x=f32([1, 2]), p=np.False_) == [[7], 0]
 
 
+def test_sizes_are_checked_only_on_the_side_that_runs(flags):
+    nodes = [
+        placeholder("x", [-1]),
+        constant("square", np.array([2, 2], np.int32)),
+        constant("row", np.array([1, -1], np.int32)),
+        node("s", "Switch", "x", "p"),
+        node("as_row", "Reshape", "s", "row"),
+        node("as_square", "Reshape", "s:1", "square"),
+        node("y", "Merge", "as_row", "as_square"),
+    ]
+    session = kiln.Session(graph(P, *nodes), flags=flags, outputs=["y"])
+    assert run(session, x=f32([1, 2, 3]), p=np.False_) == [[[1, 2, 3]]]
+    assert run(session, x=f32([1, 2, 3, 4]), p=np.True_) == [[[1, 2], [3, 4]]]
+    with pytest.raises(kiln.Error, match="as_square"):
+        run(session, x=f32([1, 2, 3]), p=np.True_)
+
+
 def test_a_side_that_never_runs_may_hold_anything():
     sides = [node("s", "Switch", "x", "p"), node("exotic", "Cholesky", "s:1")]
     model = graph(X, constant("p", np.False_), *sides, node("y", "Merge", "s", "exotic"))
