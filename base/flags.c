@@ -24,8 +24,9 @@ typedef struct choice {
 } choice;
 
 static const choice *choose(const choice *choices, const char *text) {
-  while (choices->text != NULL && strcasecmp(choices->text, text) != 0)
+  while (choices->text != NULL && strcasecmp(choices->text, text) != 0) {
     choices++;
+  }
   return choices->text == NULL ? NULL : choices;
 }
 
@@ -119,8 +120,9 @@ const kiln_flag *kiln_flag_at(size_t index) {
 static int64_t edit_distance(const char *typed, const char *name) {
   int length = (int)strnlen(typed, MAX_COMPARED_NAME);
   int64_t costs[MAX_COMPARED_NAME + 1];
-  for (int i = 0; i <= length; i++)
+  for (int i = 0; i <= length; i++) {
     costs[i] = i;
+  }
   for (; *name != '\0'; name++) {
     int64_t diagonal = costs[0]++;
     for (int i = 1; i <= length; i++) {

@@ -202,8 +202,9 @@ static void drop_unused_copies(const kiln_clustering *clustering) {
   int kept = 0;
   for (int i = 0; i < nodes->count; i++) {
     kiln_node *node = nodes->items[i];
-    if (!kiln_is_copied(node) || *slot_of(&used, node->results) != NULL)
+    if (!kiln_is_copied(node) || *slot_of(&used, node->results) != NULL) {
       nodes->items[kept++] = node;
+    }
   }
   nodes->count = kept;
 }

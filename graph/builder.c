@@ -54,8 +54,9 @@ static bool is_proved(const kiln_requirement *requirement) {
   if (requirement->relation == KILN_AT_MOST) {
     return kiln_size_is_at_most(requirement->left, requirement->right);
   }
-  if (requirement->relation == KILN_BROADCASTS_TO && kiln_size_is(requirement->left, 1))
+  if (requirement->relation == KILN_BROADCASTS_TO && kiln_size_is(requirement->left, 1)) {
     return true;
+  }
   return requirement->left == requirement->right;
 }
 

@@ -227,8 +227,9 @@ static void verify_function(verifier *state, const kiln_function *function, int 
   state->node = NULL;
   expect_defined(state, function, &function->outputs);
   expect_defined(state, function, &function->inputs);
-  if (depth == 0)
+  if (depth == 0) {
     expect_count("output names", function->output_names.count, function->outputs.count);
+  }
   for (int i = 0; i < function->requirements.count; i++) {
     kiln_size_visit_symbols(function->requirements.items[i].left, expect_bound, state);
     kiln_size_visit_symbols(function->requirements.items[i].right, expect_bound, state);

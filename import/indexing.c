@@ -42,8 +42,9 @@ static const kiln_size *resolve_bound(kiln_builder *builder, const kiln_size *bo
   }
   if (bound->bounds.high < 0) return kiln_size_max(kiln_size_add(bound, size), first);
   /* x[-n:] of n elements starts at 0, even if n is 0. */
-  if (kiln_size_is(kiln_size_add(bound, size), 0))
+  if (kiln_size_is(kiln_size_add(bound, size), 0)) {
     return kiln_size_min(kiln_fixed_size(builder, 0), last);
+  }
   const kiln_size *depth = kiln_size_max(kiln_size_times(bound, -1), kiln_fixed_size(builder, 0));
   const kiln_size *is_negative = kiln_size_min(depth, kiln_fixed_size(builder, 1));
   const kiln_size *position = kiln_size_add(bound, kiln_size_multiply(is_negative, size));

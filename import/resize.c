@@ -64,8 +64,9 @@ static lengths measure(kiln_builder *builder, const kiln_value *input, const kil
                     kiln_size_value(builder, target->size, KILN_F32), target->scale};
   bool has_fraction = how->keeps_fraction && length.scale != NULL;
   length.aligned = has_fraction ? kiln_mul(builder, length.input, length.scale) : length.result;
-  if (length.scale == NULL)
+  if (length.scale == NULL) {
     length.scale = kiln_exact_quotient(builder, length.result, length.input);
+  }
   return length;
 }
 
@@ -144,8 +145,9 @@ static double filter_compression(const kiln_resizing *how, const lengths *length
   if (!how->antialias) return 1;
   const kiln_tensor *literal = kiln_literal(length->scale);
   double scale = literal == NULL ? 0 : kiln_tensor_element(literal, 0).real;
-  if (!(scale > 1.0 / (1 << 20)))
+  if (!(scale > 1.0 / (1 << 20))) {
     kiln_raise(KILN_UNSUPPORTED, "antialiasing needs a constant, positive scale");
+  }
   return fmin(scale, 1);
 }
 
@@ -193,8 +195,9 @@ kiln_value *kiln_resize_axis(kiln_builder *builder, kiln_value *input, const kil
                              const kiln_resized_axis *target) {
   int axis = target->axis;
   int64_t repeats = plain_repeats(kiln_dimension(input, axis), how, target);
-  if (repeats > 0)
+  if (repeats > 0) {
     return kiln_repeat_elements(builder, input, axis, kiln_fixed_size(builder, repeats));
+  }
   lengths length = measure(builder, input, how, target);
   kiln_value *coordinates = source_coordinates(builder, how->alignment, target, &length);
   if (how->coordinate_steps > 0) {

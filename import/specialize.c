@@ -175,8 +175,9 @@ kiln_value *kiln_specialized_input(const kiln_specializer *specializer, kiln_bui
   kiln_value *input = builder->function->inputs.items[position];
   const char *name = input->node->attributes->name;
   const kiln_array *argument = kiln_fixed_argument(specializer, name, position);
-  if (argument == NULL || find_fixed(specializer, name)->reliance != KILN_RELIES_ON_VALUE)
+  if (argument == NULL || find_fixed(specializer, name)->reliance != KILN_RELIES_ON_VALUE) {
     return input;
+  }
   kiln_tensor tensor;
   kiln_raise_if_error(
       kiln_tensor_describe(argument->dtype, argument->rank, argument->shape, &tensor));

@@ -109,8 +109,9 @@ static kiln_status *contract(contraction *work, void (*add_all)(contraction *wor
 static int64_t matrix_offset(const kiln_tensor *operand, const kiln_tensor *result, int64_t batch) {
   int64_t offset = 0;
   for (int axis = result->rank - 3; axis >= 0; axis--) {
-    if (operand->extents[axis] > 1)
+    if (operand->extents[axis] > 1) {
       offset += batch % result->extents[axis] * operand->strides[axis];
+    }
     batch /= result->extents[axis];
   }
   return offset;

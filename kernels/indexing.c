@@ -81,8 +81,9 @@ static void gather_range(void *context, int worker, int64_t begin, int64_t end) 
 kiln_status *kiln_run_gather(const kiln_call *call) {
   addressing layout = {.data = &call->operands[0], .picked = &call->results[0]};
   kiln_status *status = resolve(call, 1, &layout);
-  if (status == NULL)
+  if (status == NULL) {
     kiln_share_work(call, layout.block_count, layout.block, gather_range, &layout);
+  }
   kiln_buffer_release(layout.picks.buffer);
   return status;
 }

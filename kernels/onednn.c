@@ -121,8 +121,9 @@ static kiln_status *pack_weights(kiln_onednn_op *op, const kiln_tensor *literal,
       kiln_buffer_create(dnnl_memory_desc_get_size(op->packed_layout), &op->packed));
 
   work.source.buffer = NULL;
-  if (!is_readable_in_place(literal))
+  if (!is_readable_in_place(literal)) {
     KILN_RETURN_IF_ERROR(kiln_tensor_make_dense(literal, &work.source));
+  }
   kiln_status *status = enter(op, threads, reorder_weights, &work);
   kiln_buffer_release(work.source.buffer);
   kiln_span read = footprint(literal);
@@ -147,12 +148,14 @@ static dnnl_status_t create_primitives(void *context, dnnl_stream_t stream) {
   /* oneDNN has no quick convolution for a plain filter. */
   if (op->packed == NULL && op->node->op != KILN_OP_DOT) {
     status = kiln_onednn_choose_packing(op->engine, op->node, problem, &own_layout);
-    if (!status)
+    if (!status) {
       status =
           kiln_onednn_create_reorder(op->engine, &problem->weights, own_layout, &fresh->reorder);
-    if (!status)
+    }
+    if (!status) {
       fresh->filter_bytes =
           kiln_round_up((int64_t)dnnl_memory_desc_get_size(own_layout), KILN_ALIGNMENT);
+    }
   }
   if (!status) {
     status = kiln_onednn_create_contraction(op->engine, op->node, problem,

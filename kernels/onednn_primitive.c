@@ -51,8 +51,9 @@ static dnnl_status_t describe_primitive(dnnl_engine_t engine, const kiln_node *n
   descriptions parts = {.weights = weights};
   dnnl_status_t status = dnnl_primitive_attr_create(&parts.options);
   /* oneDNN's own scratchpad would be shared by concurrent runs. */
-  if (!status)
+  if (!status) {
     status = dnnl_primitive_attr_set_scratchpad_mode(parts.options, dnnl_scratchpad_mode_user);
+  }
   /* The environment could otherwise lower the precision. */
   if (!status) status = dnnl_primitive_attr_set_fpmath_mode(parts.options, dnnl_fpmath_mode_strict);
   if (!status) status = describe_memory(&problem->input, &parts.input);

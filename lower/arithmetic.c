@@ -169,8 +169,9 @@ kiln_instruction *kiln_emit_elementwise(kiln_loop_builder *loops, const kiln_nod
   if (node->op == KILN_OP_SELECT) {
     return kiln_emit_select(loops, operands[0], operands[1], operands[2]);
   }
-  if (node->operands.count == 2)
+  if (node->operands.count == 2) {
     return kiln_emit_combine(loops, node->op, operands[0], operands[1]);
+  }
   if (node->op != KILN_OP_SQRT && kiln_op_has(node->op, KILN_COSTLY)) {
     return kiln_emit_function(loops, node->op, operands[0]);
   }

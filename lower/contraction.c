@@ -136,8 +136,9 @@ static int64_t panel_row_bytes(const contraction *state) {
 static void prefetch(const contraction *state, int unrolled_step) {
   kiln_emitter *emitter = state->emitter;
   if (state->prefetch_start == NULL) return;
-  if (unrolled_step * panel_row_bytes(state) % PREFETCH_SPACING_BYTES >= panel_row_bytes(state))
+  if (unrolled_step * panel_row_bytes(state) % PREFETCH_SPACING_BYTES >= panel_row_bytes(state)) {
     return;
+  }
   const kiln_size *offset = kiln_size_add(
       state->prefetch_start, kiln_size_multiply(depth_position(state), state->prefetch_step));
   kiln_emit_prefetch(emitter->loops, kiln_buffer_argument(emitter, emitter->stage->panels),

@@ -87,8 +87,9 @@ static void deliver(kiln_fusion *fusion, kiln_fused_list *stages, const kiln_val
 
 static kiln_template template_of(const kiln_node *node) {
   if (node->op == KILN_OP_REDUCE) return KILN_TEMPLATE_REDUCTION;
-  if (node->op == KILN_OP_WINOGRAD_INPUT || node->op == KILN_OP_WINOGRAD_OUTPUT)
+  if (node->op == KILN_OP_WINOGRAD_INPUT || node->op == KILN_OP_WINOGRAD_OUTPUT) {
     return KILN_TEMPLATE_WINOGRAD;
+  }
   if (node->op == KILN_OP_REDUCE_WINDOW || kiln_is_depthwise(node)) return KILN_TEMPLATE_WINDOW;
   return kiln_op_has(node->op, KILN_CONTRACTION) ? KILN_TEMPLATE_CONTRACTION : KILN_TEMPLATE_MAP;
 }

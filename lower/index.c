@@ -90,8 +90,9 @@ static const kiln_size *enter_half(kiln_emitter *emitter, kiln_vector whole, int
                                    const kiln_size *offset) {
   int lanes = whole.lanes / 2;
   emitter->vector = kiln_whole_vector(emitter, lanes);
-  if (whole.mask != NULL)
+  if (whole.mask != NULL) {
     emitter->vector.mask = kiln_emit_extract(emitter->loops, whole.mask, half * lanes, lanes);
+  }
   const kiln_size **replacements =
       KILN_NEW_ARRAY(emitter->scratch, const kiln_size *, emitter->bindings.count);
   replacements[kiln_size_as_symbol(whole.lane)] =

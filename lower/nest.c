@@ -94,8 +94,9 @@ void kiln_emit_nest(kiln_emitter *emitter, const kiln_nest *nest) {
   kiln_shape domain = kiln_local_shape(emitter, &model_domain);
   kiln_index index = {domain.rank};
   kiln_loop outer_rows = {0};
-  if (nest->vector_axis > 0 && !nest->is_interchanged)
+  if (nest->vector_axis > 0 && !nest->is_interchanged) {
     outer_rows = open_rows(emitter, nest, &domain, &index);
+  }
   kiln_sweep sweep = plan_sweep(emitter, nest, &domain);
   while (kiln_sweep_next(emitter, &sweep)) {
     kiln_loop inner_rows = {0};

@@ -13,14 +13,14 @@ enum {
   LINES_THAT_STAY_CACHED = 128,
 };
 
-const kiln_size *kiln_count_tasks(const kiln_plan *chosen) {
-  const kiln_tiling *tiling = &chosen->stage->tiling;
-  if (kiln_works_by_panels(chosen->stage)) {
+const kiln_size *kiln_count_tasks(const kiln_plan *plan) {
+  const kiln_tiling *tiling = &plan->stage->tiling;
+  if (kiln_works_by_panels(plan->stage)) {
     const kiln_size *panels = kiln_size_ceil_over(tiling->columns, tiling->width);
     return kiln_size_multiply(kiln_size_multiply(tiling->batch, tiling->blocks), panels);
   }
-  kiln_shape domain = kiln_nest_shape(chosen->stage);
-  return kiln_shape_product(&chosen->fusion->module->sizes, &domain, 0, chosen->task_rank);
+  kiln_shape domain = kiln_nest_shape(plan->stage);
+  return kiln_shape_product(&plan->fusion->module->sizes, &domain, 0, plan->task_rank);
 }
 
 static const kiln_size *bind_task(kiln_emitter *emitter, int position, int64_t typical) {
@@ -28,21 +28,21 @@ static const kiln_size *bind_task(kiln_emitter *emitter, int position, int64_t t
   return kiln_bind(emitter, task, (kiln_bounds){0, KILN_MAX_TENSOR_BYTES}, typical);
 }
 
-void kiln_emit_plan(kiln_arena *scratch, kiln_kernel_builder *kernel, const kiln_plan *chosen) {
-  kiln_emitter *emitter = kiln_emitter_create(scratch, kernel, chosen->fusion, chosen->stage);
-  const kiln_size *task_count = kiln_count_tasks(chosen);
-  emitter->task_rank = chosen->task_rank;
-  if (chosen->runs_all_tasks || kiln_size_is(task_count, 1)) {
+void kiln_emit_plan(kiln_arena *scratch, kiln_kernel_builder *kernel, const kiln_plan *plan) {
+  kiln_emitter *emitter = kiln_emitter_create(scratch, kernel, plan->fusion, plan->stage);
+  const kiln_size *task_count = kiln_count_tasks(plan);
+  emitter->task_rank = plan->task_rank;
+  if (plan->runs_all_tasks || kiln_size_is(task_count, 1)) {
     emitter->first_task = kiln_number(emitter, 0);
     emitter->end_task = kiln_local(emitter, task_count);
   } else {
     emitter->first_task = bind_task(emitter, 0, 0);
     emitter->end_task = bind_task(emitter, 1, kiln_typical(task_count));
   }
-  if (chosen->stage->kind == KILN_TEMPLATE_CONTRACTION) {
+  if (plan->stage->kind == KILN_TEMPLATE_CONTRACTION) {
     kiln_emit_contraction(emitter);
   } else {
-    kiln_emit_nest(emitter, &chosen->nest);
+    kiln_emit_nest(emitter, &plan->nest);
   }
 }
 

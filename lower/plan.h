@@ -15,7 +15,7 @@ typedef struct kiln_plan {
 } kiln_plan;
 
 /* Fills in the nest, and the task rank if that is KILN_ANY_TASK_RANK. */
-kiln_plan kiln_choose_plan(kiln_plan wanted);
+kiln_plan kiln_choose_plan(kiln_plan base);
 
 const kiln_size *kiln_count_tasks(const kiln_plan *plan);
 void kiln_emit_plan(kiln_arena *scratch, kiln_kernel_builder *kernel, const kiln_plan *plan);

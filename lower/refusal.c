@@ -23,8 +23,9 @@ static double known_work(const kiln_function *region) {
   double work = 0;
   for (int i = 0; i < region->nodes.count; i++) {
     const kiln_node *node = region->nodes.items[i];
-    if (node->operands.count == 0 || node->op == KILN_OP_SCATTER || node->result_count == 0)
+    if (node->operands.count == 0 || node->op == KILN_OP_SCATTER || node->result_count == 0) {
       continue;
+    }
     kiln_shape depth = {1, {kiln_depth_of(&region->module->sizes, node)}};
     work += known_count(&node->results[0].type.shape) *
             (known_count(&depth) + MULTIPLY_ADDS_PER_ELEMENT);

@@ -44,15 +44,17 @@ int kiln_window_block(const kiln_node *node) {
   int last_axis = node->attributes->shape.rank - 1;
   int64_t taps;
   if (!kiln_size_is_constant(kiln_tap_count(node, last_axis), &taps) ||
-      taps > KILN_MAX_UNROLLED_TAPS)
+      taps > KILN_MAX_UNROLLED_TAPS) {
     return 1;
+  }
   /* A block costs about its results, and the inputs at its edge that it shares with no one. */
   int64_t results = kiln_typical(node->attributes->shape.sizes[last_axis]);
   int best = 1;
   for (int block = 2; block <= KILN_MAX_WINDOW_BLOCK; block++) {
     if (kiln_ceil_divide(results, block) * (block + taps) <
-        kiln_ceil_divide(results, best) * (best + taps))
+        kiln_ceil_divide(results, best) * (best + taps)) {
       best = block;
+    }
   }
   return best;
 }

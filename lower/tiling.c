@@ -54,8 +54,9 @@ static kiln_tiling measure(const kiln_node *node) {
     tiling.columns = kiln_size_floor_divide(tiling.columns, tiling.batch);
   } else {
     for (int axis = 0; axis < last - 1; axis++) {
-      if (!kiln_size_is(kiln_dimension(kiln_operand(node, 1), axis), 1))
+      if (!kiln_size_is(kiln_dimension(kiln_operand(node, 1), axis), 1)) {
         tiling.batch_rank = axis + 1;
+      }
     }
     tiling.panel_axis = last - 1;
     tiling.batch = kiln_shape_product(pool, shape, 0, tiling.batch_rank);

@@ -41,11 +41,13 @@ static void add_compiled_body(kiln_assembler *assembler, const kiln_node *node) 
   const kiln_schedule *schedule = assembler->code[node->id].cluster->schedule;
   int count = schedule->buffers.count;
   assembler->program->most_buffers = (int)kiln_larger(assembler->program->most_buffers, count);
-  for (int i = 0; i < node->result_count; i++)
+  for (int i = 0; i < node->result_count; i++) {
     kiln_define(assembler, &node->results[i]);
+  }
   int *slots = KILN_NEW_ARRAY(assembler->scratch, int, count);
-  for (int i = 0; i < count; i++)
+  for (int i = 0; i < count; i++) {
     slots[i] = storage_slot(assembler, node, i);
+  }
   int *last_pipelines = KILN_NEW_ARRAY(assembler->scratch, int, count); /* Counted from 1. */
   kiln_plan_depends_on_node(assembler, node);
   for (int i = 0; i < schedule->pipelines.count; i++) {

@@ -52,8 +52,9 @@ static void lower_cluster(void *context) {
                                              state->executable->settings->target, state->flags);
   for (int i = 0; i < schedule->pipelines.count; i++) {
     const kiln_pipeline *pipeline = &schedule->pipelines.items[i];
-    for (int j = 0; j < pipeline->stages.count; j++)
+    for (int j = 0; j < pipeline->stages.count; j++) {
       job_for(state, pipeline->stages.items[j].kernel);
+    }
   }
   state->schedules[state->cluster] = schedule;
 }

@@ -160,8 +160,9 @@ static kiln_status *apply_policy(kiln_cache_entry *entry) {
   entry->request_count++;
   if (flags->always_defer_compilation) entry->state = ENTRY_SETTLED;
   if (kiln_compiles_strictly(flags)) {
-    while (entry->state == ENTRY_COMPILING)
+    while (entry->state == ENTRY_COMPILING) {
       pthread_cond_wait(&cache->settled, &cache->lock);
+    }
     return entry->state == ENTRY_SETTLED ? NULL : compile_now(entry);
   }
   if (entry->state != ENTRY_UNCOMPILED || is_megamorphic(cache)) return NULL;
@@ -265,8 +266,9 @@ static bool serves(const kiln_cache_entry *entry, const kiln_array *inputs) {
 
 static kiln_cache_entry *unlink_match(kiln_compile_cache *cache, const kiln_array *inputs) {
   kiln_cache_entry **link = &cache->newest;
-  while (*link != NULL && !serves(*link, inputs))
+  while (*link != NULL && !serves(*link, inputs)) {
     link = &(*link)->older;
+  }
   kiln_cache_entry *entry = *link;
   if (entry != NULL) *link = entry->older;
   return entry;

@@ -92,8 +92,9 @@ kiln_status *kiln_step_switch(kiln_run *run, const kiln_step *step) {
 kiln_status *kiln_step_merge(kiln_run *run, const kiln_step *step) {
   bool *gates = run->workspace->gates;
   int chosen = 0;
-  while (chosen < step->gates.count && !gates[step->gates.items[chosen]])
+  while (chosen < step->gates.count && !gates[step->gates.items[chosen]]) {
     chosen++;
+  }
   gates[step->gate] = chosen < step->gates.count;
   if (!gates[step->gate]) return NULL;
   *(int32_t *)kiln_cell_at(run, step->results.items[0])->data = chosen;
@@ -103,7 +104,8 @@ kiln_status *kiln_step_merge(kiln_run *run, const kiln_step *step) {
 kiln_status *kiln_step_all_live(kiln_run *run, const kiln_step *step) {
   bool *gates = run->workspace->gates;
   gates[step->gate] = true;
-  for (int i = 0; i < step->gates.count; i++)
+  for (int i = 0; i < step->gates.count; i++) {
     gates[step->gate] &= gates[step->gates.items[i]];
+  }
   return NULL;
 }

@@ -64,8 +64,9 @@ static kiln_port describe_state(const kiln_signature *declared, const kiln_state
 /* Only an import can tell which sizes grow, so a state is empty until a run gives them. */
 static const kiln_type *empty_type(kiln_module *module, const kiln_port *state) {
   int64_t extents[KILN_MAX_RANK];
-  for (int axis = 0; axis < state->rank; axis++)
+  for (int axis = 0; axis < state->rank; axis++) {
     extents[axis] = kiln_larger(state->shape[axis], 0);
+  }
   kiln_type type = {state->dtype, kiln_shape_of_extents(&module->sizes, state->rank, extents)};
   return kiln_arena_copy(&module->arena, &type, 1, sizeof type);
 }

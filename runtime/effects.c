@@ -161,8 +161,9 @@ kiln_status *kiln_step_stage(kiln_run *run, const kiln_step *step) {
   if (item == NULL) return kiln_out_of_memory();
   item->queue = kiln_layout_find_queue(run->layout, step->node->attributes->name);
   kiln_item **end = &run->transaction.staged;
-  while (*end != NULL)
+  while (*end != NULL) {
     end = &(*end)->next;
+  }
   *end = item;
   for (; item->count < step->operands.count; item->count++) {
     KILN_RETURN_IF_ERROR(keep_operand(run, step, item->count, &item->tensors[item->count]));
@@ -173,8 +174,9 @@ kiln_status *kiln_step_stage(kiln_run *run, const kiln_step *step) {
 kiln_status *kiln_step_unstage(kiln_run *run, const kiln_step *step) {
   int queue = kiln_layout_find_queue(run->layout, step->node->attributes->name);
   kiln_item *item = run->transaction.taken;
-  while (item->queue != queue || item->is_spent)
+  while (item->queue != queue || item->is_spent) {
     item = item->next;
+  }
   if (item->count != step->receivers.count) {
     return kiln_error(KILN_INVALID_MODEL, "expected %d tensors from the queue, got %d",
                       step->receivers.count, item->count);

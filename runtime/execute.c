@@ -39,8 +39,9 @@ void kiln_release_slot(kiln_run *run, int slot) {
 }
 
 static void release_slots(kiln_run *run, const kiln_index_list *slots) {
-  for (int i = 0; i < slots->count; i++)
+  for (int i = 0; i < slots->count; i++) {
     kiln_release_slot(run, slots->items[i]);
+  }
 }
 
 void kiln_leave_block(kiln_run *run, const kiln_block *block) {
@@ -48,8 +49,9 @@ void kiln_leave_block(kiln_run *run, const kiln_block *block) {
 }
 
 void kiln_abandon_run(kiln_run *run) {
-  for (int i = 0; i < run->workspace->program->slots.count; i++)
+  for (int i = 0; i < run->workspace->program->slots.count; i++) {
     kiln_release_slot(run, i);
+  }
 }
 
 /* Steps that compute */
@@ -105,8 +107,9 @@ static kiln_status *can_overwrite_data(kiln_run *run, const kiln_step *step, boo
   int data = step->operands.items[0];
   const kiln_buffer *buffer = kiln_cell_at(run, data)->buffer;
   *out_can = buffer != NULL && kiln_dies_at(run, data, step);
-  for (int i = 1; i < step->operands.count; i++)
+  for (int i = 1; i < step->operands.count; i++) {
     *out_can &= step->operands.items[i] != data;
+  }
   if (!*out_can || !kiln_buffer_is_shared(buffer)) return NULL;
   *out_can = false;
   return step->updated_variable == NULL ? NULL : kiln_prepare_update(run, step, out_can);

@@ -8,8 +8,9 @@ static int hold_count;
 
 static void before_fork(void) {
   pthread_mutex_lock(&lock);
-  while (hold_count > 0)
+  while (hold_count > 0) {
     pthread_cond_wait(&no_holds, &lock);
+  }
 }
 
 static void in_parent(void) {

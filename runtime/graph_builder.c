@@ -52,8 +52,9 @@ static void run_edit(void *context) {
 
 /* An edit names its values last, so taking back its nodes undoes it. */
 static kiln_status *apply(kiln_graph *graph, graph_edit *edit, const void *argument) {
-  if (graph == NULL || argument == NULL)
+  if (graph == NULL || argument == NULL) {
     return kiln_error(KILN_INVALID_ARGUMENT, "an argument is NULL");
+  }
   if (graph->module == NULL) {
     return kiln_error(KILN_INVALID_ARGUMENT, "the graph was used up by creating a session");
   }
@@ -210,8 +211,9 @@ static void finish(kiln_graph *graph, kiln_builder *builder, const void *argumen
   for (size_t i = 0; i < options->state_count; i++) {
     add_output(graph, builder, options->states == NULL ? NULL : options->states[i].output);
   }
-  if (graph->entry->outputs.count == 0)
+  if (graph->entry->outputs.count == 0) {
     kiln_raise(KILN_INVALID_ARGUMENT, "the graph has no output");
+  }
   KILN_APPEND(&graph->module->arena, &graph->module->entries, graph->entry);
   kiln_verify(graph->module);
 }

@@ -48,8 +48,9 @@ static kiln_signature describe_entry(kiln_arena *arena, const kiln_function *ent
 static void find_read_shapes(const kiln_function *function, const kiln_shape **shapes) {
   for (int i = 0; i < function->nodes.count; i++) {
     const kiln_node *node = function->nodes.items[i];
-    for (int j = 0; j < node->regions.count; j++)
+    for (int j = 0; j < node->regions.count; j++) {
       find_read_shapes(node->regions.items[j], shapes);
+    }
     if (node->op != KILN_OP_READ || kiln_operand(node, 0)->node->op != KILN_OP_VARIABLE) continue;
     const char *name = kiln_operand(node, 0)->node->attributes->name;
     int variable = kiln_module_find_variable(function->module, name);
@@ -69,8 +70,9 @@ static bool can_change(const kiln_interface *interface, int variable) {
 
 static void describe_variables(kiln_arena *arena, kiln_module *module, kiln_interface *interface) {
   const kiln_shape **shapes = KILN_NEW_ARRAY(arena, const kiln_shape *, module->variables.count);
-  for (int i = 0; i < module->entries.count; i++)
+  for (int i = 0; i < module->entries.count; i++) {
     find_read_shapes(module->entries.items[i], shapes);
+  }
   for (int i = 0; i < module->variables.count; i++) {
     if (!can_change(interface, i)) continue;
     kiln_variable *variable = &module->variables.items[i];

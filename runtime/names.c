@@ -36,8 +36,9 @@ typedef struct unknown_port {
 static void raise_unknown(void *context) {
   unknown_port *port = context;
   kiln_text known = {&port->arena};
-  for (size_t i = 0; i < port->count; i++)
+  for (size_t i = 0; i < port->count; i++) {
     kiln_list_name(&known, (int)i, port->ports[i].name);
+  }
   kiln_raise(KILN_INVALID_ARGUMENT, "unknown %s \"%s\"; the %ss are: %s", port->kind,
              port->given == NULL ? "" : port->given, port->kind,
              port->count == 0 ? "none" : known.bytes);

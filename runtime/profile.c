@@ -20,8 +20,9 @@ static int64_t bytes_touched(const kiln_run *run, const kiln_step *step) {
     }
     return bytes;
   }
-  for (int i = 0; i < step->values.count; i++)
+  for (int i = 0; i < step->values.count; i++) {
     bytes += bytes_of(run, &step->values.items[i]->type);
+  }
   for (int i = 0; i < step->results.count; i++) {
     bytes += bytes_of(run, slots[step->results.items[i]].type);
   }

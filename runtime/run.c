@@ -32,8 +32,9 @@ static kiln_status *find_signature(request *call) {
   }
   kiln_port *known = calloc(count + 1, sizeof *known);
   if (known == NULL) return kiln_out_of_memory();
-  for (int i = 0; i < count; i++)
+  for (int i = 0; i < count; i++) {
     known[i].name = interface->signatures.items[i].name;
+  }
   kiln_status *status = kiln_unknown_port("signature", known, count, name);
   free(known);
   return status;
@@ -67,8 +68,9 @@ static kiln_status *check_outputs(request *call) {
   if (count > 0 && call->outputs == NULL) {
     return kiln_error(KILN_INVALID_ARGUMENT, "out_outputs is NULL");
   }
-  for (size_t i = 0; i < count; i++)
+  for (size_t i = 0; i < count; i++) {
     call->outputs[i] = NULL;
+  }
   call->output_count = count;
   return NULL;
 }
@@ -97,10 +99,12 @@ static kiln_status *view_input(const request *call, size_t given, kiln_tensor *t
 /* Puts the inputs in the signature's order. */
 static kiln_status *view_inputs(const request *call, kiln_tensor *tensors) {
   const kiln_signature *signature = call->signature;
-  for (size_t i = 0; i < signature->input_count; i++)
+  for (size_t i = 0; i < signature->input_count; i++) {
     tensors[i].dtype = KILN_NO_DTYPE;
-  for (size_t i = 0; i < call->input_count; i++)
+  }
+  for (size_t i = 0; i < call->input_count; i++) {
     KILN_RETURN_IF_ERROR(view_input(call, i, tensors));
+  }
   for (size_t i = 0; i < signature->input_count; i++) {
     if (tensors[i].dtype != KILN_NO_DTYPE) continue;
     return kiln_error(KILN_INVALID_ARGUMENT, "input \"%s\" is missing: expected %s",
@@ -152,8 +156,9 @@ static kiln_status *give_output(const request *call, kiln_run *run, size_t wante
 static kiln_status *compute(const request *call, kiln_run *run) {
   const kiln_block *entry = run->workspace->program->entry;
   KILN_RETURN_IF_ERROR(kiln_run_block(run, entry));
-  for (size_t i = 0; i < call->output_count; i++)
+  for (size_t i = 0; i < call->output_count; i++) {
     KILN_RETURN_IF_ERROR(give_output(call, run, i));
+  }
   kiln_leave_block(run, entry);
   return NULL;
 }

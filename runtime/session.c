@@ -71,8 +71,9 @@ static void add_name(kiln_arena *arena, kiln_name_list *list, const char *name) 
 
 static kiln_name_list copy_names(kiln_arena *arena, const char *const *names, size_t count) {
   kiln_name_list list = {0};
-  for (size_t i = 0; i < count; i++)
+  for (size_t i = 0; i < count; i++) {
     add_name(arena, &list, names == NULL ? NULL : names[i]);
+  }
   return list;
 }
 

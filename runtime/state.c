@@ -10,8 +10,9 @@ typedef struct state_pair {
 
 static void remove_value(kiln_value_list *values, int position) {
   values->count--;
-  for (int i = position; i < values->count; i++)
+  for (int i = position; i < values->count; i++) {
     values->items[i] = values->items[i + 1];
+  }
 }
 
 static kiln_value *take_input(kiln_function *entry, const char *name) {
@@ -171,10 +172,12 @@ static void rewrite_entry(kiln_function *entry, const state_pair *pairs, int cou
     KILN_APPEND(arena, &entry->nodes, entry->inputs.items[i]->node);
   }
   kiln_builder builder = {entry};
-  for (int i = 0; i < count; i++)
+  for (int i = 0; i < count; i++) {
     turn_into_read(&builder, pairs[i].input->node);
-  for (int i = 0; i < others.count; i++)
+  }
+  for (int i = 0; i < others.count; i++) {
     KILN_APPEND(arena, &entry->nodes, others.items[i]);
+  }
   for (int i = 0; i < count; i++) {
     kiln_value *read = pairs[i].input;
     builder.after = (kiln_value_list){&read, 1};
@@ -190,10 +193,12 @@ const kiln_type **kiln_add_states(kiln_module *module, const kiln_state *states,
   if (state_count == 0) return types;
   kiln_function *entry = module->entries.items[0];
   state_pair *pairs = KILN_NEW_ARRAY(&module->scratch, state_pair, state_count);
-  for (int i = 0; i < state_count; i++)
+  for (int i = 0; i < state_count; i++) {
     pairs[i] = take_pair(entry, &states[i]);
-  for (int i = 0; i < state_count; i++)
+  }
+  for (int i = 0; i < state_count; i++) {
     types[first + i] = fresh_type(entry, pairs[i]);
+  }
   drop_outputs(entry, states, state_count, kept_outputs);
   rewrite_entry(entry, pairs, state_count);
   return types;
@@ -205,11 +210,13 @@ static int *count_uses(const kiln_function *entry) {
   int *uses = KILN_NEW_ARRAY(&entry->module->scratch, int, entry->module->value_count);
   for (int i = 0; i < entry->nodes.count; i++) {
     const kiln_value_list *operands = &entry->nodes.items[i]->operands;
-    for (int j = 0; j < operands->count; j++)
+    for (int j = 0; j < operands->count; j++) {
       uses[operands->items[j]->id]++;
+    }
   }
-  for (int i = 0; i < entry->outputs.count; i++)
+  for (int i = 0; i < entry->outputs.count; i++) {
     uses[entry->outputs.items[i]->id]++;
+  }
   return uses;
 }
 

@@ -25,8 +25,9 @@ struct kiln_store {
 static void free_items(kiln_item *item) {
   while (item != NULL) {
     kiln_item *next = item->next;
-    for (int i = 0; i < item->count; i++)
+    for (int i = 0; i < item->count; i++) {
       kiln_recycler_release(item->tensors[i].buffer);
+    }
     free(item);
     item = next;
   }
@@ -55,8 +56,9 @@ void kiln_store_destroy(kiln_store *store) {
   for (int i = 0; i < store->layout->variable_count; i++) {
     kiln_buffer_release(store->contents[i].tensor.buffer);
   }
-  for (int i = 0; i < store->layout->queues.count; i++)
+  for (int i = 0; i < store->layout->queues.count; i++) {
     free_items(store->queues[i].oldest);
+  }
   pthread_cond_destroy(&store->changed);
   pthread_mutex_destroy(&store->lock);
   free(store);
@@ -86,8 +88,9 @@ static kiln_status *wait_until(bool (*is_ready)(const kiln_transaction *transact
 /* Queues */
 
 static kiln_item **end_of(kiln_item **list) {
-  while (*list != NULL)
+  while (*list != NULL) {
     list = &(*list)->next;
+  }
   return list;
 }
 
@@ -179,8 +182,9 @@ static bool has_turn(const kiln_transaction *transaction) {
 /* The link that points to `transaction`, which is NULL for the end of the line. */
 static kiln_transaction **link_to(kiln_store *store, const kiln_transaction *transaction) {
   kiln_transaction **link = &store->earliest;
-  while (*link != transaction)
+  while (*link != transaction) {
     link = &(*link)->later;
+  }
   return link;
 }
 

@@ -46,8 +46,9 @@ void kiln_find_variable_updates(kiln_program *program) {
     if (read->kind != KILN_STEP_READ || known_variable(program, read) < 0) continue;
     int slot = read->receivers.items[0].slot;
     kiln_step *user = program->slots.items[slot].last_step;
-    if (user == NULL || user->kind != KILN_STEP_SCATTER || user->operands.items[0] != slot)
+    if (user == NULL || user->kind != KILN_STEP_SCATTER || user->operands.items[0] != slot) {
       continue;
+    }
     if (is_assigned_next(program, user, known_variable(program, read))) {
       user->updated_variable = program->slots.items[read->operands.items[0]].constant;
     }
@@ -56,8 +57,9 @@ void kiln_find_variable_updates(kiln_program *program) {
 
 static int64_t product(const int64_t *extents, int begin, int end) {
   int64_t result = 1;
-  for (int axis = begin; axis < end; axis++)
+  for (int axis = begin; axis < end; axis++) {
     result *= extents[axis];
+  }
   return result;
 }
 

@@ -85,8 +85,9 @@ static void make_fresh(operation *call, int variable) {
     kiln_size_visit_symbols(type->shape.sizes[axis], note_highest, &highest);
   }
   int64_t *ones = KILN_NEW_ARRAY(&call->arena, int64_t, highest + 1);
-  for (int i = 0; i <= highest; i++)
+  for (int i = 0; i <= highest; i++) {
     ones[i] = 1;
+  }
   kiln_content *content = &call->contents[variable];
   kiln_raise_if_error(kiln_type_evaluate(type, ones, &content->tensor));
   kiln_raise_if_error(kiln_tensor_allocate(&content->tensor));
@@ -149,8 +150,9 @@ static void read_variables(operation *call) {
 
 kiln_status *kiln_session_read_variables(kiln_session *session, kiln_array **out_values) {
   int count = session->model->interface.variables.count;
-  for (int i = 0; i < count; i++)
+  for (int i = 0; i < count; i++) {
     out_values[i] = NULL;
+  }
   kiln_status *status = perform((operation){read_variables, session, .out_values = out_values});
   for (int i = 0; status != NULL && i < count; i++) {
     kiln_array_destroy(out_values[i]);
@@ -225,8 +227,9 @@ static void prepare_value(operation *call, const kiln_array *value) {
 }
 
 static void assign_values(operation *call) {
-  for (size_t i = 0; i < call->value_count; i++)
+  for (size_t i = 0; i < call->value_count; i++) {
     prepare_value(call, &call->values[i]);
+  }
   publish(call);
 }
 

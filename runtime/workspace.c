@@ -43,8 +43,9 @@ static void furnish(void *context) {
   for (int i = 0; i < program->slots.count; i++) {
     workspace->cells[i].data = program->slots.items[i].constant;
   }
-  for (int i = 0; i < program->steps.count; i++)
+  for (int i = 0; i < program->steps.count; i++) {
     prepare_step(workspace, program->steps.items[i]);
+  }
   for (int i = 0; i < program->segments.count; i++) {
     int count = program->segments.items[i]->symbols.count;
     workspace->segments[i].symbol_values = KILN_NEW_ARRAY(memory, int64_t, count);

@@ -56,8 +56,9 @@ kiln_value *kiln_depth_to_space(kiln_builder *builder, kiln_value *value,
 bool kiln_is_plain_convolution(const kiln_node *node, const kiln_flags *flags) {
   const kiln_attributes *attributes = node->attributes;
   const kiln_tensor *filter = kiln_literal(kiln_operand(node, 1));
-  if (flags->disable_constant_folding || flags->contractions == KILN_CONTRACTIONS_ONEDNN)
+  if (flags->disable_constant_folding || flags->contractions == KILN_CONTRACTIONS_ONEDNN) {
     return false;
+  }
   if (filter == NULL || filter->dtype != KILN_F32 || kiln_tensor_count(filter) == 0) return false;
   for (int i = 0; i < attributes->dilations.count; i++) {
     kiln_bounds offset = attributes->offsets.sizes[i]->bounds;

@@ -19,16 +19,18 @@ static void redefine_with_sizes(kiln_builder *builder, kiln_value *value, kiln_v
 /* A symbol that the branch binds would become visible to later regions that bind it too. */
 static bool can_inline(const kiln_node *node, const kiln_function *branch) {
   for (int i = 0; i < branch->inputs.count; i++) {
-    if (!kiln_type_equal(&branch->inputs.items[i]->type, &kiln_argument(node, i)->type))
+    if (!kiln_type_equal(&branch->inputs.items[i]->type, &kiln_argument(node, i)->type)) {
       return false;
+    }
   }
   return kiln_inner_symbols(node, branch).count == 0;
 }
 
 static void move_node(kiln_builder *builder, kiln_node *node, const kiln_node *holder) {
   kiln_arena *arena = &kiln_builder_module(builder)->arena;
-  if (kiln_node_contains(node, KILN_STATEFUL))
+  if (kiln_node_contains(node, KILN_STATEFUL)) {
     kiln_values_unite(arena, &node->after, &holder->after);
+  }
   if (node->provenance.scope == NULL) node->provenance.scope = holder->provenance.scope;
   if (node->provenance.mark == KILN_MARK_NONE) node->provenance.mark = holder->provenance.mark;
   KILN_APPEND(arena, &builder->function->nodes, node);

@@ -17,8 +17,9 @@ static bool is_discontinuous(const kiln_node *node) {
 /* Whether a whole number that goes in is likely to come out as one. */
 static bool keeps_round_numbers(const kiln_node *node) {
   if (kiln_op_has(node->op, KILN_VIEW) || node->op == KILN_OP_DIV) return true;
-  if (node->op == KILN_OP_CONCAT || node->op == KILN_OP_GATHER || node->op == KILN_OP_PAD)
+  if (node->op == KILN_OP_CONCAT || node->op == KILN_OP_GATHER || node->op == KILN_OP_PAD) {
     return true;
+  }
   return kiln_op_has(node->op, KILN_ELEMENTWISE) && !kiln_op_has(node->op, KILN_COSTLY);
 }
 

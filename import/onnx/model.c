@@ -130,8 +130,9 @@ static int64_t opset_for(const graph_reader *reader, const char *domain) {
   int64_t opset = find_opset(reader->opsets, domain);
   if (opset == 0) opset = find_opset(reader->model->opsets, domain);
   if (domain[0] != '\0' || (opset > 0 && opset <= ONNX_NEWEST_OPSET)) return opset;
-  if (opset == 0)
+  if (opset == 0) {
     kiln_raise(KILN_INVALID_MODEL, "the model names no opset, so it may be cut short");
+  }
   kiln_raise(KILN_UNSUPPORTED, "the model has opset %" PRId64 ", but the newest supported is %d",
              opset, ONNX_NEWEST_OPSET);
 }

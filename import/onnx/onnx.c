@@ -71,8 +71,9 @@ typedef struct input_reading {
 
 static void read_input(void *context) {
   input_reading *reading = context;
-  if (reading->declared == NULL)
+  if (reading->declared == NULL) {
     kiln_raise(KILN_UNSUPPORTED, "only tensors are supported as inputs");
+  }
   reading->type = declared_type(reading->entry, reading->declared);
 }
 
@@ -91,8 +92,9 @@ static void begin_entry(entry_builder *entry) {
     const char *name = entry->model.graph->inputs.items[i];
     kiln_type type = input_type(entry, name);
     const kiln_array *argument = kiln_fixed_argument(&entry->import.specializer, name, i);
-    if (argument != NULL)
+    if (argument != NULL) {
       type.shape = kiln_shape_of_extents(&module->sizes, argument->rank, argument->shape);
+    }
     kiln_input(&entry->region.builder, name, &type);
   }
 }
@@ -102,8 +104,9 @@ static void fix_undeclared_ranks(entry_builder *entry) {
   const kiln_name_list *inputs = &entry->model.graph->inputs;
   for (int i = 0; i < inputs->count; i++) {
     const Kiln__OnnxTensorType *declared = declaration_of(entry, inputs->items[i]);
-    if (declared != NULL && declared->shape == NULL)
+    if (declared != NULL && declared->shape == NULL) {
       kiln_fix_shape_of(specializer, inputs->items[i]);
+    }
   }
   if (specializer->fixed_more) {
     kiln_raise(KILN_UNSUPPORTED, "input \"%s\" has no declared rank",
@@ -115,8 +118,9 @@ static void fix_undeclared_ranks(entry_builder *entry) {
 
 static const kiln_tensor *find_weight(const onnx_graph *graph, const char *name) {
   for (int i = 0; i < graph->initializers.count; i++) {
-    if (strcmp(graph->initializers.items[i].name, name) == 0)
+    if (strcmp(graph->initializers.items[i].name, name) == 0) {
       return graph->initializers.items[i].tensor;
+    }
   }
   kiln_raise(KILN_INVALID_ARGUMENT, "the model uses no initializer \"%s\" that could be mutable",
              name);
@@ -210,8 +214,9 @@ static void declare_mutable_weights(entry_builder *entry) {
   const kiln_specializer *specializer = &entry->import.specializer;
   const kiln_name_list *weights = &specializer->request->mutable_weights;
   entry->region.builder = (kiln_builder){kiln_function_create(specializer->module, "weights")};
-  for (int i = 0; i < weights->count; i++)
+  for (int i = 0; i < weights->count; i++) {
     declare_mutable_weight(entry, weights->items[i]);
+  }
 }
 
 void kiln_import_onnx(kiln_module *module, kiln_buffer *file, const kiln_import_request *request) {

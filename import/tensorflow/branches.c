@@ -72,8 +72,9 @@ static kiln_value *with_guarded_sizes(tf_call *call, kiln_value *tensor, const t
     if (kiln_size_is_constant(size, NULL)) continue;
     const uintptr_t key[] = {(uintptr_t)guard, (uintptr_t)size};
     void **symbol = kiln_map_slot(&call->importer->guards, key, sizeof key);
-    if (*symbol == NULL)
+    if (*symbol == NULL) {
       *symbol = (void *)kiln_size_symbol(size->pool, NULL, 0, KILN_MAX_DIMENSION);
+    }
     types[0].shape.sizes[axis] = *symbol;
   }
   kiln_node_spec spec = {KILN_OP_MERGE, &tensor, 1, .result_types = types,
@@ -179,8 +180,9 @@ static kiln_value *import_merge(tf_call *call) {
   }
   kiln_value *position = tf_build_merge(builder, positions.items, positions.count)->results;
   tf_value merged = *first;
-  if (tensors.count > 0)
+  if (tensors.count > 0) {
     merged.tensor = tf_build_merge(builder, tensors.items, live.count)->results;
+  }
   merged.guard = call->site.guard = merged_guard(arena, &live, position);
   tf_give_value(call, merged);
   return position;

@@ -126,8 +126,9 @@ static void choose_case(tf_call *call, Kiln__TfName *const *cases, int begin, in
 
 static kiln_value *import_case(tf_call *call) {
   const Kiln__TfList *cases = tf_needed_attribute(call->node, "branches")->list;
-  if (cases == NULL || cases->n_functions == 0)
+  if (cases == NULL || cases->n_functions == 0) {
     kiln_raise(KILN_INVALID_MODEL, "it has no branches");
+  }
   tf_input(call, 0);
   choose_case(call, cases->functions, 0, (int)cases->n_functions);
   return NULL;
@@ -185,8 +186,9 @@ static bool allocate_lists(while_loop *state, const tf_values *results) {
     const kiln_value *written = results->items[i].tensor;
     if (initial->kind != TF_LIST || initial->tensor != NULL || written == NULL) continue;
     for (int axis = 1; axis < kiln_rank(written); axis++) {
-      if (kiln_size_is_older(kiln_dimension(written, axis), state->loop.first_inner_symbol))
+      if (kiln_size_is_older(kiln_dimension(written, axis), state->loop.first_inner_symbol)) {
         continue;
+      }
       kiln_raise(KILN_UNSUPPORTED, "the items of a tensor list change their shape in the loop");
     }
     tf_allocate_like(state->call->builder, initial, written);

@@ -66,8 +66,9 @@ static tf_node *input_that_is(const tf_node *node, const char *op) {
 static void note_parameter(outliner *state, tf_node *node) {
   if (is_unary(node, "Enter")) {
     const Kiln__TfValue *is_constant = tf_attribute(node, "is_constant");
-    if (is_constant != NULL && is_constant->truth)
+    if (is_constant != NULL && is_constant->truth) {
       add_parameter(state, node, node, (tf_edge){node});
+    }
   }
   if (!tf_is(node, "Merge")) return;
   const tf_node *enter = input_that_is(node, "Enter");

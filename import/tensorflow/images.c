@@ -5,8 +5,9 @@
 /* Blocks */
 
 static const kiln_size *block_size(kiln_builder *builder, int64_t size) {
-  if (size < 1 || size > INT32_MAX)
+  if (size < 1 || size > INT32_MAX) {
     kiln_raise(KILN_INVALID_MODEL, "a block must have a positive size");
+  }
   return kiln_fixed_size(builder, size);
 }
 

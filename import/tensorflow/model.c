@@ -65,8 +65,9 @@ static kiln_name_list unused_nodes(const tf_graph *graph) {
     bool is_in_a_branch = node->inputs.count == 1 && tf_is(node->inputs.items[0].node, "Switch");
     bool was_exit = strcmp(node->op, node->message->op) != 0;
     if (is_incidental(node) || is_in_a_branch || was_exit) continue;
-    if (kiln_map_find_name(&used, node->name) == NULL)
+    if (kiln_map_find_name(&used, node->name) == NULL) {
       KILN_APPEND(graph->arena, &names, node->name);
+    }
   }
   return names;
 }

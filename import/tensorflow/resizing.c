@@ -108,8 +108,9 @@ static kiln_value *import_crop(tf_call *call) {
     wanted = kiln_insert_axis(builder, wanted, IMAGE_RANK - 1);
     kiln_value *clamped = kiln_min(builder, kiln_relu(builder, wanted), last);
     is_inside = kiln_and(builder, is_inside, kiln_equal(builder, wanted, clamped));
-    if (is_nearest)
+    if (is_nearest) {
       clamped = kiln_floor(builder, kiln_with_number(builder, KILN_OP_ADD, clamped, 0.5));
+    }
     at.items[IMAGE_RANK - SPATIAL_RANK + i] = clamped;
   }
   kiln_sampling how = {is_nearest ? KILN_NEAREST : KILN_LINEAR, KILN_PAD_EDGE, KILN_OP_ADD};

@@ -81,8 +81,9 @@ static kiln_value *import_bins(tf_call *call) {
                      kiln_index_constant(builder, -1));
   kiln_value *counts =
       fold_segments(builder, KILN_OP_ADD, weights, bins, kiln_shape_count(width->pool, &shape));
-  if (tf_truth(call, "binary_output", false))
+  if (tf_truth(call, "binary_output", false)) {
     counts = kiln_with_number(builder, KILN_OP_MIN, counts, 1);
+  }
   return kiln_reshape(builder, counts, &shape);
 }
 

@@ -109,10 +109,6 @@ static listing listing_of(const Kiln__TfTensor *message, kiln_dtype dtype) {
   }
 }
 
-static void release_buffer(void *buffer) {
-  kiln_buffer_release(buffer);
-}
-
 /* The last listed element repeats to the end, and no elements at all mean zeros. */
 static void copy_listed(const listing *listed, int64_t count, char *elements) {
   size_t stored_bytes = kiln_dtype_bits(listed->stored) / 8;
@@ -139,7 +135,7 @@ kiln_tensor tf_tensor_read(kiln_arena *arena, const Kiln__TfTensor *message, kil
     kiln_raise(KILN_INVALID_MODEL, "a tensor is too large to list its elements");
   }
   kiln_raise_if_error(kiln_tensor_allocate(&stored));
-  kiln_arena_defer(arena, release_buffer, stored.buffer);
+  kiln_buffer_release_with(arena, stored.buffer);
   copy_listed(&listed, kiln_tensor_count(&stored), stored.data);
   if (!is_filled) return stored;
   memset(tensor.strides, 0, sizeof tensor.strides);
@@ -151,6 +147,6 @@ kiln_tensor tf_tensor_read(kiln_arena *arena, const Kiln__TfTensor *message, kil
 kiln_buffer *tf_map_file(kiln_arena *arena, const char *path) {
   kiln_buffer *file = NULL;
   kiln_raise_if_error(kiln_buffer_map_file(path, &file));
-  kiln_arena_defer(arena, release_buffer, file);
+  kiln_buffer_release_with(arena, file);
   return file;
 }

@@ -188,14 +188,17 @@ void kiln_import_tensorflow(kiln_module *module, kiln_buffer *file, const char *
       .model = model,
   };
   tf_importer *importer = &entry.importer;
-  if (model.restore_op != NULL)
+  if (model.restore_op != NULL) {
     importer->checkpoint_keys = tf_checkpoint_keys(model.graph, model.restore_op);
-  if (folder != NULL)
+  }
+  if (folder != NULL) {
     importer->checkpoint_prefix = kiln_format(arena, "%s/variables/variables", folder);
+  }
 
   /* A model that is imported for each run's inputs can offer only its default signature. */
-  if (request->deferral != NULL && request->deferral->inputs != NULL)
+  if (request->deferral != NULL && request->deferral->inputs != NULL) {
     entry.model.signatures.count = 1;
+  }
   if (kiln_specialize(&importer->specializer, build_entries, &entry)) {
     check_variables(importer);
     return;

@@ -36,8 +36,9 @@ static void count_runs(void *context, int worker, int64_t begin, int64_t end) {
   for (int64_t task = begin; task < end; task++) {
     work->runs[task]++;
   }
-  if (work->nesting > 0 && !keeps_promises(work->threads, THREADS, 1, work->nesting - 1))
+  if (work->nesting > 0 && !keeps_promises(work->threads, THREADS, 1, work->nesting - 1)) {
     work->is_broken = true;
+  }
   work->is_working[worker] = false;
 }
 

@@ -33,8 +33,9 @@ static bool has_detour(kiln_dag *dag, const edge *edges, int from, int to) {
     for (int i = 0; i < EDGES; i++) {
       int tail = kiln_dag_leader(dag, edges[i].from);
       int head = kiln_dag_leader(dag, edges[i].to);
-      if (tail != head && (is_reached[tail] || (tail == from && head != to)))
+      if (tail != head && (is_reached[tail] || (tail == from && head != to))) {
         is_reached[head] = true;
+      }
     }
   }
   return is_reached[to];

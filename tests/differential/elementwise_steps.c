@@ -24,10 +24,12 @@ term *apply_binary(generator *graph, kiln_op op, term *left, term *right) {
   kiln_dtype dtype = dtype_of(left);
   bounds known = bounds_of_either(left->known, right->known);
   if (kiln_op_has(op, KILN_COMPARES) && known.error > 0) return NULL;
-  if (op == KILN_OP_ADD || op == KILN_OP_SUB)
+  if (op == KILN_OP_ADD || op == KILN_OP_SUB) {
     known = bounds_of_sum(dtype, left->known, right->known);
-  if (op == KILN_OP_MUL)
+  }
+  if (op == KILN_OP_MUL) {
     known = bounds_of_rounding(dtype, bounds_of_product(left->known, right->known));
+  }
   if (op == KILN_OP_REM) {
     known = only_if_exact(known);
     known.may_be_nan = true;

@@ -114,9 +114,10 @@ term *softmax_step(generator *graph, term *operand) {
 
 /* Of a contraction's second operand or its result. */
 static kiln_dtype pick_related_dtype(generator *graph, const term *operand, bool is_result) {
-  if (is_float(operand))
+  if (is_float(operand)) {
     return is_result && one_in(graph, 3) ? kiln_dtype_computed(dtype_of(operand))
                                          : dtype_of(operand);
+  }
   if (one_in(graph, 2)) return is_result ? KILN_I32 : KILN_I8;
   return (kiln_dtype)pick(graph, KILN_I8, KILN_U64);
 }
@@ -186,8 +187,9 @@ term *attention_step(generator *graph, term *operand) {
   term *scores =
       dot(graph, operand,
           pick_matrices(graph, operand, dtype, shape_of(operand)->sizes[last], keys), dtype);
-  if (one_in(graph, 2))
+  if (one_in(graph, 2)) {
     scores = apply_binary(graph, KILN_OP_MUL, scores, number_like(graph, scores, 0.25));
+  }
   if (scores != NULL && one_in(graph, 2)) {
     scores =
         apply_binary(graph, KILN_OP_ADD, scores, partner_of_type(graph, dtype, shape_of(scores)));
@@ -260,8 +262,9 @@ term *convolution_step(generator *graph, term *operand) {
       &graph->builder, is_transposed ? KILN_OP_TRANSPOSED_CONVOLUTION : KILN_OP_CONVOLUTION,
       (kiln_value *[]){operand->value, filter->value}, 2, &attributes);
   term *sums = contracted(graph, result, operand, filter, depth);
-  if (sums == NULL || !graph->allows_winograd || !is_float(sums) || attributes.groups > 1)
+  if (sums == NULL || !graph->allows_winograd || !is_float(sums) || attributes.groups > 1) {
     return sums;
+  }
   if (operand->known.may_be_infinite || operand->known.may_be_nan) return NULL;
   return make_term(graph, result, bounds_of_winograd(attributes.dtype, sums->known));
 }

@@ -176,8 +176,9 @@ term *term_of_type(generator *graph, kiln_dtype dtype, const kiln_shape *shape) 
   kiln_type type = {dtype, *shape};
   term *old = one_in(graph, 4) ? NULL : find_term(graph, &type);
   if (old != NULL) return old;
-  if (dtype != KILN_BOOL && shape->rank > 0 && one_in(graph, 10))
+  if (dtype != KILN_BOOL && shape->rank > 0 && one_in(graph, 10)) {
     return new_iota(graph, dtype, shape);
+  }
   term *source = new_source(graph, type);
   return make_term(graph, kiln_broadcast(&graph->builder, source->value, shape), source->known);
 }
@@ -192,8 +193,9 @@ term *partner_of_type(generator *graph, kiln_dtype dtype, const kiln_shape *shap
   if (one_in(graph, 2)) return term_of_type(graph, dtype, shape);
   if (one_in(graph, 4)) smaller.rank = 0;
   for (int axis = 0; axis < smaller.rank; axis++) {
-    if (one_in(graph, axis + 1 < smaller.rank ? 1 + pick(graph, 0, 1) : 3))
+    if (one_in(graph, axis + 1 < smaller.rank ? 1 + pick(graph, 0, 1) : 3)) {
       smaller.sizes[axis] = fixed(graph, 1);
+    }
   }
   return term_of_type(graph, dtype, &smaller);
 }
@@ -315,8 +317,9 @@ void generate_graph(generator *graph, uint64_t seed, int step_count) {
   KILN_APPEND(arena, &graph->module->entries, graph->builder.function);
   if (one_in(graph, 3)) graph->style = one_in(graph, 2) ? IMAGE_THEME : SEQUENCE_THEME;
   bool is_network = graph->style != ANY_THEME;
-  if (one_in(graph, is_network ? 8 : 3))
+  if (one_in(graph, is_network ? 8 : 3)) {
     graph->usual_dtype = (kiln_dtype)pick(graph, KILN_BOOL, KILN_F64);
+  }
   graph->most_elements = one_in(graph, is_network ? 2 : 12) ? THREADED_ELEMENTS : USUAL_ELEMENTS;
   graph->allows_winograd = graph->style == IMAGE_THEME && one_in(graph, 3);
   graph->has_special_values = !graph->allows_winograd && one_in(graph, 3);

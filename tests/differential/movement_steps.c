@@ -116,8 +116,9 @@ term *concat_step(generator *graph, term *operand) {
     kiln_shape shape = *shape_of(operand);
     if (one_in(graph, 2)) shape.sizes[axis] = pick_size(graph);
     term *part = i == own_place ? operand : term_of_type(graph, dtype_of(operand), &shape);
-    if (one_in(graph, 4))
+    if (one_in(graph, 4)) {
       part = apply_unary(graph, dtype_of(operand) == KILN_BOOL ? KILN_OP_NOT : KILN_OP_NEG, part);
+    }
     if (part == NULL) return NULL;
     parts[i] = part->value;
     known = bounds_of_either(known, part->known);

@@ -58,20 +58,24 @@ static void test_lazy_mode_compiles_the_first_run_and_second_requests(void **sta
 
 static kiln_session *make_megamorphic(const char *flags) {
   kiln_session *session = open_model(flags);
-  for (int run = 0; run < 2 * 11; run++)
+  for (int run = 0; run < 2 * 11; run++) {
     expect_success(try_rank(session, run / 2));
+  }
   assert_int_equal(stat_of(session, "compiled_signatures"), 11);
   return session;
 }
 
 static void test_a_megamorphic_model_stops_compiling(void **state) {
   kiln_session *session = make_megamorphic("");
-  for (int run = 0; run < 3; run++)
+  for (int run = 0; run < 3; run++) {
     assert_int_equal(run_rank(session, 11), FALLS_BACK);
-  for (int rank = 0; rank < 11; rank++)
+  }
+  for (int rank = 0; rank < 11; rank++) {
     assert_int_equal(run_rank(session, rank), HITS);
-  for (int run = 0; run < 11 * 50; run++)
+  }
+  for (int run = 0; run < 11 * 50; run++) {
     expect_success(try_rank(session, 0));
+  }
   assert_int_equal(run_rank(session, 11), COMPILES);
 
   kiln_session *strict = make_megamorphic("--enable_lazy_compilation=false");
@@ -104,8 +108,9 @@ static const char NEGATION[] = "%x = input f32[1]; %y = neg %x; return %y";
 static void test_async_mode_falls_back_until_the_code_is_ready(void **state) {
   kiln_session *session = open_model("--async_compilation");
   expect_success(try_rank(session, 1));
-  while (run_rank(session, 1) != HITS)
+  while (run_rank(session, 1) != HITS) {
     usleep(1000);
+  }
   assert_int_equal(stat_of(session, "compiled_signatures"), 1);
   expect_success(try_rank(session, 2));
   kiln_session_destroy(session);
@@ -121,8 +126,9 @@ static void test_async_mode_falls_back_until_the_code_is_ready(void **state) {
 
 static void test_always_deferring_never_compiles(void **state) {
   kiln_session *session = open_session(NEGATION, "--always_defer_compilation");
-  for (int run = 0; run < 3; run++)
+  for (int run = 0; run < 3; run++) {
     assert_int_equal(run_rank(session, 1), FALLS_BACK);
+  }
   assert_int_equal(stat_of(session, "clusters"), 1);
   assert_int_equal(stat_of(session, "compilations"), 0);
   kiln_session_destroy(session);

@@ -11,8 +11,9 @@ static void test_the_latest_free_span_goes_first(void **state) {
   kiln_span spans[6];
   kiln_packer packer = {spans};
   kiln_span *taken[4];
-  for (int i = 0; i < KILN_COUNT_OF(taken); i++)
+  for (int i = 0; i < KILN_COUNT_OF(taken); i++) {
     taken[i] = kiln_packer_take(&packer, 1);
+  }
   kiln_packer_give(&packer, taken[0]);
   kiln_packer_give(&packer, taken[2]);
   assert_int_equal(kiln_packer_take(&packer, LINE)->offset, 2 * LINE);
@@ -24,8 +25,9 @@ static void test_free_neighbours_join_and_the_top_grows(void **state) {
   kiln_span spans[4];
   kiln_packer packer = {spans};
   kiln_span *taken[3];
-  for (int i = 0; i < KILN_COUNT_OF(taken); i++)
+  for (int i = 0; i < KILN_COUNT_OF(taken); i++) {
     taken[i] = kiln_packer_take(&packer, LINE);
+  }
   kiln_packer_give(&packer, taken[0]);
   kiln_packer_give(&packer, taken[2]);
   kiln_packer_give(&packer, taken[1]);

@@ -55,8 +55,9 @@ static void test_bad_inputs_are_named(void **state) {
       {"x=f32[1,2]{1} y=f32[3,2]{1}", "got f32[3,2]; batch is 1 in input \"x\""},
   };
   kiln_session *session = open_session(SUM, "--auto_jit=-1");
-  for (int i = 0; i < KILN_COUNT_OF(cases); i++)
+  for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
     expect_run_error(session, cases[i][0], cases[i][1]);
+  }
   expect_run(session, "x=f32[1,2]{1} y=f32[1,2]{2}", "sum=f32[1,2]{3,3} product=f32[1,2]{2,2}");
   kiln_session_destroy(session);
 }

@@ -88,8 +88,9 @@ static void test_writers_in_opposite_orders(void **state) {
 }
 
 static kiln_status *learn(void *session, int member) {
-  for (int round = 0; round < 500; round++)
+  for (int round = 0; round < 500; round++) {
     KILN_RETURN_IF_ERROR(call(session, NULL, "", NULL));
+  }
   return NULL;
 }
 
@@ -226,8 +227,9 @@ static kiln_status *hold_or_wait(void *context, int member) {
   hold *held = context;
   kiln_run_options holding = {.interrupt = hold_until_over, .interrupt_context = held};
   kiln_run_options waiting = {.timeout_seconds = 0.01};
-  while (member == 1 && !held->is_held && !held->is_over)
+  while (member == 1 && !held->is_held && !held->is_over) {
     sched_yield();
+  }
   kiln_status *status = member == 0 ? try_run(held->session, holding, "p=bool[]{1}", NULL)
                                     : try_run(held->session, waiting, "p=bool[]{0}", NULL);
   held->is_over = true;

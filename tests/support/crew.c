@@ -25,8 +25,10 @@ void run_crew(int count, crew_work *work, void *context) {
     members[i] = (member){work, context, i};
     assert_int_equal(pthread_create(&members[i].thread, NULL, do_work, &members[i]), 0);
   }
-  for (int i = 0; i < count; i++)
+  for (int i = 0; i < count; i++) {
     pthread_join(members[i].thread, NULL);
-  for (int i = 0; i < count; i++)
+  }
+  for (int i = 0; i < count; i++) {
     expect_success(members[i].status);
+  }
 }

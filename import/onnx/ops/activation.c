@@ -133,8 +133,9 @@ static kiln_value *dropout(kiln_builder *builder, onnx_node *node) {
   }
   kiln_value *kept =
       node->opset < 10 ? kiln_number_like(builder, x, 1) : kiln_bool_constant(builder, true);
-  if (node->output_count > 1)
+  if (node->output_count > 1) {
     onnx_set_output(node, 1, kiln_broadcast(builder, kept, &x->type.shape));
+  }
   return x;
 }
 

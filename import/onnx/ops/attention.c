@@ -209,12 +209,14 @@ static kiln_value *linear_attention(kiln_builder *builder, onnx_node *node) {
     state->next = update_state(inner, state->current, step);
     reads = kiln_loop_collect(
         &loop, kiln_dot(inner, step[LINEAR_QUERY], state->next, key->type.dtype), steps, false);
-    if (node->output_count > 2)
+    if (node->output_count > 2) {
       states = kiln_loop_collect(&loop, kiln_cast(inner, state->next, state_dtype), steps, false);
+    }
   } while (!kiln_loop_finish(&loop, NULL, NULL));
   onnx_set_output(node, 1, kiln_cast(builder, state->final, state_dtype));
-  if (node->output_count > 2)
+  if (node->output_count > 2) {
     onnx_set_output(node, 2, kiln_move_axis(builder, kiln_loop_collected(&loop, &states), 0, 1));
+  }
   double scale = onnx_real(node, "scale", 0);
   if (scale == 0) scale = 1 / sqrt((double)onnx_known_size(builder, node, shape.sizes[2]));
   kiln_value *result = kiln_move_axis(builder, kiln_loop_collected(&loop, &reads), 0, 1);

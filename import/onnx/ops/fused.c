@@ -58,8 +58,9 @@ static kiln_value *embed_layer_normalization(kiln_builder *builder, onnx_node *n
   kiln_value *words = onnx_input(node, WORDS);
   kiln_expect_rank(words, 2, "the input");
   kiln_value *positions = onnx_optional_input(node, POSITIONS);
-  if (positions == NULL)
+  if (positions == NULL) {
     positions = kiln_positions(builder, KILN_I32, kiln_dimension(words, 1), 1, 2);
+  }
   kiln_value *sum = kiln_widen(builder, onnx_item(builder, onnx_input(node, WORD_TABLE), words));
   sum = kiln_add(
       builder, sum,

@@ -259,8 +259,9 @@ static kiln_value *group_query_attention(kiln_builder *builder, onnx_node *node)
   int64_t window = onnx_integer(node, "local_window_size", -1);
   kiln_mask_band(builder, &operands, starts, window > 0 ? window - 1 : -1,
                  onnx_integer(node, "causal", 1) != 0 ? 0 : -1);
-  if (onnx_integer(node, "causal", 1) == 0)
+  if (onnx_integer(node, "causal", 1) == 0) {
     kiln_mask_padding(builder, &operands, lengths, -INFINITY);
+  }
   return kiln_join_heads(builder, kiln_attend(builder, &operands).result);
 }
 

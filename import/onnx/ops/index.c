@@ -138,8 +138,9 @@ static kiln_value *tensor_scatter(kiln_builder *builder, onnx_node *node) {
   }
   kiln_value **steps = &indices.items[axis];
   kiln_value *starts = onnx_optional_input(node, 2);
-  if (starts != NULL)
+  if (starts != NULL) {
     *steps = kiln_add(builder, *steps, kiln_along_axis(builder, starts, 0, axis + 1));
+  }
   if (onnx_choice(node, "mode", modes) != 0) {
     *steps = kiln_floor_mod(builder, *steps,
                             kiln_size_value(builder, kiln_dimension(cache, axis), KILN_I64));

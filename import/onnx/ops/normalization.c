@@ -103,8 +103,9 @@ static kiln_value *group_normalization(kiln_builder *builder, onnx_node *node) {
   const kiln_size *groups = kiln_fixed_size(builder, onnx_count(node, "num_groups"));
   kiln_value *grouped = kiln_split_axis(builder, x, kiln_axis(1, kiln_rank(x)), groups);
   grouped = standardize_each_channel(builder, node, grouped);
-  if (node->opset < 21)
+  if (node->opset < 21) {
     return kiln_reshape(builder, scale_channels(builder, node, grouped), &x->type.shape);
+  }
   return scale_channels(builder, node, kiln_reshape(builder, grouped, &x->type.shape));
 }
 
@@ -121,8 +122,9 @@ static kiln_value *mean_variance_normalization(kiln_builder *builder, onnx_node 
 static kiln_value *lp_normalization(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
   int64_t order = onnx_integer(node, "p", 2);
-  if (order != 1 && order != 2)
+  if (order != 1 && order != 2) {
     kiln_raise(KILN_INVALID_MODEL, "the attribute \"p\" must be 1 or 2");
+  }
   kiln_integers axes = {1, {onnx_axis(node, -1, kiln_rank(x))}};
   kiln_value *terms = order == 1 ? kiln_abs(builder, x) : kiln_mul(builder, x, x);
   kiln_value *norm = kiln_reduce(builder, KILN_OP_ADD, terms, &axes);

@@ -21,8 +21,9 @@ static kiln_value *spread_parameter(kiln_builder *builder, const onnx_node *node
   kiln_value *x = onnx_input(node, 0);
   kiln_value *parameter = position == 1 ? onnx_input(node, 1) : onnx_optional_input(node, position);
   int64_t block = onnx_integer(node, "block_size", 0);
-  if (parameter == NULL || block == 0)
+  if (parameter == NULL || block == 0) {
     return along(builder, parameter, onnx_integer(node, "axis", 1), x);
+  }
   kiln_expect_rank(parameter, kiln_rank(x), "a blocked scale or zero point");
   int axis = onnx_axis(node, 1, kiln_rank(x));
   parameter = kiln_repeat_elements(builder, parameter, axis, kiln_fixed_size(builder, block));

@@ -42,8 +42,9 @@ static kiln_value *random_bits(kiln_builder *builder, const onnx_node *node,
 static kiln_value *fraction(kiln_builder *builder, kiln_value *bits, kiln_dtype dtype) {
   static const int digits[KILN_DTYPE_LIMIT] = {
       [KILN_F16] = 11, [KILN_BF16] = 8, [KILN_F32] = 24, [KILN_F64] = 53};
-  if (digits[dtype] == 0)
+  if (digits[dtype] == 0) {
     kiln_raise(KILN_INVALID_MODEL, "expected a float type, but got %s", kiln_dtype_name(dtype));
+  }
   kiln_value *top = kiln_shift_right(builder, bits, word(builder, 64 - digits[dtype]));
   return kiln_scale(builder, kiln_cast(builder, top, kiln_dtype_computed(dtype)),
                     ldexp(1, -digits[dtype]));

@@ -268,8 +268,9 @@ static kiln_value *run_pass(kiln_builder *builder, kiln_region *region, pass *ru
       step.states[i] = states[i]->current;
     }
     kiln_value *time = loop.counter->current;
-    if (run->reverse)
+    if (run->reverse) {
       time = kiln_sub(inner, kiln_size_value(inner, kiln_size_plus(steps, -1), KILN_I64), time);
+    }
     outputs = kiln_loop_collect(&loop, advance(inner, &step, time), steps, run->reverse);
     for (int i = 0; i < state_count; i++) {
       states[i]->next = step.states[i];

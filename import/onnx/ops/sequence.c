@@ -12,8 +12,9 @@
 enum { MAX_LIST_ITEMS = 1024 };
 
 kiln_value *onnx_as_one_tensor(kiln_builder *builder, onnx_value value, const kiln_value *like) {
-  if (value.kind == ONNX_ABSENT)
+  if (value.kind == ONNX_ABSENT) {
     kiln_raise(KILN_UNSUPPORTED, "a value is an empty optional, or omitted");
+  }
   if (value.kind != ONNX_LIST) return value.tensor;
   if (value.items.count > 0) return kiln_stack(builder, value.items.items, value.items.count, 0);
   if (like == NULL) return NULL;
@@ -112,8 +113,9 @@ static kiln_value *splice_stack(kiln_builder *builder, onnx_node *node, int inpu
   kiln_value_list parts = {0};
   KILN_APPEND(kiln_scratch(builder), &parts,
               kiln_slice_axis(builder, stack, 0, kiln_fixed_size(builder, 0), position, 1));
-  if (added != NULL)
+  if (added != NULL) {
     KILN_APPEND(kiln_scratch(builder), &parts, kiln_insert_axis(builder, added, 0));
+  }
   if (rest != count) {
     KILN_APPEND(kiln_scratch(builder), &parts,
                 kiln_slice_axis(builder, stack, 0, rest, kiln_size_subtract(count, rest), 1));
@@ -123,8 +125,9 @@ static kiln_value *splice_stack(kiln_builder *builder, onnx_node *node, int inpu
 
 static kiln_value *splice(kiln_builder *builder, onnx_node *node, int input, int removed,
                           kiln_value *added) {
-  if (sequence_input(node, 0).kind == ONNX_LIST)
+  if (sequence_input(node, 0).kind == ONNX_LIST) {
     return splice_list(builder, node, input, removed, added);
+  }
   return splice_stack(builder, node, input, removed, added);
 }
 
@@ -173,8 +176,9 @@ static kiln_value *split(kiln_builder *builder, onnx_node *node) {
     return give_list(node, kiln_split(builder, x, axis, lengths));
   }
   kiln_value *stack = kiln_move_axis(builder, x, axis, 0);
-  if (given != NULL || onnx_integer(node, "keepdims", 1) != 0)
+  if (given != NULL || onnx_integer(node, "keepdims", 1) != 0) {
     stack = kiln_insert_axis(builder, stack, axis + 1);
+  }
   return give(node, (onnx_value){ONNX_STACK, stack});
 }
 

@@ -59,8 +59,9 @@ static kiln_value *squeeze(kiln_builder *builder, onnx_node *node) {
   bool takes_all = axes.count == 0;
   for (int axis = 0; takes_all && axis < kiln_rank(x); axis++) {
     const kiln_size *size = kiln_dimension(x, axis);
-    if (size->bounds.low <= 1 && onnx_known_size(builder, node, size) == 1)
+    if (size->bounds.low <= 1 && onnx_known_size(builder, node, size) == 1) {
       kiln_integers_append(&axes, axis);
+    }
   }
   axes = kiln_axes(&axes, kiln_rank(x));
   return kiln_squeeze(builder, x, &axes);

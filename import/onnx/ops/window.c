@@ -152,8 +152,9 @@ static kiln_value *max_pool(kiln_builder *builder, onnx_node *node) {
   kiln_value *maxima = pool(builder, node, KILN_OP_MAX, x);
   if (node->output_count > 1) {
     kiln_value *positions = positions_of_maxima(builder, node, x, maxima);
-    if (onnx_flag(node, "storage_order"))
+    if (onnx_flag(node, "storage_order")) {
       positions = column_major(builder, positions, &x->type.shape);
+    }
     onnx_set_output(node, 1, positions);
   }
   return maxima;

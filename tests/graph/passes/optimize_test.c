@@ -52,8 +52,9 @@ static void fill(random_source *source, const kiln_tensor *tensor) {
 static kiln_value *random_constant(generator *state, const kiln_value *like) {
   kiln_type type = like->type;
   for (int axis = 0; axis < type.shape.rank; axis++) {
-    if (kiln_size_is_constant(type.shape.sizes[axis], NULL) && below(&state->source, 3) == 0)
+    if (kiln_size_is_constant(type.shape.sizes[axis], NULL) && below(&state->source, 3) == 0) {
       continue;
+    }
     type.shape.sizes[axis] = kiln_fixed_size(&state->builder, 1);
   }
   kiln_tensor tensor = allocate(&kiln_builder_module(&state->builder)->scratch, &type, NULL);
@@ -85,8 +86,9 @@ static kiln_value *add_unary(generator *state, kiln_value *value, int axis) {
   static const double exponents[] = {1, 2, -1, 0.5};
   kiln_builder *builder = &state->builder;
   if (value->type.dtype == KILN_BOOL) return kiln_not(builder, value);
-  if (value->type.dtype != KILN_F32 || below(&state->source, 2) == 0)
+  if (value->type.dtype != KILN_F32 || below(&state->source, 2) == 0) {
     return kiln_neg(builder, value);
+  }
   return kiln_pow(builder, value,
                   kiln_number_like(builder, value, RANDOM_ITEM(&state->source, exponents)));
 }
@@ -282,8 +284,9 @@ static void check_graph(kiln_module *module, uint64_t seed) {
   for (int i = 0; i < KILN_COUNT_OF(symbol_values); i++) {
     const kiln_tensor *actual = interpret(module, symbol_values[i]);
     for (int j = 0; j < module->entries.items[0]->outputs.count; j++) {
-      if (!agree(&expected[i][j], &actual[j]))
+      if (!agree(&expected[i][j], &actual[j])) {
         fail_msg("seed %" PRIu64 ", output %d differs", seed, j);
+      }
     }
   }
 }
