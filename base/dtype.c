@@ -68,15 +68,13 @@ typedef union stored_element {
   double f64;
 } stored_element;
 
-enum { BF16_DROPPED_BITS = 16, BF16_QUIET_BIT = 0x40 };
-
 static uint64_t round_to_bf16(float value) {
   stored_element element = {0};
   element.f32 = value;
-  uint64_t kept = element.bits >> BF16_DROPPED_BITS;
-  if (isnan(value)) return kept | BF16_QUIET_BIT;
-  uint64_t just_under_half = (1U << (BF16_DROPPED_BITS - 1)) - 1;
-  return (element.bits + just_under_half + (kept & 1)) >> BF16_DROPPED_BITS;
+  uint64_t kept = element.bits >> KILN_BF16_DROPPED_BITS;
+  if (isnan(value)) return kept | KILN_BF16_QUIET_BIT;
+  uint64_t just_under_half = (1U << (KILN_BF16_DROPPED_BITS - 1)) - 1;
+  return (element.bits + just_under_half + (kept & 1)) >> KILN_BF16_DROPPED_BITS;
 }
 
 kiln_scalar kiln_scalar_load(kiln_dtype dtype, const void *address) {
@@ -94,7 +92,7 @@ kiln_scalar kiln_scalar_load(kiln_dtype dtype, const void *address) {
     case KILN_F16:
       return (kiln_scalar){.real = element.f16};
     case KILN_BF16:
-      element.bits <<= BF16_DROPPED_BITS;
+      element.bits <<= KILN_BF16_DROPPED_BITS;
       return (kiln_scalar){.real = element.f32};
     case KILN_F32:
       return (kiln_scalar){.real = element.f32};

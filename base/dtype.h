@@ -35,6 +35,9 @@ int kiln_dtype_bits(kiln_dtype dtype);
 /* KILN_NO_DTYPE if no type has this name. */
 kiln_dtype kiln_dtype_named(const char *name);
 
+/* A bf16 is the high half of an f32. */
+enum { KILN_BF16_DROPPED_BITS = 16, KILN_BF16_QUIET_BIT = 0x40 };
+
 /* The type that arithmetic is done in: f32 for the 16-bit floats, else `dtype` itself. */
 kiln_dtype kiln_dtype_computed(kiln_dtype dtype);
 

@@ -85,6 +85,19 @@ const char *kiln_origins_text(kiln_arena *arena, kiln_origins origins, const cha
   return kiln_format(arena, "%s \"%s\"", origins.items[0]->op, origins.items[0]->name);
 }
 
+kiln_status *kiln_error_at_origin(kiln_status *status, kiln_origins origins) {
+  if (origins.count == 0) return status;
+  return kiln_error_in(status, "%s \"%s\"", origins.items[0]->op, origins.items[0]->name);
+}
+
+kiln_status *kiln_error_at(kiln_status *status, const kiln_node *node) {
+  /* A cluster has many origins, so its kernels and checks name their own. */
+  if (node->op == KILN_OP_CLUSTER) return status;
+  if (node->provenance.origins.count > 0)
+    return kiln_error_at_origin(status, node->provenance.origins);
+  return kiln_error_in(status, "%s", kiln_op_name(node->op));
+}
+
 bool kiln_node_contains(const kiln_node *node, kiln_trait trait) {
   for (int i = 0; i < node->regions.count; i++) {
     const kiln_node_list *nodes = &node->regions.items[i]->nodes;

@@ -142,6 +142,10 @@ kiln_origins kiln_origins_join(kiln_arena *arena, kiln_origins first, kiln_origi
 /* For messages: `Softmax "/encoder/softmax"` from the first origin, else `fallback`. */
 const char *kiln_origins_text(kiln_arena *arena, kiln_origins origins, const char *fallback);
 
+/* Both put the source op's name before an error's message, as kiln_error_in does. */
+kiln_status *kiln_error_at_origin(kiln_status *status, kiln_origins origins);
+kiln_status *kiln_error_at(kiln_status *status, const kiln_node *node);
+
 /* Whether the node, or one in its regions, has the trait. */
 bool kiln_node_contains(const kiln_node *node, kiln_trait trait);
 
@@ -182,6 +186,11 @@ static inline const kiln_size *kiln_dimension(const kiln_value *value, int64_t a
 /* The content of a constant, else NULL. */
 static inline const kiln_tensor *kiln_literal(const kiln_value *value) {
   return value->node->attributes->literal;
+}
+
+/* Whether its elements are constants or sizes. */
+static inline bool kiln_is_known(const kiln_value *value) {
+  return value->node->op == KILN_OP_CONSTANT || value->node->op == KILN_OP_SIZES;
 }
 
 #endif

@@ -9,11 +9,6 @@ static inline kiln_arena *kiln_scratch(const kiln_builder *builder) {
   return &kiln_builder_module(builder)->scratch;
 }
 
-/* Whether its elements are constants or sizes. */
-static inline bool kiln_is_known(const kiln_value *value) {
-  return value->node->op == KILN_OP_CONSTANT || value->node->op == KILN_OP_SIZES;
-}
-
 /* Whether it is a constant of one element, equal to `number`. */
 bool kiln_holds_number(const kiln_value *value, double number);
 

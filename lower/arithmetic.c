@@ -4,8 +4,6 @@
 
 #include "lower/vector_math.h"
 
-enum { BF16_DROPPED_BITS = 16, BF16_QUIET_BIT = 0x40 };
-
 static kiln_instruction *cast(kiln_loop_builder *loops, kiln_instruction *value, kiln_dtype dtype) {
   return kiln_emit_convert(loops, KILN_OP_CAST, value, dtype);
 }
@@ -33,20 +31,21 @@ kiln_instruction *kiln_emit_from_memory(kiln_loop_builder *loops, kiln_instructi
   if (dtype == KILN_BOOL) return is_nonzero(loops, stored);
   if (dtype != KILN_BF16) return cast(loops, stored, kiln_dtype_computed(dtype));
   kiln_instruction *bits = cast(loops, stored, KILN_U32);
-  return bitcast(loops, kiln_emit_with(loops, KILN_OP_SHIFT_LEFT, bits, BF16_DROPPED_BITS),
+  return bitcast(loops, kiln_emit_with(loops, KILN_OP_SHIFT_LEFT, bits, KILN_BF16_DROPPED_BITS),
                  KILN_F32);
 }
 
 /* To nearest, with ties to even. A NaN could round to infinity, so it is cut and made quiet. */
 static kiln_instruction *round_to_bf16(kiln_loop_builder *loops, kiln_instruction *value) {
   kiln_instruction *bits = bitcast(loops, value, KILN_U32);
-  kiln_instruction *kept = kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, bits, BF16_DROPPED_BITS);
+  kiln_instruction *kept = kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, bits, KILN_BF16_DROPPED_BITS);
   kiln_instruction *is_odd = kiln_emit_with(loops, KILN_OP_AND, kept, 1);
-  int just_under_half = (1 << (BF16_DROPPED_BITS - 1)) - 1;
+  int just_under_half = (1 << (KILN_BF16_DROPPED_BITS - 1)) - 1;
   kiln_instruction *bias = kiln_emit_with(loops, KILN_OP_ADD, is_odd, just_under_half);
   kiln_instruction *biased = kiln_emit(loops, KILN_OP_ADD, bits, bias);
-  kiln_instruction *rounded = kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, biased, BF16_DROPPED_BITS);
-  kiln_instruction *quiet = kiln_emit_with(loops, KILN_OP_OR, kept, BF16_QUIET_BIT);
+  kiln_instruction *rounded =
+      kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, biased, KILN_BF16_DROPPED_BITS);
+  kiln_instruction *quiet = kiln_emit_with(loops, KILN_OP_OR, kept, KILN_BF16_QUIET_BIT);
   return cast(loops, kiln_emit_select(loops, is_number(loops, value), rounded, quiet), KILN_U16);
 }
 

@@ -268,11 +268,8 @@ static kiln_instruction *find_element(kiln_emitter *emitter, const kiln_value *v
   if (kiln_literal(value) != NULL && kiln_is_single(value)) {
     return constant_like(emitter, value, kiln_tensor_element(kiln_literal(value), 0));
   }
-  int buffer = kiln_buffer_of(emitter->fusion, value);
-  bool is_being_stored = value == stage->root && buffer == stage->destination;
-  if (buffer == KILN_NO_BUFFER || is_being_stored) {
-    return compute_element(emitter, value->node, index);
-  }
+  int buffer = kiln_buffer_read(emitter->fusion, stage, value);
+  if (buffer == KILN_NO_BUFFER) return compute_element(emitter, value->node, index);
   return load_element(emitter, buffer, value, index);
 }
 

@@ -30,6 +30,12 @@ int kiln_buffer_of(const kiln_fusion *fusion, const kiln_value *value) {
   return fusion->buffers[value->id - fusion->first_value];
 }
 
+int kiln_buffer_read(const kiln_fusion *fusion, const kiln_fused *stage, const kiln_value *value) {
+  int buffer = kiln_buffer_of(fusion, value);
+  bool is_being_stored = value == stage->root && buffer == stage->destination;
+  return is_being_stored ? KILN_NO_BUFFER : buffer;
+}
+
 static void store_in(kiln_fusion *fusion, const kiln_value *value, int buffer) {
   fusion->buffers[value->id - fusion->first_value] = buffer;
 }

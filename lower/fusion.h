@@ -71,6 +71,9 @@ kiln_fused_list kiln_fuse(kiln_fusion *fusion, const kiln_function *body);
 /* Where a value is stored, or KILN_NO_BUFFER if each user computes it. */
 int kiln_buffer_of(const kiln_fusion *fusion, const kiln_value *value);
 
+/* The buffer that a stage loads a value from, or KILN_NO_BUFFER if the stage computes it. */
+int kiln_buffer_read(const kiln_fusion *fusion, const kiln_fused *stage, const kiln_value *value);
+
 /* The shape of a stage's anchor, or of its root if it has none. */
 kiln_shape kiln_fused_domain(const kiln_fused *stage);
 

@@ -100,8 +100,8 @@ static void find_reads(grouping *state, const kiln_value *value, rank_set aligne
   *visited = state;
 
   const kiln_fused *stage = state->stage;
-  int buffer = kiln_buffer_of(state->fusion, value);
-  if (buffer != KILN_NO_BUFFER && !(value == stage->root && buffer == stage->destination)) {
+  int buffer = kiln_buffer_read(state->fusion, stage, value);
+  if (buffer != KILN_NO_BUFFER) {
     note_read(state, buffer, aligned);
     return;
   }

@@ -136,7 +136,7 @@ const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node) {
   }
 }
 
-int64_t kiln_typical_atom(const kiln_atom *atom) {
+static int64_t typical_atom(const kiln_atom *atom) {
   if (atom->kind != KILN_ATOM_SYMBOL) {
     return kiln_atom_apply(atom->kind, kiln_typical(atom->left), kiln_typical(atom->right));
   }
@@ -148,7 +148,7 @@ int64_t kiln_typical(const kiln_size *size) {
   for (int i = 0; i < size->term_count; i++) {
     double product = (double)size->terms[i].coefficient;
     for (int j = 0; j < size->terms[i].degree; j++) {
-      product *= (double)kiln_typical_atom(size->terms[i].atoms[j]);
+      product *= (double)typical_atom(size->terms[i].atoms[j]);
     }
     sum += product;
   }

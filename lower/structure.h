@@ -40,6 +40,5 @@ const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node);
 
 /* A likely value for a size, where a choice must be made before the real one is known. */
 int64_t kiln_typical(const kiln_size *size);
-int64_t kiln_typical_atom(const kiln_atom *atom);
 
 #endif

@@ -215,9 +215,7 @@ static kiln_status *index_error(const job *work) {
   kiln_status *status =
       kiln_error(KILN_INVALID_ARGUMENT, "index %" PRId64 " is out of range for size %" PRId64,
                  work->details[0], work->details[1]);
-  kiln_origins origins = node->provenance.origins;
-  if (origins.count == 0) return kiln_error_in(status, "%s", kiln_op_name(node->op));
-  return kiln_error_in(status, "%s \"%s\"", origins.items[0]->op, origins.items[0]->name);
+  return kiln_error_at(status, node);
 }
 
 kiln_status *kiln_launch_run(const kiln_launch *launch, void *const *buffers, void *scratch,

@@ -73,18 +73,6 @@ void kiln_workspace_destroy(kiln_workspace *workspace) {
   free(workspace);
 }
 
-static kiln_status *error_from(kiln_status *status, kiln_origins origins) {
-  if (origins.count == 0) return status;
-  return kiln_error_in(status, "%s \"%s\"", origins.items[0]->op, origins.items[0]->name);
-}
-
-kiln_status *kiln_error_at(kiln_status *status, const kiln_node *node) {
-  /* A cluster has many origins, so its kernels and checks name their own. */
-  if (node->op == KILN_OP_CLUSTER) return status;
-  if (node->provenance.origins.count > 0) return error_from(status, node->provenance.origins);
-  return kiln_error_in(status, "%s", kiln_op_name(node->op));
-}
-
 kiln_status *kiln_over_memory_limit(int64_t needed, int64_t limit) {
   return kiln_error(KILN_OUT_OF_MEMORY,
                     "the run needs %" PRId64 " bytes or more, and --memory_limit is %" PRId64,
@@ -197,7 +185,7 @@ static kiln_status *replan(kiln_workspace *workspace, const kiln_segment *segmen
   for (int i = 0; i < segment->requirements.count; i++) {
     const kiln_requirement *requirement = segment->requirements.items[i];
     kiln_status *status = check_requirement(requirement, workspace->symbols);
-    if (status != NULL) return error_from(status, requirement->origins);
+    if (status != NULL) return kiln_error_at_origin(status, requirement->origins);
   }
   kiln_packer packer = {workspace->spans};
   for (int i = 0; i < segment->steps.count; i++) {

@@ -61,9 +61,6 @@ void kiln_workspace_destroy(kiln_workspace *workspace);
 /* Checks the segment's requirements and lays out its memory, unless its symbols are as before. */
 kiln_status *kiln_workspace_plan(kiln_workspace *workspace, const kiln_segment *segment);
 
-/* Consumes `status`, and returns it with the name of the source op that the node came from. */
-kiln_status *kiln_error_at(kiln_status *status, const kiln_node *node);
-
 kiln_status *kiln_over_memory_limit(int64_t needed, int64_t limit);
 
 #endif

@@ -7,10 +7,6 @@
 
 enum { MAX_TRACED_STEPS = 16, MAX_BOUND_SIZES = 1 << 16 };
 
-static bool is_known(const kiln_value *value) {
-  return value->node->op == KILN_OP_CONSTANT || value->node->op == KILN_OP_SIZES;
-}
-
 static kiln_value *fold_small_constants(kiln_builder *builder, const kiln_node *node) {
   int64_t bytes = kiln_folding_bytes(node);
   if (bytes < 0 || bytes > KILN_SMALL_CONSTANT_BYTES || node->result_count != 1) return NULL;
@@ -52,7 +48,7 @@ static kiln_value_list inherited_edges(const kiln_builder *builder, const kiln_n
   kiln_values_unite(scratch, &edges, &node->after);
   for (int i = 0; i < node->operands.count; i++) {
     const kiln_value *operand = kiln_operand(node, i);
-    if (is_known(operand)) kiln_values_unite(scratch, &edges, &operand->node->after);
+    if (kiln_is_known(operand)) kiln_values_unite(scratch, &edges, &operand->node->after);
   }
   return edges;
 }
@@ -111,7 +107,7 @@ static const kiln_value *copied_from(const kiln_value *value, int64_t *position)
 static const kiln_size *trace_element(const kiln_builder *builder, const kiln_value *value,
                                       int64_t position) {
   for (int step = 0; value != NULL && step < MAX_TRACED_STEPS; step++) {
-    if (is_known(value)) return kiln_known_element(builder, value, position);
+    if (kiln_is_known(value)) return kiln_known_element(builder, value, position);
     value = kiln_small_count(value) > 0 ? copied_from(value, &position) : NULL;
   }
   return NULL;
