@@ -147,6 +147,11 @@ KILN_API const kiln_signature *kiln_session_signature(const kiln_session *sessio
 
 /* Running */
 
+/* A host's parallel loop. It calls `task(argument, index)` for each index below `count`, on any
+   threads, at once or in turn and in any order, and returns when those calls have returned. */
+typedef void kiln_parallel_loop(void *context, size_t count,
+                                void (*task)(void *argument, size_t index), void *argument);
+
 typedef struct kiln_run_options {
   size_t struct_size;
   const char *signature;
@@ -157,6 +162,10 @@ typedef struct kiln_run_options {
   bool (*interrupt)(void *context);
   void *interrupt_context;
   bool profile; /* Time each step, for KILN_REPORT_PROFILE. */
+  /* Lends the host's threads to this run, which then uses none of Kiln's. `count` is at most the
+     session's `threads`. A task may last as long as the run, and may be the running thread. */
+  kiln_parallel_loop *parallel_loop;
+  void *parallel_loop_context;
 } kiln_run_options;
 
 /* Inputs go by name, or by position if their names are NULL, and are read in place. `out_outputs`
