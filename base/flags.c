@@ -63,6 +63,19 @@ static bool parse_contractions(kiln_arena *arena, const char *text, void *field)
   return chosen != NULL;
 }
 
+static bool parse_weights(kiln_arena *arena, const char *text, void *field) {
+  static const choice choices[] = {
+      {"original", KILN_WEIGHTS_ORIGINAL},
+      {"f16", KILN_WEIGHTS_F16},
+      {"int8", KILN_WEIGHTS_INT8},
+      {"int4", KILN_WEIGHTS_INT4},
+      {NULL},
+  };
+  const choice *chosen = choose(choices, text);
+  if (chosen != NULL) *(kiln_weight_format *)field = chosen->value;
+  return chosen != NULL;
+}
+
 static bool parse_integer(kiln_arena *arena, const char *text, void *field) {
   if (strcmp(text, "none") == 0) {
     *(int64_t *)field = INT64_MAX;
@@ -104,6 +117,7 @@ typedef struct flag_row {
 #define KIND_LIST(...) ROW("list", parse_list, "names between commas", __VA_ARGS__)
 #define KIND_AUTO_JIT(...) ROW("choice", parse_auto_jit, "-1, 0, 1, 2 or fusible", __VA_ARGS__)
 #define KIND_CONTRACTIONS(...) ROW("choice", parse_contractions, "auto, jit or onednn", __VA_ARGS__)
+#define KIND_WEIGHTS(...) ROW("choice", parse_weights, "original, f16, int8 or int4", __VA_ARGS__)
 #define ROW(type, parse, expected, name, default_text, help) \
   {{#name, type, default_text, help}, parse, expected, offsetof(kiln_flags, name)},
 

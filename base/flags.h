@@ -18,6 +18,13 @@ typedef enum kiln_contractions {
   KILN_CONTRACTIONS_ONEDNN,
 } kiln_contractions;
 
+typedef enum kiln_weight_format {
+  KILN_WEIGHTS_ORIGINAL,
+  KILN_WEIGHTS_F16,
+  KILN_WEIGHTS_INT8,
+  KILN_WEIGHTS_INT4,
+} kiln_weight_format;
+
 typedef KILN_LIST(const char *) kiln_flag_list;
 
 #define KILN_FLAG_TYPE_BOOLEAN bool
@@ -26,6 +33,7 @@ typedef KILN_LIST(const char *) kiln_flag_list;
 #define KILN_FLAG_TYPE_LIST kiln_flag_list
 #define KILN_FLAG_TYPE_AUTO_JIT kiln_auto_jit
 #define KILN_FLAG_TYPE_CONTRACTIONS kiln_contractions
+#define KILN_FLAG_TYPE_WEIGHTS kiln_weight_format
 
 typedef struct kiln_flags {
 #define KILN_FLAG(name, kind, default_text, help) KILN_FLAG_TYPE_##kind name;

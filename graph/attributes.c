@@ -66,6 +66,7 @@ static const char *const attributes_of_ops[KILN_OP_LIMIT] = {
     [KILN_OP_CONVOLUTION] = "dtype, groups, strides, dilations, offsets, shape",
     [KILN_OP_TRANSPOSED_CONVOLUTION] = "dtype, groups, strides, dilations, offsets, shape",
     [KILN_OP_REDUCE_WINDOW] = "combiner, window, strides, dilations, offsets, shape",
+    [KILN_OP_DEQUANTIZE_BLOCKS] = "bits, axis",
     [KILN_OP_WINOGRAD_INPUT] = "window, offsets, shape",
     [KILN_OP_WINOGRAD_FILTER] = "window, offsets, shape",
     [KILN_OP_WINOGRAD_OUTPUT] = "window, offsets, shape",

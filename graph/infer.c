@@ -1,6 +1,7 @@
 #include "graph/infer.h"
 
 #include <inttypes.h>
+#include <limits.h>
 
 /* Keeps strides, dilations and windows far from overflowing an index. */
 #define MAX_STEP INT32_MAX
@@ -414,6 +415,32 @@ static kiln_inferred infer_reduce_window(kiln_builder *builder, const kiln_node 
   kiln_shape shape = windowed_shape(node);
   expect_steps(node, "window sizes", &node->attributes->window, shape.rank - 2);
   return one_result(kiln_operand(node, 0)->type.dtype, shape);
+}
+
+static kiln_inferred infer_dequantize_blocks(kiln_builder *builder, const kiln_node *node) {
+  const kiln_value *codes = kiln_operand(node, 0);
+  int64_t bits = node->attributes->bits;
+  expect(node, bits == 2 || bits == 4 || bits == CHAR_BIT, "codes of 2, 4 or 8 bits");
+  expect(node, codes->type.dtype == KILN_U8, "codes packed in u8");
+  expect_rank(node, "codes", kiln_rank(codes), 3);
+  for (int i = 1; i < node->operands.count; i++) {
+    const kiln_value *parameter = kiln_operand(node, i);
+    expect(node, parameter->type.dtype == KILN_F32, "scales and zero points of f32");
+    if (i == 2 && kiln_rank(parameter) == 0) continue;
+    expect_rank(node, "scales and zero points", kiln_rank(parameter), 2);
+    for (int axis = 0; axis < 2; axis++) {
+      kiln_require(builder, kiln_dimension(parameter, axis), KILN_EQUALS,
+                   kiln_dimension(codes, axis), "blocks of codes and of their parameters");
+    }
+  }
+  kiln_shape shape = {0};
+  while (shape.rank < checked_axis(node, node->attributes->axis, KILN_MAX_RANK)) {
+    kiln_shape_append(&shape, kiln_fixed_size(builder, 1));
+  }
+  const kiln_size *bytes = kiln_size_multiply(kiln_dimension(codes, 1), kiln_dimension(codes, 2));
+  kiln_shape_append(&shape, kiln_size_times(bytes, CHAR_BIT / bits));
+  kiln_shape_append(&shape, kiln_dimension(codes, 0));
+  return one_result(KILN_F32, shape);
 }
 
 static kiln_inferred infer_suppression(kiln_builder *builder, const kiln_node *node) {

@@ -24,6 +24,8 @@ kiln_primitive kiln_run_arg_reduce, kiln_run_top_k;
 kiln_primitive kiln_run_non_max_suppression;
 /* contraction.c */
 kiln_primitive kiln_run_dot, kiln_run_convolution;
+/* blocks.c */
+kiln_primitive kiln_run_dequantize_blocks;
 
 /* The values of a call's `offsets`, one for each axis. */
 kiln_status *kiln_call_offsets(const kiln_call *call, int64_t *out_offsets);

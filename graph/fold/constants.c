@@ -21,6 +21,7 @@ bool kiln_is_evaluable(const kiln_node *node) {
 }
 
 bool kiln_widens_matrix(const kiln_node *node) {
+  if (node->op == KILN_OP_DEQUANTIZE_BLOCKS) return true;
   if (node->op != KILN_OP_CAST) return false;
   const kiln_tensor *literal = kiln_literal(kiln_operand(node, 0));
   return literal != NULL && literal->rank >= 2 && kiln_dtype_bits(literal->dtype) < 32 &&

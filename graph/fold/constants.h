@@ -10,7 +10,7 @@ enum { KILN_SMALL_CONSTANT_BYTES = 8 * 1024 };
 /* Whether the node computes data from its operands and attributes alone. */
 bool kiln_is_evaluable(const kiln_node *node);
 
-/* Whether the node casts a constant of a weight's shape to a wider type. */
+/* Whether the node unpacks blocks, or casts a constant of a weight's shape to a wider type. */
 bool kiln_widens_matrix(const kiln_node *node);
 
 /* A constant that shares the buffer of the node's operand; or NULL. */

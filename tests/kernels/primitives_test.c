@@ -300,6 +300,22 @@ static void each_random_key_is_new(void **state) {
   kiln_session_destroy(session);
 }
 
+EXAMPLES(blocks_unpack_lowest_bits_first,
+         {
+             {"dequantize_blocks",
+              {"u8[2,2,1]{16, 248, 50, 84}", "f32[2,2]{1, 2, 3, 4}", "f32[]{8}"},
+              "bits=4",
+              {"f32[4,2]{-8, -18, -7, -15, 0, -16, 14, -12}"}},
+             {"dequantize_blocks",
+              {"u8[1,2,1]{255, 1}", "f32[1,2]{1, 2}", "f32[1,2]{128, 0.5}"},
+              "bits=8 axis=1",
+              {"f32[1,2,1]{127, 1}"}},
+             {"dequantize_blocks",
+              {"u8[1,1,1]{228}", "f32[1,1]{2}", "f32[]{2}"},
+              "bits=2",
+              {"f32[4,1]{-4, -2, 0, 2}"}},
+         })
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(floats_keep_special_values),
@@ -311,6 +327,7 @@ int main(void) {
       cmocka_unit_test(lines_fold_and_sort),
       cmocka_unit_test(overlapping_boxes_are_suppressed),
       cmocka_unit_test(products_sum),
+      cmocka_unit_test(blocks_unpack_lowest_bits_first),
       cmocka_unit_test(each_random_key_is_new),
       cmocka_unit_test(sources_read_symbols),
   };
