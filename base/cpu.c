@@ -8,13 +8,12 @@
 
 #include "base/integer.h"
 
-enum { QUOTA_LINE_BYTES = 64 };
+enum { LINE_BYTES = 64 };
 
-/* The number at `field` on a file's first line, or 0. */
-static int64_t read_field(const char *path, int field) {
+int64_t kiln_read_system_number(const char *path, int field) {
   FILE *file = fopen(path, "re");
   if (file == NULL) return 0;
-  char line[QUOTA_LINE_BYTES];
+  char line[LINE_BYTES];
   char *cursor = fgets(line, sizeof line, file);
   fclose(file);
   int64_t number = 0;
@@ -32,10 +31,10 @@ static int64_t limit_by_quota(int64_t count, int64_t quota, int64_t period) {
 int kiln_cpu_count(void) {
   cpu_set_t allowed;
   int64_t count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-  count = limit_by_quota(count, read_field("/sys/fs/cgroup/cpu.max", 0),
-                         read_field("/sys/fs/cgroup/cpu.max", 1));
-  count = limit_by_quota(count, read_field("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", 0),
-                         read_field("/sys/fs/cgroup/cpu/cpu.cfs_period_us", 0));
+  count = limit_by_quota(count, kiln_read_system_number("/sys/fs/cgroup/cpu.max", 0),
+                         kiln_read_system_number("/sys/fs/cgroup/cpu.max", 1));
+  count = limit_by_quota(count, kiln_read_system_number("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", 0),
+                         kiln_read_system_number("/sys/fs/cgroup/cpu/cpu.cfs_period_us", 0));
   return (int)count;
 }
 

@@ -1,192 +1,181 @@
-/* A job's tasks are dealt out as one contiguous share for each thread, so that a thread meets the
-   same data from job to job. A thread that finishes its share helps with the others'. The caller
-   waits only for workers that have joined, so one that is slow to wake costs nothing. */
 #include "base/pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <semaphore.h>
-#include <signal.h>
-#include <stdalign.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-
-#include "base/buffer.h"
 #include "base/cpu.h"
+#include "base/groups.h"
 #include "base/integer.h"
+#include "base/workers.h"
 
-enum {
-  JOB_OPEN = 1 << 30,
-  SPINS_BETWEEN_CHECKS = 128,
-};
+/* Where a thread gets help: from its group's team, or else its lender, or else Kiln's workers. */
+typedef struct help {
+  kiln_team *team;
+  kiln_lender *lender;
+} help;
 
-typedef struct share {
-  alignas(KILN_ALIGNMENT) _Atomic int64_t next;
-  int64_t end;
-} share;
+static _Thread_local help current;
 
-typedef enum worker_state { WORKER_IDLE, WORKER_CALLED, WORKER_ASLEEP } worker_state;
+static bool must_ask_lender(void) {
+  return current.team == NULL && current.lender != NULL;
+}
 
-typedef struct worker {
-  alignas(KILN_ALIGNMENT) atomic_int state;
-  sem_t wake;
-} worker;
+static kiln_team *claim_team(int size) {
+  if (current.team == NULL) return kiln_workers_claim(size);
+  return kiln_team_claim(current.team) ? current.team : NULL;
+}
 
-static struct {
-  alignas(KILN_ALIGNMENT) atomic_bool is_busy;
-  int worker_count;
-  /* JOB_OPEN while workers may join, plus the number that have. */
-  alignas(KILN_ALIGNMENT) atomic_int attendance;
-  kiln_threads threads;
-  uint64_t float_mode;
-  int64_t grain;
-  kiln_task_range *run;
-  void *context;
-  share shares[KILN_MAX_THREADS];
-  worker workers[KILN_MAX_THREADS]; /* The first is unused: thread 0 is the caller. */
-} pool;
+void kiln_borrow_threads(kiln_lender *lender, void (*work)(void *context), void *context) {
+  help before = current;
+  current = (help){.lender = lender};
+  work(context);
+  current = before;
+}
 
-static void work_on_job(int thread) {
-  for (int i = 0; i < pool.threads.count; i++) {
-    share *tasks = &pool.shares[(thread + i) % pool.threads.count];
-    while (atomic_load_explicit(&tasks->next, memory_order_relaxed) < tasks->end) {
-      int64_t begin = atomic_fetch_add_explicit(&tasks->next, pool.grain, memory_order_relaxed);
-      if (begin >= tasks->end) break;
-      pool.run(pool.context, thread, begin, kiln_smaller(begin + pool.grain, tasks->end));
-    }
+/* Loops */
+
+static void run_alone(const kiln_job *job) {
+  for (int64_t begin = 0; begin < job->task_count; begin += job->grain) {
+    job->run(job->context, 0, begin, kiln_smaller(begin + job->grain, job->task_count));
   }
 }
 
-static bool join_job(void) {
-  int attendance = atomic_load(&pool.attendance);
-  while (attendance & JOB_OPEN) {
-    if (atomic_compare_exchange_weak(&pool.attendance, &attendance, attendance + 1)) return true;
+static void run_with_team(void *context, int group) {
+  const kiln_job *job = context;
+  kiln_team *team = claim_team(job->threads.count);
+  if (team == NULL) {
+    run_alone(job);
+    return;
   }
-  return false;
-}
-
-static bool spin_until_called(worker *self, int microseconds) {
-  int64_t deadline = kiln_cpu_nanoseconds() + (int64_t)microseconds * 1000;
-  do {
-    for (int spin = 0; spin < SPINS_BETWEEN_CHECKS; spin++) {
-      if (atomic_load_explicit(&self->state, memory_order_relaxed) == WORKER_CALLED) return true;
-      kiln_cpu_pause();
-    }
-  } while (kiln_cpu_nanoseconds() < deadline);
-  return false;
-}
-
-static void wait_until_called(worker *self, int spin_microseconds) {
-  int expected = WORKER_IDLE;
-  if (!spin_until_called(self, spin_microseconds) &&
-      atomic_compare_exchange_strong(&self->state, &expected, WORKER_ASLEEP)) {
-    while (sem_wait(&self->wake) != 0) {
-      /* A debugger interrupted the wait. */
-    }
-  }
-  atomic_store(&self->state, WORKER_IDLE);
-}
-
-static void *serve(void *argument) {
-  worker *self = argument;
-  int thread = (int)(self - pool.workers);
-  int spin_microseconds = 0;
-  for (;;) {
-    wait_until_called(self, spin_microseconds);
-    if (!join_job()) continue;
-    /* A worker that woke late may have met a later job, with fewer threads. */
-    if (thread < pool.threads.count) {
-      spin_microseconds = pool.threads.spin_microseconds;
-      kiln_cpu_set_float_mode(pool.float_mode);
-      work_on_job(thread);
-    }
-    atomic_fetch_sub(&pool.attendance, 1);
-  }
-  return NULL;
-}
-
-/* A forked child has none of the workers, and starts its own when it needs them. */
-static void forget_workers(void) {
-  pool.worker_count = 0;
-  atomic_store(&pool.attendance, 0);
-  atomic_store(&pool.is_busy, false);
-}
-
-static void watch_forks(void) {
-  pthread_atfork(NULL, NULL, forget_workers);
-}
-
-/* Workers block every signal, which leaves them all to the host's threads. */
-static bool start_worker(worker *fresh) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, watch_forks);
-  atomic_store(&fresh->state, WORKER_IDLE);
-  sem_init(&fresh->wake, 0, 0);
-
-  sigset_t all_signals;
-  sigset_t host_signals;
-  sigfillset(&all_signals);
-  pthread_sigmask(SIG_SETMASK, &all_signals, &host_signals);
-  pthread_t thread;
-  bool started = pthread_create(&thread, NULL, serve, fresh) == 0;
-  pthread_sigmask(SIG_SETMASK, &host_signals, NULL);
-  if (started) {
-    pthread_setname_np(thread, "kiln");
-    pthread_detach(thread);
-  }
-  return started;
-}
-
-/* How many of the wanted threads there are. If the system refuses one, the job makes do. */
-static int gather_threads(int wanted) {
-  while (pool.worker_count + 1 < wanted && start_worker(&pool.workers[pool.worker_count + 1])) {
-    pool.worker_count++;
-  }
-  return (int)kiln_smaller(wanted, pool.worker_count + 1);
-}
-
-static void deal_shares(int64_t task_count) {
-  int64_t range_count = kiln_ceil_divide(task_count, pool.grain);
-  for (int thread = 0; thread < pool.threads.count; thread++) {
-    int64_t first_range = range_count * thread / pool.threads.count;
-    int64_t last_range = range_count * (thread + 1) / pool.threads.count;
-    share *tasks = &pool.shares[thread];
-    atomic_store_explicit(&tasks->next, first_range * pool.grain, memory_order_relaxed);
-    tasks->end = kiln_smaller(last_range * pool.grain, task_count);
-  }
-}
-
-static void run_job(void) {
-  atomic_store(&pool.attendance, JOB_OPEN);
-  for (int thread = 1; thread < pool.threads.count; thread++) {
-    worker *helper = &pool.workers[thread];
-    if (atomic_exchange(&helper->state, WORKER_CALLED) == WORKER_ASLEEP) sem_post(&helper->wake);
-  }
-  work_on_job(0);
-  atomic_fetch_sub(&pool.attendance, JOB_OPEN);
-  for (unsigned spin = 1; atomic_load(&pool.attendance) != 0; spin++) {
-    /* The worker that is awaited may need this very core. */
-    if (spin % SPINS_BETWEEN_CHECKS == 0) sched_yield();
-    kiln_cpu_pause();
-  }
+  kiln_team_start(team, *job);
+  kiln_team_finish(team);
 }
 
 void kiln_parallel_for(kiln_threads threads, int64_t task_count, int64_t grain,
                        kiln_task_range *run, void *context) {
-  if (threads.count <= 1 || task_count <= grain || atomic_exchange(&pool.is_busy, true)) {
-    for (int64_t begin = 0; begin < task_count; begin += grain) {
-      run(context, 0, begin, kiln_smaller(begin + grain, task_count));
-    }
+  kiln_job job = {threads, task_count, grain, run, context};
+  if (threads.count <= 1 || task_count <= grain) {
+    run_alone(&job);
     return;
   }
   int64_t wanted = kiln_smaller(threads.count, kiln_ceil_divide(task_count, grain));
-  threads.count = gather_threads((int)kiln_smaller(wanted, KILN_MAX_THREADS));
-  pool.threads = threads;
-  pool.float_mode = kiln_cpu_float_mode();
-  pool.grain = grain;
-  pool.run = run;
-  pool.context = context;
-  deal_shares(task_count);
-  run_job();
-  atomic_store_explicit(&pool.is_busy, false, memory_order_release);
+  job.threads.count = (int)kiln_smaller(wanted, KILN_MAX_THREADS);
+  if (current.lender != NULL) current.lender->loop_count++;
+  if (must_ask_lender()) {
+    kiln_run_groups((kiln_groups){1, job.threads}, run_with_team, &job);
+  } else {
+    run_with_team(&job, 0);
+  }
+}
+
+/* Groups. Each is a team with one task of an outer loop for each seat. The first task to arrive
+   leads it, so no task ever waits for one that has not started. */
+
+typedef struct gathering {
+  kiln_groups groups;
+  kiln_group_work *work;
+  void *context;
+  kiln_lender *lender;
+  uint64_t float_mode;
+  cpu_set_t allowed; /* The caller's mask. */
+  int first_place;   /* Where the caller is. */
+  kiln_team *teams;
+  atomic_int arrivals[KILN_MAX_GROUPS];
+} gathering;
+
+static void take_seat(const gathering *all, int group, int seat) {
+  kiln_team *team = &all->teams[group];
+  if (seat >= team->size) return;
+  help help_before = current;
+  uint64_t float_mode_before = kiln_cpu_float_mode();
+  current = (help){team, all->lender};
+  if (seat == 0) {
+    kiln_cpu_set_float_mode(all->float_mode);
+    all->work(all->context, group);
+    kiln_team_dismiss(team);
+  } else {
+    kiln_team_serve(team, seat, all->groups.threads.spin_microseconds);
+  }
+  kiln_cpu_set_float_mode(float_mode_before);
+  current = help_before;
+}
+
+/* Tasks go round the groups, so that each has a leader before any has a helper. */
+static void arrive(void *context, size_t task) {
+  gathering *all = context;
+  int group = (int)(task % all->groups.count);
+  take_seat(all, group, atomic_fetch_add(&all->arrivals[group], 1));
+}
+
+static cpu_set_t place_of(const gathering *all, int group) {
+  int count = all->groups.count;
+  return kiln_topology_place(all->groups.topology, &all->allowed,
+                             (all->first_place + group) % count, count);
+}
+
+/* The caller cannot be moved to its group, so its group's place is the one that it is in. */
+static bool find_places(gathering *all) {
+  if (all->groups.topology == NULL || kiln_topology_is_uniform(all->groups.topology)) return false;
+  int processor = sched_getcpu();
+  if (processor < 0 || sched_getaffinity(0, sizeof all->allowed, &all->allowed) != 0) return false;
+  for (all->first_place = 0; all->first_place < all->groups.count; all->first_place++) {
+    cpu_set_t place = place_of(all, 0);
+    if (CPU_ISSET(processor, &place)) return true;
+  }
+  return false;
+}
+
+static void arrive_in_place(void *context, int worker, int64_t task, int64_t end) {
+  gathering *all = context;
+  cpu_set_t before;
+  bool moves = all->groups.topology != NULL && worker != 0 &&
+               sched_getaffinity(0, sizeof before, &before) == 0;
+  if (moves) {
+    cpu_set_t place = place_of(all, (int)(task % all->groups.count));
+    sched_setaffinity(0, sizeof place, &place);
+  }
+  arrive(all, task);
+  if (moves) sched_setaffinity(0, sizeof before, &before);
+}
+
+static void gather_from_team(gathering *all, int size) {
+  kiln_team *team = claim_team(size);
+  if (team == NULL) return;
+  bool has_own_workers = current.team == NULL;
+  if (!has_own_workers || !find_places(all)) all->groups.topology = NULL;
+  kiln_threads threads = {size, all->groups.threads.spin_microseconds};
+  all->arrivals[0] = 1;
+  kiln_team_start(team, (kiln_job){threads, size, 1, arrive_in_place, all});
+  take_seat(all, 0, 0);
+  kiln_team_finish(team);
+}
+
+/* The host may run other work of its own on this thread meanwhile. */
+static void gather_from_lender(gathering *all, int size) {
+  help before = current;
+  current = (help){0};
+  kiln_cpu_set_float_mode(all->lender->float_mode);
+  all->lender->loop(all->lender->context, size, arrive, all);
+  kiln_cpu_set_float_mode(all->float_mode);
+  current = before;
+}
+
+void kiln_run_groups(kiln_groups groups, kiln_group_work *work, void *context) {
+  int each = groups.threads.count;
+  int size = groups.count * each;
+  kiln_seat seats[KILN_MAX_THREADS];
+  kiln_team teams[KILN_MAX_GROUPS];
+  for (int i = 0; i < size; i++) {
+    kiln_seat_init(&seats[i]);
+  }
+  for (int i = 0; i < groups.count; i++) {
+    teams[i] = (kiln_team){.size = each, .seats = &seats[i * each]};
+  }
+  gathering all = {groups, work, context, current.lender, kiln_cpu_float_mode(), .teams = teams};
+  if (must_ask_lender()) {
+    gather_from_lender(&all, size);
+  } else {
+    gather_from_team(&all, size);
+  }
+  /* The team was busy, or the lender failed. */
+  for (int i = 0; i < groups.count; i++) {
+    if (all.arrivals[i] == 0) take_seat(&all, i, 0);
+  }
 }

@@ -1,4 +1,4 @@
-/* The process's one thread pool, and its one parallel construct. */
+/* Parallel loops, on Kiln's own workers or on threads that the host lends. */
 #ifndef KILN_BASE_POOL_H
 #define KILN_BASE_POOL_H
 

@@ -23,6 +23,7 @@ typedef struct kiln_routine {
   kiln_step_profile *profile;
   pthread_mutex_t lock;
   kiln_workspace *idle;
+  atomic_bool has_few_loops; /* Its last run on borrowed threads had one parallel loop at most. */
 } kiln_routine;
 
 /* One way to run the module: compiled, or op by op. */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/cpu.h"
+#include "base/groups.h"
 #include "runtime/array.h"
 #include "runtime/names.h"
 #include "runtime/recycler.h"
@@ -17,6 +18,9 @@ typedef struct request {
   size_t input_count;
   kiln_array **outputs;
   size_t output_count;
+  kiln_watch watch;
+  kiln_lender *lender; /* Or NULL. */
+  kiln_status *status;
 } request;
 
 /* Names */
@@ -153,9 +157,38 @@ static kiln_status *give_output(const request *call, kiln_run *run, size_t wante
 
 /* Running */
 
-static kiln_status *compute(const request *call, kiln_run *run) {
+typedef struct execution {
+  kiln_run *run;
+  kiln_status *status;
+} execution;
+
+static void execute(void *context, int group) {
+  execution *job = context;
+  job->status = kiln_run_block(job->run, job->run->workspace->program->entry);
+}
+
+/* A host's fork and join is slow beside most loops, so a program with several of them borrows the
+   threads once for all. It does so only now: it must not hold them while it waits for its turn. */
+static kiln_status *execute_whole(const request *call, kiln_routine *routine, kiln_run *run) {
+  execution job = {run};
+  if (call->lender == NULL) {
+    execute(&job, 0);
+    return job.status;
+  }
+  call->lender->loop_count = 0;
+  kiln_threads threads = run->workspace->settings->threads;
+  if (threads.count == 1 || routine->has_few_loops) {
+    execute(&job, 0);
+  } else {
+    kiln_run_groups((kiln_groups){1, threads}, execute, &job);
+  }
+  routine->has_few_loops = call->lender->loop_count <= 1;
+  return job.status;
+}
+
+static kiln_status *compute(const request *call, kiln_routine *routine, kiln_run *run) {
   const kiln_block *entry = run->workspace->program->entry;
-  KILN_RETURN_IF_ERROR(kiln_run_block(run, entry));
+  KILN_RETURN_IF_ERROR(execute_whole(call, routine, run));
   for (size_t i = 0; i < call->output_count; i++) {
     KILN_RETURN_IF_ERROR(give_output(call, run, i));
   }
@@ -163,17 +196,16 @@ static kiln_status *compute(const request *call, kiln_run *run) {
   return NULL;
 }
 
-static kiln_status *transact(const request *call, kiln_run *run) {
+static kiln_status *transact(const request *call, kiln_routine *routine, kiln_run *run) {
   KILN_RETURN_IF_ERROR(receive_inputs(call, run));
   KILN_RETURN_IF_ERROR(kiln_transaction_begin(&run->transaction, &run->watch));
-  kiln_status *status = compute(call, run);
+  kiln_status *status = compute(call, routine, run);
   kiln_end_undo_log(run, status != NULL);
   kiln_transaction_end(&run->transaction, status == NULL);
   return status;
 }
 
-static kiln_status *run_executable(const request *call, const kiln_executable *executable,
-                                   const kiln_watch *watch) {
+static kiln_status *run_executable(const request *call, const kiln_executable *executable) {
   kiln_model *model = call->session->model;
   const kiln_edition *edition = atomic_load(&executable->edition);
   kiln_routine *routine = &edition->routines[call->entry];
@@ -184,10 +216,10 @@ static kiln_status *run_executable(const request *call, const kiln_executable *e
       .layout = &executable->layout,
       .transaction = {call->session->store, &model->interface.accesses[call->entry],
                       workspace->view},
-      .watch = *watch,
+      .watch = call->watch,
       .profile = call->options.profile ? routine->profile : NULL,
   };
-  kiln_status *status = transact(call, &run);
+  kiln_status *status = transact(call, routine, &run);
   if (status != NULL) kiln_abandon_run(&run);
   kiln_routine_return_workspace(routine, workspace);
   model->counters.runs += status == NULL;
@@ -225,12 +257,21 @@ static kiln_status *acquire(const request *call, kiln_cache_entry **out_entry) {
   return status;
 }
 
-static kiln_status *serve(const request *call, const kiln_watch *watch) {
+static void serve(void *context) {
+  request *call = context;
   kiln_cache_entry *entry = NULL;
-  KILN_RETURN_IF_ERROR(acquire(call, &entry));
-  kiln_status *status = run_executable(call, kiln_cache_entry_executable(entry), watch);
+  call->status = acquire(call, &entry);
+  if (call->status != NULL) return;
+  call->status = run_executable(call, kiln_cache_entry_executable(entry));
   kiln_compile_cache_release(call->session->model->cache, entry);
-  return status;
+}
+
+static void serve_on_borrowed_threads(request *call) {
+  kiln_lender lender = {call->options.parallel_loop, call->options.parallel_loop_context,
+                        call->watch.host_float_mode};
+  call->lender = &lender;
+  kiln_borrow_threads(&lender, serve, call);
+  call->lender = NULL;
 }
 
 kiln_status *kiln_session_run(kiln_session *session, const kiln_run_options *options,
@@ -243,15 +284,19 @@ kiln_status *kiln_session_run(kiln_session *session, const kiln_run_options *opt
   KILN_RETURN_IF_ERROR(find_signature(&call));
   KILN_RETURN_IF_ERROR(check_outputs(&call));
 
-  kiln_watch watch = kiln_watch_start(&call.options);
+  call.watch = kiln_watch_start(&call.options);
   bool flush_denormals = session->model->settings.flags.flush_denormals;
   kiln_cpu_set_float_mode(kiln_cpu_standard_float_mode(flush_denormals));
-  kiln_status *status = serve(&call, &watch);
-  kiln_cpu_set_float_mode(watch.host_float_mode);
+  if (call.options.parallel_loop == NULL) {
+    serve(&call);
+  } else {
+    serve_on_borrowed_threads(&call);
+  }
+  kiln_cpu_set_float_mode(call.watch.host_float_mode);
 
-  for (size_t i = 0; status != NULL && i < call.output_count; i++) {
+  for (size_t i = 0; call.status != NULL && i < call.output_count; i++) {
     kiln_array_destroy(out_outputs[i]);
     out_outputs[i] = NULL;
   }
-  return status;
+  return call.status;
 }
