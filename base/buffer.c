@@ -32,7 +32,7 @@ static char *map_huge_pages(size_t bytes) {
 static void free_data(char *data, size_t bytes, kiln_buffer_kind kind) {
   if (kind == KILN_BUFFER_HEAP) {
     free(data);
-  } else {
+  } else if (kind != KILN_BUFFER_LENT) {
     munmap(data, bytes);
   }
 }
@@ -83,6 +83,10 @@ kiln_status *kiln_buffer_map_file(const char *path, kiln_buffer **out_buffer) {
   kiln_status *status = map_descriptor(descriptor, path, out_buffer);
   close(descriptor);
   return status;
+}
+
+kiln_status *kiln_buffer_borrow(const void *data, size_t bytes, kiln_buffer **out_buffer) {
+  return adopt((char *)data, bytes, KILN_BUFFER_LENT, out_buffer);
 }
 
 kiln_buffer *kiln_buffer_retain(kiln_buffer *buffer) {

@@ -14,6 +14,7 @@ typedef enum kiln_buffer_kind {
   KILN_BUFFER_HEAP,
   KILN_BUFFER_PAGES,
   KILN_BUFFER_FILE,
+  KILN_BUFFER_LENT,
 } kiln_buffer_kind;
 
 typedef struct kiln_buffer {
@@ -28,6 +29,9 @@ kiln_status *kiln_buffer_create(size_t bytes, kiln_buffer **out_buffer);
 
 /* The whole of a regular file, read-only. */
 kiln_status *kiln_buffer_map_file(const char *path, kiln_buffer **out_buffer);
+
+/* A file that a host holds in its own memory, and may free once the model is loaded. */
+kiln_status *kiln_buffer_borrow(const void *data, size_t bytes, kiln_buffer **out_buffer);
 
 /* Both accept NULL. */
 kiln_buffer *kiln_buffer_retain(kiln_buffer *buffer);

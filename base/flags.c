@@ -247,3 +247,11 @@ void kiln_flags_parse(kiln_arena *arena, const char *text, kiln_flags *flags) {
   if (*text != '\0' && *text != '-') text = skip_to_content(read_file(arena, text));
   parse_items(arena, text, flags);
 }
+
+kiln_flags kiln_flags_read(kiln_arena *arena, const char *text) {
+  kiln_flags flags = kiln_flags_default(arena);
+  const char *from_environment = getenv("KILN_FLAGS");
+  if (from_environment != NULL) kiln_flags_parse(arena, from_environment, &flags);
+  if (text != NULL) kiln_flags_parse(arena, text, &flags);
+  return flags;
+}

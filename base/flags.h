@@ -44,4 +44,7 @@ typedef struct kiln_flags {
 kiln_flags kiln_flags_default(kiln_arena *arena);
 void kiln_flags_parse(kiln_arena *arena, const char *text, kiln_flags *flags);
 
+/* The defaults, then the environment's KILN_FLAGS, then `text`, which may be NULL. */
+kiln_flags kiln_flags_read(kiln_arena *arena, const char *text);
+
 #endif

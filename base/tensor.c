@@ -150,7 +150,8 @@ kiln_status *kiln_tensor_make_dense(const kiln_tensor *tensor, kiln_tensor *out_
 }
 
 bool kiln_tensor_is_in_file(const kiln_tensor *tensor) {
-  return tensor->buffer != NULL && tensor->buffer->kind == KILN_BUFFER_FILE;
+  const kiln_buffer *buffer = tensor->buffer;
+  return buffer != NULL && (buffer->kind == KILN_BUFFER_FILE || buffer->kind == KILN_BUFFER_LENT);
 }
 
 kiln_status *kiln_tensor_make_resident(const kiln_tensor *tensor, kiln_tensor *out_dense) {

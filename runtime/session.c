@@ -43,10 +43,7 @@ typedef struct loader {
 
 static void read_settings(kiln_model *model, const kiln_session_options *options) {
   kiln_flags *flags = &model->settings.flags;
-  *flags = kiln_flags_default(&model->arena);
-  const char *from_environment = getenv("KILN_FLAGS");
-  if (from_environment != NULL) kiln_flags_parse(&model->arena, from_environment, flags);
-  if (options->flags != NULL) kiln_flags_parse(&model->arena, options->flags, flags);
+  *flags = kiln_flags_read(&model->arena, options->flags);
   kiln_object_cache_open(&model->arena, flags);
 
   size_t count = options->threads != 0 ? options->threads : (size_t)flags->threads;

@@ -342,13 +342,17 @@ static void read_graph(graph_reader *reader, const Kiln__OnnxGraph *stored) {
   read_nodes(reader, stored->nodes, stored->n_nodes);
 }
 
-onnx_model onnx_read_model(kiln_arena *arena, kiln_buffer *file,
-                           const kiln_import_request *request) {
+const Kiln__OnnxModel *onnx_unpack_model(kiln_arena *arena, const kiln_buffer *file) {
   kiln_span bytes = {(const uint8_t *)file->data, file->bytes};
   const Kiln__OnnxModel *stored = kiln_protobuf_unpack(arena, &kiln__onnx_model__descriptor, bytes);
   if (stored->graph == NULL) kiln_raise(KILN_INVALID_MODEL, "not an ONNX model: it has no graph");
+  return stored;
+}
+
+const onnx_graph *onnx_read_model(kiln_arena *arena, const Kiln__OnnxModel *stored,
+                                  kiln_buffer *file, const kiln_import_request *request) {
   model_reader model = {.arena = arena,
-                        .storage = {file, request->path, {arena}},
+                        .storage = {file, request->path, {arena}, request->lent_files},
                         .opsets = {stored->opsets, stored->n_opsets},
                         .functions = {arena},
                         .unsupported = {arena},
@@ -366,5 +370,5 @@ onnx_model onnx_read_model(kiln_arena *arena, kiln_buffer *file,
   if (model.unsupported.count > 0) {
     kiln_raise(KILN_UNSUPPORTED, "unsupported ops: %s", model.unsupported_text.bytes);
   }
-  return (onnx_model){stored->graph, reader.graph};
+  return reader.graph;
 }

@@ -30,14 +30,13 @@ struct onnx_graph {
   onnx_attribute_list default_attributes;
 };
 
-typedef struct onnx_model {
-  const Kiln__OnnxGraph *stored;
-  const onnx_graph *graph; /* Its inputs leave out those that have an initializer. */
-} onnx_model;
+/* Raises if the file is damaged or has no graph. */
+const Kiln__OnnxModel *onnx_unpack_model(kiln_arena *arena, const kiln_buffer *file);
 
-/* Raises with every unsupported op at once. The model lasts as long as the arena and the file. */
-onnx_model onnx_read_model(kiln_arena *arena, kiln_buffer *file,
-                           const kiln_import_request *request);
+/* Raises with every unsupported op at once. The graph lasts as long as the arena and the file. Its
+   inputs leave out those that have an initializer. */
+const onnx_graph *onnx_read_model(kiln_arena *arena, const Kiln__OnnxModel *stored,
+                                  kiln_buffer *file, const kiln_import_request *request);
 
 /* Its own name, else that of its first output. */
 const char *onnx_node_name(const Kiln__OnnxNode *stored);

@@ -1,65 +1,15 @@
 /* The entry function: a model's inputs, outputs and mutable weights. */
 #include "import/onnx/onnx.h"
 
+#include "import/onnx/declarations.h"
 #include "import/onnx/scope.h"
 
 typedef struct entry_builder {
   onnx_import import;
-  onnx_model model;
-  kiln_map declarations;
+  const onnx_graph *graph;
+  onnx_declarations declarations;
   kiln_region region;
-  kiln_map dimensions;         /* By name. */
-  kiln_map unnamed_dimensions; /* By address. */
 } entry_builder;
-
-static void index_declarations(entry_builder *entry, Kiln__OnnxDeclaration *const *declarations,
-                               size_t count) {
-  for (size_t i = 0; i < count; i++) {
-    *kiln_map_name_slot(&entry->declarations, declarations[i]->name) = declarations[i]->type;
-  }
-}
-
-/* NULL unless the model declares the value as a tensor. */
-static const Kiln__OnnxTensorType *declaration_of(const entry_builder *entry, const char *name) {
-  const Kiln__OnnxType *type = kiln_map_find_name(&entry->declarations, name);
-  return type == NULL ? NULL : type->tensor;
-}
-
-static bool has_extent(const Kiln__OnnxDimension *dimension) {
-  return dimension->has_extent && dimension->extent >= 0;
-}
-
-/* Exporters write these for sizes that are unknown, and not for sizes that are equal. */
-static bool has_name(const Kiln__OnnxDimension *dimension) {
-  static const char *const placeholders[] = {"",     "?",   "-1",      "None",
-                                             "none", "unk", "unknown", "dynamic"};
-  for (int i = 0; i < KILN_COUNT_OF(placeholders); i++) {
-    if (strcmp(dimension->name, placeholders[i]) == 0) return false;
-  }
-  return true;
-}
-
-static const kiln_size *declared_size(entry_builder *entry, const Kiln__OnnxDimension *dimension) {
-  kiln_module *module = entry->import.specializer.module;
-  if (has_extent(dimension)) return kiln_size_constant(&module->sizes, dimension->extent);
-  void **slot = has_name(dimension) ? kiln_map_name_slot(&entry->dimensions, dimension->name)
-                                    : kiln_map_slot(&entry->unnamed_dimensions,
-                                                    (const void *)&dimension, sizeof(void *));
-  if (*slot == NULL) {
-    const char *name =
-        has_name(dimension) ? kiln_format(&module->arena, "%s", dimension->name) : NULL;
-    *slot = (void *)kiln_size_symbol(&module->sizes, name, 0, KILN_MAX_DIMENSION);
-  }
-  return *slot;
-}
-
-static kiln_type declared_type(entry_builder *entry, const Kiln__OnnxTensorType *declared) {
-  kiln_type type = {onnx_dtype(declared->element_type)};
-  for (size_t i = 0; declared->shape != NULL && i < declared->shape->n_dimensions; i++) {
-    kiln_shape_append(&type.shape, declared_size(entry, declared->shape->dimensions[i]));
-  }
-  return type;
-}
 
 /* Inputs */
 
@@ -74,11 +24,11 @@ static void read_input(void *context) {
   if (reading->declared == NULL) {
     kiln_raise(KILN_UNSUPPORTED, "only tensors are supported as inputs");
   }
-  reading->type = declared_type(reading->entry, reading->declared);
+  reading->type = onnx_declared_type(&reading->entry->declarations, reading->declared);
 }
 
 static kiln_type input_type(entry_builder *entry, const char *name) {
-  input_reading reading = {entry, declaration_of(entry, name)};
+  input_reading reading = {entry, onnx_declared_tensor(&entry->declarations, name)};
   kiln_raise_if_error(kiln_error_in(kiln_attempt(read_input, &reading), "input \"%s\"", name));
   return reading.type;
 }
@@ -88,8 +38,8 @@ static void begin_entry(entry_builder *entry) {
   entry->region.builder =
       (kiln_builder){kiln_function_create(module, "main"), .fold = kiln_fold_known};
   entry->import.built_nodes = 0;
-  for (int i = 0; i < entry->model.graph->inputs.count; i++) {
-    const char *name = entry->model.graph->inputs.items[i];
+  for (int i = 0; i < entry->graph->inputs.count; i++) {
+    const char *name = entry->graph->inputs.items[i];
     kiln_type type = input_type(entry, name);
     const kiln_array *argument = kiln_fixed_argument(&entry->import.specializer, name, i);
     if (argument != NULL) {
@@ -101,9 +51,10 @@ static void begin_entry(entry_builder *entry) {
 
 static void fix_undeclared_ranks(entry_builder *entry) {
   kiln_specializer *specializer = &entry->import.specializer;
-  const kiln_name_list *inputs = &entry->model.graph->inputs;
+  const kiln_name_list *inputs = &entry->graph->inputs;
   for (int i = 0; i < inputs->count; i++) {
-    const Kiln__OnnxTensorType *declared = declaration_of(entry, inputs->items[i]);
+    const Kiln__OnnxTensorType *declared =
+        onnx_declared_tensor(&entry->declarations, inputs->items[i]);
     if (declared != NULL && declared->shape == NULL) {
       kiln_fix_shape_of(specializer, inputs->items[i]);
     }
@@ -130,7 +81,7 @@ static const kiln_tensor *find_weight(const onnx_graph *graph, const char *name)
 static const kiln_value *declare_mutable_weight(entry_builder *entry, const char *name) {
   kiln_builder *builder = &entry->region.builder;
   kiln_module *module = kiln_builder_module(builder);
-  const kiln_value *initial = kiln_constant(builder, find_weight(entry->model.graph, name));
+  const kiln_value *initial = kiln_constant(builder, find_weight(entry->graph, name));
   if (kiln_module_find_variable(module, name) < 0) {
     kiln_variable variable = {kiln_format(&module->arena, "%s", name), initial->type.dtype,
                               kiln_rank(initial), kiln_literal(initial), .is_mutable = true};
@@ -152,7 +103,7 @@ static kiln_value *read_mutable_weight(entry_builder *entry, const char *name) {
 /* The entry */
 
 static void check_outputs_exist(const entry_builder *entry) {
-  const onnx_graph *graph = entry->model.graph;
+  const onnx_graph *graph = entry->graph;
   const kiln_name_list *requested = &entry->import.specializer.request->outputs;
   if (graph->outputs.count == 0) kiln_raise(KILN_INVALID_MODEL, "the model has no outputs");
   for (int i = 0; i < requested->count; i++) {
@@ -167,7 +118,7 @@ static void check_outputs_exist(const entry_builder *entry) {
 static void build_entry(void *context) {
   entry_builder *entry = context;
   kiln_specializer *specializer = &entry->import.specializer;
-  const onnx_graph *graph = entry->model.graph;
+  const onnx_graph *graph = entry->graph;
   kiln_builder *builder = &entry->region.builder;
   fix_undeclared_ranks(entry);
   begin_entry(entry);
@@ -195,16 +146,19 @@ static void build_entry(void *context) {
 
 static void declare_ports(entry_builder *entry) {
   kiln_specializer *specializer = &entry->import.specializer;
-  const onnx_graph *graph = entry->model.graph;
+  const onnx_graph *graph = entry->graph;
   for (int i = 0; i < graph->inputs.count; i++) {
     const char *name = graph->inputs.items[i];
     kiln_type type = input_type(entry, name);
-    kiln_declare_input(specializer, name, &type, declaration_of(entry, name)->shape != NULL);
+    kiln_declare_input(specializer, name, &type,
+                       onnx_declared_tensor(&entry->declarations, name)->shape != NULL);
   }
   for (int i = 0; i < graph->outputs.count; i++) {
-    const Kiln__OnnxTensorType *declared = declaration_of(entry, graph->outputs.items[i]);
+    const Kiln__OnnxTensorType *declared =
+        onnx_declared_tensor(&entry->declarations, graph->outputs.items[i]);
     bool has_type = declared != NULL && declared->element_type != 0;
-    kiln_type type = has_type ? declared_type(entry, declared) : (kiln_type){KILN_F32};
+    kiln_type type =
+        has_type ? onnx_declared_type(&entry->declarations, declared) : (kiln_type){KILN_F32};
     kiln_declare_output(specializer, graph->outputs.items[i], &type,
                         has_type && declared->shape != NULL);
   }
@@ -220,15 +174,10 @@ static void declare_mutable_weights(entry_builder *entry) {
 }
 
 void kiln_import_onnx(kiln_module *module, kiln_buffer *file, const kiln_import_request *request) {
-  entry_builder entry = {.import = {{module, request}},
-                         .model = onnx_read_model(&module->scratch, file, request),
-                         .declarations = {&module->scratch},
-                         .dimensions = {&module->scratch},
-                         .unnamed_dimensions = {&module->scratch}};
-  const Kiln__OnnxGraph *stored = entry.model.stored;
-  index_declarations(&entry, stored->others, stored->n_others);
-  index_declarations(&entry, stored->outputs, stored->n_outputs);
-  index_declarations(&entry, stored->inputs, stored->n_inputs);
+  const Kiln__OnnxModel *stored = onnx_unpack_model(&module->scratch, file);
+  entry_builder entry = {{{module, request}},
+                         onnx_read_model(&module->scratch, stored, file, request)};
+  entry.declarations = onnx_read_declarations(module, stored->graph);
   check_outputs_exist(&entry);
   if (kiln_specialize(&entry.import.specializer, build_entry, &entry)) {
     KILN_APPEND(&module->arena, &module->entries, entry.region.builder.function);

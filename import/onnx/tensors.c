@@ -42,6 +42,12 @@ static const char *external_path(const onnx_storage *storage, const char *locati
 }
 
 static kiln_buffer *external_file(onnx_storage *storage, const char *location) {
+  if (storage->lent_files != NULL) {
+    kiln_buffer *lent = kiln_map_find_name(storage->lent_files, location);
+    if (lent != NULL) return lent;
+    kiln_raise(KILN_INVALID_ARGUMENT, "the data is in \"%s\", but no such file was given",
+               location);
+  }
   void **slot = kiln_map_name_slot(&storage->external_files, location);
   if (*slot == NULL) {
     kiln_buffer *file;

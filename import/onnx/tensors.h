@@ -11,6 +11,7 @@ typedef struct onnx_storage {
   kiln_buffer *file;
   const char *path; /* Of the model, or NULL. */
   kiln_map external_files;
+  const kiln_map *lent_files; /* As in kiln_import_request. */
 } onnx_storage;
 
 /* Raw data is not copied: the tensor points into the file that holds it. */
