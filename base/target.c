@@ -7,14 +7,20 @@
 enum { KIB = 1024 };
 
 static const kiln_target targets[] = {
-    {"avx512", 64, 32, 32 * KIB, 1024 * KIB},
-    {"avx2", 32, 16, 32 * KIB, 512 * KIB},
-    {"generic", 16, 16, 32 * KIB, 256 * KIB},
+    {"avx512vnni", 64, 32, 32 * KIB, 1024 * KIB, KILN_BYTES_FUSED},
+    {"avx512", 64, 32, 32 * KIB, 1024 * KIB, KILN_BYTES_SATURATING},
+    {"avxvnni", 32, 16, 32 * KIB, 1024 * KIB, KILN_BYTES_FUSED},
+    {"avx2", 32, 16, 32 * KIB, 512 * KIB, KILN_BYTES_SATURATING},
+    {"generic", 16, 16, 32 * KIB, 256 * KIB, KILN_BYTES_WIDENED},
 };
 
 static const char *host_name(void) {
-  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) return "avx512";
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return "avx2";
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
+    return __builtin_cpu_supports("avx512vnni") ? "avx512vnni" : "avx512";
+  }
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    return __builtin_cpu_supports("avxvnni") ? "avxvnni" : "avx2";
+  }
   return "generic";
 }
 

@@ -103,19 +103,36 @@ typedef struct strided_copy {
   int64_t run_bytes;
 } strided_copy;
 
+static inline void copy_spaced(const char *from, int64_t from_step, char *to, int64_t to_step,
+                               int64_t count, size_t run_bytes) {
+  for (int64_t i = 0; i < count; i++) {
+    memcpy(to + i * to_step, from + i * from_step, run_bytes);
+  }
+}
+
 static void copy_runs(const strided_copy *copy, int axis, const char *from, char *to) {
   int64_t extent = copy->source->extents[axis];
   int64_t from_step = copy->source->strides[axis] * copy->element_bytes;
   int64_t to_step = copy->destination->strides[axis] * copy->element_bytes;
-  for (int64_t i = 0; i < extent; i++) {
-    if (axis + 1 < copy->outer_rank) {
+  if (axis + 1 < copy->outer_rank) {
+    for (int64_t i = 0; i < extent; i++) {
       copy_runs(copy, axis + 1, from + i * from_step, to + i * to_step);
-    } else if (copy->run_bytes == sizeof(float)) {
-      /* The common transposition: a constant length makes this one move, not a call. */
-      memcpy(to + i * to_step, from + i * from_step, sizeof(float));
-    } else {
-      memcpy(to + i * to_step, from + i * from_step, copy->run_bytes);
     }
+    return;
+  }
+  /* A constant length makes each run of a transposition one move, not a call. */
+  switch (copy->run_bytes) {
+    case sizeof(int8_t):
+      copy_spaced(from, from_step, to, to_step, extent, sizeof(int8_t));
+      break;
+    case sizeof(int16_t):
+      copy_spaced(from, from_step, to, to_step, extent, sizeof(int16_t));
+      break;
+    case sizeof(int32_t):
+      copy_spaced(from, from_step, to, to_step, extent, sizeof(int32_t));
+      break;
+    default:
+      copy_spaced(from, from_step, to, to_step, extent, copy->run_bytes);
   }
 }
 

@@ -242,7 +242,7 @@ static LLVMValueRef declare_entry(const kiln_translation *state) {
 }
 
 kiln_status *kiln_llvm_translate(LLVMModuleRef module, const kiln_loop_kernel *kernel) {
-  kiln_translation state = {LLVMGetModuleContext(module), module};
+  kiln_translation state = {LLVMGetModuleContext(module), module, kiln_target_named("host")};
   state.values = (LLVMValueRef *)calloc(kernel->instruction_count + 1, sizeof(LLVMValueRef));
   if (state.values == NULL) return kiln_out_of_memory();
   state.builder = LLVMCreateBuilderInContext(state.context);

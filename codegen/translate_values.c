@@ -162,8 +162,7 @@ static LLVMValueRef build_pack(const kiln_translation *state, LLVMValueRef *scal
   return vector;
 }
 
-/* The lanes first, first + step, and so on, counted through `vector` and then `more`, if any. */
-static LLVMValueRef build_shuffle(const kiln_translation *state, LLVMValueRef vector,
+LLVMValueRef kiln_llvm_shuffle(const kiln_translation *state, LLVMValueRef vector,
                                   LLVMValueRef more, int64_t first, int64_t step, int lanes) {
   LLVMValueRef positions[KILN_MAX_LANES];
   for (int lane = 0; lane < lanes; lane++) {
@@ -190,16 +189,18 @@ LLVMValueRef kiln_llvm_compute(const kiln_translation *state, const kiln_instruc
   switch (instruction->kind) {
     case KILN_LOOP_FMA:
       return kiln_llvm_intrinsic(state, "llvm.fmuladd", &type, 1, operands, 3);
+    case KILN_LOOP_BYTE_DOT:
+      return kiln_llvm_byte_dot(state, instruction, operands);
     case KILN_LOOP_CALL:
       return build_call(state, instruction, operands, type);
     case KILN_LOOP_SPLAT:
-      return build_shuffle(state, build_pack(state, operands, 1, type), NULL, 0, 0, lanes);
+      return kiln_llvm_shuffle(state, build_pack(state, operands, 1, type), NULL, 0, 0, lanes);
     case KILN_LOOP_PACK:
       return build_pack(state, operands, lanes, type);
     case KILN_LOOP_JOIN:
-      return build_shuffle(state, operands[0], operands[1], 0, 1, lanes);
+      return kiln_llvm_shuffle(state, operands[0], operands[1], 0, 1, lanes);
     case KILN_LOOP_EXTRACT:
-      return build_shuffle(state, operands[0], NULL, instruction->immediate.integer, 1, lanes);
+      return kiln_llvm_shuffle(state, operands[0], NULL, instruction->immediate.integer, 1, lanes);
     case KILN_LOOP_ANY:
       return build_any(state, operands[0]);
     default:

@@ -7,6 +7,7 @@
 typedef struct kiln_translation {
   LLVMContextRef context;
   LLVMModuleRef module;
+  const kiln_target *host;
   LLVMBuilderRef builder;
   LLVMValueRef function;
   LLVMValueRef *values; /* By instruction id. */
@@ -22,6 +23,13 @@ LLVMValueRef kiln_llvm_integer(const kiln_translation *state, kiln_dtype dtype, 
 LLVMValueRef kiln_llvm_intrinsic(const kiln_translation *state, const char *name,
                                  LLVMTypeRef *overloads, int overload_count,
                                  LLVMValueRef *arguments, int argument_count);
+
+/* The lanes first, first + step, and so on, counted through `vector` and then `more`, if any. */
+LLVMValueRef kiln_llvm_shuffle(const kiln_translation *state, LLVMValueRef vector,
+                               LLVMValueRef more, int64_t first, int64_t step, int lanes);
+
+LLVMValueRef kiln_llvm_byte_dot(const kiln_translation *state, const kiln_instruction *instruction,
+                                LLVMValueRef *operands);
 
 /* An instruction that only computes, and so touches neither memory nor control flow. */
 LLVMValueRef kiln_llvm_compute(const kiln_translation *state, const kiln_instruction *instruction);

@@ -55,8 +55,27 @@ kiln_instruction *kiln_emit_to_memory(kiln_loop_builder *loops, kiln_instruction
   return cast(loops, value, kiln_memory_dtype(dtype));
 }
 
+/* Floats hold the bounds of a narrow type exactly, so the value is clamped first. */
+static kiln_instruction *saturate_to_narrow(kiln_loop_builder *loops, kiln_instruction *value,
+                                            kiln_dtype dtype) {
+  kiln_instruction *lowest =
+      kiln_emit_like(loops, value, (double)kiln_scalar_lowest(dtype).integer);
+  kiln_instruction *highest =
+      kiln_emit_like(loops, value, (double)kiln_scalar_highest(dtype).integer);
+  /* For an unsigned type, the lower bound takes the place of NaN. */
+  if (kiln_dtype_is(dtype, KILN_KIND_SIGNED)) {
+    value = kiln_emit_select(loops, is_number(loops, value), value, kiln_emit_like(loops, value, 0));
+  }
+  value = kiln_emit_prefer(loops, KILN_OP_MAX, lowest, value);
+  value = kiln_emit_prefer(loops, KILN_OP_MIN, value, highest);
+  return cast(loops, cast(loops, value, KILN_I32), dtype);
+}
+
 static kiln_instruction *saturate_to_integer(kiln_loop_builder *loops, kiln_instruction *value,
                                              kiln_dtype dtype) {
+  if (kiln_dtype_bits(dtype) < kiln_dtype_bits(KILN_I32)) {
+    return saturate_to_narrow(loops, value, dtype);
+  }
   bool is_signed = kiln_dtype_is(dtype, KILN_KIND_SIGNED);
   double limit = ldexp(1, kiln_dtype_bits(dtype) - is_signed);
   kiln_instruction *result = cast(loops, value, dtype);

@@ -3,55 +3,13 @@
    goes to the stack, and a small loop runs the epilogue over it, so an epilogue of any size costs
    the inner loop no register. */
 
-#include "base/integer.h"
-#include "lower/arithmetic.h"
+#include "lower/contraction.h"
+
 #include "lower/element.h"
 #include "lower/structure.h"
 #include "lower/templates.h"
 
-enum {
-  DEPTH_UNROLL = 4,
-
-  MAX_WHOLLY_UNROLLED_DEPTH = 5,
-  PREFETCH_SPACING_BYTES = 128,
-};
-
-typedef struct contraction {
-  kiln_emitter *emitter;
-  const kiln_node *node;
-  const kiln_tiling *tiling;
-  kiln_dtype dtype; /* Of the sums. */
-  kiln_shape shape; /* Of the result. */
-  kiln_shape depths;
-  const kiln_size *rows;
-  const kiln_size *columns;
-  const kiln_size *panel_count;
-  kiln_instruction *tile_buffer;
-
-  /* The panel in hand. */
-  const kiln_size *batch;
-  const kiln_size *panel;
-  const kiln_size *first_row;
-  const kiln_size *end_row;
-
-  /* The tile in hand. */
-  int height;
-  kiln_index row_indices[KILN_MAX_TILE_ROWS];
-  kiln_index depth_index;
-  const kiln_size *prefetch_start; /* NULL if the tile fetches nothing ahead. */
-  const kiln_size *prefetch_step;
-  kiln_instruction *sums[KILN_MAX_TILE_ROWS * KILN_MAX_TILE_VECTORS];
-} contraction;
-
-static int vector_count(const contraction *state) {
-  return state->tiling->width / state->tiling->lanes;
-}
-
-static const kiln_size *first_column(const contraction *state) {
-  return kiln_size_times(state->panel, state->tiling->width);
-}
-
-static kiln_index result_index(const contraction *state, const kiln_size *row,
+static kiln_index result_index(const kiln_contraction *state, const kiln_size *row,
                                const kiln_size *column) {
   int batch_rank = state->tiling->batch_rank;
   int last = state->shape.rank - 1;
@@ -65,153 +23,29 @@ static kiln_index result_index(const contraction *state, const kiln_size *row,
   return index;
 }
 
-static kiln_instruction *left_element(const contraction *state, kiln_index index) {
-  kiln_emitter *emitter = state->emitter;
-  int taps = state->depths.rank - 1;
-  const kiln_size *inner = state->depth_index.sizes[taps];
-  if (state->node->op == KILN_OP_CONVOLUTION) {
-    inner = kiln_size_add(kiln_size_multiply(state->batch, state->depths.sizes[taps]), inner);
-  }
-  index.sizes[index.rank - 1] = inner;
-  for (int axis = 0; axis < taps; axis++) {
-    index.sizes[1 + axis] = kiln_tap_position(emitter, state->node, axis, index.sizes[1 + axis],
-                                              state->depth_index.sizes[axis]);
-  }
-  kiln_instruction *element = kiln_element(emitter, kiln_operand(state->node, 0), &index);
-  return kiln_emit_cast(emitter->loops, element, state->dtype);
-}
-
-static kiln_dtype panel_dtype(const contraction *state) {
-  const kiln_emitter *emitter = state->emitter;
-  return emitter->fusion->schedule->buffers.items[emitter->stage->panels].type.dtype;
-}
-
-static const kiln_size *panel_elements(const contraction *state) {
-  return kiln_size_times(kiln_local(state->emitter, state->tiling->depth), state->tiling->width);
-}
-
-static const kiln_size *panel_offset(const contraction *state) {
-  kiln_emitter *emitter = state->emitter;
-  const kiln_size *matrix = state->batch;
-  if (state->node->op == KILN_OP_DOT) {
-    kiln_shape batches = kiln_local_shape(emitter, &kiln_operand(state->node, 1)->type.shape);
-    batches.rank = state->tiling->batch_rank;
-    matrix = kiln_flat_index(emitter, &batches, &state->row_indices[0]);
-  }
-  const kiln_size *panel =
-      kiln_size_add(kiln_size_multiply(matrix, state->panel_count), state->panel);
-  return kiln_size_multiply(panel, panel_elements(state));
-}
-
-static const kiln_size *depth_position(const contraction *state) {
-  return kiln_flat_index(state->emitter, &state->depths, &state->depth_index);
-}
-
-static kiln_instruction *right_vector(const contraction *state, int vector) {
-  kiln_emitter *emitter = state->emitter;
-  const kiln_tiling *tiling = state->tiling;
-  const kiln_size *column = kiln_size_plus(emitter->vector.lane, (int64_t)vector * tiling->lanes);
-  if (tiling->is_packed) {
-    const kiln_size *step = kiln_size_times(depth_position(state), tiling->width);
-    const kiln_size *offset = kiln_size_add(kiln_size_add(panel_offset(state), step), column);
-    return kiln_load(emitter, kiln_buffer_argument(emitter, emitter->stage->panels),
-                     panel_dtype(state), offset);
-  }
-  const kiln_value *right = kiln_operand(state->node, 1);
-  kiln_index index = state->row_indices[0];
-  column = kiln_size_add(first_column(state), column);
-  index.sizes[index.rank - 2] = depth_position(state);
-  index.sizes[index.rank - 1] = column;
-  bool is_whole = kiln_size_is_multiple(state->columns, tiling->width);
-  kiln_instruction *zero =
-      kiln_emit_constant(emitter->loops, kiln_dtype_computed(right->type.dtype), (kiln_scalar){0});
-  return kiln_element_if(emitter, is_whole ? NULL : kiln_emit_less(emitter, column, state->columns),
-                         right, &index, zero);
-}
-
-static int64_t panel_row_bytes(const contraction *state) {
-  return state->tiling->width * (int64_t)kiln_dtype_bytes(panel_dtype(state));
-}
-
-static void prefetch(const contraction *state, int unrolled_step) {
-  kiln_emitter *emitter = state->emitter;
-  if (state->prefetch_start == NULL) return;
-  if (unrolled_step * panel_row_bytes(state) % PREFETCH_SPACING_BYTES >= panel_row_bytes(state)) {
-    return;
-  }
-  const kiln_size *offset = kiln_size_add(
-      state->prefetch_start, kiln_size_multiply(depth_position(state), state->prefetch_step));
-  kiln_emit_prefetch(emitter->loops, kiln_buffer_argument(emitter, emitter->stage->panels),
-                     kiln_emit_size(emitter, offset), false);
-}
-
-static void multiply_step(contraction *state) {
-  kiln_loop_builder *loops = state->emitter->loops;
-  int vectors = vector_count(state);
-  kiln_instruction *right[KILN_MAX_TILE_VECTORS];
-  for (int vector = 0; vector < vectors; vector++) {
-    right[vector] = kiln_emit_cast(loops, right_vector(state, vector), state->dtype);
-  }
-  for (int row = 0; row < state->height; row++) {
-    kiln_instruction *left = left_element(state, state->row_indices[row]);
-    left = kiln_emit_splat(loops, left, state->tiling->lanes);
-    for (int vector = 0; vector < vectors; vector++) {
-      kiln_instruction **sum = &state->sums[row * vectors + vector];
-      *sum = kiln_emit_fma(loops, left, right[vector], *sum);
-    }
-  }
-}
-
-static int unroll_factor(const kiln_size *extent) {
-  int64_t count;
-  if (kiln_size_is_constant(extent, &count) && count <= MAX_WHOLLY_UNROLLED_DEPTH) {
-    return (int)kiln_larger(count, 1);
-  }
-  int factor = DEPTH_UNROLL;
-  while (!kiln_size_is_multiple(extent, factor)) {
-    factor /= 2;
-  }
-  return factor;
-}
-
-static void multiply_depth(contraction *state, int axis) {
-  kiln_emitter *emitter = state->emitter;
-  bool is_innermost = axis == state->depths.rank - 1;
-  int unroll = is_innermost ? unroll_factor(state->depths.sizes[axis]) : 1;
-  kiln_carried sums = {state->sums, state->height * vector_count(state)};
-  kiln_loop loop = kiln_open_loop(emitter, kiln_number(emitter, 0),
-                                  kiln_size_floor_over(state->depths.sizes[axis], unroll), sums);
-  for (int step = 0; step < unroll; step++) {
-    state->depth_index.sizes[axis] = kiln_size_plus(kiln_size_times(loop.counter, unroll), step);
-    if (is_innermost) {
-      prefetch(state, step);
-      multiply_step(state);
-    } else {
-      multiply_depth(state, axis + 1);
-    }
-  }
-  kiln_close_loop(emitter, &loop);
-}
-
 /* Sums `height` rows from `row` on, into the tile buffer from its row `slot` on. If they may run
    past the end, the last row stands in for those that do. */
-static void compute_tile(contraction *state, const kiln_size *row, int height, bool may_overrun,
+static void compute_tile(kiln_contraction *state, const kiln_size *row, int height, bool may_overrun,
                          const kiln_size *slot) {
   kiln_emitter *emitter = state->emitter;
   const kiln_tiling *tiling = state->tiling;
-  int vectors = vector_count(state);
+  int vectors = kiln_tile_vectors(state);
   emitter->vector = kiln_whole_vector(emitter, tiling->lanes);
   kiln_instruction *zero = kiln_emit_constant(emitter->loops, state->dtype, (kiln_scalar){0});
   state->height = height;
   for (int i = 0; i < height; i++) {
     const kiln_size *own_row = kiln_size_plus(row, i);
     if (may_overrun && i > 0) own_row = kiln_size_min(own_row, kiln_size_plus(state->end_row, -1));
-    state->row_indices[i] = result_index(state, own_row, first_column(state));
+    state->row_indices[i] = result_index(state, own_row, kiln_first_column(state));
   }
   for (int i = 0; i < height * vectors; i++) {
     state->sums[i] = kiln_emit_splat(emitter->loops, zero, tiling->lanes);
   }
-  multiply_depth(state, 0);
+  if (tiling->product == KILN_PRODUCT_BLOCKS) {
+    kiln_sum_blocks(state);
+  } else {
+    kiln_sum_tile(state);
+  }
   const kiln_size *start =
       kiln_size_add(kiln_size_times(slot, tiling->width), emitter->vector.lane);
   for (int i = 0; i < height * vectors; i++) {
@@ -221,18 +55,18 @@ static void compute_tile(contraction *state, const kiln_size *row, int height, b
   emitter->vector = kiln_whole_vector(emitter, 1);
 }
 
-static void finish_element(contraction *state, const kiln_size *row, const kiln_size *row_in_tile,
+static void finish_element(kiln_contraction *state, const kiln_size *row, const kiln_size *row_in_tile,
                            const kiln_size *column_in_tile) {
   kiln_emitter *emitter = state->emitter;
   const kiln_size *slot =
       kiln_size_add(kiln_size_times(row_in_tile, state->tiling->width), column_in_tile);
   kiln_instruction *sum = kiln_load(emitter, state->tile_buffer, state->dtype, slot);
   kiln_index index = result_index(state, kiln_size_add(row, row_in_tile),
-                                  kiln_size_add(first_column(state), column_in_tile));
+                                  kiln_size_add(kiln_first_column(state), column_in_tile));
   kiln_finish_element(emitter, &index, sum);
 }
 
-static void finish_across_rows(contraction *state, const kiln_size *row, const kiln_size *height) {
+static void finish_across_rows(kiln_contraction *state, const kiln_size *row, const kiln_size *height) {
   kiln_emitter *emitter = state->emitter;
   const kiln_size *width = kiln_number(emitter, state->tiling->width);
   kiln_sweep sweep = {kiln_number(emitter, 0), kiln_size_multiply(height, width),
@@ -243,12 +77,12 @@ static void finish_across_rows(contraction *state, const kiln_size *row, const k
   }
 }
 
-static void finish_tile(contraction *state, const kiln_size *row, const kiln_size *height) {
+static void finish_tile(kiln_contraction *state, const kiln_size *row, const kiln_size *height) {
   kiln_emitter *emitter = state->emitter;
   const kiln_tiling *tiling = state->tiling;
   const kiln_size *zero = kiln_number(emitter, 0);
   const kiln_size *width =
-      kiln_block_length(emitter, state->columns, first_column(state), tiling->width);
+      kiln_block_length(emitter, state->columns, kiln_first_column(state), tiling->width);
   if (kiln_size_is(width, tiling->width) &&
       kiln_epilogue_lanes(emitter, tiling->lanes) > tiling->lanes) {
     finish_across_rows(state, row, height);
@@ -256,7 +90,7 @@ static void finish_tile(contraction *state, const kiln_size *row, const kiln_siz
   }
   kiln_loop rows = kiln_open_loop(emitter, zero, height, (kiln_carried){0});
   kiln_sweep sweep = {zero, width,
-                      vector_count(state) % 2 == 0 ? 2 * tiling->lanes : tiling->lanes};
+                      kiln_tile_vectors(state) % 2 == 0 ? 2 * tiling->lanes : tiling->lanes};
   while (kiln_sweep_next(emitter, &sweep)) {
     finish_element(state, row, rows.counter, sweep.position);
   }
@@ -266,25 +100,25 @@ static void finish_tile(contraction *state, const kiln_size *row, const kiln_siz
 /* Weights that do not fit in cache come from memory. The tiles of one panel share the job of
    fetching the next, each at the pace that finishes it just in time. A lone tile reads one steady
    stream, which the hardware follows better. */
-static void plan_prefetch(contraction *state, const kiln_size *tile, const kiln_size *tile_count) {
+static void plan_prefetch(kiln_contraction *state, const kiln_size *tile, const kiln_size *tile_count) {
   kiln_emitter *emitter = state->emitter;
   const kiln_tiling *tiling = state->tiling;
   if (tiling->blocks == NULL || tiling->rows->bounds.high <= tiling->height) return;
-  const kiln_size *padded_bytes = kiln_size_plus(tile_count, panel_row_bytes(state) - 1);
+  if (tiling->listing == KILN_LIST_NONZERO) return;
+  const kiln_size *padded_bytes = kiln_size_plus(tile_count, kiln_step_bytes(state) - 1);
   const kiln_size *is_shared =
       kiln_size_min(kiln_size_plus(tile_count, -1), kiln_number(emitter, 1));
   state->prefetch_step =
       kiln_size_multiply(kiln_size_floor_divide(padded_bytes, tile_count), is_shared);
-  state->row_indices[0] = result_index(state, state->first_row, first_column(state));
-  const kiln_size *next_panel = kiln_size_add(panel_offset(state), panel_elements(state));
-  const kiln_size *share =
-      kiln_size_multiply(kiln_local(emitter, tiling->depth), state->prefetch_step);
-  state->prefetch_start =
-      kiln_size_add(kiln_size_times(next_panel, (int64_t)kiln_dtype_bytes(panel_dtype(state))),
-                    kiln_size_multiply(tile, share));
+  state->row_indices[0] = result_index(state, state->first_row, kiln_first_column(state));
+  const kiln_size *next_panel =
+      kiln_size_times(kiln_size_plus(kiln_panel_number(state), 1), kiln_step_bytes(state));
+  const kiln_size *share = kiln_size_multiply(tile, state->prefetch_step);
+  state->prefetch_start = kiln_size_multiply(kiln_size_add(next_panel, share),
+                                             kiln_shape_count(&emitter->indices, &state->steps));
 }
 
-static void compute_tail(contraction *state, const kiln_size *row, const kiln_size *remaining) {
+static void compute_tail(kiln_contraction *state, const kiln_size *row, const kiln_size *remaining) {
   kiln_emitter *emitter = state->emitter;
   int height = state->tiling->tail_height;
   const kiln_size *zero = kiln_number(emitter, 0);
@@ -299,7 +133,7 @@ static void compute_tail(contraction *state, const kiln_size *row, const kiln_si
   kiln_close_loop(emitter, &parts);
 }
 
-static void emit_panel(contraction *state) {
+static void emit_panel(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
   const kiln_size *zero = kiln_number(emitter, 0);
   const kiln_size *height = kiln_number(emitter, state->tiling->height);
@@ -327,7 +161,7 @@ static void emit_panel(contraction *state) {
 }
 
 /* The first row of a block. Blocks differ by one tile at most. */
-static const kiln_size *block_start(const contraction *state, const kiln_size *block,
+static const kiln_size *block_start(const kiln_contraction *state, const kiln_size *block,
                                     const kiln_size *blocks) {
   const kiln_size *tiles = kiln_size_ceil_over(state->rows, state->tiling->height);
   const kiln_size *tile = kiln_size_floor_divide(kiln_size_multiply(block, tiles), blocks);
@@ -337,7 +171,7 @@ static const kiln_size *block_start(const contraction *state, const kiln_size *b
 
 /* Tasks are [batch, block, panel]. Weights are not tied to a core as computed operands are, so with
    them the block comes first. */
-static void emit_by_panels(contraction *state) {
+static void emit_by_panels(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
   int block_axis = kiln_weights_of(state->node) != NULL ? 0 : 1;
   int batch_axis = 1 - block_axis;
@@ -362,7 +196,7 @@ static void emit_by_panels(contraction *state) {
 }
 
 /* Tasks are runs of rows, counted across the batch. */
-static void emit_by_rows(contraction *state) {
+static void emit_by_rows(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
   const kiln_size *zero = kiln_number(emitter, 0);
   const kiln_size *per_task = kiln_shape_product(&emitter->indices, &state->shape,
@@ -391,17 +225,24 @@ static void emit_by_rows(contraction *state) {
   kiln_close_loop(emitter, &batches);
 }
 
+static kiln_shape count_steps(kiln_emitter *emitter, const kiln_node *node,
+                              const kiln_tiling *tiling) {
+  const kiln_value *right = kiln_operand(node, 1);
+  kiln_shape steps = {0};
+  for (int axis = tiling->panel_axis; axis < kiln_rank(right) - 1; axis++) {
+    kiln_shape_append(&steps, kiln_dimension(right, axis));
+  }
+  const kiln_size **innermost = &steps.sizes[steps.rank - 1];
+  *innermost = kiln_size_floor_over(*innermost, tiling->step_depth);
+  return kiln_local_shape(emitter, &steps);
+}
+
 void kiln_emit_contraction(kiln_emitter *emitter) {
   const kiln_node *node = emitter->stage->anchor;
   const kiln_tiling *tiling = &emitter->stage->tiling;
-  contraction state = {emitter, node, tiling, kiln_dtype_computed(node->attributes->dtype)};
+  kiln_contraction state = {emitter, node, tiling, kiln_dtype_computed(node->attributes->dtype)};
   state.shape = kiln_local_shape(emitter, &node->results[0].type.shape);
-  if (node->op == KILN_OP_CONVOLUTION) {
-    state.depths = kiln_local_shape(emitter, &kiln_operand(node, 1)->type.shape);
-    state.depths.rank--;
-  } else {
-    kiln_shape_append(&state.depths, kiln_local(emitter, tiling->depth));
-  }
+  state.steps = count_steps(emitter, node, tiling);
   state.rows = kiln_local(emitter, tiling->rows);
   state.columns = kiln_local(emitter, tiling->columns);
   state.panel_count = kiln_size_ceil_over(state.columns, tiling->width);

@@ -1,5 +1,7 @@
 #include "lower/element.h"
 
+#include <limits.h>
+
 #include "lower/arithmetic.h"
 #include "lower/structure.h"
 
@@ -223,6 +225,27 @@ static kiln_instruction *sizes_element(kiln_emitter *emitter, const kiln_node *n
   return kiln_emit_cast(loops, element, node->attributes->dtype);
 }
 
+static kiln_instruction *dequantized_element(kiln_emitter *emitter, const kiln_node *node,
+                                             const kiln_index *index) {
+  kiln_loop_builder *loops = emitter->loops;
+  int64_t bits = node->attributes->bits;
+  const kiln_size *depth = index->sizes[index->rank - 2];
+  const kiln_size *byte = kiln_size_floor_over(depth, CHAR_BIT / bits);
+  kiln_shape codes = shape_of(emitter, kiln_operand(node, 0));
+  kiln_index place = {.sizes = {index->sizes[index->rank - 1]}};
+  kiln_unflatten(emitter, &codes, 1, codes.rank, byte, &place);
+
+  kiln_instruction *code = kiln_element(emitter, kiln_operand(node, 0), &place);
+  kiln_instruction *shift = kiln_emit_size(
+      emitter, kiln_size_subtract(kiln_size_times(depth, bits), kiln_size_times(byte, CHAR_BIT)));
+  code = kiln_emit(loops, KILN_OP_SHIFT_RIGHT, code, kiln_emit_cast(loops, shift, KILN_U8));
+  code = kiln_emit_with(loops, KILN_OP_AND, code, (1 << bits) - 1);
+  kiln_instruction *centred = kiln_emit(loops, KILN_OP_SUB, kiln_emit_cast(loops, code, KILN_F32),
+                                        kiln_element(emitter, kiln_operand(node, 2), &place));
+  return kiln_emit(loops, KILN_OP_MUL, centred,
+                   kiln_element(emitter, kiln_operand(node, 1), &place));
+}
+
 static kiln_instruction *compute_element(kiln_emitter *emitter, const kiln_node *node,
                                          const kiln_index *index) {
   if (kiln_op_has(node->op, KILN_ELEMENTWISE)) {
@@ -239,6 +262,8 @@ static kiln_instruction *compute_element(kiln_emitter *emitter, const kiln_node 
                             node->attributes->dtype);
     case KILN_OP_SIZES:
       return sizes_element(emitter, node, index);
+    case KILN_OP_DEQUANTIZE_BLOCKS:
+      return dequantized_element(emitter, node, index);
     case KILN_OP_PAD:
       return pad_element(emitter, node, *index);
     case KILN_OP_CONCAT:

@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "lower/structure.h"
+#include "lower/winograd.h"
 
 enum {
   MAX_STAGE_NODES = 128, /* Bounds a kernel's compile time, and the recursion that emits it. */
@@ -69,7 +70,7 @@ static void add_demand(kiln_fusion *fusion, const kiln_value *value, demand read
 
 static demand start_stage(kiln_fusion *fusion, kiln_fused_list *stages, kiln_fused model) {
   kiln_fused *stage = kiln_arena_copy(fusion->scratch, &model, 1, sizeof model);
-  stage->panels = KILN_NO_BUFFER;
+  
   stage->likeness.arena = fusion->scratch;
   KILN_APPEND(fusion->scratch, stages, stage);
   return (demand){++fusion->context_count, stage, .in_epilogue = model.kind == KILN_TEMPLATE_MAP};
@@ -130,26 +131,47 @@ static demand demand_on_operand(kiln_fusion *fusion, const kiln_node *node, int 
   return read;
 }
 
+static void add_panels(kiln_fusion *fusion, kiln_fused *stage) {
+  for (kiln_panel_part part = 0; part < KILN_PANEL_PARTS; part++) {
+    kiln_storage storage;
+    stage->panels[part] = KILN_NO_BUFFER;
+    if (!kiln_panel_storage(fusion->module, stage->anchor, &stage->tiling, part, &storage)) continue;
+    storage.panels = stage->panels[KILN_PANEL_VALUES];
+    stage->panels[part] = add_buffer(fusion, storage);
+  }
+}
+
 /* Layers that share their weights share the panels too. */
-static int add_panels(kiln_fusion *fusion, kiln_fused *stage, kiln_storage storage) {
-  if (storage.kind != KILN_STORAGE_WEIGHTS) return add_buffer(fusion, storage);
-  const intptr_t key[] = {(intptr_t)kiln_weights_of(stage->anchor), storage.panel_width,
-                          storage.winograd_outputs, stage->anchor->attributes->groups};
+static void share_panels(kiln_fusion *fusion, kiln_fused *stage) {
+  const kiln_tiling *tiling = &stage->tiling;
+  const kiln_node *right = kiln_operand(stage->anchor, 1)->node;
+  bool has_blocks = tiling->product == KILN_PRODUCT_BLOCKS;
+  const intptr_t key[] = {has_blocks ? (intptr_t)right : (intptr_t)kiln_weights_of(stage->anchor),
+                          right->op == KILN_OP_WINOGRAD_FILTER ? kiln_winograd_outputs(right) : 0,
+                          stage->anchor->attributes->groups,
+                          tiling->width,
+                          tiling->step_depth,
+                          tiling->listing,
+                          tiling->narrow_steps};
   void **first = kiln_map_slot(fusion->panels, key, sizeof key);
-  if (*first != NULL) return ((const kiln_fused *)*first)->panels;
+  if (*first != NULL) {
+    memcpy(stage->panels, ((const kiln_fused *)*first)->panels, sizeof stage->panels);
+    return;
+  }
   *first = stage;
-  return add_buffer(fusion, storage);
+  add_panels(fusion, stage);
 }
 
 /* Constants are packed at load; other operands by a stage of their own. */
 static void pack_right_operand(kiln_fusion *fusion, kiln_fused_list *stages, kiln_fused *stage) {
-  const kiln_value *right = kiln_operand(stage->anchor, 1);
-  kiln_storage storage = kiln_panel_storage(fusion->module, stage->anchor, &stage->tiling);
-  stage->panels = add_panels(fusion, stage, storage);
-  if (storage.kind == KILN_STORAGE_WEIGHTS) return;
+  if (kiln_weights_of(stage->anchor) != NULL) {
+    share_panels(fusion, stage);
+    return;
+  }
+  add_panels(fusion, stage);
   add_sink(fusion, stages,
-           (kiln_fused){KILN_TEMPLATE_PACK, right, .destination = stage->panels,
-                        .tiling = stage->tiling});
+           (kiln_fused){KILN_TEMPLATE_PACK, kiln_operand(stage->anchor, 1),
+                        .destination = stage->panels[KILN_PANEL_VALUES], .tiling = stage->tiling});
 }
 
 static void extend_likeness(kiln_text *likeness, const kiln_node *node) {
@@ -180,6 +202,8 @@ static void inline_node(kiln_fusion *fusion, kiln_fused_list *stages, const kiln
       pack_right_operand(fusion, stages, stage);
       read_operands = 1;
     }
+    const kiln_value *guard = kiln_finite_guard_of(node, &stage->tiling);
+    if (guard != NULL) add_demand(fusion, guard, (demand){MANY_CONTEXTS, stage});
   }
   for (int i = 0; i < read_operands; i++) {
     add_demand(fusion, kiln_operand(node, i), demand_on_operand(fusion, node, i, read));

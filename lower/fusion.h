@@ -3,8 +3,7 @@
 #ifndef KILN_LOWER_FUSION_H
 #define KILN_LOWER_FUSION_H
 
-#include "lower/schedule.h"
-#include "lower/tiling.h"
+#include "lower/panels.h"
 
 enum { KILN_NO_BUFFER = -1 };
 
@@ -37,7 +36,7 @@ struct kiln_fused {
   const kiln_size *offset;
 
   kiln_tiling tiling; /* Of a contraction, and of the stage that packs for it. */
-  int panels;         /* The buffer with a contraction's packed operand, or KILN_NO_BUFFER. */
+  int panels[KILN_PANEL_PARTS]; /* The buffers with its right operand, if that is packed. */
 
   int condition;              /* The buffer with the condition of an If or While. */
   kiln_fused_list regions[2]; /* An If's arms; or a While's body, then its copies of new values. */

@@ -160,6 +160,25 @@ kiln_instruction *kiln_emit_fma(kiln_loop_builder *loops, kiln_instruction *left
                        3);
 }
 
+kiln_instruction *kiln_emit_byte_dot(kiln_loop_builder *loops, kiln_instruction *sum,
+                                     kiln_instruction *const *left, kiln_instruction *const *right,
+                                     int count, bool is_narrow) {
+  kiln_instruction *operands[1 + 2 * KILN_MAX_NARROW_STEPS] = {sum};
+  for (int i = 0; i < count; i++) {
+    operands[1 + 2 * i] = left[i];
+    operands[2 + 2 * i] = right[i];
+  }
+  kiln_instruction model = {KILN_LOOP_BYTE_DOT, .dtype = KILN_I32, .immediate.integer = is_narrow};
+  return emit_lanewise(loops, model, operands, 1 + 2 * count);
+}
+
+kiln_instruction *kiln_emit_regroup(kiln_loop_builder *loops, kiln_instruction *vector,
+                                    kiln_dtype dtype) {
+  int lanes = vector->lanes * kiln_dtype_bits(vector->dtype) / kiln_dtype_bits(dtype);
+  return emit_pure(loops, (kiln_instruction){KILN_LOOP_COMPUTE, KILN_OP_BITCAST, dtype, lanes},
+                   &vector, 1);
+}
+
 kiln_instruction *kiln_emit_convert(kiln_loop_builder *loops, kiln_op op, kiln_instruction *operand,
                                     kiln_dtype dtype) {
   if (operand->dtype == dtype) return operand;

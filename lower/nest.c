@@ -1,4 +1,6 @@
 /* The map template, which also gives reductions and windows their outer loops. */
+#include <limits.h>
+
 #include "lower/element.h"
 #include "lower/structure.h"
 #include "lower/templates.h"
@@ -14,7 +16,31 @@ kiln_shape kiln_nest_shape(const kiln_fused *stage) {
   return shape;
 }
 
-/* The index is [batch.., panel, depth.., column in the panel]. */
+/* A lane of a panel: the element at `source`, or the bytes of the step there as one word. */
+static kiln_instruction *pack_lane(kiln_emitter *emitter, kiln_instruction *condition,
+                                   kiln_index source) {
+  const kiln_fused *stage = emitter->stage;
+  kiln_loop_builder *loops = emitter->loops;
+  kiln_instruction *zero =
+      kiln_emit_constant(loops, kiln_dtype_computed(stage->root->type.dtype), (kiln_scalar){0});
+  if (stage->tiling.product != KILN_PRODUCT_BYTES) {
+    return kiln_element_if(emitter, condition, stage->root, &source, zero);
+  }
+  const kiln_size **depth = &source.sizes[source.rank - 2];
+  const kiln_size *first = kiln_size_times(*depth, KILN_BYTES_PER_LANE);
+  kiln_instruction *word = kiln_emit_constant(loops, KILN_I32, (kiln_scalar){0});
+  for (int position = 0; position < KILN_BYTES_PER_LANE; position++) {
+    *depth = kiln_size_plus(first, position);
+    kiln_instruction *byte = kiln_element_if(emitter, condition, stage->root, &source, zero);
+    byte = kiln_emit_convert(loops, KILN_OP_BITCAST, byte, KILN_U8);
+    byte = kiln_emit_convert(loops, KILN_OP_CAST, byte, KILN_I32);
+    byte = kiln_emit_with(loops, KILN_OP_SHIFT_LEFT, byte, position * CHAR_BIT);
+    word = kiln_emit(loops, KILN_OP_OR, word, byte);
+  }
+  return word;
+}
+
+/* The index is [batch.., panel, steps.., column in the panel]. */
 static void pack_element(kiln_emitter *emitter, const kiln_shape *domain, const kiln_index *index) {
   const kiln_fused *stage = emitter->stage;
   int last = kiln_rank(stage->root) - 1;
@@ -30,20 +56,19 @@ static void pack_element(kiln_emitter *emitter, const kiln_shape *domain, const 
 
   kiln_instruction *element;
   if (kiln_size_is_multiple(columns, stage->tiling.width)) {
-    element = kiln_element(emitter, stage->root, &source);
+    element = pack_lane(emitter, NULL, source);
   } else {
     /* Only the last panel pays for masks. */
     const kiln_size *last_column = kiln_size_plus(first_column, stage->tiling.width - 1);
     kiln_instruction *is_whole = kiln_emit_less(emitter, last_column, columns);
     kiln_open_if(emitter->loops, kiln_emit_all(emitter->loops, is_whole), 1);
-    kiln_instruction *whole = kiln_element(emitter, stage->root, &source);
-    kiln_open_else(emitter->loops, whole);
+    kiln_open_else(emitter->loops, pack_lane(emitter, NULL, source));
     kiln_instruction *is_inside = kiln_emit_less(emitter, source.sizes[last], columns);
     element =
-        kiln_close_if(emitter->loops, kiln_element_if(emitter, is_inside, stage->root, &source,
-                                                      kiln_emit_like(emitter->loops, whole, 0)));
+        kiln_close_if(emitter->loops, pack_lane(emitter, is_inside, source));
   }
-  kiln_store(emitter, kiln_buffer_argument(emitter, stage->destination), stage->root->type.dtype,
+  kiln_dtype dtype = emitter->fusion->schedule->buffers.items[stage->destination].type.dtype;
+  kiln_store(emitter, kiln_buffer_argument(emitter, stage->destination), dtype,
              kiln_flat_index(emitter, domain, index), element);
 }
 

@@ -68,6 +68,8 @@ static bool passes_axis(const kiln_node *node, int position, int axis) {
     case KILN_OP_CONVOLUTION:
     case KILN_OP_REDUCE_WINDOW:
       return position == 0 && (axis == 0 || kiln_is_pointwise_along(node, axis - 1));
+    case KILN_OP_DEQUANTIZE_BLOCKS:
+      return false;
     default:
       return true;
   }
@@ -93,6 +95,16 @@ static void note_read(grouping *state, int buffer, rank_set aligned) {
               (read){state->stage, state->home, aligned});
 }
 
+static void find_reads(grouping *state, const kiln_value *value, rank_set aligned);
+
+static void find_panel_reads(grouping *state) {
+  const kiln_fused *stage = state->stage;
+  int values = stage->panels[KILN_PANEL_VALUES];
+  if (values != KILN_NO_BUFFER) note_read(state, values, 0);
+  const kiln_value *guard = kiln_finite_guard_of(stage->anchor, &stage->tiling);
+  if (guard != NULL) find_reads(state, guard, 0);
+}
+
 static void find_reads(grouping *state, const kiln_value *value, rank_set aligned) {
   const int key[] = {value->id, (int)aligned};
   void **visited = kiln_map_slot(&state->visited, key, sizeof key);
@@ -106,8 +118,8 @@ static void find_reads(grouping *state, const kiln_value *value, rank_set aligne
     return;
   }
   const kiln_node *node = value->node;
-  bool reads_panels = node == stage->anchor && stage->panels != KILN_NO_BUFFER;
-  if (reads_panels) note_read(state, stage->panels, 0);
+  bool reads_panels = node == stage->anchor && stage->tiling.is_packed;
+  if (reads_panels) find_panel_reads(state);
   for (int i = 0; i < (reads_panels ? 1 : node->operands.count); i++) {
     find_reads(state, kiln_operand(node, i), aligned_with_operand(state, node, i, aligned));
   }

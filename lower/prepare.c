@@ -1,5 +1,8 @@
 #include "lower/prepare.h"
 
+#include <math.h>
+
+#include "base/integer.h"
 #include "graph/primitives.h"
 #include "lower/structure.h"
 #include "lower/tiling.h"
@@ -47,16 +50,21 @@ static kiln_value *dot_as_reduction(kiln_builder *builder, const kiln_node *dot)
   return kiln_reshape(builder, sums, &dot->results[0].type.shape);
 }
 
+static kiln_shape zeros_like(kiln_builder *builder, const kiln_shape *shape) {
+  kiln_shape zeros = {0};
+  while (zeros.rank < shape->rank) {
+    kiln_shape_append(&zeros, kiln_fixed_size(builder, 0));
+  }
+  return zeros;
+}
+
 /* With its padding written out, every address in a convolution's inner loops is affine. */
 static kiln_value *pad_convolution(kiln_builder *builder, const kiln_node *convolution) {
   kiln_attributes attributes = *convolution->attributes;
   kiln_value *input = kiln_operand(convolution, 0);
   const kiln_size *zero = kiln_fixed_size(builder, 0);
   kiln_shape shape = input->type.shape;
-  kiln_shape offsets = {0};
-  while (offsets.rank < shape.rank) {
-    kiln_shape_append(&offsets, zero);
-  }
+  kiln_shape offsets = zeros_like(builder, &shape);
   for (int i = 0; i < attributes.offsets.rank; i++) {
     const kiln_size *before = kiln_size_max(attributes.offsets.sizes[i], zero);
     attributes.offsets.sizes[i] = kiln_size_subtract(attributes.offsets.sizes[i], before);
@@ -69,6 +77,97 @@ static kiln_value *pad_convolution(kiln_builder *builder, const kiln_node *convo
       kiln_pad(builder, input, kiln_number_like(builder, input, 0), &offsets, &shape);
   kiln_value *operands[] = {padded, kiln_operand(convolution, 1)};
   return kiln_build(builder, KILN_OP_CONVOLUTION, operands, 2, &attributes);
+}
+
+static kiln_value *rewrite_contraction(kiln_builder *builder, const kiln_node *node, const kiln_flags *flags);
+
+/* The contraction on other operands, itself rewritten as far as it goes. */
+static kiln_value *contract(kiln_builder *builder, const kiln_node *node, kiln_value *left,
+                            kiln_value *right, const kiln_flags *flags) {
+  kiln_attributes attributes = *node->attributes;
+  attributes.dtype = kiln_dtype_computed(attributes.dtype);
+  kiln_value *result = kiln_build(builder, node->op, (kiln_value *[]){left, right}, 2, &attributes);
+  kiln_value *rewritten = rewrite_contraction(builder, result->node, flags);
+  return kiln_cast(builder, rewritten != NULL ? rewritten : result, node->attributes->dtype);
+}
+
+/* A tile would convert each left element once for every panel. */
+static kiln_value *widen_halves(kiln_builder *builder, const kiln_node *node,
+                                const kiln_flags *flags) {
+  return contract(builder, node, kiln_cast(builder, kiln_operand(node, 0), KILN_F32),
+                  kiln_cast(builder, kiln_operand(node, 1), KILN_F32), flags);
+}
+
+static kiln_value *pad_constant(kiln_builder *builder, const kiln_tensor *constant, int axis) {
+  kiln_tensor padded = *constant;
+  padded.extents[axis] = kiln_round_up(padded.extents[axis], KILN_BYTES_PER_LANE);
+  kiln_raise_if_error(kiln_tensor_describe(padded.dtype, padded.rank, padded.extents, &padded));
+  kiln_raise_if_error(kiln_tensor_allocate(&padded));
+  kiln_buffer_release_with(&kiln_builder_module(builder)->arena, padded.buffer);
+  memset(padded.data, 0, kiln_tensor_bytes(&padded));
+  kiln_tensor filled = padded;
+  filled.extents[axis] = constant->extents[axis];
+  kiln_tensor_copy(constant, &filled);
+  return kiln_constant(builder, &padded);
+}
+
+static kiln_value *fill_lanes(kiln_builder *builder, kiln_value *bytes, int axis) {
+  if (kiln_literal(bytes) != NULL) return pad_constant(builder, kiln_literal(bytes), axis);
+  kiln_shape shape = bytes->type.shape;
+  shape.sizes[axis] = kiln_size_times(kiln_size_ceil_over(shape.sizes[axis], KILN_BYTES_PER_LANE),
+                                      KILN_BYTES_PER_LANE);
+  kiln_shape offsets = zeros_like(builder, &shape);
+  return kiln_pad(builder, bytes, kiln_number_like(builder, bytes, 0), &offsets, &shape);
+}
+
+static bool has_ragged_bytes(const kiln_node *node) {
+  int last = kiln_rank(&node->results[0]) - 1;
+  const kiln_size *depth = kiln_dimension(kiln_operand(node, 0), last);
+  return kiln_multiplies_bytes(node) && depth == kiln_dimension(kiln_operand(node, 1), last - 1) &&
+         !kiln_size_is_multiple(depth, KILN_BYTES_PER_LANE);
+}
+
+static kiln_value *pad_bytes(kiln_builder *builder, const kiln_node *node,
+                             const kiln_flags *flags) {
+  int last = kiln_rank(&node->results[0]) - 1;
+  return contract(builder, node, fill_lanes(builder, kiln_operand(node, 0), last),
+                  fill_lanes(builder, kiln_operand(node, 1), last - 1), flags);
+}
+
+/* Skipping a zero weight is exact unless it meets NaN or an infinity. A sum of the left operand is
+   finite only if all of its elements are. */
+static kiln_value *guard_pruned(kiln_builder *builder, const kiln_node *node,
+                                const kiln_flags *flags) {
+  kiln_value *left = kiln_operand(node, 0);
+  kiln_value *weights = kiln_operand(node, 1);
+  kiln_integers axes = {0};
+  for (int axis = 0; axis < kiln_rank(left); axis++) {
+    kiln_integers_append(&axes, axis);
+  }
+  kiln_value *sum =
+      kiln_reshape(builder, kiln_reduce(builder, KILN_OP_ADD, left, &axes), &(kiln_shape){0});
+  kiln_value *is_finite =
+      kiln_less(builder, kiln_abs(builder, sum), kiln_number_like(builder, sum, INFINITY));
+  kiln_node_spec spec = {KILN_OP_PRUNED, (kiln_value *[]){weights, is_finite}, 2,
+                         .result_types = &weights->type, .result_count = 1};
+  return contract(builder, node, left, &kiln_build_node(builder, &spec)->results[0], flags);
+}
+
+static kiln_value *rewrite_contraction(kiln_builder *builder, const kiln_node *node,
+                                       const kiln_flags *flags) {
+  kiln_dtype dtype = node->attributes->dtype;
+  bool is_convolution = node->op == KILN_OP_CONVOLUTION;
+  if (kiln_dtype_computed(dtype) != dtype) return widen_halves(builder, node, flags);
+  if (has_ragged_bytes(node)) return pad_bytes(builder, node, flags);
+  if (!is_convolution && is_better_reduced(node)) return dot_as_reduction(builder, node);
+  bool is_guarded = kiln_operand(node, 1)->node->op == KILN_OP_PRUNED;
+  if (dtype == KILN_F32 && !is_guarded && kiln_is_pruned(node)) {
+    return guard_pruned(builder, node, flags);
+  }
+  if (!is_convolution) return NULL;
+  kiln_value *transformed = flags->winograd ? kiln_rewrite_as_winograd(builder, node) : NULL;
+  if (transformed != NULL || kiln_windows_stay_inside(node)) return transformed;
+  return pad_convolution(builder, node);
 }
 
 /* One reduction finds the extreme, and a second the first or last position that holds it. */
@@ -91,11 +190,8 @@ static kiln_value *search_by_reductions(kiln_builder *builder, const kiln_node *
 
 static kiln_value *rewrite(kiln_builder *builder, const kiln_node *node, const kiln_flags *flags) {
   if (node->op == KILN_OP_ARG_REDUCE) return search_by_reductions(builder, node);
-  if (node->op == KILN_OP_DOT && is_better_reduced(node)) return dot_as_reduction(builder, node);
-  if (node->op != KILN_OP_CONVOLUTION || kiln_is_depthwise(node)) return NULL;
-  kiln_value *transformed = flags->winograd ? kiln_rewrite_as_winograd(builder, node) : NULL;
-  if (transformed != NULL || kiln_windows_stay_inside(node)) return transformed;
-  return pad_convolution(builder, node);
+  if (!kiln_op_has(node->op, KILN_CONTRACTION) || kiln_is_depthwise(node)) return NULL;
+  return rewrite_contraction(builder, node, flags);
 }
 
 static void **copy_slot(kiln_map *copies, const kiln_value *value) {

@@ -1,7 +1,7 @@
 /* What the lowering can take. */
 #include "lower/lower.h"
 #include "lower/structure.h"
-#include "lower/tiling.h"
+
 
 /* Control flow compiles to code for one thread. Past this much arithmetic in a region, threads gain
    more than dispatch costs, and the executor runs the region's own clusters instead. */
@@ -83,6 +83,7 @@ const char *kiln_lower_refusal(const kiln_node *node) {
     case KILN_OP_PAD:
     case KILN_OP_CONCAT:
     case KILN_OP_GATHER:
+    case KILN_OP_DEQUANTIZE_BLOCKS:
     case KILN_OP_REDUCE:
     case KILN_OP_ARG_REDUCE:
     case KILN_OP_REDUCE_WINDOW:

@@ -4,6 +4,7 @@
 
 #include "base/target.h"
 #include "graph/graph.h"
+#include "lower/listing.h"
 
 typedef struct kiln_loop_kernel kiln_loop_kernel;
 
@@ -21,9 +22,9 @@ typedef struct kiln_storage {
   kiln_type type;
   int position;
   const kiln_tensor *literal;
-  /* If not 0, weights [batch.., depth.., N] are stored as zero-padded panels
-     [batch.., N / width, depth.., width]. */
-  int panel_width;
+  /* If its width is not 0, the weights are panels, or with a listing they are the list. */
+  kiln_panel_layout layout;
+  int panels; /* For KILN_LIST_LARGE: the buffer that the steps are taken out of. */
   int batch_rank;
   bool is_packed; /* A temporary that one stage fills with panels. */
   /* If not 0, `literal` is a 3 x 3 filter, and the weights are its transform for this Winograd

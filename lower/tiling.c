@@ -1,16 +1,18 @@
 #include "lower/tiling.h"
 
+#include <limits.h>
 #include <math.h>
 
 #include "base/integer.h"
 #include "lower/structure.h"
-#include "lower/winograd.h"
 
 enum {
   /* A core starts two multiply-adds and two loads in a cycle, and one takes four cycles. */
   PORTS = 2,
   LATENCY = 4,
   MAX_LANES = 16,
+  /* Without an instruction for their dot, bytes are multiplied in two halves. */
+  SPLIT_BYTE_SPARE_REGISTERS = 4,
   /* The shares of the second-level cache that an operand may take and still stay in it. */
   RIGHT_CACHE_DIVISOR = 3,
   LEFT_CACHE_DIVISOR = 2,
@@ -21,31 +23,29 @@ enum {
   MIN_SPLIT_TILES = 4,
   MIN_BLOCK_TILES = 8,
   MAX_BLOCK_TILES = 64,
+  /* Fewer weights than this are not worth a kernel of their own. */
+  FEWEST_SPARSE_WEIGHTS = 4096,
 };
 
-const kiln_tensor *kiln_weights_of(const kiln_node *node) {
+/* Measured costs of a step, against one of a panel. A listed one loads its position, and reads the
+   left operand out of order. */
+static const double LISTED_STEP_COST = 1.5;
+static const double EXACT_BYTE_STEP_COST = 1.5;
+static const double NARROW_STEP_COSTS[] = {[1] = 1, [2] = 0.8, [KILN_MAX_NARROW_STEPS] = 0.7};
+
+static kiln_product product_of(const kiln_node *node) {
   const kiln_value *right = kiln_operand(node, 1);
-  if (right->node->op == KILN_OP_WINOGRAD_FILTER) right = kiln_operand(right->node, 0);
-  if (right->node->op == KILN_OP_CAST && right->type.dtype == KILN_F32) {
-    const kiln_value *narrow = kiln_operand(right->node, 0);
-    if (kiln_dtype_bits(narrow->type.dtype) < kiln_dtype_bits(KILN_F32)) right = narrow;
+  if (right->node->op == KILN_OP_DEQUANTIZE_BLOCKS && kiln_weights_of(node) != NULL) {
+    return KILN_PRODUCT_BLOCKS;
   }
-  return kiln_literal(right);
+  bool fills_lanes =
+      kiln_size_is_multiple(kiln_dimension(right, kiln_rank(right) - 2), KILN_BYTES_PER_LANE);
+  return kiln_multiplies_bytes(node) && fills_lanes ? KILN_PRODUCT_BYTES : KILN_PRODUCT_ELEMENTS;
 }
 
-bool kiln_has_adjacent_columns(const kiln_value *value) {
-  for (; kiln_op_has(value->node->op, KILN_VIEW); value = kiln_operand(value->node, 0)) {
-    const kiln_attributes *attributes = value->node->attributes;
-    int last = kiln_rank(value) - 1;
-    if (value->node->op == KILN_OP_RESHAPE) break;
-    if (value->node->op == KILN_OP_TRANSPOSE && attributes->axes.items[last] != last) return false;
-    if (value->node->op == KILN_OP_SLICE && attributes->strides.items[last] != 1) return false;
-  }
-  return true;
-}
-
-static kiln_tiling measure(const kiln_node *node) {
+static kiln_tiling measure(const kiln_node *node, const kiln_target *target) {
   const kiln_shape *shape = &node->results[0].type.shape;
+  const kiln_value *right = kiln_operand(node, 1);
   kiln_size_pool *pool = shape->sizes[0]->pool;
   int last = shape->rank - 1;
   kiln_tiling tiling = {.depth = kiln_depth_of(pool, node), .columns = shape->sizes[last]};
@@ -54,15 +54,26 @@ static kiln_tiling measure(const kiln_node *node) {
     tiling.columns = kiln_size_floor_divide(tiling.columns, tiling.batch);
   } else {
     for (int axis = 0; axis < last - 1; axis++) {
-      if (!kiln_size_is(kiln_dimension(kiln_operand(node, 1), axis), 1)) {
-        tiling.batch_rank = axis + 1;
-      }
+      if (!kiln_size_is(kiln_dimension(right, axis), 1)) tiling.batch_rank = axis + 1;
     }
     tiling.panel_axis = last - 1;
     tiling.batch = kiln_shape_product(pool, shape, 0, tiling.batch_rank);
   }
   tiling.rows = kiln_shape_product(pool, shape, tiling.batch_rank, last);
+
+  int64_t sum_bytes = (int64_t)kiln_dtype_bytes(kiln_dtype_computed(node->attributes->dtype));
+  tiling.lanes = (int)kiln_smaller(target->vector_bytes / sum_bytes, MAX_LANES);
+  tiling.product = product_of(node);
+  tiling.step_depth = tiling.product == KILN_PRODUCT_ELEMENTS ? 1 : KILN_BYTES_PER_LANE;
+  if (tiling.product == KILN_PRODUCT_BLOCKS) {
+    tiling.step_depth *= CHAR_BIT / (int)right->node->attributes->bits;
+  }
   return tiling;
+}
+
+kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling) {
+  return (kiln_panel_layout){tiling->width, tiling->step_depth, tiling->listing,
+                             tiling->narrow_steps};
 }
 
 /* For one step of the depth. The small last term prefers tiles that read the panel less often. */
@@ -71,28 +82,84 @@ static double tile_cycles(int64_t height, int vectors) {
   return fmax(busiest, LATENCY) + 0.25 * vectors;
 }
 
-static double product_cycles(const kiln_tiling *tiling, int height, int vectors) {
+static double product_cycles(const kiln_tiling *tiling) {
+  int vectors = tiling->width / tiling->lanes;
   int64_t rows = kiln_typical(tiling->rows);
-  int64_t whole_tiles = rows / height;
-  double panel = (double)whole_tiles * tile_cycles(height, vectors);
-  if (rows % height != 0) panel += tile_cycles(rows % height, vectors);
-  double panels = (double)kiln_typical(tiling->columns) / (vectors * tiling->lanes);
+  int64_t whole_tiles = rows / tiling->height;
+  double panel = (double)whole_tiles * tile_cycles(tiling->height, vectors);
+  if (rows % tiling->height != 0) panel += tile_cycles(rows % tiling->height, vectors);
+  double panels = (double)kiln_typical(tiling->columns) / tiling->width;
   return panel * (kiln_size_is_constant(tiling->columns, NULL) ? ceil(panels) : panels + 1);
 }
 
 /* A tile needs a register for each sum, for each vector of the panel, and for one broadcast. */
-static void choose_tile(kiln_tiling *tiling, const kiln_target *target, int64_t fixed_vectors) {
+static int tallest_tile(const kiln_tiling *tiling, const kiln_target *target, int vectors) {
+  int others = vectors + 1;
+  if (tiling->product == KILN_PRODUCT_BYTES) {
+    bool is_split = target->byte_products != KILN_BYTES_FUSED;
+    if (is_split) others = 2 * vectors + SPLIT_BYTE_SPARE_REGISTERS;
+  }
+  int64_t height = kiln_smaller((target->vector_registers - others) / vectors, KILN_MAX_TILE_ROWS);
+  return (int)kiln_larger(kiln_smaller(height, tiling->rows->bounds.high), 1);
+}
+
+static double listed_share(const kiln_node *node, const kiln_tiling *tiling) {
+  kiln_panel_layout layout = kiln_layout_of(tiling);
+  return kiln_listed_share(&layout, kiln_weights_of(node));
+}
+
+/* Floats may skip their zeros only if the lowering has prepared a guard for them. */
+static bool may_skip_zeros(const kiln_node *node, const kiln_tiling *tiling) {
+  if (tiling->product == KILN_PRODUCT_BYTES) return kiln_is_pruned(node);
+  return kiln_operand(node, 1)->node->op == KILN_OP_PRUNED;
+}
+
+bool kiln_is_pruned(const kiln_node *node) {
+  enum { NARROWEST_PANEL = 8 };
+  const kiln_tensor *weights = kiln_weights_of(node);
+  kiln_product product = product_of(node);
+  if (weights == NULL || product == KILN_PRODUCT_BLOCKS) return false;
+  if (kiln_tensor_count(weights) < FEWEST_SPARSE_WEIGHTS) return false;
+  if (product == KILN_PRODUCT_ELEMENTS && node->attributes->dtype != KILN_F32) return false;
+  kiln_panel_layout layout = {NARROWEST_PANEL,
+                              product == KILN_PRODUCT_BYTES ? KILN_BYTES_PER_LANE : 1,
+                              KILN_LIST_NONZERO};
+  return kiln_listed_share(&layout, weights) * LISTED_STEP_COST < 1;
+}
+
+static void choose_tile(const kiln_node *node, kiln_tiling *tiling, const kiln_target *target,
+                        int64_t fixed_vectors) {
+  bool skips_zeros = may_skip_zeros(node, tiling);
   double fewest = INFINITY;
+  kiln_tiling candidate = *tiling;
   for (int vectors = 1; vectors <= KILN_MAX_TILE_VECTORS; vectors++) {
     if (fixed_vectors > 0 && vectors != fixed_vectors) continue;
-    int64_t height = (target->vector_registers - vectors - 1) / vectors;
-    height = kiln_smaller(kiln_smaller(height, KILN_MAX_TILE_ROWS), tiling->rows->bounds.high);
-    height = kiln_larger(height, 1);
-    double cycles = product_cycles(tiling, (int)height, vectors);
+    candidate.height = tallest_tile(&candidate, target, vectors);
+    candidate.width = vectors * candidate.lanes;
+    candidate.listing = KILN_LIST_NONZERO;
+    double cost = skips_zeros ? listed_share(node, &candidate) * LISTED_STEP_COST : INFINITY;
+    if (cost >= 1) candidate.listing = KILN_LIST_NOTHING;
+    double cycles = product_cycles(&candidate) * fmin(cost, 1);
     if (cycles >= fewest) continue;
     fewest = cycles;
-    tiling->height = (int)height;
-    tiling->width = vectors * tiling->lanes;
+    *tiling = candidate;
+  }
+}
+
+/* Summing in 16 bits is quicker, and the more steps are summed so, the quicker. But more of them
+   may then overflow, and those go to the list, to be multiplied exactly. */
+static void choose_narrow_steps(const kiln_node *node, kiln_tiling *tiling) {
+  const kiln_tensor *weights = kiln_weights_of(node);
+  int64_t steps = weights->extents[weights->rank - 2] / KILN_BYTES_PER_LANE;
+  double lowest = EXACT_BYTE_STEP_COST;
+  kiln_tiling candidate = *tiling;
+  candidate.listing = KILN_LIST_LARGE;
+  for (int run = 1; run <= KILN_MAX_NARROW_STEPS && steps % run == 0; run *= 2) {
+    candidate.narrow_steps = run;
+    double cost = NARROW_STEP_COSTS[run] + listed_share(node, &candidate) * EXACT_BYTE_STEP_COST;
+    if (cost >= lowest) return;
+    lowest = cost;
+    *tiling = candidate;
   }
 }
 
@@ -118,84 +185,49 @@ static const kiln_size *count_blocks(const kiln_tiling *tiling, int64_t element_
   return kiln_size_max(kiln_size_times(kiln_size_multiply(pairs, is_split), 2), one);
 }
 
-kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
-                               int64_t tile_vectors) {
-  kiln_tiling tiling = measure(node);
-  int64_t element_bytes = (int64_t)kiln_dtype_bytes(kiln_dtype_computed(node->attributes->dtype));
-  tiling.lanes = (int)kiln_smaller(target->vector_bytes / element_bytes, MAX_LANES);
-  choose_tile(&tiling, target, kiln_smaller(tile_vectors, KILN_MAX_TILE_VECTORS));
-
-  int64_t right_elements = kiln_typical(kiln_size_multiply(tiling.depth, tiling.columns));
+static void choose_tasks(const kiln_node *node, kiln_tiling *tiling, const kiln_target *target) {
+  int64_t element_bytes = (int64_t)kiln_dtype_bytes(kiln_operand(node, 0)->type.dtype);
+  int64_t right_elements = kiln_typical(kiln_size_multiply(tiling->depth, tiling->columns));
   /* A batch of constants is seldom in cache, however small each one is. */
-  bool is_streamed = kiln_weights_of(node) != NULL && !kiln_size_is(tiling.batch, 1);
+  bool is_streamed = kiln_weights_of(node) != NULL && !kiln_size_is(tiling->batch, 1);
   /* A batch of computed operands is attention, which gains more from a pipeline of rows than it
- loses to the next level of cache. */
-  int64_t room = kiln_size_is(tiling.batch, 1)
+     loses to the next level of cache. */
+  int64_t room = kiln_size_is(tiling->batch, 1)
                      ? target->level2_bytes / RIGHT_CACHE_DIVISOR
                      : (int64_t)target->level2_bytes * BATCHED_CACHE_MULTIPLE;
   if (is_streamed || right_elements > room / element_bytes) {
-    tiling.blocks = count_blocks(&tiling, element_bytes, target);
+    tiling->blocks = count_blocks(tiling, element_bytes, target);
   }
 
   /* Strips of rows can end anywhere, so only blocks of a static size know what is left over. */
   int64_t rows;
-  if (tiling.blocks != NULL && kiln_size_is_constant(tiling.rows, &rows)) {
-    tiling.tail_height = (int)(rows % tiling.height);
-  } else if (tiling.height > 1) {
-    tiling.tail_height = 2 * tiling.height / 3;
+  if (tiling->blocks != NULL && kiln_size_is_constant(tiling->rows, &rows)) {
+    tiling->tail_height = (int)(rows % tiling->height);
+  } else if (tiling->height > 1) {
+    tiling->tail_height = 2 * tiling->height / 3;
   }
+}
+
+kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
+                               int64_t tile_vectors) {
+  kiln_tiling tiling = measure(node, target);
+  choose_tile(node, &tiling, target, kiln_smaller(tile_vectors, KILN_MAX_TILE_VECTORS));
+  bool has_weights = kiln_weights_of(node) != NULL;
+  bool has_bytes = tiling.product == KILN_PRODUCT_BYTES;
+  if (has_bytes && has_weights && tiling.listing == KILN_LIST_NOTHING &&
+      target->byte_products == KILN_BYTES_SATURATING) {
+    choose_narrow_steps(node, &tiling);
+  }
+  choose_tasks(node, &tiling, target);
 
   bool is_read_once = node->op == KILN_OP_DOT && tiling.rows->bounds.high <= tiling.height;
-  tiling.is_packed = kiln_weights_of(node) != NULL || !is_read_once ||
+  tiling.is_packed = has_weights || has_bytes || !is_read_once ||
                      !kiln_has_adjacent_columns(kiln_operand(node, 1));
   return tiling;
 }
 
-kiln_shape kiln_panel_shape(const kiln_value *right, const kiln_tiling *tiling) {
-  int last = kiln_rank(right) - 1;
-  kiln_shape shape = right->type.shape;
-  shape.rank = tiling->panel_axis;
-  kiln_shape_append(&shape, kiln_size_ceil_over(kiln_dimension(right, last), tiling->width));
-  for (int axis = tiling->panel_axis; axis < last; axis++) {
-    kiln_shape_append(&shape, kiln_dimension(right, axis));
-  }
-  kiln_shape_append(&shape, kiln_size_constant(tiling->rows->pool, tiling->width));
-  return shape;
-}
-
-/* Views a filter [spatial.., C, O] as [groups, spatial.., C, O / groups]. */
-static const kiln_tensor *split_groups(kiln_arena *arena, const kiln_tensor *filter,
-                                       int64_t groups) {
-  kiln_tensor *split = kiln_arena_copy(arena, filter, 1, sizeof *filter);
-  int last = split->rank++;
-  memcpy(split->extents + 1, filter->extents, last * sizeof(int64_t));
-  memcpy(split->strides + 1, filter->strides, last * sizeof(int64_t));
-  split->extents[last] /= groups;
-  split->extents[0] = groups;
-  split->strides[0] = split->extents[last] * split->strides[last];
-  return split;
-}
-
-kiln_storage kiln_panel_storage(kiln_module *module, const kiln_node *node,
-                                const kiln_tiling *tiling) {
-  const kiln_value *right = kiln_operand(node, 1);
-  const kiln_tensor *weights = kiln_weights_of(node);
-  if (weights == NULL) {
-    return (kiln_storage){KILN_STORAGE_TEMPORARY,
-                          {right->type.dtype, kiln_panel_shape(right, tiling)},
-                          .is_packed = true};
-  }
-  kiln_storage storage = {KILN_STORAGE_WEIGHTS,
-                          {weights->dtype, right->type.shape},
-                          .literal = weights,
-                          .panel_width = tiling->width,
-                          .batch_rank = kiln_rank(right) - 2};
-  if (node->op == KILN_OP_CONVOLUTION) {
-    storage.literal = split_groups(&module->arena, weights, node->attributes->groups);
-    storage.batch_rank = 1;
-  }
-  if (right->node->op == KILN_OP_WINOGRAD_FILTER) {
-    storage.winograd_outputs = kiln_winograd_outputs(right->node);
-  }
-  return storage;
+const kiln_value *kiln_finite_guard_of(const kiln_node *node, const kiln_tiling *tiling) {
+  const kiln_node *right = kiln_operand(node, 1)->node;
+  bool is_guarded = right->op == KILN_OP_PRUNED && tiling->listing == KILN_LIST_NONZERO;
+  return is_guarded ? kiln_operand(right, 1) : NULL;
 }

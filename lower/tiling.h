@@ -7,6 +7,12 @@
 
 enum { KILN_MAX_TILE_ROWS = 12, KILN_MAX_TILE_VECTORS = 8 };
 
+typedef enum kiln_product {
+  KILN_PRODUCT_ELEMENTS,
+  KILN_PRODUCT_BYTES,  /* u8 by i8, four to a lane. */
+  KILN_PRODUCT_BLOCKS, /* f32 by the codes of a dequantize_blocks, a word of them to a lane. */
+} kiln_product;
+
 typedef struct kiln_tiling {
   int batch_rank; /* A dot's leading axes along which the right operand varies. */
   const kiln_size *batch;
@@ -20,6 +26,11 @@ typedef struct kiln_tiling {
   int lanes;
   int tail_height; /* A lower tile for the rows that are left over, or 0. */
 
+  kiln_product product;
+  int step_depth; /* How much of the depth a lane of a panel holds. */
+  kiln_listing listing;
+  int narrow_steps;
+
   int panel_axis; /* The right operand's first axis of depth, where its panels are counted. */
   bool is_packed; /* The right operand is read as panels of `width` columns. */
   /* NULL if the right operand stays in cache, and tasks are rows. Otherwise the rows are cut into
@@ -31,15 +42,12 @@ typedef struct kiln_tiling {
 kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
                                int64_t tile_vectors);
 
-/* A computed right operand as panels: [batch.., panels, depth.., width]. */
-kiln_shape kiln_panel_shape(const kiln_value *right, const kiln_tiling *tiling);
-kiln_storage kiln_panel_storage(kiln_module *module, const kiln_node *node,
-                                const kiln_tiling *tiling);
+kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling);
 
-/* The content of a constant right operand, under a cast that only widens it; else NULL. */
-const kiln_tensor *kiln_weights_of(const kiln_node *node);
+/* Whether a contraction's weights have so many zeros side by side that skipping them may pay. */
+bool kiln_is_pruned(const kiln_node *node);
 
-/* Whether neighbours along the last axis are likely to be neighbours in memory. */
-bool kiln_has_adjacent_columns(const kiln_value *value);
+/* The scalar that says whether zeros may be skipped in this run; NULL if that is never in doubt. */
+const kiln_value *kiln_finite_guard_of(const kiln_node *node, const kiln_tiling *tiling);
 
 #endif

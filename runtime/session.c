@@ -53,7 +53,7 @@ static void read_settings(kiln_model *model, const kiln_session_options *options
   model->settings.target = kiln_target_named(flags->target_cpu);
   if (model->settings.target == NULL) {
     kiln_raise(KILN_INVALID_ARGUMENT,
-               "--target_cpu: expected host, avx2, avx512 or generic, got \"%s\"",
+               "--target_cpu: expected host, avx2, avxvnni, avx512, avx512vnni or generic, got \"%s\"",
                flags->target_cpu);
   }
 }

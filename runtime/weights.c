@@ -1,77 +1,86 @@
 #include "runtime/weights.h"
 
 #include "base/integer.h"
+#include "runtime/listed_weights.h"
 #include "runtime/winograd_weights.h"
 
 enum { PACKED_BYTES_PER_RANGE = 256 * 1024 };
 
 typedef struct packing {
   const kiln_storage *storage;
+  kiln_packed_panels panels;
   int64_t panels_per_matrix;
-  kiln_tensor panel; /* The shape and strides of one panel, with no data. */
-  char *packed;
+  int64_t panel_bytes;
 } packing;
 
-static int64_t count_matrices(const kiln_storage *storage) {
-  kiln_tensor batches = *storage->literal;
-  batches.rank = storage->batch_rank;
-  return kiln_tensor_count(&batches);
-}
-
-static packing describe_packing(const kiln_storage *storage) {
+static packing describe_packing(const kiln_storage *storage, char *data) {
   const kiln_tensor *weights = storage->literal;
-  int rank = weights->rank - storage->batch_rank;
-  int64_t extents[KILN_MAX_RANK];
-  memcpy(extents, weights->extents + storage->batch_rank, rank * sizeof(int64_t));
-  packing job = {storage, kiln_ceil_divide(extents[rank - 1], storage->panel_width)};
-  extents[rank - 1] = storage->panel_width;
-  kiln_raise_if_error(kiln_tensor_describe(weights->dtype, rank, extents, &job.panel));
+  const kiln_panel_layout *layout = &storage->layout;
+  int last = weights->rank - 1;
+  packing job = {storage, {layout, weights->dtype, .data = data}};
+  job.panels_per_matrix = kiln_ceil_divide(weights->extents[last], layout->width);
+  job.panels.panel_count = job.panels_per_matrix;
+  int64_t depth = 1;
+  for (int axis = 0; axis < last; axis++) {
+    if (axis < storage->batch_rank) job.panels.panel_count *= weights->extents[axis];
+    if (axis >= storage->batch_rank) depth *= weights->extents[axis];
+  }
+  job.panels.step_count = depth / layout->step_depth;
+  job.panel_bytes = depth * layout->width * (int64_t)kiln_dtype_bytes(weights->dtype);
   return job;
 }
 
-/* The weights of one panel, as a view. */
+/* The weights of one panel, as a view [depth.., columns]. */
 static kiln_tensor panel_source(const packing *job, int64_t panel) {
   const kiln_tensor *weights = job->storage->literal;
   int batch_rank = job->storage->batch_rank;
-  int64_t first_column = panel % job->panels_per_matrix * job->storage->panel_width;
+  int64_t width = job->storage->layout.width;
+  int64_t first_column = panel % job->panels_per_matrix * width;
   int64_t offset = first_column * weights->strides[weights->rank - 1];
   int64_t matrix = panel / job->panels_per_matrix;
   for (int axis = batch_rank - 1; axis >= 0; axis--) {
     offset += matrix % weights->extents[axis] * weights->strides[axis];
     matrix /= weights->extents[axis];
   }
-  kiln_tensor source = job->panel;
+  kiln_tensor source = {weights->dtype, weights->rank - batch_rank};
+  memcpy(source.extents, weights->extents + batch_rank, source.rank * sizeof(int64_t));
   memcpy(source.strides, weights->strides + batch_rank, source.rank * sizeof(int64_t));
   source.extents[source.rank - 1] =
-      kiln_smaller(job->storage->panel_width, weights->extents[weights->rank - 1] - first_column);
+      kiln_smaller(width, weights->extents[weights->rank - 1] - first_column);
   source.data = (char *)weights->data + offset * (int64_t)kiln_dtype_bytes(weights->dtype);
   return source;
 }
 
 static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
   const packing *job = context;
-  size_t panel_bytes = kiln_tensor_bytes(&job->panel);
-  int last = job->panel.rank - 1;
   for (int64_t panel = begin; panel < end; panel++) {
     kiln_tensor source = panel_source(job, panel);
-    kiln_tensor destination = job->panel;
-    destination.data = job->packed + panel * panel_bytes;
-    if (source.extents[last] < destination.extents[last]) memset(destination.data, 0, panel_bytes);
-    destination.extents[last] = source.extents[last];
-    kiln_tensor_copy(&source, &destination);
+    kiln_pack_panel(job->panels.layout, &source, job->panels.data + panel * job->panel_bytes);
   }
 }
 
-/* 0 if the constant can be read where it is. */
+static void pack(packing job, kiln_threads threads) {
+  int64_t grain = kiln_ceil_divide(PACKED_BYTES_PER_RANGE, job.panel_bytes);
+  kiln_parallel_for(threads, job.panels.panel_count, grain, pack_panels, &job);
+}
+
+static int64_t packed_bytes(const kiln_storage *storage) {
+  packing job = describe_packing(storage, NULL);
+  return job.panels.panel_count * job.panel_bytes;
+}
+
+static bool is_list(const kiln_storage *storage) {
+  return storage->layout.listing != KILN_LIST_NOTHING;
+}
+
+/* Its share of the block of all weights: 0 if it can be read where it is, or is a list. */
 static int64_t prepared_bytes(const kiln_storage *storage) {
-  if (storage->kind != KILN_STORAGE_WEIGHTS) return 0;
+  if (storage->kind != KILN_STORAGE_WEIGHTS || is_list(storage)) return 0;
   int64_t bytes = 0;
   if (storage->winograd_outputs > 0) {
     bytes = kiln_winograd_weights_bytes(storage);
-  } else if (storage->panel_width > 0) {
-    packing job = describe_packing(storage);
-    bytes =
-        count_matrices(storage) * job.panels_per_matrix * (int64_t)kiln_tensor_bytes(&job.panel);
+  } else if (storage->layout.width > 0) {
+    bytes = packed_bytes(storage);
   } else if (!kiln_tensor_is_dense(storage->literal) || kiln_tensor_is_in_file(storage->literal)) {
     bytes = (int64_t)kiln_tensor_bytes(storage->literal);
   }
@@ -94,13 +103,8 @@ static void prepare(const kiln_storage *storage, kiln_threads threads, char *mem
   const kiln_tensor *weights = storage->literal;
   if (storage->winograd_outputs > 0) {
     kiln_winograd_weights_pack(storage, threads, memory);
-  } else if (storage->panel_width > 0) {
-    packing job = describe_packing(storage);
-    job.packed = memory;
-    int64_t grain =
-        kiln_ceil_divide(PACKED_BYTES_PER_RANGE, (int64_t)kiln_tensor_bytes(&job.panel));
-    kiln_parallel_for(threads, count_matrices(storage) * job.panels_per_matrix, grain, pack_panels,
-                      &job);
+  } else if (storage->layout.width > 0) {
+    pack(describe_packing(storage, memory), threads);
   } else {
     kiln_tensor dense;
     kiln_raise_if_error(
@@ -109,6 +113,32 @@ static void prepare(const kiln_storage *storage, kiln_threads threads, char *mem
     kiln_tensor_copy(weights, &dense);
   }
   evict_source(weights);
+}
+
+/* A list that takes the place of its panels needs them only while it is made. */
+static kiln_status *list_nonzero(const kiln_storage *storage, kiln_threads threads,
+                                 kiln_buffer **out_list) {
+  kiln_buffer *panels;
+  KILN_RETURN_IF_ERROR(kiln_buffer_create(packed_bytes(storage), &panels));
+  packing job = describe_packing(storage, panels->data);
+  pack(job, threads);
+  evict_source(storage->literal);
+  kiln_status *status = kiln_list_steps(&job.panels, threads, out_list);
+  kiln_buffer_release(panels);
+  return status;
+}
+
+static void *prepare_list(kiln_arena *arena, const kiln_storage *storage, kiln_threads threads,
+                          void *const *prepared) {
+  kiln_buffer *list;
+  if (storage->layout.listing == KILN_LIST_NONZERO) {
+    kiln_raise_if_error(list_nonzero(storage, threads, &list));
+  } else {
+    packing job = describe_packing(storage, prepared[storage->panels]);
+    kiln_raise_if_error(kiln_list_steps(&job.panels, threads, &list));
+  }
+  kiln_buffer_release_with(arena, list);
+  return list->data;
 }
 
 /* One block holds them all, in the order that a run reads them, so that small weights share huge
@@ -132,5 +162,9 @@ void kiln_weights_prepare(kiln_arena *arena, const kiln_schedule *schedule, kiln
     out_data[i] = bytes == 0 ? storage->literal->data : memory;
     if (bytes > 0) prepare(storage, threads, memory);
     memory += bytes;
+  }
+  for (int i = 0; i < schedule->buffers.count; i++) {
+    const kiln_storage *storage = &schedule->buffers.items[i];
+    if (is_list(storage)) out_data[i] = prepare_list(arena, storage, threads, out_data);
   }
 }

@@ -14,11 +14,11 @@ typedef struct packing {
 } packing;
 
 static int64_t count_panels(const kiln_storage *storage) {
-  return kiln_ceil_divide(storage->literal->extents[OUTPUT_AXIS], storage->panel_width);
+  return kiln_ceil_divide(storage->literal->extents[OUTPUT_AXIS], storage->layout.width);
 }
 
 static int64_t floats_per_point(const kiln_storage *storage) {
-  return count_panels(storage) * storage->literal->extents[INPUT_AXIS] * storage->panel_width;
+  return count_panels(storage) * storage->literal->extents[INPUT_AXIS] * storage->layout.width;
 }
 
 int64_t kiln_winograd_weights_bytes(const kiln_storage *storage) {
@@ -69,7 +69,7 @@ static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
   const kiln_storage *storage = job->storage;
   int64_t inputs = storage->literal->extents[INPUT_AXIS];
   int64_t point_stride = floats_per_point(storage);
-  int width = storage->panel_width;
+  int width = storage->layout.width;
   float rows[MAX_POINTS][MAX_WIDTH];
   for (int64_t row = begin * inputs; row < end * inputs; row++) {
     for (int column = 0; column < width; column += COLUMNS) {

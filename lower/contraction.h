@@ -1,0 +1,64 @@
+/* What the two halves of the contraction template share: contraction.c walks over the tiles and
+   finishes their results, and tile.c sums one of them. */
+#ifndef KILN_LOWER_CONTRACTION_H
+#define KILN_LOWER_CONTRACTION_H
+
+#include "lower/emitter.h"
+
+enum { KILN_MAX_TILE_SUMS = KILN_MAX_TILE_ROWS * KILN_MAX_TILE_VECTORS };
+
+typedef struct kiln_contraction {
+  kiln_emitter *emitter;
+  const kiln_node *node;
+  const kiln_tiling *tiling;
+  kiln_dtype dtype; /* Of the sums. */
+  kiln_shape shape; /* Of the result. */
+  kiln_shape steps; /* The depth: a convolution's taps, then the steps that take the channels. */
+  const kiln_size *rows;
+  const kiln_size *columns;
+  const kiln_size *panel_count;
+  kiln_instruction *tile_buffer;
+
+  /* The panel in hand. */
+  const kiln_size *batch;
+  const kiln_size *panel;
+  const kiln_size *first_row;
+  const kiln_size *end_row;
+
+  /* The tile in hand. */
+  int height;
+  kiln_index row_indices[KILN_MAX_TILE_ROWS];
+  kiln_index step_index;
+  const kiln_size *prefetch_start; /* NULL if the tile fetches nothing ahead. */
+  const kiln_size *prefetch_step;
+  kiln_instruction *sums[KILN_MAX_TILE_SUMS];
+} kiln_contraction;
+
+static inline int kiln_tile_vectors(const kiln_contraction *state) {
+  return state->tiling->width / state->tiling->lanes;
+}
+
+static inline const kiln_size *kiln_first_column(const kiln_contraction *state) {
+  return kiln_size_times(state->panel, state->tiling->width);
+}
+
+/* The position of the panel in hand among those of all matrices. */
+const kiln_size *kiln_panel_number(const kiln_contraction *state);
+
+int64_t kiln_step_bytes(const kiln_contraction *state);
+
+/* One vector of a step, in a part of the panels. `offset` is the step's, in lanes. */
+kiln_instruction *kiln_panel_vector(const kiln_contraction *state, kiln_panel_part part,
+                                    const kiln_size *offset, int vector);
+
+/* The left operand for a row of the tile, at `depth` along its last axis, as a scalar if that is
+   uniform. */
+kiln_instruction *kiln_left_element(const kiln_contraction *state, int row, const kiln_size *depth);
+
+void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step);
+
+/* Both add the whole depth to the tile's sums. The second is for KILN_PRODUCT_BLOCKS. */
+void kiln_sum_tile(kiln_contraction *state);
+void kiln_sum_blocks(kiln_contraction *state);
+
+#endif

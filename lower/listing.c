@@ -1,0 +1,109 @@
+#include "lower/listing.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/integer.h"
+
+enum {
+  SAMPLES = 128,
+  MAX_RUN_BYTES = 4096,
+  /* Times 255, this is the most that 16 bits hold. */
+  MAX_WEIGHT_SUM = 128,
+};
+
+/* Copies one position of each step at a time, so that both sides keep the same axes. */
+void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights, void *out_panel) {
+  int last = weights->rank - 1;
+  int64_t element_bytes = (int64_t)kiln_dtype_bytes(weights->dtype);
+  kiln_tensor source = *weights;
+  source.extents[last - 1] /= layout->step_depth;
+  source.strides[last - 1] *= layout->step_depth;
+  kiln_tensor panel = source;
+  panel.strides[last] = layout->step_depth;
+  int64_t count = (int64_t)layout->width * layout->step_depth;
+  for (int axis = last - 1; axis >= 0; axis--) {
+    panel.strides[axis] = count;
+    count *= panel.extents[axis];
+  }
+  if (panel.extents[last] < layout->width) memset(out_panel, 0, count * element_bytes);
+  for (int position = 0; position < layout->step_depth; position++) {
+    source.data = (char *)weights->data + position * weights->strides[last - 1] * element_bytes;
+    panel.data = (char *)out_panel + position * element_bytes;
+    kiln_tensor_copy(&source, &panel);
+  }
+}
+
+int kiln_listing_run(const kiln_panel_layout *layout) {
+  return layout->listing == KILN_LIST_LARGE ? layout->narrow_steps : 1;
+}
+
+/* Pruning by a mask leaves zeros of both signs. */
+static bool has_nonzero(kiln_dtype dtype, const char *step, size_t bytes) {
+  uint32_t magnitudes = UINT32_MAX;
+  if (dtype == KILN_F32) magnitudes = UINT32_C(0x7fffffff);
+  if (dtype == KILN_F16 || dtype == KILN_BF16) magnitudes = UINT32_C(0x7fff7fff);
+  for (size_t byte = 0; byte < bytes; byte += sizeof magnitudes) {
+    uint32_t word;
+    memcpy(&word, step + byte, sizeof word);
+    if (word & magnitudes) return true;
+  }
+  return false;
+}
+
+/* A 16-bit sum takes two neighbouring weights from each step. At worst, 255 meets all those of one
+   sign, and 0 the others. */
+static bool may_overflow(const int8_t *run, int steps, size_t step_bytes) {
+  for (size_t pair = 0; pair < step_bytes; pair += 2) {
+    int sum = 0;
+    int magnitude = 0;
+    for (int step = 0; step < steps; step++) {
+      const int8_t *weights = run + step * step_bytes + pair;
+      sum += weights[0] + weights[1];
+      magnitude += abs(weights[0]) + abs(weights[1]);
+    }
+    int of_one_sign = (magnitude + abs(sum)) / 2;
+    if (of_one_sign > MAX_WEIGHT_SUM) return true;
+  }
+  return false;
+}
+
+bool kiln_listing_takes(const kiln_panel_layout *layout, kiln_dtype dtype, const void *run) {
+  size_t step_bytes = kiln_dtype_bytes(dtype) * layout->width * layout->step_depth;
+  if (layout->listing == KILN_LIST_NONZERO) return has_nonzero(dtype, run, step_bytes);
+  return may_overflow(run, layout->narrow_steps, step_bytes);
+}
+
+/* Packs the run whose first weight is at `row` and `column` of the weights taken as a matrix. */
+static void pack_run(const kiln_panel_layout *layout, const kiln_tensor *weights, int64_t row,
+                     int64_t column, char *out_run) {
+  int last = weights->rank - 1;
+  kiln_tensor run = {weights->dtype,
+                     2,
+                     {(int64_t)kiln_listing_run(layout) * layout->step_depth,
+                      kiln_smaller(layout->width, weights->extents[last] - column)},
+                     {weights->strides[last - 1], weights->strides[last]},
+                     kiln_tensor_address(weights, row * weights->extents[last] + column)};
+  kiln_pack_panel(layout, &run, out_run);
+}
+
+/* The samples follow Roberts's R2 sequence, which covers a square evenly and falls into step with
+   no regular pattern. */
+double kiln_listed_share(const kiln_panel_layout *layout, const kiln_tensor *weights) {
+  static const double row_turn = 0.7548776662466927;
+  static const double column_turn = 0.5698402909980532;
+  if (kiln_tensor_count(weights) == 0) return 1;
+  int64_t columns = weights->extents[weights->rank - 1];
+  int64_t run_depth = (int64_t)kiln_listing_run(layout) * layout->step_depth;
+  int64_t runs = kiln_tensor_count(weights) / columns / run_depth;
+  int64_t panels = kiln_ceil_divide(columns, layout->width);
+  int listed = 0;
+  for (int sample = 0; sample < SAMPLES; sample++) {
+    int64_t run = (int64_t)(sample * row_turn * (double)runs) % runs;
+    int64_t panel = (int64_t)(sample * column_turn * (double)panels) % panels;
+    char packed[MAX_RUN_BYTES];
+    pack_run(layout, weights, run * run_depth, panel * layout->width, packed);
+    listed += kiln_listing_takes(layout, weights->dtype, packed);
+  }
+  return (double)listed / SAMPLES;
+}

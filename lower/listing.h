@@ -1,0 +1,46 @@
+/* A step is what a tile multiplies at once: one row of a panel. Besides the panel, or in its place,
+   a contraction may have a list of steps, each with its position in the depth.
+
+   A list starts with two i64 for each panel: the byte offset of its entries, and the number of its
+   listed steps. The entries are those steps, one step of zeros, and then their i32 positions. If
+   there is no panel, the positions of the other steps follow. */
+#ifndef KILN_LOWER_LISTING_H
+#define KILN_LOWER_LISTING_H
+
+#include "base/tensor.h"
+
+typedef enum kiln_listing {
+  KILN_LIST_NOTHING,
+  /* All that are not zero. No panel is kept. */
+  KILN_LIST_NONZERO,
+  /* Runs of `narrow_steps` steps of bytes whose products may overflow 16 bits. The panel has zeros
+     in their place. */
+  KILN_LIST_LARGE,
+} kiln_listing;
+
+enum { KILN_LIST_OFFSET, KILN_LIST_COUNT, KILN_LIST_FIELDS };
+
+/* Bytes are multiplied four at a time, in a 32-bit lane. */
+enum { KILN_BYTES_PER_LANE = 4, KILN_MAX_NARROW_STEPS = 4 };
+
+/* Weights [batch.., depth.., N] are stored as zero-padded panels
+   [batch.., N / width, depth.. / step_depth, width, step_depth]. */
+typedef struct kiln_panel_layout {
+  int width;
+  int step_depth;
+  kiln_listing listing;
+  int narrow_steps; /* How many steps are summed in 16 bits; 0 if none are. */
+} kiln_panel_layout;
+
+/* Writes weights [depth.., columns] as one panel. */
+void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights, void *out_panel);
+
+/* How many neighbouring steps are listed together or not at all. */
+int kiln_listing_run(const kiln_panel_layout *layout);
+
+bool kiln_listing_takes(const kiln_panel_layout *layout, kiln_dtype dtype, const void *run);
+
+/* The share of the steps that would be listed, estimated from a fixed sample. */
+double kiln_listed_share(const kiln_panel_layout *layout, const kiln_tensor *weights);
+
+#endif

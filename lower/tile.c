@@ -1,0 +1,265 @@
+/* The inner loops of a contraction: over the steps of a panel, and over those of its list. */
+#include "base/integer.h"
+#include "lower/arithmetic.h"
+#include "lower/contraction.h"
+#include "lower/element.h"
+#include "lower/structure.h"
+#include "lower/templates.h"
+
+enum { STEP_UNROLL = 4, MAX_WHOLLY_UNROLLED_STEPS = 5, PREFETCH_SPACING_BYTES = 128 };
+
+kiln_instruction *kiln_left_element(const kiln_contraction *state, int row,
+                                    const kiln_size *depth) {
+  kiln_emitter *emitter = state->emitter;
+  kiln_index index = state->row_indices[row];
+  int taps = state->steps.rank - 1;
+  if (state->node->op == KILN_OP_CONVOLUTION) {
+    const kiln_size *channels =
+        kiln_size_times(state->steps.sizes[taps], state->tiling->step_depth);
+    depth = kiln_size_add(kiln_size_multiply(state->batch, channels), depth);
+  }
+  index.sizes[index.rank - 1] = depth;
+  for (int axis = 0; axis < taps; axis++) {
+    index.sizes[1 + axis] = kiln_tap_position(emitter, state->node, axis, index.sizes[1 + axis],
+                                              state->step_index.sizes[axis]);
+  }
+  return kiln_element(emitter, kiln_operand(state->node, 0), &index);
+}
+
+/* The type of a lane: bytes are loaded four at a time. */
+static kiln_dtype lane_dtype(const kiln_contraction *state, kiln_panel_part part) {
+  const kiln_emitter *emitter = state->emitter;
+  if (state->tiling->product == KILN_PRODUCT_BYTES) return KILN_I32;
+  return emitter->fusion->schedule->buffers.items[emitter->stage->panels[part]].type.dtype;
+}
+
+static kiln_instruction *part_buffer(const kiln_contraction *state, kiln_panel_part part) {
+  return kiln_buffer_argument(state->emitter, state->emitter->stage->panels[part]);
+}
+
+int64_t kiln_step_bytes(const kiln_contraction *state) {
+  return state->tiling->width * (int64_t)kiln_dtype_bytes(lane_dtype(state, KILN_PANEL_VALUES));
+}
+
+const kiln_size *kiln_panel_number(const kiln_contraction *state) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_size *matrix = state->batch;
+  if (state->node->op == KILN_OP_DOT) {
+    kiln_shape batches = kiln_local_shape(emitter, &kiln_operand(state->node, 1)->type.shape);
+    batches.rank = state->tiling->batch_rank;
+    matrix = kiln_flat_index(emitter, &batches, &state->row_indices[0]);
+  }
+  return kiln_size_add(kiln_size_multiply(matrix, state->panel_count), state->panel);
+}
+
+static const kiln_size *step_count(const kiln_contraction *state) {
+  return kiln_shape_count(&state->emitter->indices, &state->steps);
+}
+
+static const kiln_size *step_position(const kiln_contraction *state) {
+  return kiln_flat_index(state->emitter, &state->steps, &state->step_index);
+}
+
+static const kiln_size *column_in_tile(const kiln_contraction *state, int vector) {
+  return kiln_size_plus(state->emitter->vector.lane, (int64_t)vector * state->tiling->lanes);
+}
+
+kiln_instruction *kiln_panel_vector(const kiln_contraction *state, kiln_panel_part part,
+                                    const kiln_size *offset, int vector) {
+  return kiln_load(state->emitter, part_buffer(state, part), lane_dtype(state, part),
+                   kiln_size_add(offset, column_in_tile(state, vector)));
+}
+
+static kiln_instruction *unpacked_vector(const kiln_contraction *state, int vector) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_value *right = kiln_operand(state->node, 1);
+  kiln_index index = state->row_indices[0];
+  const kiln_size *column = kiln_size_add(kiln_first_column(state), column_in_tile(state, vector));
+  index.sizes[index.rank - 2] = step_position(state);
+  index.sizes[index.rank - 1] = column;
+  bool is_whole = kiln_size_is_multiple(state->columns, state->tiling->width);
+  kiln_instruction *zero =
+      kiln_emit_constant(emitter->loops, kiln_dtype_computed(right->type.dtype), (kiln_scalar){0});
+  return kiln_element_if(emitter, is_whole ? NULL : kiln_emit_less(emitter, column, state->columns),
+                         right, &index, zero);
+}
+
+void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step) {
+  kiln_emitter *emitter = state->emitter;
+  if (state->prefetch_start == NULL) return;
+  int64_t bytes = kiln_step_bytes(state);
+  if (unrolled_step * bytes % PREFETCH_SPACING_BYTES >= bytes) return;
+  const kiln_size *offset = kiln_size_add(
+      state->prefetch_start, kiln_size_multiply(step_position(state), state->prefetch_step));
+  kiln_emit_prefetch(emitter->loops, part_buffer(state, KILN_PANEL_VALUES),
+                     kiln_emit_size(emitter, offset), false);
+}
+
+/* Both multiply by the steps that start at `offset` in `part`, from the step in hand on. */
+
+static void multiply_elements(kiln_contraction *state, kiln_panel_part part,
+                              const kiln_size *offset) {
+  kiln_loop_builder *loops = state->emitter->loops;
+  int vectors = kiln_tile_vectors(state);
+  kiln_instruction *right[KILN_MAX_TILE_VECTORS];
+  for (int vector = 0; vector < vectors; vector++) {
+    right[vector] = state->tiling->is_packed ? kiln_panel_vector(state, part, offset, vector)
+                                             : unpacked_vector(state, vector);
+    right[vector] = kiln_emit_cast(loops, right[vector], state->dtype);
+  }
+  const kiln_size *depth = state->step_index.sizes[state->steps.rank - 1];
+  for (int row = 0; row < state->height; row++) {
+    kiln_instruction *left = kiln_emit_cast(loops, kiln_left_element(state, row, depth), state->dtype);
+    left = kiln_emit_splat(loops, left, state->tiling->lanes);
+    for (int vector = 0; vector < vectors; vector++) {
+      kiln_instruction **sum = &state->sums[row * vectors + vector];
+      *sum = kiln_emit_fma(loops, left, right[vector], *sum);
+    }
+  }
+}
+
+/* The four bytes of a step, in every lane. */
+static kiln_instruction *left_bytes(const kiln_contraction *state, int row, const kiln_size *step) {
+  kiln_emitter *emitter = state->emitter;
+  kiln_vector columns = emitter->vector;
+  emitter->vector = kiln_whole_vector(emitter, KILN_BYTES_PER_LANE);
+  const kiln_size *depth =
+      kiln_size_add(kiln_size_times(step, KILN_BYTES_PER_LANE), emitter->vector.lane);
+  kiln_instruction *bytes =
+      kiln_emit_splat(emitter->loops, kiln_left_element(state, row, depth), KILN_BYTES_PER_LANE);
+  emitter->vector = columns;
+  return kiln_emit_splat(emitter->loops, kiln_emit_regroup(emitter->loops, bytes, KILN_I32),
+                         columns.lanes);
+}
+
+static void multiply_bytes(kiln_contraction *state, kiln_panel_part part, const kiln_size *offset,
+                           int narrow_steps) {
+  int vectors = kiln_tile_vectors(state);
+  int steps = (int)kiln_larger(narrow_steps, 1);
+  kiln_instruction *right[KILN_MAX_TILE_VECTORS][KILN_MAX_NARROW_STEPS];
+  for (int step = 0; step < steps; step++) {
+    const kiln_size *start = kiln_size_plus(offset, (int64_t)step * state->tiling->width);
+    for (int vector = 0; vector < vectors; vector++) {
+      right[vector][step] = kiln_panel_vector(state, part, start, vector);
+    }
+  }
+  const kiln_size *first_step = state->step_index.sizes[state->steps.rank - 1];
+  for (int row = 0; row < state->height; row++) {
+    kiln_instruction *left[KILN_MAX_NARROW_STEPS];
+    for (int step = 0; step < steps; step++) {
+      left[step] = left_bytes(state, row, kiln_size_plus(first_step, step));
+    }
+    for (int vector = 0; vector < vectors; vector++) {
+      kiln_instruction **sum = &state->sums[row * vectors + vector];
+      *sum = kiln_emit_byte_dot(state->emitter->loops, *sum, left, right[vector], steps,
+                                narrow_steps > 0);
+    }
+  }
+}
+
+static void multiply(kiln_contraction *state, kiln_panel_part part, const kiln_size *offset) {
+  if (state->tiling->product == KILN_PRODUCT_BYTES) {
+    multiply_bytes(state, part, offset, part == KILN_PANEL_LIST ? 0 : state->tiling->narrow_steps);
+  } else {
+    multiply_elements(state, part, offset);
+  }
+}
+
+static int unroll_factor(const kiln_size *extent) {
+  int64_t count;
+  if (kiln_size_is_constant(extent, &count) && count <= MAX_WHOLLY_UNROLLED_STEPS) {
+    return (int)kiln_larger(count, 1);
+  }
+  int factor = STEP_UNROLL;
+  while (!kiln_size_is_multiple(extent, factor)) {
+    factor /= 2;
+  }
+  return factor;
+}
+
+static kiln_carried carried_sums(kiln_contraction *state) {
+  return (kiln_carried){state->sums, state->height * kiln_tile_vectors(state)};
+}
+
+static void sum_innermost_steps(kiln_contraction *state, int axis) {
+  kiln_emitter *emitter = state->emitter;
+  int unroll = unroll_factor(state->steps.sizes[axis]);
+  const kiln_size *first_step = kiln_size_multiply(kiln_panel_number(state), step_count(state));
+  kiln_loop loop =
+      kiln_open_loop(emitter, kiln_number(emitter, 0),
+                     kiln_size_floor_over(state->steps.sizes[axis], unroll), carried_sums(state));
+  for (int step = 0; step < unroll; step++) {
+    state->step_index.sizes[axis] = kiln_size_plus(kiln_size_times(loop.counter, unroll), step);
+    kiln_prefetch_step(state, step);
+    if (step % kiln_larger(state->tiling->narrow_steps, 1) != 0) continue;
+    const kiln_size *position = kiln_size_add(first_step, step_position(state));
+    multiply(state, KILN_PANEL_VALUES, kiln_size_times(position, state->tiling->width));
+  }
+  kiln_close_loop(emitter, &loop);
+}
+
+static void sum_panel(kiln_contraction *state, int axis) {
+  kiln_emitter *emitter = state->emitter;
+  if (axis == state->steps.rank - 1) {
+    sum_innermost_steps(state, axis);
+    return;
+  }
+  kiln_loop taps = kiln_open_loop(emitter, kiln_number(emitter, 0), state->steps.sizes[axis],
+                                  carried_sums(state));
+  state->step_index.sizes[axis] = taps.counter;
+  sum_panel(state, axis + 1);
+  kiln_close_loop(emitter, &taps);
+}
+
+/* A number from the list, which is from 0 up to `limit`. */
+static const kiln_size *read_list(const kiln_contraction *state, kiln_dtype dtype,
+                                  const kiln_size *offset, int64_t limit) {
+  kiln_emitter *emitter = state->emitter;
+  kiln_instruction *number = kiln_load(emitter, part_buffer(state, KILN_PANEL_LIST), dtype, offset);
+  return kiln_bind(emitter, kiln_emit_cast(emitter->loops, number, KILN_I64),
+                   (kiln_bounds){0, limit - 1}, limit / 2);
+}
+
+static const kiln_size *read_field(const kiln_contraction *state, int field, int64_t limit) {
+  const kiln_size *first = kiln_size_times(kiln_panel_number(state), KILN_LIST_FIELDS);
+  return read_list(state, KILN_I64, kiln_size_plus(first, field), limit);
+}
+
+/* Zero times an infinity is NaN. So unless the left operand is finite, the loop goes on through the
+   steps that were left out, with the step of zeros. */
+static const kiln_size *count_list_trips(const kiln_contraction *state, const kiln_size *listed) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_value *is_finite = kiln_finite_guard_of(state->node, state->tiling);
+  if (is_finite == NULL) return listed;
+  kiln_instruction *trips = kiln_emit_select(
+      emitter->loops, kiln_element(emitter, is_finite, &(kiln_index){0}),
+      kiln_emit_size(emitter, listed), kiln_emit_size(emitter, step_count(state)));
+  return kiln_bind(emitter, trips, listed->bounds, kiln_expected(emitter, listed));
+}
+
+static void sum_list(kiln_contraction *state) {
+  kiln_emitter *emitter = state->emitter;
+  int64_t width = state->tiling->width;
+  int64_t lane_bytes = (int64_t)kiln_dtype_bytes(lane_dtype(state, KILN_PANEL_LIST));
+  int64_t steps = step_count(state)->bounds.high;
+  const kiln_size *start = read_field(state, KILN_LIST_OFFSET, KILN_MAX_TENSOR_BYTES);
+  const kiln_size *listed = read_field(state, KILN_LIST_COUNT, steps + 1);
+  const kiln_size *step_bytes = kiln_size_times(kiln_size_plus(listed, 1), width * lane_bytes);
+  const kiln_size *positions =
+      kiln_size_floor_over(kiln_size_add(start, step_bytes), sizeof(int32_t));
+
+  const kiln_size *trips = count_list_trips(state, listed);
+  kiln_loop loop = kiln_open_loop(emitter, kiln_number(emitter, 0), trips, carried_sums(state));
+  const kiln_size *position =
+      read_list(state, KILN_I32, kiln_size_add(positions, loop.counter), steps);
+  kiln_unflatten(emitter, &state->steps, 0, state->steps.rank, position, &state->step_index);
+  const kiln_size *entry = trips == listed ? loop.counter : kiln_size_min(loop.counter, listed);
+  multiply(state, KILN_PANEL_LIST,
+           kiln_size_add(kiln_size_floor_over(start, lane_bytes), kiln_size_times(entry, width)));
+  kiln_close_loop(emitter, &loop);
+}
+
+void kiln_sum_tile(kiln_contraction *state) {
+  if (state->tiling->listing != KILN_LIST_NONZERO) sum_panel(state, 0);
+  if (state->tiling->listing != KILN_LIST_NOTHING) sum_list(state);
+}

@@ -1,0 +1,93 @@
+#include "runtime/listed_weights.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/integer.h"
+
+enum { STEPS_PER_RANGE = 4096 };
+
+typedef struct listing {
+  const kiln_packed_panels *panels;
+  int64_t step_bytes;
+  bool *is_listed; /* For each step of each panel. */
+  char *list;
+} listing;
+
+static char *step_at(const listing *job, int64_t step) {
+  return job->panels->data + step * job->step_bytes;
+}
+
+static void mark_steps(void *context, int worker, int64_t begin, int64_t end) {
+  const listing *job = context;
+  const kiln_packed_panels *panels = job->panels;
+  int run = kiln_listing_run(panels->layout);
+  for (int64_t step = begin * panels->step_count; step < end * panels->step_count; step += run) {
+    bool is_listed = kiln_listing_takes(panels->layout, panels->dtype, step_at(job, step));
+    memset(job->is_listed + step, is_listed, run);
+  }
+}
+
+/* Fills in `fields` unless that is NULL. Returns the bytes of the whole list. */
+static int64_t lay_out(const listing *job, int64_t *fields) {
+  const kiln_packed_panels *panels = job->panels;
+  int64_t end = panels->panel_count * KILN_LIST_FIELDS * (int64_t)sizeof *fields;
+  for (int64_t panel = 0; panel < panels->panel_count; panel++) {
+    int64_t start = kiln_round_up(end, KILN_ALIGNMENT);
+    int64_t count = 0;
+    for (int64_t step = 0; step < panels->step_count; step++) {
+      count += job->is_listed[panel * panels->step_count + step];
+    }
+    int64_t positions = panels->layout->listing == KILN_LIST_NONZERO ? panels->step_count : count;
+    end = start + (count + 1) * job->step_bytes + positions * (int64_t)sizeof(int32_t);
+    if (fields == NULL) continue;
+    fields[panel * KILN_LIST_FIELDS + KILN_LIST_OFFSET] = start;
+    fields[panel * KILN_LIST_FIELDS + KILN_LIST_COUNT] = count;
+  }
+  return end;
+}
+
+static void move_panel(const listing *job, int64_t panel) {
+  const int64_t *fields = (int64_t *)job->list + panel * KILN_LIST_FIELDS;
+  int64_t count = fields[KILN_LIST_COUNT];
+  char *entries = job->list + fields[KILN_LIST_OFFSET];
+  memset(entries + count * job->step_bytes, 0, job->step_bytes);
+  int32_t *listed_positions = (int32_t *)(entries + (count + 1) * job->step_bytes);
+  int32_t *other_positions = listed_positions + count;
+  for (int32_t position = 0; position < job->panels->step_count; position++) {
+    int64_t step = panel * job->panels->step_count + position;
+    if (job->is_listed[step]) {
+      memcpy(entries, step_at(job, step), job->step_bytes);
+      memset(step_at(job, step), 0, job->step_bytes);
+      entries += job->step_bytes;
+      *listed_positions++ = position;
+    } else if (job->panels->layout->listing == KILN_LIST_NONZERO) {
+      *other_positions++ = position;
+    }
+  }
+}
+
+static void move_steps(void *context, int worker, int64_t begin, int64_t end) {
+  for (int64_t panel = begin; panel < end; panel++) {
+    move_panel(context, panel);
+  }
+}
+
+kiln_status *kiln_list_steps(const kiln_packed_panels *panels, kiln_threads threads,
+                             kiln_buffer **out_list) {
+  const kiln_panel_layout *layout = panels->layout;
+  listing job = {panels,
+                 (int64_t)kiln_dtype_bytes(panels->dtype) * layout->width * layout->step_depth,
+                 malloc(panels->panel_count * panels->step_count)};
+  if (job.is_listed == NULL) return kiln_out_of_memory();
+  int64_t grain = kiln_ceil_divide(STEPS_PER_RANGE, panels->step_count);
+  kiln_parallel_for(threads, panels->panel_count, grain, mark_steps, &job);
+  kiln_status *status = kiln_buffer_create(lay_out(&job, NULL), out_list);
+  if (status == NULL) {
+    job.list = (*out_list)->data;
+    lay_out(&job, (int64_t *)job.list);
+    kiln_parallel_for(threads, panels->panel_count, grain, move_steps, &job);
+  }
+  free(job.is_listed);
+  return status;
+}

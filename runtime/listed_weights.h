@@ -1,0 +1,20 @@
+/* Builds a contraction's list of steps (lower/listing.h) from its panels. */
+#ifndef KILN_RUNTIME_LISTED_WEIGHTS_H
+#define KILN_RUNTIME_LISTED_WEIGHTS_H
+
+#include "base/pool.h"
+#include "lower/listing.h"
+
+typedef struct kiln_packed_panels {
+  const kiln_panel_layout *layout;
+  kiln_dtype dtype;
+  int64_t panel_count;
+  int64_t step_count; /* Of one panel. */
+  char *data;
+} kiln_packed_panels;
+
+/* Moves the steps that the layout lists out of the panels. */
+kiln_status *kiln_list_steps(const kiln_packed_panels *panels, kiln_threads threads,
+                             kiln_buffer **out_list);
+
+#endif

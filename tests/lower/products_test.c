@@ -1,0 +1,303 @@
+/* Products of bytes, of blocks of codes and of pruned weights: which form each takes, and that it
+   gives what op-by-op execution gives. Floats here are small whole numbers, so all sums are exact. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "lower/lower.h"
+#include "tests/support/ir.h"
+#include "tests/support/random.h"
+#include "tests/support/session.h"
+
+enum { DEPTH = 128, COLUMNS = 72, PRUNED_BLOCK = 16 };
+
+static kiln_arena *arena;
+static random_source source;
+
+/* Gives the element at a row and column of a tensor taken as a matrix. */
+typedef double pattern(int64_t row, int64_t column);
+
+static double between(int64_t low, int64_t high) {
+  return (double)random_between(&source, low, high);
+}
+
+static double any_byte(int64_t row, int64_t column) {
+  return between(0, UINT8_MAX);
+}
+
+/* The worst for a saturating sum. */
+static double mostly_highest_byte(int64_t row, int64_t column) {
+  return random_one_in(&source, 4) ? 0 : UINT8_MAX;
+}
+
+static double extreme_weight(int64_t row, int64_t column) {
+  return random_one_in(&source, 2) ? INT8_MIN : INT8_MAX;
+}
+
+static double seven_bit_weight(int64_t row, int64_t column) {
+  return between(-64, 64);
+}
+
+static double small_number(int64_t row, int64_t column) {
+  return between(-8, 8);
+}
+
+/* A pair of 64 and 65 is the least that may overflow. */
+static double rarely_large_weight(int64_t row, int64_t column) {
+  if (row / 2 % 23 != 1 || column % 37 != 0) return small_number(row, column);
+  return (column % 2 == 0 ? 1 : -1) * (double)(64 + row % 2);
+}
+
+static double power_of_two(int64_t row, int64_t column) {
+  return ldexp(1, (int)between(-2, 2));
+}
+
+static double zero_point(int64_t row, int64_t column) {
+  return between(0, 3);
+}
+
+static double pruned_weight(int64_t row, int64_t column) {
+  bool is_kept = (row / PRUNED_BLOCK + 3 * (column / PRUNED_BLOCK)) % 9 == 0;
+  return small_number(row, column) * is_kept;
+}
+
+static double scattered_zeros(int64_t row, int64_t column) {
+  return random_one_in(&source, 2) ? 0 : small_number(row, column);
+}
+
+static double rarely_infinite(int64_t row, int64_t column) {
+  if (row % 5 == 2 && column == 3 * row % DEPTH) return row % 2 == 0 ? INFINITY : NAN;
+  return small_number(row, column);
+}
+
+/* The text of a constant of `type` that is `rows` by `columns` as a matrix. */
+static const char *constant(const char *type, int64_t rows, int64_t columns, pattern *element) {
+  kiln_text text = {arena};
+  kiln_text_print(&text, "constant %s{", type);
+  for (int64_t i = 0; i < rows * columns; i++) {
+    double value = element(i / columns, i % columns);
+    kiln_text_print(&text, "%s%g", i == 0 ? "" : ",", type[0] == 'i' ? value + 0 : value);
+  }
+  kiln_text_print(&text, "}");
+  return kiln_text_string(&text);
+}
+
+static kiln_array input(kiln_dtype dtype, int rank, const int64_t *shape, pattern *element) {
+  kiln_tensor tensor;
+  expect_success(kiln_tensor_describe(dtype, rank, shape, &tensor));
+  tensor.data = KILN_NEW_ARRAY(arena, double, kiln_tensor_count(&tensor) + 1);
+  for (int64_t i = 0; i < kiln_tensor_count(&tensor); i++) {
+    double value = element(i / shape[rank - 1], i % shape[rank - 1]);
+    kiln_scalar_store(dtype, kiln_scalar_of(dtype, value), kiln_tensor_address(&tensor, i));
+  }
+  return (kiln_array){NULL, dtype, rank, kiln_arena_copy(arena, shape, rank, sizeof *shape),
+                      tensor.data};
+}
+
+static kiln_array matrix(kiln_dtype dtype, int64_t rows, int64_t columns, pattern *element) {
+  return input(dtype, 2, (int64_t[]){rows, columns}, element);
+}
+
+static kiln_array *run(const char *model, const char *flags, const kiln_array *inputs, int count) {
+  kiln_session *session = open_session(model, flags);
+  kiln_array *output;
+  expect_success(kiln_session_run(session, NULL, inputs, count, &output));
+  kiln_session_destroy(session);
+  return output;
+}
+
+static void expect_same(const kiln_array *expected, const kiln_array *actual, const char *flags) {
+  kiln_tensor tensor;
+  expect_success(kiln_tensor_describe(expected->dtype, expected->rank, expected->shape, &tensor));
+  size_t bytes = kiln_dtype_bytes(expected->dtype);
+  for (int64_t i = 0; i < kiln_tensor_count(&tensor); i++) {
+    kiln_scalar wanted = kiln_scalar_load(tensor.dtype, (const char *)expected->data + i * bytes);
+    kiln_scalar found = kiln_scalar_load(tensor.dtype, (const char *)actual->data + i * bytes);
+    bool is_same = tensor.dtype == KILN_I32
+                       ? wanted.integer == found.integer
+                       : wanted.real == found.real || (isnan(wanted.real) && isnan(found.real));
+    if (!is_same) fail_msg("with %s, element %" PRId64 " is wrong", flags, i);
+  }
+}
+
+static void expect_agreement(const char *model, const kiln_array *inputs, int count) {
+  static const char *const flag_sets[] = {"--target_cpu=avx2", "--target_cpu=avx512",
+                                          "--target_cpu=avxvnni", "--target_cpu=generic"};
+  kiln_array *expected = run(model, "--auto_jit=-1", inputs, count);
+  for (int i = 0; i < KILN_COUNT_OF(flag_sets); i++) {
+    kiln_array *actual = run(model, flag_sets[i], inputs, count);
+    expect_same(expected, actual, flag_sets[i]);
+    kiln_array_destroy(actual);
+  }
+  kiln_array_destroy(expected);
+}
+
+static const kiln_schedule *lower_for(const char *target, const char *model) {
+  kiln_module *module = parse_ir(model);
+  kiln_flags flags = kiln_flags_default(&module->arena);
+  return kiln_lower(module->entries.items[0], kiln_target_named(target), &flags);
+}
+
+/* That of the list, if there is one; else of the first panels. */
+static kiln_panel_layout layout_for(const char *target, const char *model) {
+  const kiln_schedule *schedule = lower_for(target, model);
+  kiln_panel_layout found = {0};
+  for (int i = 0; i < schedule->buffers.count; i++) {
+    kiln_panel_layout layout = schedule->buffers.items[i].layout;
+    if (found.width == 0 || layout.listing != KILN_LIST_NOTHING) found = layout;
+  }
+  return found;
+}
+
+static const char *dot_model(const char *left, const char *right, int depth, pattern *weight) {
+  const char *type = kiln_format(arena, "%s[%d,%d]", right, depth, COLUMNS);
+  return kiln_format(arena, "%%x = input %s[n,%d]; %%w = %s; %%y = dot %%x, %%w dtype=%s; return %%y",
+                     left, depth, constant(type, depth, COLUMNS, weight),
+                     left[0] == 'u' ? "i32" : left);
+}
+
+static const char *convolution_model(const char *left, const char *right, int channels, int groups,
+                                     pattern *weight) {
+  enum { TAPS = 9 };
+  const char *type = kiln_format(arena, "%s[3,3,%d,%d]", right, channels / groups, COLUMNS);
+  return kiln_format(arena,
+                     "%%x = input %s[2,9,7,%d]; %%w = %s; %%y = convolution %%x, %%w dtype=%s "
+                     "groups=%d strides=[1,1] dilations=[1,1] offsets=[1,1] shape=[9,7]; return %%y",
+                     left, channels, constant(type, TAPS * channels / groups, COLUMNS, weight),
+                     left[0] == 'u' ? "i32" : left, groups);
+}
+
+static void bytes_are_summed_in_16_bits_as_far_as_their_weights_allow(void **state) {
+  static const struct {
+    pattern *weight;
+    int narrow_steps;
+  } cases[] = {{small_number, KILN_MAX_NARROW_STEPS},
+               {rarely_large_weight, KILN_MAX_NARROW_STEPS},
+               {seven_bit_weight, 1},
+               {extreme_weight, 0}};
+  for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
+    const char *model = dot_model("u8", "i8", DEPTH, cases[i].weight);
+    assert_int_equal(layout_for("avx2", model).step_depth, KILN_BYTES_PER_LANE);
+    assert_int_equal(layout_for("avx2", model).narrow_steps, cases[i].narrow_steps);
+    assert_int_equal(layout_for("avxvnni", model).listing, KILN_LIST_NOTHING);
+    expect_agreement(model, (kiln_array[]){matrix(KILN_U8, 23, DEPTH, mostly_highest_byte)}, 1);
+  }
+}
+
+static void the_list_takes_exactly_the_pairs_that_may_overflow(void **state) {
+  static const struct {
+    int8_t weights[2][KILN_BYTES_PER_LANE];
+    bool alone, together;
+  } cases[] = {
+      {{{64, 64, -64, -64}}, false, false},      {{{64, 65}}, true, true},
+      {{{0, 0, -1, -128}}, true, true},          {{{127, -128, 127, -128}}, false, false},
+      {{{127, 0}, {1, -128}}, false, false},     {{{127, 0}, {2, -128}}, false, true},
+      {{{127, 0}, {0, 0, 127, 0}}, false, false},
+  };
+  for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
+    kiln_panel_layout layout = {1, KILN_BYTES_PER_LANE, KILN_LIST_LARGE, 1};
+    assert_int_equal(kiln_listing_takes(&layout, KILN_I8, cases[i].weights), cases[i].alone);
+    layout.narrow_steps = 2;
+    assert_int_equal(kiln_listing_takes(&layout, KILN_I8, cases[i].weights), cases[i].together);
+  }
+}
+
+static void a_depth_that_fills_no_lane_is_padded(void **state) {
+  const char *model = dot_model("u8", "i8", 13, seven_bit_weight);
+  assert_int_equal(layout_for("avx2", model).step_depth, KILN_BYTES_PER_LANE);
+  expect_agreement(model, (kiln_array[]){matrix(KILN_U8, 5, 13, any_byte)}, 1);
+  assert_int_equal(layout_for("avx2", dot_model("u8", "u8", DEPTH, any_byte)).step_depth, 1);
+}
+
+static void computed_bytes_are_exact(void **state) {
+  kiln_array inputs[] = {input(KILN_U8, 3, (int64_t[]){2, 7, 19}, mostly_highest_byte),
+                         input(KILN_I8, 3, (int64_t[]){2, 19, 21}, extreme_weight)};
+  expect_agreement(
+      "%x = input u8[2,m,k]; %w = input i8[2,k,n]; %y = dot %x, %w dtype=i32; return %y", inputs, 2);
+}
+
+static void convolutions_of_bytes_are_exact(void **state) {
+  static const int channels_and_groups[][2] = {{32, 1}, {3, 1}, {32, 2}, {6, 2}};
+  for (int i = 0; i < KILN_COUNT_OF(channels_and_groups); i++) {
+    int channels = channels_and_groups[i][0];
+    kiln_array image = input(KILN_U8, 4, (int64_t[]){2, 9, 7, channels}, mostly_highest_byte);
+    expect_agreement(
+        convolution_model("u8", "i8", channels, channels_and_groups[i][1], rarely_large_weight),
+        &image, 1);
+  }
+}
+
+static const char *blocks_model(const char *rows, int bits, int block, bool has_zero_points) {
+  int blocks = DEPTH / block;
+  int bytes = block * bits / 8;
+  const char *parameters = kiln_format(arena, "f32[%d,%d]", COLUMNS, blocks);
+  return kiln_format(
+      arena,
+      "%%x = input f32[%s,%d]; %%codes = %s; %%scales = %s; %%zeros = %s;"
+      "%%w = dequantize_blocks %%codes, %%scales, %%zeros bits=%d; %%y = dot %%x, %%w dtype=f32;"
+      "return %%y",
+      rows, DEPTH,
+      constant(kiln_format(arena, "u8[%d,%d,%d]", COLUMNS, blocks, bytes), COLUMNS,
+               (int64_t)blocks * bytes, any_byte),
+      constant(parameters, COLUMNS, blocks, power_of_two),
+      has_zero_points ? constant(parameters, COLUMNS, blocks, zero_point) : "constant f32[]{2}",
+      bits);
+}
+
+static void blocks_of_codes_stay_packed(void **state) {
+  for (int bits = 2; bits <= 8; bits *= 2) {
+    const char *one_row = blocks_model("1", bits, 32, bits != 4);
+    assert_int_not_equal(layout_for("avx2", one_row).width, 0);
+    expect_agreement(one_row, (kiln_array[]){matrix(KILN_F32, 1, DEPTH, small_number)}, 1);
+    expect_agreement(blocks_model("n", bits, 16, bits == 4),
+                     (kiln_array[]){matrix(KILN_F32, 15, DEPTH, small_number)}, 1);
+  }
+}
+
+static void blocks_that_fill_no_word_are_widened_first(void **state) {
+  const char *model = blocks_model("n", 4, 4, true);
+  assert_int_equal(layout_for("avx2", model).width, 0);
+  expect_agreement(model, (kiln_array[]){matrix(KILN_F32, 9, DEPTH, small_number)}, 1);
+}
+
+static void pruned_weights_are_listed(void **state) {
+  static const char *const types[][2] = {{"f32", "f32"}, {"f16", "f16"}, {"u8", "i8"}};
+  static const kiln_dtype dtypes[] = {KILN_F32, KILN_F16, KILN_U8};
+  for (int i = 0; i < KILN_COUNT_OF(types); i++) {
+    const char *model = dot_model(types[i][0], types[i][1], DEPTH, pruned_weight);
+    assert_int_equal(layout_for("avx2", model).listing, KILN_LIST_NONZERO);
+    expect_agreement(model, (kiln_array[]){matrix(dtypes[i], 17, DEPTH, zero_point)}, 1);
+  }
+  const char *model = convolution_model("f32", "f32", 32, 1, pruned_weight);
+  assert_int_equal(layout_for("avx2", model).listing, KILN_LIST_NONZERO);
+  expect_agreement(model, (kiln_array[]){input(KILN_F32, 4, (int64_t[]){2, 9, 7, 32}, small_number)},
+                   1);
+}
+
+static void scattered_zeros_are_not_worth_a_list(void **state) {
+  const char *model = dot_model("f32", "f32", DEPTH, scattered_zeros);
+  assert_int_equal(layout_for("avx2", model).listing, KILN_LIST_NOTHING);
+  assert_int_equal(lower_for("avx2", model)->pipelines.count, 1);
+}
+
+static void a_pruned_zero_still_turns_infinity_into_nan(void **state) {
+  expect_agreement(dot_model("f32", "f32", DEPTH, pruned_weight),
+                   (kiln_array[]){matrix(KILN_F32, 17, DEPTH, rarely_infinite)}, 1);
+}
+
+int main(void) {
+  arena = &empty_module()->arena;
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(bytes_are_summed_in_16_bits_as_far_as_their_weights_allow),
+      cmocka_unit_test(the_list_takes_exactly_the_pairs_that_may_overflow),
+      cmocka_unit_test(a_depth_that_fills_no_lane_is_padded),
+      cmocka_unit_test(computed_bytes_are_exact),
+      cmocka_unit_test(convolutions_of_bytes_are_exact),
+      cmocka_unit_test(blocks_of_codes_stay_packed),
+      cmocka_unit_test(blocks_that_fill_no_word_are_widened_first),
+      cmocka_unit_test(pruned_weights_are_listed),
+      cmocka_unit_test(scattered_zeros_are_not_worth_a_list),
+      cmocka_unit_test(a_pruned_zero_still_turns_infinity_into_nan),
+  };
+  return RUN_TESTS(tests);
+}
