@@ -60,21 +60,10 @@ static kiln_shape zeros_like(kiln_builder *builder, const kiln_shape *shape) {
 
 /* With its padding written out, every address in a convolution's inner loops is affine. */
 static kiln_value *pad_convolution(kiln_builder *builder, const kiln_node *convolution) {
-  kiln_attributes attributes = *convolution->attributes;
+  kiln_attributes attributes;
   kiln_value *input = kiln_operand(convolution, 0);
-  const kiln_size *zero = kiln_fixed_size(builder, 0);
-  kiln_shape shape = input->type.shape;
-  kiln_shape offsets = zeros_like(builder, &shape);
-  for (int i = 0; i < attributes.offsets.rank; i++) {
-    const kiln_size *before = kiln_size_max(attributes.offsets.sizes[i], zero);
-    attributes.offsets.sizes[i] = kiln_size_subtract(attributes.offsets.sizes[i], before);
-    const kiln_size *reach =
-        kiln_size_subtract(kiln_window_reach(convolution, i), attributes.offsets.sizes[i]);
-    offsets.sizes[1 + i] = before;
-    shape.sizes[1 + i] = kiln_size_max(kiln_size_add(before, shape.sizes[1 + i]), reach);
-  }
-  kiln_value *padded =
-      kiln_pad(builder, input, kiln_number_like(builder, input, 0), &offsets, &shape);
+  kiln_value *zero = kiln_number_like(builder, input, 0);
+  kiln_value *padded = kiln_write_out_padding(builder, convolution, input, zero, &attributes);
   kiln_value *operands[] = {padded, kiln_operand(convolution, 1)};
   return kiln_build(builder, KILN_OP_CONVOLUTION, operands, 2, &attributes);
 }

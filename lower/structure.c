@@ -75,12 +75,6 @@ bool kiln_is_depthwise(const kiln_node *node) {
   return kiln_size_is(kiln_dimension(filter, kiln_rank(filter) - 2), 1);
 }
 
-const kiln_size *kiln_tap_count(const kiln_node *node, int spatial_axis) {
-  if (node->op != KILN_OP_REDUCE_WINDOW) return kiln_dimension(kiln_operand(node, 1), spatial_axis);
-  kiln_size_pool *pool = kiln_dimension(&node->results[0], 0)->pool;
-  return kiln_size_constant(pool, node->attributes->window.items[spatial_axis]);
-}
-
 int kiln_window_block(const kiln_node *node) {
   int last_axis = node->attributes->shape.rank - 1;
   int64_t taps;
@@ -98,16 +92,6 @@ int kiln_window_block(const kiln_node *node) {
     }
   }
   return best;
-}
-
-const kiln_size *kiln_window_reach(const kiln_node *node, int spatial_axis) {
-  const kiln_attributes *attributes = node->attributes;
-  const kiln_size *last_result = kiln_size_plus(attributes->shape.sizes[spatial_axis], -1);
-  const kiln_size *last_tap = kiln_size_plus(kiln_tap_count(node, spatial_axis), -1);
-  const kiln_size *last_read =
-      kiln_size_add(kiln_size_times(last_result, attributes->strides.items[spatial_axis]),
-                    kiln_size_times(last_tap, attributes->dilations.items[spatial_axis]));
-  return kiln_size_plus(last_read, 1);
 }
 
 bool kiln_is_pointwise_along(const kiln_node *node, int spatial_axis) {

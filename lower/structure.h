@@ -2,7 +2,7 @@
 #ifndef KILN_LOWER_STRUCTURE_H
 #define KILN_LOWER_STRUCTURE_H
 
-#include "graph/graph.h"
+#include "graph/padding.h"
 
 const kiln_value *kiln_under_reshapes(const kiln_value *value);
 
@@ -24,16 +24,10 @@ bool kiln_multiplies_bytes(const kiln_node *node);
 /* A convolution in which each result reads one channel. */
 bool kiln_is_depthwise(const kiln_node *node);
 
-/* The number of taps along a spatial axis of a convolution or window. */
-const kiln_size *kiln_tap_count(const kiln_node *node, int spatial_axis);
-
 enum { KILN_MAX_WINDOW_BLOCK = 8, KILN_MAX_UNROLLED_TAPS = 9 };
 
 /* How many neighbours along the last spatial axis a window stage computes together. */
 int kiln_window_block(const kiln_node *node);
-
-/* How far the windows reach along a spatial axis, from the start of the padding. */
-const kiln_size *kiln_window_reach(const kiln_node *node, int spatial_axis);
 
 /* Whether result i reads just input i along an axis, if that is a spatial one. */
 bool kiln_is_pointwise_along(const kiln_node *node, int spatial_axis);

@@ -169,3 +169,21 @@ kiln_value_list kiln_fold_constants(kiln_builder *builder, const kiln_node *node
   }
   return is_folded ? work.constants : (kiln_value_list){0};
 }
+
+kiln_value *kiln_fold_now(kiln_builder *builder, kiln_value *value) {
+  if (!kiln_is_evaluable(value->node) || !has_only_constant_inputs(value->node)) return value;
+  kiln_value_list constants = kiln_fold_constants(builder, value->node);
+  return constants.count == 0 ? value : constants.items[0];
+}
+
+bool kiln_lies_within(const kiln_value *value, double least, double most) {
+  const kiln_tensor *literal = kiln_literal(value);
+  if (literal == NULL) return false;
+  bool is_real = kiln_dtype_is(literal->dtype, KILN_KIND_FLOAT);
+  for (int64_t i = 0; i < kiln_tensor_count(literal); i++) {
+    kiln_scalar element = kiln_tensor_element(literal, i);
+    double number = is_real ? element.real : (double)element.integer;
+    if (!(number >= least && number <= most)) return false;
+  }
+  return true;
+}

@@ -22,6 +22,12 @@ int64_t kiln_folding_bytes(const kiln_node *node);
 /* A constant for each result, given that the node may be folded. Empty if evaluation fails. */
 kiln_value_list kiln_fold_constants(kiln_builder *builder, const kiln_node *node);
 
+/* The value as a constant, whatever its size, if its node's operands are constants. */
+kiln_value *kiln_fold_now(kiln_builder *builder, kiln_value *value);
+
+/* Whether the value is a constant, with no element outside a range and none NaN. */
+bool kiln_lies_within(const kiln_value *value, double least, double most);
+
 /* Whether the call succeeded. A failure only means that the node stays, to fail if it is run. */
 bool kiln_succeeded(kiln_status *status);
 

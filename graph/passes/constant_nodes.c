@@ -6,7 +6,7 @@
 /* By node id, for the nodes that were there before the pass. */
 typedef struct weight_marks {
   bool *is_constant; /* Computed from constants alone. */
-  bool *is_weight;   /* That, and a contraction's operand or on its way to being one. */
+  bool *is_weight;   /* That, and a gather's table or on its way into a contraction. */
 } weight_marks;
 
 static void mark_constant(void *context, kiln_node *node) {
@@ -20,7 +20,9 @@ static void mark_constant(void *context, kiln_node *node) {
 
 static void mark_weights(void *context, kiln_node *node) {
   weight_marks *marks = context;
-  bool takes_weights = kiln_op_has(node->op, KILN_CONTRACTION) && !marks->is_constant[node->id];
+  bool reads_table = node->op == KILN_OP_GATHER && kiln_widens_matrix(kiln_operand(node, 0)->node);
+  bool takes_weights =
+      (kiln_op_has(node->op, KILN_CONTRACTION) || reads_table) && !marks->is_constant[node->id];
   if (!takes_weights && !marks->is_weight[node->id]) return;
   for (int i = 0; i < node->operands.count; i++) {
     int producer = kiln_operand(node, i)->node->id;

@@ -1,6 +1,8 @@
 /* Activations, normalizations and losses. */
+#include <limits.h>
 #include <math.h>
 
+#include "graph/quantized.h"
 #include "import/indexing.h"
 #include "import/normalize.h"
 #include "import/tensorflow/windows.h"
@@ -155,22 +157,20 @@ static kiln_value *import_local_response_norm(tf_call *call) {
                   kiln_with_number(builder, KILN_OP_POW, base, tf_real(call, "beta", 0.5)));
 }
 
-/* Rounds to one of the evenly spaced levels of a range, which is shifted so that zero is one. */
+/* Rounds to one of the evenly spaced levels of a range, which is shifted so that zero is one. That
+   is a quantization and its reverse, with the levels counted from 0 also in a narrow range. */
 static kiln_value *fake_quantize(tf_call *call, kiln_value *low, kiln_value *high) {
   kiln_builder *builder = call->builder;
-  double first = tf_truth(call, "narrow_range", false) ? 1 : 0;
-  double last = exp2((double)tf_integer(call, "num_bits", 8)) - 1;
-  kiln_value *step =
-      kiln_with_number(builder, KILN_OP_DIV, kiln_sub(builder, high, low), last - first);
-  kiln_value *depth =
-      kiln_clamp(builder, kiln_div(builder, kiln_neg(builder, low), step), 0, last - first);
-  depth = kiln_floor(builder, kiln_with_number(builder, KILN_OP_ADD, depth, 0.5));
-  kiln_value *bottom = kiln_mul(builder, kiln_neg(builder, depth), step);
-  kiln_value *level = kiln_div(builder, kiln_sub(builder, tf_input(call, 0), bottom), step);
-  level = kiln_with_number(builder, KILN_OP_ADD, kiln_clamp(builder, level, 0, last - first), 0.5);
-  kiln_value *rounded =
-      kiln_mul(builder, kiln_sub(builder, kiln_floor(builder, level), depth), step);
-  return kiln_select(builder, kiln_is_positive(builder, step), rounded, step);
+  double last = exp2((double)tf_integer(call, "num_bits", CHAR_BIT)) - 1;
+  if (tf_truth(call, "narrow_range", false)) last--;
+  kiln_value *step = kiln_with_number(builder, KILN_OP_DIV, kiln_sub(builder, high, low), last);
+  kiln_dtype dtype = last <= UINT8_MAX ? KILN_U8 : KILN_U16;
+  kiln_value *depth = kiln_clamp(builder, kiln_div(builder, kiln_neg(builder, low), step), 0, last);
+  depth = kiln_quantize(builder, (kiln_quantizer){depth, .dtype = dtype, .rounds_halves_up = true});
+  kiln_quantized top = {kiln_number_like(builder, depth, last), step, depth};
+  kiln_value *x = kiln_min(builder, tf_input(call, 0), kiln_dequantize(builder, top, KILN_F32));
+  kiln_value *levels = kiln_quantize(builder, (kiln_quantizer){x, step, depth, dtype, true});
+  return kiln_dequantize(builder, (kiln_quantized){levels, step, depth}, KILN_F32);
 }
 
 static kiln_value *import_fake_quantize(tf_call *call) {

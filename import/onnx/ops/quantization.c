@@ -33,18 +33,7 @@ static kiln_value *spread_parameter(kiln_builder *builder, const onnx_node *node
 
 static kiln_value *centred(kiln_builder *builder, kiln_value *x, kiln_value *zero_point) {
   if (zero_point == NULL || kiln_holds_number(zero_point, 0)) return x;
-  return kiln_sub(builder, kiln_cast(builder, x, KILN_I32),
-                  kiln_cast(builder, zero_point, KILN_I32));
-}
-
-/* `steps` counts in units of the scale. The cast saturates. */
-static kiln_value *to_integers(kiln_builder *builder, kiln_value *steps, kiln_value *zero_point,
-                               kiln_dtype dtype) {
-  steps = kiln_round(builder, steps);
-  if (zero_point != NULL && !kiln_holds_number(zero_point, 0)) {
-    steps = kiln_add(builder, steps, kiln_cast(builder, zero_point, steps->type.dtype));
-  }
-  return kiln_cast(builder, steps, dtype);
+  return kiln_dequantize(builder, (kiln_quantized){x, .zero_point = zero_point}, KILN_I32);
 }
 
 static kiln_value *quantize(kiln_builder *builder, onnx_node *node) {
@@ -54,41 +43,47 @@ static kiln_value *quantize(kiln_builder *builder, onnx_node *node) {
                                         : onnx_dtype_attribute(node, "output_dtype", KILN_U8);
   kiln_dtype precision = onnx_dtype_attribute(node, "precision", scale->type.dtype);
   kiln_value *x = kiln_cast(builder, onnx_input(node, 0), precision);
-  kiln_value *steps = kiln_div(builder, x, kiln_cast(builder, scale, precision));
-  return to_integers(builder, kiln_widen(builder, steps), zero_point, dtype);
+  scale = kiln_cast(builder, scale, precision);
+  return kiln_quantize(builder, (kiln_quantizer){x, scale, zero_point, dtype});
 }
 
 static kiln_value *dequantize(kiln_builder *builder, onnx_node *node) {
-  kiln_value *scale = kiln_widen(builder, spread_parameter(builder, node, 1));
-  kiln_value *steps = centred(builder, onnx_input(node, 0), spread_parameter(builder, node, 2));
-  kiln_value *result = kiln_mul(builder, kiln_cast(builder, steps, scale->type.dtype), scale);
-  return kiln_cast(builder, result,
+  kiln_quantized x = {onnx_input(node, 0), kiln_widen(builder, spread_parameter(builder, node, 1)),
+                      spread_parameter(builder, node, 2)};
+  /* Only these have differences that an f32 cannot hold. */
+  if (x.codes->type.dtype == KILN_I32) {
+    x = (kiln_quantized){centred(builder, x.codes, x.zero_point), x.scale};
+  }
+  return kiln_cast(builder, kiln_dequantize(builder, x, x.scale->type.dtype),
                    onnx_dtype_attribute(node, "output_dtype", onnx_input(node, 1)->type.dtype));
 }
 
-onnx_quantized onnx_quantize_dynamically(kiln_builder *builder, kiln_value *x) {
-  kiln_integers axes = kiln_axis_range(0, kiln_rank(x));
-  kiln_value *zero = kiln_number_like(builder, x, 0);
-  kiln_value *low =
-      kiln_min(builder, zero, kiln_as_scalar(builder, kiln_reduce(builder, KILN_OP_MIN, x, &axes)));
-  kiln_value *high =
-      kiln_max(builder, zero, kiln_as_scalar(builder, kiln_reduce(builder, KILN_OP_MAX, x, &axes)));
-  kiln_value *range = kiln_sub(builder, high, low);
+/* Of the elements and 0. Rows come first, so that threads share the work as they make the rows. */
+static kiln_value *extreme(kiln_builder *builder, kiln_op combiner, kiln_value *x) {
+  int rank = kiln_rank(x);
+  if (rank > 1) x = kiln_reduce(builder, combiner, x, &(kiln_integers){1, {rank - 1}});
+  kiln_integers axes = kiln_axis_range(0, rank);
+  x = kiln_as_scalar(builder, kiln_reduce(builder, combiner, x, &axes));
+  return kiln_binary(builder, combiner, kiln_number_like(builder, x, 0), x);
+}
+
+kiln_quantized onnx_quantize_dynamically(kiln_builder *builder, kiln_value *x) {
+  kiln_value *low = extreme(builder, KILN_OP_MIN, x);
+  kiln_value *range = kiln_sub(builder, extreme(builder, KILN_OP_MAX, x), low);
   kiln_value *scale = kiln_exact_quotient(builder, range, kiln_number_like(builder, x, UINT8_MAX));
-  onnx_quantized result = {.scale = kiln_select(builder, kiln_equal(builder, range, zero),
-                                                kiln_number_like(builder, x, 1), scale)};
-  result.zero_point = to_integers(
-      builder, kiln_exact_quotient(builder, kiln_neg(builder, low), result.scale), NULL, KILN_U8);
-  result.value =
-      to_integers(builder, kiln_div(builder, x, result.scale), result.zero_point, KILN_U8);
-  return result;
+  kiln_value *is_flat = kiln_equal(builder, range, kiln_number_like(builder, x, 0));
+  scale = kiln_select(builder, is_flat, kiln_number_like(builder, x, 1), scale);
+  kiln_value *depth = kiln_exact_quotient(builder, kiln_neg(builder, low), scale);
+  kiln_value *zero_point = kiln_quantize(builder, (kiln_quantizer){depth, .dtype = KILN_U8});
+  kiln_value *codes = kiln_quantize(builder, (kiln_quantizer){x, scale, zero_point, KILN_U8});
+  return (kiln_quantized){codes, scale, zero_point};
 }
 
 static kiln_value *dynamic_quantize(kiln_builder *builder, onnx_node *node) {
-  onnx_quantized result = onnx_quantize_dynamically(builder, onnx_input(node, 0));
+  kiln_quantized result = onnx_quantize_dynamically(builder, onnx_input(node, 0));
   onnx_set_output(node, 1, result.scale);
   onnx_set_output(node, 2, result.zero_point);
-  return result.value;
+  return result.codes;
 }
 
 kiln_value *onnx_integer_matmul(kiln_builder *builder, kiln_value *left, kiln_value *left_zero,
@@ -103,25 +98,25 @@ static kiln_value *integer_matmul(kiln_builder *builder, onnx_node *node) {
                              onnx_input(node, 1), onnx_optional_input(node, 3));
 }
 
-static kiln_value *convolve_integers(kiln_builder *builder, const onnx_node *node, onnx_quantized x,
-                                     onnx_quantized filter, kiln_value *bias) {
-  kiln_value *input = centred(builder, x.value, along(builder, x.zero_point, 1, x.value));
+static kiln_value *convolve_integers(kiln_builder *builder, const onnx_node *node, kiln_quantized x,
+                                     kiln_quantized filter, kiln_value *bias) {
+  kiln_value *input = centred(builder, x.codes, along(builder, x.zero_point, 1, x.codes));
   kiln_value *weights =
-      centred(builder, filter.value, along(builder, filter.zero_point, 0, filter.value));
+      centred(builder, filter.codes, along(builder, filter.zero_point, 0, filter.codes));
   return onnx_convolve(builder, node, input, weights, bias, KILN_I32);
 }
 
 static kiln_value *integer_convolution(kiln_builder *builder, onnx_node *node) {
-  onnx_quantized x = {onnx_input(node, 0), .zero_point = onnx_optional_input(node, 2)};
-  onnx_quantized filter = {onnx_input(node, 1), .zero_point = onnx_optional_input(node, 3)};
+  kiln_quantized x = {onnx_input(node, 0), .zero_point = onnx_optional_input(node, 2)};
+  kiln_quantized filter = {onnx_input(node, 1), .zero_point = onnx_optional_input(node, 3)};
   return convolve_integers(builder, node, x, filter, NULL);
 }
 
 /* The QLinear ops list each operand, its scale and its zero point; then the result's two. */
 enum { LEFT = 0, RIGHT = 3, RESULT_SCALE = 6, RESULT_ZERO_POINT, BIAS };
 
-static onnx_quantized operand_at(kiln_builder *builder, const onnx_node *node, int first) {
-  return (onnx_quantized){onnx_input(node, first), kiln_widen(builder, onnx_input(node, first + 1)),
+static kiln_quantized operand_at(kiln_builder *builder, const onnx_node *node, int first) {
+  return (kiln_quantized){onnx_input(node, first), kiln_widen(builder, onnx_input(node, first + 1)),
                           onnx_input(node, first + 2)};
 }
 
@@ -132,22 +127,22 @@ static kiln_value *requantize(kiln_builder *builder, const onnx_node *node, kiln
   kiln_value *zero_point = kiln_as_scalar(builder, onnx_input(node, RESULT_ZERO_POINT));
   kiln_value *factor = kiln_div(builder, scale, result_scale);
   kiln_value *steps = kiln_mul(builder, kiln_cast(builder, sums, factor->type.dtype), factor);
-  return to_integers(builder, steps, zero_point, zero_point->type.dtype);
+  return kiln_quantize(builder, (kiln_quantizer){steps, NULL, zero_point, zero_point->type.dtype});
 }
 
 static kiln_value *quantized_matmul(kiln_builder *builder, onnx_node *node) {
-  onnx_quantized left = operand_at(builder, node, LEFT);
-  onnx_quantized right = operand_at(builder, node, RIGHT);
+  kiln_quantized left = operand_at(builder, node, LEFT);
+  kiln_quantized right = operand_at(builder, node, RIGHT);
   kiln_value *sums =
-      onnx_integer_matmul(builder, left.value, left.zero_point, right.value, right.zero_point);
+      onnx_integer_matmul(builder, left.codes, left.zero_point, right.codes, right.zero_point);
   kiln_value *by_row = along(builder, left.scale, -2, sums);
   return requantize(builder, node, sums,
                     kiln_mul(builder, by_row, along(builder, right.scale, -1, sums)));
 }
 
 static kiln_value *quantized_convolution(kiln_builder *builder, onnx_node *node) {
-  onnx_quantized x = operand_at(builder, node, LEFT);
-  onnx_quantized filter = operand_at(builder, node, RIGHT);
+  kiln_quantized x = operand_at(builder, node, LEFT);
+  kiln_quantized filter = operand_at(builder, node, RIGHT);
   kiln_value *sums = convolve_integers(builder, node, x, filter, onnx_optional_input(node, BIAS));
   kiln_value *by_channel = along(builder, filter.scale, 1, sums);
   return requantize(builder, node, sums,

@@ -3,16 +3,11 @@
 #ifndef KILN_IMPORT_ONNX_OPS_QUANTIZATION_H
 #define KILN_IMPORT_ONNX_OPS_QUANTIZATION_H
 
+#include "graph/quantized.h"
 #include "import/onnx/node.h"
 
-typedef struct onnx_quantized {
-  kiln_value *value;
-  kiln_value *scale;
-  kiln_value *zero_point;
-} onnx_quantized;
-
 /* To u8, over the range of the elements and 0. */
-onnx_quantized onnx_quantize_dynamically(kiln_builder *builder, kiln_value *x);
+kiln_quantized onnx_quantize_dynamically(kiln_builder *builder, kiln_value *x);
 
 /* The exact i32 product of two integer matrices, less their zero points. A zero point has one
    element, or one for each of the left's rows or of the right's columns. */
