@@ -6,9 +6,8 @@ enum { NARROWEST_LANES = 4, MAX_OPERANDS = 1 + 2 * KILN_MAX_NARROW_STEPS };
 /* By the width of the vector: 128, 256 and 512 bits. */
 typedef const char *const intrinsic_names[3];
 
-static intrinsic_names add_byte_quads = {"llvm.x86.avx512.vpdpbusd.128",
-                                         "llvm.x86.avx512.vpdpbusd.256",
-                                         "llvm.x86.avx512.vpdpbusd.512"};
+static intrinsic_names add_byte_quads = {
+    "llvm.x86.avx512.vpdpbusd.128", "llvm.x86.avx512.vpdpbusd.256", "llvm.x86.avx512.vpdpbusd.512"};
 static intrinsic_names saturate_byte_pairs = {"llvm.x86.ssse3.pmadd.ub.sw.128",
                                               "llvm.x86.avx2.pmadd.ub.sw",
                                               "llvm.x86.avx512.pmaddubs.w.512"};

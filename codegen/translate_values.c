@@ -163,7 +163,7 @@ static LLVMValueRef build_pack(const kiln_translation *state, LLVMValueRef *scal
 }
 
 LLVMValueRef kiln_llvm_shuffle(const kiln_translation *state, LLVMValueRef vector,
-                                  LLVMValueRef more, int64_t first, int64_t step, int lanes) {
+                               LLVMValueRef more, int64_t first, int64_t step, int lanes) {
   LLVMValueRef positions[KILN_MAX_LANES];
   for (int lane = 0; lane < lanes; lane++) {
     positions[lane] = kiln_llvm_integer(state, KILN_I32, first + lane * step);

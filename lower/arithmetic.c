@@ -64,7 +64,8 @@ static kiln_instruction *saturate_to_narrow(kiln_loop_builder *loops, kiln_instr
       kiln_emit_like(loops, value, (double)kiln_scalar_highest(dtype).integer);
   /* For an unsigned type, the lower bound takes the place of NaN. */
   if (kiln_dtype_is(dtype, KILN_KIND_SIGNED)) {
-    value = kiln_emit_select(loops, is_number(loops, value), value, kiln_emit_like(loops, value, 0));
+    value =
+        kiln_emit_select(loops, is_number(loops, value), value, kiln_emit_like(loops, value, 0));
   }
   value = kiln_emit_prefer(loops, KILN_OP_MAX, lowest, value);
   value = kiln_emit_prefer(loops, KILN_OP_MIN, value, highest);

@@ -25,23 +25,20 @@ static kiln_index result_index(const kiln_contraction *state, const kiln_size *r
 
 /* Sums `height` rows from `row` on, into the tile buffer from its row `slot` on. If they may run
    past the end, the last row stands in for those that do. */
-static void compute_tile(kiln_contraction *state, const kiln_size *row, int height, bool may_overrun,
-                         const kiln_size *slot) {
+static void compute_tile(kiln_contraction *state, const kiln_size *row, int height,
+                         bool may_overrun, const kiln_size *slot) {
   kiln_emitter *emitter = state->emitter;
   const kiln_tiling *tiling = state->tiling;
   int vectors = kiln_tile_vectors(state);
   emitter->vector = kiln_whole_vector(emitter, tiling->lanes);
-  kiln_instruction *zero = kiln_emit_constant(emitter->loops, state->dtype, (kiln_scalar){0});
   state->height = height;
   for (int i = 0; i < height; i++) {
     const kiln_size *own_row = kiln_size_plus(row, i);
     if (may_overrun && i > 0) own_row = kiln_size_min(own_row, kiln_size_plus(state->end_row, -1));
     state->row_indices[i] = result_index(state, own_row, kiln_first_column(state));
   }
-  for (int i = 0; i < height * vectors; i++) {
-    state->sums[i] = kiln_emit_splat(emitter->loops, zero, tiling->lanes);
-  }
-  if (tiling->product == KILN_PRODUCT_BLOCKS) {
+  kiln_clear_sums(state, kiln_tile_sums(state), state->dtype);
+  if (kiln_has_blocks(tiling->product)) {
     kiln_sum_blocks(state);
   } else {
     kiln_sum_tile(state);
@@ -55,8 +52,8 @@ static void compute_tile(kiln_contraction *state, const kiln_size *row, int heig
   emitter->vector = kiln_whole_vector(emitter, 1);
 }
 
-static void finish_element(kiln_contraction *state, const kiln_size *row, const kiln_size *row_in_tile,
-                           const kiln_size *column_in_tile) {
+static void finish_element(kiln_contraction *state, const kiln_size *row,
+                           const kiln_size *row_in_tile, const kiln_size *column_in_tile) {
   kiln_emitter *emitter = state->emitter;
   const kiln_size *slot =
       kiln_size_add(kiln_size_times(row_in_tile, state->tiling->width), column_in_tile);
@@ -66,7 +63,8 @@ static void finish_element(kiln_contraction *state, const kiln_size *row, const 
   kiln_finish_element(emitter, &index, sum);
 }
 
-static void finish_across_rows(kiln_contraction *state, const kiln_size *row, const kiln_size *height) {
+static void finish_across_rows(kiln_contraction *state, const kiln_size *row,
+                               const kiln_size *height) {
   kiln_emitter *emitter = state->emitter;
   const kiln_size *width = kiln_number(emitter, state->tiling->width);
   kiln_sweep sweep = {kiln_number(emitter, 0), kiln_size_multiply(height, width),
@@ -100,7 +98,8 @@ static void finish_tile(kiln_contraction *state, const kiln_size *row, const kil
 /* Weights that do not fit in cache come from memory. The tiles of one panel share the job of
    fetching the next, each at the pace that finishes it just in time. A lone tile reads one steady
    stream, which the hardware follows better. */
-static void plan_prefetch(kiln_contraction *state, const kiln_size *tile, const kiln_size *tile_count) {
+static void plan_prefetch(kiln_contraction *state, const kiln_size *tile,
+                          const kiln_size *tile_count) {
   kiln_emitter *emitter = state->emitter;
   const kiln_tiling *tiling = state->tiling;
   if (tiling->blocks == NULL || tiling->rows->bounds.high <= tiling->height) return;
@@ -118,7 +117,8 @@ static void plan_prefetch(kiln_contraction *state, const kiln_size *tile, const 
                                              kiln_shape_count(&emitter->indices, &state->steps));
 }
 
-static void compute_tail(kiln_contraction *state, const kiln_size *row, const kiln_size *remaining) {
+static void compute_tail(kiln_contraction *state, const kiln_size *row,
+                         const kiln_size *remaining) {
   kiln_emitter *emitter = state->emitter;
   int height = state->tiling->tail_height;
   const kiln_size *zero = kiln_number(emitter, 0);

@@ -1,5 +1,5 @@
-/* What the two halves of the contraction template share: contraction.c walks over the tiles and
-   finishes their results, and tile.c sums one of them. */
+/* What the parts of the contraction template share: contraction.c walks over the tiles and
+   finishes their results, and tile.c or blocks.c sums one of them. */
 #ifndef KILN_LOWER_CONTRACTION_H
 #define KILN_LOWER_CONTRACTION_H
 
@@ -42,6 +42,12 @@ static inline const kiln_size *kiln_first_column(const kiln_contraction *state) 
   return kiln_size_times(state->panel, state->tiling->width);
 }
 
+static inline kiln_carried kiln_tile_sums(kiln_contraction *state) {
+  return (kiln_carried){state->sums, state->height * kiln_tile_vectors(state)};
+}
+
+void kiln_clear_sums(const kiln_contraction *state, kiln_carried sums, kiln_dtype dtype);
+
 /* The position of the panel in hand among those of all matrices. */
 const kiln_size *kiln_panel_number(const kiln_contraction *state);
 
@@ -55,9 +61,13 @@ kiln_instruction *kiln_panel_vector(const kiln_contraction *state, kiln_panel_pa
    uniform. */
 kiln_instruction *kiln_left_element(const kiln_contraction *state, int row, const kiln_size *depth);
 
+/* The four bytes from 4 * `quad` on, in every lane. `bytes` has the left operand's shape. */
+kiln_instruction *kiln_left_bytes(const kiln_contraction *state, const kiln_value *bytes, int row,
+                                  const kiln_size *quad);
+
 void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step);
 
-/* Both add the whole depth to the tile's sums. The second is for KILN_PRODUCT_BLOCKS. */
+/* Both add the whole depth to the tile's sums. The second is for blocks of codes. */
 void kiln_sum_tile(kiln_contraction *state);
 void kiln_sum_blocks(kiln_contraction *state);
 

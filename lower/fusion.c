@@ -70,7 +70,7 @@ static void add_demand(kiln_fusion *fusion, const kiln_value *value, demand read
 
 static demand start_stage(kiln_fusion *fusion, kiln_fused_list *stages, kiln_fused model) {
   kiln_fused *stage = kiln_arena_copy(fusion->scratch, &model, 1, sizeof model);
-  
+
   stage->likeness.arena = fusion->scratch;
   KILN_APPEND(fusion->scratch, stages, stage);
   return (demand){++fusion->context_count, stage, .in_epilogue = model.kind == KILN_TEMPLATE_MAP};
@@ -102,6 +102,7 @@ static kiln_template template_of(const kiln_node *node) {
 }
 
 static bool can_inline(const kiln_node *node, const demand *read) {
+  if (node->op == KILN_OP_BYTE_BLOCKS) return true;
   if (read->depth < MAX_STAGE_NODES && node->op == KILN_OP_RESHAPE) return true;
   if (read->needs_memory || read->depth >= MAX_STAGE_NODES) return false;
   if (node->operands.count == 0 || kiln_op_has(node->op, KILN_VIEW)) return true;
@@ -135,7 +136,8 @@ static void add_panels(kiln_fusion *fusion, kiln_fused *stage) {
   for (kiln_panel_part part = 0; part < KILN_PANEL_PARTS; part++) {
     kiln_storage storage;
     stage->panels[part] = KILN_NO_BUFFER;
-    if (!kiln_panel_storage(fusion->module, stage->anchor, &stage->tiling, part, &storage)) continue;
+    if (!kiln_panel_storage(fusion->module, stage->anchor, &stage->tiling, part, &storage))
+      continue;
     storage.panels = stage->panels[KILN_PANEL_VALUES];
     stage->panels[part] = add_buffer(fusion, storage);
   }
@@ -145,12 +147,12 @@ static void add_panels(kiln_fusion *fusion, kiln_fused *stage) {
 static void share_panels(kiln_fusion *fusion, kiln_fused *stage) {
   const kiln_tiling *tiling = &stage->tiling;
   const kiln_node *right = kiln_operand(stage->anchor, 1)->node;
-  bool has_blocks = tiling->product == KILN_PRODUCT_BLOCKS;
+  bool has_blocks = kiln_has_blocks(tiling->product);
   const intptr_t key[] = {has_blocks ? (intptr_t)right : (intptr_t)kiln_weights_of(stage->anchor),
                           right->op == KILN_OP_WINOGRAD_FILTER ? kiln_winograd_outputs(right) : 0,
                           stage->anchor->attributes->groups,
                           tiling->width,
-                          tiling->step_depth,
+                          tiling->product,
                           tiling->listing,
                           tiling->narrow_steps};
   void **first = kiln_map_slot(fusion->panels, key, sizeof key);

@@ -35,7 +35,7 @@ struct kiln_fused {
   const kiln_node *whole;
   const kiln_size *offset;
 
-  kiln_tiling tiling; /* Of a contraction, and of the stage that packs for it. */
+  kiln_tiling tiling;           /* Of a contraction, and of the stage that packs for it. */
   int panels[KILN_PANEL_PARTS]; /* The buffers with its right operand, if that is packed. */
 
   int condition;              /* The buffer with the condition of an If or While. */

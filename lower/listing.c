@@ -1,5 +1,6 @@
 #include "lower/listing.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +12,20 @@ enum {
   /* Times 255, this is the most that 16 bits hold. */
   MAX_WEIGHT_SUM = 128,
 };
+
+/* Swaps the bits under `mask` with those that lie `distance` higher. */
+static uint32_t swap_bits(uint32_t word, uint32_t mask, int distance) {
+  uint32_t difference = (word ^ word >> distance) & mask;
+  return word ^ difference ^ difference << distance;
+}
+
+/* Shuffles the two halves of a word together, like cards: first in bytes, then in nibbles. */
+static void interleave_nibbles(uint32_t *words, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    uint32_t bytes = swap_bits(words[i], UINT32_C(0x0000ff00), CHAR_BIT);
+    words[i] = swap_bits(bytes, UINT32_C(0x00f000f0), CHAR_BIT / 2);
+  }
+}
 
 /* Copies one position of each step at a time, so that both sides keep the same axes. */
 void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights, void *out_panel) {
@@ -32,6 +47,7 @@ void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights
     panel.data = (char *)out_panel + position * element_bytes;
     kiln_tensor_copy(&source, &panel);
   }
+  if (layout->interleaves_nibbles) interleave_nibbles(out_panel, count);
 }
 
 int kiln_listing_run(const kiln_panel_layout *layout) {

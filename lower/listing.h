@@ -29,7 +29,8 @@ typedef struct kiln_panel_layout {
   int width;
   int step_depth;
   kiln_listing listing;
-  int narrow_steps; /* How many steps are summed in 16 bits; 0 if none are. */
+  int narrow_steps;         /* How many steps are summed in 16 bits; 0 if none are. */
+  bool interleaves_nibbles; /* Weights are 32-bit words, and nibble i moves to byte i % 4. */
 } kiln_panel_layout;
 
 /* Writes weights [depth.., columns] as one panel. */

@@ -64,8 +64,7 @@ static void pack_element(kiln_emitter *emitter, const kiln_shape *domain, const 
     kiln_open_if(emitter->loops, kiln_emit_all(emitter->loops, is_whole), 1);
     kiln_open_else(emitter->loops, pack_lane(emitter, NULL, source));
     kiln_instruction *is_inside = kiln_emit_less(emitter, source.sizes[last], columns);
-    element =
-        kiln_close_if(emitter->loops, pack_lane(emitter, is_inside, source));
+    element = kiln_close_if(emitter->loops, pack_lane(emitter, is_inside, source));
   }
   kiln_dtype dtype = emitter->fusion->schedule->buffers.items[stage->destination].type.dtype;
   kiln_store(emitter, kiln_buffer_argument(emitter, stage->destination), dtype,

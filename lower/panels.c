@@ -1,5 +1,7 @@
 #include "lower/panels.h"
 
+#include <limits.h>
+
 #include "lower/structure.h"
 #include "lower/winograd.h"
 
@@ -57,7 +59,7 @@ static kiln_storage constant_storage(kiln_module *module, const kiln_node *node,
 /* Views dense codes u8[N, blocks, bytes] as i32[N, words]. */
 static kiln_tensor words_of(const kiln_tensor *codes) {
   int64_t words = codes->extents[1] * codes->extents[2] / KILN_BYTES_PER_LANE;
-  return (kiln_tensor){KILN_I32,    2,           {codes->extents[0], words},
+  return (kiln_tensor){KILN_I32,   2,           {codes->extents[0], words},
                        {words, 1}, codes->data, codes->buffer};
 }
 
@@ -74,21 +76,25 @@ static kiln_storage transposed_storage(kiln_module *module, kiln_tensor rows, in
       KILN_STORAGE_WEIGHTS, {rows.dtype, shape}, .literal = columns, .layout = {width, 1}};
 }
 
-static bool block_storage(kiln_module *module, const kiln_node *blocks, int width,
+static bool block_storage(kiln_module *module, const kiln_node *blocks, const kiln_tiling *tiling,
                           kiln_panel_part part, kiln_storage *out_storage) {
   if (part == KILN_PANEL_LIST) return false;
   int position = part == KILN_PANEL_VALUES ? 0 : part == KILN_PANEL_SCALES ? 1 : 2;
   const kiln_tensor *operand = kiln_literal(kiln_operand(blocks, position));
   if (operand->rank == 0) return false;
-  *out_storage = transposed_storage(module, position == 0 ? words_of(operand) : *operand, width);
+  *out_storage =
+      transposed_storage(module, position == 0 ? words_of(operand) : *operand, tiling->width);
+  if (position == 0 && tiling->product == KILN_PRODUCT_BYTE_BLOCKS) {
+    out_storage->layout.interleaves_nibbles = blocks->attributes->bits < CHAR_BIT;
+  }
   return true;
 }
 
 bool kiln_panel_storage(kiln_module *module, const kiln_node *node, const kiln_tiling *tiling,
                         kiln_panel_part part, kiln_storage *out_storage) {
   const kiln_value *right = kiln_operand(node, 1);
-  if (tiling->product == KILN_PRODUCT_BLOCKS) {
-    return block_storage(module, right->node, tiling->width, part, out_storage);
+  if (kiln_has_blocks(tiling->product)) {
+    return block_storage(module, right->node, tiling, part, out_storage);
   }
   kiln_panel_layout layout = kiln_layout_of(tiling);
   if (part == KILN_PANEL_LIST && tiling->listing != KILN_LIST_NOTHING) {

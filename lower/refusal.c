@@ -2,7 +2,6 @@
 #include "lower/lower.h"
 #include "lower/structure.h"
 
-
 /* Control flow compiles to code for one thread. Past this much arithmetic in a region, threads gain
    more than dispatch costs, and the executor runs the region's own clusters instead. */
 static const double MAX_SERIAL_WORK = 1 << 19;

@@ -8,8 +8,15 @@
 
 enum { STEP_UNROLL = 4, MAX_WHOLLY_UNROLLED_STEPS = 5, PREFETCH_SPACING_BYTES = 128 };
 
-kiln_instruction *kiln_left_element(const kiln_contraction *state, int row,
-                                    const kiln_size *depth) {
+void kiln_clear_sums(const kiln_contraction *state, kiln_carried sums, kiln_dtype dtype) {
+  kiln_loop_builder *loops = state->emitter->loops;
+  kiln_instruction *zero = kiln_emit_constant(loops, dtype, (kiln_scalar){0});
+  for (int i = 0; i < sums.count; i++) {
+    sums.values[i] = kiln_emit_splat(loops, zero, state->tiling->lanes);
+  }
+}
+
+static kiln_index left_index(const kiln_contraction *state, int row, const kiln_size *depth) {
   kiln_emitter *emitter = state->emitter;
   kiln_index index = state->row_indices[row];
   int taps = state->steps.rank - 1;
@@ -23,7 +30,27 @@ kiln_instruction *kiln_left_element(const kiln_contraction *state, int row,
     index.sizes[1 + axis] = kiln_tap_position(emitter, state->node, axis, index.sizes[1 + axis],
                                               state->step_index.sizes[axis]);
   }
-  return kiln_element(emitter, kiln_operand(state->node, 0), &index);
+  return index;
+}
+
+kiln_instruction *kiln_left_element(const kiln_contraction *state, int row,
+                                    const kiln_size *depth) {
+  kiln_index index = left_index(state, row, depth);
+  return kiln_element(state->emitter, kiln_operand(state->node, 0), &index);
+}
+
+kiln_instruction *kiln_left_bytes(const kiln_contraction *state, const kiln_value *bytes, int row,
+                                  const kiln_size *quad) {
+  kiln_emitter *emitter = state->emitter;
+  kiln_vector columns = emitter->vector;
+  emitter->vector = kiln_whole_vector(emitter, KILN_BYTES_PER_LANE);
+  kiln_index index = left_index(
+      state, row, kiln_size_add(kiln_size_times(quad, KILN_BYTES_PER_LANE), emitter->vector.lane));
+  kiln_instruction *four =
+      kiln_emit_splat(emitter->loops, kiln_element(emitter, bytes, &index), KILN_BYTES_PER_LANE);
+  emitter->vector = columns;
+  return kiln_emit_splat(emitter->loops, kiln_emit_regroup(emitter->loops, four, KILN_I32),
+                         columns.lanes);
 }
 
 /* The type of a lane: bytes are loaded four at a time. */
@@ -109,27 +136,14 @@ static void multiply_elements(kiln_contraction *state, kiln_panel_part part,
   }
   const kiln_size *depth = state->step_index.sizes[state->steps.rank - 1];
   for (int row = 0; row < state->height; row++) {
-    kiln_instruction *left = kiln_emit_cast(loops, kiln_left_element(state, row, depth), state->dtype);
+    kiln_instruction *left =
+        kiln_emit_cast(loops, kiln_left_element(state, row, depth), state->dtype);
     left = kiln_emit_splat(loops, left, state->tiling->lanes);
     for (int vector = 0; vector < vectors; vector++) {
       kiln_instruction **sum = &state->sums[row * vectors + vector];
       *sum = kiln_emit_fma(loops, left, right[vector], *sum);
     }
   }
-}
-
-/* The four bytes of a step, in every lane. */
-static kiln_instruction *left_bytes(const kiln_contraction *state, int row, const kiln_size *step) {
-  kiln_emitter *emitter = state->emitter;
-  kiln_vector columns = emitter->vector;
-  emitter->vector = kiln_whole_vector(emitter, KILN_BYTES_PER_LANE);
-  const kiln_size *depth =
-      kiln_size_add(kiln_size_times(step, KILN_BYTES_PER_LANE), emitter->vector.lane);
-  kiln_instruction *bytes =
-      kiln_emit_splat(emitter->loops, kiln_left_element(state, row, depth), KILN_BYTES_PER_LANE);
-  emitter->vector = columns;
-  return kiln_emit_splat(emitter->loops, kiln_emit_regroup(emitter->loops, bytes, KILN_I32),
-                         columns.lanes);
 }
 
 static void multiply_bytes(kiln_contraction *state, kiln_panel_part part, const kiln_size *offset,
@@ -147,7 +161,8 @@ static void multiply_bytes(kiln_contraction *state, kiln_panel_part part, const 
   for (int row = 0; row < state->height; row++) {
     kiln_instruction *left[KILN_MAX_NARROW_STEPS];
     for (int step = 0; step < steps; step++) {
-      left[step] = left_bytes(state, row, kiln_size_plus(first_step, step));
+      left[step] = kiln_left_bytes(state, kiln_operand(state->node, 0), row,
+                                   kiln_size_plus(first_step, step));
     }
     for (int vector = 0; vector < vectors; vector++) {
       kiln_instruction **sum = &state->sums[row * vectors + vector];
@@ -177,17 +192,13 @@ static int unroll_factor(const kiln_size *extent) {
   return factor;
 }
 
-static kiln_carried carried_sums(kiln_contraction *state) {
-  return (kiln_carried){state->sums, state->height * kiln_tile_vectors(state)};
-}
-
 static void sum_innermost_steps(kiln_contraction *state, int axis) {
   kiln_emitter *emitter = state->emitter;
   int unroll = unroll_factor(state->steps.sizes[axis]);
   const kiln_size *first_step = kiln_size_multiply(kiln_panel_number(state), step_count(state));
   kiln_loop loop =
       kiln_open_loop(emitter, kiln_number(emitter, 0),
-                     kiln_size_floor_over(state->steps.sizes[axis], unroll), carried_sums(state));
+                     kiln_size_floor_over(state->steps.sizes[axis], unroll), kiln_tile_sums(state));
   for (int step = 0; step < unroll; step++) {
     state->step_index.sizes[axis] = kiln_size_plus(kiln_size_times(loop.counter, unroll), step);
     kiln_prefetch_step(state, step);
@@ -205,7 +216,7 @@ static void sum_panel(kiln_contraction *state, int axis) {
     return;
   }
   kiln_loop taps = kiln_open_loop(emitter, kiln_number(emitter, 0), state->steps.sizes[axis],
-                                  carried_sums(state));
+                                  kiln_tile_sums(state));
   state->step_index.sizes[axis] = taps.counter;
   sum_panel(state, axis + 1);
   kiln_close_loop(emitter, &taps);
@@ -231,9 +242,9 @@ static const kiln_size *count_list_trips(const kiln_contraction *state, const ki
   kiln_emitter *emitter = state->emitter;
   const kiln_value *is_finite = kiln_finite_guard_of(state->node, state->tiling);
   if (is_finite == NULL) return listed;
-  kiln_instruction *trips = kiln_emit_select(
-      emitter->loops, kiln_element(emitter, is_finite, &(kiln_index){0}),
-      kiln_emit_size(emitter, listed), kiln_emit_size(emitter, step_count(state)));
+  kiln_instruction *trips =
+      kiln_emit_select(emitter->loops, kiln_element(emitter, is_finite, &(kiln_index){0}),
+                       kiln_emit_size(emitter, listed), kiln_emit_size(emitter, step_count(state)));
   return kiln_bind(emitter, trips, listed->bounds, kiln_expected(emitter, listed));
 }
 
@@ -249,7 +260,7 @@ static void sum_list(kiln_contraction *state) {
       kiln_size_floor_over(kiln_size_add(start, step_bytes), sizeof(int32_t));
 
   const kiln_size *trips = count_list_trips(state, listed);
-  kiln_loop loop = kiln_open_loop(emitter, kiln_number(emitter, 0), trips, carried_sums(state));
+  kiln_loop loop = kiln_open_loop(emitter, kiln_number(emitter, 0), trips, kiln_tile_sums(state));
   const kiln_size *position =
       read_list(state, KILN_I32, kiln_size_add(positions, loop.counter), steps);
   kiln_unflatten(emitter, &state->steps, 0, state->steps.rank, position, &state->step_index);

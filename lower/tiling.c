@@ -11,7 +11,7 @@ enum {
   PORTS = 2,
   LATENCY = 4,
   MAX_LANES = 16,
-  /* Without an instruction for their dot, bytes are multiplied in two halves. */
+  /* Bytes are multiplied in two halves, unless they are whole and the machine has their dot. */
   SPLIT_BYTE_SPARE_REGISTERS = 4,
   /* The shares of the second-level cache that an operand may take and still stay in it. */
   RIGHT_CACHE_DIVISOR = 3,
@@ -36,7 +36,8 @@ static const double NARROW_STEP_COSTS[] = {[1] = 1, [2] = 0.8, [KILN_MAX_NARROW_
 static kiln_product product_of(const kiln_node *node) {
   const kiln_value *right = kiln_operand(node, 1);
   if (right->node->op == KILN_OP_DEQUANTIZE_BLOCKS && kiln_weights_of(node) != NULL) {
-    return KILN_PRODUCT_BLOCKS;
+    bool has_bytes = kiln_operand(node, 0)->node->op == KILN_OP_BYTE_BLOCKS;
+    return has_bytes ? KILN_PRODUCT_BYTE_BLOCKS : KILN_PRODUCT_FLOAT_BLOCKS;
   }
   bool fills_lanes =
       kiln_size_is_multiple(kiln_dimension(right, kiln_rank(right) - 2), KILN_BYTES_PER_LANE);
@@ -65,7 +66,7 @@ static kiln_tiling measure(const kiln_node *node, const kiln_target *target) {
   tiling.lanes = (int)kiln_smaller(target->vector_bytes / sum_bytes, MAX_LANES);
   tiling.product = product_of(node);
   tiling.step_depth = tiling.product == KILN_PRODUCT_ELEMENTS ? 1 : KILN_BYTES_PER_LANE;
-  if (tiling.product == KILN_PRODUCT_BLOCKS) {
+  if (kiln_has_blocks(tiling.product)) {
     tiling.step_depth *= CHAR_BIT / (int)right->node->attributes->bits;
   }
   return tiling;
@@ -95,9 +96,10 @@ static double product_cycles(const kiln_tiling *tiling) {
 /* A tile needs a register for each sum, for each vector of the panel, and for one broadcast. */
 static int tallest_tile(const kiln_tiling *tiling, const kiln_target *target, int vectors) {
   int others = vectors + 1;
-  if (tiling->product == KILN_PRODUCT_BYTES) {
-    bool is_split = target->byte_products != KILN_BYTES_FUSED;
-    if (is_split) others = 2 * vectors + SPLIT_BYTE_SPARE_REGISTERS;
+  bool is_split =
+      tiling->product == KILN_PRODUCT_BYTES && target->byte_products != KILN_BYTES_FUSED;
+  if (is_split || tiling->product == KILN_PRODUCT_BYTE_BLOCKS) {
+    others = 2 * vectors + SPLIT_BYTE_SPARE_REGISTERS;
   }
   int64_t height = kiln_smaller((target->vector_registers - others) / vectors, KILN_MAX_TILE_ROWS);
   return (int)kiln_larger(kiln_smaller(height, tiling->rows->bounds.high), 1);
@@ -118,12 +120,11 @@ bool kiln_is_pruned(const kiln_node *node) {
   enum { NARROWEST_PANEL = 8 };
   const kiln_tensor *weights = kiln_weights_of(node);
   kiln_product product = product_of(node);
-  if (weights == NULL || product == KILN_PRODUCT_BLOCKS) return false;
+  if (weights == NULL || kiln_has_blocks(product)) return false;
   if (kiln_tensor_count(weights) < FEWEST_SPARSE_WEIGHTS) return false;
   if (product == KILN_PRODUCT_ELEMENTS && node->attributes->dtype != KILN_F32) return false;
-  kiln_panel_layout layout = {NARROWEST_PANEL,
-                              product == KILN_PRODUCT_BYTES ? KILN_BYTES_PER_LANE : 1,
-                              KILN_LIST_NONZERO};
+  kiln_panel_layout layout = {
+      NARROWEST_PANEL, product == KILN_PRODUCT_BYTES ? KILN_BYTES_PER_LANE : 1, KILN_LIST_NONZERO};
   return kiln_listed_share(&layout, weights) * LISTED_STEP_COST < 1;
 }
 

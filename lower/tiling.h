@@ -9,9 +9,18 @@ enum { KILN_MAX_TILE_ROWS = 12, KILN_MAX_TILE_VECTORS = 8 };
 
 typedef enum kiln_product {
   KILN_PRODUCT_ELEMENTS,
-  KILN_PRODUCT_BYTES,  /* u8 by i8, four to a lane. */
-  KILN_PRODUCT_BLOCKS, /* f32 by the codes of a dequantize_blocks, a word of them to a lane. */
+  KILN_PRODUCT_BYTES, /* u8 by i8, four to a lane. */
+  /* The right operand is the codes of a dequantize_blocks, a word of them to a lane. */
+  KILN_PRODUCT_FLOAT_BLOCKS,
+  KILN_PRODUCT_BYTE_BLOCKS,
 } kiln_product;
+
+/* Blocks of bytes are a multiple of this long. */
+enum { KILN_BYTE_BLOCK_GRAIN = KILN_MAX_NARROW_STEPS * KILN_BYTES_PER_LANE };
+
+static inline bool kiln_has_blocks(kiln_product product) {
+  return product == KILN_PRODUCT_FLOAT_BLOCKS || product == KILN_PRODUCT_BYTE_BLOCKS;
+}
 
 typedef struct kiln_tiling {
   int batch_rank; /* A dot's leading axes along which the right operand varies. */

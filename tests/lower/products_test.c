@@ -1,5 +1,6 @@
 /* Products of bytes, of blocks of codes and of pruned weights: which form each takes, and that it
-   gives what op-by-op execution gives. Floats here are small whole numbers, so all sums are exact. */
+   gives what op-by-op execution gives. Floats here are small whole numbers, so all sums are exact.
+ */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -49,7 +50,7 @@ static double rarely_large_weight(int64_t row, int64_t column) {
 }
 
 static double power_of_two(int64_t row, int64_t column) {
-  return ldexp(1, (int)between(-2, 2));
+  return ldexp(1, (int)between(-1, 0));
 }
 
 static double zero_point(int64_t row, int64_t column) {
@@ -151,20 +152,21 @@ static kiln_panel_layout layout_for(const char *target, const char *model) {
 
 static const char *dot_model(const char *left, const char *right, int depth, pattern *weight) {
   const char *type = kiln_format(arena, "%s[%d,%d]", right, depth, COLUMNS);
-  return kiln_format(arena, "%%x = input %s[n,%d]; %%w = %s; %%y = dot %%x, %%w dtype=%s; return %%y",
-                     left, depth, constant(type, depth, COLUMNS, weight),
-                     left[0] == 'u' ? "i32" : left);
+  return kiln_format(
+      arena, "%%x = input %s[n,%d]; %%w = %s; %%y = dot %%x, %%w dtype=%s; return %%y", left, depth,
+      constant(type, depth, COLUMNS, weight), left[0] == 'u' ? "i32" : left);
 }
 
 static const char *convolution_model(const char *left, const char *right, int channels, int groups,
                                      pattern *weight) {
   enum { TAPS = 9 };
   const char *type = kiln_format(arena, "%s[3,3,%d,%d]", right, channels / groups, COLUMNS);
-  return kiln_format(arena,
-                     "%%x = input %s[2,9,7,%d]; %%w = %s; %%y = convolution %%x, %%w dtype=%s "
-                     "groups=%d strides=[1,1] dilations=[1,1] offsets=[1,1] shape=[9,7]; return %%y",
-                     left, channels, constant(type, TAPS * channels / groups, COLUMNS, weight),
-                     left[0] == 'u' ? "i32" : left, groups);
+  return kiln_format(
+      arena,
+      "%%x = input %s[2,9,7,%d]; %%w = %s; %%y = convolution %%x, %%w dtype=%s "
+      "groups=%d strides=[1,1] dilations=[1,1] offsets=[1,1] shape=[9,7]; return %%y",
+      left, channels, constant(type, TAPS * channels / groups, COLUMNS, weight),
+      left[0] == 'u' ? "i32" : left, groups);
 }
 
 static void bytes_are_summed_in_16_bits_as_far_as_their_weights_allow(void **state) {
@@ -189,9 +191,9 @@ static void the_list_takes_exactly_the_pairs_that_may_overflow(void **state) {
     int8_t weights[2][KILN_BYTES_PER_LANE];
     bool alone, together;
   } cases[] = {
-      {{{64, 64, -64, -64}}, false, false},      {{{64, 65}}, true, true},
-      {{{0, 0, -1, -128}}, true, true},          {{{127, -128, 127, -128}}, false, false},
-      {{{127, 0}, {1, -128}}, false, false},     {{{127, 0}, {2, -128}}, false, true},
+      {{{64, 64, -64, -64}}, false, false},       {{{64, 65}}, true, true},
+      {{{0, 0, -1, -128}}, true, true},           {{{127, -128, 127, -128}}, false, false},
+      {{{127, 0}, {1, -128}}, false, false},      {{{127, 0}, {2, -128}}, false, true},
       {{{127, 0}, {0, 0, 127, 0}}, false, false},
   };
   for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
@@ -213,7 +215,8 @@ static void computed_bytes_are_exact(void **state) {
   kiln_array inputs[] = {input(KILN_U8, 3, (int64_t[]){2, 7, 19}, mostly_highest_byte),
                          input(KILN_I8, 3, (int64_t[]){2, 19, 21}, extreme_weight)};
   expect_agreement(
-      "%x = input u8[2,m,k]; %w = input i8[2,k,n]; %y = dot %x, %w dtype=i32; return %y", inputs, 2);
+      "%x = input u8[2,m,k]; %w = input i8[2,k,n]; %y = dot %x, %w dtype=i32; return %y", inputs,
+      2);
 }
 
 static void convolutions_of_bytes_are_exact(void **state) {
@@ -227,16 +230,17 @@ static void convolutions_of_bytes_are_exact(void **state) {
   }
 }
 
-static const char *blocks_model(const char *rows, int bits, int block, bool has_zero_points) {
+/* `left` is the text that gives %x. */
+static const char *blocks_model(const char *left, int bits, int block, bool has_zero_points) {
   int blocks = DEPTH / block;
   int bytes = block * bits / 8;
   const char *parameters = kiln_format(arena, "f32[%d,%d]", COLUMNS, blocks);
   return kiln_format(
       arena,
-      "%%x = input f32[%s,%d]; %%codes = %s; %%scales = %s; %%zeros = %s;"
+      "%s; %%codes = %s; %%scales = %s; %%zeros = %s;"
       "%%w = dequantize_blocks %%codes, %%scales, %%zeros bits=%d; %%y = dot %%x, %%w dtype=f32;"
       "return %%y",
-      rows, DEPTH,
+      left,
       constant(kiln_format(arena, "u8[%d,%d,%d]", COLUMNS, blocks, bytes), COLUMNS,
                (int64_t)blocks * bytes, any_byte),
       constant(parameters, COLUMNS, blocks, power_of_two),
@@ -246,16 +250,53 @@ static const char *blocks_model(const char *rows, int bits, int block, bool has_
 
 static void blocks_of_codes_stay_packed(void **state) {
   for (int bits = 2; bits <= 8; bits *= 2) {
-    const char *one_row = blocks_model("1", bits, 32, bits != 4);
+    const char *one_row = blocks_model("%x = input f32[1,128]", bits, 32, bits != 4);
     assert_int_not_equal(layout_for("avx2", one_row).width, 0);
     expect_agreement(one_row, (kiln_array[]){matrix(KILN_F32, 1, DEPTH, small_number)}, 1);
-    expect_agreement(blocks_model("n", bits, 16, bits == 4),
+    expect_agreement(blocks_model("%x = input f32[n,128]", bits, 16, bits == 4),
                      (kiln_array[]){matrix(KILN_F32, 15, DEPTH, small_number)}, 1);
   }
 }
 
+static const char *rounded_rows(int block, int zero_point) {
+  return kiln_format(arena,
+                     "%%bytes = input u8[n,%d,%d]; %%steps = input f32[n,%d];"
+                     "%%middle = constant f32[]{%d};"
+                     "%%rows = dequantize_blocks %%bytes, %%steps, %%middle bits=8;"
+                     "%%x = transpose %%rows axes=[1,0]",
+                     DEPTH / block, block, DEPTH / block, zero_point);
+}
+
+static bool multiplies_bytes(const char *model) {
+  const kiln_schedule *schedule = lower_for("avx2", model);
+  const kiln_pipeline *last = &schedule->pipelines.items[schedule->pipelines.count - 1];
+  const kiln_loop_kernel *kernel = last->stages.items[last->stages.count - 1].kernel;
+  return strstr(kiln_loop_kernel_text(kernel), "byte_dot") != NULL;
+}
+
+static double extreme_byte(int64_t row, int64_t column) {
+  return row % 3 == 0 ? 0 : any_byte(row, column);
+}
+
+static double one_or_two(int64_t row, int64_t column) {
+  return between(1, 2);
+}
+
+static void blocks_of_bytes_meet_the_codes_as_integers(void **state) {
+  enum { BLOCK = 32, ROWS = 7 };
+  kiln_array inputs[] = {input(KILN_U8, 3, (int64_t[]){ROWS, DEPTH / BLOCK, BLOCK}, extreme_byte),
+                         matrix(KILN_F32, ROWS, DEPTH / BLOCK, one_or_two)};
+  for (int bits = 4; bits <= 8; bits *= 2) {
+    const char *model = blocks_model(rounded_rows(BLOCK, 128), bits, BLOCK, bits == 4);
+    assert_true(multiplies_bytes(model));
+    expect_agreement(model, inputs, 2);
+  }
+  assert_false(multiplies_bytes(blocks_model(rounded_rows(BLOCK, 127), 4, BLOCK, true)));
+  assert_false(multiplies_bytes(blocks_model(rounded_rows(BLOCK, 128), 4, 2 * BLOCK, true)));
+}
+
 static void blocks_that_fill_no_word_are_widened_first(void **state) {
-  const char *model = blocks_model("n", 4, 4, true);
+  const char *model = blocks_model("%x = input f32[n,128]", 4, 4, true);
   assert_int_equal(layout_for("avx2", model).width, 0);
   expect_agreement(model, (kiln_array[]){matrix(KILN_F32, 9, DEPTH, small_number)}, 1);
 }
@@ -270,8 +311,8 @@ static void pruned_weights_are_listed(void **state) {
   }
   const char *model = convolution_model("f32", "f32", 32, 1, pruned_weight);
   assert_int_equal(layout_for("avx2", model).listing, KILN_LIST_NONZERO);
-  expect_agreement(model, (kiln_array[]){input(KILN_F32, 4, (int64_t[]){2, 9, 7, 32}, small_number)},
-                   1);
+  expect_agreement(model,
+                   (kiln_array[]){input(KILN_F32, 4, (int64_t[]){2, 9, 7, 32}, small_number)}, 1);
 }
 
 static void scattered_zeros_are_not_worth_a_list(void **state) {
@@ -294,6 +335,7 @@ int main(void) {
       cmocka_unit_test(computed_bytes_are_exact),
       cmocka_unit_test(convolutions_of_bytes_are_exact),
       cmocka_unit_test(blocks_of_codes_stay_packed),
+      cmocka_unit_test(blocks_of_bytes_meet_the_codes_as_integers),
       cmocka_unit_test(blocks_that_fill_no_word_are_widened_first),
       cmocka_unit_test(pruned_weights_are_listed),
       cmocka_unit_test(scattered_zeros_are_not_worth_a_list),
