@@ -57,6 +57,7 @@ static const char *own_obstacle(const kiln_clusterer *clusterer, const kiln_node
   if (node->op == KILN_OP_CLUSTER) return "it is a cluster already";
   if (node->op == KILN_OP_SWITCH || node->op == KILN_OP_MERGE) return "it decides which ops run";
   if (kiln_is_access(node)) return "it reads or writes a variable";
+  if (node->op == KILN_OP_CUSTOM) return "it is a custom op";
   if (kiln_op_has(node->op, KILN_STATEFUL)) return "it has a side effect";
   if (binds_a_symbol(clusterer, node)) return RUN_TIME_SIZE;
   if (kiln_is_leaf(node)) return NULL;

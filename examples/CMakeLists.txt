@@ -1,15 +1,13 @@
-add_executable(run_model run_model.c)
-target_link_libraries(run_model PRIVATE kiln::kiln)
+# Each C example is a test of what it prints.
+function(kiln_add_example name expected)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE kiln::kiln Threads::Threads)
+  add_dependencies(kiln_tests ${name})
+  add_test(NAME ${name}_example COMMAND ${name} ${ARGN})
+  set_tests_properties(${name}_example PROPERTIES PASS_REGULAR_EXPRESSION "^${expected}\n$")
+endfunction()
 
-add_dependencies(kiln_tests run_model)
-add_test(NAME run_model_example COMMAND run_model ${CMAKE_CURRENT_SOURCE_DIR}/softmax.kiln)
-set_tests_properties(run_model_example PROPERTIES
-  PASS_REGULAR_EXPRESSION "^y: 0.090 0.245 0.665 0.333 0.333 0.333\n$")
-
-add_executable(build_graph build_graph.c)
-target_link_libraries(build_graph PRIVATE kiln::kiln)
-
-add_dependencies(kiln_tests build_graph)
-add_test(NAME build_graph_example COMMAND build_graph)
-set_tests_properties(build_graph_example PROPERTIES
-  PASS_REGULAR_EXPRESSION "^0.090 0.245 0.665\n$")
+kiln_add_example(run_model "y: 0.090 0.245 0.665 0.333 0.333 0.333"
+                 ${CMAKE_CURRENT_SOURCE_DIR}/softmax.kiln)
+kiln_add_example(build_graph "0.090 0.245 0.665")
+kiln_add_example(engine "100 swaps during [0-9]+ requests, with 0 wrong answers")

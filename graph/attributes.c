@@ -72,6 +72,7 @@ static const char *const attributes_of_ops[KILN_OP_LIMIT] = {
     [KILN_OP_WINOGRAD_OUTPUT] = "window, offsets, shape",
     [KILN_OP_APPEND] = "axis",
     [KILN_OP_ASSERT] = "name",
+    [KILN_OP_CUSTOM] = "name",
     [KILN_OP_VARIABLE] = "name",
     [KILN_OP_STAGE] = "name, capacity",
     [KILN_OP_UNSTAGE] = "name, capacity",
@@ -181,6 +182,7 @@ const kiln_attributes *kiln_attributes_intern(kiln_map *interned,
   for (const kiln_attribute_info *info = kiln_attribute_table; info->name != NULL; info++) {
     hash_field(&state, info, (const char *)&kept + info->offset);
   }
+  hash_run(&state, (const void *)&kept.host_function, sizeof(void *));
   XXH128_hash_t hash = XXH3_128bits_digest(&state);
   void **slot = kiln_map_slot(interned, &hash, sizeof hash);
   if (*slot != NULL) return *slot;

@@ -8,6 +8,7 @@
 typedef struct kiln_attributes {
 #define KILN_ATTRIBUTE(name, kind, type) type name;
 #include "graph/attributes.def"
+  const struct kiln_host_function *host_function; /* A custom op's. It has no text form. */
 } kiln_attributes;
 
 typedef enum kiln_attribute_kind {

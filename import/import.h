@@ -27,6 +27,7 @@ typedef struct kiln_import_request {
   kiln_name_list mutable_weights; /* Constants to import as variables of the same names. */
   kiln_deferral *deferral;        /* If NULL, a model that would be deferred is refused. */
   const kiln_map *lent_files;     /* If not NULL, these buffers, by name, hold all external data. */
+  const struct onnx_custom_ops *custom_ops;
 } kiln_import_request;
 
 /* Tells the format from the content. Raises. */

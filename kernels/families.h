@@ -22,6 +22,8 @@ kiln_primitive kiln_run_reduce, kiln_run_scan, kiln_run_reduce_window;
 kiln_primitive kiln_run_arg_reduce, kiln_run_top_k;
 /* suppression.c */
 kiln_primitive kiln_run_non_max_suppression;
+/* custom.c */
+kiln_primitive kiln_run_custom;
 /* contraction.c */
 kiln_primitive kiln_run_dot, kiln_run_convolution;
 /* blocks.c */

@@ -1,5 +1,7 @@
 #include "kernels/onednn_primitive.h"
 
+#include "base/forks.h"
+
 enum { MOST_ARGUMENTS = 4 };
 
 static dnnl_status_t describe_memory(const kiln_onednn_layout *layout,
@@ -71,6 +73,7 @@ dnnl_status_t kiln_onednn_choose_packing(dnnl_engine_t engine, const kiln_node *
                                          dnnl_memory_desc_t *out_packing) {
   dnnl_memory_desc_t any = NULL;
   dnnl_primitive_desc_t description = NULL;
+  kiln_hold_forks();
   dnnl_status_t status = dnnl_memory_desc_create_with_tag(
       &any, (int)problem->weights.rank, problem->weights.extents, dnnl_f32, dnnl_format_tag_any);
   if (!status) status = describe_primitive(engine, node, problem, any, &description);
@@ -79,6 +82,7 @@ dnnl_status_t kiln_onednn_choose_packing(dnnl_engine_t engine, const kiln_node *
         out_packing, dnnl_primitive_desc_query_md(description, dnnl_query_weights_md, 0));
   }
   dnnl_primitive_desc_destroy(description);
+  kiln_allow_forks();
   dnnl_memory_desc_destroy(any);
   return status;
 }
@@ -88,6 +92,7 @@ dnnl_status_t kiln_onednn_create_reorder(dnnl_engine_t engine, const kiln_onednn
                                          dnnl_primitive_t *out_reorder) {
   dnnl_memory_desc_t source = NULL;
   dnnl_primitive_desc_t description = NULL;
+  kiln_hold_forks();
   dnnl_status_t status = describe_memory(weights, &source);
   if (!status) {
     status =
@@ -95,6 +100,7 @@ dnnl_status_t kiln_onednn_create_reorder(dnnl_engine_t engine, const kiln_onednn
   }
   if (!status) status = dnnl_primitive_create(out_reorder, description);
   dnnl_primitive_desc_destroy(description);
+  kiln_allow_forks();
   dnnl_memory_desc_destroy(source);
   return status;
 }
@@ -106,6 +112,7 @@ dnnl_status_t kiln_onednn_create_contraction(dnnl_engine_t engine, const kiln_no
                                              size_t *out_scratch_bytes) {
   dnnl_memory_desc_t plain = NULL;
   dnnl_primitive_desc_t description = NULL;
+  kiln_hold_forks();
   dnnl_status_t status = describe_memory(&problem->weights, &plain);
   const_dnnl_memory_desc_t weights = packing != NULL ? packing : plain;
   if (!status) status = describe_primitive(engine, node, problem, weights, &description);
@@ -115,6 +122,7 @@ dnnl_status_t kiln_onednn_create_contraction(dnnl_engine_t engine, const kiln_no
         dnnl_primitive_desc_query_md(description, dnnl_query_scratchpad_md, 0));
   }
   dnnl_primitive_desc_destroy(description);
+  kiln_allow_forks();
   dnnl_memory_desc_destroy(plain);
   return status;
 }

@@ -2,14 +2,14 @@
 
 #include <stdlib.h>
 
+#include "base/cpu.h"
 #include "runtime/dump.h"
 #include "runtime/kernel_table.h"
 #include "runtime/weights.h"
 
 typedef struct kernel_job {
   const kiln_loop_kernel *kernel;
-  kiln_shared_kernel *shared;
-  kiln_code_source source;
+  kiln_acquisition code;
   kiln_status *failure;
 } kernel_job;
 
@@ -17,6 +17,7 @@ typedef struct compiler {
   kiln_executable *executable;
   const kiln_flags *flags;
   kiln_threads threads;
+  int64_t start_nanoseconds;
   kiln_node_code *code;
   const kiln_schedule **schedules; /* By cluster; NULL if it failed. */
   kiln_map jobs_by_text;
@@ -27,7 +28,8 @@ typedef struct compiler {
 
 static void drop_job(void *resource) {
   kernel_job *job = resource;
-  kiln_kernel_release(job->shared);
+  kiln_kernel_release(job->code.shared);
+  kiln_status_destroy(job->code.cache_failure);
   kiln_status_destroy(job->failure);
 }
 
@@ -63,7 +65,7 @@ static void lower_cluster(void *context) {
 static void compile_next(void *context, int worker, int64_t begin, int64_t end) {
   compiler *state = context;
   kernel_job *job = state->jobs.items[atomic_fetch_add(&state->next_job, 1)];
-  job->failure = kiln_kernel_acquire(job->kernel, state->flags, &job->shared, &job->source);
+  job->failure = kiln_kernel_acquire(job->kernel, state->flags, &job->code);
 }
 
 static int compare_lengths(const void *left, const void *right) {
@@ -72,21 +74,53 @@ static int compare_lengths(const void *left, const void *right) {
   return (left_length < right_length) - (left_length > right_length);
 }
 
-static void compile_kernels(compiler *state, kiln_edition *edition) {
+static void compile_kernels(compiler *state) {
   if (state->jobs.count == 0) return;
   for (int i = 0; i < state->jobs.count; i++) {
     kiln_dump_kernel(state->executable->module, state->flags, state->jobs.items[i]->kernel, i);
   }
   qsort((void *)state->jobs.items, state->jobs.count, sizeof(kernel_job *), compare_lengths);
   kiln_parallel_for(state->threads, state->jobs.count, 1, compile_next, state);
+}
+
+static const kiln_logger *logger_of(const compiler *state) {
+  return &state->executable->settings->logger;
+}
+
+/* One message serves all, since a full disk fails every kernel alike. */
+static void warn_of_cache_failures(const compiler *state) {
+  const kiln_status *example = NULL;
+  int count = 0;
   for (int i = 0; i < state->jobs.count; i++) {
-    const kernel_job *job = state->jobs.items[i];
-    if (job->failure != NULL) continue;
-    state->executable->counters->compilations += job->source == KILN_CODE_COMPILED;
-    state->executable->counters->cache_loads += job->source == KILN_CODE_LOADED;
-    edition->kernel_count++;
-    edition->code_bytes += kiln_kernel_bytes(job->shared);
+    const kiln_status *failure = state->jobs.items[i]->code.cache_failure;
+    if (failure == NULL) continue;
+    example = failure;
+    count++;
   }
+  if (count == 0) return;
+  kiln_write_log(logger_of(state), KILN_LOG_WARNING,
+                 "the persistent cache failed for %d of %d kernels: %s", count, state->jobs.count,
+                 kiln_status_message(example));
+}
+
+static void count_kernels(const compiler *state, kiln_edition *edition) {
+  int compiled_count = 0;
+  int loaded_count = 0;
+  for (int i = 0; i < state->jobs.count; i++) {
+    const kiln_acquisition *code = &state->jobs.items[i]->code;
+    if (code->shared == NULL) continue;
+    compiled_count += code->source == KILN_CODE_COMPILED;
+    loaded_count += code->source == KILN_CODE_LOADED;
+    edition->kernel_count++;
+    edition->code_bytes += kiln_kernel_bytes(code->shared);
+  }
+  state->executable->counters->compilations += compiled_count;
+  state->executable->counters->cache_loads += loaded_count;
+  double seconds = (double)(kiln_cpu_nanoseconds() - state->start_nanoseconds) / 1e9;
+  kiln_write_log(
+      logger_of(state), KILN_LOG_INFO,
+      "kernels ready in %.3f s: %d compiled, %d from the persistent cache, %d in the process",
+      seconds, compiled_count, loaded_count, edition->kernel_count - compiled_count - loaded_count);
 }
 
 static kiln_kernel_entry **entries_of(compiler *state, const kiln_pipeline *pipeline) {
@@ -97,7 +131,7 @@ static kiln_kernel_entry **entries_of(compiler *state, const kiln_pipeline *pipe
     if (job->failure != NULL) {
       kiln_raise(kiln_status_code(job->failure), "%s", kiln_status_message(job->failure));
     }
-    entries[i] = kiln_kernel_code(job->shared);
+    entries[i] = kiln_kernel_code(job->code.shared);
   }
   return entries;
 }
@@ -135,6 +169,9 @@ static void for_each_cluster(compiler *state, void (*work)(void *context)) {
     }
     kiln_arena_defer(&executable->arena, destroy_status, failure);
     code->failure = kiln_status_message(failure);
+    kiln_write_log(logger_of(state), KILN_LOG_WARNING,
+                   "cannot compile %s, which will run op by op: %s", code->cluster_name,
+                   code->failure);
   }
 }
 
@@ -144,6 +181,7 @@ kiln_edition *kiln_compile_clusters(kiln_executable *executable, kiln_threads th
       .executable = executable,
       .flags = &executable->settings->flags,
       .threads = threads,
+      .start_nanoseconds = kiln_cpu_nanoseconds(),
       .code = kiln_arena_copy(arena, executable->uncompiled, executable->node_count,
                               sizeof(kiln_node_code)),
       .schedules = KILN_NEW_ARRAY(arena, const kiln_schedule *, executable->clusters.count),
@@ -152,7 +190,9 @@ kiln_edition *kiln_compile_clusters(kiln_executable *executable, kiln_threads th
   kiln_edition *edition = KILN_NEW(arena, kiln_edition);
   edition->code = state.code;
   for_each_cluster(&state, lower_cluster);
-  compile_kernels(&state, edition);
+  compile_kernels(&state);
+  warn_of_cache_failures(&state);
   for_each_cluster(&state, link_cluster);
+  count_kernels(&state, edition);
   return edition;
 }

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/forks.h"
 #include "runtime/array.h"
-#include "runtime/forks.h"
 
 enum {
   MAX_BACKGROUND_JOBS = 10,
@@ -50,10 +50,16 @@ struct kiln_compile_cache {
   int64_t request_count;
   int64_t compilation_count;
   int job_count;
+  bool was_megamorphic; /* The host hears of it once, as it does of the next. */
+  bool lacked_thread;
 };
 
 static const kiln_flags *flags_of(const kiln_compile_cache *cache) {
   return &cache->setup.settings->flags;
+}
+
+static const kiln_logger *logger_of(const kiln_compile_cache *cache) {
+  return &cache->setup.settings->logger;
 }
 
 kiln_status *kiln_compile_cache_create(const kiln_cache_setup *setup,
@@ -97,6 +103,9 @@ static kiln_status *settle(kiln_cache_entry *entry, kiln_status *status) {
   bool can_fall_back = atomic_load(&entry->executable->edition) != NULL;
   if (status != NULL && can_fall_back && !kiln_compiles_strictly(flags_of(cache))) {
     cache->setup.counters->failed_compilations++;
+    kiln_write_log(logger_of(cache), KILN_LOG_WARNING,
+                   "cannot compile the model, which will run op by op: %s",
+                   kiln_status_message(status));
     kiln_status_destroy(status);
     status = NULL;
   }
@@ -127,6 +136,11 @@ static void *run_job(void *context) {
   return NULL;
 }
 
+static void warn_once(const kiln_compile_cache *cache, bool *has_warned, const char *message) {
+  if (!*has_warned) kiln_write_log(logger_of(cache), KILN_LOG_WARNING, "%s", message);
+  *has_warned = true;
+}
+
 /* If no job can start, a later request tries again. Signals stay with the host's threads. */
 static void compile_later(kiln_cache_entry *entry) {
   kiln_compile_cache *cache = entry->cache;
@@ -140,6 +154,8 @@ static void compile_later(kiln_cache_entry *entry) {
   pthread_sigmask(SIG_SETMASK, &host_signals, NULL);
   if (error != 0) {
     kiln_allow_forks();
+    warn_once(cache, &cache->lacked_thread,
+              "cannot start a thread to compile in the background, so runs go op by op for now");
     return;
   }
   entry->job_process = getpid();
@@ -165,7 +181,13 @@ static kiln_status *apply_policy(kiln_cache_entry *entry) {
     }
     return entry->state == ENTRY_SETTLED ? NULL : compile_now(entry);
   }
-  if (entry->state != ENTRY_UNCOMPILED || is_megamorphic(cache)) return NULL;
+  if (entry->state != ENTRY_UNCOMPILED) return NULL;
+  if (is_megamorphic(cache)) {
+    warn_once(cache, &cache->was_megamorphic,
+              "the inputs have too many signatures, so new ones run op by op for now; "
+              "--enable_lazy_compilation=false compiles them all");
+    return NULL;
+  }
   if (flags->async_compilation) {
     compile_later(entry);
     return NULL;
@@ -290,6 +312,8 @@ static void evict(kiln_compile_cache *cache, kiln_cache_entry **unwanted) {
     entry->older = *unwanted;
     *unwanted = entry;
     cache->setup.counters->evictions++;
+    kiln_write_log(logger_of(cache), KILN_LOG_INFO,
+                   "the compile cache is full, and drops a signature");
   }
 }
 

@@ -189,6 +189,10 @@ static void add_output(kiln_graph *graph, kiln_builder *builder, const void *nam
   kiln_output(builder, name, value);
 }
 
+static void add_custom_op(kiln_graph *graph, kiln_builder *builder, const void *op) {
+  graph->custom_ops = kiln_add_custom_op(&graph->arena, graph->custom_ops, op);
+}
+
 typedef struct description {
   const char *name;
   kiln_port *port;
@@ -228,6 +232,10 @@ kiln_status *kiln_graph_add_constant(kiln_graph *graph, const kiln_array *consta
 
 kiln_status *kiln_graph_add_variable(kiln_graph *graph, const kiln_array *initial) {
   return apply(graph, add_variable, initial);
+}
+
+kiln_status *kiln_graph_add_custom_op(kiln_graph *graph, const kiln_custom_op *op) {
+  return apply(graph, add_custom_op, op);
 }
 
 static bool is_list(const void *items, size_t count) {

@@ -2,7 +2,7 @@
 #ifndef KILN_RUNTIME_GRAPH_BUILDER_H
 #define KILN_RUNTIME_GRAPH_BUILDER_H
 
-#include "import/onnx/node.h"
+#include "import/onnx/custom.h"
 #include "kiln/builder.h"
 
 struct kiln_graph {
@@ -11,6 +11,7 @@ struct kiln_graph {
   kiln_function *entry; /* NULL until the first call. */
   kiln_map values;      /* Of onnx_value, by name. */
   kiln_map dimensions;  /* Symbols, by name. */
+  const onnx_custom_ops *custom_ops;
 };
 
 const onnx_value *kiln_graph_value(const kiln_graph *graph, const char *name);

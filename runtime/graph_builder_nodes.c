@@ -1,4 +1,4 @@
-/* Builds one node of the public graph builder: a primitive, or an ONNX op through its importer. */
+/* Builds one node of the public graph builder: a primitive, an ONNX op or a custom op. */
 #include <inttypes.h>
 
 #include "graph/text/parse_type.h"
@@ -36,9 +36,7 @@ static void refuse_subgraphs(const char *op) {
   }
 }
 
-static void build_onnx_op(kiln_graph *graph, kiln_builder *builder, const kiln_graph_node *given,
-                          onnx_value *results) {
-  kiln_arena *scratch = &graph->module->scratch;
+static const onnx_op *find_onnx_op(const kiln_graph_node *given) {
   bool is_default = given->onnx_domain == NULL || strcmp(given->onnx_domain, "ai.onnx") == 0;
   const onnx_op *op = onnx_find_op(is_default ? "" : given->onnx_domain, given->op);
   if (op == NULL) kiln_raise(KILN_UNSUPPORTED, "Kiln has no such ONNX op");
@@ -47,6 +45,12 @@ static void build_onnx_op(kiln_graph *graph, kiln_builder *builder, const kiln_g
     kiln_raise(KILN_UNSUPPORTED, "expected an opset from 1 to %d, but got %" PRId64,
                ONNX_NEWEST_OPSET, given->onnx_opset);
   }
+  return op;
+}
+
+static void build_onnx_op(kiln_graph *graph, kiln_builder *builder, const onnx_op *op,
+                          const kiln_graph_node *given, onnx_value *results) {
+  kiln_arena *scratch = &graph->module->scratch;
   onnx_value *inputs = KILN_NEW_ARRAY(scratch, onnx_value, given->input_count);
   for (size_t i = 0; i < given->input_count; i++) {
     if (!kiln_is_omitted(given->inputs[i])) inputs[i] = *kiln_graph_value(graph, given->inputs[i]);
@@ -134,10 +138,13 @@ onnx_value *kiln_graph_build_node(kiln_graph *graph, kiln_builder *builder,
     check_attribute(&node->attributes[i]);
   }
   onnx_value *results = KILN_NEW_ARRAY(&graph->module->scratch, onnx_value, node->output_count);
-  if (node->onnx_opset == 0 && node->onnx_domain == NULL) {
+  const onnx_op *custom = onnx_find_custom_op(graph->custom_ops, node->onnx_domain, node->op);
+  if (custom != NULL) {
+    build_onnx_op(graph, builder, custom, node, results);
+  } else if (node->onnx_opset == 0 && node->onnx_domain == NULL) {
     build_primitive(graph, builder, node, results);
   } else {
-    build_onnx_op(graph, builder, node, results);
+    build_onnx_op(graph, builder, find_onnx_op(node), node, results);
   }
   return results;
 }

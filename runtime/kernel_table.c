@@ -4,7 +4,7 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "runtime/forks.h"
+#include "base/forks.h"
 #include "runtime/object_cache.h"
 #include "runtime/perf_map.h"
 
@@ -54,34 +54,45 @@ static kiln_status *build(kiln_shared_kernel *shared, const kiln_loop_kernel *ke
   return NULL;
 }
 
+/* A damaged file is replaced, but one that cannot be written will be missed again. */
+static void store(const kiln_shared_kernel *shared, const kiln_flags *flags,
+                  kiln_acquisition *result) {
+  kiln_status *failure = kiln_object_cache_store(flags, shared->key, shared->object);
+  if (failure == NULL) return;
+  kiln_status_destroy(result->cache_failure);
+  result->cache_failure = failure;
+}
+
 static kiln_status *acquire(const kiln_loop_kernel *kernel, const kiln_flags *flags,
-                            kiln_shared_kernel **out_shared, kiln_code_source *out_source) {
+                            kiln_acquisition *result) {
   kiln_object_key key =
       kiln_object_key_of(kiln_loop_kernel_text(kernel), kiln_codegen_fingerprint());
   kiln_shared_kernel *shared = find_or_add(key);
   if (shared == NULL) return kiln_out_of_memory();
 
   /* A kernel that is already in the process still belongs in this session's folder. */
-  kiln_buffer *stored = kiln_object_cache_load(flags, key);
-  *out_source = KILN_CODE_SHARED;
+  kiln_buffer *stored;
+  result->cache_failure = kiln_object_cache_load(flags, key, &stored);
   pthread_mutex_lock(&shared->building);
-  kiln_status *status = shared->code != NULL ? NULL : build(shared, kernel, stored, out_source);
+  kiln_status *status =
+      shared->code != NULL ? NULL : build(shared, kernel, stored, &result->source);
   pthread_mutex_unlock(&shared->building);
-  if (status == NULL && stored == NULL) kiln_object_cache_store(flags, key, shared->object);
+  if (status == NULL && stored == NULL) store(shared, flags, result);
   kiln_buffer_release(stored);
   if (status == NULL && flags->perf_map) {
     kiln_perf_map_add(kernel, kiln_kernel_code(shared), shared->object->bytes);
   }
 
   if (status != NULL) kiln_kernel_release(shared);
-  *out_shared = status == NULL ? shared : NULL;
+  result->shared = status == NULL ? shared : NULL;
   return status;
 }
 
 kiln_status *kiln_kernel_acquire(const kiln_loop_kernel *kernel, const kiln_flags *flags,
-                                 kiln_shared_kernel **out_shared, kiln_code_source *out_source) {
+                                 kiln_acquisition *out_result) {
+  *out_result = (kiln_acquisition){.source = KILN_CODE_SHARED};
   kiln_hold_forks();
-  kiln_status *status = acquire(kernel, flags, out_shared, out_source);
+  kiln_status *status = acquire(kernel, flags, out_result);
   kiln_allow_forks();
   return status;
 }

@@ -14,9 +14,16 @@ typedef enum kiln_code_source {
   KILN_CODE_COMPILED,
 } kiln_code_source;
 
+typedef struct kiln_acquisition {
+  kiln_shared_kernel *shared; /* NULL after an error. */
+  kiln_code_source source;
+  /* What went wrong with the persistent cache, or NULL. The caller destroys it in any case. */
+  kiln_status *cache_failure;
+} kiln_acquisition;
+
 /* Waits if another thread is compiling the same kernel. */
 kiln_status *kiln_kernel_acquire(const kiln_loop_kernel *kernel, const kiln_flags *flags,
-                                 kiln_shared_kernel **out_shared, kiln_code_source *out_source);
+                                 kiln_acquisition *out_result);
 
 /* Accepts NULL. */
 void kiln_kernel_release(kiln_shared_kernel *shared);

@@ -65,40 +65,45 @@ static bool find_path(const kiln_flags *flags, kiln_object_key key, char out_pat
 }
 
 /* Read, not mapped: a mapped file that is cut later would crash the process. */
-static kiln_buffer *read_object(int file, kiln_object_key key) {
+static kiln_status *read_object(int file, kiln_object_key key, kiln_buffer **out_object) {
   struct stat status;
-  if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode) || !is_trusted(&status)) return NULL;
+  if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode) || !is_trusted(&status)) {
+    return kiln_error(KILN_IO_ERROR, "it is not a file that only you or root can write");
+  }
   ssize_t bytes = status.st_size - (ssize_t)sizeof(checksum);
-  if (bytes <= 0) return NULL;
-  kiln_buffer *object = NULL;
-  kiln_status_destroy(kiln_buffer_create(bytes, &object));
+  if (bytes <= 0) return kiln_error(KILN_IO_ERROR, "it is damaged");
+  kiln_buffer *object;
+  KILN_RETURN_IF_ERROR(kiln_buffer_create(bytes, &object));
   checksum stored;
-  if (object != NULL && read(file, object->data, bytes) == bytes &&
+  if (read(file, object->data, bytes) == bytes &&
       read(file, &stored, sizeof stored) == sizeof stored &&
       stored == checksum_of(key, object->data, bytes)) {
-    return object;
+    *out_object = object;
+    return NULL;
   }
   kiln_buffer_release(object);
-  return NULL;
+  return kiln_error(KILN_IO_ERROR, "it is damaged");
 }
 
-kiln_buffer *kiln_object_cache_load(const kiln_flags *flags, kiln_object_key key) {
+kiln_status *kiln_object_cache_load(const kiln_flags *flags, kiln_object_key key,
+                                    kiln_buffer **out_object) {
+  *out_object = NULL;
   char path[PATH_MAX];
   if (!find_path(flags, key, path)) return NULL;
   int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) return NULL;
-  kiln_buffer *object = read_object(file, key);
+  if (file < 0 && errno == ENOENT) return NULL;
+  if (file < 0) return kiln_error(KILN_IO_ERROR, "cannot read %s: %s", path, strerror(errno));
+  kiln_status *status = read_object(file, key, out_object);
   close(file);
-  return object;
+  return kiln_error_in(status, "cannot use %s", path);
 }
 
-void kiln_object_cache_store(const kiln_flags *flags, kiln_object_key key,
-                             const kiln_buffer *object) {
+kiln_status *kiln_object_cache_store(const kiln_flags *flags, kiln_object_key key,
+                                     const kiln_buffer *object) {
   char path[PATH_MAX];
-  if (flags->persistent_cache_read_only || !find_path(flags, key, path)) return;
+  if (flags->persistent_cache_read_only || !find_path(flags, key, path)) return NULL;
   checksum sum = checksum_of(key, object->data, object->bytes);
   kiln_piece pieces[] = {{object->data, object->bytes}, {&sum, sizeof sum}};
   mode_t mode = S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH;
-  kiln_status_destroy(
-      kiln_replace_file(path, pieces, KILN_COUNT_OF(pieces), KILN_MAY_BE_LOST, mode));
+  return kiln_replace_file(path, pieces, KILN_COUNT_OF(pieces), KILN_MAY_BE_LOST, mode);
 }

@@ -17,11 +17,11 @@ kiln_object_key kiln_object_key_of(const char *kernel_text, const char *fingerpr
    refuses one that another user can write. Raises. */
 void kiln_object_cache_open(kiln_arena *arena, kiln_flags *flags);
 
-/* NULL if the cache is off, or the entry is missing or damaged. */
-kiln_buffer *kiln_object_cache_load(const kiln_flags *flags, kiln_object_key key);
-
-/* A failure only costs a later compilation, so none is reported. */
-void kiln_object_cache_store(const kiln_flags *flags, kiln_object_key key,
-                             const kiln_buffer *object);
+/* Gives NULL if the cache is off or lacks the entry, and with the error if that is unusable. A
+   failure of either call only costs a compilation. */
+kiln_status *kiln_object_cache_load(const kiln_flags *flags, kiln_object_key key,
+                                    kiln_buffer **out_object);
+kiln_status *kiln_object_cache_store(const kiln_flags *flags, kiln_object_key key,
+                                     const kiln_buffer *object);
 
 #endif

@@ -214,6 +214,9 @@ static void add_steps(kiln_assembler *assembler, const kiln_node *node) {
     case KILN_OP_SCATTER:
       add_scatter(assembler, node);
       break;
+    case KILN_OP_CUSTOM:
+      add_computation(assembler, node);
+      break;
     case KILN_OP_BIND_SIZES:
       add_bind_sizes(assembler, node);
       break;

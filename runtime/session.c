@@ -6,6 +6,7 @@
 
 #include "base/cpu.h"
 #include "base/integer.h"
+#include "import/onnx/custom.h"
 #include "runtime/names.h"
 #include "runtime/object_cache.h"
 #include "runtime/recycler.h"
@@ -30,6 +31,13 @@ kiln_status *kiln_read_options(const void *given, void *out_options, size_t byte
   }
   memcpy(out_options, given, given_bytes < bytes ? given_bytes : bytes);
   return NULL;
+}
+
+const onnx_custom_ops *kiln_add_custom_op(kiln_arena *arena, const onnx_custom_ops *earlier,
+                                          const kiln_custom_op *op) {
+  kiln_custom_op known;
+  kiln_raise_if_error(kiln_read_options(op, &known, sizeof known));
+  return onnx_add_custom_op(arena, earlier, &known);
 }
 
 /* Loading */
@@ -58,6 +66,12 @@ static void read_settings(kiln_model *model, const kiln_session_options *options
   }
 }
 
+static kiln_logger logger_of(const loader *load) {
+  const char *path = load->source.path;
+  return (kiln_logger){load->options.log, load->options.log_context,
+                       path == NULL ? NULL : kiln_format(&load->model->arena, "%s", path)};
+}
+
 static void add_name(kiln_arena *arena, kiln_name_list *list, const char *name) {
   if (name == NULL) kiln_raise(KILN_INVALID_ARGUMENT, "a name in the options is NULL");
   for (int i = 0; i < list->count; i++) {
@@ -80,6 +94,10 @@ static void complete_request(loader *load) {
   load->source.mutable_weights =
       copy_names(arena, options->mutable_weights, options->mutable_weight_count);
   load->source.outputs = copy_names(arena, options->outputs, options->output_count);
+  for (size_t i = 0; i < options->custom_op_count; i++) {
+    const kiln_custom_op *op = options->custom_ops == NULL ? NULL : options->custom_ops[i];
+    load->source.custom_ops = kiln_add_custom_op(arena, load->source.custom_ops, op);
+  }
   for (size_t i = 0; i < options->state_count; i++) {
     const kiln_state *state = options->states == NULL ? &(kiln_state){0} : &options->states[i];
     if (state->input == NULL || state->output == NULL) {
@@ -174,11 +192,15 @@ static void load_deferred(loader *load, const kiln_signature *declared) {
   kiln_describe_deferred(arena, model->deferred, load->module, &model->interface);
   kiln_arena_defer(arena, destroy_module, take_module(load));
   create_cache(load);
+  kiln_write_log(
+      &model->settings.logger, KILN_LOG_INFO,
+      "the model depends on the rank, shape or value of an input, so runs will compile it");
 }
 
 static void load_model(void *context) {
   loader *load = context;
   kiln_model *model = load->model;
+  model->settings.logger = logger_of(load);
   read_settings(model, &load->options);
   kiln_cpu_set_float_mode(kiln_cpu_standard_float_mode(model->settings.flags.flush_denormals));
   complete_request(load);

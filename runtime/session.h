@@ -31,6 +31,11 @@ kiln_status *kiln_session_create_from_module(kiln_module *module,
 /* Copies a caller's options, which may be NULL or come from another version of kiln.h. */
 kiln_status *kiln_read_options(const void *given, void *out_options, size_t bytes);
 
+/* The list with a caller's op added, which may come from another version of the header. Raises. */
+const struct onnx_custom_ops *kiln_add_custom_op(kiln_arena *arena,
+                                                 const struct onnx_custom_ops *earlier,
+                                                 const kiln_custom_op *op);
+
 /* variables.c. Gives a new session's variables their first values, or those of `original`. */
 kiln_status *kiln_initialize_variables(kiln_session *session, kiln_session *original);
 

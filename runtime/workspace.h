@@ -3,6 +3,7 @@
 #ifndef KILN_RUNTIME_WORKSPACE_H
 #define KILN_RUNTIME_WORKSPACE_H
 
+#include "runtime/log.h"
 #include "runtime/packer.h"
 #include "runtime/program.h"
 #include "runtime/store.h"
@@ -12,6 +13,7 @@ typedef struct kiln_settings {
   kiln_flags flags;
   kiln_threads threads;
   const kiln_target *target;
+  kiln_logger logger;
 } kiln_settings;
 
 /* A slot during a run. */

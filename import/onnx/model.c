@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "import/onnx/ops.h"
+#include "import/onnx/custom.h"
 #include "import/protobuf.h"
 
 typedef enum progress { UNSEEN, STARTED, FINISHED } progress;
@@ -22,6 +22,7 @@ typedef struct model_reader {
   kiln_arena *arena;
   onnx_storage storage;
   opset_list opsets;
+  const onnx_custom_ops *custom_ops;
   kiln_map functions;
   kiln_map unsupported;
   kiln_text unsupported_text;
@@ -184,7 +185,10 @@ static void read_step(void *context) {
   const char *domain = plain_domain(stored->domain);
   local_function *function = kiln_map_find_name(
       &model->functions, function_key(model->arena, domain, stored->op, stored->overload));
-  if (function != NULL) {
+  const onnx_op *custom = onnx_find_custom_op(model->custom_ops, domain, stored->op);
+  if (custom != NULL) {
+    step->op = custom;
+  } else if (function != NULL) {
     step->function = read_function(model, function);
   } else {
     step->op = onnx_find_op(domain, stored->op);
@@ -354,6 +358,7 @@ const onnx_graph *onnx_read_model(kiln_arena *arena, const Kiln__OnnxModel *stor
   model_reader model = {.arena = arena,
                         .storage = {file, request->path, {arena}, request->lent_files},
                         .opsets = {stored->opsets, stored->n_opsets},
+                        .custom_ops = request->custom_ops,
                         .functions = {arena},
                         .unsupported = {arena},
                         .unsupported_text = {arena}};

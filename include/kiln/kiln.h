@@ -96,6 +96,17 @@ typedef struct kiln_state {
   const char *output;
 } kiln_state;
 
+typedef enum kiln_log_level {
+  KILN_LOG_INFO = 1,
+  KILN_LOG_WARNING = 2, /* Results stay right, but come slower than they should. */
+} kiln_log_level;
+
+/* Any thread may call it, several at once, until the session and its clones are destroyed. It must
+   not call Kiln, nor wait for a thread that does or that forks. */
+typedef void kiln_log_callback(void *context, kiln_log_level level, const char *message);
+
+typedef struct kiln_custom_op kiln_custom_op; /* See kiln/custom_op.h. */
+
 typedef struct kiln_session_options {
   size_t struct_size;
   size_t threads;             /* The most threads in one run. It overrides --threads. */
@@ -106,6 +117,10 @@ typedef struct kiln_session_options {
   size_t state_count;
   const char *const *mutable_weights; /* Weights that become variables, to be assigned. */
   size_t mutable_weight_count;
+  kiln_log_callback *log; /* Without one, messages are dropped. */
+  void *log_context;
+  const kiln_custom_op *const *custom_ops; /* For an ONNX model's nodes. */
+  size_t custom_op_count;
 } kiln_session_options;
 
 /* Loads and compiles a model. The format is told from the content, and `bytes` are copied. */

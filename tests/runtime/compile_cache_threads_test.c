@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "tests/support/crew.h"
+#include "tests/support/log.h"
 #include "tests/support/session.h"
 
 /* An ONNX model, y = Neg(x), that leaves the rank of x open. Each rank is a signature. */
@@ -14,11 +15,15 @@ static const char OPEN_RANK[] =
     "\x5a\x09\x0a\x01x\x12\x04\x0a\x02\x08\x01"  /*   input {name, type {tensor_type {FLOAT}}} */
     "\x62\x09\x0a\x01y\x12\x04\x0a\x02\x08\x01"; /*   output, likewise */
 
-static kiln_session *open_model(const char *flags) {
-  kiln_session_options options = {sizeof options, .flags = flags};
+static kiln_session *open_model_with(kiln_session_options options) {
+  options.struct_size = sizeof options;
   kiln_session *session;
   expect_success(kiln_session_create_from_bytes(OPEN_RANK, strlen(OPEN_RANK), &options, &session));
   return session;
+}
+
+static kiln_session *open_model(const char *flags) {
+  return open_model_with((kiln_session_options){.flags = flags});
 }
 
 static kiln_status *try_rank(kiln_session *session, int rank) {
@@ -56,8 +61,8 @@ static void test_lazy_mode_compiles_the_first_run_and_second_requests(void **sta
   kiln_session_destroy(session);
 }
 
-static kiln_session *make_megamorphic(const char *flags) {
-  kiln_session *session = open_model(flags);
+static kiln_session *make_megamorphic(heard_log *log, const char *flags) {
+  kiln_session *session = open_model_with(logging_to(log, flags));
   for (int run = 0; run < 2 * 11; run++) {
     expect_success(try_rank(session, run / 2));
   }
@@ -66,7 +71,9 @@ static kiln_session *make_megamorphic(const char *flags) {
 }
 
 static void test_a_megamorphic_model_stops_compiling(void **state) {
-  kiln_session *session = make_megamorphic("");
+  heard_log log = {0};
+  kiln_session *session = make_megamorphic(&log, "");
+  expect_heard(&log, "info: the model depends on the rank");
   for (int run = 0; run < 3; run++) {
     assert_int_equal(run_rank(session, 11), FALLS_BACK);
   }
@@ -78,8 +85,10 @@ static void test_a_megamorphic_model_stops_compiling(void **state) {
   }
   assert_int_equal(run_rank(session, 11), COMPILES);
 
-  kiln_session *strict = make_megamorphic("--enable_lazy_compilation=false");
+  kiln_session *strict = make_megamorphic(&log, "--enable_lazy_compilation=false");
   assert_int_equal(run_rank(strict, 11), COMPILES);
+  expect_heard(&log, "warning: the inputs have too many signatures");
+  assert_int_equal(log.warning_count, 1);
   kiln_session_destroy(strict);
   kiln_session_destroy(session);
 }
@@ -92,12 +101,14 @@ static void test_the_least_recently_used_signature_is_evicted(void **state) {
            (int)stat_of(session, "cache_bytes") * 5 / 2);
   kiln_session_destroy(session);
 
-  session = open_model(flags);
+  heard_log log = {0};
+  session = open_model_with(logging_to(&log, flags));
   assert_int_equal(run_rank(session, 1), COMPILES);
   assert_int_equal(run_rank(session, 2), COMPILES);
   assert_int_equal(run_rank(session, 1), HITS);
   assert_int_equal(run_rank(session, 3), COMPILES);
   assert_int_equal(stat_of(session, "evictions"), 1);
+  expect_heard(&log, "info: the compile cache is full");
   assert_int_equal(run_rank(session, 1), HITS);
   assert_int_equal(run_rank(session, 2), COMPILES);
   kiln_session_destroy(session);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "tests/support/log.h"
 #include "tests/support/session.h"
 
 static kiln_arena arena;
@@ -70,10 +71,13 @@ static void test_other_cpu_features_miss(void **state) {
   char *folder = make_test_folder();
   kiln_flags flags = {.persistent_cache_directory = folder};
   kiln_buffer object = {"code", 4};
-  kiln_object_cache_store(&flags, kiln_object_key_of("kernel", "+avx2"), &object);
-  assert_null(kiln_object_cache_load(&flags, kiln_object_key_of("kernel", "-avx2")));
-  assert_null(kiln_object_cache_load(&flags, kiln_object_key_of("other", "+avx2")));
-  kiln_buffer *loaded = kiln_object_cache_load(&flags, kiln_object_key_of("kernel", "+avx2"));
+  kiln_buffer *loaded;
+  expect_success(kiln_object_cache_store(&flags, kiln_object_key_of("kernel", "+avx2"), &object));
+  expect_success(kiln_object_cache_load(&flags, kiln_object_key_of("kernel", "-avx2"), &loaded));
+  assert_null(loaded);
+  expect_success(kiln_object_cache_load(&flags, kiln_object_key_of("other", "+avx2"), &loaded));
+  assert_null(loaded);
+  expect_success(kiln_object_cache_load(&flags, kiln_object_key_of("kernel", "+avx2"), &loaded));
   assert_int_equal(loaded->bytes, object.bytes);
   assert_memory_equal(loaded->data, object.data, object.bytes);
   kiln_buffer_release(loaded);
@@ -101,7 +105,7 @@ static void plant_unlinkable_entry(const char *folder) {
   kiln_object_key key = {strtoull(name + HALF_KEY_DIGITS, NULL, HEXADECIMAL),
                          strtoull(high, NULL, HEXADECIMAL)};
   kiln_flags flags = {.persistent_cache_directory = kiln_format(&arena, "%s/a/cache", folder)};
-  kiln_object_cache_store(&flags, key, &(kiln_buffer){"code", 4});
+  expect_success(kiln_object_cache_store(&flags, key, &(kiln_buffer){"code", 4}));
 }
 
 static void test_a_failed_compilation_falls_back_unless_strict(void **state) {
@@ -111,13 +115,38 @@ static void test_a_failed_compilation_falls_back_unless_strict(void **state) {
   expect_error(try_open(MODEL, (kiln_session_options){.flags = flags_for(folder, "")}, &session),
                "cannot compile cluster_0");
 
-  session = open_session(MODEL, flags_for(folder, "--enable_lazy_compilation"));
+  heard_log log = {0};
+  session = open_with(MODEL, logging_to(&log, flags_for(folder, "--enable_lazy_compilation")));
+  expect_heard(&log, "warning: cannot compile cluster_0, which will run op by op: an object file");
   for (int run = 1; run <= 3; run++) {
     expect_run(session, "x=f32[2]{1,2}", "y=f32[2]{-1,-2}");
     assert_int_equal(stat_of(session, "fallbacks"), run);
     assert_int_equal(stat_of(session, "failed_compilations"), 1);
   }
+  assert_int_equal(log.warning_count, 1);
   kiln_session_destroy(session);
+  remove_test_folder(folder);
+}
+
+static void expect_log(const char *folder, int warning_count, const char *part_of_line) {
+  heard_log log = {0};
+  kiln_session_destroy(open_with(MODEL, logging_to(&log, flags_for(folder, ""))));
+  expect_heard(&log, part_of_line);
+  assert_int_equal(log.warning_count, warning_count);
+}
+
+static void test_the_host_hears_how_the_cache_served(void **state) {
+  char *folder = make_test_folder();
+  expect_log(folder, 0, "1 compiled, 0 from the persistent cache");
+  expect_log(folder, 0, "0 compiled, 1 from the persistent cache");
+  const char *entry = only_file(folder);
+  assert_int_equal(truncate(entry, 100), 0);
+  expect_log(folder, 1, kiln_format(&arena, "1 of 1 kernels: cannot use %s: it is damaged", entry));
+  assert_int_equal(chmod(entry, DEFFILEMODE), 0);
+  expect_log(folder, 1, "only you or root can write");
+  assert_int_equal(unlink(entry), 0);
+  assert_int_equal(mkdir(entry, S_IRWXU), 0);
+  expect_log(folder, 1, "cannot write");
   remove_test_folder(folder);
 }
 
@@ -127,6 +156,7 @@ int main(void) {
       cmocka_unit_test(test_a_kernel_already_in_the_process_is_stored),
       cmocka_unit_test(test_other_cpu_features_miss),
       cmocka_unit_test(test_what_others_can_write_is_not_run),
+      cmocka_unit_test(test_the_host_hears_how_the_cache_served),
       cmocka_unit_test(test_a_failed_compilation_falls_back_unless_strict),
   };
   int result = RUN_TESTS(tests);

@@ -1,4 +1,4 @@
-#include "runtime/forks.h"
+#include "base/forks.h"
 
 #include <pthread.h>
 
