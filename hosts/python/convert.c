@@ -25,6 +25,11 @@ const char *text_of(PyObject *object) {
   return NULL;
 }
 
+PyObject *decode(const char *text) {
+  if (text == NULL) return Py_NewRef(Py_None);
+  return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+}
+
 const char **texts_of(PyObject *tuple) {
   Py_ssize_t count = PyTuple_Size(tuple);
   if (count < 0) return NULL;
@@ -51,6 +56,7 @@ int parse_session(PyObject *capsule, void *out_session) {
 
 static void destroy_session(PyObject *capsule) {
   kiln_session_destroy(PyCapsule_GetPointer(capsule, SESSION_CAPSULE));
+  pass_on_messages();
 }
 
 PyObject *wrap_session(kiln_session *session) {

@@ -20,6 +20,7 @@ static PyObject *load(const char *model, size_t length, bool is_path,
   } else {
     WITHOUT_GIL(status = kiln_session_create_from_bytes(model, length, options, &session));
   }
+  pass_on_messages();
   return status == NULL ? wrap_session(session) : none_or_raise(status);
 }
 
@@ -54,7 +55,8 @@ static PyObject *create(PyObject *module, PyObject *arguments) {
                                   .threads = threads,
                                   .flags = text_of(flags),
                                   .output_count = PyTuple_Size(outputs),
-                                  .mutable_weight_count = PyTuple_Size(weights)};
+                                  .mutable_weight_count = PyTuple_Size(weights),
+                                  .log = keep_message};
   if (options.flags != NULL) options.outputs = texts_of(outputs);
   if (options.outputs != NULL) options.states = states_of(states, &options.state_count);
   if (options.states != NULL) options.mutable_weights = texts_of(weights);
@@ -79,11 +81,6 @@ static PyObject *clone_session(PyObject *module, PyObject *capsule) {
 static void append(PyObject **list, PyObject *item) {
   if (item == NULL || PyList_Append(*list, item) != 0) Py_CLEAR(*list);
   Py_XDECREF(item);
-}
-
-static PyObject *decode(const char *text) {
-  if (text == NULL) return Py_NewRef(Py_None);
-  return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
 }
 
 static PyObject *describe_shape(const kiln_port *port) {
@@ -222,7 +219,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "kiln._native"
                                  .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__native(void) {
-  if (!import_numpy()) return NULL;
+  if (!import_numpy() || !import_logging()) return NULL;
   error_type = PyErr_NewExceptionWithDoc("kiln.Error",
                                          "Any failure of a model, an input or a flag.", NULL, NULL);
   if (error_type == NULL) return NULL;

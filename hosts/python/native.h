@@ -21,6 +21,9 @@ PyObject *none_or_raise(kiln_status *status);
 /* The text lives as long as the object. */
 const char *text_of(PyObject *object);
 
+/* None for NULL. Bytes that are not UTF-8 are replaced. */
+PyObject *decode(const char *text);
+
 /* The texts of a tuple of strings. The caller frees the list with PyMem_Free. */
 const char **texts_of(PyObject *tuple);
 
@@ -51,6 +54,16 @@ void return_arrays(borrowed_arrays *borrowed);
 
 /* A list of NumPy arrays that own these without a copy, with None for NULL. Consumes them all. */
 PyObject *adopt_arrays(kiln_array **arrays, size_t count);
+
+/* log.c */
+
+bool import_logging(void);
+
+/* Needs no GIL. */
+kiln_log_callback keep_message;
+
+/* Logs what has been kept, and leaves any exception as it is. */
+void pass_on_messages(void);
 
 /* run.c */
 

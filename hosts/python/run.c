@@ -53,6 +53,7 @@ static PyObject *run_released(kiln_session *session, kiln_run_options options,
   options.interrupt_context = &thread;
   kiln_status *status = kiln_session_run(session, &options, inputs->arrays, inputs->count, outputs);
   PyEval_RestoreThread(thread.state);
+  pass_on_messages();
 
   PyObject *result = NULL;
   if (PyErr_Occurred() == NULL) {

@@ -1,16 +1,19 @@
-"""A session outlives changes to its files, and a fork. Each case runs in a process of its own."""
+"""Kiln is a good guest. Each case runs in a process of its own, most of them from hosts/."""
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
+import kiln
 import transformer_block
 from text_models import make_model
 
-TIMEOUT_SECONDS = 60
+TIMEOUT_SECONDS = 600
+HOSTS = Path(__file__).with_name("hosts")
 
 RUN_AFTER_REWRITING = """
 import sys, kiln, numpy, pathlib
@@ -62,3 +65,37 @@ def test_files_can_be_rewritten_and_cut_short(tmp_path, flags):
 def test_a_child_forked_during_a_background_compilation_gets_the_code(tmp_path):
     onnx.save(transformer_block.make_model(), tmp_path / "block.onnx")
     run_script(FORK_WHILE_COMPILING, tmp_path / "block.onnx")
+
+
+def run_host(name, *arguments):
+    command = [sys.executable, HOSTS / f"{name}.py", *map(str, arguments)]
+    subprocess.run(command, check=True, timeout=TIMEOUT_SECONDS)
+
+
+def test_only_kilns_names_are_exported():
+    library = Path(kiln.__file__).with_name("libkiln.so")
+    listing = ["nm", "--dynamic", "--defined-only", "--format=posix", library]
+    names = [line.split()[0] for line in subprocess.check_output(listing, text=True).splitlines()]
+    assert "kiln_session_run" in names
+    assert [name for name in names if not name.startswith("kiln_")] == []
+
+
+def test_signals_are_left_to_the_host():
+    run_host("signals")
+
+
+def test_sessions_share_one_pool():
+    run_host("one_pool")
+
+
+def test_a_forked_child_has_its_own_workers():
+    run_host("forking")
+
+
+def test_memory_stays_flat_as_code_is_loaded_and_freed(tmp_path):
+    run_host("cycles", 10_000, 20, f"--persistent_cache_directory={tmp_path}/cache")
+
+
+@pytest.mark.parametrize("cycles", [300, pytest.param(10_000, marks=pytest.mark.large)])
+def test_memory_stays_flat_when_every_model_differs(cycles):
+    run_host("cycles", cycles, 2 * cycles, "")

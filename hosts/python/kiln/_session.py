@@ -6,19 +6,30 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike, NDArray
 
 from kiln import _native
 from kiln._native import Cancelled, Error
 from kiln._ports import Port, make_ports, to_arrays
+from kiln._source import Content, Files, Unpacked
 
 FilePath = str | os.PathLike[str]
 
 
+class _Options(NamedTuple):
+    threads: int
+    flags: str
+    outputs: tuple[str, ...]
+    state_pairs: tuple[str, ...]
+    mutable: tuple[str, ...]
+
+
 class Session:
     """A compiled model, which many threads may run at once.
+
+    It pickles as its model's content, its options and the present values of its variables.
 
     Args:
         model: The path of a model's file or folder, or a file's content.
@@ -39,21 +50,26 @@ class Session:
         state: Mapping[str, str] | None = None,
         mutable: Iterable[str] | None = None,
     ) -> None:
-        if isinstance(model, bytes | bytearray | memoryview):
-            source, is_path = bytes(model), False
-        else:
-            source, is_path = _encode_path(model), True
         if not isinstance(state, Mapping | None):
             raise Error(f"state: expected a dict from input names to output names, got {state!r}")
-        self._handle = _native.create(
-            source,
-            is_path,
+        self._options = _Options(
             _thread_count(threads),
             flags or "",
             _names(outputs),
             tuple(name for pair in (state or {}).items() for name in pair),
             _names(mutable),
         )
+        self._source: Content | Files
+        if isinstance(model, bytes | bytearray | memoryview):
+            self._source = Content(bytes(model))
+            self._load(self._source.model, is_path=False)
+        else:
+            path = _encode_path(model)
+            self._source = Files(os.fsdecode(path))
+            self._load(path, is_path=True)
+
+    def _load(self, model: bytes, *, is_path: bool) -> None:
+        self._handle = _native.create(model, is_path, *self._options)
         self._signatures = {
             name: (make_ports(input_ports), make_ports(output_ports))
             for name, input_ports, output_ports in _native.describe_signatures(self._handle)
@@ -129,6 +145,25 @@ class Session:
         return clone
 
     __copy__ = clone
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        loaded = ("_handle", "_signatures", "_variables", "_unpacked")
+        attributes = {name: value for name, value in vars(self).items() if name not in loaded}
+        return {**attributes, "_source": self._source.read()}, self.variables()
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, NDArray[Any]]]) -> None:
+        attributes, values = state
+        vars(self).update(attributes)
+        content = self._source.read()
+        if content.companions:
+            unpacked = Unpacked(content)
+            self._load(os.fsencode(unpacked.model), is_path=True)
+            # A model with no signature yet is imported as runs meet them, and reads its files then.
+            if self.stats()["signatures"] == 0:
+                self._unpacked = unpacked
+        else:
+            self._load(content.model, is_path=False)
+        self.assign(values)
 
     def stats(self) -> dict[str, int | float]:
         """Counters such as "clusters", "compilations" and "runs"."""

@@ -1,0 +1,112 @@
+"""Where a session's model came from, and the copy of it that a pickle carries."""
+
+import os
+import re
+import shutil
+import tempfile
+import time
+import weakref
+from dataclasses import dataclass
+from pathlib import Path
+
+from kiln._native import Error
+
+# An ONNX tensor's external_data entry "location", up to the length of its value, which is a varint.
+_LOCATION = re.compile(rb"\x6a[\x80-\xff]?[\x00-\x7f]\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
+_SAVED_MODEL = "saved_model.pb"
+
+
+@dataclass(frozen=True)
+class Content:
+    """A model that needs nothing from any disk."""
+
+    model: bytes
+    name: str = ""
+    companions: tuple[tuple[str, bytes], ...] = ()  # By their paths from the model's folder.
+
+    def read(self) -> "Content":
+        return self
+
+
+class Files:
+    """A model on disk. It is not read until it is pickled, and must then be what was loaded."""
+
+    def __init__(self, path: str) -> None:
+        given = Path(path)
+        self._model = given / _SAVED_MODEL if os.path.isdir(given) else given
+        self._load_time = time.time_ns()
+        self._identities = {}
+        try:
+            self._model = self._model.absolute()
+            self._identities = {file: _identity(file) for file in self._known_files()}
+        except OSError:
+            pass  # Loading says what is wrong.
+
+    def read(self) -> Content:
+        folder = self._model.parent
+        model = self._read(self._model)
+        files = {*self._identities, *self._external_data(model)} - {self._model}
+        companions = ((str(file.relative_to(folder)), self._read(file)) for file in sorted(files))
+        return Content(model, self._model.name, tuple(companions))
+
+    def _known_files(self) -> list[Path]:
+        is_tensorflow = self._model.suffix == ".pb"
+        checkpoint = self._model.parent.glob("variables/variables.*") if is_tensorflow else ()
+        return [self._model, *checkpoint]
+
+    def _external_data(self, model: bytes) -> set[Path]:
+        """Like the importer, it follows no name out of the model's folder."""
+        folder = self._model.parent
+        homes = (folder.resolve(), self._model.resolve().parent)
+        return {
+            folder / name
+            for name in _locations(model)
+            if not name.is_absolute() and ".." not in name.parts
+            if any(map((folder / name).resolve().is_relative_to, homes))
+        }
+
+    def _read(self, file: Path) -> bytes:
+        try:
+            content = file.read_bytes()
+            if self._is_as_loaded(file):
+                return content
+            problem = "it has changed since the session was created"
+        except OSError as error:
+            problem = str(error.strerror)
+        raise Error(f"cannot pickle the session without its file {file}: {problem}")
+
+    def _is_as_loaded(self, file: Path) -> bool:
+        if file in self._identities:
+            return _identity(file) == self._identities[file]
+        # Only reading the whole model tells its external data, so loading took no note of that.
+        return file.stat().st_mtime_ns <= self._load_time
+
+
+class Unpacked:
+    """A content's files in a temporary folder, which goes when this object does."""
+
+    def __init__(self, content: Content) -> None:
+        folder = Path(tempfile.mkdtemp(prefix="kiln-"))
+        weakref.finalize(self, _remove, folder, os.getpid())
+        self.model = folder / content.name
+        for name, data in [(content.name, content.model), *content.companions]:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # Not in a forked child, whose parent still needs it.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _identity(file: Path) -> tuple[int, int, int]:
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _locations(model: bytes) -> set[Path]:
+    names = set()
+    for entry in _LOCATION.finditer(model):
+        length = sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(entry[1]))
+        names.add(model[entry.end() : entry.end() + length])
+    return {Path(os.fsdecode(name)) for name in names}
