@@ -19,6 +19,9 @@ const char *kiln_codegen_fingerprint(void);
 kiln_status *kiln_codegen_compile(const kiln_loop_kernel *kernel, kiln_buffer **out_object,
                                   char **out_llvm_text);
 
+/* Compiles a kernel to the same code as text, which ends with no NUL. */
+kiln_status *kiln_codegen_assembly(const kiln_loop_kernel *kernel, kiln_buffer **out_text);
+
 /* An object that has been linked into this process. */
 typedef struct kiln_code_module kiln_code_module;
 

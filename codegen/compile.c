@@ -83,11 +83,12 @@ static kiln_status *optimize(LLVMModuleRef module, LLVMTargetMachineRef machine)
   return kiln_llvm_status(error);
 }
 
-static kiln_status *emit_object(LLVMModuleRef module, LLVMTargetMachineRef machine,
-                                kiln_buffer **out_object) {
+static kiln_status *emit_file(LLVMModuleRef module, LLVMTargetMachineRef machine,
+                              LLVMCodeGenFileType format, kiln_buffer **out_object) {
+  LLVMSetTargetMachineAsmVerbosity(machine, format == LLVMAssemblyFile);
   char *message = NULL;
   LLVMMemoryBufferRef object;
-  if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMObjectFile, &message, &object)) {
+  if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, format, &message, &object)) {
     kiln_status *status = failure(message);
     LLVMDisposeMessage(message);
     return status;
@@ -100,28 +101,37 @@ static kiln_status *emit_object(LLVMModuleRef module, LLVMTargetMachineRef machi
 }
 
 static kiln_status *compile_module(LLVMModuleRef module, LLVMTargetMachineRef machine,
-                                   const kiln_loop_kernel *kernel, kiln_buffer **out_object,
-                                   char **out_llvm_text) {
+                                   const kiln_loop_kernel *kernel, LLVMCodeGenFileType format,
+                                   kiln_buffer **out_object, char **out_llvm_text) {
   KILN_RETURN_IF_ERROR(kiln_llvm_translate(module, kernel));
   KILN_RETURN_IF_ERROR(verify(module));
   KILN_RETURN_IF_ERROR(optimize(module, machine));
   char *text = out_llvm_text == NULL ? NULL : LLVMPrintModuleToString(module);
-  kiln_status *status = emit_object(module, machine, out_object);
+  kiln_status *status = emit_file(module, machine, format, out_object);
   if (status == NULL && text != NULL) *out_llvm_text = strdup(text);
   LLVMDisposeMessage(text);
   return status;
 }
 
-kiln_status *kiln_codegen_compile(const kiln_loop_kernel *kernel, kiln_buffer **out_object,
-                                  char **out_llvm_text) {
+static kiln_status *compile(const kiln_loop_kernel *kernel, LLVMCodeGenFileType format,
+                            kiln_buffer **out_object, char **out_llvm_text) {
   LLVMTargetMachineRef machine = kiln_llvm_create_machine();
   if (machine == NULL) return failure("this machine is not a known target");
   LLVMContextRef context = LLVMContextCreate();
   LLVMContextSetDiscardValueNames(context, true);
   LLVMModuleRef module = LLVMModuleCreateWithNameInContext(kernel->name, context);
-  kiln_status *status = compile_module(module, machine, kernel, out_object, out_llvm_text);
+  kiln_status *status = compile_module(module, machine, kernel, format, out_object, out_llvm_text);
   LLVMDisposeModule(module);
   LLVMContextDispose(context);
   LLVMDisposeTargetMachine(machine);
   return status;
+}
+
+kiln_status *kiln_codegen_compile(const kiln_loop_kernel *kernel, kiln_buffer **out_object,
+                                  char **out_llvm_text) {
+  return compile(kernel, LLVMObjectFile, out_object, out_llvm_text);
+}
+
+kiln_status *kiln_codegen_assembly(const kiln_loop_kernel *kernel, kiln_buffer **out_text) {
+  return compile(kernel, LLVMAssemblyFile, out_text, NULL);
 }

@@ -251,6 +251,7 @@ kiln_instruction *kiln_emit_load(kiln_loop_builder *loops, kiln_instruction *buf
                                  kiln_instruction *offset, kiln_dtype dtype, int lanes,
                                  kiln_instruction *mask) {
   kiln_instruction *operands[] = {buffer, offset, mask};
+  buffer->is_read = true;
   kiln_instruction model = {KILN_LOOP_LOAD, .dtype = dtype, .lanes = lanes};
   return emit_here(loops, model, operands, mask == NULL ? 2 : 3);
 }

@@ -51,6 +51,7 @@ struct kiln_instruction {
   kiln_dtype dtype;
   int lanes;
   int id;
+  bool is_read;    /* For a buffer: the kernel loads from it. */
   bool is_written; /* For a buffer: the kernel stores to it. */
   kiln_scalar immediate;
   kiln_instruction_list operands;

@@ -102,3 +102,13 @@ const char *kiln_loop_kernel_name(const kiln_loop_kernel *kernel) {
 const char *kiln_loop_kernel_text(const kiln_loop_kernel *kernel) {
   return kernel->text;
 }
+
+kiln_buffer_use kiln_loop_kernel_use(const kiln_loop_kernel *kernel, int position) {
+  for (int i = 0; i < kernel->body.instructions.count; i++) {
+    const kiln_instruction *argument = kernel->body.instructions.items[i];
+    if (argument->kind == KILN_LOOP_BUFFER && argument->immediate.integer == position) {
+      return (kiln_buffer_use){argument->is_read, argument->is_written};
+    }
+  }
+  return (kiln_buffer_use){0};
+}

@@ -19,4 +19,12 @@ const char *kiln_loop_kernel_name(const kiln_loop_kernel *kernel);
 /* The kernel as text. Kernels with the same text are the same kernel. */
 const char *kiln_loop_kernel_text(const kiln_loop_kernel *kernel);
 
+typedef struct kiln_buffer_use {
+  bool is_read;
+  bool is_written;
+} kiln_buffer_use;
+
+/* What the kernel does with its buffer argument at `position`. */
+kiln_buffer_use kiln_loop_kernel_use(const kiln_loop_kernel *kernel, int position);
+
 #endif
