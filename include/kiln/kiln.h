@@ -215,6 +215,7 @@ KILN_API kiln_status *kiln_session_load_variables(kiln_session *session, const c
 typedef enum kiln_report_part {
   KILN_REPORT_GRAPH = 1,   /* Clusters and their kernels, ops on oneDNN, and ops left outside. */
   KILN_REPORT_PROFILE = 2, /* The time of each step, over the runs that asked for it. */
+  KILN_REPORT_CODE = 4,    /* The graph, with each kernel's loop IR and assembly. It calls LLVM. */
 } kiln_report_part;
 
 /* A JSON object, which the caller frees with free(). `parts` is a sum of kiln_report_part. */
