@@ -48,13 +48,13 @@ def sanitize_command(_: argparse.Namespace) -> None:
     folder = build("address", "kiln_tests", "kiln_command")
     run_ctest(folder)
     build("release", "kiln_python")
-    tests = "tests/python/test_command.py"
-    run_python(development_python(), "-m", "pytest", tests, KILN_COMMAND=str(folder / "kiln"))
+    tests = sorted(ROOT.glob("tests/python/test_command*.py"))
+    run_python(development_python(), "-m", "pytest", *tests, KILN_COMMAND=str(folder / "kiln"))
     run_ctest(build("thread", "kiln_threads_tests"), "--tests-regex", "threads_test$")
 
 
 def lint_command(arguments: argparse.Namespace) -> None:
-    """Run ruff, mypy, clang-format and clang-tidy."""
+    """Run ruff, mypy, clang-format, clang-tidy and Biome."""
     lint(arguments.paths, arguments.fix)
 
 

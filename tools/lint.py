@@ -18,7 +18,7 @@ def list_files(paths: list[Path]) -> list[Path]:
     return sorted({Path(name) for name in listing.split("\0") if (ROOT / name).is_file()})
 
 
-def clang_tools() -> Path:
+def linters() -> Path:
     return conda_environment("lint", ROOT / "tools/lint-environment.yml") / "bin"
 
 
@@ -26,7 +26,7 @@ def tidy(sources: list[Path]) -> bool:
     folder = build("release", "kiln_schemas")
     prefix = toolchain()
     command = [
-        f"{clang_tools()}/clang-tidy",
+        f"{linters()}/clang-tidy",
         "--quiet",
         f"-p={folder}",
         # The toolchain's GCC knows these folders without being told.
@@ -52,7 +52,7 @@ def check(tool: str | Path, *arguments: str | Path) -> bool:
 def lint_c(files: list[Path], fix: bool) -> dict[str, bool]:
     format_options = ["-i"] if fix else ["--dry-run", "--Werror"]
     return {
-        "clang-format": check(clang_tools() / "clang-format", *format_options, *files),
+        "clang-format": check(linters() / "clang-format", *format_options, *files),
         "clang-tidy": tidy([file for file in files if file.suffix != ".h"]),
     }
 
@@ -67,15 +67,22 @@ def lint_python(files: list[Path], fix: bool) -> dict[str, bool]:
     }
 
 
+def lint_page(files: list[Path], fix: bool) -> dict[str, bool]:
+    options = ["--error-on-warnings", *(["--write"] if fix else [])]
+    return {"biome": check(linters() / "biome", "check", *options, *files)}
+
+
 def lint(paths: list[Path], fix: bool) -> None:
     files = list_files(paths)
     if not files:
         sys.exit("no file to check under these paths")
     python_files = [file for file in files if file.suffix in (".py", ".pyi") or file.name == "dev"]
     c_files = [file for file in files if file.suffix in (".c", ".cpp", ".h")]
+    page_files = [file for file in files if file.suffix in (".css", ".html", ".js")]
     verdicts = lint_python(python_files, fix) if python_files else {}
     verdicts.update(lint_c(c_files, fix) if c_files else {})
+    verdicts.update(lint_page(page_files, fix) if page_files else {})
     failures = [tool for tool, has_passed in verdicts.items() if not has_passed]
     if failures:
         sys.exit(f"failed: {', '.join(failures)}")
-    announce(f"{len(python_files) + len(c_files)} files pass")
+    announce(f"{len(python_files) + len(c_files) + len(page_files)} files pass")
