@@ -1,7 +1,12 @@
 # Builds the `kiln` command at the top of the build folder.
 
+set(page ${CMAKE_CURRENT_BINARY_DIR}/page.c)
+file(GLOB page_files CONFIGURE_DEPENDS page/*)
+add_custom_command(OUTPUT ${page} DEPENDS ${page_files} VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${page} -P ${CMAKE_CURRENT_SOURCE_DIR}/page/embed.cmake)
+
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_executable(kiln_command ${sources})
+add_executable(kiln_command ${sources} ${page})
 target_include_directories(kiln_command PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(kiln_command SYSTEM PRIVATE ${JANSSON_INCLUDE_DIR})
 target_link_libraries(kiln_command PRIVATE kiln::kiln ${JANSSON_LIBRARY} Threads::Threads m)

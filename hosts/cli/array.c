@@ -117,13 +117,20 @@ static void print_element(const kiln_array *array, size_t index) {
   }
 }
 
-void print_type(FILE *stream, const kiln_array *array) {
-  print_name(stream, array->name);
-  fprintf(stream, ": %s[", kiln_dtype_name(array->dtype));
+char *format_type(const kiln_array *array) {
+  char *text = format_text("%s[", kiln_dtype_name(array->dtype));
   for (int axis = 0; axis < array->rank; axis++) {
-    fprintf(stream, "%s%" PRId64, axis == 0 ? "" : ",", array->shape[axis]);
+    append_text(&text, "%s%" PRId64, axis == 0 ? "" : ",", array->shape[axis]);
   }
-  fputc(']', stream);
+  append_text(&text, "]");
+  return text;
+}
+
+void print_type(FILE *stream, const kiln_array *array) {
+  char *type = format_type(array);
+  print_name(stream, array->name);
+  fprintf(stream, ": %s", type);
+  free(type);
 }
 
 void print_elements(const kiln_array *array) {

@@ -21,6 +21,9 @@ double read_element(const kiln_array *array, size_t index);
 /* The value must be one that the type holds as a normal number, or zero. */
 void write_element(const kiln_array *array, size_t index, double value);
 
+/* As "f32[2,3]". The caller frees it. */
+char *format_type(const kiln_array *array);
+
 /* As "name: f32[2,3]". */
 void print_type(FILE *stream, const kiln_array *array);
 

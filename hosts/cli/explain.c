@@ -1,27 +1,71 @@
 /* kiln explain */
+#include <stdlib.h>
 #include <string.h>
 
 #include "hosts/cli/commands.h"
-#include "hosts/cli/job.h"
+#include "hosts/cli/dot.h"
+#include "hosts/cli/html.h"
+#include "hosts/cli/profile.h"
 #include "hosts/cli/report.h"
 
-enum { JSON = 0x100 };
+enum { JSON = 0x100, HTML, DOT, PROFILE, SECONDS };
+
+static const struct argp_option OPTIONS[] = {
+    {"json", JSON, NULL, 0, "Print the whole report"},
+    {"html", HTML, "FILE", 0, "Write a page to browse, with the graph and each kernel's code"},
+    {"dot", DOT, "FILE", 0, "Write the graph for Graphviz; - is the standard output"},
+    {"profile", PROFILE, NULL, 0, "Run the model, and show where the time goes"},
+    {"seconds", SECONDS, "SECONDS", 0, "How long to profile (default 2)"},
+    {0},
+};
 
 typedef struct explain_arguments {
   job_arguments job;
   bool as_json;
+  const char *html_path;
+  const char *dot_path;
+  bool profiles;
+  double seconds;
 } explain_arguments;
+
+static bool is_standard_output(const char *path) {
+  return path != NULL && strcmp(path, "-") == 0;
+}
+
+static int count_printed_formats(const explain_arguments *arguments) {
+  return arguments->as_json + is_standard_output(arguments->html_path) +
+         is_standard_output(arguments->dot_path);
+}
 
 static error_t parse_option(int key, char *value, struct argp_state *state) {
   explain_arguments *arguments = state->input;
-  if (key == ARGP_KEY_INIT) {
-    state->child_inputs[0] = &arguments->job;
-  } else if (key == JSON) {
-    arguments->as_json = true;
-  } else {
-    return ARGP_ERR_UNKNOWN;
+  switch (key) {
+    case ARGP_KEY_INIT:
+      state->child_inputs[0] = &arguments->job;
+      return 0;
+    case JSON:
+      arguments->as_json = true;
+      return 0;
+    case HTML:
+      arguments->html_path = value;
+      return 0;
+    case DOT:
+      arguments->dot_path = value;
+      return 0;
+    case PROFILE:
+      arguments->profiles = true;
+      return 0;
+    case SECONDS:
+      arguments->seconds = parse_seconds("--seconds", value);
+      return 0;
+    case ARGP_KEY_END:
+      if (count_printed_formats(arguments) > 1) {
+        argp_error(state, "only one of --json, --html and --dot can go to the standard output");
+      }
+      return 0;
+    default:
+      return ARGP_ERR_UNKNOWN;
   }
-  return 0;
 }
 
 /* The kernels of one pipeline take turns on each block of rows, so they share a bracket. */
@@ -70,57 +114,84 @@ static void print_ops(const char *title, const json_t *ops) {
   }
 }
 
-static void print_explanation(const json_t *report) {
+static void print_details(const json_t *report) {
   const json_t *clusters = json_object_get(report, "clusters");
-  const json_t *onednn = json_object_get(report, "onednn");
-  const json_t *outside = json_object_get(report, "outside");
   for (size_t i = 0; i < json_array_size(clusters); i++) {
     print_cluster(json_array_get(clusters, i));
   }
-  print_ops("On oneDNN", onednn);
-  print_ops("Outside clusters", outside);
+  print_ops("On oneDNN", json_object_get(report, "onednn"));
+  print_ops("Outside clusters", json_object_get(report, "outside"));
+}
+
+static void print_summary(const json_t *report) {
+  const json_t *clusters = json_object_get(report, "clusters");
+  const json_t *onednn = json_object_get(report, "onednn");
+  const json_t *outside = json_object_get(report, "outside");
   print_count(json_array_size(clusters), "cluster");
   fputs(", ", stdout);
   print_count((size_t)number_at(json_object_get(report, "stats"), "kernels"), "distinct kernel");
   fputs(", ", stdout);
   print_count(json_array_size(onednn), "op");
   printf(" on oneDNN, %zu outside\n", json_array_size(outside));
-  if (json_array_size(clusters) + json_array_size(onednn) + json_array_size(outside) == 0) {
+  if (json_array_size(json_object_get(report, "graphs")) == 0) {
     puts(
         "If the model is built only once its inputs are known, give them with --input or --shape.");
   }
 }
 
-static json_t *make_report(job_arguments *arguments) {
-  const input_arguments *inputs = &arguments->inputs;
+static json_t *make_report(explain_arguments *arguments) {
+  const input_arguments *inputs = &arguments->job.inputs;
+  bool has_inputs = inputs->files.count + inputs->dimensions.count + inputs->shapes.count > 0;
   model_job job = {0};
-  if (inputs->files.count + inputs->dimensions.count + inputs->shapes.count > 0) {
-    append_flag(&arguments->model.flags, "enable_lazy_compilation", "false");
-    job = start_job(arguments);
+  if (has_inputs || arguments->profiles) {
+    append_flag(&arguments->job.model.flags, "enable_lazy_compilation", "false");
+    job = start_job(&arguments->job);
     free_outputs(&job, run_job(&job));
   } else {
-    check(open_model(&arguments->model, "", &job.session));
+    check(open_model(&arguments->job.model, "", &job.session));
   }
-  json_t *report = read_report(job.session, KILN_REPORT_GRAPH);
+  unsigned parts = arguments->html_path != NULL ? KILN_REPORT_CODE : KILN_REPORT_GRAPH;
+  json_t *report = read_report(job.session, parts);
+  if (arguments->profiles) {
+    json_object_set_new(report, "profile", measure_profile(&job, arguments->seconds));
+  }
   finish_job(&job);
   return report;
 }
 
+/* What a page or a drawing is about, for a reader who did not type the command. */
+static json_t *describe_model(const model_arguments *model) {
+  const char *inherited = getenv("KILN_FLAGS");
+  char *flags = format_text("%s %s", inherited ? inherited : "", model->flags ? model->flags : "");
+  json_t *description = json_pack("{s:o, s:o, s:s}", "path", make_json_text(model->path), "flags",
+                                  make_json_text(flags), "kiln_version", kiln_version());
+  free(flags);
+  return description;
+}
+
+static void print_report(const json_t *report, const explain_arguments *arguments) {
+  if (arguments->as_json) print_json(report);
+  if (count_printed_formats(arguments) > 0) return;
+  bool is_in_file = arguments->html_path != NULL || arguments->dot_path != NULL;
+  if (!is_in_file) print_details(report);
+  print_summary(report);
+  if (!is_in_file && arguments->profiles) print_profile(json_object_get(report, "profile"));
+}
+
 void explain_command(int argument_count, char **argument_list) {
-  const struct argp_option options[] = {{"json", JSON, NULL, 0, "Print the whole report"}, {0}};
   const struct argp_child children[] = {{job_parser()}, {0}};
   const struct argp parser = {
-      options, parse_option, NULL,
+      OPTIONS, parse_option, NULL,
       "Shows each cluster and its kernels, and why each other op stayed outside.", children};
-  explain_arguments arguments = {0};
+  explain_arguments arguments = {.seconds = 2};
   argp_parse(&parser, argument_count, argument_list, 0, NULL, &arguments);
 
-  json_t *report = make_report(&arguments.job);
-  if (arguments.as_json) {
-    print_json(report);
-  } else {
-    print_explanation(report);
-  }
+  json_t *model = describe_model(&arguments.job.model);
+  json_t *report = make_report(&arguments);
+  json_object_set_new(report, "model", model);
+  if (arguments.html_path != NULL) write_html(report, arguments.html_path);
+  if (arguments.dot_path != NULL) write_dot(report, arguments.dot_path);
+  print_report(report, &arguments);
   json_decref(report);
   free_job_arguments(&arguments.job);
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hosts/cli/array.h"
 #include "hosts/cli/machine.h"
 #include "hosts/cli/report.h"
 #include "hosts/cli/timing.h"
@@ -39,12 +40,24 @@ double total_seconds(const json_t *steps) {
   return seconds;
 }
 
+static json_t *describe_inputs(const input_list *inputs) {
+  json_t *list = json_array();
+  for (size_t i = 0; i < inputs->count; i++) {
+    char *type = format_type(&inputs->arrays[i]);
+    json_t *name = make_json_text(inputs->arrays[i].name);
+    json_array_append_new(list, json_pack("{s:o, s:s}", "name", name, "type", type));
+    free(type);
+  }
+  return list;
+}
+
 json_t *measure_profile(const model_job *job, double seconds) {
   json_t *steps = profile_steps(job, seconds);
   size_t threads = count_threads(job->session);
-  return json_pack("{s:{s:f, s:f}, s:o}", "limits", "flops_per_second",
-                   measure_flops_per_second(threads), "bytes_per_second",
-                   measure_bytes_per_second(threads), "steps", steps);
+  json_t *limits = json_pack("{s:f, s:f}", "flops_per_second", measure_flops_per_second(threads),
+                             "bytes_per_second", measure_bytes_per_second(threads));
+  return json_pack("{s:o, s:o, s:o}", "inputs", describe_inputs(&job->inputs), "limits", limits,
+                   "steps", steps);
 }
 
 static int slowest_first(const void *left, const void *right) {

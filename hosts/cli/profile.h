@@ -10,7 +10,7 @@
 json_t *profile_steps(const model_job *job, double seconds);
 double total_seconds(const json_t *steps);
 
-/* Those "steps" and the machine's "limits", released likewise. */
+/* Those "steps", the job's "inputs" and the machine's "limits", released likewise. */
 json_t *measure_profile(const model_job *job, double seconds);
 
 void print_profile(const json_t *profile);

@@ -1,5 +1,6 @@
 #include "hosts/cli/report.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "hosts/cli/support.h"
@@ -30,6 +31,18 @@ double number_at(const json_t *object, const char *key) {
   return json_number_value(json_object_get(object, key));
 }
 
+json_t *make_json_text(const char *text) {
+  json_t *value = json_string(text);
+  if (value != NULL) return value;
+  char *escaped = NULL;
+  for (const unsigned char *byte = (const unsigned char *)text; *byte != '\0'; byte++) {
+    append_text(&escaped, isascii(*byte) ? "%c" : "\\x%02x", *byte);
+  }
+  value = json_string(escaped);
+  free(escaped);
+  return value;
+}
+
 void print_json(const json_t *value) {
   json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
   putchar('\n');
@@ -50,23 +63,33 @@ static json_t *count_by_type(const json_t *origins) {
   return counts;
 }
 
-void print_origins(const json_t *step) {
-  const json_t *origins = json_object_get(step, "ops");
-  json_t *counts = count_by_type(origins);
-  const char *separator = " ";
+char *count_origins(const json_t *step) {
+  json_t *counts = count_by_type(json_object_get(step, "ops"));
+  char *text = format_text("%s", "");
   const char *type = NULL;
   const json_t *count = NULL;
   json_object_foreach(counts, type, count) {
-    fputs(separator, stdout);
-    if (json_integer_value(count) > 1) printf("%lld ", json_integer_value(count));
-    print_name(stdout, type);
-    separator = ", ";
+    if (*text != '\0') append_text(&text, ", ");
+    if (json_integer_value(count) > 1) append_text(&text, "%lld ", json_integer_value(count));
+    append_text(&text, "%s", type);
   }
   json_decref(counts);
+  return text;
+}
 
-  const char *name = text_at(json_array_get(origins, 0), "name");
+const char *first_origin_name(const json_t *step) {
+  return text_at(json_array_get(json_object_get(step, "ops"), 0), "name");
+}
+
+void print_origins(const json_t *step) {
+  char *counts = count_origins(step);
+  if (*counts != '\0') putchar(' ');
+  print_name(stdout, counts);
+  free(counts);
+
+  const char *name = first_origin_name(step);
   if (*name == '\0') return;
   fputs(" (", stdout);
   print_name(stdout, name);
-  fputs(json_array_size(origins) > 1 ? ", ...)" : ")", stdout);
+  fputs(json_array_size(json_object_get(step, "ops")) > 1 ? ", ...)" : ")", stdout);
 }

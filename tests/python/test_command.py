@@ -1,8 +1,6 @@
-"""The `kiln` command. KILN_COMMAND names another build of it, such as one with sanitizers."""
+"""The `kiln` command: its arguments, `run` and `tune`."""
 
 import io
-import json
-import os
 import struct
 import subprocess
 import sys
@@ -13,28 +11,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kiln
+from command_line import PACKAGE, command
 from text_models import ELEMENT_TYPES, SUM_AND_PRODUCT, identity, make_model, model_bytes
 
-PACKAGE = Path(kiln.__file__).parent
-COMMAND = os.environ.get("KILN_COMMAND") or PACKAGE / "kiln"
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
+
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 COPY_X = identity("float", "2, 3, 4")
-
-
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def command(*arguments, model=None, status=0):
-    """Gives the output, or the error message if the command is expected to fail."""
-    if model is not None:
-        Path("model.onnx").write_bytes(model)
-        arguments = (arguments[0], "model.onnx", *arguments[1:])
-    result = subprocess.run([COMMAND, *arguments], capture_output=True, text=True)
-    assert result.returncode == status, result.stderr
-    assert "Sanitizer" not in result.stderr
-    return result.stderr if status else result.stdout
 
 
 def saved(array, version=None):
@@ -218,44 +201,6 @@ def test_a_flag_keeps_its_spaces_and_quotes():
     folder.mkdir()
     command("run", f"--dump_to={folder}", "--fast_math", model=SUM_AND_PRODUCT)
     assert any(folder.iterdir())
-
-
-def test_explain_shows_clusters_and_reasons():
-    shown = command("explain", "--cluster_exclude_ops=Mul", model=SUM_AND_PRODUCT)
-    clustered, outside = shown.split("Outside clusters:\n")
-    assert "cluster_0" in clustered and "Add" in clustered
-    assert "Mul" in outside and "cluster_exclude_ops" in outside
-    report = json.loads(command("explain", "--json", "--auto_jit=-1", model=SUM_AND_PRODUCT))
-    assert report["clusters"] == []
-    assert {op["primitive"] for op in report["outside"]} >= {"add", "mul"}
-
-
-def test_explain_runs_a_model_that_waits_for_its_inputs():
-    model = model_bytes(
-        "(float[2, 3] x, int64[1] axes) => (float[m, n] y) { y = ReduceSum(x, axes) }"
-    )
-    assert "give them with --input" in command("explain", model=model)
-    assert "ReduceSum" in command("explain", "--shape=x=2,3", model=model)
-
-
-def test_bench_reports_latency_throughput_and_memory():
-    brief = ["--seconds=0.05", "--warm-up=0.01", "--callers=3"]
-    results = json.loads(command("bench", "--json", *brief, model=SUM_AND_PRODUCT))
-    assert 0 < results["median_seconds"] <= results["p90_seconds"] <= results["p99_seconds"]
-    assert results["stats"]["runs"] > results["runs"] >= results["callers"] == 3
-    assert results["peak_memory_bytes"] > 1e6
-    assert "runs/s with 3 callers" in command("bench", *brief, model=SUM_AND_PRODUCT)
-
-
-def test_bench_profiles_and_traces_an_average_run():
-    model = model_bytes(
-        "(float[64, 32] x) => (float[64, 16] y) { y = MatMul(x, w) }", w=np.ones((32, 16), "f4")
-    )
-    shown = command("bench", "--seconds=0.05", "--warm-up=0.01", "--trace=run.json", model=model)
-    assert "GFLOP/s" in shown and "MatMul" in shown
-    events = json.loads(Path("run.json").read_text())
-    assert all(event["ph"] == "X" and event["args"]["calls"] == 1 for event in events)
-    assert sum(event["args"]["flops"] for event in events) == 2 * 64 * 32 * 16
 
 
 def test_tune_writes_flags_that_load(monkeypatch):
