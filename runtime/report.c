@@ -1,5 +1,5 @@
 /* kiln_session_report. docs/c-api.md lists the fields. */
-#include "runtime/forks.h"
+#include "base/forks.h"
 #include "runtime/perf_map.h"
 #include "runtime/report_flow.h"
 #include "runtime/report_writer.h"
