@@ -9,6 +9,7 @@
 enum {
   MAX_STAGE_NODES = 128, /* Bounds a kernel's compile time, and the recursion that emits it. */
   MAX_INLINED_PARTS = 4,
+  MAX_DEQUANTIZING_STEPS = 2,
   MANY_CONTEXTS = -1,
 };
 
@@ -101,11 +102,40 @@ static kiln_template template_of(const kiln_node *node) {
   return kiln_op_has(node->op, KILN_CONTRACTION) ? KILN_TEMPLATE_CONTRACTION : KILN_TEMPLATE_MAP;
 }
 
+static int cast_growth(const kiln_node *node) {
+  if (node->op != KILN_OP_CAST) return 0;
+  return kiln_dtype_bits(node->results[0].type.dtype) -
+         kiln_dtype_bits(kiln_operand(node, 0)->type.dtype);
+}
+
+/* Whether a value is a narrow one, widened and then shifted or scaled by constants. It is cheaper
+   to do that again than to store it. */
+static bool only_dequantizes(const kiln_node *node) {
+  for (int steps = 0; steps < MAX_DEQUANTIZING_STEPS; steps++) {
+    bool is_affine = node->op == KILN_OP_MUL || node->op == KILN_OP_SUB || node->op == KILN_OP_ADD;
+    if (!is_affine || kiln_literal(kiln_operand(node, 1)) == NULL) break;
+    node = kiln_operand(node, 0)->node;
+  }
+  return cast_growth(node) > 0 && kiln_operand(node, 0)->type.dtype != KILN_BOOL;
+}
+
+/* Whether a value narrows a contraction's result. That belongs in its epilogue, not its reader's.
+ */
+static bool only_requantizes(const kiln_node *node) {
+  if (cast_growth(node) >= 0) return false;
+  for (int steps = 0; steps < MAX_STAGE_NODES && kiln_op_has(node->op, KILN_ELEMENTWISE); steps++) {
+    node = kiln_operand(node, 0)->node;
+  }
+  return kiln_op_has(node->op, KILN_CONTRACTION);
+}
+
 static bool can_inline(const kiln_node *node, const demand *read) {
   if (node->op == KILN_OP_BYTE_BLOCKS) return true;
   if (read->depth < MAX_STAGE_NODES && node->op == KILN_OP_RESHAPE) return true;
   if (read->needs_memory || read->depth >= MAX_STAGE_NODES) return false;
   if (node->operands.count == 0 || kiln_op_has(node->op, KILN_VIEW)) return true;
+  if (!read->is_repeated && only_dequantizes(node)) return true;
+  if (!read->in_epilogue && only_requantizes(node)) return false;
   if (read->context == MANY_CONTEXTS || read->stage->node_count >= MAX_STAGE_NODES) return false;
   if (template_of(node) != KILN_TEMPLATE_MAP) {
     return read->in_epilogue && read->stage->anchor == NULL;

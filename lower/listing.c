@@ -9,6 +9,9 @@
 enum {
   SAMPLES = 128,
   MAX_RUN_BYTES = 4096,
+  /* The narrowest step of bytes. Loops of this fixed length vectorize. */
+  CHUNK_BYTES = 16,
+  CHUNK_PAIRS = CHUNK_BYTES / 2,
   /* Times 255, this is the most that 16 bits hold. */
   MAX_WEIGHT_SUM = 128,
 };
@@ -67,27 +70,49 @@ static bool has_nonzero(kiln_dtype dtype, const char *step, size_t bytes) {
   return false;
 }
 
-/* A 16-bit sum takes two neighbouring weights from each step. At worst, 255 meets all those of one
-   sign, and 0 the others. */
-static bool may_overflow(const int8_t *run, int steps, size_t step_bytes) {
-  for (size_t pair = 0; pair < step_bytes; pair += 2) {
-    int sum = 0;
-    int magnitude = 0;
-    for (int step = 0; step < steps; step++) {
-      const int8_t *weights = run + step * step_bytes + pair;
-      sum += weights[0] + weights[1];
-      magnitude += abs(weights[0]) + abs(weights[1]);
-    }
-    int of_one_sign = (magnitude + abs(sum)) / 2;
-    if (of_one_sign > MAX_WEIGHT_SUM) return true;
+static void add_pairs(const int8_t *restrict weights, int16_t *restrict sums,
+                      int16_t *restrict magnitudes) {
+  for (size_t pair = 0; pair < CHUNK_PAIRS; pair++) {
+    const int8_t *both = weights + 2 * pair;
+    sums[pair] = (int16_t)(sums[pair] + both[0] + both[1]);
+    magnitudes[pair] = (int16_t)(magnitudes[pair] + abs(both[0]) + abs(both[1]));
   }
-  return false;
 }
 
-bool kiln_listing_takes(const kiln_panel_layout *layout, kiln_dtype dtype, const void *run) {
+/* A 16-bit sum takes two neighbouring weights from each step. At worst, 255 meets all those of one
+   sign, and 0 the others. */
+static bool may_overflow(const int8_t *run, unsigned steps, size_t step_bytes) {
+  int16_t most = 0;
+  for (size_t first = 0; first < step_bytes; first += CHUNK_BYTES) {
+    int16_t sums[CHUNK_PAIRS] = {0};
+    int16_t magnitudes[CHUNK_PAIRS] = {0};
+    for (int step = 0; steps >> step != 0; step++) {
+      if (steps & 1U << step) add_pairs(run + step * step_bytes + first, sums, magnitudes);
+    }
+    for (int pair = 0; pair < CHUNK_PAIRS; pair++) {
+      int16_t twice_of_one_sign = (int16_t)(magnitudes[pair] + abs(sums[pair]));
+      if (twice_of_one_sign > most) most = twice_of_one_sign;
+    }
+  }
+  return most > 2 * MAX_WEIGHT_SUM;
+}
+
+/* Few of `steps` without which the rest cannot overflow. Usually one is enough. */
+static unsigned steps_to_leave_out(const int8_t *run, unsigned steps, size_t step_bytes) {
+  if (!may_overflow(run, steps, step_bytes)) return 0;
+  unsigned last = 0;
+  for (unsigned step = 1; step <= steps; step *= 2) {
+    if (!(steps & step)) continue;
+    if (!may_overflow(run, steps - step, step_bytes)) return step;
+    last = step;
+  }
+  return last | steps_to_leave_out(run, steps - last, step_bytes);
+}
+
+unsigned kiln_listed_steps(const kiln_panel_layout *layout, kiln_dtype dtype, const void *run) {
   size_t step_bytes = kiln_dtype_bytes(dtype) * layout->width * layout->step_depth;
   if (layout->listing == KILN_LIST_NONZERO) return has_nonzero(dtype, run, step_bytes);
-  return may_overflow(run, layout->narrow_steps, step_bytes);
+  return steps_to_leave_out(run, (1U << layout->narrow_steps) - 1, step_bytes);
 }
 
 /* Packs the run whose first weight is at `row` and `column` of the weights taken as a matrix. */
@@ -119,7 +144,7 @@ double kiln_listed_share(const kiln_panel_layout *layout, const kiln_tensor *wei
     int64_t panel = (int64_t)(sample * column_turn * (double)panels) % panels;
     char packed[MAX_RUN_BYTES];
     pack_run(layout, weights, run * run_depth, panel * layout->width, packed);
-    listed += kiln_listing_takes(layout, weights->dtype, packed);
+    listed += __builtin_popcount(kiln_listed_steps(layout, weights->dtype, packed));
   }
-  return (double)listed / SAMPLES;
+  return (double)listed / SAMPLES / kiln_listing_run(layout);
 }

@@ -13,8 +13,8 @@ typedef enum kiln_listing {
   KILN_LIST_NOTHING,
   /* All that are not zero. No panel is kept. */
   KILN_LIST_NONZERO,
-  /* Runs of `narrow_steps` steps of bytes whose products may overflow 16 bits. The panel has zeros
-     in their place. */
+  /* Steps of bytes that could make the sum of their run of `narrow_steps` overflow 16 bits. The
+     panel has zeros in their place. */
   KILN_LIST_LARGE,
 } kiln_listing;
 
@@ -36,10 +36,11 @@ typedef struct kiln_panel_layout {
 /* Writes weights [depth.., columns] as one panel. */
 void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights, void *out_panel);
 
-/* How many neighbouring steps are listed together or not at all. */
+/* How many neighbouring steps are judged together. */
 int kiln_listing_run(const kiln_panel_layout *layout);
 
-bool kiln_listing_takes(const kiln_panel_layout *layout, kiln_dtype dtype, const void *run);
+/* A bit for each step of the run that is listed. */
+unsigned kiln_listed_steps(const kiln_panel_layout *layout, kiln_dtype dtype, const void *run);
 
 /* The share of the steps that would be listed, estimated from a fixed sample. */
 double kiln_listed_share(const kiln_panel_layout *layout, const kiln_tensor *weights);

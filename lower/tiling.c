@@ -31,7 +31,7 @@ enum {
    left operand out of order. */
 static const double LISTED_STEP_COST = 1.5;
 static const double EXACT_BYTE_STEP_COST = 1.5;
-static const double NARROW_STEP_COSTS[] = {[1] = 1, [2] = 0.8, [KILN_MAX_NARROW_STEPS] = 0.7};
+static const double NARROW_STEP_COSTS[] = {[1] = 1, [2] = 0.79, [KILN_MAX_NARROW_STEPS] = 0.76};
 
 static kiln_product product_of(const kiln_node *node) {
   const kiln_value *right = kiln_operand(node, 1);

@@ -23,8 +23,10 @@ static void mark_steps(void *context, int worker, int64_t begin, int64_t end) {
   const kiln_packed_panels *panels = job->panels;
   int run = kiln_listing_run(panels->layout);
   for (int64_t step = begin * panels->step_count; step < end * panels->step_count; step += run) {
-    bool is_listed = kiln_listing_takes(panels->layout, panels->dtype, step_at(job, step));
-    memset(job->is_listed + step, is_listed, run);
+    unsigned listed = kiln_listed_steps(panels->layout, panels->dtype, step_at(job, step));
+    for (int i = 0; i < run; i++) {
+      job->is_listed[step + i] = listed & 1U << i;
+    }
   }
 }
 

@@ -186,21 +186,27 @@ static void bytes_are_summed_in_16_bits_as_far_as_their_weights_allow(void **sta
   }
 }
 
-static void the_list_takes_exactly_the_pairs_that_may_overflow(void **state) {
+static void the_list_takes_exactly_the_steps_that_may_overflow(void **state) {
+  enum { WIDTH = 4, FIRST = 1, SECOND = 2 };
   static const struct {
-    int8_t weights[2][KILN_BYTES_PER_LANE];
-    bool alone, together;
+    int8_t steps[2][WIDTH * KILN_BYTES_PER_LANE];
+    unsigned of_one, of_two;
   } cases[] = {
-      {{{64, 64, -64, -64}}, false, false},       {{{64, 65}}, true, true},
-      {{{0, 0, -1, -128}}, true, true},           {{{127, -128, 127, -128}}, false, false},
-      {{{127, 0}, {1, -128}}, false, false},      {{{127, 0}, {2, -128}}, false, true},
-      {{{127, 0}, {0, 0, 127, 0}}, false, false},
+      {{{64, 64, -64, -64}}, 0, 0},
+      {{{64, 65}}, FIRST, FIRST},
+      {{{[14] = -1, -128}}, FIRST, FIRST},
+      {{{127, -128, 127, -128}}, 0, 0},
+      {{{127, 0}, {1, -128}}, 0, 0},
+      {{{127, 0}, {2, -128}}, 0, FIRST},
+      {{{127, 0}, {0, 0, 127, 0}}, 0, 0},
+      {{{1, 1}, {64, 65}}, 0, SECOND},
+      {{{64, 65}, {0, 0, 64, 65}}, FIRST, FIRST | SECOND},
   };
   for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
-    kiln_panel_layout layout = {1, KILN_BYTES_PER_LANE, KILN_LIST_LARGE, 1};
-    assert_int_equal(kiln_listing_takes(&layout, KILN_I8, cases[i].weights), cases[i].alone);
+    kiln_panel_layout layout = {WIDTH, KILN_BYTES_PER_LANE, KILN_LIST_LARGE, 1};
+    assert_int_equal(kiln_listed_steps(&layout, KILN_I8, cases[i].steps), cases[i].of_one);
     layout.narrow_steps = 2;
-    assert_int_equal(kiln_listing_takes(&layout, KILN_I8, cases[i].weights), cases[i].together);
+    assert_int_equal(kiln_listed_steps(&layout, KILN_I8, cases[i].steps), cases[i].of_two);
   }
 }
 
@@ -330,7 +336,7 @@ int main(void) {
   arena = &empty_module()->arena;
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(bytes_are_summed_in_16_bits_as_far_as_their_weights_allow),
-      cmocka_unit_test(the_list_takes_exactly_the_pairs_that_may_overflow),
+      cmocka_unit_test(the_list_takes_exactly_the_steps_that_may_overflow),
       cmocka_unit_test(a_depth_that_fills_no_lane_is_padded),
       cmocka_unit_test(computed_bytes_are_exact),
       cmocka_unit_test(convolutions_of_bytes_are_exact),

@@ -111,6 +111,34 @@ static void a_dot_takes_its_epilogue(void **state) {
   assert_non_null(strstr(kernel_text(schedule, 0), "prefetch"));
 }
 
+static void a_dequantized_value_is_computed_again_and_not_stored(void **state) {
+  const char *users = "%a = reduce %v axes=[0] combiner=add; %b = tanh %v; return %a, %b";
+  const char *start = "%q = input u8[n,64]; %c = cast %q dtype=f32; %k = constant f32[]{2};";
+  kiln_arena *arena = &empty_module()->arena;
+  const kiln_schedule *schedule =
+      expect_schedule(kiln_format(arena, "%s %%v = mul %%c, %%k; %s", start, users), "reduce map");
+  assert_int_equal(count_buffers(schedule, KILN_STORAGE_TEMPORARY), 0);
+  expect_schedule(kiln_format(arena, "%s %%v = exp %%c; %s", start, users), "map reduce map");
+}
+
+static void a_product_is_narrowed_before_it_is_stored(void **state) {
+  static const char *const types[][2] = {{"u8", "u8"}, {"f32", "i32"}};
+  for (int i = 0; i < KILN_COUNT_OF(types); i++) {
+    const kiln_schedule *schedule = expect_schedule(
+        kiln_format(
+            &empty_module()->arena,
+            "%%x = input u8[n,32]; %%w = constant i8[32,32]{1}; %%d = dot %%x, %%w dtype=i32;"
+            "%%c = cast %%d dtype=%s; %%y = transpose %%c axes=[1,0]; return %%y",
+            types[i][0]),
+        "contract map");
+    for (int j = 0; j < schedule->buffers.count; j++) {
+      const kiln_storage *storage = &schedule->buffers.items[j];
+      if (storage->kind != KILN_STORAGE_TEMPORARY) continue;
+      assert_string_equal(kiln_dtype_name(storage->type.dtype), types[i][1]);
+    }
+  }
+}
+
 static void layers_that_share_weights_share_their_panels(void **state) {
   const kiln_schedule *shared = expect_schedule(
       "%x = input f32[n,512]; %w = constant f32[512,512]{1}; %d = dot %x, %w dtype=f32;"
@@ -220,6 +248,8 @@ int main(void) {
       cmocka_unit_test(rows_read_in_reverse_end_a_pipeline),
       cmocka_unit_test(a_pipeline_keeps_no_symbolic_length_on_one_thread),
       cmocka_unit_test(a_dot_takes_its_epilogue),
+      cmocka_unit_test(a_dequantized_value_is_computed_again_and_not_stored),
+      cmocka_unit_test(a_product_is_narrowed_before_it_is_stored),
       cmocka_unit_test(layers_that_share_weights_share_their_panels),
       cmocka_unit_test(a_transpose_is_no_epilogue),
       cmocka_unit_test(attention_keeps_its_scores_in_strips),
