@@ -60,6 +60,7 @@ static LLVMValueRef build_load(const kiln_translation *state, const kiln_instruc
   if (!gathers && !is_masked) {
     LLVMValueRef value = LLVMBuildLoad2(state->builder, type, address, "");
     LLVMSetAlignment(value, kiln_dtype_bytes(load->dtype));
+    LLVMSetVolatile(value, load->immediate.integer != 0);
     return load->operands.items[0]->is_written ? value : mark_invariant(state, value);
   }
   LLVMValueRef mask = is_masked ? kiln_llvm_operand(state, load, 2)

@@ -256,6 +256,12 @@ kiln_instruction *kiln_emit_load(kiln_loop_builder *loops, kiln_instruction *buf
   return emit_here(loops, model, operands, mask == NULL ? 2 : 3);
 }
 
+kiln_instruction *kiln_emit_reload(kiln_loop_builder *loops, const kiln_instruction *load) {
+  kiln_instruction model = {KILN_LOOP_LOAD, .dtype = load->dtype, .lanes = load->lanes,
+                            .immediate.integer = true};
+  return emit_here(loops, model, load->operands.items, load->operands.count);
+}
+
 void kiln_emit_store(kiln_loop_builder *loops, kiln_instruction *buffer, kiln_instruction *offset,
                      kiln_instruction *value, kiln_instruction *mask) {
   buffer->is_written = true;

@@ -144,6 +144,8 @@ kiln_instruction *kiln_emit_pinned(kiln_loop_builder *loops, kiln_instruction *v
 kiln_instruction *kiln_emit_load(kiln_loop_builder *loops, kiln_instruction *buffer,
                                  kiln_instruction *offset, kiln_dtype dtype, int lanes,
                                  kiln_instruction *mask);
+/* The same load again, for one use, so that it can be that instruction's operand in memory. */
+kiln_instruction *kiln_emit_reload(kiln_loop_builder *loops, const kiln_instruction *load);
 void kiln_emit_store(kiln_loop_builder *loops, kiln_instruction *buffer, kiln_instruction *offset,
                      kiln_instruction *value, kiln_instruction *mask);
 void kiln_emit_prefetch(kiln_loop_builder *loops, kiln_instruction *buffer,

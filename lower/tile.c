@@ -165,6 +165,10 @@ static void multiply_bytes(kiln_contraction *state, kiln_panel_part part, const 
                                    kiln_size_plus(first_step, step));
     }
     for (int vector = 0; vector < vectors; vector++) {
+      /* The longest runs do not fit in registers. */
+      for (int step = 0; steps == KILN_MAX_NARROW_STEPS && step < steps; step++) {
+        right[vector][step] = kiln_emit_reload(state->emitter->loops, right[vector][step]);
+      }
       kiln_instruction **sum = &state->sums[row * vectors + vector];
       *sum = kiln_emit_byte_dot(state->emitter->loops, *sum, left, right[vector], steps,
                                 narrow_steps > 0);

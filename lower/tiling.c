@@ -31,7 +31,8 @@ enum {
    left operand out of order. */
 static const double LISTED_STEP_COST = 1.5;
 static const double EXACT_BYTE_STEP_COST = 1.5;
-static const double NARROW_STEP_COSTS[] = {[1] = 1, [2] = 0.79, [KILN_MAX_NARROW_STEPS] = 0.76};
+static const double LISTED_BYTE_STEP_COST = 2.5;
+static const double NARROW_STEP_COSTS[] = {[1] = 1, [2] = 0.79, [KILN_MAX_NARROW_STEPS] = 0.72};
 
 static kiln_product product_of(const kiln_node *node) {
   const kiln_value *right = kiln_operand(node, 1);
@@ -157,7 +158,7 @@ static void choose_narrow_steps(const kiln_node *node, kiln_tiling *tiling) {
   candidate.listing = KILN_LIST_LARGE;
   for (int run = 1; run <= KILN_MAX_NARROW_STEPS && steps % run == 0; run *= 2) {
     candidate.narrow_steps = run;
-    double cost = NARROW_STEP_COSTS[run] + listed_share(node, &candidate) * EXACT_BYTE_STEP_COST;
+    double cost = NARROW_STEP_COSTS[run] + listed_share(node, &candidate) * LISTED_BYTE_STEP_COST;
     if (cost >= lowest) return;
     lowest = cost;
     *tiling = candidate;
