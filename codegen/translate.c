@@ -44,12 +44,21 @@ static LLVMValueRef build_local(const kiln_translation *state, int64_t bytes) {
   return local;
 }
 
-/* Not "in bounds": a strip's pointer, and that of a masked vector, may lie outside the buffer. */
+/* A sum is added term by term, outermost first, so that the pointer leaves inner loops. None is "in
+   bounds": a strip's pointer, and that of a masked vector, may lie outside the buffer. */
+static LLVMValueRef advance(const kiln_translation *state, LLVMValueRef pointer,
+                            const kiln_instruction *offset, kiln_dtype dtype) {
+  if (offset->op == KILN_OP_ADD && offset->lanes == 1) {
+    pointer = advance(state, pointer, offset->operands.items[0], dtype);
+    offset = offset->operands.items[1];
+  }
+  LLVMValueRef last_term = kiln_llvm_value(state, offset);
+  return LLVMBuildGEP2(state->builder, kiln_llvm_type(state, dtype, 1), pointer, &last_term, 1, "");
+}
+
 static LLVMValueRef address_of(const kiln_translation *state, const kiln_instruction *access,
                                kiln_dtype dtype) {
-  LLVMValueRef offset = kiln_llvm_operand(state, access, 1);
-  return LLVMBuildGEP2(state->builder, kiln_llvm_type(state, dtype, 1),
-                       kiln_llvm_operand(state, access, 0), &offset, 1, "");
+  return advance(state, kiln_llvm_operand(state, access, 0), access->operands.items[1], dtype);
 }
 
 static LLVMValueRef build_load(const kiln_translation *state, const kiln_instruction *load) {
@@ -132,6 +141,9 @@ static void build_for(kiln_translation *state, const kiln_instruction *loop) {
   const kiln_instruction *counter = body->parameters.items[0];
   LLVMValueRef step = kiln_llvm_integer(state, KILN_I64, loop->immediate.integer);
   LLVMValueRef next = LLVMBuildNSWAdd(builder, kiln_llvm_value(state, counter), step, "");
+  /* This hides the counter from LLVM's strength reduction, which would take a third of the compile
+     time and find nothing: addresses arrive with their invariant parts apart. */
+  next = LLVMBuildFreeze(builder, next, "");
   LLVMBasicBlockRef foot = LLVMGetInsertBlock(builder);
   LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, next, end, ""), head, after);
   feed(state, counter, begin, before);
