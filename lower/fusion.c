@@ -38,6 +38,10 @@ int kiln_buffer_read(const kiln_fusion *fusion, const kiln_fused *stage, const k
   return is_being_stored ? KILN_NO_BUFFER : buffer;
 }
 
+bool kiln_is_read_again(const kiln_fusion *fusion, const kiln_value *value) {
+  return demand_of(fusion, value)->context == MANY_CONTEXTS;
+}
+
 static void store_in(kiln_fusion *fusion, const kiln_value *value, int buffer) {
   fusion->buffers[value->id - fusion->first_value] = buffer;
 }

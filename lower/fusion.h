@@ -73,6 +73,9 @@ int kiln_buffer_of(const kiln_fusion *fusion, const kiln_value *value);
 /* The buffer that a stage loads a value from, or KILN_NO_BUFFER if the stage computes it. */
 int kiln_buffer_read(const kiln_fusion *fusion, const kiln_fused *stage, const kiln_value *value);
 
+/* Whether a value is read at more than one index, or by more than one stage. */
+bool kiln_is_read_again(const kiln_fusion *fusion, const kiln_value *value);
+
 /* The shape of a stage's anchor, or of its root if it has none. */
 kiln_shape kiln_fused_domain(const kiln_fused *stage);
 

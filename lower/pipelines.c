@@ -5,6 +5,7 @@
 
 #include "base/integer.h"
 #include "lower/cost.h"
+#include "lower/feed.h"
 #include "lower/stage.h"
 #include "lower/structure.h"
 
@@ -18,6 +19,8 @@ typedef struct group {
   int position; /* Counted from the last to run. */
   kiln_fused_list stages;
   kiln_size_list row_counts; /* Those that suit every member, finest first. */
+  const kiln_fused *feeder;  /* Not among the stages. */
+  const kiln_fused *fed;
 } group;
 
 typedef struct read {
@@ -180,6 +183,7 @@ static bool readers_align(const grouping *state, const kiln_fused *stage, const 
   const read_list *reads = &state->reads[stage->destination];
   for (int i = 0; i < reads->count; i++) {
     if (reads->items[i].reader != target) continue;
+    if (reads->items[i].stage == target->feeder) return false;
     kiln_shape domain = kiln_fused_domain(reads->items[i].stage);
     if (!(reads->items[i].aligned & 1U << rank_for(state->pool, &domain, rows))) return false;
   }
@@ -208,6 +212,30 @@ static group *join_reader(grouping *state, const kiln_fused *stage) {
   }
   if (shared.count == 0) return NULL;
   target->row_counts = shared;
+  return target;
+}
+
+/* The only reader must be a window, in a pipeline that can take whole rows of its image. */
+static group *feed_reader(grouping *state, const kiln_fused *stage) {
+  if (stage->destination == KILN_NO_BUFFER || stage->whole != NULL) return NULL;
+  const read_list *reads = &state->reads[stage->destination];
+  kiln_storage_kind kind = state->fusion->schedule->buffers.items[stage->destination].kind;
+  if (kind != KILN_STORAGE_TEMPORARY || reads->count != 1) return NULL;
+  const read *only = &reads->items[0];
+  group *target = only->reader;
+  if (target->feeder != NULL) return NULL;
+  if (!kiln_should_feed(state->fusion, stage, only->stage)) return NULL;
+  kiln_shape domain = kiln_fused_domain(only->stage);
+  const kiln_size *rows = kiln_shape_product(state->pool, &domain, 0, KILN_IMAGE_ROW_RANK);
+  bool is_possible = target->stages.count == 1 && kiln_finest_task_rank(only->stage) > 0;
+  for (int i = 0; i < target->row_counts.count; i++) {
+    is_possible |= target->row_counts.items[i] == rows;
+  }
+  if (!is_possible) return NULL;
+  target->row_counts = (kiln_size_list){0};
+  KILN_APPEND(state->fusion->scratch, &target->row_counts, rows);
+  target->feeder = stage;
+  target->fed = only->stage;
   return target;
 }
 
@@ -243,10 +271,15 @@ static void emit_group(const grouping *state, const group *members) {
   const kiln_fusion *fusion = state->fusion;
   const kiln_size *zero = kiln_size_constant(state->pool, 0);
   kiln_pipeline pipeline = {.cycles = zero, .flops = zero, .grain = 1};
+  if (members->feeder != NULL) {
+    pipeline.feed = kiln_describe_feed(members->feeder, members->fed);
+    shrink_to_strip(state, members->feeder, members, KILN_IMAGE_ROW_RANK);
+    kiln_add_stage(fusion, members->feeder, KILN_IMAGE_ROW_RANK, &pipeline);
+  }
   for (int i = members->stages.count - 1; i >= 0; i--) {
     const kiln_fused *stage = members->stages.items[i];
     int task_rank = KILN_ANY_TASK_RANK;
-    if (members->stages.count > 1) {
+    if (members->stages.count > 1 || members->feeder != NULL) {
       kiln_shape domain = kiln_fused_domain(stage);
       task_rank = rank_for(state->pool, &domain, members->row_counts.items[0]);
       shrink_to_strip(state, stage, members, task_rank);
@@ -262,8 +295,9 @@ void kiln_build_pipelines(const kiln_fusion *fusion, const kiln_fused_list *stag
   for (int i = stages->count - 1; i >= 0; i--) {
     kiln_fused *stage = stages->items[i];
     group *home = join_reader(&state, stage);
+    if (home == NULL) home = feed_reader(&state, stage);
     if (home == NULL) home = start_group(&state, stage);
-    KILN_APPEND(fusion->scratch, &home->stages, stage);
+    if (stage != home->feeder) KILN_APPEND(fusion->scratch, &home->stages, stage);
     find_stage_reads(&state, stage, home);
   }
   for (int i = state.groups.count - 1; i >= 0; i--) {

@@ -47,6 +47,18 @@ typedef struct kiln_stage {
   kiln_origins origins;
 } kiln_stage;
 
+/* The tasks of a fed pipeline are the rows of images of `height`. Those of its first stage are the
+   rows of images of `fed_height`, which it writes to the strip `buffer`. Row i of an image reads
+   `reach` of these, from i * stride - offset on. */
+typedef struct kiln_feed {
+  int buffer;
+  int64_t height; /* 0 if the pipeline has no feed. */
+  int64_t fed_height;
+  int64_t stride;
+  int64_t offset;
+  int64_t reach;
+} kiln_feed;
+
 /* Stages that divide into the same tasks. A thread takes a strip of tasks through all of the
    stages, so what passes between them stays in its cache. */
 typedef struct kiln_pipeline {
@@ -56,6 +68,7 @@ typedef struct kiln_pipeline {
   const kiln_size *flops;  /* Of its contractions, for profiles. */
   int64_t grain;           /* Strips work best as multiples of this many tasks. */
   int64_t strip_tasks;     /* The best length for a strip, or 0 if that is what fits in cache. */
+  kiln_feed feed;
 } kiln_pipeline;
 
 typedef struct kiln_schedule {
