@@ -102,3 +102,11 @@ void *kiln_list_reserve(kiln_arena *arena, void *items, int count, int *capacity
   *capacity = grown_capacity;
   return grown;
 }
+
+static void destroy_status(void *status) {
+  kiln_status_destroy(status);
+}
+
+void kiln_status_destroy_with(kiln_arena *arena, kiln_status *status) {
+  kiln_arena_defer(arena, destroy_status, status);
+}

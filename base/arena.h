@@ -22,6 +22,9 @@ void *kiln_arena_copy(kiln_arena *arena, const void *items, size_t count, size_t
 /* Calls `cleanup` when the arena is released, latest first; or at once, if this call raises. */
 void kiln_arena_defer(kiln_arena *arena, void (*cleanup)(void *resource), void *resource);
 
+/* Hands a status to the arena, as kiln_arena_defer does. */
+void kiln_status_destroy_with(kiln_arena *arena, kiln_status *status);
+
 /* An arena that is released with `parent`, if not before. */
 kiln_arena *kiln_arena_within(kiln_arena *parent);
 

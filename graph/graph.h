@@ -168,6 +168,9 @@ void kiln_drop_repeated_requirements(kiln_function *function);
 
 bool kiln_relation_holds(kiln_relation relation, int64_t left, int64_t right);
 
+/* False too if a size overflows. */
+bool kiln_requirement_holds(const kiln_requirement *requirement, const int64_t *symbols);
+
 /* How a broken relation reads between its two sizes: "must equal". */
 const char *kiln_relation_text(kiln_relation relation);
 

@@ -152,10 +152,6 @@ static void link_cluster(void *context) {
   state->code[cluster_in_hand(state)->id].cluster = cluster;
 }
 
-static void destroy_status(void *status) {
-  kiln_status_destroy(status);
-}
-
 static void for_each_cluster(compiler *state, void (*work)(void *context)) {
   kiln_executable *executable = state->executable;
   for (state->cluster = 0; state->cluster < executable->clusters.count; state->cluster++) {
@@ -167,7 +163,7 @@ static void for_each_cluster(compiler *state, void (*work)(void *context)) {
     if (kiln_compiles_strictly(state->flags)) {
       kiln_raise_status(kiln_error_in(failure, "cannot compile %s", code->cluster_name));
     }
-    kiln_arena_defer(&executable->arena, destroy_status, failure);
+    kiln_status_destroy_with(&executable->arena, failure);
     code->failure = kiln_status_message(failure);
     kiln_write_log(logger_of(state), KILN_LOG_WARNING,
                    "cannot compile %s, which will run op by op: %s", code->cluster_name,

@@ -54,6 +54,14 @@ static void end_phase(kiln_module *module, const kiln_flags *flags, const char *
   kiln_arena_release(&module->scratch);
 }
 
+static void prove_batches(kiln_executable *executable) {
+  const kiln_function_list *entries = &executable->module->entries;
+  executable->batch_proofs = KILN_NEW_ARRAY(&executable->arena, kiln_batch_proof, entries->count);
+  for (int i = 0; i < entries->count; i++) {
+    executable->batch_proofs[i] = kiln_prove_batch(entries->items[i]);
+  }
+}
+
 static void run_pipeline(void *context) {
   kiln_executable *executable = context;
   kiln_module *module = executable->module;
@@ -61,6 +69,7 @@ static void run_pipeline(void *context) {
   end_phase(module, flags, "1-imported");
   kiln_optimize(module, flags);
   kiln_append_in_place(module, &executable->layout);
+  if (flags->replicas > 1) prove_batches(executable);
   end_phase(module, flags, "2-optimized");
   kiln_place(module, flags);
   kiln_cluster(module, flags, kiln_lower_refusal);
@@ -116,6 +125,7 @@ static void publish(kiln_executable *executable, kiln_edition *edition, bool is_
     kiln_routine *routine = &edition->routines[i];
     routine->program = kiln_program_build(arena, entries->items[i], edition->code,
                                           &executable->settings->flags, is_interim);
+    if (executable->batch_proofs != NULL) routine->batch_proof = &executable->batch_proofs[i];
     routine->profile = KILN_NEW_ARRAY(arena, kiln_step_profile, routine->program->steps.count);
     pthread_mutex_init(&routine->lock, NULL);
     kiln_arena_defer(arena, close_routine, routine);
@@ -155,14 +165,17 @@ kiln_status *kiln_executable_compile(kiln_executable *executable, kiln_threads t
 /* Workspaces */
 
 kiln_status *kiln_routine_take_workspace(kiln_routine *routine, const kiln_settings *settings,
-                                         kiln_workspace **out_workspace) {
+                                         kiln_allowance allowance, kiln_workspace **out_workspace) {
   pthread_mutex_lock(&routine->lock);
   kiln_workspace *workspace = routine->idle;
   if (workspace != NULL) routine->idle = workspace->next_idle;
   pthread_mutex_unlock(&routine->lock);
+  if (workspace == NULL) {
+    KILN_RETURN_IF_ERROR(kiln_workspace_create(routine->program, settings, &workspace));
+  }
+  kiln_workspace_allow(workspace, allowance);
   *out_workspace = workspace;
-  return workspace != NULL ? NULL
-                           : kiln_workspace_create(routine->program, settings, out_workspace);
+  return NULL;
 }
 
 void kiln_routine_return_workspace(kiln_routine *routine, kiln_workspace *workspace) {

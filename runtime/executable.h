@@ -4,12 +4,14 @@
 
 #include <pthread.h>
 
+#include "graph/batch.h"
 #include "runtime/execute.h"
 
 /* What a session's report counts. */
 typedef struct kiln_counters {
   _Atomic int64_t runs;
   _Atomic int64_t fallbacks; /* Runs in which a cluster went op by op. */
+  _Atomic int64_t replicated_runs;
   _Atomic int64_t compilations;
   _Atomic int64_t cache_loads;
   _Atomic int64_t failed_compilations;
@@ -20,6 +22,7 @@ typedef struct kiln_counters {
 /* A program, with what its runs leave behind. */
 typedef struct kiln_routine {
   const kiln_program *program;
+  const kiln_batch_proof *batch_proof; /* NULL unless replicas are asked for. */
   kiln_step_profile *profile;
   pthread_mutex_t lock;
   kiln_workspace *idle;
@@ -41,6 +44,7 @@ typedef struct kiln_executable {
   kiln_counters *counters;
   kiln_layout layout; /* The model's, with fresh types in this module's symbols. */
   kiln_arena arena;
+  kiln_batch_proof *batch_proofs; /* By entry function, if replicas are asked for. */
   kiln_node_list clusters;
   kiln_node_list onednn_ops;
   kiln_node_list outside_ops;
@@ -68,7 +72,7 @@ size_t kiln_executable_arena_bytes(const kiln_executable *executable);
 size_t kiln_executable_bytes(const kiln_executable *executable);
 
 kiln_status *kiln_routine_take_workspace(kiln_routine *routine, const kiln_settings *settings,
-                                         kiln_workspace **out_workspace);
+                                         kiln_allowance allowance, kiln_workspace **out_workspace);
 void kiln_routine_return_workspace(kiln_routine *routine, kiln_workspace *workspace);
 
 static inline bool kiln_compiles_strictly(const kiln_flags *flags) {

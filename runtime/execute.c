@@ -6,10 +6,20 @@
 
 /* Buffers */
 
-kiln_status *kiln_run_allocate(kiln_run *run, size_t bytes, kiln_buffer **out_buffer) {
+static kiln_status *check_room(const kiln_run *run, size_t bytes) {
   int64_t needed = run->arena_bytes + run->held_bytes + (int64_t)bytes;
-  int64_t limit = run->workspace->settings->flags.memory_limit;
-  if (needed > limit) return kiln_over_memory_limit(needed, limit);
+  int64_t limit = run->workspace->allowance.memory_limit;
+  return needed > limit ? kiln_over_memory_limit(needed, limit) : NULL;
+}
+
+kiln_status *kiln_run_hold(kiln_run *run, size_t bytes) {
+  KILN_RETURN_IF_ERROR(check_room(run, bytes));
+  run->held_bytes += (int64_t)bytes;
+  return NULL;
+}
+
+kiln_status *kiln_run_allocate(kiln_run *run, size_t bytes, kiln_buffer **out_buffer) {
+  KILN_RETURN_IF_ERROR(check_room(run, bytes));
   KILN_RETURN_IF_ERROR(kiln_recycler_take(bytes, out_buffer));
   run->held_bytes += (int64_t)(*out_buffer)->bytes;
   return NULL;
@@ -164,6 +174,18 @@ static kiln_step_runner *const runners[] = {
     [KILN_STEP_VERIFY] = kiln_step_verify,
 };
 
+static kiln_status *provide_outside_arena(kiln_run *run, int slot) {
+  kiln_cell *cell = kiln_cell_at(run, slot);
+  cell->data = NULL;
+  if (run->placer.place != NULL) {
+    KILN_RETURN_IF_ERROR(run->placer.place(run->placer.context, slot, cell->bytes, &cell->data));
+  }
+  if (cell->data != NULL) return NULL;
+  KILN_RETURN_IF_ERROR(kiln_run_allocate(run, cell->bytes, &cell->buffer));
+  cell->data = cell->buffer->data;
+  return NULL;
+}
+
 static kiln_status *provide_results(kiln_run *run, const kiln_step *step) {
   const kiln_workspace *workspace = run->workspace;
   for (int i = 0; i < step->results.count; i++) {
@@ -172,8 +194,7 @@ static kiln_status *provide_results(kiln_run *run, const kiln_step *step) {
     if (workspace->program->slots.items[slot].in_arena) {
       cell->data = workspace->arena->data + cell->offset;
     } else {
-      KILN_RETURN_IF_ERROR(kiln_run_allocate(run, cell->bytes, &cell->buffer));
-      cell->data = cell->buffer->data;
+      KILN_RETURN_IF_ERROR(provide_outside_arena(run, slot));
     }
   }
   return NULL;
@@ -221,5 +242,19 @@ kiln_status *kiln_run_block(kiln_run *run, const kiln_block *block) {
       skip_segment(run, segment);
     }
   }
+  return NULL;
+}
+
+/* Outputs */
+
+bool kiln_output_is_live(const kiln_run *run, int position) {
+  return run->workspace->gates[run->workspace->program->entry->output_gates.items[position]];
+}
+
+kiln_status *kiln_view_output(const kiln_run *run, int position, kiln_tensor *out_tensor) {
+  const kiln_program *program = run->workspace->program;
+  KILN_RETURN_IF_ERROR(kiln_type_evaluate(&program->function->outputs.items[position]->type,
+                                          run->workspace->symbols, out_tensor));
+  out_tensor->data = kiln_cell_at(run, program->entry->outputs.items[position])->data;
   return NULL;
 }

@@ -14,6 +14,12 @@ typedef struct kiln_step_profile {
 
 typedef struct kiln_undo_record kiln_undo_record;
 
+/* Offers a step's result a place outside the run's own memory, or leaves `out_data` NULL. */
+typedef struct kiln_placer {
+  kiln_status *(*place)(void *context, int slot, size_t bytes, void **out_data);
+  void *context;
+} kiln_placer;
+
 typedef struct kiln_run {
   kiln_workspace *workspace;
   const kiln_layout *layout;
@@ -24,16 +30,23 @@ typedef struct kiln_run {
   int64_t profiled_nanoseconds;
   int64_t arena_bytes; /* What the running segment uses. */
   int64_t held_bytes;  /* In buffers, for --memory_limit. */
+  kiln_placer placer;  /* May be zeroed. */
+  kiln_joint *joints;  /* By output, if replicas have computed them; else NULL. */
 } kiln_run;
 
 /* Runs a block whose inputs are in place. Its outputs then stay until kiln_leave_block. */
 kiln_status *kiln_run_block(kiln_run *run, const kiln_block *block);
 void kiln_leave_block(kiln_run *run, const kiln_block *block);
 
-/* Releases whatever a failed run still holds. */
+/* An output of the entry block, once that has run. The tensor borrows its data. */
+bool kiln_output_is_live(const kiln_run *run, int position);
+kiln_status *kiln_view_output(const kiln_run *run, int position, kiln_tensor *out_tensor);
+
+/* Releases whatever a run that stops short still holds. */
 void kiln_abandon_run(kiln_run *run);
 
-/* Buffers that count against the run's memory limit. */
+/* Memory and buffers that count against the run's limit. */
+kiln_status *kiln_run_hold(kiln_run *run, size_t bytes);
 kiln_status *kiln_run_allocate(kiln_run *run, size_t bytes, kiln_buffer **out_buffer);
 kiln_status *kiln_run_allocate_tensor(kiln_run *run, kiln_tensor *tensor);
 void kiln_release_slot(kiln_run *run, int slot);
@@ -46,6 +59,9 @@ kiln_status *kiln_run_copy_tensor(kiln_run *run, kiln_tensor *tensor);
  */
 kiln_status *kiln_receive(kiln_run *run, const kiln_receiver_list *receivers,
                           const kiln_port *names);
+
+/* The same for the entry block's inputs, of which it copies any that is not dense. */
+kiln_status *kiln_receive_inputs(kiln_run *run, const kiln_port *names);
 
 typedef kiln_status *kiln_step_runner(kiln_run *run, const kiln_step *step);
 

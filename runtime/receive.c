@@ -114,6 +114,18 @@ kiln_status *kiln_receive(kiln_run *run, const kiln_receiver_list *receivers,
   return NULL;
 }
 
+kiln_status *kiln_receive_inputs(kiln_run *run, const kiln_port *names) {
+  const kiln_receiver_list *receivers = &run->workspace->program->entry->inputs;
+  KILN_RETURN_IF_ERROR(kiln_receive(run, receivers, names));
+  for (int i = 0; i < receivers->count; i++) {
+    kiln_tensor *input = &run->workspace->passed[i];
+    if (kiln_tensor_is_dense(input)) continue;
+    KILN_RETURN_IF_ERROR(kiln_run_copy_tensor(run, input));
+    *kiln_cell_at(run, receivers->items[i].slot) = (kiln_cell){input->data, input->buffer};
+  }
+  return NULL;
+}
+
 kiln_status *kiln_step_bind_sizes(kiln_run *run, const kiln_step *step) {
   const kiln_tensor *operand = kiln_step_operands(run, step);
   const kiln_size_list *elements = &step->node->attributes->elements;

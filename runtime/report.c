@@ -1,6 +1,7 @@
 /* kiln_session_report. docs/c-api.md lists the fields. */
 #include "base/forks.h"
 #include "runtime/perf_map.h"
+#include "runtime/replicas.h"
 #include "runtime/report_flow.h"
 #include "runtime/report_writer.h"
 #include "runtime/session.h"
@@ -96,6 +97,24 @@ static void describe_op(report *state, json_t *object, const kiln_node *node) {
   kiln_set_origins(&state->arena, object, node->provenance.origins);
 }
 
+static void describe_replicas(report *state) {
+  const kiln_executable *executable = state->executable;
+  json_t *list = kiln_set_json(state->root, "replicas", json_array());
+  for (int i = 0; executable->batch_proofs != NULL && i < executable->module->entries.count; i++) {
+    const kiln_batch_proof *proof = &executable->batch_proofs[i];
+    int count = kiln_most_replicas(executable->settings);
+    const char *reason = count == 1 ? "there is only one thread" : proof->refusal;
+    json_t *object = kiln_add_object(list);
+    kiln_set_text(&state->arena, object, "signature", executable->module->entries.items[i]->name);
+    kiln_set_count(object, "count", reason == NULL ? count : 1);
+    if (reason == NULL) {
+      kiln_set_text(&state->arena, object, "batch", proof->name);
+    } else {
+      kiln_set_text(&state->arena, object, "reason", reason);
+    }
+  }
+}
+
 static void describe_graph(report *state) {
   const kiln_executable *executable = state->executable;
   json_t *clusters = kiln_set_json(state->root, "clusters", json_array());
@@ -113,6 +132,7 @@ static void describe_graph(report *state) {
     describe_op(state, object, node);
     kiln_set_text(&state->arena, object, "reason", kiln_outside_reason(node));
   }
+  describe_replicas(state);
   json_t *graphs = kiln_set_json(state->root, "graphs", json_array());
   if (state->edition != NULL) {
     kiln_describe_flow(&state->arena, graphs, executable->module, state->edition->code);
@@ -188,6 +208,7 @@ static void describe_stats(report *state) {
   kiln_set_count(stats, "cache_bytes", (int64_t)usage.bytes);
   kiln_set_count(stats, "runs", model->counters.runs);
   kiln_set_count(stats, "fallbacks", model->counters.fallbacks);
+  kiln_set_count(stats, "replicated_runs", model->counters.replicated_runs);
   kiln_set_count(stats, "threads", model->settings.threads.count);
   kiln_set_count(stats, "arena_bytes",
                  edition == NULL ? 0 : (int64_t)kiln_executable_arena_bytes(executable));

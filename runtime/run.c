@@ -6,6 +6,7 @@
 #include "runtime/array.h"
 #include "runtime/names.h"
 #include "runtime/recycler.h"
+#include "runtime/replicas.h"
 #include "runtime/session.h"
 #include "runtime/undo.h"
 
@@ -117,40 +118,32 @@ static kiln_status *view_inputs(const request *call, kiln_tensor *tensors) {
   return NULL;
 }
 
-static kiln_status *receive_inputs(const request *call, kiln_run *run) {
-  const kiln_receiver_list *receivers = &run->workspace->program->entry->inputs;
-  KILN_RETURN_IF_ERROR(view_inputs(call, run->workspace->passed));
-  KILN_RETURN_IF_ERROR(kiln_receive(run, receivers, call->signature->inputs));
-  for (int i = 0; i < receivers->count; i++) {
-    kiln_tensor *input = &run->workspace->passed[i];
-    if ((uintptr_t)input->data % kiln_dtype_bytes(input->dtype) == 0) continue;
-    KILN_RETURN_IF_ERROR(kiln_run_copy_tensor(run, input));
-    *kiln_cell_at(run, receivers->items[i].slot) = (kiln_cell){input->data, input->buffer};
-  }
-  return NULL;
-}
-
 /* Outputs */
 
 /* The caller gets memory of its own. Data that is borrowed, shared or already given is copied. */
 static kiln_status *give_output(const request *call, kiln_run *run, size_t wanted) {
-  const kiln_program *program = run->workspace->program;
   int position = output_position(call, wanted);
   const char *name = call->signature->outputs[position].name;
-  if (!run->workspace->gates[program->entry->output_gates.items[position]]) {
+  kiln_tensor tensor = {0};
+  kiln_buffer **owner;
+  if (run->joints != NULL) {
+    tensor = run->joints[position].tensor;
+    owner = &run->joints[position].buffer;
+  } else {
+    if (kiln_output_is_live(run, position)) {
+      KILN_RETURN_IF_ERROR(kiln_view_output(run, position, &tensor));
+    }
+    owner = &kiln_cell_at(run, run->workspace->program->entry->outputs.items[position])->buffer;
+  }
+  if (tensor.dtype == KILN_NO_DTYPE) {
     return kiln_error(KILN_INVALID_ARGUMENT,
                       "output \"%s\" is dead: it lies on a branch that was not taken", name);
   }
-  kiln_tensor tensor;
-  KILN_RETURN_IF_ERROR(kiln_type_evaluate(&program->function->outputs.items[position]->type,
-                                          run->workspace->symbols, &tensor));
-  kiln_cell *cell = kiln_cell_at(run, program->entry->outputs.items[position]);
-  tensor.data = cell->data;
-  if (cell->buffer == NULL || kiln_buffer_is_shared(cell->buffer)) {
+  if (*owner == NULL || kiln_buffer_is_shared(*owner)) {
     KILN_RETURN_IF_ERROR(kiln_run_copy_tensor(run, &tensor));
   } else {
-    tensor.buffer = cell->buffer;
-    cell->buffer = NULL;
+    tensor.buffer = *owner;
+    *owner = NULL;
   }
   return kiln_array_adopt(name, &tensor, &call->outputs[wanted]);
 }
@@ -186,18 +179,31 @@ static kiln_status *execute_whole(const request *call, kiln_routine *routine, ki
   return job.status;
 }
 
-static kiln_status *compute(const request *call, kiln_routine *routine, kiln_run *run) {
-  const kiln_block *entry = run->workspace->program->entry;
-  KILN_RETURN_IF_ERROR(execute_whole(call, routine, run));
+static kiln_status *give_outputs(const request *call, kiln_run *run) {
   for (size_t i = 0; i < call->output_count; i++) {
     KILN_RETURN_IF_ERROR(give_output(call, run, i));
   }
-  kiln_leave_block(run, entry);
   return NULL;
 }
 
+static kiln_status *compute(const request *call, kiln_routine *routine, kiln_run *run) {
+  KILN_RETURN_IF_ERROR(kiln_run_replicas(run, routine, call->lender != NULL));
+  if (run->joints == NULL) {
+    KILN_RETURN_IF_ERROR(execute_whole(call, routine, run));
+    KILN_RETURN_IF_ERROR(give_outputs(call, run));
+    kiln_leave_block(run, run->workspace->program->entry);
+    return NULL;
+  }
+  kiln_status *status = give_outputs(call, run);
+  call->session->model->counters.replicated_runs += status == NULL;
+  kiln_release_joints(run);
+  kiln_abandon_run(run);
+  return status;
+}
+
 static kiln_status *transact(const request *call, kiln_routine *routine, kiln_run *run) {
-  KILN_RETURN_IF_ERROR(receive_inputs(call, run));
+  KILN_RETURN_IF_ERROR(view_inputs(call, run->workspace->passed));
+  KILN_RETURN_IF_ERROR(kiln_receive_inputs(run, call->signature->inputs));
   KILN_RETURN_IF_ERROR(kiln_transaction_begin(&run->transaction, &run->watch));
   kiln_status *status = compute(call, routine, run);
   kiln_end_undo_log(run, status != NULL);
@@ -209,8 +215,10 @@ static kiln_status *run_executable(const request *call, const kiln_executable *e
   kiln_model *model = call->session->model;
   const kiln_edition *edition = atomic_load(&executable->edition);
   kiln_routine *routine = &edition->routines[call->entry];
+  kiln_allowance everything = {model->settings.threads, model->settings.flags.memory_limit};
   kiln_workspace *workspace;
-  KILN_RETURN_IF_ERROR(kiln_routine_take_workspace(routine, &model->settings, &workspace));
+  KILN_RETURN_IF_ERROR(
+      kiln_routine_take_workspace(routine, &model->settings, everything, &workspace));
   kiln_run run = {
       .workspace = workspace,
       .layout = &executable->layout,

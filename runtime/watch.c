@@ -26,6 +26,9 @@ static bool is_interrupted(const kiln_watch *watch) {
 }
 
 kiln_status *kiln_watch_poll(kiln_watch *watch) {
+  if (watch->is_abandoned != NULL && *watch->is_abandoned) {
+    return kiln_error(KILN_CANCELLED, "another replica failed");
+  }
   if (watch->options == NULL) return NULL;
   int64_t now = kiln_cpu_nanoseconds();
   if (now < watch->next_poll) return NULL;
@@ -34,6 +37,7 @@ kiln_status *kiln_watch_poll(kiln_watch *watch) {
                       watch->options->timeout_seconds);
   }
   watch->next_poll = kiln_smaller(now + KILN_POLL_NANOSECONDS, watch->deadline);
-  if (watch->options->interrupt == NULL || !is_interrupted(watch)) return NULL;
+  if (watch->options->interrupt == NULL || watch->ignores_interrupt) return NULL;
+  if (!is_interrupted(watch)) return NULL;
   return kiln_error(KILN_CANCELLED, "the run was interrupted");
 }

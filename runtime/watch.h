@@ -2,6 +2,8 @@
 #ifndef KILN_RUNTIME_WATCH_H
 #define KILN_RUNTIME_WATCH_H
 
+#include <stdatomic.h>
+
 #include "base/status.h"
 
 enum { KILN_POLL_NANOSECONDS = 20 * 1000 * 1000 };
@@ -12,6 +14,9 @@ typedef struct kiln_watch {
   int64_t deadline;
   int64_t next_poll;
   uint64_t host_float_mode;
+  /* For a replica: whether another has failed, and whether another asks the host. */
+  const atomic_bool *is_abandoned;
+  bool ignores_interrupt;
 } kiln_watch;
 
 kiln_watch kiln_watch_start(const kiln_run_options *options);

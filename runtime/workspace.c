@@ -20,9 +20,9 @@ static void prepare_step(kiln_workspace *workspace, const kiln_step *step) {
     return;
   }
   plan->operands = KILN_NEW_ARRAY(memory, kiln_tensor, step->values.count);
-  plan->call = (kiln_call){step->node, plan->operands,
-                           KILN_NEW_ARRAY(memory, kiln_tensor, step->results.count),
-                           workspace->symbols, workspace->settings->threads};
+  plan->call =
+      (kiln_call){step->node, plan->operands,
+                  KILN_NEW_ARRAY(memory, kiln_tensor, step->results.count), workspace->symbols};
 }
 
 static void furnish(void *context) {
@@ -40,6 +40,7 @@ static void furnish(void *context) {
   workspace->passed = KILN_NEW_ARRAY(memory, kiln_tensor, program->most_passed);
   workspace->pointers = KILN_NEW_ARRAY(memory, void *, program->most_buffers);
   workspace->spans = KILN_NEW_ARRAY(memory, kiln_span, program->slots.count + program->steps.count);
+  workspace->joints = KILN_NEW_ARRAY(memory, kiln_joint, program->entry->outputs.count);
   for (int i = 0; i < program->slots.count; i++) {
     workspace->cells[i].data = program->slots.items[i].constant;
   }
@@ -71,6 +72,15 @@ void kiln_workspace_destroy(kiln_workspace *workspace) {
   kiln_buffer_release(workspace->arena);
   kiln_arena_release(&workspace->memory);
   free(workspace);
+}
+
+void kiln_workspace_allow(kiln_workspace *workspace, kiln_allowance allowance) {
+  bool is_same = workspace->allowance.threads.count == allowance.threads.count &&
+                 workspace->allowance.memory_limit == allowance.memory_limit;
+  for (int i = 0; !is_same && i < workspace->program->segments.count; i++) {
+    workspace->segments[i].is_valid = false;
+  }
+  workspace->allowance = allowance;
 }
 
 kiln_status *kiln_over_memory_limit(int64_t needed, int64_t limit) {
@@ -136,9 +146,10 @@ static kiln_status *describe_tensors(kiln_workspace *workspace, const kiln_step 
 
 static kiln_status *plan_work(kiln_workspace *workspace, const kiln_step *step,
                               size_t *out_scratch_bytes) {
-  const kiln_step_plan *plan = &workspace->steps[step->index];
+  kiln_step_plan *plan = &workspace->steps[step->index];
+  plan->call.threads = workspace->allowance.threads;
   if (step->kind == KILN_STEP_PIPELINE) {
-    return kiln_launch_plan(plan->launch, workspace->symbols, workspace->settings->threads,
+    return kiln_launch_plan(plan->launch, workspace->symbols, workspace->allowance.threads,
                             workspace->settings->target, out_scratch_bytes);
   }
   if (step->kind == KILN_STEP_ONEDNN) {
@@ -171,9 +182,9 @@ static kiln_status *plan_step(kiln_workspace *workspace, const kiln_step *step,
 }
 
 static kiln_status *reserve_arena(kiln_workspace *workspace, size_t bytes) {
-  if (bytes <= workspace->arena->bytes) return NULL;
-  int64_t limit = workspace->settings->flags.memory_limit;
+  int64_t limit = workspace->allowance.memory_limit;
   if (bytes > (size_t)limit) return kiln_over_memory_limit((int64_t)bytes, limit);
+  if (bytes <= workspace->arena->bytes) return NULL;
   kiln_buffer *larger;
   KILN_RETURN_IF_ERROR(kiln_recycler_take(bytes, &larger));
   kiln_buffer_release(workspace->arena);

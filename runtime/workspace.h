@@ -16,6 +16,19 @@ typedef struct kiln_settings {
   kiln_logger logger;
 } kiln_settings;
 
+/* What of those limits one run may use. A replica gets a share. */
+typedef struct kiln_allowance {
+  kiln_threads threads;
+  int64_t memory_limit;
+} kiln_allowance;
+
+/* An output of a run that is split among replicas. */
+typedef struct kiln_joint {
+  kiln_buffer *buffer;
+  kiln_tensor tensor; /* Borrows the buffer. With KILN_NO_DTYPE if the output is dead. */
+  bool is_in_place;   /* In a replica's workspace: its kernels wrote straight to the buffer. */
+} kiln_joint;
+
 /* A slot during a run. */
 typedef struct kiln_cell {
   void *data;
@@ -44,6 +57,7 @@ typedef struct kiln_workspace {
   kiln_arena memory; /* Holds the arrays below. */
   const kiln_program *program;
   const kiln_settings *settings;
+  kiln_allowance allowance; /* What its plans are for. */
   kiln_buffer *arena;
   int64_t *symbols;
   bool *gates;
@@ -54,11 +68,15 @@ typedef struct kiln_workspace {
   kiln_tensor *passed; /* Tensors on their way to receivers. */
   void **pointers;     /* A launch's buffers. */
   kiln_span *spans;
+  kiln_joint *joints; /* By output. */
 } kiln_workspace;
 
 kiln_status *kiln_workspace_create(const kiln_program *program, const kiln_settings *settings,
                                    kiln_workspace **out_workspace);
 void kiln_workspace_destroy(kiln_workspace *workspace);
+
+/* Drops the plans, if they were made for another allowance. */
+void kiln_workspace_allow(kiln_workspace *workspace, kiln_allowance allowance);
 
 /* Checks the segment's requirements and lays out its memory, unless its symbols are as before. */
 kiln_status *kiln_workspace_plan(kiln_workspace *workspace, const kiln_segment *segment);

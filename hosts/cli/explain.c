@@ -123,6 +123,24 @@ static void print_details(const json_t *report) {
   print_ops("Outside clusters", json_object_get(report, "outside"));
 }
 
+static void print_replicas(const json_t *signatures) {
+  for (size_t i = 0; i < json_array_size(signatures); i++) {
+    const json_t *signature = json_array_get(signatures, i);
+    if (json_array_size(signatures) > 1) {
+      print_name(stdout, text_at(signature, "signature"));
+      fputs(": ", stdout);
+    }
+    if (json_object_get(signature, "reason") != NULL) {
+      fputs("No replicas, because ", stdout);
+      print_name(stdout, text_at(signature, "reason"));
+    } else {
+      printf("Up to %.0f replicas split the size ", number_at(signature, "count"));
+      print_name(stdout, text_at(signature, "batch"));
+    }
+    putchar('\n');
+  }
+}
+
 static void print_summary(const json_t *report) {
   const json_t *clusters = json_object_get(report, "clusters");
   const json_t *onednn = json_object_get(report, "onednn");
@@ -175,6 +193,7 @@ static void print_report(const json_t *report, const explain_arguments *argument
   bool is_in_file = arguments->html_path != NULL || arguments->dot_path != NULL;
   if (!is_in_file) print_details(report);
   print_summary(report);
+  print_replicas(json_object_get(report, "replicas"));
   if (!is_in_file && arguments->profiles) print_profile(json_object_get(report, "profile"));
 }
 

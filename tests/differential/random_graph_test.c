@@ -10,7 +10,7 @@
 #include "graph/text.h"
 #include "tests/differential/generator.h"
 #include "tests/differential/interpreter.h"
-#include "tests/support/test.h"
+#include "tests/support/session.h"
 
 enum { USUAL_SEED_COUNT = 200, MOST_STEPS = 14, ALL_OUTPUTS = -1 };
 
@@ -208,8 +208,9 @@ static int report_unfinished_trial(void **state) {
   return 0;
 }
 
-/* Seeds take turns at the sets of flags. */
-static void check_seeds(trial *test, const char *const *flag_sets, int flag_set_count) {
+/* Seeds take turns at the sets of flags. Gives the number of runs that were split. */
+static int64_t check_seeds(trial *test, const char *const *flag_sets, int flag_set_count) {
+  int64_t replicated_runs = 0;
   seed_range seeds = chosen_seeds(USUAL_SEED_COUNT);
   for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
     random_source random = {~seed};
@@ -223,8 +224,10 @@ static void check_seeds(trial *test, const char *const *flag_sets, int flag_set_
       expect_success(attempt(test));
       fail_msg("the failure did not happen again");
     }
+    replicated_runs += stat_of(test->session, "replicated_runs");
     clear(test);
   }
+  return replicated_runs;
 }
 
 static void optimized_graphs_agree(void **state) {
@@ -246,6 +249,14 @@ static void compiled_graphs_agree(void **state) {
   check_seeds(*state, flag_sets, KILN_COUNT_OF(flag_sets));
 }
 
+/* Whatever the proof lets through must give the same results in parts. */
+static void replicated_graphs_agree(void **state) {
+  static const char *const flag_sets[] = {"--replicas=3 --auto_jit=-1"};
+  int64_t replicated_runs = check_seeds(*state, flag_sets, KILN_COUNT_OF(flag_sets));
+  seed_range seeds = chosen_seeds(USUAL_SEED_COUNT);
+  assert_true(replicated_runs > 0 || seeds.end - seeds.first < USUAL_SEED_COUNT);
+}
+
 /* An argument chooses one of the tests. */
 int main(int argc, char **argv) {
   static trial current;
@@ -254,6 +265,8 @@ int main(int argc, char **argv) {
                                                report_unfinished_trial, &current),
       cmocka_unit_test_prestate_setup_teardown(compiled_graphs_agree, NULL, report_unfinished_trial,
                                                &current),
+      cmocka_unit_test_prestate_setup_teardown(replicated_graphs_agree, NULL,
+                                               report_unfinished_trial, &current),
   };
   cmocka_set_test_filter(argv[1]);
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -50,10 +50,6 @@ static void build_both_branches(void *context) {
   }
 }
 
-static void destroy_status(void *status) {
-  kiln_status_destroy(status);
-}
-
 /* Branches may differ in rank, and one that is never taken may not fit the shapes at all. Then only
    the branch that each signature takes is imported. */
 static kiln_value *branch(kiln_builder *builder, onnx_node *node) {
@@ -66,7 +62,7 @@ static kiln_value *branch(kiln_builder *builder, onnx_node *node) {
   }
   kiln_status *status = kiln_attempt(build_both_branches, &(branching){node, condition});
   if (status == NULL) return NULL;
-  kiln_arena_defer(kiln_scratch(builder), destroy_status, status);
+  kiln_status_destroy_with(kiln_scratch(builder), status);
   if (!node->scope->import->specializer.fixed_more) onnx_fix_inputs_of(node->scope, condition);
   kiln_raise(kiln_status_code(status), "%s", kiln_status_message(status));
 }
