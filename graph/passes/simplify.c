@@ -12,6 +12,7 @@ bool kiln_is_number(const kiln_value *value, double number) {
 static kiln_value *simplify_node(kiln_rewriter *rewriter, kiln_node *node) {
   kiln_value *simpler = kiln_simplify_movement(rewriter, node);
   if (simpler == NULL) simpler = kiln_simplify_broadcasts(rewriter, node);
+  if (simpler == NULL) simpler = kiln_simplify_scatters(rewriter, node);
   return simpler != NULL ? simpler : kiln_simplify_arithmetic(rewriter, node);
 }
 

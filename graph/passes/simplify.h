@@ -7,6 +7,7 @@
 
 kiln_rewrite_rule kiln_simplify_movement;
 kiln_rewrite_rule kiln_simplify_broadcasts;
+kiln_rewrite_rule kiln_simplify_scatters;
 kiln_rewrite_rule kiln_simplify_arithmetic;
 
 /* The one rule that the layout pass needs too. */
