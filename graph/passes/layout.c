@@ -13,6 +13,10 @@ enum { MAX_CANDIDATES = 8, GUESSED_SIZE = 64 };
 #define AFTER_WINDOW_FACTOR 1.001
 #define RESHAPE_FACTOR 1e-6
 
+/* A reduction of rows that becomes one of columns still runs in vectors, but leaves its pipeline.
+   That costs about this share of a transpose. */
+#define COLUMN_REDUCTION_FACTOR 0.25
+
 typedef struct group group;
 
 /* A value on its way from one group to another, through a transpose or none. A NULL group stands
@@ -187,6 +191,7 @@ static double crossing_cost(const crossing *passage) {
 static double group_cost(const group *members) {
   int last = members->axes.count - 1;
   double cost = members->axes.items[last] == last ? 0 : members->row_reductions;
+  cost *= COLUMN_REDUCTION_FACTOR;
   for (int i = 0; i < members->border.count; i++) {
     cost += crossing_cost(members->border.items[i]);
   }

@@ -54,6 +54,20 @@ static void nothing_moves_unless_less_is_transposed(void **state) {
   EXPECT_REWRITES(kiln_choose_layouts, inputs, cases);
 }
 
+/* An instance normalization between two convolutions, and a softmax that is transposed once. */
+static void rows_become_columns_only_to_save_transposes(void **state) {
+  static const rewrite_case cases[] = {
+      {"%m = reduce %a combiner=add axes=[2]; %d = sub %a, %m; %v = reduce %d combiner=add "
+       "axes=[2];"
+       "%q = div %d, %v; %r = transpose %q axes=[0,2,1]; return %r",
+       "%m = reduce %x combiner=add axes=[1]; %d = sub %x, %m; %v = reduce %d combiner=add "
+       "axes=[1];"
+       "%q = div %d, %v; return %q"},
+      {"%m = reduce %a combiner=add axes=[2]; %d = sub %a, %m; return %d"},
+  };
+  EXPECT_REWRITES(kiln_choose_layouts, inputs, cases);
+}
+
 static void a_transpose_of_axes_of_size_one_is_a_reshape(void **state) {
   static const rewrite_case cases[] = {
       {"%r = transpose %x axes=[0,3,1,2]; return %r", "%r = reshape %x shape=[n,3,1,1]; return %r"},
@@ -101,6 +115,7 @@ int main(void) {
       cmocka_unit_test(transposes_cancel_around_flexible_ops),
       cmocka_unit_test(a_permutation_is_not_taken_for_its_inverse),
       cmocka_unit_test(nothing_moves_unless_less_is_transposed),
+      cmocka_unit_test(rows_become_columns_only_to_save_transposes),
       cmocka_unit_test(a_transpose_of_axes_of_size_one_is_a_reshape),
       cmocka_unit_test(a_convolution_keeps_its_epilogue),
       cmocka_unit_test(only_the_transpose_of_the_input_is_left),
