@@ -7,6 +7,8 @@
 /* Past the end of any axis, and small enough for arithmetic. */
 #define FAR KILN_MAX_TENSOR_BYTES
 
+enum { MAX_REVISITED_NODES = 4096 };
+
 /* Slices */
 
 kiln_shape kiln_slice_bounds(kiln_builder *builder, kiln_value *bounds) {
@@ -220,8 +222,22 @@ kiln_value *kiln_one_hot_mask(kiln_builder *builder, kiln_value *indices, const 
   return kiln_equal(builder, indices, positions);
 }
 
+/* Exporters search a mask again for each tensor that it indexes. No pass can merge the searches, as
+   each names its own count. */
+static kiln_value *earlier_search(const kiln_builder *builder, const kiln_value *mask) {
+  const kiln_node_list *nodes = &builder->function->nodes;
+  for (int i = nodes->count - 1; i >= 0 && nodes->count - i <= MAX_REVISITED_NODES; i--) {
+    kiln_node *node = nodes->items[i];
+    bool is_same = node->op == KILN_OP_NONZERO && kiln_operand(node, 0) == mask;
+    if (is_same && node->after.count + builder->after.count == 0) return node->results;
+  }
+  return NULL;
+}
+
 kiln_value *kiln_nonzero(kiln_builder *builder, kiln_value *value) {
   kiln_value *mask = kiln_cast(builder, value, KILN_BOOL);
+  kiln_value *earlier = earlier_search(builder, mask);
+  if (earlier != NULL) return earlier;
   const kiln_size *count =
       kiln_size_symbol(kiln_builder_sizes(builder), NULL, 0, KILN_MAX_DIMENSION);
   kiln_type type = {KILN_I64, {2, {kiln_fixed_size(builder, kiln_rank(value)), count}}};

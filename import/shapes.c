@@ -279,10 +279,12 @@ kiln_value *kiln_repeat_elements(kiln_builder *builder, kiln_value *value, int a
 /* Exact, and known at import if the three are. A step of 0 gives no elements. */
 static const kiln_size *integer_range_count(kiln_builder *builder, kiln_value *start,
                                             kiln_value *limit, kiln_value *step) {
-  kiln_value *backward = kiln_sub(builder, start, limit);
-  const kiln_size *distance = kiln_value_as_size(builder, backward, INT64_MIN);
+  /* The lowering guesses that a symbol is positive, so this must not be the distance backwards. */
+  const kiln_size *distance =
+      kiln_value_as_size(builder, kiln_sub(builder, limit, start), INT64_MIN);
   const kiln_size *stride = kiln_value_as_size(builder, step, INT64_MIN);
-  const kiln_size *count = kiln_size_times(kiln_size_floor_divide(distance, stride), -1);
+  const kiln_size *count =
+      kiln_size_times(kiln_size_floor_divide(kiln_size_times(distance, -1), stride), -1);
   return kiln_size_max(count, kiln_fixed_size(builder, 0));
 }
 
