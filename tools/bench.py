@@ -38,6 +38,11 @@ def measure(names: list[str], threads: int, models: Path | None) -> Path:
     return results
 
 
+def measure_published(names: list[str], threads: int) -> None:
+    build("release", "kiln_python")
+    run_python(development_python(), "-m", "bench.published", *names, f"--threads={threads}")
+
+
 def report(results: Path, updates_docs: bool) -> None:
     options = [f"--page={ROOT}/docs/performance.md"] if updates_docs else []
     run(development_python(), "-m", "bench.report", results.resolve(), *options)

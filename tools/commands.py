@@ -60,6 +60,9 @@ def lint_command(arguments: argparse.Namespace) -> None:
 
 def bench_command(arguments: argparse.Namespace) -> None:
     """Time Kiln against its peers. A run of all workloads updates docs/performance.md."""
+    if arguments.published:
+        bench.measure_published(arguments.names, arguments.threads)
+        return
     results = arguments.saved or bench.measure(arguments.names, arguments.threads, arguments.models)
     bench.report(results, updates_docs=not arguments.names)
 
@@ -87,6 +90,7 @@ def parse_arguments() -> argparse.Namespace:
     bench_parser.add_argument("names", nargs="*", help="time only these workloads")
     bench_parser.add_argument("--threads", type=int, default=2, help="(default: 2)")
     bench_parser.add_argument("--models", type=Path, help="a folder of exported workloads")
+    bench_parser.add_argument("--published", action="store_true", help="time published models")
     bench_parser.add_argument("--saved", type=Path, help="report this JSON, and time nothing")
 
     arguments, rest = parser.parse_known_args()

@@ -47,13 +47,26 @@ def normal(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
-def expect_like_onnxruntime(model, feeds, flags):
-    content = model.SerializeToString()
-    session = kiln.Session(content, flags=flags)
+def plain_onnxruntime(model):
+    """A session that runs each node as it is written."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 3
-    reference = onnxruntime.InferenceSession(content, options)
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def save_optimized(source, target):
+    """As ONNX Runtime rewrites a model for any CPU."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(target)
+    onnxruntime.InferenceSession(source, options)
+
+
+def expect_like_onnxruntime(model, feeds, flags):
+    session = kiln.Session(model.SerializeToString(), flags=flags)
+    reference = plain_onnxruntime(model)
     for feed in feeds:
         for result, expected in zip(
             session.run(None, feed), reference.run(None, feed), strict=True

@@ -1,65 +1,86 @@
 """Models from PyPI and Hugging Face, against ONNX Runtime."""
 
-import subprocess
-import sys
-
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
-from huggingface_hub import hf_hub_download
 
 import kiln
-from onnx_checks import MODES, normal
-from tools.environment import install_once
+from bench.published.models import DOWNLOADS, EXPORTS, folder_of
+from bench.race import difference
+from onnx_checks import MODES, normal, save_optimized
 
-PACKAGES = ["magika==1.0.3", "rapidocr_onnxruntime==1.4.4", "silero_vad==6.3"]
-OCR = "rapidocr_onnxruntime/models"
+pytestmark = pytest.mark.large
 
-
-def speech(batch, samples, rate):
-    return [normal(batch, samples) / 9, normal(2, batch, 128), np.array(rate)]
-
-
-def file_bytes(batch):
-    return [np.random.default_rng(batch).integers(0, 256, (batch, 2048), np.int32)]
+# As shares of an output's largest magnitude. One rounding to f16 is up to 5e-4.
+TOLERANCE, F16_TOLERANCE = 1e-3, 3e-3
 
 
-# Each model, and the inputs of its runs.
-RUNS = {
-    "magika/models/standard_v3_3/model.onnx": [file_bytes(1), file_bytes(3)],
-    "silero_vad/data/silero_vad.onnx": [speech(1, 576, 16000), speech(2, 288, 8000)],
-    f"{OCR}/ch_PP-OCRv4_det_infer.onnx": [[normal(1, 3, 96, 160)], [normal(1, 3, 320, 320)]],
-    f"{OCR}/ch_PP-OCRv4_rec_infer.onnx": [[normal(2, 3, 48, 100)], [normal(1, 3, 48, 320)]],
-    f"{OCR}/ch_ppocr_mobile_v2.0_cls_infer.onnx": [[normal(2, 3, 48, 192)]],
-}
+def feeds_of(name):
+    return [dict(np.load(folder_of(name) / f"{case}.npz")) for case in ("usual", "other")]
 
 
-def unpack_packages(folder):
-    command = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, *PACKAGES]
-    subprocess.run(command, check=True)
+def expect_agreement(model, feeds, flags=None, tolerance=TOLERANCE):
+    session, reference = kiln.Session(model, flags=flags), onnxruntime.InferenceSession(model)
+    for feed in feeds:
+        # An exporter drops the inputs that nothing uses.
+        used = {port.name: feed[port.name] for port in reference.get_inputs()}
+        assert difference(session.run(None, used), reference.run(None, used)) < tolerance
 
 
-@pytest.mark.large
 @MODES
-@pytest.mark.parametrize("name", RUNS)
-def test_agrees_with_onnxruntime(name, flags):
-    path = install_once("published", PACKAGES, unpack_packages) / name
-    session, reference = kiln.Session(path, flags=flags), onnxruntime.InferenceSession(path)
-    for arrays in RUNS[name]:
-        feed = {port.name: array for port, array in zip(reference.get_inputs(), arrays)}
-        for result, expected in zip(session.run(None, feed), reference.run(None, feed)):
-            np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-4, strict=True)
+@pytest.mark.parametrize("name", [name for name in DOWNLOADS if name != "kokoro"])
+def test_a_downloaded_model_agrees(name, flags):
+    tolerance = F16_TOLERANCE if name.endswith("f16") else TOLERANCE
+    expect_agreement(folder_of(name) / "model.onnx", feeds_of(name), flags, tolerance)
 
 
-@pytest.mark.large
-def test_a_piper_voice_without_its_noise():
-    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-    path = hf_hub_download("rhasspy/piper-voices", voice)
-    session, reference = kiln.Session(path), onnxruntime.InferenceSession(path)
-    for length in (12, 25):
-        feed = {
-            "input": np.random.default_rng(length).integers(1, 100, (1, length)),
-            "input_lengths": np.array([length]),
-            "scales": np.float32([0, 1, 0]),
-        }
-        np.testing.assert_allclose(session.run(None, feed), reference.run(None, feed), atol=1e-4)
+@pytest.mark.parametrize("name", EXPORTS)
+def test_an_exported_model_agrees(name):
+    expect_agreement(folder_of(name) / "model.onnx", feeds_of(name))
+
+
+@pytest.mark.parametrize("name", ["magika", "rapidocr_classify", "t5_encoder_torchscript"])
+def test_a_model_that_onnxruntime_has_optimized_agrees(name, tmp_path):
+    save_optimized(folder_of(name) / "model.onnx", tmp_path / "model.onnx")
+    expect_agreement(tmp_path / "model.onnx", feeds_of(name))
+
+
+def add_input(model, name, shape):
+    model.graph.input.append(
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+    )
+
+
+def test_piper_agrees_given_its_noise():
+    model = onnx.load(folder_of("piper") / "model.onnx")
+    noise = normal(1, 192, 2000)
+    add_input(model, "noise", noise.shape)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.int64([0, 0, 0]), "origin"))
+    for node in [node for node in model.graph.node if node.op_type == "RandomNormalLike"]:
+        ends = f"{node.name}/ends"
+        model.graph.node.append(onnx.helper.make_node("Shape", node.input, [ends]))
+        node.CopyFrom(onnx.helper.make_node("Slice", ["noise", "origin", ends], node.output))
+    given = {"noise": noise, "scales": np.float32([0.667, 1, 0.8])}
+    expect_agreement(model.SerializeToString(), [feed | given for feed in feeds_of("piper")])
+
+
+def test_kokoro_agrees_given_its_phases():
+    """It takes the phase of frequencies that hold only rounding errors, and so is as good as
+    random: ONNX Runtime's own result changes wholly with its optimization level."""
+    path = folder_of("kokoro") / "model.onnx"
+    model = onnx.load(path)
+    spectrum = next(node for node in model.graph.node if node.op_type == "STFT").output[0]
+    model.graph.output.append(onnx.helper.make_empty_tensor_value_info(spectrum))
+    feed = feeds_of("kokoro")[0]
+    _, expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)
+    speech, found = kiln.Session(model.SerializeToString()).run(None, feed)
+    assert np.isfinite(speech).all()
+    # Its sines are of f32 angles in the thousands, which are rounded by up to 1e-3.
+    assert difference([found], [expected]) < 5e-3
+
+    for node in model.graph.node:
+        node.input[:] = ["given" if name == spectrum else name for name in node.input]
+    add_input(model, "given", expected.shape)
+    model.graph.output.pop()
+    expect_agreement(model.SerializeToString(), [feed | {"given": expected}])
