@@ -88,7 +88,11 @@ static kiln_value *integer_power(kiln_builder *builder, kiln_value *base, kiln_v
 kiln_value *kiln_power(kiln_builder *builder, kiln_value *base, kiln_value *exponent) {
   kiln_dtype dtype = base->type.dtype;
   if (kiln_dtype_is(dtype, KILN_KIND_FLOAT)) {
-    return kiln_pow(builder, base, kiln_cast(builder, exponent, dtype));
+    if (exponent->type.dtype == dtype) return kiln_pow(builder, base, exponent);
+    /* In 16 bits the exponent would be rounded, and an odd one could turn even. */
+    base = kiln_widen(builder, base);
+    exponent = kiln_cast(builder, exponent, base->type.dtype);
+    return kiln_cast(builder, kiln_pow(builder, base, exponent), dtype);
   }
   if (kiln_dtype_is(exponent->type.dtype, KILN_KIND_INTEGER)) {
     return integer_power(builder, base, exponent);

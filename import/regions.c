@@ -117,6 +117,7 @@ void kiln_loop_begin(kiln_loop *loop) {
   loop->earlier = loop->carried;
   loop->carried = (kiln_carried_list){0};
   loop->counter = kiln_loop_carry(loop, kiln_index_constant(outer, 0));
+  loop->body.trip = loop->counter->current;
 }
 
 static kiln_type carried_type(kiln_builder *builder, const kiln_carried *carried) {

@@ -11,6 +11,7 @@ typedef struct kiln_region {
   kiln_value_list captured;  /* Values of `outer`, */
   kiln_value_list arguments; /* and the inputs that stand for them. */
   kiln_map inside;
+  kiln_value *trip; /* In a loop's body, the i64 number of the iteration; else NULL. */
 } kiln_region;
 
 void kiln_region_begin(kiln_region *region, kiln_region *outer, const char *name);

@@ -13,6 +13,7 @@ import kiln.backend
 from onnx_checks import MODES
 from text_models import ELEMENT_TYPES
 
+# Releases contradict each other: 1.24 expects other results of Resize with aligned corners.
 if not onnx.__version__.startswith("1.22."):
     reason = "other releases expect other results; tools/requirements.txt pins onnx 1.22"
     pytest.skip(reason, allow_module_level=True)
@@ -35,8 +36,8 @@ REFUSED = {
     "training_dropout(?!_zero_ratio)": "training mode",
 }
 
-# These expect the rounding noise of an f32 transform, 2e-7, where the answer is 0.
-NOISY = {"test_dft_inverse": 1e-6, "test_dft_inverse_opset19": 1e-6}
+# Their files hold the rounding noise of an f32 transform, 2e-7, where the answer is 0.
+INVERSE_TRANSFORMS = ["test_dft_inverse", "test_dft_inverse_opset19"]
 
 
 def read_model(case):
@@ -66,6 +67,14 @@ def read_tensors(case, kind):
     return [onnx.numpy_helper.to_array(onnx.load_tensor(file)) for file in in_order]
 
 
+def expected_results(case):
+    if case.name not in INVERSE_TRANSFORMS:
+        return read_tensors(case, "output")
+    signal = read_tensors(case, "input")[0].astype(float) @ [1, 1j]
+    exact = np.fft.ifft(signal, axis=1)
+    return [np.stack([exact.real, exact.imag], -1).astype(np.float32)]
+
+
 def run_case(case, flags):
     model = read_model(case)
     return kiln.backend.run_model(model, read_tensors(case, "input"), flags=flags)
@@ -78,14 +87,13 @@ def for_cases(cases):
 @MODES
 @for_cases([case for case in CASES if not refusal_of(case)])
 def test_gives_the_expected_results(case, flags):
-    for result, expected in zip(run_case(case, flags), read_tensors(case, "output"), strict=True):
+    for result, expected in zip(run_case(case, flags), expected_results(case), strict=True):
         assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
         if expected.dtype.kind in "biu":
             np.testing.assert_array_equal(result, expected)
         else:
-            atol = NOISY.get(case.name, case.atol)
             np.testing.assert_allclose(
-                result.astype(float), expected.astype(float), case.rtol, atol
+                result.astype(float), expected.astype(float), case.rtol, case.atol
             )
 
 

@@ -47,6 +47,38 @@ CASES = {
         [np.float32([1e-09, 2049.0, 2051.0, 65519.0, 65520.0, -100000.0])],
         [np.float32([0.0, 2048.0, 2052.0, 65504.0, inf, -inf])],
     ),
+    "hardmax_of_an_empty_row": (
+        18,
+        "(float[2,n] x) => (float[?,?] y) { y = Hardmax (x) }",
+        [np.zeros((2, 0), np.float32)],
+        [np.zeros((2, 0), np.float32)],
+    ),
+    "grid_sample_of_labels": (
+        20,
+        """(int32[1,1,1,2] x, float[1,1,2,2] grid) => (int32[?,?,?,?] y) {
+            y = GridSample <mode = "nearest"> (x, grid)
+        }""",
+        [np.int32([[[[7, 2**31 - 1]]]]), np.float32([[[[0.4, 0], [-0.4, 0]]]])],
+        [np.int32([[[[2**31 - 1, 7]]]])],
+    ),
+    "float16_power_keeps_an_odd_exponent": (
+        18,
+        "(float16[2] x, int64[2] n) => (float16[?] y) { y = Pow (x, n) }",
+        [np.float16([-1, -1]), np.int64([2049, 2050])],
+        [np.float16([-1, 1])],
+    ),
+    "float16_mean_does_not_overflow": (
+        18,
+        "(float16[1] x) => (float16[?] y) { y = Mean (x, x) }",
+        [np.float16([60000])],
+        [np.float16([60000])],
+    ),
+    "shrink_wraps_integers": (
+        18,
+        "(uint8[2] x) => (uint8[?] y) { y = Shrink <bias = 2.0> (x) }",
+        [np.uint8([1, 5])],
+        [np.uint8([255, 3])],
+    ),
     "folded_mod_signs": (
         18,
         """() => (int64[?] y, float[?] r)

@@ -45,6 +45,10 @@ case(
     activation_beta=[0.4],
 )
 
+operands = [*recurrent_inputs(4, 1, 2), normal(1, 3, 5)]
+operands[4] = np.int32([2, 0, 1])
+case("no_steps", "LSTM", *operands, outputs=3, hidden_size=5)
+
 IMAGE = normal(2, 4, 7, 6)
 ALIGNMENTS = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
 for alignment, mode, scales in itertools.product(
@@ -70,6 +74,40 @@ for mode, padding, corners in itertools.product(
     case(f"{mode}-{padding}-{corners}", "GridSample", IMAGE, normal(2, 3, 5, 2) * 2, **options)
 REGIONS = np.float32([[0, 0, 5, 6], [1.5, 2, 2, 9], [-3, -3, 1, 1]])
 case("adaptive", "RoiAlign", IMAGE, REGIONS, np.int64([1, 0, 1]), output_height=2, output_width=3)
+for scale in (1.0, 0.5):
+    regions = np.float32(
+        [[1, 0, 0, 5, 6], [0, 1.5, 2.5, 2, 19], [1, -3, -2.5, 1, 1], [0, 40, 0, 50, 3]]
+    )
+    case(scale, "MaxRoiPool", IMAGE, regions, pooled_shape=[3, 2], spatial_scale=scale)
+
+case("old", "ImageScaler", IMAGE, opset=7, scale=0.5, bias=[1.0, 2.0, 3.0, 4.0])
+case("old", "Scale", IMAGE, opset=7, scale=0.5)
+case("border", "Crop", IMAGE, opset=7, border=[1, 2, 0, 3])
+case("scale", "Crop", IMAGE, opset=7, border=[1, 2, 0, 0], scale=[2, 4])
+case("old", "DynamicSlice", IMAGE, *np.int64([[1, -4], [9, -1], [1, 3]]), opset=9)
+for op in ["Affine", "ParametricSoftplus", "ScaledTanh"]:
+    case("old", op, IMAGE, opset=7, alpha=0.5, beta=3.0)
+
+for name, listed in {
+    "Relu": [],
+    "LeakyRelu": [0.3],
+    "Clip": [-1.0, 2.0],
+    "HardSigmoid": [0.1, 0.3],
+}.items():
+    options = {"activation": name, **({"activation_params": listed} if listed else {})}
+    operands = [IMAGE, normal(3, 4, 3, 3), normal(3), normal(2, 3, 3, 2)]
+    case(name, "com.microsoft.FusedConv", *operands, strides=[2, 2], **options)
+for name, named in {
+    "Tanh": [],
+    "Elu": ["alpha"],
+    "Selu": ["alpha", "gamma"],
+    "ScaledTanh": ["alpha", "beta"],
+}.items():
+    options = {f"activation_{parameter}": 0.5 + i for i, parameter in enumerate(named)}
+    operands = [normal(3, 4), normal(5, 4), normal(5)]
+    case(
+        name, "com.microsoft.FusedGemm", *operands, activation=name, transB=1, alpha=2.0, **options
+    )
 
 for padding in ["SAME_UPPER", "SAME_LOWER", "VALID"]:
     window = {"auto_pad": padding, "strides": [2, 3]}
@@ -271,10 +309,34 @@ def test_windows_and_resizing_follow_symbolic_sizes(flags):
 
 
 @MODES
-def test_a_real_signal_has_no_imaginary_part_at_either_end(flags):
-    model, feed = one_node("DFT", [normal(3, 20, 1)], onesided=1)
-    spectrum = kiln.Session(model.SerializeToString(), flags=flags).run(None, feed)[0]
-    assert spectrum[:, [0, -1], 1].tolist() == [[0, 0]] * 3
+def test_a_steady_signal_has_a_phase_as_exporters_write_it(flags):
+    model = parse(
+        """(float[1, n] x) => (float[1, ?, ?, 1] phase) {
+            spectrum = STFT(x, step, window)
+            real, imaginary = Split <axis = -1, num_outputs = 2> (spectrum)
+            slope = Div(imaginary, real)
+            phase = Atan(slope)
+        }""",
+        step=2,
+        window=np.float32([0, 0.5, 1, 0.5]),
+    )
+    session = kiln.Session(model.SerializeToString(), flags=flags)
+    assert np.isfinite(session.run(None, {"x": np.full((1, 8), 0.25, np.float32)})).all()
+
+
+@MODES
+def test_a_mask_is_searched_once_for_all_that_it_indexes(flags):
+    model = parse(
+        """(bool[n] mask, bool[n] other) => (int64[1, ?] sum, int64[1, ?] third) {
+            first = NonZero(mask)
+            second = NonZero(mask)
+            sum = Add(first, second)
+            third = NonZero(other)
+        }"""
+    )
+    feed = {"mask": np.bool_([1, 0, 1]), "other": np.bool_([0, 1, 0])}
+    report = expect_like_onnxruntime(model, [feed], flags).explain()
+    assert [op["primitive"] for op in report["outside"]].count("nonzero") == 2
 
 
 def draw(op, *inputs, flags, **attributes):
@@ -304,3 +366,22 @@ def test_only_a_seed_repeats_random_numbers(flags):
     assert np.array_equal(*seeded)
     assert not np.array_equal(seeded[0], draw("RandomNormal", shape=[8], seed=2.0, flags=flags)[0])
     assert not np.array_equal(*draw("RandomNormal", shape=[8], flags=flags))
+
+
+@MODES
+def test_a_seed_gives_other_numbers_on_each_trip_of_a_loop(flags):
+    model = parse(
+        """(int64 trips) => (float[?, ?, 4] all) {
+            all = Loop(trips, "") <body = outer (int64 i, bool a) => (bool b, float[?, 4] row) {
+                b = Identity(a)
+                row = Loop(trips, "") <body = inner (int64 j, bool c) => (bool d, float[4] one) {
+                    d = Identity(c)
+                    one = RandomUniform <shape = [4], seed = 1.0> ()
+                }>
+            }>
+        }"""
+    )
+    session = kiln.Session(model.SerializeToString(), flags=flags)
+    first, second = (session.run(None, {"trips": np.array(3)})[0] for _ in range(2))
+    assert np.array_equal(first, second)
+    assert len(np.unique(first)) == 3 * 3 * 4

@@ -94,7 +94,9 @@ static kiln_value *shrink(kiln_builder *builder, onnx_node *node) {
   kiln_value *lowered = kiln_with_number(builder, KILN_OP_SUB, x, bias);
   kiln_value *rest = kiln_select(builder, is_high, lowered, kiln_number_like(builder, x, 0));
   kiln_value *raised = kiln_with_number(builder, KILN_OP_ADD, x, bias);
-  return kiln_cast(builder, kiln_select(builder, is_low, raised, rest), dtype);
+  kiln_value *result = kiln_select(builder, is_low, raised, rest);
+  /* Integers wrap, where a cast straight from the float would saturate. */
+  return kiln_cast(builder, is_float ? result : kiln_cast(builder, result, KILN_I64), dtype);
 }
 
 /* Before opset 13, these ops took all axes from `axis` on as one. */
@@ -119,7 +121,13 @@ static kiln_value *hardmax(kiln_builder *builder, onnx_node *node) {
   kiln_integers axes = softmax_axes(node);
   int axis = (int)axes.items[0];
   kiln_value *rows = kiln_merge_axes(builder, x, axis, axis + axes.count);
-  kiln_value *best = kiln_arg_reduce(builder, KILN_OP_MAX, rows, axis, false);
+  /* An empty row has no maximum to find. */
+  kiln_shape filled = rows->type.shape;
+  filled.sizes[axis] = kiln_size_max(filled.sizes[axis], kiln_fixed_size(builder, 1));
+  kiln_shape offsets = kiln_zero_sizes(builder, filled.rank);
+  kiln_value *searched =
+      kiln_pad(builder, rows, kiln_number_like(builder, x, 0), &offsets, &filled);
+  kiln_value *best = kiln_arg_reduce(builder, KILN_OP_MAX, searched, axis, false);
   kiln_value *positions = kiln_iota(builder, KILN_I64, &rows->type.shape, axis);
   kiln_value *marks = kiln_cast(builder, kiln_equal(builder, positions, best), x->type.dtype);
   return kiln_reshape(builder, marks, &x->type.shape);

@@ -131,5 +131,6 @@ const onnx_op onnx_fused_ops[] = {
     {"QuickGelu", quick_gelu, ONNX_WIDENED},
     {"SkipLayerNormalization", skip_layer_normalization, ONNX_WIDENED},
     {"SkipSimplifiedLayerNormalization", skip_rms_normalization, ONNX_WIDENED},
+    {"TransposeMatMul", fused_matmul},
     {NULL},
 };

@@ -168,11 +168,10 @@ static kiln_value *reverse_sequence(kiln_builder *builder, onnx_node *node) {
 
 const onnx_op onnx_index_ops[] = {
     {"CenterCropPad", center_crop_pad},
-
+    {"DynamicSlice", slice}, /* Slice's inputs, before opset 10 gave them to it. */
     {"Gather", gather},
     {"GatherElements", gather_elements},
     {"GatherND", gather_tuples},
-
     {"Pad", pad},
     {"ReverseSequence", reverse_sequence},
     {"Scatter", scatter_elements},

@@ -1,10 +1,12 @@
 /* A random tensor is a hash of a key and of each element's position, so it compiles and fuses like
-   any other. The key is the node's seed, or else is drawn each time that the node runs. */
+   any other. The key comes from the node's seed and the trips of the loops around it, or else is
+   drawn each time that the node runs. */
 #include <math.h>
 
 #include "import/indexing.h"
 #include "import/normalize.h"
 #include "import/onnx/ops.h"
+#include "import/onnx/scope.h"
 
 static kiln_value *word(kiln_builder *builder, uint64_t bits) {
   return kiln_scalar_constant(builder, KILN_U64, (kiln_scalar){.integer = (int64_t)bits});
@@ -21,12 +23,20 @@ static kiln_value *scramble(kiln_builder *builder, kiln_value *bits) {
   return fold_high_bits(builder, bits, 31);
 }
 
+static kiln_value *seeded_key(kiln_builder *builder, kiln_region *region, uint64_t seed) {
+  if (region->outer == NULL) return scramble(builder, word(builder, seed));
+  kiln_value *outer = seeded_key(&region->outer->builder, region->outer, seed);
+  kiln_value *key = kiln_region_capture(region, outer);
+  if (region->trip == NULL) return key;
+  return scramble(builder, kiln_add(builder, key, kiln_cast(builder, region->trip, KILN_U64)));
+}
+
 static kiln_value *random_bits(kiln_builder *builder, const onnx_node *node,
                                const kiln_shape *shape) {
   kiln_value *key;
   if (onnx_find_attribute(node, "seed") != NULL) {
     kiln_scalar seed = {.real = onnx_real(node, "seed", 0)};
-    key = scramble(builder, word(builder, seed.integer));
+    key = seeded_key(builder, onnx_region(builder, node), seed.integer);
   } else {
     key = kiln_build(builder, KILN_OP_RANDOM_KEY, NULL, 0, NULL);
   }

@@ -349,6 +349,14 @@ static pass prepare_pass(kiln_builder *builder, const onnx_node *node, const lay
   return run;
 }
 
+/* An entry of length 0 ends in zeros, not in its initial state, as in ONNX Runtime. */
+static kiln_value *last_state(kiln_builder *builder, const pass *run, int position) {
+  kiln_value *state = run->states[position];
+  if (run->lengths == NULL) return state;
+  return kiln_select(builder, kiln_is_positive(builder, run->lengths), state,
+                     kiln_number_like(builder, state, 0));
+}
+
 static kiln_value *layer(kiln_builder *builder, onnx_node *node, const layer_kind *kind) {
   enum { FORWARD, REVERSE, BOTH };
   static const char *const names[] = {
@@ -362,7 +370,7 @@ static kiln_value *layer(kiln_builder *builder, onnx_node *node, const layer_kin
     run.reverse = directions == REVERSE || direction == 1;
     outputs[direction] = run_pass(builder, onnx_region(builder, node), &run);
     for (int i = 0; i < kind->state_count; i++) {
-      states[i][direction] = run.states[i];
+      states[i][direction] = last_state(builder, &run, i);
     }
   }
   for (int i = 0; i < kind->state_count; i++) {

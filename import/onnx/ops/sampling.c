@@ -28,6 +28,8 @@ static kiln_sampling grid_sampling(const onnx_node *node) {
 /* A grid's last axis lists coordinates from the last spatial axis to the first. */
 static kiln_value *grid_sample(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
+  kiln_dtype dtype = x->type.dtype;
+  if (!kiln_dtype_is(dtype, KILN_KIND_FLOAT)) x = kiln_cast(builder, x, KILN_F64);
   kiln_value *grid = kiln_cast(builder, onnx_input(node, 1), x->type.dtype);
   int rank = kiln_rank(x);
   kiln_expect_rank(grid, rank, "the grid");
@@ -46,7 +48,7 @@ static kiln_value *grid_sample(kiln_builder *builder, onnx_node *node) {
     indices.items[axis] = kiln_scale(builder, doubled, 0.5);
   }
   kiln_sampling how = grid_sampling(node);
-  return kiln_sample(builder, x, &how, &indices, rank - 2);
+  return kiln_cast(builder, kiln_sample(builder, x, &how, &indices, rank - 2), dtype);
 }
 
 static kiln_value *affine_grid(kiln_builder *builder, onnx_node *node) {
@@ -73,7 +75,7 @@ static kiln_value *affine_grid(kiln_builder *builder, onnx_node *node) {
   return kiln_cast(builder, grid, onnx_input(node, 0)->type.dtype);
 }
 
-/* RoiAlign works on [regions, channels, rows, columns, samples down, samples across]. */
+/* Both ops on regions work on [regions, channels, rows, columns, samples down, samples across]. */
 enum { REGION_RANK = 6, FIRST_BIN_AXIS = 2, FIRST_SAMPLE_AXIS = 4 };
 
 typedef struct region_axis {
@@ -82,6 +84,14 @@ typedef struct region_axis {
   kiln_value *is_taken;  /* False past that count. */
   kiln_value *is_inside; /* Within one element of the image. */
 } region_axis;
+
+/* 0, 1, .. short of the greatest of `counts`, and in their type. */
+static kiln_value *sample_numbers(kiln_builder *builder, kiln_value *counts, int axis) {
+  kiln_integers all = kiln_axis_range(0, kiln_rank(counts));
+  kiln_value *most = kiln_relu(builder, kiln_reduce(builder, KILN_OP_MAX, counts, &all));
+  const kiln_size *count = kiln_value_as_size(builder, kiln_cast(builder, most, KILN_I64), 0);
+  return kiln_positions(builder, counts->type.dtype, count, FIRST_SAMPLE_AXIS + axis, REGION_RANK);
+}
 
 /* `axis` is 0 for rows and 1 for columns. A region is (x1, y1, x2, y2). */
 static region_axis place_samples(kiln_builder *builder, const onnx_node *node, int axis) {
@@ -105,11 +115,7 @@ static region_axis place_samples(kiln_builder *builder, const onnx_node *node, i
   int64_t ratio = onnx_integer(node, "sampling_ratio", 0);
   region_axis placed = {.count = ratio > 0 ? kiln_number_like(builder, bin, (double)ratio)
                                            : kiln_ceil(builder, bin)};
-  kiln_integers all = kiln_axis_range(0, kiln_rank(placed.count));
-  kiln_value *most = kiln_cast(
-      builder, kiln_relu(builder, kiln_reduce(builder, KILN_OP_MAX, placed.count, &all)), KILN_I64);
-  kiln_value *samples = kiln_positions(builder, dtype, kiln_value_as_size(builder, most, 0),
-                                       FIRST_SAMPLE_AXIS + axis, REGION_RANK);
+  kiln_value *samples = sample_numbers(builder, placed.count, axis);
   placed.is_taken = kiln_less(builder, samples, placed.count);
   kiln_value *within =
       kiln_div(builder, kiln_with_number(builder, KILN_OP_ADD, samples, 0.5), placed.count);
@@ -153,6 +159,62 @@ static kiln_value *roi_align(kiln_builder *builder, onnx_node *node) {
   if (combiner == KILN_OP_ADD) pooled = kiln_div(builder, pooled, count);
   return kiln_squeeze(builder, kiln_select(builder, kiln_is_positive(builder, count), pooled, zero),
                       &sample_axes);
+}
+
+/* A corner of each of MaxRoiPool's regions, (image, x1, y1, x2, y2). Halves round away from 0. */
+static kiln_value *whole_corner(kiln_builder *builder, const onnx_node *node, int column) {
+  kiln_value *corner = kiln_entry(builder, onnx_input(node, 1), 1, column, 5);
+  corner = kiln_scale(builder, corner, onnx_real(node, "spatial_scale", 1));
+  kiln_value *magnitude =
+      kiln_floor(builder, kiln_with_number(builder, KILN_OP_ADD, kiln_abs(builder, corner), 0.5));
+  corner = kiln_mul(builder, kiln_sign(builder, corner), magnitude);
+  return kiln_along_axis(builder, corner, 0, REGION_RANK);
+}
+
+/* The coordinates that each bin covers, with the last one repeated up to the longest bin's count.
+   `count` is that of the bin's own. */
+static region_axis place_bins(kiln_builder *builder, const onnx_node *node, int axis) {
+  kiln_value *start = whole_corner(builder, node, 2 - axis);
+  kiln_value *span =
+      kiln_relu(builder, kiln_sub(builder, whole_corner(builder, node, 4 - axis), start));
+  const kiln_size *bins =
+      kiln_fixed_size(builder, onnx_integer_range(node, "pooled_shape", axis, 1, 2, 1).items[0]);
+  kiln_value *bin = kiln_exact_quotient(builder, kiln_with_number(builder, KILN_OP_ADD, span, 1),
+                                        size_like(builder, bins, span));
+  kiln_value *numbers =
+      kiln_positions(builder, bin->type.dtype, bins, FIRST_BIN_AXIS + axis, REGION_RANK);
+  kiln_value *following = kiln_with_number(builder, KILN_OP_ADD, numbers, 1);
+  kiln_value *first =
+      kiln_add(builder, start, kiln_floor(builder, kiln_mul(builder, numbers, bin)));
+  kiln_value *end = kiln_add(builder, start, kiln_ceil(builder, kiln_mul(builder, following, bin)));
+  const kiln_size *size = kiln_dimension(onnx_input(node, 0), 2 + axis);
+  first = kiln_cast(builder, kiln_relu(builder, first), KILN_I64);
+  end = kiln_cast(builder, kiln_relu(builder, end), KILN_I64);
+  end = kiln_min(builder, end, size_like(builder, size, end));
+
+  region_axis placed = {.count = kiln_sub(builder, end, first)};
+  kiln_value *wanted = kiln_add(builder, first, sample_numbers(builder, placed.count, axis));
+  wanted = kiln_min(builder, wanted, kiln_with_number(builder, KILN_OP_SUB, end, 1));
+  placed.coordinates = kiln_relu(builder, wanted);
+  return placed;
+}
+
+static kiln_value *max_roi_pool(kiln_builder *builder, onnx_node *node) {
+  kiln_value *x = onnx_input(node, 0);
+  kiln_expect_rank(x, 4, "the input");
+  region_axis rows = place_bins(builder, node, 0);
+  region_axis columns = place_bins(builder, node, 1);
+  kiln_value *images =
+      kiln_cast(builder, kiln_entry(builder, onnx_input(node, 1), 1, 0, 5), KILN_I64);
+  kiln_value *indices[] = {kiln_along_axis(builder, images, 0, REGION_RANK),
+                           kiln_positions(builder, KILN_I64, kiln_dimension(x, 1), 1, REGION_RANK),
+                           rows.coordinates, columns.coordinates};
+  kiln_value *samples = kiln_gather(builder, x, indices, KILN_COUNT_OF(indices), 0);
+  kiln_integers sample_axes = kiln_axis_range(FIRST_SAMPLE_AXIS, REGION_RANK);
+  kiln_value *maxima = kiln_reduce(builder, KILN_OP_MAX, samples, &sample_axes);
+  kiln_value *is_filled = kiln_is_positive(builder, kiln_min(builder, rows.count, columns.count));
+  maxima = kiln_select(builder, is_filled, maxima, kiln_number_like(builder, x, 0));
+  return kiln_squeeze(builder, maxima, &sample_axes);
 }
 
 /* Samples the input as [N, offset groups, their channels, taps, results]. */
@@ -215,6 +277,7 @@ const onnx_op onnx_sampling_ops[] = {
     {"AffineGrid", affine_grid},
     {"DeformConv", deformable_convolution, ONNX_WIDENED},
     {"GridSample", grid_sample, ONNX_WIDENED},
+    {"MaxRoiPool", max_roi_pool, ONNX_WIDENED},
     {"RoiAlign", roi_align, ONNX_WIDENED},
     {NULL},
 };

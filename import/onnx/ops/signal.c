@@ -35,11 +35,9 @@ static kiln_value *transform(kiln_builder *builder, const onnx_node *node, kiln_
   kiln_value *angles = kiln_scale(builder, kiln_div(builder, turns, real_size(builder, length)),
                                   inverse ? 2 * M_PI : -2 * M_PI);
   kiln_value *cosines = kiln_cos(builder, angles);
-  /* sin(pi) is not quite 0, and the sign of what is left would decide a phase. */
-  kiln_value *is_half_turn =
-      kiln_equal(builder, kiln_scale(builder, turns, 2), real_size(builder, length));
-  kiln_value *sines = kiln_select(builder, is_half_turn, kiln_number_like(builder, angles, 0),
-                                  kiln_sin(builder, angles));
+  /* sin(pi) is 1e-16, and must stay so. Exporters write a phase as atan(imaginary / real), which
+     would be NaN wherever a steady signal cancels to exactly 0 in both parts. */
+  kiln_value *sines = kiln_sin(builder, angles);
   kiln_value *real = kiln_entry(builder, x, part_axis, 0, part_count);
   kiln_value *parts[] = {kiln_matmul(builder, real, cosines, KILN_F64),
                          kiln_matmul(builder, real, sines, KILN_F64)};
