@@ -5,6 +5,7 @@
 #include "base/groups.h"
 #include "runtime/array.h"
 #include "runtime/names.h"
+#include "runtime/outputs.h"
 #include "runtime/recycler.h"
 #include "runtime/replicas.h"
 #include "runtime/session.h"
@@ -56,9 +57,7 @@ static int input_position(const request *call, size_t given) {
 }
 
 static int output_position(const request *call, size_t wanted) {
-  if (call->options.output_count == 0) return (int)wanted;
-  const char *name = call->options.outputs == NULL ? NULL : call->options.outputs[wanted];
-  return kiln_find_port(call->signature->outputs, call->signature->output_count, name);
+  return kiln_output_position(&call->options, call->signature, wanted);
 }
 
 static kiln_status *check_outputs(request *call) {
@@ -181,7 +180,7 @@ static kiln_status *execute_whole(const request *call, kiln_routine *routine, ki
 
 static kiln_status *give_outputs(const request *call, kiln_run *run) {
   for (size_t i = 0; i < call->output_count; i++) {
-    KILN_RETURN_IF_ERROR(give_output(call, run, i));
+    if (call->outputs[i] == NULL) KILN_RETURN_IF_ERROR(give_output(call, run, i));
   }
   return NULL;
 }
@@ -219,6 +218,8 @@ static kiln_status *run_executable(const request *call, const kiln_executable *e
   kiln_workspace *workspace;
   KILN_RETURN_IF_ERROR(
       kiln_routine_take_workspace(routine, &model->settings, everything, &workspace));
+  kiln_wanted_outputs wanted = {workspace, &call->options, call->signature, call->outputs,
+                                call->output_count};
   kiln_run run = {
       .workspace = workspace,
       .layout = &executable->layout,
@@ -226,6 +227,7 @@ static kiln_status *run_executable(const request *call, const kiln_executable *e
                       workspace->view},
       .watch = call->watch,
       .profile = call->options.profile ? routine->profile : NULL,
+      .placer = {call->options.place_output != NULL ? kiln_place_output : NULL, &wanted},
   };
   kiln_status *status = transact(call, routine, &run);
   if (status != NULL) kiln_abandon_run(&run);
