@@ -255,3 +255,10 @@ kiln_flags kiln_flags_read(kiln_arena *arena, const char *text) {
   if (text != NULL) kiln_flags_parse(arena, text, &flags);
   return flags;
 }
+
+bool kiln_flag_list_has(const kiln_flag_list *names, const char *name) {
+  for (int i = 0; i < names->count; i++) {
+    if (strcmp(names->items[i], name) == 0) return true;
+  }
+  return false;
+}

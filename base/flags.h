@@ -44,6 +44,8 @@ typedef struct kiln_flags {
 kiln_flags kiln_flags_default(kiln_arena *arena);
 void kiln_flags_parse(kiln_arena *arena, const char *text, kiln_flags *flags);
 
+bool kiln_flag_list_has(const kiln_flag_list *names, const char *name);
+
 /* The defaults, then the environment's KILN_FLAGS, then `text`, which may be NULL. */
 kiln_flags kiln_flags_read(kiln_arena *arena, const char *text);
 

@@ -22,20 +22,13 @@ static void mark_bound(void *context, int symbol) {
   is_bound[symbol] = true;
 }
 
-static bool has_name(const kiln_flag_list *names, const char *name) {
-  for (int i = 0; i < names->count; i++) {
-    if (strcmp(names->items[i], name) == 0) return true;
-  }
-  return false;
-}
-
 /* A node that came from no source op goes by the name of its primitive. */
 static bool is_listed(const kiln_flag_list *names, const kiln_node *node) {
   kiln_origins origins = node->provenance.origins;
   for (int i = 0; i < origins.count; i++) {
-    if (has_name(names, origins.items[i]->op)) return true;
+    if (kiln_flag_list_has(names, origins.items[i]->op)) return true;
   }
-  return origins.count == 0 && has_name(names, kiln_op_name(node->op));
+  return origins.count == 0 && kiln_flag_list_has(names, kiln_op_name(node->op));
 }
 
 static bool is_fusible(kiln_op op) {
