@@ -62,6 +62,7 @@ install(EXPORT kiln NAMESPACE kiln:: FILE kilnConfig.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
 
 add_subdirectory(hosts/cli)
+add_subdirectory(hosts/onnxruntime)
 add_subdirectory(hosts/python)
 
 if(KILN_TESTS)

@@ -10,6 +10,7 @@ dependencies:
   - xxhash
   - zlib
   - zstd-static
+  - onnxruntime-cpp 1.24.* *cpu
   - cmocka
   - cmake
   - ninja

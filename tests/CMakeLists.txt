@@ -26,3 +26,7 @@ endforeach()
 file(GLOB generator_sources CONFIGURE_DEPENDS differential/*.c)
 list(FILTER generator_sources EXCLUDE REGEX "_test\\.c$")
 target_sources(differential_random_graph_test PRIVATE ${generator_sources})
+
+if(TARGET kiln_onnxruntime)
+  add_subdirectory(onnxruntime)
+endif()

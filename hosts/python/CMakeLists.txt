@@ -38,3 +38,12 @@ add_custom_command(
   DEPENDS kiln_library kiln_command ${script} VERBATIM COMMAND_EXPAND_LISTS)
 add_custom_target(kiln_python ALL DEPENDS ${package}/libkiln.so ${package}/libkiln_dnnl.so)
 add_dependencies(kiln_python kiln_extension)
+
+if(TARGET kiln_onnxruntime)
+  add_custom_command(
+    OUTPUT ${package}/libkiln_onnxruntime.so
+    COMMAND ${bundle} --binary=$<TARGET_FILE:kiln_onnxruntime>
+            $<$<BOOL:${KILN_STATIC_LLVM}>:--relocatable>
+    DEPENDS kiln_onnxruntime ${script} VERBATIM COMMAND_EXPAND_LISTS)
+  target_sources(kiln_python PRIVATE ${package}/libkiln_onnxruntime.so)
+endif()
