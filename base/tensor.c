@@ -36,6 +36,15 @@ kiln_status *kiln_tensor_allocate(kiln_tensor *tensor) {
   return NULL;
 }
 
+kiln_tensor *kiln_tensor_within(kiln_arena *arena, kiln_dtype dtype, int rank,
+                                const int64_t *extents) {
+  kiln_tensor *tensor = KILN_NEW(arena, kiln_tensor);
+  kiln_raise_if_error(kiln_tensor_describe(dtype, rank, extents, tensor));
+  kiln_raise_if_error(kiln_tensor_allocate(tensor));
+  kiln_buffer_release_with(arena, tensor->buffer);
+  return tensor;
+}
+
 int64_t kiln_tensor_count(const kiln_tensor *tensor) {
   int64_t count = 1;
   for (int axis = 0; axis < tensor->rank; axis++) {

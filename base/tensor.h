@@ -26,6 +26,10 @@ kiln_status *kiln_tensor_describe(kiln_dtype dtype, int rank, const int64_t *ext
 /* Gives a described tensor a buffer of its own, which the caller releases. */
 kiln_status *kiln_tensor_allocate(kiln_tensor *tensor);
 
+/* A dense tensor, uninitialised, that lasts as long as the arena. Raises. */
+kiln_tensor *kiln_tensor_within(kiln_arena *arena, kiln_dtype dtype, int rank,
+                                const int64_t *extents);
+
 int64_t kiln_tensor_count(const kiln_tensor *tensor);
 size_t kiln_tensor_bytes(const kiln_tensor *tensor);
 

@@ -1,5 +1,6 @@
 #include "graph/quantized.h"
 
+#include <limits.h>
 #include <math.h>
 
 #include "graph/fold/constants.h"
@@ -27,6 +28,45 @@ kiln_value *kiln_quantize(kiln_builder *builder, kiln_quantizer quantizer) {
     steps = kiln_add(builder, steps, kiln_fold_now(builder, zero_point));
   }
   return kiln_cast(builder, steps, quantizer.dtype);
+}
+
+kiln_value *kiln_dequantize_blocks(kiln_builder *builder, kiln_quantized blocks, int bits,
+                                   const kiln_size *depth) {
+  kiln_value *operands[] = {blocks.codes, blocks.scale, blocks.zero_point};
+  kiln_value *weights = kiln_build(builder, KILN_OP_DEQUANTIZE_BLOCKS, operands,
+                                   KILN_COUNT_OF(operands), &(kiln_attributes){.bits = bits});
+  return kiln_slice_axis(builder, weights, 0, kiln_fixed_size(builder, 0), depth, 1);
+}
+
+kiln_value *kiln_pad_depth(kiln_builder *builder, kiln_value *left, const kiln_size *depth) {
+  const int64_t zeros[KILN_MAX_RANK] = {0};
+  kiln_shape shape = left->type.shape;
+  kiln_shape origin = kiln_shape_of_extents(kiln_builder_sizes(builder), shape.rank, zeros);
+  shape.sizes[shape.rank - 1] = depth;
+  return kiln_pad(builder, left, kiln_number_like(builder, left, 0), &origin, &shape);
+}
+
+/* A block of zeros has the scale 0, so its codes do not matter. */
+kiln_value *kiln_round_in_blocks(kiln_builder *builder, kiln_value *left, int64_t block_size) {
+  int last = kiln_rank(left) - 1;
+  const kiln_size *rows =
+      kiln_shape_product(kiln_builder_sizes(builder), &left->type.shape, 0, last);
+  const kiln_size *count = kiln_size_ceil_over(kiln_dimension(left, last), block_size);
+  const kiln_size *depth = kiln_size_times(count, block_size);
+  left = kiln_pad_depth(builder, left, depth);
+  kiln_shape shape = {3, {rows, count, kiln_fixed_size(builder, block_size)}};
+  kiln_value *values = kiln_reshape(builder, left, &shape);
+  kiln_value *largest =
+      kiln_reduce(builder, KILN_OP_MAX, kiln_abs(builder, values), &(kiln_integers){1, {2}});
+  kiln_value *scale = kiln_div(builder, largest, kiln_number_like(builder, left, INT8_MAX));
+  kiln_value *factor = kiln_div(builder, kiln_number_like(builder, left, 1), scale);
+  kiln_value *middle = kiln_number_like(builder, left, KILN_SIGN_OFFSET);
+  kiln_quantizer quantizer = {kiln_mul(builder, values, factor), NULL, middle, KILN_U8};
+  kiln_quantized blocks = {kiln_quantize(builder, quantizer),
+                           kiln_reshape(builder, scale, &(kiln_shape){2, {rows, count}}), middle};
+  kiln_value *columns = kiln_dequantize_blocks(builder, blocks, CHAR_BIT, depth);
+  kiln_value *rounded = kiln_transpose(builder, columns, &(kiln_integers){2, {1, 0}});
+  return kiln_reshape(builder, rounded, &left->type.shape);
 }
 
 /* If `*value` applies `op` without broadcasting its first operand, steps to that operand and

@@ -31,6 +31,17 @@ typedef struct kiln_quantizer {
 kiln_value *kiln_dequantize(kiln_builder *builder, kiln_quantized quantized, kiln_dtype dtype);
 kiln_value *kiln_quantize(kiln_builder *builder, kiln_quantizer quantizer);
 
+/* The first `depth` rows of what dequantize_blocks gives for these three operands. */
+kiln_value *kiln_dequantize_blocks(kiln_builder *builder, kiln_quantized blocks, int bits,
+                                   const kiln_size *depth);
+
+/* Lengthens the last axis with zeros, which meet the rows that fill up a last block. */
+kiln_value *kiln_pad_depth(kiln_builder *builder, kiln_value *left, const kiln_size *depth);
+
+/* The f32 left operand of a dot with blocks of this size, padded to whole ones and rounded to 8
+   bits with a scale for each. The dot can then multiply integers. */
+kiln_value *kiln_round_in_blocks(kiln_builder *builder, kiln_value *left, int64_t block_size);
+
 /* How an f32 or i32 value is dequantized from bytes, or an i8 one flipped from u8. If it is
    neither, the codes are NULL. */
 kiln_quantized kiln_as_quantized(kiln_value *value);

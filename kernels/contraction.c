@@ -1,5 +1,5 @@
 /* Dots and convolutions. Both add products of a vector and a matrix into a row of the result, in
-   one of four types; operands and results of any other type are cast. */
+   one of four types, or from u8 by i8; operands and results of any other type are cast. */
 #include "base/integer.h"
 #include "kernels/families.h"
 #include "kernels/window.h"
@@ -22,41 +22,42 @@ typedef struct row_product {
 typedef void accumulator(const row_product *product);
 
 /* Inlining gives the tile a constant width, so the compiler turns its loops into vectors. */
-#define DEFINE_ACCUMULATOR(name, type)                                                      \
-  static inline void name##_tile(const row_product *product, int64_t first, int width) {    \
-    type tile[TILE_BYTES / sizeof(type)];                                                   \
-    memcpy(tile, (type *)product->sums + first, width * sizeof(type));                      \
-    for (int64_t k = 0; k < product->depth; k++) {                                          \
-      type factor = ((const type *)product->vector)[k];                                     \
-      const type *row = (const type *)product->matrix + k * product->matrix_stride + first; \
-      _Pragma("GCC unroll 32") for (int column = 0; column < width; column++) {             \
-        tile[column] += factor * row[column];                                               \
-      }                                                                                     \
-    }                                                                                       \
-    memcpy((type *)product->sums + first, tile, width * sizeof(type));                      \
-  }                                                                                         \
-                                                                                            \
-  static void name(const row_product *product) {                                            \
-    const int width = TILE_BYTES / sizeof(type);                                            \
-    int64_t first = 0;                                                                      \
-    for (; first + width <= product->columns; first += width) {                             \
-      name##_tile(product, first, width);                                                   \
-    }                                                                                       \
-    for (; first < product->columns; first++) {                                             \
-      name##_tile(product, first, 1);                                                       \
-    }                                                                                       \
+#define DEFINE_ACCUMULATOR(name, type, left_type, right_type, product_type)                     \
+  static inline void name##_tile(const row_product *product, int64_t first, int width) {        \
+    type tile[TILE_BYTES / sizeof(type)];                                                       \
+    memcpy(tile, (type *)product->sums + first, width * sizeof(type));                          \
+    for (int64_t k = 0; k < product->depth; k++) {                                              \
+      product_type factor = ((const left_type *)product->vector)[k];                            \
+      const right_type *row = (const right_type *)product->matrix + k * product->matrix_stride; \
+      _Pragma("GCC unroll 32") for (int column = 0; column < width; column++) {                 \
+        tile[column] += (product_type)(factor * row[first + column]);                           \
+      }                                                                                         \
+    }                                                                                           \
+    memcpy((type *)product->sums + first, tile, width * sizeof(type));                          \
+  }                                                                                             \
+                                                                                                \
+  static void name(const row_product *product) {                                                \
+    const int width = TILE_BYTES / sizeof(type);                                                \
+    int64_t first = 0;                                                                          \
+    for (; first + width <= product->columns; first += width) {                                 \
+      name##_tile(product, first, width);                                                       \
+    }                                                                                           \
+    for (; first < product->columns; first++) {                                                 \
+      name##_tile(product, first, 1);                                                           \
+    }                                                                                           \
   }
 
-DEFINE_ACCUMULATOR(accumulate_f32, float)
-DEFINE_ACCUMULATOR(accumulate_f64, double)
-DEFINE_ACCUMULATOR(accumulate_32_bits, uint32_t)
-DEFINE_ACCUMULATOR(accumulate_64_bits, uint64_t)
+DEFINE_ACCUMULATOR(accumulate_f32, float, float, float, float)
+DEFINE_ACCUMULATOR(accumulate_f64, double, double, double, double)
+DEFINE_ACCUMULATOR(accumulate_32_bits, uint32_t, uint32_t, uint32_t, uint32_t)
+DEFINE_ACCUMULATOR(accumulate_64_bits, uint64_t, uint64_t, uint64_t, uint64_t)
+/* One product of bytes fits in 16 bits, which every processor multiplies in vectors. */
+DEFINE_ACCUMULATOR(accumulate_bytes, uint32_t, uint8_t, int8_t, int16_t)
 
+/* By the type of the right operand. */
 static accumulator *const accumulators[KILN_DTYPE_LIMIT] = {
-    [KILN_F32] = accumulate_f32,
-    [KILN_F64] = accumulate_f64,
-    [KILN_I32] = accumulate_32_bits,
-    [KILN_I64] = accumulate_64_bits,
+    [KILN_F32] = accumulate_f32,     [KILN_F64] = accumulate_f64,     [KILN_I8] = accumulate_bytes,
+    [KILN_I32] = accumulate_32_bits, [KILN_I64] = accumulate_64_bits,
 };
 
 /* Integers wrap, so summing in a wider type and then narrowing changes nothing. */
@@ -65,7 +66,7 @@ static kiln_dtype summing_type(kiln_dtype result) {
   return kiln_dtype_bits(result) > kiln_dtype_bits(KILN_I32) ? KILN_I64 : KILN_I32;
 }
 
-/* A call's tensors in the summing type. */
+/* A call's tensors in the types that an accumulator takes. */
 typedef struct contraction {
   const kiln_call *call;
   kiln_tensor left;
@@ -86,8 +87,10 @@ static kiln_status *sum_products(contraction *work, void (*add_all)(contraction 
   const kiln_call *call = work->call;
   const kiln_tensor *result = &call->results[0];
   kiln_dtype dtype = summing_type(result->dtype);
-  KILN_RETURN_IF_ERROR(stand_in(&call->operands[0], dtype, &work->left));
-  KILN_RETURN_IF_ERROR(stand_in(&call->operands[1], dtype, &work->right));
+  bool has_bytes =
+      dtype == KILN_I32 && call->operands[0].dtype == KILN_U8 && call->operands[1].dtype == KILN_I8;
+  KILN_RETURN_IF_ERROR(stand_in(&call->operands[0], has_bytes ? KILN_U8 : dtype, &work->left));
+  KILN_RETURN_IF_ERROR(stand_in(&call->operands[1], has_bytes ? KILN_I8 : dtype, &work->right));
   KILN_RETURN_IF_ERROR(stand_in(result, dtype, &work->sums));
   if (work->left.buffer != NULL) kiln_cast_tensor(call, &call->operands[0], &work->left);
   if (work->right.buffer != NULL) kiln_cast_tensor(call, &call->operands[1], &work->right);
@@ -131,7 +134,7 @@ static void dot_range(void *context, int worker, int64_t begin, int64_t end) {
     int64_t column = task / all_rows * PANEL_COLUMNS;
     int64_t vector = matrix_offset(&work->left, sums, row / rows) + row % rows * depth;
     int64_t matrix = matrix_offset(&work->right, sums, row / rows) + column;
-    accumulators[sums->dtype](&(row_product){
+    accumulators[work->right.dtype](&(row_product){
         .sums = kiln_address(sums, row * columns + column),
         .vector = kiln_address(&work->left, vector),
         .matrix = kiln_address(&work->right, matrix),
@@ -166,13 +169,14 @@ static void convolve_tap(void *context, int64_t tap, int64_t input_pixel) {
   int64_t depth = work->right.extents[last - 1];
   int64_t channels = work->right.extents[last];
   int64_t columns = channels / groups;
-  int64_t element_bytes = (int64_t)kiln_dtype_bytes(work->sums.dtype);
+  int64_t sum_bytes = (int64_t)kiln_dtype_bytes(work->sums.dtype);
+  int64_t element_bytes = (int64_t)kiln_dtype_bytes(work->right.dtype);
   char *sums = kiln_address(&work->sums, result->pixel * channels);
   const char *vector = kiln_address(&work->left, input_pixel * groups * depth);
   const char *matrix = kiln_address(&work->right, tap * depth * channels);
   for (int64_t group = 0; group < groups; group++) {
-    accumulators[work->sums.dtype](&(row_product){
-        .sums = sums + group * columns * element_bytes,
+    accumulators[work->right.dtype](&(row_product){
+        .sums = sums + group * columns * sum_bytes,
         .vector = vector + group * depth * element_bytes,
         .matrix = matrix + group * columns * element_bytes,
         .matrix_stride = channels,

@@ -3,12 +3,14 @@
    C. */
 #include "kernels/onednn.h"
 
+#include <limits.h>
 #include <oneapi/dnnl/dnnl_debug.h>
 #include <pthread.h>
 #include <stdlib.h>
 
 #include "base/integer.h"
 #include "kernels/onednn_adapter.h"
+#include "kernels/onednn_digits.h"
 #include "kernels/onednn_primitive.h"
 #include "kernels/span.h"
 
@@ -35,15 +37,20 @@ struct kiln_onednn_op {
   dnnl_engine_t engine;
   dnnl_memory_desc_t packed_layout; /* Both NULL unless the weights were reordered. */
   kiln_buffer *packed;
+  int digit_bits; /* For constant weights of bytes. */
   pthread_mutex_t lock;
   plan *plans[CACHED_PLANS]; /* Most recently used first. */
 };
 
-/* oneDNN's integer kernels saturate on some processors, and its 16-bit floats need others. */
+/* oneDNN's 16-bit floats need more than AVX2. */
 bool kiln_onednn_supports(const kiln_node *node) {
   if (!kiln_op_has(node->op, KILN_CONTRACTION)) return false;
   const kiln_value *input = kiln_operand(node, 0);
-  if (input->type.dtype != KILN_F32 || node->attributes->dtype != KILN_F32) return false;
+  bool has_floats = input->type.dtype == KILN_F32 && node->attributes->dtype == KILN_F32;
+  bool has_bytes = input->type.dtype == KILN_U8 && kiln_operand(node, 1)->type.dtype == KILN_I8 &&
+                   node->attributes->dtype == KILN_I32 &&
+                   node->op != KILN_OP_TRANSPOSED_CONVOLUTION;
+  if (!has_floats && !has_bytes) return false;
   return node->op == KILN_OP_DOT || kiln_rank(input) - 2 <= MOST_SPATIAL_AXES;
 }
 
@@ -107,13 +114,16 @@ static bool is_readable_in_place(const kiln_tensor *tensor) {
   for (int axis = 0; axis < tensor->rank; axis++) {
     if (tensor->strides[axis] <= 0) return false;
   }
-  return (uintptr_t)tensor->data % sizeof(float) == 0 &&
+  return (uintptr_t)tensor->data % kiln_dtype_bytes(tensor->dtype) == 0 &&
          footprint(tensor).count == kiln_tensor_count(tensor);
 }
 
 static kiln_status *pack_weights(kiln_onednn_op *op, const kiln_tensor *literal,
                                  kiln_threads threads) {
   packing work = {.op = op, .source = *literal};
+  if (literal->dtype == KILN_I8) {
+    KILN_RETURN_IF_ERROR(kiln_digit_bits_for_weights(op->node, literal, &op->digit_bits));
+  }
   if (!kiln_onednn_typical_problem(op->node, threads, &work.typical)) return NULL;
   KILN_RETURN_IF_ERROR(enter(op, threads, choose_layout, &work));
   if (op->packed_layout == NULL) return NULL;
@@ -127,7 +137,7 @@ static kiln_status *pack_weights(kiln_onednn_op *op, const kiln_tensor *literal,
   kiln_status *status = enter(op, threads, reorder_weights, &work);
   kiln_buffer_release(work.source.buffer);
   kiln_span read = footprint(literal);
-  kiln_buffer_evict(literal->buffer, read.data, read.count * sizeof(float));
+  kiln_buffer_evict(literal->buffer, read.data, read.count * kiln_dtype_bytes(literal->dtype));
   return status;
 }
 
@@ -192,6 +202,13 @@ static plan *find_plan(kiln_onednn_op *op, const kiln_onednn_problem *problem) {
   return found;
 }
 
+/* How many bits of the left operand's bytes one pass takes. Floats go whole, as bytes may. */
+static int digit_bits(const kiln_onednn_op *op, const kiln_call *call) {
+  if (call->results[0].dtype == KILN_F32) return CHAR_BIT;
+  return op->packed != NULL ? op->digit_bits
+                            : kiln_digit_bits_for_any(op->node, &call->operands[1]);
+}
+
 /* Gives NULL if the call is not for oneDNN. Two threads may both make the same plan, which is
    harmless, and better than one waiting while the other generates code. */
 static kiln_status *acquire_plan(kiln_onednn_op *op, const kiln_call *call, plan **out_plan) {
@@ -199,6 +216,7 @@ static kiln_status *acquire_plan(kiln_onednn_op *op, const kiln_call *call, plan
   kiln_onednn_problem problem;
   bool is_unpacked_constant = kiln_literal(kiln_operand(op->node, 1)) != NULL && op->packed == NULL;
   if (is_unpacked_constant || !kiln_onednn_problem_of(call, &problem)) return NULL;
+  if (digit_bits(op, call) == 0) return NULL;
   *out_plan = find_plan(op, &problem);
   if (*out_plan != NULL) return NULL;
 
@@ -267,7 +285,11 @@ kiln_status *kiln_onednn_scratch_bytes(kiln_onednn_op *op, const kiln_call *call
                                        size_t *out_bytes) {
   plan *held;
   KILN_RETURN_IF_ERROR(acquire_plan(op, call, &held));
-  *out_bytes = held != NULL ? held->filter_bytes + held->scratch_bytes : 0;
+  *out_bytes = 0;
+  if (held != NULL) {
+    *out_bytes = kiln_digit_scratch_bytes(call, digit_bits(op, call)) + held->filter_bytes +
+                 held->scratch_bytes;
+  }
   release_plan(held);
   return NULL;
 }
@@ -299,6 +321,13 @@ static dnnl_status_t run_plan(void *context, dnnl_stream_t stream) {
                              KILN_COUNT_OF(arguments));
 }
 
+static kiln_status *run_pass(void *context, const kiln_call *call, void *scratch) {
+  running work = *(const running *)context;
+  work.call = call;
+  work.scratch = scratch;
+  return enter(work.op, call->threads, run_plan, &work);
+}
+
 static kiln_status *run_in_c(const kiln_call *call) {
   const kiln_tensor *literal = kiln_literal(kiln_operand(call->node, 1));
   if (literal == NULL || kiln_tensor_count(&call->results[0]) == 0) return kiln_run_primitive(call);
@@ -316,7 +345,7 @@ kiln_status *kiln_onednn_run(kiln_onednn_op *op, const kiln_call *call, void *sc
   KILN_RETURN_IF_ERROR(acquire_plan(op, call, &held));
   kiln_status *status =
       held != NULL && held->primitive != NULL
-          ? enter(op, call->threads, run_plan, &(running){op, held, call, scratch})
+          ? kiln_run_by_digits(call, digit_bits(op, call), scratch, run_pass, &(running){op, held})
           : run_in_c(call);
   release_plan(held);
   return status;

@@ -7,14 +7,15 @@ enum { MOST_ARGUMENTS = 4 };
 static dnnl_status_t describe_memory(const kiln_onednn_layout *layout,
                                      dnnl_memory_desc_t *out_memory) {
   return dnnl_memory_desc_create_with_strides(out_memory, (int)layout->rank, layout->extents,
-                                              dnnl_f32, layout->strides);
+                                              (dnnl_data_type_t)layout->element_type,
+                                              layout->strides);
 }
 
 /* oneDNN's reference kernels are far slower than Kiln's C. */
 static bool is_reference(const_dnnl_primitive_desc_t description) {
   const char *name = "";
   dnnl_primitive_desc_query(description, dnnl_query_impl_info_str, 0, (void *)&name);
-  return strstr(name, "ref:") != NULL;
+  return strstr(name, "ref:") != NULL || strstr(name, "ref_int8") != NULL;
 }
 
 typedef struct descriptions {
@@ -75,7 +76,8 @@ dnnl_status_t kiln_onednn_choose_packing(dnnl_engine_t engine, const kiln_node *
   dnnl_primitive_desc_t description = NULL;
   kiln_hold_forks();
   dnnl_status_t status = dnnl_memory_desc_create_with_tag(
-      &any, (int)problem->weights.rank, problem->weights.extents, dnnl_f32, dnnl_format_tag_any);
+      &any, (int)problem->weights.rank, problem->weights.extents,
+      (dnnl_data_type_t)problem->weights.element_type, dnnl_format_tag_any);
   if (!status) status = describe_primitive(engine, node, problem, any, &description);
   if (!status) {
     status = dnnl_memory_desc_clone(

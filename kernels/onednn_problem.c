@@ -6,6 +6,12 @@
 /* Stands in for a symbolic size when a layout for the weights is chosen. */
 enum { TYPICAL_SIZE = 64 };
 
+static kiln_onednn_layout start_layout(const kiln_tensor *tensor) {
+  static const dnnl_data_type_t types[KILN_DTYPE_LIMIT] = {
+      [KILN_F32] = dnnl_f32, [KILN_I32] = dnnl_s32, [KILN_U8] = dnnl_u8, [KILN_I8] = dnnl_s8};
+  return (kiln_onednn_layout){types[tensor->dtype]};
+}
+
 static void append_axis(kiln_onednn_layout *layout, int64_t extent, int64_t stride) {
   layout->extents[layout->rank] = extent;
   layout->strides[layout->rank++] = stride;
@@ -23,7 +29,7 @@ static bool has_one_matrix(const kiln_tensor *weights) {
 }
 
 kiln_onednn_layout kiln_onednn_weights_layout(const kiln_node *node, const kiln_tensor *weights) {
-  kiln_onednn_layout layout = {0};
+  kiln_onednn_layout layout = start_layout(weights);
   int last = weights->rank - 1;
   if (node->op == KILN_OP_DOT) {
     append_axes(&layout, weights, has_one_matrix(weights) ? last - 1 : 0, weights->rank);
@@ -40,7 +46,7 @@ kiln_onednn_layout kiln_onednn_weights_layout(const kiln_node *node, const kiln_
 
 /* Of the first operand or the result, which are dense. */
 static kiln_onednn_layout activation_layout(const kiln_call *call, const kiln_tensor *tensor) {
-  kiln_onednn_layout layout = {0};
+  kiln_onednn_layout layout = start_layout(tensor);
   int last = tensor->rank - 1;
   if (call->node->op != KILN_OP_DOT) {
     append_axes(&layout, tensor, 0, 1);
@@ -131,7 +137,7 @@ static void choose_spatial_sizes(const kiln_node *node, int axis, kiln_tensor *i
 }
 
 static bool redescribe(kiln_tensor *tensor) {
-  kiln_status *status = kiln_tensor_describe(KILN_F32, tensor->rank, tensor->extents, tensor);
+  kiln_status *status = kiln_tensor_describe(tensor->dtype, tensor->rank, tensor->extents, tensor);
   bool is_valid = status == NULL;
   kiln_status_destroy(status);
   return is_valid;
@@ -144,8 +150,8 @@ bool kiln_onednn_typical_problem(const kiln_node *node, kiln_threads threads,
   if (!has_fitting_size(weights)) return false;
   bool is_dot = node->op == KILN_OP_DOT;
   int last = weights->rank - 1;
-  kiln_tensor operands[] = {{.rank = weights->rank}, *weights};
-  kiln_tensor result = {.rank = weights->rank};
+  kiln_tensor operands[] = {{kiln_operand(node, 0)->type.dtype, weights->rank}, *weights};
+  kiln_tensor result = {node->attributes->dtype, weights->rank};
   for (int axis = 0; axis < last; axis++) {
     int64_t typical = !is_dot ? 1 : axis < last - 1 ? weights->extents[axis] : TYPICAL_SIZE;
     operands[0].extents[axis] = constant_or(kiln_dimension(kiln_operand(node, 0), axis), typical);

@@ -6,8 +6,9 @@
 
 #include "kernels/kernels.h"
 
-/* An f32 tensor, with its axes in oneDNN's order. */
+/* A tensor of f32 or integers, with its axes in oneDNN's order. */
 typedef struct kiln_onednn_layout {
+  int64_t element_type; /* A dnnl_data_type_t. */
   int64_t rank;
   dnnl_dims_t extents;
   dnnl_dims_t strides;

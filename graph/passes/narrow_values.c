@@ -6,7 +6,6 @@
    what a contraction wants on its left. */
 #include <float.h>
 
-#include "base/integer.h"
 #include "graph/fold/constants.h"
 #include "graph/passes/simplify.h"
 #include "graph/quantized.h"
@@ -15,21 +14,11 @@ static bool is_scalar_or_absent(const kiln_value *parameter) {
   return parameter == NULL || kiln_rank(parameter) == 0;
 }
 
-static bool adds_leading_axes(const kiln_node *reshape) {
-  const kiln_value *operand = kiln_operand(reshape, 0);
-  int added = kiln_rank(reshape->results) - kiln_rank(operand);
-  for (int axis = 0; added > 0 && axis < kiln_rank(operand); axis++) {
-    if (kiln_dimension(operand, axis) != kiln_dimension(reshape->results, added + axis)) {
-      return false;
-    }
-  }
-  return added > 0;
-}
-
 /* Whether a scale that differs from place to place can follow the codes. */
 static bool can_move_parameters(const kiln_node *node) {
-  if (node->op == KILN_OP_RESHAPE) return adds_leading_axes(node);
-  return node->op == KILN_OP_TRANSPOSE || (node->op == KILN_OP_GATHER && node->operands.count == 2);
+  if (node->op == KILN_OP_RESHAPE) return kiln_adds_leading_axes(node);
+  if (node->op == KILN_OP_GATHER) return node->operands.count == 2;
+  return kiln_op_has(node->op, KILN_VIEW);
 }
 
 /* A window that covers only padding gives the lowest value, which differs from type to type. */
@@ -71,24 +60,44 @@ static kiln_value *apply_to(kiln_rewriter *rewriter, const kiln_node *node, kiln
   return kiln_rebuild(rewriter, node, operands, node->attributes);
 }
 
+static kiln_value *slice_parameter(kiln_rewriter *rewriter, const kiln_node *slice,
+                                   kiln_value *parameter) {
+  kiln_attributes attributes = *slice->attributes;
+  for (int axis = 0; axis < kiln_rank(parameter); axis++) {
+    if (kiln_varies_along(parameter, axis)) continue;
+    attributes.offsets.sizes[axis] = kiln_fixed_size(rewriter->builder, 0);
+    attributes.shape.sizes[axis] = kiln_dimension(parameter, axis);
+  }
+  return kiln_rebuild(rewriter, slice, &parameter, &attributes);
+}
+
+static kiln_value *gather_parameter(kiln_rewriter *rewriter, const kiln_node *gather,
+                                    kiln_value *parameter) {
+  int64_t axis = gather->attributes->axis;
+  if (kiln_varies_along(parameter, axis)) return apply_to(rewriter, gather, parameter);
+  int index_rank = kiln_rank(kiln_operand(gather, 1));
+  kiln_shape shape = {0};
+  for (int source = 0; source < kiln_rank(parameter); source++) {
+    for (int i = 0; i < (source == axis ? index_rank : 1); i++) {
+      kiln_shape_append(&shape, kiln_dimension(parameter, source));
+    }
+  }
+  return kiln_reshape(rewriter->builder, parameter, &shape);
+}
+
 static kiln_value *move_parameter(kiln_rewriter *rewriter, const kiln_node *node,
                                   kiln_value *parameter) {
   if (is_scalar_or_absent(parameter)) return parameter;
-  kiln_builder *builder = rewriter->builder;
-  int rank = kiln_rank(node->results);
-  if (node->op == KILN_OP_RESHAPE) return kiln_raise_rank(builder, parameter, rank);
-  int64_t axis = node->attributes->axis;
-  if (node->op == KILN_OP_TRANSPOSE || !kiln_size_is(kiln_dimension(parameter, axis), 1)) {
-    return apply_to(rewriter, node, parameter);
+  switch (node->op) {
+    case KILN_OP_RESHAPE:
+      return kiln_raise_rank(rewriter->builder, parameter, kiln_rank(node->results));
+    case KILN_OP_SLICE:
+      return slice_parameter(rewriter, node, parameter);
+    case KILN_OP_GATHER:
+      return gather_parameter(rewriter, node, parameter);
+    default:
+      return apply_to(rewriter, node, parameter);
   }
-  /* It is the same for all that a gather may pick. */
-  int added = rank - kiln_rank(parameter);
-  kiln_shape shape = {0};
-  for (int i = 0; i < rank; i++) {
-    int64_t source = i < axis ? i : kiln_larger(axis, i - added);
-    kiln_shape_append(&shape, kiln_dimension(parameter, source));
-  }
-  return kiln_reshape(builder, parameter, &shape);
 }
 
 static kiln_value *move_codes(kiln_rewriter *rewriter, const kiln_node *node,

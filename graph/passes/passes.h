@@ -28,6 +28,7 @@ kiln_pass kiln_trim_loop_arguments;
 kiln_pass kiln_hoist_loop_invariants;
 kiln_pass kiln_keep_values_narrow;
 kiln_pass kiln_lift_integer_contractions;
+kiln_pass kiln_convert_weights;
 kiln_pass kiln_keep_weights_small;
 kiln_pass kiln_choose_layouts;
 kiln_pass kiln_merge_requantization;

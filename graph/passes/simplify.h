@@ -16,4 +16,7 @@ kiln_rewrite_rule kiln_cancel_transposes;
 /* Whether every element of `value` is a constant with the bits of `number`, in its own type. */
 bool kiln_is_number(const kiln_value *value, double number);
 
+/* Whether a reshape only puts axes of size 1 in front, as broadcasting does. */
+bool kiln_adds_leading_axes(const kiln_node *reshape);
+
 #endif

@@ -9,6 +9,17 @@ static bool keeps_shape(const kiln_node *node) {
   return kiln_shape_equal(&node->results[0].type.shape, &kiln_operand(node, 0)->type.shape);
 }
 
+bool kiln_adds_leading_axes(const kiln_node *reshape) {
+  const kiln_value *operand = kiln_operand(reshape, 0);
+  int added = kiln_rank(reshape->results) - kiln_rank(operand);
+  for (int axis = 0; added > 0 && axis < kiln_rank(operand); axis++) {
+    if (kiln_dimension(operand, axis) != kiln_dimension(reshape->results, added + axis)) {
+      return false;
+    }
+  }
+  return added > 0;
+}
+
 static kiln_value *drop_if_shape_is_kept(kiln_rewriter *rewriter, kiln_node *node) {
   return keeps_shape(node) ? kiln_operand(node, 0) : NULL;
 }

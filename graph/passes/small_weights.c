@@ -1,7 +1,8 @@
 /* Keeps quantized weights small in a contraction of floats. Its right operand becomes a bare cast
-   of the codes, which a kernel does in registers, and the scale and zero point move outside it. */
+   of the codes, which a kernel does in registers, and the scale and zero point move outside it. Or
+   it becomes a bare dequantize_blocks. */
 #include "graph/fold/constants.h"
-#include "graph/passes/rewrite.h"
+#include "graph/passes/simplify.h"
 #include "graph/passes/weight_matrix.h"
 
 static bool varies_by_row(const kiln_value *parameter) {
@@ -65,24 +66,66 @@ static kiln_value *widen_filter(kiln_rewriter *rewriter, const kiln_node *node, 
   return contract_codes(rewriter, node, left, kiln_dequantize(builder, weights, KILN_F32));
 }
 
-static kiln_value *shrink(kiln_rewriter *rewriter, kiln_node *node) {
-  if (!kiln_op_has(node->op, KILN_CONTRACTION)) return NULL;
-  kiln_value *right = kiln_operand(node, 1);
-  kiln_dtype dtype = node->attributes->dtype;
-  if (kiln_dtype_computed(dtype) != KILN_F32) return NULL;
-  /* A model of 16-bit floats rounds its weights to that type, which it can do without. */
-  if (right->type.dtype != KILN_F32 && right->node->op == KILN_OP_CAST) {
+static bool keeps_first_rows(const kiln_node *slice) {
+  const kiln_attributes *attributes = slice->attributes;
+  for (int axis = 0; axis < attributes->shape.rank; axis++) {
+    if (!kiln_size_is(attributes->offsets.sizes[axis], 0) || attributes->strides.items[axis] != 1) {
+      return false;
+    }
+  }
+  int last = attributes->shape.rank - 1;
+  return last == 1 && attributes->shape.sizes[last] == kiln_dimension(kiln_operand(slice, 0), last);
+}
+
+/* A model of 16-bit floats rounds its weights to that type, which it can do without. */
+static kiln_value *unrounded(kiln_value *weights) {
+  const kiln_node *cast = kiln_produced_by(weights, KILN_OP_CAST);
+  return cast != NULL && kiln_operand(cast, 0)->type.dtype == KILN_F32 ? kiln_operand(cast, 0)
+                                                                       : weights;
+}
+
+/* The dequantize_blocks whose first rows are a dot's right operand; or NULL. */
+static const kiln_node *blocks_behind(kiln_value *right) {
+  if (right->node->op == KILN_OP_RESHAPE && kiln_adds_leading_axes(right->node)) {
     right = kiln_operand(right->node, 0);
   }
-  kiln_quantized weights = kiln_as_quantized(right);
-  if (right->type.dtype != KILN_F32 || weights.codes == NULL ||
-      !kiln_is_weight_matrix(node, weights.codes)) {
-    return NULL;
+  right = unrounded(right);
+  if (right->node->op == KILN_OP_SLICE && keeps_first_rows(right->node)) {
+    right = kiln_operand(right->node, 0);
   }
+  return kiln_produced_by(right, KILN_OP_DEQUANTIZE_BLOCKS);
+}
+
+static kiln_value *multiply_blocks(kiln_rewriter *rewriter, const kiln_node *dot,
+                                   const kiln_node *blocks) {
+  kiln_builder *builder = rewriter->builder;
+  kiln_value *left = kiln_cast(builder, kiln_operand(dot, 0), KILN_F32);
+  int last = kiln_rank(left) - 1;
+  kiln_attributes attributes = *blocks->attributes;
+  attributes.axis = last - 1;
+  kiln_value *weights = kiln_rebuild(rewriter, blocks, blocks->operands.items, &attributes);
+  left = kiln_pad_depth(builder, left, kiln_dimension(weights, last - 1));
+  return kiln_dot(builder, left, weights, KILN_F32);
+}
+
+/* The node's result in f32, or NULL. */
+static kiln_value *with_small_weights(kiln_rewriter *rewriter, const kiln_node *node) {
+  kiln_value *right = kiln_operand(node, 1);
+  const kiln_node *blocks = node->op == KILN_OP_DOT ? blocks_behind(right) : NULL;
+  if (blocks != NULL) return blocks == right->node ? NULL : multiply_blocks(rewriter, node, blocks);
+  kiln_quantized weights = kiln_as_quantized(unrounded(right));
   if (weights.scale == NULL && weights.zero_point == NULL) return NULL;
+  if (!kiln_is_weight_matrix(node, weights.codes)) return NULL;
   kiln_value *left = kiln_cast(rewriter->builder, kiln_operand(node, 0), KILN_F32);
-  kiln_value *result = node->op == KILN_OP_DOT ? shrink_dot(rewriter, node, left, weights)
-                                               : widen_filter(rewriter, node, left, weights);
+  return node->op == KILN_OP_DOT ? shrink_dot(rewriter, node, left, weights)
+                                 : widen_filter(rewriter, node, left, weights);
+}
+
+static kiln_value *shrink(kiln_rewriter *rewriter, kiln_node *node) {
+  kiln_dtype dtype = node->attributes->dtype;
+  if (!kiln_op_has(node->op, KILN_CONTRACTION) || kiln_dtype_computed(dtype) != KILN_F32)
+    return NULL;
+  kiln_value *result = with_small_weights(rewriter, node);
   return result == NULL ? NULL : kiln_cast(rewriter->builder, result, dtype);
 }
 

@@ -24,13 +24,6 @@ static bool fills_its_memory(const kiln_tensor *tensor) {
   return filled == kiln_tensor_count(tensor);
 }
 
-static kiln_tensor *allocate(kiln_arena *arena, const kiln_tensor *described) {
-  kiln_tensor *tensor = kiln_arena_copy(arena, described, 1, sizeof *described);
-  kiln_raise_if_error(kiln_tensor_allocate(tensor));
-  kiln_buffer_release_with(arena, tensor->buffer);
-  return tensor;
-}
-
 kiln_weight_matrix kiln_weight_matrix_of(kiln_arena *arena, const kiln_tensor *weights) {
   int last = weights->rank - 1;
   int64_t columns = weights->extents[last];
@@ -48,9 +41,10 @@ kiln_weight_matrix kiln_weight_matrix_of(kiln_arena *arena, const kiln_tensor *w
 
 kiln_tensor *kiln_allocate_like(kiln_arena *arena, const kiln_weight_matrix *matrix,
                                 kiln_dtype dtype) {
-  kiln_tensor described = matrix->tensor;
-  described.dtype = dtype;
-  return allocate(arena, &described);
+  const kiln_tensor *model = &matrix->tensor;
+  kiln_tensor *tensor = kiln_tensor_within(arena, dtype, model->rank, model->extents);
+  memcpy(tensor->strides, model->strides, sizeof model->strides);
+  return tensor;
 }
 
 kiln_tensor *kiln_allocate_columns(kiln_arena *arena, const kiln_weight_matrix *matrix,
@@ -59,9 +53,7 @@ kiln_tensor *kiln_allocate_columns(kiln_arena *arena, const kiln_weight_matrix *
   for (int axis = 0; axis < shape.rank - 1; axis++) {
     shape.extents[axis] = 1;
   }
-  kiln_tensor described;
-  kiln_raise_if_error(kiln_tensor_describe(dtype, shape.rank, shape.extents, &described));
-  kiln_tensor *tensor = allocate(arena, &described);
+  kiln_tensor *tensor = kiln_tensor_within(arena, dtype, shape.rank, shape.extents);
   memset(tensor->data, 0, kiln_tensor_bytes(tensor));
   return tensor;
 }

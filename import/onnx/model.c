@@ -209,15 +209,19 @@ static definition *define(graph_reader *reader, const char *name) {
 typedef struct initializer_reading {
   onnx_storage *storage;
   const definition *source;
-  const kiln_tensor *tensor;
+  onnx_initializer result;
 } initializer_reading;
 
 static void read_initializer(void *context) {
   initializer_reading *reading = context;
   const definition *source = reading->source;
-  reading->tensor = source->dense != NULL
-                        ? onnx_read_tensor(reading->storage, source->dense)
-                        : onnx_read_sparse_tensor(reading->storage, source->sparse);
+  if (source->dense == NULL) {
+    reading->result.tensor = onnx_read_sparse_tensor(reading->storage, source->sparse);
+  } else if (onnx_is_packed(source->dense)) {
+    reading->result.packed = onnx_read_packed_tensor(reading->storage, source->dense);
+  } else {
+    reading->result.tensor = onnx_read_tensor(reading->storage, source->dense);
+  }
 }
 
 static bool is_initializer(const definition *source) {
@@ -237,10 +241,10 @@ static void need(graph_reader *reader, const char *name) {
     source->node->is_needed = true;
     KILN_APPEND(arena, &reader->unread, source->node);
   } else if (is_initializer(source)) {
-    initializer_reading reading = {&reader->model->storage, source};
+    initializer_reading reading = {&reader->model->storage, source, {name}};
     kiln_status *status = kiln_attempt(read_initializer, &reading);
     kiln_raise_if_error(kiln_error_in(status, "initializer \"%s\"", name));
-    KILN_APPEND(arena, &reader->graph->initializers, {name, reading.tensor});
+    KILN_APPEND(arena, &reader->graph->initializers, reading.result);
   }
 }
 

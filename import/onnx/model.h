@@ -17,7 +17,8 @@ typedef struct onnx_step {
 
 typedef struct onnx_initializer {
   const char *name;
-  const kiln_tensor *tensor;
+  const kiln_tensor *tensor; /* Or NULL, and it is `packed`. */
+  const onnx_packed *packed;
 } onnx_initializer;
 
 /* A graph, or the body of a function. */

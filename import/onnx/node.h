@@ -3,7 +3,7 @@
 #ifndef KILN_IMPORT_ONNX_NODE_H
 #define KILN_IMPORT_ONNX_NODE_H
 
-#include "import/shapes.h"
+#include "import/onnx/packed.h"
 
 /* The newest version of the default domain whose ops have been checked. */
 enum { ONNX_NEWEST_OPSET = 29 };
@@ -23,6 +23,7 @@ typedef struct onnx_value {
   onnx_value_kind kind;
   kiln_value *tensor;
   kiln_value_list items;
+  const onnx_packed *packed; /* What the tensor is unpacked from, or NULL. */
 } onnx_value;
 
 /* One number or text is a list of one. Only the field of the attribute's kind is set. */

@@ -69,8 +69,9 @@ static void fix_undeclared_ranks(entry_builder *entry) {
 
 static const kiln_tensor *find_weight(const onnx_graph *graph, const char *name) {
   for (int i = 0; i < graph->initializers.count; i++) {
-    if (strcmp(graph->initializers.items[i].name, name) == 0) {
-      return graph->initializers.items[i].tensor;
+    const onnx_initializer *initializer = &graph->initializers.items[i];
+    if (initializer->tensor != NULL && strcmp(initializer->name, name) == 0) {
+      return initializer->tensor;
     }
   }
   kiln_raise(KILN_INVALID_ARGUMENT, "the model uses no initializer \"%s\" that could be mutable",

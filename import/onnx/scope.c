@@ -12,7 +12,7 @@ void onnx_bind(onnx_scope *scope, const char *name, onnx_value value) {
 }
 
 static onnx_value capture(kiln_region *region, onnx_value value) {
-  onnx_value inside = {value.kind};
+  onnx_value inside = {value.kind, .packed = value.packed};
   if (value.tensor != NULL) inside.tensor = kiln_region_capture(region, value.tensor);
   for (int i = 0; i < value.items.count; i++) {
     KILN_APPEND(kiln_scratch(&region->builder), &inside.items,
@@ -121,8 +121,11 @@ static void bind_initializers(onnx_scope *scope, const onnx_graph *graph) {
   for (int i = 0; i < graph->initializers.count; i++) {
     const onnx_initializer *initializer = &graph->initializers.items[i];
     if (kiln_map_find_name(&scope->values, initializer->name) != NULL) continue;
-    kiln_value *constant = kiln_constant(&scope->region->builder, initializer->tensor);
-    onnx_bind(scope, initializer->name, onnx_tensor(constant));
+    kiln_builder *builder = &scope->region->builder;
+    const onnx_packed *packed = initializer->packed;
+    kiln_value *tensor =
+        packed != NULL ? onnx_unpack(builder, packed) : kiln_constant(builder, initializer->tensor);
+    onnx_bind(scope, initializer->name, (onnx_value){ONNX_TENSOR, tensor, .packed = packed});
   }
 }
 

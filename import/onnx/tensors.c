@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 
+#include "base/integer.h"
 #include "import/onnx/node.h"
 #include "import/protobuf.h"
 
@@ -178,6 +180,30 @@ const kiln_tensor *onnx_read_tensor(onnx_storage *storage, const Kiln__OnnxTenso
   }
   if (tensor->dtype == KILN_BOOL) normalize_bools(arena, tensor);
   return tensor;
+}
+
+enum { TYPE_U8 = 2, TYPE_U4 = 21, TYPE_I4, TYPE_U2 = 25, TYPE_I2 };
+
+bool onnx_is_packed(const Kiln__OnnxTensor *stored) {
+  int type = stored->element_type;
+  return type == TYPE_U4 || type == TYPE_I4 || type == TYPE_U2 || type == TYPE_I2;
+}
+
+/* However it is stored, it is stored as a vector of its bytes would be. */
+const onnx_packed *onnx_read_packed_tensor(onnx_storage *storage, const Kiln__OnnxTensor *stored) {
+  kiln_arena *arena = storage->external_files.arena;
+  int type = stored->element_type;
+  kiln_dtype dtype = type == TYPE_I4 || type == TYPE_I2 ? KILN_I8 : KILN_U8;
+  onnx_packed *packed = KILN_NEW(arena, onnx_packed);
+  packed->bits = type == TYPE_U4 || type == TYPE_I4 ? 4 : 2;
+  packed->unpacked = *described(arena, dtype, stored->n_extents, stored->extents);
+  int64_t count = kiln_ceil_divide(kiln_tensor_count(&packed->unpacked) * packed->bits, CHAR_BIT);
+  Kiln__OnnxTensor bytes = *stored;
+  bytes.element_type = TYPE_U8;
+  bytes.n_extents = 1;
+  bytes.extents = &count;
+  packed->bytes = onnx_read_tensor(storage, &bytes);
+  return packed;
 }
 
 /* An index is one row-major position, or a coordinate for each axis. */

@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "base/tensor.h"
+#include "import/onnx/packed.h"
 #include "import/onnx/schema.pb-c.h"
 
 /* Start one as `{file, path, {arena}}`. Its tensors last as long as the arena. */
@@ -18,5 +19,9 @@ typedef struct onnx_storage {
 const kiln_tensor *onnx_read_tensor(onnx_storage *storage, const Kiln__OnnxTensor *stored);
 const kiln_tensor *onnx_read_sparse_tensor(onnx_storage *storage,
                                            const Kiln__OnnxSparseTensor *stored);
+
+/* Whether its elements are integers of 2 or 4 bits, which only the second of these can read. */
+bool onnx_is_packed(const Kiln__OnnxTensor *stored);
+const onnx_packed *onnx_read_packed_tensor(onnx_storage *storage, const Kiln__OnnxTensor *stored);
 
 #endif

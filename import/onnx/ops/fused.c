@@ -2,7 +2,6 @@
 #include "import/linear.h"
 #include "import/normalize.h"
 #include "import/onnx/ops.h"
-#include "import/onnx/ops/quantization.h"
 #include "import/onnx/ops/sequence.h"
 
 static kiln_value *biased_input(kiln_builder *builder, const onnx_node *node) {
@@ -99,35 +98,12 @@ static kiln_value *fused_matmul(kiln_builder *builder, onnx_node *node) {
                     onnx_real(node, "alpha", 1));
 }
 
-static kiln_value *dequantized_product(kiln_builder *builder, kiln_quantized left,
-                                       kiln_quantized right, kiln_value *bias) {
-  kiln_value *sums =
-      onnx_integer_matmul(builder, left.codes, left.zero_point, right.codes, right.zero_point);
-  kiln_value *scale = kiln_mul(builder, left.scale, right.scale);
-  return kiln_add_optional(
-      builder, kiln_mul(builder, kiln_cast(builder, sums, scale->type.dtype), scale), bias);
-}
-
-static kiln_value *dynamic_quantize_matmul(kiln_builder *builder, onnx_node *node) {
-  kiln_quantized right = {onnx_input(node, 1), onnx_input(node, 2), onnx_optional_input(node, 3)};
-  return dequantized_product(builder, onnx_quantize_dynamically(builder, onnx_input(node, 0)),
-                             right, onnx_optional_input(node, 4));
-}
-
-static kiln_value *integer_matmul_to_float(kiln_builder *builder, onnx_node *node) {
-  kiln_quantized left = {onnx_input(node, 0), onnx_input(node, 2), onnx_optional_input(node, 4)};
-  kiln_quantized right = {onnx_input(node, 1), onnx_input(node, 3), onnx_optional_input(node, 5)};
-  return dequantized_product(builder, left, right, onnx_optional_input(node, 6));
-}
-
 const onnx_op onnx_fused_ops[] = {
     {"BiasGelu", gelu, ONNX_WIDENED},
-    {"DynamicQuantizeMatMul", dynamic_quantize_matmul},
     {"EmbedLayerNormalization", embed_layer_normalization},
     {"FastGelu", fast_gelu, ONNX_WIDENED},
     {"FusedMatMul", fused_matmul},
     {"Gelu", gelu, ONNX_WIDENED},
-    {"MatMulIntegerToFloat", integer_matmul_to_float},
     {"QuickGelu", quick_gelu, ONNX_WIDENED},
     {"SkipLayerNormalization", skip_layer_normalization, ONNX_WIDENED},
     {"SkipSimplifiedLayerNormalization", skip_rms_normalization, ONNX_WIDENED},

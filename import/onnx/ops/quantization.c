@@ -2,12 +2,11 @@
 
 #include "import/arithmetic.h"
 #include "import/linear.h"
-#include "import/onnx/ops.h"
+#include "import/onnx/ops/blockwise.h"
 #include "import/onnx/ops/window.h"
 
-/* A scale or zero point of one element as a scalar, and a vector along `axis` of `like`. */
-static kiln_value *along(kiln_builder *builder, kiln_value *parameter, int64_t axis,
-                         const kiln_value *like) {
+kiln_value *onnx_along(kiln_builder *builder, kiln_value *parameter, int64_t axis,
+                       const kiln_value *like) {
   if (parameter == NULL) return NULL;
   if (kiln_size_is(kiln_shape_count(kiln_builder_sizes(builder), &parameter->type.shape), 1)) {
     return kiln_as_scalar(builder, parameter);
@@ -21,14 +20,8 @@ static kiln_value *spread_parameter(kiln_builder *builder, const onnx_node *node
   kiln_value *x = onnx_input(node, 0);
   kiln_value *parameter = position == 1 ? onnx_input(node, 1) : onnx_optional_input(node, position);
   int64_t block = onnx_integer(node, "block_size", 0);
-  if (parameter == NULL || block == 0) {
-    return along(builder, parameter, onnx_integer(node, "axis", 1), x);
-  }
-  kiln_expect_rank(parameter, kiln_rank(x), "a blocked scale or zero point");
-  int axis = onnx_axis(node, 1, kiln_rank(x));
-  parameter = kiln_repeat_elements(builder, parameter, axis, kiln_fixed_size(builder, block));
-  return kiln_slice_axis(builder, parameter, axis, kiln_fixed_size(builder, 0),
-                         kiln_dimension(x, axis), 1);
+  if (block == 0) return onnx_along(builder, parameter, onnx_integer(node, "axis", 1), x);
+  return onnx_spread_blocks(builder, parameter, x, onnx_axis(node, 1, kiln_rank(x)), block);
 }
 
 static kiln_value *centred(kiln_builder *builder, kiln_value *x, kiln_value *zero_point) {
@@ -36,7 +29,7 @@ static kiln_value *centred(kiln_builder *builder, kiln_value *x, kiln_value *zer
   return kiln_dequantize(builder, (kiln_quantized){x, .zero_point = zero_point}, KILN_I32);
 }
 
-static kiln_value *quantize(kiln_builder *builder, onnx_node *node) {
+kiln_value *onnx_quantize_linear(kiln_builder *builder, onnx_node *node) {
   kiln_value *scale = spread_parameter(builder, node, 1);
   kiln_value *zero_point = spread_parameter(builder, node, 2);
   kiln_dtype dtype = zero_point != NULL ? zero_point->type.dtype
@@ -44,17 +37,28 @@ static kiln_value *quantize(kiln_builder *builder, onnx_node *node) {
   kiln_dtype precision = onnx_dtype_attribute(node, "precision", scale->type.dtype);
   kiln_value *x = kiln_cast(builder, onnx_input(node, 0), precision);
   scale = kiln_cast(builder, scale, precision);
-  return kiln_quantize(builder, (kiln_quantizer){x, scale, zero_point, dtype});
+  kiln_value *codes = kiln_quantize(builder, (kiln_quantizer){x, scale, zero_point, dtype});
+  const onnx_packed *narrow = zero_point == NULL ? NULL : node->inputs[2].packed;
+  if (narrow == NULL) return codes;
+  int count = 1 << narrow->bits;
+  int lowest = dtype == KILN_I8 ? -count / 2 : 0;
+  return kiln_clamp(builder, codes, lowest, lowest + count - 1);
 }
 
-static kiln_value *dequantize(kiln_builder *builder, onnx_node *node) {
+static kiln_value *dequantize_elements(kiln_builder *builder, const onnx_node *node) {
   kiln_quantized x = {onnx_input(node, 0), kiln_widen(builder, spread_parameter(builder, node, 1)),
                       spread_parameter(builder, node, 2)};
   /* Only these have differences that an f32 cannot hold. */
   if (x.codes->type.dtype == KILN_I32) {
     x = (kiln_quantized){centred(builder, x.codes, x.zero_point), x.scale};
   }
-  return kiln_cast(builder, kiln_dequantize(builder, x, x.scale->type.dtype),
+  return kiln_dequantize(builder, x, x.scale->type.dtype);
+}
+
+kiln_value *onnx_dequantize_linear(kiln_builder *builder, onnx_node *node) {
+  kiln_value *result = onnx_dequantize_matrix(builder, node);
+  if (result == NULL) result = dequantize_elements(builder, node);
+  return kiln_cast(builder, result,
                    onnx_dtype_attribute(node, "output_dtype", onnx_input(node, 1)->type.dtype));
 }
 
@@ -88,8 +92,8 @@ static kiln_value *dynamic_quantize(kiln_builder *builder, onnx_node *node) {
 
 kiln_value *onnx_integer_matmul(kiln_builder *builder, kiln_value *left, kiln_value *left_zero,
                                 kiln_value *right, kiln_value *right_zero) {
-  left = centred(builder, left, along(builder, left_zero, -2, left));
-  right = centred(builder, right, along(builder, right_zero, -1, right));
+  left = centred(builder, left, onnx_along(builder, left_zero, -2, left));
+  right = centred(builder, right, onnx_along(builder, right_zero, -1, right));
   return kiln_matmul(builder, left, right, KILN_I32);
 }
 
@@ -100,9 +104,9 @@ static kiln_value *integer_matmul(kiln_builder *builder, onnx_node *node) {
 
 static kiln_value *convolve_integers(kiln_builder *builder, const onnx_node *node, kiln_quantized x,
                                      kiln_quantized filter, kiln_value *bias) {
-  kiln_value *input = centred(builder, x.codes, along(builder, x.zero_point, 1, x.codes));
+  kiln_value *input = centred(builder, x.codes, onnx_along(builder, x.zero_point, 1, x.codes));
   kiln_value *weights =
-      centred(builder, filter.codes, along(builder, filter.zero_point, 0, filter.codes));
+      centred(builder, filter.codes, onnx_along(builder, filter.zero_point, 0, filter.codes));
   return onnx_convolve(builder, node, input, weights, bias, KILN_I32);
 }
 
@@ -135,27 +139,23 @@ static kiln_value *quantized_matmul(kiln_builder *builder, onnx_node *node) {
   kiln_quantized right = operand_at(builder, node, RIGHT);
   kiln_value *sums =
       onnx_integer_matmul(builder, left.codes, left.zero_point, right.codes, right.zero_point);
-  kiln_value *by_row = along(builder, left.scale, -2, sums);
+  kiln_value *by_row = onnx_along(builder, left.scale, -2, sums);
   return requantize(builder, node, sums,
-                    kiln_mul(builder, by_row, along(builder, right.scale, -1, sums)));
+                    kiln_mul(builder, by_row, onnx_along(builder, right.scale, -1, sums)));
 }
 
 static kiln_value *quantized_convolution(kiln_builder *builder, onnx_node *node) {
   kiln_quantized x = operand_at(builder, node, LEFT);
   kiln_quantized filter = operand_at(builder, node, RIGHT);
   kiln_value *sums = convolve_integers(builder, node, x, filter, onnx_optional_input(node, BIAS));
-  kiln_value *by_channel = along(builder, filter.scale, 1, sums);
+  kiln_value *by_channel = onnx_along(builder, filter.scale, 1, sums);
   return requantize(builder, node, sums,
                     kiln_mul(builder, kiln_as_scalar(builder, x.scale), by_channel));
 }
 
 const onnx_op onnx_quantization_ops[] = {
-    {"ConvInteger", integer_convolution},
-    {"DequantizeLinear", dequantize},
-    {"DynamicQuantizeLinear", dynamic_quantize},
-    {"MatMulInteger", integer_matmul},
-    {"QLinearConv", quantized_convolution},
-    {"QLinearMatMul", quantized_matmul},
-    {"QuantizeLinear", quantize},
-    {NULL},
+    {"ConvInteger", integer_convolution},        {"DequantizeLinear", onnx_dequantize_linear},
+    {"DynamicQuantizeLinear", dynamic_quantize}, {"MatMulInteger", integer_matmul},
+    {"QLinearConv", quantized_convolution},      {"QLinearMatMul", quantized_matmul},
+    {"QuantizeLinear", onnx_quantize_linear},    {NULL},
 };

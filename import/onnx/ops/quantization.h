@@ -4,7 +4,13 @@
 #define KILN_IMPORT_ONNX_OPS_QUANTIZATION_H
 
 #include "graph/quantized.h"
-#include "import/onnx/node.h"
+#include "import/onnx/ops.h"
+
+onnx_decomposition onnx_quantize_linear, onnx_dequantize_linear;
+
+/* A scale or zero point of one element as a scalar, and a vector along `axis` of `like`. */
+kiln_value *onnx_along(kiln_builder *builder, kiln_value *parameter, int64_t axis,
+                       const kiln_value *like);
 
 /* To u8, over the range of the elements and 0. */
 kiln_quantized onnx_quantize_dynamically(kiln_builder *builder, kiln_value *x);
