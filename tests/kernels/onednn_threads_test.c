@@ -1,4 +1,4 @@
-/* oneDNN against the C kernels. Elements are small whole numbers, so both must be exact. */
+/* oneDNN against the C kernels. Floats are small whole numbers, so both must be exact. */
 #include "kernels/onednn.h"
 
 #include <inttypes.h>
@@ -6,6 +6,7 @@
 
 #include "base/integer.h"
 #include "graph/primitives.h"
+#include "kernels/span.h"
 #include "tests/support/random.h"
 #include "tests/support/test.h"
 
@@ -17,6 +18,7 @@ typedef struct trial {
   kiln_builder builder;
   const kiln_size *symbols[SYMBOL_COUNT];
   kiln_threads threads;
+  bool has_bytes;
   const kiln_node *node;
   kiln_onednn_op *op;
 } trial;
@@ -42,8 +44,12 @@ static kiln_tensor random_tensor(random_source *random, const kiln_type *type,
   kiln_tensor tensor;
   expect_success(kiln_type_evaluate(type, symbols, &tensor));
   expect_success(kiln_tensor_allocate(&tensor));
+  int64_t limit = type->dtype == KILN_F32 ? 3 : UINT8_MAX;
+  if (type->dtype == KILN_I8 && random_one_in(random, 2)) limit = 64; /* It takes one pass. */
   for (int64_t i = 0; i < kiln_tensor_count(&tensor); i++) {
-    ((float *)tensor.data)[i] = (float)random_between(random, -3, 3);
+    kiln_scalar element =
+        kiln_scalar_of(type->dtype, (double)random_between(random, -limit, limit));
+    kiln_scalar_store(type->dtype, element, kiln_address(&tensor, i));
   }
   return tensor;
 }
@@ -60,7 +66,7 @@ static kiln_tensor awkward_copy(random_source *random, const kiln_tensor *dense)
     }
   }
   if (random_one_in(random, 4)) {
-    view.data = (char *)view.data + (view.extents[0] - 1) * view.strides[0] * sizeof(float);
+    view.data = kiln_address(&view, (view.extents[0] - 1) * view.strides[0]);
     view.strides[0] = -view.strides[0];
   }
   kiln_tensor_copy(dense, &view);
@@ -91,8 +97,12 @@ static const kiln_size *fixed_or_symbolic(trial *test, int64_t high) {
 
 static void build(trial *test, kiln_op op, const kiln_type *input, const kiln_type *weights,
                   const kiln_attributes *attributes) {
-  kiln_value *operands[] = {kiln_input(&test->builder, "x", input), random_weights(test, weights)};
-  test->node = kiln_build(&test->builder, op, operands, 2, attributes)->node;
+  kiln_type left = {test->has_bytes ? KILN_U8 : KILN_F32, input->shape};
+  kiln_type right = {test->has_bytes ? KILN_I8 : KILN_F32, weights->shape};
+  kiln_attributes typed = *attributes;
+  typed.dtype = test->has_bytes ? KILN_I32 : KILN_F32;
+  kiln_value *operands[] = {kiln_input(&test->builder, "x", &left), random_weights(test, &right)};
+  test->node = kiln_build(&test->builder, op, operands, 2, &typed)->node;
   assert_true(kiln_onednn_supports(test->node));
   expect_success(kiln_onednn_create(test->node, test->threads, &test->op));
 }
@@ -173,7 +183,10 @@ static kiln_status *run_onednn(const trial *test, const kiln_call *call) {
 
 static bool have_equal_elements(const kiln_tensor *left, const kiln_tensor *right) {
   for (int64_t i = 0; i < kiln_tensor_count(left); i++) {
-    if (((const float *)left->data)[i] != ((const float *)right->data)[i]) return false;
+    bool is_equal = left->dtype == KILN_F32
+                        ? ((const float *)left->data)[i] == ((const float *)right->data)[i]
+                        : ((const int32_t *)left->data)[i] == ((const int32_t *)right->data)[i];
+    if (!is_equal) return false;
   }
   return true;
 }
@@ -205,6 +218,7 @@ static void compare_over_seeds(kiln_op op) {
   seed_range seeds = chosen_seeds(100);
   for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
     trial test = start_trial(seed);
+    test.has_bytes = op != KILN_OP_TRANSPOSED_CONVOLUTION && seed % 2 == 1;
     if (op == KILN_OP_DOT) {
       build_dot(&test);
     } else {

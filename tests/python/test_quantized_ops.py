@@ -61,6 +61,16 @@ def test_integer_convolutions_are_exact(input_type, filter_type, groups, is_symm
     np.testing.assert_array_equal(run(model, feed, flags), expected.astype(np.int32), strict=True)
 
 
+@ALL_MODES
+@pytest.mark.parametrize("op", ["MatMulInteger", "ConvInteger"])
+@pytest.mark.parametrize(("weight", "depth"), [(63, 1101), (-127, 9001)])
+def test_sums_that_no_float_holds_are_exact(op, weight, depth, flags):
+    shapes = [(2, depth), (depth, 16)] if op == "MatMulInteger" else [(2, depth, 1), (16, depth, 1)]
+    operands = np.full(shapes[0], 255, np.uint8), np.full(shapes[1], weight, np.int8)
+    model, feed = one_node(op, operands, constants=[1])
+    assert set(run(model, feed, flags).flat) == {255 * weight * depth}
+
+
 # Layers that give codes. Two correct results may round a near tie in different ways.
 
 LAYERS = {}
