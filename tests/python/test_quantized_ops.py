@@ -9,7 +9,7 @@ import pytest
 from onnx.helper import make_attribute
 
 import kiln
-from onnx_checks import MODES, expect_like_onnxruntime, normal, one_node, parse, reference_session
+from onnx_checks import MODES, expect_like_onnxruntime, normal, one_node, parse, plain_onnxruntime
 
 SIGNS = list(itertools.product([np.uint8, np.int8], repeat=2))
 ALL_MODES = pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_integer_convolutions_are_exact(input_type, filter_type, groups, is_symm
     model, feed = one_node("ConvInteger", [x, weights, *zeros], constants=(1, 2, 3), **window)
     centred = [np.float32(x) - zeros[0], np.float32(weights) - zeros[1].reshape(8, 1, 1, 1)]
     in_floats, float_feed = one_node("Conv", centred, **window)
-    (expected,) = reference_session(in_floats).run(None, float_feed)
+    (expected,) = plain_onnxruntime(in_floats).run(None, float_feed)
     np.testing.assert_array_equal(run(model, feed, flags), expected.astype(np.int32), strict=True)
 
 
@@ -121,7 +121,7 @@ layer("QGemm", *GEMM, *WIDE, transB=1, alpha=0.5)
 @pytest.mark.parametrize("name", LAYERS)
 def test_layers_round_as_onnxruntime_does(name, flags):
     model, feed = LAYERS[name]
-    (expected,) = reference_session(model).run(None, feed)
+    (expected,) = plain_onnxruntime(model).run(None, feed)
     result = run(model, feed, flags)
     assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
     errors = abs(result.astype(int) - expected)
@@ -244,7 +244,7 @@ def test_a_quantized_lstm_is_the_float_one_with_those_weights():
     in_floats, float_feed = one_node("LSTM", [x, *floats, bias], **attributes)
     result = run(model, feed, None)
     np.testing.assert_allclose(result, run(in_floats, float_feed, None), atol=1e-5)
-    np.testing.assert_allclose(result, reference_session(model).run(None, feed)[0], atol=0.05)
+    np.testing.assert_allclose(result, plain_onnxruntime(model).run(None, feed)[0], atol=0.05)
 
 
 @pytest.mark.parametrize("is_attribute", [False, True], ids=["initializer", "attribute"])
