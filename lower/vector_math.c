@@ -49,48 +49,35 @@ static kiln_instruction *power_of_two(kiln_loop_builder *loops, kiln_instruction
   return float_of(loops, bits);
 }
 
-/* e^x = 2^n * e^r, with |r| <= ln(2)/2. */
-typedef struct exponential {
+/* sign * x = n * ln(2) + sign * r, with |r| <= ln(2)/2. */
+typedef struct exponent_parts {
   kiln_instruction *biased_n; /* In its low bits. */
-  kiln_instruction *of_rest;
-} exponential;
+  kiln_instruction *r;
+} exponent_parts;
 
-/* Splits e^(sign * x). The polynomial is taken in pairs of terms, which shortens the chain of
-   instructions that wait for each other. */
-static exponential split_exponential(kiln_loop_builder *loops, kiln_instruction *x, double sign,
-                                     int bias) {
-  /* e^r = 1 + r + r^2 * this */
-  static const double terms[] = {0.499999934, 0.166665205, 0.0416683899, 0.00836873558,
-                                 0.00138145597};
+static exponent_parts split_exponent(kiln_loop_builder *loops, kiln_instruction *x, double sign,
+                               int bias) {
   /* Adding this rounds to a whole number. */
   const double rounder = 0x1.8p23 + bias;
   kiln_instruction *shifted =
       add_multiple(loops, kiln_emit_like(loops, x, rounder), x, sign * M_LOG2E);
   kiln_instruction *n = kiln_emit_with(loops, KILN_OP_SUB, shifted, rounder);
-  kiln_instruction *r =
-      add_multiple(loops, add_multiple(loops, x, n, -sign * LN2_HIGH), n, -sign * LN2_LOW);
-  kiln_instruction *square = kiln_emit(loops, KILN_OP_MUL, r, r);
-  kiln_instruction *low =
-      add_multiple(loops, kiln_emit_like(loops, x, terms[0]), r, sign * terms[1]);
-  kiln_instruction *high =
-      add_multiple(loops, kiln_emit_like(loops, x, terms[2]), r, sign * terms[3]);
-  kiln_instruction *tail =
-      kiln_emit_fma(loops, add_multiple(loops, high, square, terms[4]), square, low);
-  kiln_instruction *slope = kiln_emit_fma(loops, tail, r, kiln_emit_like(loops, x, sign));
-  return (exponential){bits_of(loops, shifted),
-                       kiln_emit_fma(loops, slope, r, kiln_emit_like(loops, x, 1))};
+  kiln_instruction *nearly = add_multiple(loops, x, n, -sign * LN2_HIGH);
+  return (exponent_parts){bits_of(loops, shifted), add_multiple(loops, nearly, n, -sign * LN2_LOW)};
 }
 
 /* Scaling by 2^n in two halves lets the result overflow and underflow as it should. */
 static kiln_instruction *emit_exp(kiln_loop_builder *loops, kiln_instruction *x) {
+  static const double series[] = {
+      1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873558, 0.00138145597};
   const double underflows = -104;
   const double overflows = 89;
-  exponential parts =
-      split_exponential(loops, clamp(loops, x, underflows, overflows), 1, 2 * EXPONENT_BIAS);
+  exponent_parts parts =
+      split_exponent(loops, clamp(loops, x, underflows, overflows), 1, 2 * EXPONENT_BIAS);
   kiln_instruction *half = kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, parts.biased_n, 1);
   kiln_instruction *other_half = kiln_emit(loops, KILN_OP_SUB, parts.biased_n, half);
-  kiln_instruction *result =
-      kiln_emit(loops, KILN_OP_MUL, parts.of_rest, power_of_two(loops, half));
+  kiln_instruction *result = kiln_emit(loops, KILN_OP_MUL, POLYNOMIAL(loops, parts.r, series),
+                                       power_of_two(loops, half));
   return kiln_emit(loops, KILN_OP_MUL, result, power_of_two(loops, other_half));
 }
 
@@ -126,15 +113,19 @@ static kiln_instruction *emit_log(kiln_loop_builder *loops, kiln_instruction *x)
                           kiln_emit_like(loops, x, -INFINITY), result);
 }
 
+/* e^r = (w + r) / (w - r), where w = r * coth(r / 2) is nearly constant. That division and the
+   function's own become one. */
 static kiln_instruction *emit_logistic(kiln_loop_builder *loops, kiln_instruction *x) {
+  static const double w_series[] = {2, 0.166666176, -0.00276597747};
   /* One power of two is enough here: at the lower limit it is infinite, and the result is 0. */
   const double gives_zero = -89;
   const double gives_one = 20;
-  exponential odds =
-      split_exponential(loops, clamp(loops, x, gives_zero, gives_one), -1, EXPONENT_BIAS);
-  kiln_instruction *one = kiln_emit_like(loops, x, 1);
-  return kiln_emit(loops, KILN_OP_DIV, one,
-                   kiln_emit_fma(loops, odds.of_rest, power_of_two(loops, odds.biased_n), one));
+  exponent_parts odds = split_exponent(loops, clamp(loops, x, gives_zero, gives_one), -1, EXPONENT_BIAS);
+  kiln_instruction *w = POLYNOMIAL(loops, kiln_emit(loops, KILN_OP_MUL, odds.r, odds.r), w_series);
+  kiln_instruction *numerator = kiln_emit(loops, KILN_OP_ADD, w, odds.r);
+  kiln_instruction *denominator = kiln_emit_fma(loops, kiln_emit(loops, KILN_OP_SUB, w, odds.r),
+                                                power_of_two(loops, odds.biased_n), numerator);
+  return kiln_emit(loops, KILN_OP_DIV, numerator, denominator);
 }
 
 /* An odd function that levels off at 1: x * P(x^2) / Q(x^2), which has passed 1 at `limit`. */
