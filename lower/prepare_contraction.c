@@ -3,7 +3,9 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "graph/passes/permutation.h"
 #include "graph/primitives.h"
+
 #include "lower/prepare.h"
 #include "lower/structure.h"
 #include "lower/tiling.h"
@@ -11,6 +13,7 @@
 
 /* Below this many columns, a panel would be mostly padding. */
 enum { FEWEST_PANEL_COLUMNS = 3 };
+enum { FEW_CHANNELS = 4 };
 
 static kiln_value *swap_last_axes(kiln_builder *builder, kiln_value *value) {
   kiln_integers axes = {0};
@@ -59,12 +62,30 @@ static kiln_shape zeros_like(kiln_builder *builder, const kiln_shape *shape) {
   return zeros;
 }
 
+/* Transposing a few channels to the end takes scalar moves, while a tile reads them from anywhere.
+   So such an image is padded in the layout that it has. */
+static kiln_value *pad_before_transposing(kiln_builder *builder, const kiln_node *pad) {
+  const kiln_node *transpose = kiln_operand(pad, 0)->node;
+  const kiln_integers *axes = &transpose->attributes->axes;
+  kiln_integers back = kiln_permutation_inverse(axes);
+  kiln_shape offsets = kiln_permute_shape(&pad->attributes->offsets, &back);
+  kiln_shape shape = kiln_permute_shape(&pad->attributes->shape, &back);
+  kiln_value *padded =
+      kiln_pad(builder, kiln_operand(transpose, 0), kiln_operand(pad, 1), &offsets, &shape);
+  return kiln_transpose(builder, padded, axes);
+}
+
 /* With its padding written out, every address in a convolution's inner loops is affine. */
 static kiln_value *pad_convolution(kiln_builder *builder, const kiln_node *convolution) {
   kiln_attributes attributes;
   kiln_value *input = kiln_operand(convolution, 0);
   kiln_value *zero = kiln_number_like(builder, input, 0);
   kiln_value *padded = kiln_write_out_padding(builder, convolution, input, zero, &attributes);
+  bool has_few_channels = kiln_dimension(input, kiln_rank(input) - 1)->bounds.high <= FEW_CHANNELS;
+  if (has_few_channels && input->node->op == KILN_OP_TRANSPOSE && padded != input &&
+      !kiln_multiplies_bytes(convolution)) {
+    padded = pad_before_transposing(builder, padded->node);
+  }
   kiln_value *operands[] = {padded, kiln_operand(convolution, 1)};
   return kiln_build(builder, KILN_OP_CONVOLUTION, operands, 2, &attributes);
 }

@@ -56,7 +56,7 @@ typedef struct exponent_parts {
 } exponent_parts;
 
 static exponent_parts split_exponent(kiln_loop_builder *loops, kiln_instruction *x, double sign,
-                               int bias) {
+                                     int bias) {
   /* Adding this rounds to a whole number. */
   const double rounder = 0x1.8p23 + bias;
   kiln_instruction *shifted =
@@ -76,8 +76,8 @@ static kiln_instruction *emit_exp(kiln_loop_builder *loops, kiln_instruction *x)
       split_exponent(loops, clamp(loops, x, underflows, overflows), 1, 2 * EXPONENT_BIAS);
   kiln_instruction *half = kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, parts.biased_n, 1);
   kiln_instruction *other_half = kiln_emit(loops, KILN_OP_SUB, parts.biased_n, half);
-  kiln_instruction *result = kiln_emit(loops, KILN_OP_MUL, POLYNOMIAL(loops, parts.r, series),
-                                       power_of_two(loops, half));
+  kiln_instruction *result =
+      kiln_emit(loops, KILN_OP_MUL, POLYNOMIAL(loops, parts.r, series), power_of_two(loops, half));
   return kiln_emit(loops, KILN_OP_MUL, result, power_of_two(loops, other_half));
 }
 
@@ -120,7 +120,8 @@ static kiln_instruction *emit_logistic(kiln_loop_builder *loops, kiln_instructio
   /* One power of two is enough here: at the lower limit it is infinite, and the result is 0. */
   const double gives_zero = -89;
   const double gives_one = 20;
-  exponent_parts odds = split_exponent(loops, clamp(loops, x, gives_zero, gives_one), -1, EXPONENT_BIAS);
+  exponent_parts odds =
+      split_exponent(loops, clamp(loops, x, gives_zero, gives_one), -1, EXPONENT_BIAS);
   kiln_instruction *w = POLYNOMIAL(loops, kiln_emit(loops, KILN_OP_MUL, odds.r, odds.r), w_series);
   kiln_instruction *numerator = kiln_emit(loops, KILN_OP_ADD, w, odds.r);
   kiln_instruction *denominator = kiln_emit_fma(loops, kiln_emit(loops, KILN_OP_SUB, w, odds.r),

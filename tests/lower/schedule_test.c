@@ -139,6 +139,31 @@ static void a_product_is_narrowed_before_it_is_stored(void **state) {
   }
 }
 
+static void a_whole_image_is_pooled_row_by_row(void **state) {
+  const char *format = "%%x = input f32[%s]; %%y = reduce %%x axes=[1,2] combiner=add; return %%y";
+  kiln_arena *arena = &empty_module()->arena;
+  expect_schedule(kiln_format(arena, format, "1,28,28,64"), "reduce reduce");
+  expect_schedule(kiln_format(arena, format, "16,28,28,64"), "reduce");
+  expect_schedule(kiln_format(arena, format, "1,7,7,64"), "reduce");
+}
+
+static void a_few_channels_are_padded_where_they_lie(void **state) {
+  static const int channels_and_padded_axis[][2] = {{3, 1}, {8, 3}};
+  for (int i = 0; i < KILN_COUNT_OF(channels_and_padded_axis); i++) {
+    int channels = channels_and_padded_axis[i][0];
+    const kiln_schedule *schedule = expect_schedule(
+        kiln_format(
+            &empty_module()->arena,
+            "%%x = input f32[1,%d,20,20]; %%t = transpose %%x axes=[0,2,3,1];"
+            "%%w = constant f32[3,3,%d,16]{1}; %%y = convolution %%t, %%w dtype=f32 groups=1 "
+            "strides=[2,2] dilations=[1,1] offsets=[1,1] shape=[10,10]; return %%y",
+            channels, channels),
+        "map contract");
+    const kiln_shape *padded = &schedule->buffers.items[schedule->buffers.count - 1].type.shape;
+    assert_true(kiln_size_is(padded->sizes[channels_and_padded_axis[i][1]], channels));
+  }
+}
+
 static void layers_that_share_weights_share_their_panels(void **state) {
   const kiln_schedule *shared = expect_schedule(
       "%x = input f32[n,512]; %w = constant f32[512,512]{1}; %d = dot %x, %w dtype=f32;"
@@ -250,6 +275,8 @@ int main(void) {
       cmocka_unit_test(a_dot_takes_its_epilogue),
       cmocka_unit_test(a_dequantized_value_is_computed_again_and_not_stored),
       cmocka_unit_test(a_product_is_narrowed_before_it_is_stored),
+      cmocka_unit_test(a_whole_image_is_pooled_row_by_row),
+      cmocka_unit_test(a_few_channels_are_padded_where_they_lie),
       cmocka_unit_test(layers_that_share_weights_share_their_panels),
       cmocka_unit_test(a_transpose_is_no_epilogue),
       cmocka_unit_test(attention_keeps_its_scores_in_strips),
