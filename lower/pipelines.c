@@ -7,10 +7,11 @@
 #include "lower/cost.h"
 #include "lower/feed.h"
 #include "lower/stage.h"
+
 #include "lower/structure.h"
 
 /* Coarser rows would leave threads idle, and overflow the cache. */
-enum { MAX_ROW_CYCLES = 16384, FEW_ROWS = 8 };
+enum { MAX_ROW_CYCLES = 16384, MAX_LONE_ROW_CYCLES = 8000, FEW_ROWS = 8 };
 
 /* A set of row counts, as the numbers of leading axes of a stage's domain that give them. */
 typedef unsigned rank_set;
@@ -175,6 +176,7 @@ static bool suits(const grouping *state, const kiln_fused *stage, const kiln_siz
   if (rank < 0 || rank > kiln_finest_task_rank(stage)) return false;
   if (hides_a_length(&domain, rank, rows)) return false;
   int64_t cycles = kiln_typical(kiln_stage_cycles(state->fusion, stage));
+  if (kiln_size_is(rows, 1)) return cycles <= MAX_LONE_ROW_CYCLES;
   return cycles / kiln_larger(kiln_typical(rows), 1) <= MAX_ROW_CYCLES;
 }
 

@@ -158,7 +158,7 @@ static void a_few_channels_are_padded_where_they_lie(void **state) {
             "%%w = constant f32[3,3,%d,16]{1}; %%y = convolution %%t, %%w dtype=f32 groups=1 "
             "strides=[2,2] dilations=[1,1] offsets=[1,1] shape=[10,10]; return %%y",
             channels, channels),
-        "map contract");
+        "map+contract");
     const kiln_shape *padded = &schedule->buffers.items[schedule->buffers.count - 1].type.shape;
     assert_true(kiln_size_is(padded->sizes[channels_and_padded_axis[i][1]], channels));
   }
