@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/cpu.h"
 #include "cluster/cluster.h"
 #include "graph/passes/optimize.h"
 #include "runtime/compile.h"
@@ -154,8 +155,10 @@ typedef struct compilation {
 
 static void compile(void *context) {
   const compilation *job = context;
+  int64_t start = kiln_cpu_nanoseconds();
   publish(job->executable, kiln_compile_clusters(job->executable, job->threads), false);
   job->executable->counters->compiled_signatures++;
+  job->executable->counters->compile_nanoseconds += kiln_cpu_nanoseconds() - start;
 }
 
 kiln_status *kiln_executable_compile(kiln_executable *executable, kiln_threads threads) {

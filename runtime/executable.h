@@ -13,6 +13,7 @@ typedef struct kiln_counters {
   _Atomic int64_t fallbacks; /* Runs in which a cluster went op by op. */
   _Atomic int64_t replicated_runs;
   _Atomic int64_t compilations;
+  _Atomic int64_t compile_nanoseconds;
   _Atomic int64_t cache_loads;
   _Atomic int64_t failed_compilations;
   _Atomic int64_t compiled_signatures;

@@ -141,6 +141,10 @@ static void describe_graph(report *state) {
 
 /* The profile */
 
+static json_t *seconds_from(int64_t nanoseconds) {
+  return json_real((double)nanoseconds / 1e9);
+}
+
 static const char *kind_of(const kiln_step *step) {
   if (step->kind == KILN_STEP_PIPELINE) return "kernel";
   if (step->kind == KILN_STEP_ONEDNN) return "onednn";
@@ -176,7 +180,7 @@ static void describe_routine(report *state, json_t *list, const kiln_routine *ro
     name_step(&state->arena, object, step);
     kiln_set_type(&state->arena, object, result_type(routine->program, step));
     kiln_set_count(object, "calls", totals->calls);
-    kiln_set_json(object, "seconds", json_real((double)totals->nanoseconds / 1e9));
+    kiln_set_json(object, "seconds", seconds_from(totals->nanoseconds));
     kiln_set_count(object, "bytes", totals->bytes);
     kiln_set_count(object, "flops", totals->flops);
   }
@@ -213,11 +217,22 @@ static void describe_stats(report *state) {
   kiln_set_count(stats, "arena_bytes",
                  edition == NULL ? 0 : (int64_t)kiln_executable_arena_bytes(executable));
   kiln_set_json(stats, "load_seconds", json_real(model->load_seconds));
+  kiln_set_json(stats, "compile_seconds", seconds_from(model->counters.compile_nanoseconds));
+}
+
+static void describe_weights(report *state) {
+  static const char *const formats[] = {[KILN_WEIGHTS_ORIGINAL] = "original",
+                                        [KILN_WEIGHTS_F16] = "f16",
+                                        [KILN_WEIGHTS_INT8] = "int8",
+                                        [KILN_WEIGHTS_INT4] = "int4"};
+  const char *format = formats[state->model->settings.flags.weights];
+  kiln_set_text(&state->arena, state->root, "weights", format);
 }
 
 static void describe(void *context) {
   report *state = context;
   describe_stats(state);
+  describe_weights(state);
   if (state->parts & KILN_REPORT_CODE) {
     state->code = kiln_set_json(state->root, "code", json_array());
     state->code_positions.arena = &state->arena;

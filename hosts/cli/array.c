@@ -78,6 +78,19 @@ size_t count_elements(const kiln_array *array) {
   return count;
 }
 
+bool types_agree(const kiln_array *left, const kiln_array *right) {
+  if (left->dtype != right->dtype || left->rank != right->rank) return false;
+  for (int axis = 0; axis < left->rank; axis++) {
+    if (left->shape[axis] != right->shape[axis]) return false;
+  }
+  return true;
+}
+
+double distance_between(double left, double right) {
+  if (left == right || (isnan(left) && isnan(right))) return 0;
+  return isnan(left) || isnan(right) ? INFINITY : fabs(left - right);
+}
+
 bool is_float(kiln_dtype dtype) {
   return dtype == KILN_F16 || dtype == KILN_BF16 || dtype == KILN_F32 || dtype == KILN_F64;
 }

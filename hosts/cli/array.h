@@ -14,6 +14,10 @@ void free_array(const kiln_array *array);
 
 size_t count_elements(const kiln_array *array);
 bool is_float(kiln_dtype dtype);
+bool types_agree(const kiln_array *left, const kiln_array *right);
+
+/* 0 between equal infinities and between two NaNs, and infinite between a NaN and a number. */
+double distance_between(double left, double right);
 
 /* Exact, but for 64-bit integers beyond 2^53. */
 double read_element(const kiln_array *array, size_t index);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hosts/cli/accuracy.h"
 #include "hosts/cli/commands.h"
 #include "hosts/cli/profile.h"
 #include "hosts/cli/report.h"
@@ -41,7 +42,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
       arguments->seconds = parse_seconds("--seconds", value);
       return 0;
     case WARM_UP:
-      arguments->warm_up_seconds = parse_seconds("--warm-up", value);
+      arguments->warm_up_seconds = strcmp(value, "0") == 0 ? 0 : parse_seconds("--warm-up", value);
       return 0;
     case CALLERS:
       arguments->callers = parse_integer("--callers", value, 1, MAX_CALLERS);
@@ -77,7 +78,7 @@ static json_int_t peak_memory_bytes(void) {
 
 static json_t *measure(const model_job *job, const bench_arguments *arguments) {
   double first_seconds = time_job(job, 1, 0).median;
-  time_job(job, arguments->callers, arguments->warm_up_seconds);
+  if (arguments->warm_up_seconds > 0) time_job(job, arguments->callers, arguments->warm_up_seconds);
   run_times times = time_job(job, arguments->callers, arguments->seconds);
 
   json_t *results = read_report(job->session, 0);
@@ -103,7 +104,9 @@ static json_t *measure(const model_job *job, const bench_arguments *arguments) {
 static void print_results(const json_t *results) {
   const json_t *stats = json_object_get(results, "stats");
   printf("load and compile  %.3f s\n", number_at(stats, "load_seconds"));
-  printf("first run         %.4g ms\n", number_at(results, "first_run_seconds") * 1e3);
+  printf("compile alone     %.3f s for ", number_at(stats, "compile_seconds"));
+  print_count((size_t)number_at(stats, "kernels"), "distinct kernel");
+  printf("\nfirst run         %.4g ms\n", number_at(results, "first_run_seconds") * 1e3);
   printf("latency           %.4g ms median, %.4g ms p90, %.4g ms p99, over %.0f runs\n",
          number_at(results, "median_seconds") * 1e3, number_at(results, "p90_seconds") * 1e3,
          number_at(results, "p99_seconds") * 1e3, number_at(results, "runs"));
@@ -112,6 +115,8 @@ static void print_results(const json_t *results) {
   fputs(" and up to ", stdout);
   print_count((size_t)number_at(stats, "threads"), "thread");
   printf(" a run\npeak memory       %.0f MB\n", number_at(results, "peak_memory_bytes") / 1e6);
+  const json_t *errors = json_object_get(results, "weight_errors");
+  if (errors != NULL) print_weight_errors(errors, text_at(results, "weights"));
   const json_t *profile = json_object_get(results, "profile");
   if (profile != NULL) print_profile(profile);
 }
@@ -129,6 +134,9 @@ void bench_command(int argument_count, char **argument_list) {
     json_t *profile = measure_profile(&job, arguments.seconds);
     if (arguments.trace_path != NULL) write_trace(profile, arguments.trace_path);
     json_object_set_new(results, "profile", profile);
+  }
+  if (strcmp(text_at(results, "weights"), "original") != 0) {
+    json_object_set_new(results, "weight_errors", measure_weight_errors(&job, &arguments.job.model));
   }
   if (arguments.as_json) {
     print_json(results);

@@ -21,19 +21,14 @@ static bool floats_agree(const kiln_array *expected, const kiln_array *found, si
     if (isfinite(value)) magnitude = fmax(magnitude, fabs(value));
   }
   for (size_t i = 0; i < count; i++) {
-    double wanted = read_element(expected, i);
-    double value = read_element(found, i);
-    bool is_same = wanted == value || (isnan(wanted) && isnan(value));
-    if (!is_same && !(fabs(wanted - value) <= TOLERANCE * magnitude)) return false;
+    double error = distance_between(read_element(expected, i), read_element(found, i));
+    if (error > TOLERANCE * magnitude) return false;
   }
   return true;
 }
 
 bool arrays_agree(const kiln_array *expected, const kiln_array *found) {
-  if (expected->dtype != found->dtype || expected->rank != found->rank) return false;
-  for (int axis = 0; axis < expected->rank; axis++) {
-    if (expected->shape[axis] != found->shape[axis]) return false;
-  }
+  if (!types_agree(expected, found)) return false;
   size_t count = count_elements(expected);
   if (count == 0) return true;
   if (is_float(expected->dtype)) return floats_agree(expected, found, count);

@@ -22,8 +22,8 @@ typedef struct probe {
   double result; /* Keeps the compiler from dropping the work. */
 } probe;
 
-#define DEFINE_MULTIPLY_ADD(name, lanes)                                      \
-  static void *name(void *item) {                                             \
+#define DEFINE_MULTIPLY_ADD(name, lanes, features)                                    \
+  __attribute__((target(features))) static void *name(void *item) {                                             \
     typedef float vector __attribute__((vector_size(lanes * sizeof(float)))); \
     probe *self = item;                                                       \
     vector sums[CHAINS];                                                      \
@@ -45,19 +45,15 @@ typedef struct probe {
     return NULL;                                                              \
   }
 
-DEFINE_MULTIPLY_ADD(multiply_add_128, 4)
-#ifdef __x86_64__
-__attribute__((target("avx2,fma"))) DEFINE_MULTIPLY_ADD(multiply_add_256, 8)
-    __attribute__((target("avx512f"))) DEFINE_MULTIPLY_ADD(multiply_add_512, 16)
-#endif
+DEFINE_MULTIPLY_ADD(multiply_add_128, 4, "sse2")
+DEFINE_MULTIPLY_ADD(multiply_add_256, 8, "avx2,fma")
+DEFINE_MULTIPLY_ADD(multiply_add_512, 16, "avx512f")
 
-        static void *multiply_add(void *item) {
-#ifdef __x86_64__
+static void *multiply_add(void *item) {
   if (__builtin_cpu_supports("avx512f")) return multiply_add_512(item);
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     return multiply_add_256(item);
   }
-#endif
   return multiply_add_128(item);
 }
 

@@ -73,13 +73,23 @@ void free_model_arguments(const model_arguments *arguments) {
   free(arguments->flags);
 }
 
+static void print_warning(void *context, kiln_log_level level, const char *message) {
+  if (level != KILN_LOG_WARNING) return;
+  flockfile(stderr);
+  fputs("kiln: warning: ", stderr);
+  print_name(stderr, message);
+  fputc('\n', stderr);
+  funlockfile(stderr);
+}
+
 kiln_status *open_model(const model_arguments *arguments, const char *extra_flags,
                         kiln_session **out_session) {
   char *flags = format_text("%s %s", arguments->flags ? arguments->flags : "", extra_flags);
   kiln_session_options options = {.struct_size = sizeof options,
                                   .flags = flags,
                                   .outputs = arguments->outputs.items,
-                                  .output_count = arguments->outputs.count};
+                                  .output_count = arguments->outputs.count,
+                                  .log = print_warning};
   kiln_status *status = kiln_session_create(arguments->path, &options, out_session);
   free(flags);
   return status;

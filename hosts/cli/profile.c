@@ -1,9 +1,8 @@
 #include "hosts/cli/profile.h"
 
-#include <errno.h>
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "hosts/cli/array.h"
 #include "hosts/cli/machine.h"
@@ -106,21 +105,31 @@ void print_profile(const json_t *profile) {
   free(sorted);
 }
 
+/* Its times are in microseconds. */
+static json_t *make_event(json_t *step, double start_nanoseconds, double nanoseconds) {
+  char *origins = count_origins(step);
+  const char *name = *origins == '\0' ? text_at(step, "name") : origins;
+  json_t *event = json_pack("{s:s, s:s, s:s, s:i, s:i, s:f, s:f, s:O}", "name", name, "cat",
+                            text_at(step, "kind"), "ph", "X", "pid", 1, "tid", 1, "ts",
+                            start_nanoseconds / 1e3, "dur", nanoseconds / 1e3, "args", step);
+  free(origins);
+  return event;
+}
+
 void write_trace(const json_t *profile, const char *path) {
+  /* Perfetto rounds each start and length, and drops an event that then overlaps the one before. */
+  const double gap_nanoseconds = 1;
   const json_t *steps = json_object_get(profile, "steps");
   json_t *events = json_array();
   double start = 0;
   for (size_t i = 0; i < json_array_size(steps); i++) {
     json_t *step = json_array_get(steps, i);
-    double microseconds = number_at(step, "seconds") * 1e6;
-    json_t *event = json_pack("{s:s, s:s, s:s, s:i, s:i, s:f, s:f, s:O}", "name",
-                              text_at(step, "name"), "cat", text_at(step, "kind"), "ph", "X", "pid",
-                              1, "tid", 1, "ts", start, "dur", microseconds, "args", step);
-    json_array_append_new(events, event);
-    start += microseconds;
+    double nanoseconds = round(number_at(step, "seconds") * 1e9);
+    json_array_append_new(events, make_event(step, start, nanoseconds));
+    start += nanoseconds + gap_nanoseconds;
   }
-  if (json_dump_file(events, path, JSON_COMPACT) != 0) {
-    fail("cannot write %s: %s", path, strerror(errno));
-  }
+  FILE *file = open_output(path);
+  json_dumpf(events, file, JSON_COMPACT | JSON_REAL_PRECISION(DBL_DIG));
+  close_output(file, path);
   json_decref(events);
 }

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kiln
-from command_line import PACKAGE, command
+from command_line import COMMAND, PACKAGE, command
 from text_models import ELEMENT_TYPES, SUM_AND_PRODUCT, identity, make_model, model_bytes
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -201,6 +201,16 @@ def test_a_flag_keeps_its_spaces_and_quotes():
     folder.mkdir()
     command("run", f"--dump_to={folder}", "--fast_math", model=SUM_AND_PRODUCT)
     assert any(folder.iterdir())
+
+
+def test_a_warning_goes_to_the_standard_error():
+    command("run", "--persistent_cache_directory=cache", model=SUM_AND_PRODUCT)
+    for entry in Path("cache").iterdir():
+        entry.write_text("damaged")
+    arguments = [COMMAND, "run", "model.onnx", "--persistent_cache_directory=cache"]
+    result = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    assert "kiln: warning: model.onnx: the persistent cache failed" in result.stderr
+    assert result.stdout.startswith("sum: ")
 
 
 def test_tune_writes_flags_that_load(monkeypatch):

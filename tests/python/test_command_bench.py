@@ -1,15 +1,20 @@
 """`kiln bench`."""
 
+import itertools
 import json
+import re
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from command_line import command
+from command_line import COMMAND, command
 from text_models import SUM_AND_PRODUCT, model_bytes
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
+
+BRIEFLY = ["--seconds=0.01", "--warm-up=0"]
 
 
 def test_bench_reports_latency_throughput_and_memory():
@@ -18,6 +23,8 @@ def test_bench_reports_latency_throughput_and_memory():
     assert 0 < results["median_seconds"] <= results["p90_seconds"] <= results["p99_seconds"]
     assert results["stats"]["runs"] > results["runs"] >= results["callers"] == 3
     assert results["peak_memory_bytes"] > 1e6
+    assert 0 < results["stats"]["compile_seconds"] < results["stats"]["load_seconds"]
+    assert results["weights"] == "original" and "weight_errors" not in results
     assert "runs/s with 3 callers" in command("bench", *brief, model=SUM_AND_PRODUCT)
 
 
@@ -30,3 +37,66 @@ def test_bench_profiles_and_traces_an_average_run():
     events = json.loads(Path("run.json").read_text())
     assert all(event["ph"] == "X" and event["args"]["calls"] == 1 for event in events)
     assert sum(event["args"]["flops"] for event in events) == 2 * 64 * 32 * 16
+
+
+def test_the_events_of_a_trace_do_not_overlap_however_they_are_rounded():
+    chain = " ".join(f"x{i + 1} = Tanh(x{i})" for i in range(40))
+    model = model_bytes(f"(float[99] x0) => (float[99] x40) {{ {chain} }}")
+    command("bench", *BRIEFLY, "--auto_jit=-1", "--trace=run.json", model=model)
+    events = json.loads(Path("run.json").read_text())
+    assert [event["name"] for event in events] == ["Tanh"] * 40
+    for (event, following), whole in itertools.product(itertools.pairwise(events), [int, round]):
+        assert whole(event["ts"] * 1e3) + whole(event["dur"] * 1e3) <= whole(following["ts"] * 1e3)
+
+
+def test_perf_gets_the_names_that_the_page_shows():
+    page = command("explain", "--html", "-", model=SUM_AND_PRODUCT)
+    with subprocess.Popen([COMMAND, "bench", "model.onnx", "--perf_map", *BRIEFLY]) as process:
+        perf_map = Path(f"/tmp/perf-{process.pid}.map")
+    names = re.findall(r"^[0-9a-f]+ [0-9a-f]+ (\w+)$", perf_map.read_text(), re.MULTILINE)
+    perf_map.unlink()
+    assert len(names) == 2
+    assert sorted(names) == sorted(re.findall(r'"symbol":"(\w+)"', page))
+
+
+def classifier():
+    generator = np.random.default_rng(0)
+    np.save("x.npy", generator.normal(size=(200, 256)).astype("f4"))
+    return model_bytes(
+        """(float[n, 256] x) => (float[n, 256] scores, int64[n, 1] best, int64[2, m] signs) {
+            scores = MatMul(x, w)
+            best = ArgMax <axis = 1> (scores)
+            positive = Relu(scores)
+            signs = NonZero(positive)
+        }""",
+        w=generator.normal(size=(256, 256)).astype("f4"),
+    )
+
+
+@pytest.mark.parametrize("weights", ["f16", "int8", "int4"])
+def test_bench_reports_the_error_of_smaller_weights(weights, monkeypatch):
+    command("run", "--input=x.npy", "--output-dir=original", model=classifier())
+    monkeypatch.setenv("KILN_FLAGS", f"--weights={weights}")
+    command("run", "model.onnx", "--input=x.npy", "--output-dir=small")
+
+    def both(name):
+        return np.load(f"original/{name}.npy"), np.load(f"small/{name}.npy")
+
+    results = json.loads(command("bench", "model.onnx", "--input=x.npy", "--json", *BRIEFLY))
+    scores, best, signs = results["weight_errors"]
+    original, small = both("scores")
+    error = np.abs(small - original)
+    assert results["weights"] == weights and error.max() > 0
+    assert scores == {
+        "output": "scores",
+        "max_absolute": pytest.approx(error.max(), rel=1e-4),
+        "max_relative": pytest.approx(error.max() / np.abs(original).max(), rel=1e-4),
+        "rms_relative": pytest.approx(np.linalg.norm(error) / np.linalg.norm(original), rel=1e-4),
+    }
+    differing = np.count_nonzero(np.not_equal(*both("best")))
+    assert best == {"output": "best", "differing": differing, "elements": 200}
+    assert ("changes_shape" in signs) == (len({array.shape for array in both("signs")}) == 2)
+
+    shown = command("bench", "model.onnx", "--input=x.npy", *BRIEFLY)
+    assert f"The error from --weights={weights}" in shown
+    assert f"best: {differing} of 200 elements differ" in shown
