@@ -30,8 +30,8 @@ static size_class class_of(size_t bytes) {
   size_t last_byte = (bytes < KILN_ALIGNMENT ? KILN_ALIGNMENT : bytes) - 1;
   int shift = 63 - __builtin_clzll(last_byte) - CLASS_BITS;
   size_t leading_bits = last_byte >> shift;
-  return (size_class){&shelves[((size_t)shift << CLASS_BITS) + leading_bits], (leading_bits + 1)
-                                                                                  << shift};
+  shelf *stack = &shelves[((size_t)shift << CLASS_BITS) + leading_bits];
+  return (size_class){stack, (leading_bits + 1) << shift};
 }
 
 static kiln_buffer **link_of(const kiln_buffer *buffer) {
@@ -90,7 +90,8 @@ kiln_status *kiln_recycler_take(size_t bytes, kiln_buffer **out_buffer) {
 static bool keep(kiln_buffer *buffer) {
   size_class class = class_of(buffer->bytes);
   bool fits = class.bytes == buffer->bytes && buffer->bytes <= MAX_KEPT_BYTES;
-  if (!fits || buffer->kind == KILN_BUFFER_FILE || atomic_load(&user_count) == 0) return false;
+  bool is_ours = buffer->kind == KILN_BUFFER_HEAP || buffer->kind == KILN_BUFFER_PAGES;
+  if (!fits || !is_ours || atomic_load(&user_count) == 0) return false;
   /* Starting afresh clears out the classes that are no longer asked for. */
   if (atomic_load(&kept_bytes) + buffer->bytes > MAX_KEPT_BYTES) free_all();
   return push(class.shelf, buffer);
