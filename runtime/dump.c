@@ -12,7 +12,7 @@ static void write_text(kiln_arena *arena, const kiln_flags *flags, const char *s
   kiln_raise_if_error(kiln_create_folder(flags->dump_to, ACCESSPERMS));
   const char *path = kiln_format(arena, "%s/%s.%s", flags->dump_to, stem, extension);
   kiln_piece piece = {text, strlen(text)};
-  kiln_raise_if_error(kiln_replace_file(path, &piece, 1, KILN_MAY_BE_LOST, DEFFILEMODE));
+  kiln_raise_if_error(kiln_replace_file(path, &piece, 1, DEFFILEMODE));
 }
 
 void kiln_dump_graph(kiln_module *module, const kiln_flags *flags, const char *phase) {

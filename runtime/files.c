@@ -3,14 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/cpu.h"
+
+typedef enum durability { MAY_BE_LOST, DURABLE } durability;
 
 static kiln_status *unwritable(const char *path, int error) {
   return kiln_error(KILN_IO_ERROR, "cannot write %s: %s", path, strerror(error));
@@ -26,18 +30,18 @@ static bool write_piece(int file, kiln_piece piece) {
 }
 
 /* Returns 0 or an errno, and closes the file. */
-static int fill(int file, const kiln_piece *pieces, int count, kiln_durability durability) {
+static int fill(int file, const kiln_piece *pieces, int count, durability wanted) {
   int error = 0;
   for (int i = 0; error == 0 && i < count; i++) {
     if (!write_piece(file, pieces[i])) error = errno;
   }
-  if (error == 0 && durability == KILN_DURABLE && fsync(file) != 0) error = errno;
+  if (error == 0 && wanted == DURABLE && fsync(file) != 0) error = errno;
   if (close(file) != 0 && error == 0) error = errno;
   return error;
 }
 
-kiln_status *kiln_replace_file(const char *path, const kiln_piece *pieces, int count,
-                               kiln_durability durability, mode_t mode) {
+static kiln_status *replace(const char *path, const kiln_piece *pieces, int count,
+                               durability wanted, mode_t mode) {
   /* Unlike mkstemp, this leaves the permissions to the umask. */
   static atomic_uint serial;
   char temporary[PATH_MAX];
@@ -46,11 +50,41 @@ kiln_status *kiln_replace_file(const char *path, const kiln_piece *pieces, int c
   if (length >= (int)sizeof temporary) return unwritable(path, ENAMETOOLONG);
   int file = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (file < 0) return unwritable(path, errno);
-  int error = fill(file, pieces, count, durability);
+  int error = fill(file, pieces, count, wanted);
   if (error == 0 && rename(temporary, path) != 0) error = errno;
   if (error == 0) return NULL;
   unlink(temporary);
   return unwritable(path, error);
+}
+
+kiln_status *kiln_replace_file(const char *path, const kiln_piece *pieces, int count, mode_t mode) {
+  return replace(path, pieces, count, MAY_BE_LOST, mode);
+}
+
+/* Makes a renaming last. Not every folder allows it, and the file is in place either way. */
+static void sync_folder_of(const char *path) {
+  char copy[PATH_MAX];
+  snprintf(copy, sizeof copy, "%s", path);
+  int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) return;
+  fsync(folder);
+  close(folder);
+}
+
+kiln_status *kiln_save_file(const char *path, const kiln_piece *pieces, int count) {
+  char resolved[PATH_MAX];
+  struct stat old;
+  bool exists = stat(path, &old) == 0;
+  if (exists && S_ISDIR(old.st_mode)) return unwritable(path, EISDIR);
+  if (exists && !S_ISREG(old.st_mode)) {
+    return kiln_error(KILN_IO_ERROR, "cannot write %s: it is not a regular file", path);
+  }
+  if (exists && realpath(path, resolved) != NULL) path = resolved;
+  mode_t mode = exists ? old.st_mode & ACCESSPERMS : DEFFILEMODE;
+  KILN_RETURN_IF_ERROR(replace(path, pieces, count, DURABLE, mode));
+  if (exists) chmod(path, mode); /* The umask may have taken some away. */
+  sync_folder_of(path);
+  return NULL;
 }
 
 kiln_status *kiln_create_folder(const char *path, mode_t mode) {

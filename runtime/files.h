@@ -12,14 +12,12 @@ typedef struct kiln_piece {
   size_t bytes;
 } kiln_piece;
 
-typedef enum kiln_durability {
-  KILN_MAY_BE_LOST, /* After a crash the file may be damaged. */
-  KILN_DURABLE,
-} kiln_durability;
+/* Writes the pieces to a temporary file beside `path`, then renames it. After a crash of the
+   machine, the file may be damaged. */
+kiln_status *kiln_replace_file(const char *path, const kiln_piece *pieces, int count, mode_t mode);
 
-/* Writes the pieces to a temporary file beside `path`, then renames it. */
-kiln_status *kiln_replace_file(const char *path, const kiln_piece *pieces, int count,
-                               kiln_durability durability, mode_t mode);
+/* The same for a user's file: it survives a crash, and keeps its permissions and symbolic links. */
+kiln_status *kiln_save_file(const char *path, const kiln_piece *pieces, int count);
 
 /* Creates the folder and those above it, where they are missing. */
 kiln_status *kiln_create_folder(const char *path, mode_t mode);

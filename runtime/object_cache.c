@@ -105,5 +105,5 @@ kiln_status *kiln_object_cache_store(const kiln_flags *flags, kiln_object_key ke
   checksum sum = checksum_of(key, object->data, object->bytes);
   kiln_piece pieces[] = {{object->data, object->bytes}, {&sum, sizeof sum}};
   mode_t mode = S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH;
-  return kiln_replace_file(path, pieces, KILN_COUNT_OF(pieces), KILN_MAY_BE_LOST, mode);
+  return kiln_replace_file(path, pieces, KILN_COUNT_OF(pieces), mode);
 }

@@ -144,6 +144,5 @@ void kiln_safetensors_write(kiln_arena *arena, const char *path, const kiln_arra
   header_length length = kiln_round_up((int64_t)strlen(text), sizeof length);
   pieces[0] = (kiln_piece){&length, sizeof length};
   pieces[1] = (kiln_piece){kiln_format(arena, "%-*s", (int)length, text), length};
-  kiln_raise_if_error(
-      kiln_replace_file(path, pieces, LEADING_PIECES + count, KILN_DURABLE, DEFFILEMODE));
+  kiln_raise_if_error(kiln_save_file(path, pieces, LEADING_PIECES + count));
 }

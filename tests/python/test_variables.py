@@ -2,6 +2,8 @@
 
 import json
 import signal
+import os
+import stat
 import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -149,6 +151,24 @@ def test_variables_save_as_safetensors_and_load(counter, tmp_path):
     path.write_bytes(content[:-1])
     with pytest.raises(kiln.Error, match="state.safetensors"):
         counter.load_variables(path)
+
+
+def test_saving_again_keeps_a_files_permissions_and_the_links_to_it(counter, tmp_path):
+    path, link = tmp_path / "state.safetensors", tmp_path / "latest"
+    counter.save_variables(path)
+    path.chmod(0o600)
+    link.symlink_to(path.name)
+    counter.assign({"total": [3, 4]})
+    counter.save_variables(link)
+    assert link.is_symlink() and stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert path.read_bytes().endswith(struct.pack("<2f", 3, 4))
+
+
+def test_saving_replaces_nothing_but_a_regular_file(counter, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(kiln.Error, match="pipe: it is not a regular file"):
+        counter.save_variables(tmp_path / "pipe")
+    assert (tmp_path / "pipe").is_fifo()
 
 
 def test_a_clone_has_its_own_variables(counter):
