@@ -41,7 +41,7 @@ static int fill(int file, const kiln_piece *pieces, int count, durability wanted
 }
 
 static kiln_status *replace(const char *path, const kiln_piece *pieces, int count,
-                               durability wanted, mode_t mode) {
+                            durability wanted, mode_t mode) {
   /* Unlike mkstemp, this leaves the permissions to the umask. */
   static atomic_uint serial;
   char temporary[PATH_MAX];

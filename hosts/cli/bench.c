@@ -136,7 +136,8 @@ void bench_command(int argument_count, char **argument_list) {
     json_object_set_new(results, "profile", profile);
   }
   if (strcmp(text_at(results, "weights"), "original") != 0) {
-    json_object_set_new(results, "weight_errors", measure_weight_errors(&job, &arguments.job.model));
+    json_object_set_new(results, "weight_errors",
+                        measure_weight_errors(&job, &arguments.job.model));
   }
   if (arguments.as_json) {
     print_json(results);

@@ -167,6 +167,7 @@ static json_t *make_report(explain_arguments *arguments) {
     free_outputs(&job, run_job(&job));
   } else {
     check(open_model(&arguments->job.model, "", &job.session));
+    find_signature(job.session, arguments->job.model.signature);
   }
   unsigned parts = arguments->html_path != NULL ? KILN_REPORT_CODE : KILN_REPORT_GRAPH;
   json_t *report = read_report(job.session, parts);
@@ -184,6 +185,9 @@ static json_t *describe_model(const model_arguments *model) {
   json_t *description = json_pack("{s:o, s:o, s:s}", "path", make_json_text(model->path), "flags",
                                   make_json_text(flags), "kiln_version", kiln_version());
   free(flags);
+  if (model->signature != NULL) {
+    json_object_set_new(description, "signature", make_json_text(model->signature));
+  }
   return description;
 }
 

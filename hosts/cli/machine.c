@@ -22,8 +22,8 @@ typedef struct probe {
   double result; /* Keeps the compiler from dropping the work. */
 } probe;
 
-#define DEFINE_MULTIPLY_ADD(name, lanes, features)                                    \
-  __attribute__((target(features))) static void *name(void *item) {                                             \
+#define DEFINE_MULTIPLY_ADD(name, lanes, features)                            \
+  __attribute__((target(features))) static void *name(void *item) {           \
     typedef float vector __attribute__((vector_size(lanes * sizeof(float)))); \
     probe *self = item;                                                       \
     vector sums[CHAINS];                                                      \

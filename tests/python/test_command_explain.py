@@ -235,7 +235,8 @@ def test_equal_kernels_share_their_code():
         (["--html", "absent/page.html"], 1, "cannot write absent/page.html: No such file"),
         (["--dot", "/dev/full"], 1, "cannot write /dev/full: No space left"),
         (["--dot", "-", "--json"], 2, "only one of"),
+        (["--signature", "train"], 1, 'no signature "train"'),
     ],
 )
-def test_a_file_that_cannot_be_written_is_explained(arguments, status, message):
+def test_a_bad_argument_is_explained(arguments, status, message):
     assert message in command("explain", *arguments, model=SUM_AND_PRODUCT, status=status)

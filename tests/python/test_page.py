@@ -155,6 +155,20 @@ def test_regions_lie_within_their_node(open_page):
         assert outer["top"] < inner["top"] and inner["bottom"] < outer["bottom"]
 
 
+def test_each_signature_has_its_graph_and_says_why_it_has_no_replicas(open_page, expect):
+    Path("two.kiln").write_text("""
+        entry rows { %x = input f32[n,4]; %y = tanh %x; return %y }
+        entry total { %x = input f32[n,4]; %y = reduce %x combiner=add axes=[0]; return %y }
+    """)
+    page = open_page("two.kiln", "--signature=total", "--threads=2", "--replicas=2")
+    expect(page.locator(".summary dd:has-text('Up to 2')")).to_contain_text("split the size n")
+    expect(page.locator(".summary dd:has-text('None, because')")).to_have_count(1)
+    page.click("nav >> text=graph")
+    expect(page.locator("a.node.kernel")).to_contain_text("reduce")
+    page.select_option("select", "rows")
+    expect(page.locator("a.node.kernel")).to_contain_text("map")
+
+
 def test_names_stay_text_in_every_view(open_page, expect):
     page = open_page(*PROFILE, model=with_awkward_names())
     for view in ["summary", "graph", "profile"]:

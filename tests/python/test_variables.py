@@ -1,8 +1,8 @@
 """State, mutable weights, clones and cancellation, from Python."""
 
 import json
-import signal
 import os
+import signal
 import stat
 import struct
 import threading

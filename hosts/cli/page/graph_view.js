@@ -24,6 +24,12 @@ function graphLegend() {
   return html("ul", { class: "legend" }, items, byTime);
 }
 
+// The signature that the command named, or else profiled, which an alias may have led to.
+function chosenEntry() {
+  const named = report.graphs.find((graph) => graph.name === report.model.signature);
+  return named ?? steps.find((step) => step.node)?.node.entry ?? report.graphs[0];
+}
+
 export class GraphView {
   #frame = html("div", { class: "frame", tabindex: 0, focusin: (event) => this.#onFocus(event) });
   #viewport = new Viewport(this.#frame, () => this.#overview.update());
@@ -49,8 +55,7 @@ export class GraphView {
 
   show(id) {
     const node = nodesById.get(id);
-    const profiled = steps.find((step) => step.node)?.node.entry;
-    this.#showEntry(node?.entry ?? this.#entry ?? profiled ?? report.graphs[0]);
+    this.#showEntry(node?.entry ?? this.#entry ?? chosenEntry());
     if (this.#selected) markBox(this.#selected, false);
     this.#selected = this.#boxes.get(node);
     this.#overview.update();

@@ -71,7 +71,12 @@ export function describeRun() {
     i === 0 ? " " : ", ",
     mono(`${name}: ${type}`),
   ]);
-  return note(inputs.length > 0 ? ["With the inputs", inputs] : "The model has no inputs.");
+  const runsWhole =
+    report.replicas.some(({ count }) => count > 1) && " A profile uses no replicas.";
+  return note(
+    inputs.length > 0 ? ["With the inputs", inputs, "."] : "The model has no inputs.",
+    runsWhole,
+  );
 }
 
 export class ProfileView {

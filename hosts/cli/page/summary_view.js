@@ -153,7 +153,14 @@ function clusterSection() {
   return section("Clusters", tableOf(items, columns));
 }
 
-function signatureSection(graph) {
+function describeReplicas({ count, batch, reason }) {
+  return reason
+    ? `None, because ${reason}`
+    : [`Up to ${count}, which split the size `, mono(batch)];
+}
+
+function signatureSection(graph, position) {
+  const replicas = report.replicas[position];
   const ports = (kind) => {
     const found = graph.nodes.filter((node) => node.kind === kind);
     const link = (node) => [
@@ -169,6 +176,7 @@ function signatureSection(graph) {
     facts([
       ["Inputs", ports("input")],
       ["Outputs", ports("output")],
+      ["Replicas", replicas && describeReplicas(replicas)],
     ]),
   );
 }
