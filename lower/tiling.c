@@ -11,6 +11,7 @@ enum {
   PORTS = 2,
   LATENCY = 4,
   MAX_LANES = 16,
+  SHALLOW_DEPTH = 256,
   /* Bytes are multiplied in two halves, unless they are whole and the machine has their dot. */
   SPLIT_BYTE_SPARE_REGISTERS = 4,
   /* The shares of the second-level cache that an operand may take and still stay in it. */
@@ -21,7 +22,7 @@ enum {
    */
   WEIGHTS_PER_ACTIVATION = 4,
   MIN_SPLIT_TILES = 4,
-  MIN_BLOCK_TILES = 8,
+  MIN_BLOCK_ROWS = 64,
   MAX_BLOCK_TILES = 64,
   /* Fewer weights than this are not worth a kernel of their own. */
   FEWEST_SPARSE_WEIGHTS = 4096,
@@ -78,18 +79,21 @@ kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling) {
                              tiling->narrow_steps};
 }
 
-/* For one step of the depth. The small last term prefers tiles that read the panel less often. */
-static double tile_cycles(int64_t height, int vectors) {
-  double busiest = fmax((double)height * vectors, 1.0 * (double)height + vectors + 1) / PORTS;
-  return fmax(busiest, LATENCY) + 0.25 * vectors;
+/* For one step of the depth. A small last term prefers tiles that load less. A shallow product
+   counts only the panel's loads, which keeps its tiles narrow and their epilogue simple. */
+static double tile_cycles(const kiln_tiling *tiling, int64_t height) {
+  int vectors = tiling->width / tiling->lanes;
+  double rows = (double)height;
+  double busiest = fmax(rows * vectors, rows + vectors + 1) / PORTS;
+  bool is_shallow = kiln_typical(tiling->depth) < SHALLOW_DEPTH;
+  return fmax(busiest, LATENCY) + (is_shallow ? 0.25 * vectors : 0.15 * vectors + 0.1 * rows);
 }
 
 static double product_cycles(const kiln_tiling *tiling) {
-  int vectors = tiling->width / tiling->lanes;
   int64_t rows = kiln_typical(tiling->rows);
   int64_t whole_tiles = rows / tiling->height;
-  double panel = (double)whole_tiles * tile_cycles(tiling->height, vectors);
-  if (rows % tiling->height != 0) panel += tile_cycles(rows % tiling->height, vectors);
+  double panel = (double)whole_tiles * tile_cycles(tiling, tiling->height);
+  if (rows % tiling->height != 0) panel += tile_cycles(tiling, rows % tiling->height);
   double panels = (double)kiln_typical(tiling->columns) / tiling->width;
   return panel * (kiln_size_is_constant(tiling->columns, NULL) ? ceil(panels) : panels + 1);
 }
@@ -175,7 +179,9 @@ static const kiln_size *count_blocks(const kiln_tiling *tiling, int64_t element_
   int64_t tiles =
       target->level2_bytes / LEFT_CACHE_DIVISOR / (depth * element_bytes) / tiling->height;
   int64_t most_rows =
-      tiling->height * kiln_smaller(kiln_larger(tiles, MIN_BLOCK_TILES), MAX_BLOCK_TILES);
+      tiling->height *
+      kiln_smaller(kiln_larger(tiles, kiln_ceil_divide(MIN_BLOCK_ROWS, tiling->height)),
+                   MAX_BLOCK_TILES);
 
   double rows_like_weights = (double)depth * (double)columns / (double)(depth + columns);
   int64_t enough_rows = kiln_larger((int64_t)(rows_like_weights / WEIGHTS_PER_ACTIVATION),
@@ -206,7 +212,7 @@ static void choose_tasks(const kiln_node *node, kiln_tiling *tiling, const kiln_
   if (tiling->blocks != NULL && kiln_size_is_constant(tiling->rows, &rows)) {
     tiling->tail_height = (int)(rows % tiling->height);
   } else if (tiling->height > 1) {
-    tiling->tail_height = 2 * tiling->height / 3;
+    tiling->tail_height = 3 * tiling->height / 4;
   }
 }
 
