@@ -95,15 +95,24 @@ static void finish_tile(kiln_contraction *state, const kiln_size *row, const kil
   kiln_close_loop(emitter, &rows);
 }
 
+static bool streams_narrow_weights(const kiln_contraction *state) {
+  const kiln_tensor *weights = kiln_weights_of(state->node);
+  return state->tiling->blocks != NULL && state->tiling->listing != KILN_LIST_NONZERO &&
+         weights != NULL && kiln_dtype_bytes(weights->dtype) < sizeof(float);
+}
+
 /* Weights that do not fit in cache come from memory. The tiles of one panel share the job of
    fetching the next, each at the pace that finishes it just in time. A lone tile reads one steady
-   stream, which the hardware follows better. */
+   stream, which the hardware follows better, unless narrow weights leave it few loads to go by. */
 static void plan_prefetch(kiln_contraction *state, const kiln_size *tile,
                           const kiln_size *tile_count) {
   kiln_emitter *emitter = state->emitter;
   const kiln_tiling *tiling = state->tiling;
-  if (tiling->blocks == NULL || tiling->rows->bounds.high <= tiling->height) return;
-  if (tiling->listing == KILN_LIST_NONZERO) return;
+  if (tiling->blocks == NULL || tiling->listing == KILN_LIST_NONZERO) return;
+  if (tiling->rows->bounds.high <= tiling->height) {
+    state->prefetches_own_panel = streams_narrow_weights(state);
+    return;
+  }
   const kiln_size *padded_bytes = kiln_size_plus(tile_count, kiln_step_bytes(state) - 1);
   const kiln_size *is_shared =
       kiln_size_min(kiln_size_plus(tile_count, -1), kiln_number(emitter, 1));
@@ -133,6 +142,24 @@ static void compute_tail(kiln_contraction *state, const kiln_size *row,
   kiln_close_loop(emitter, &parts);
 }
 
+/* Decoding gives a single row, whatever a model's sizes allow. With wide weights, memory is slow
+   enough to hide the rows that a taller tile wastes. */
+static void compute_short_tile(kiln_contraction *state, const kiln_size *row,
+                               const kiln_size *remaining) {
+  kiln_emitter *emitter = state->emitter;
+  if (!streams_narrow_weights(state) || kiln_size_is_constant(state->rows, NULL) ||
+      state->node->op != KILN_OP_DOT) {
+    compute_tail(state, row, remaining);
+    return;
+  }
+  kiln_open_if(emitter->loops, kiln_emit_less(emitter, kiln_number(emitter, 1), remaining), 1);
+  compute_tail(state, row, remaining);
+  kiln_open_else(emitter->loops, NULL);
+  state->prefetches_own_panel = true;
+  compute_tile(state, row, 1, false, kiln_number(emitter, 0));
+  kiln_close_if(emitter->loops, NULL);
+}
+
 static void emit_panel(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
   const kiln_size *zero = kiln_number(emitter, 0);
@@ -151,7 +178,7 @@ static void emit_panel(kiln_contraction *state) {
   compute_tile(state, row, state->tiling->height, false, zero);
   if (has_tail) {
     kiln_open_else(emitter->loops, NULL);
-    compute_tail(state, row, remaining);
+    compute_short_tile(state, row, remaining);
     kiln_close_if(emitter->loops, NULL);
   }
   emitter->lookahead = kiln_number(emitter, state->tiling->width);

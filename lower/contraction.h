@@ -29,7 +29,8 @@ typedef struct kiln_contraction {
   int height;
   kiln_index row_indices[KILN_MAX_TILE_ROWS];
   kiln_index step_index;
-  const kiln_size *prefetch_start; /* NULL if the tile fetches nothing ahead. */
+  bool prefetches_own_panel;
+  const kiln_size *prefetch_start; /* Otherwise its share of the next panel, or NULL. */
   const kiln_size *prefetch_step;
   kiln_instruction *sums[KILN_MAX_TILE_SUMS];
 } kiln_contraction;

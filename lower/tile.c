@@ -6,7 +6,12 @@
 #include "lower/structure.h"
 #include "lower/templates.h"
 
-enum { STEP_UNROLL = 4, MAX_WHOLLY_UNROLLED_STEPS = 5, PREFETCH_SPACING_BYTES = 128 };
+enum {
+  STEP_UNROLL = 4,
+  MAX_WHOLLY_UNROLLED_STEPS = 5,
+  PREFETCH_SPACING_BYTES = 128,
+  PREFETCH_DISTANCE_BYTES = 1024,
+};
 
 void kiln_clear_sums(const kiln_contraction *state, kiln_carried sums, kiln_dtype dtype) {
   kiln_loop_builder *loops = state->emitter->loops;
@@ -111,15 +116,32 @@ static kiln_instruction *unpacked_vector(const kiln_contraction *state, int vect
                          right, &index, zero);
 }
 
-void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step) {
-  kiln_emitter *emitter = state->emitter;
-  if (state->prefetch_start == NULL) return;
+static void prefetch(const kiln_contraction *state, const kiln_size *byte_offset) {
+  kiln_emit_prefetch(state->emitter->loops, part_buffer(state, KILN_PANEL_VALUES),
+                     kiln_emit_size(state->emitter, byte_offset), false);
+}
+
+static void prefetch_own_panel(const kiln_contraction *state, int unrolled_step) {
   int64_t bytes = kiln_step_bytes(state);
-  if (unrolled_step * bytes % PREFETCH_SPACING_BYTES >= bytes) return;
-  const kiln_size *offset = kiln_size_add(
-      state->prefetch_start, kiln_size_multiply(step_position(state), state->prefetch_step));
-  kiln_emit_prefetch(emitter->loops, part_buffer(state, KILN_PANEL_VALUES),
-                     kiln_emit_size(emitter, offset), false);
+  const kiln_size *first_step = kiln_size_multiply(kiln_panel_number(state), step_count(state));
+  const kiln_size *start = kiln_size_times(kiln_size_add(first_step, step_position(state)), bytes);
+  int64_t passed = unrolled_step * bytes;
+  for (int64_t byte = kiln_round_up(passed, KILN_ALIGNMENT) - passed; byte < bytes;
+       byte += KILN_ALIGNMENT) {
+    prefetch(state, kiln_size_plus(start, byte + PREFETCH_DISTANCE_BYTES));
+  }
+}
+
+void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step) {
+  if (state->prefetches_own_panel) {
+    prefetch_own_panel(state, unrolled_step);
+    return;
+  }
+  int64_t bytes = kiln_step_bytes(state);
+  if (state->prefetch_start == NULL || unrolled_step * bytes % PREFETCH_SPACING_BYTES >= bytes)
+    return;
+  prefetch(state, kiln_size_add(state->prefetch_start,
+                                kiln_size_multiply(step_position(state), state->prefetch_step)));
 }
 
 /* Both multiply by the steps that start at `offset` in `part`, from the step in hand on. */

@@ -307,6 +307,15 @@ static void blocks_that_fill_no_word_are_widened_first(void **state) {
   expect_agreement(model, (kiln_array[]){matrix(KILN_F32, 9, DEPTH, small_number)}, 1);
 }
 
+static void streamed_narrow_weights_take_any_number_of_rows(void **state) {
+  enum { DEEP = 1024 };
+  const char *model = dot_model("f16", "f16", DEEP, zero_point);
+  assert_int_equal(lower_for("avx2", model)->pipelines.count, 2);
+  for (int rows = 1; rows <= 5; rows += 2) {
+    expect_agreement(model, (kiln_array[]){matrix(KILN_F16, rows, DEEP, zero_point)}, 1);
+  }
+}
+
 static void pruned_weights_are_listed(void **state) {
   static const char *const types[][2] = {{"f32", "f32"}, {"f16", "f16"}, {"u8", "i8"}};
   static const kiln_dtype dtypes[] = {KILN_F32, KILN_F16, KILN_U8};
@@ -343,6 +352,7 @@ int main(void) {
       cmocka_unit_test(blocks_of_codes_stay_packed),
       cmocka_unit_test(blocks_of_bytes_meet_the_codes_as_integers),
       cmocka_unit_test(blocks_that_fill_no_word_are_widened_first),
+      cmocka_unit_test(streamed_narrow_weights_take_any_number_of_rows),
       cmocka_unit_test(pruned_weights_are_listed),
       cmocka_unit_test(scattered_zeros_are_not_worth_a_list),
       cmocka_unit_test(a_pruned_zero_still_turns_infinity_into_nan),
