@@ -11,13 +11,14 @@ Runtime's output, over that output's largest magnitude. An engine that fails has
 import argparse
 import contextlib
 import json
+import os
 import pickle
 import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,12 @@ SETTLE_SECONDS = 0.1
 REFERENCE = "ort"
 
 Result = dict[str, Any]
+
+
+class Entrant(NamedTuple):
+    engine: str
+    case: Path
+    flags: str = ""
 
 
 def difference(outputs: list[NDArray[Any]], expected: list[NDArray[Any]]) -> float:
@@ -64,23 +71,36 @@ def time_rounds(workers: dict[str, subprocess.Popen[bytes]]) -> dict[str, list[f
     return rounds
 
 
-def race(case: Path, engines: list[str], threads: int) -> dict[str, Result]:
+def start_worker(entrant: Entrant, threads: int) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-m", "bench.engines", entrant.engine, str(entrant.case)]
+    environment = os.environ | ({"KILN_FLAGS": entrant.flags} if entrant.flags else {})
+    return subprocess.Popen(
+        [*command, str(threads)], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+    )
+
+
+def race_entrants(entrants: dict[str, Entrant], reference: str, threads: int) -> dict[str, Result]:
+    """An entrant with another case than the reference's has no `error`."""
     results, workers = {}, {}
     with contextlib.ExitStack() as processes:
-        for engine in engines:
-            command = [sys.executable, "-m", "bench.engines", engine, str(case), str(threads)]
-            worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-            results[engine] = receive(processes.enter_context(worker))
-            if "outputs" in results[engine]:
-                workers[engine] = worker
+        for name, entrant in entrants.items():
+            worker = processes.enter_context(start_worker(entrant, threads))
+            results[name] = receive(worker)
+            if "outputs" in results[name]:
+                workers[name] = worker
         rounds = time_rounds(workers)
 
-    expected = results[REFERENCE].get("outputs")
-    for engine, samples in rounds.items():
-        outputs = results[engine].pop("outputs")
-        results[engine]["seconds"] = statistics.median(samples)
-        results[engine]["error"] = difference(outputs, expected) if expected else float("nan")
-    return {engine: result for engine, result in results.items() if result}
+    expected = results[reference].get("outputs")
+    for name, samples in rounds.items():
+        outputs = results[name].pop("outputs")
+        results[name]["seconds"] = statistics.median(samples)
+        if entrants[name].case == entrants[reference].case:
+            results[name]["error"] = difference(outputs, expected) if expected else float("nan")
+    return {name: result for name, result in results.items() if result}
+
+
+def race(case: Path, engines: list[str], threads: int) -> dict[str, Result]:
+    return race_entrants({engine: Entrant(engine, case) for engine in engines}, REFERENCE, threads)
 
 
 def describe(result: Result) -> str:

@@ -10,19 +10,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.sax.saxutils import escape
 
+from bench.catalog import QUANTIZED
 from bench.engines import ENGINES
 from bench.formulas import FORMULAS
 from bench.race import Result
 
-TOLERANCE = 1e-3
-TABLE_START, TABLE_END = "<!-- bench table -->", "<!-- end of bench table -->"
+# Correct runs of a quantized model round near ties in different ways, and those steps add up.
+TOLERANCE, QUANTIZED_TOLERANCE = 1e-3, 5e-2
+TABLE = "bench table"
 
 # ONNX Runtime's column has the better of its two results.
 COLUMNS = {"kiln": ["kiln"], "ort": ["ort", "ort_fused"], "openvino": ["openvino"], "xla": ["xla"]}
 
 # One loop's ratio is so large that it would hide the others in a mean.
-GROUPS = ["Models", "Formulas", "Loops"]
-LOOPS = ["small_loop"]
+GROUPS = {
+    "Models": [],
+    "Quantized": list(QUANTIZED),
+    "Formulas": list(FORMULAS),
+    "Loops": ["small_loop"],
+}
 
 WIDTH, ROW_HEIGHT, TOP, PLOT_LEFT, PLOT_RIGHT = 760, 22, 56, 200, 690
 FASTER_COLOUR, SLOWER_COLOUR = "#c2410c", "#64748b"
@@ -37,7 +43,8 @@ class Row:
     def seconds(self, column: str) -> float | None:
         """A wrong result has no time."""
         results = [self.results.get(engine, {}) for engine in COLUMNS[column]]
-        times = [r["seconds"] for r in results if r.get("error", math.inf) <= TOLERANCE]
+        tolerance = QUANTIZED_TOLERANCE if self.group == "Quantized" else TOLERANCE
+        times = [r["seconds"] for r in results if r.get("error", math.inf) <= tolerance]
         return min(times, default=None)
 
     def speedup(self) -> float | None:
@@ -52,9 +59,9 @@ def make_rows(results: dict[str, dict[str, Result]]) -> list[Row]:
     rows = []
     for label, by_engine in results.items():
         name = label.split("/")[0]
-        group = "Formulas" if name in FORMULAS else "Loops" if name in LOOPS else "Models"
+        group = next((group for group, names in GROUPS.items() if name in names), "Models")
         rows.append(Row(label if case_counts[name] > 1 else name, group, by_engine))
-    return sorted(rows, key=lambda row: GROUPS.index(row.group))
+    return sorted(rows, key=lambda row: list(GROUPS).index(row.group))
 
 
 def three_digits(number: float) -> str:
@@ -85,6 +92,10 @@ def column_title(rows: list[Row], engine: str) -> str:
     return f"{ENGINES[engine].title} {next(filter(None, versions), '')}".strip()
 
 
+def markdown(lines: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
 def make_table(rows: list[Row]) -> str:
     titles = [f"{column_title(rows, column)}, ms" for column in COLUMNS]
     firsts = ["First result: Kiln, s", "ONNX Runtime, s"]
@@ -102,7 +113,7 @@ def make_table(rows: list[Row]) -> str:
             blanks = [""] * len(COLUMNS)
             summary = f"**{format_speedup(mean)}**"
             lines.append([f"**{group}, geometric mean**", *blanks, summary, "", ""])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown(lines)
 
 
 def svg_text(x: float, y: float, text: str, anchor: str) -> str:
@@ -144,13 +155,18 @@ def make_chart(rows: list[Row]) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
+def replace_table(page: Path, name: str, table: str) -> None:
+    start, end = f"<!-- {name} -->", f"<!-- end of {name} -->"
+    before, _, rest = page.read_text().partition(start)
+    _, found, after = rest.partition(end)
+    if not found:
+        sys.exit(f"{page} needs the lines {start} and {end}")
+    page.write_text(f"{before}{start}\n\n{table}\n\n{end}{after}")
+
+
 def update_page(page: Path, rows: list[Row]) -> None:
     """Replaces the page's table, and writes the chart beside it under the same name."""
-    before, _, rest = page.read_text().partition(TABLE_START)
-    _, found, after = rest.partition(TABLE_END)
-    if not found:
-        sys.exit(f"{page} needs the lines {TABLE_START} and {TABLE_END}")
-    page.write_text(f"{before}{TABLE_START}\n\n{make_table(rows)}\n\n{TABLE_END}{after}")
+    replace_table(page, TABLE, make_table(rows))
     page.with_suffix(".svg").write_text(make_chart(rows), encoding="utf-8")
 
 

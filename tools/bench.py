@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from bench.catalog import COMPARISONS, QUANTIZED
 from tools.build import build, run_python
 from tools.environment import (
     ROOT,
@@ -15,6 +16,7 @@ from tools.environment import (
 )
 
 BENCH = ROOT / "bench"
+PAGE = ROOT / "docs/performance.md"
 
 
 def export_python() -> Path:
@@ -22,20 +24,46 @@ def export_python() -> Path:
     return conda_environment("export", BENCH / "export-environment.yml") / "bin/python"
 
 
+def peers_python() -> Path:
+    return python_with("peers", BENCH / "requirements.txt")
+
+
 def export_models(names: list[str]) -> Path:
-    sources = [BENCH / name for name in ("workloads.py", "formulas.py", "export-environment.yml")]
-    folder = install_once("models", map(Path.read_text, sources), Path.mkdir)
-    run(export_python(), "-m", "bench.workloads", folder, *names, PYTHONNOUSERSITE="1")
+    """The folder of workloads, with at least these; with all of them if none is named."""
+    files = "workloads.py", "formulas.py", "quantize.py", "export-environment.yml"
+    folder = install_once("models", [(BENCH / name).read_text() for name in files], Path.mkdir)
+    sources = [QUANTIZED[name].source if name in QUANTIZED else name for name in names]
+    run(export_python(), "-m", "bench.workloads", folder, *sources, PYTHONNOUSERSITE="1")
+    quantized = [name for name in QUANTIZED if name in names or not names]
+    if quantized:
+        run(peers_python(), "-m", "bench.quantize", folder, *quantized)
     return folder
 
 
 def measure(names: list[str], threads: int, models: Path | None) -> Path:
     results = build("release", "kiln_python") / "bench.json"
-    python = python_with("peers", BENCH / "requirements.txt")
     models = models.resolve() if models else export_models(names)
     options = [f"--threads={threads}", f"--json={results}"]
-    run_python(python, "-m", "bench.race", models, *names, *options)
+    run_python(peers_python(), "-m", "bench.race", models, *names, *options)
     return results
+
+
+def compare(names: list[str], threads: int, updates_docs: bool) -> None:
+    build("release", "kiln_python")
+    needed = [workload for name in names for workload in COMPARISONS[name]]
+    models = export_models(needed) if needed else BENCH
+    options = [f"--threads={threads}", *([f"--page={PAGE}"] if updates_docs else [])]
+    run_python(peers_python(), "-m", "bench.compare", models, *names, *options)
+
+
+def benchmark(names: list[str], threads: int) -> None:
+    """Runs the workloads and comparisons that are named; or all, and then updates the page."""
+    workloads = [name for name in names if name not in COMPARISONS]
+    comparisons = [name for name in COMPARISONS if name in names or not names]
+    if workloads or not names:
+        report(measure(workloads, threads, None), updates_docs=not names)
+    if comparisons:
+        compare(comparisons, threads, updates_docs=not names)
 
 
 def measure_published(names: list[str], threads: int) -> None:
@@ -44,5 +72,5 @@ def measure_published(names: list[str], threads: int) -> None:
 
 
 def report(results: Path, updates_docs: bool) -> None:
-    options = [f"--page={ROOT}/docs/performance.md"] if updates_docs else []
+    options = [f"--page={PAGE}"] if updates_docs else []
     run(development_python(), "-m", "bench.report", results.resolve(), *options)

@@ -62,9 +62,13 @@ def bench_command(arguments: argparse.Namespace) -> None:
     """Time Kiln against its peers. A run of all workloads updates docs/performance.md."""
     if arguments.published:
         bench.measure_published(arguments.names, arguments.threads)
-        return
-    results = arguments.saved or bench.measure(arguments.names, arguments.threads, arguments.models)
-    bench.report(results, updates_docs=not arguments.names)
+    elif arguments.saved or arguments.models:
+        results = arguments.saved or bench.measure(
+            arguments.names, arguments.threads, arguments.models
+        )
+        bench.report(results, updates_docs=not arguments.names)
+    else:
+        bench.benchmark(arguments.names, arguments.threads)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -87,7 +91,7 @@ def parse_arguments() -> argparse.Namespace:
     lint_parser.add_argument("paths", nargs="*", type=Path, help="check only these")
     lint_parser.add_argument("--fix", action="store_true", help="format the files, too")
     bench_parser = add(bench_command)
-    bench_parser.add_argument("names", nargs="*", help="time only these workloads")
+    bench_parser.add_argument("names", nargs="*", help="time only these workloads or comparisons")
     bench_parser.add_argument("--threads", type=int, default=2, help="(default: 2)")
     bench_parser.add_argument("--models", type=Path, help="a folder of exported workloads")
     bench_parser.add_argument("--published", action="store_true", help="time published models")

@@ -79,10 +79,16 @@ def rapidocr_classify() -> Download:
     return Download(model, [normal(6, 3, 48, 192)], [normal(1, 3, 48, 192)])
 
 
-def minilm_f16() -> Download:
-    def sentences(*shape: int) -> Inputs:
-        return [integers(20_000, *shape), np.ones(shape, np.int64), np.zeros(shape, np.int64)]
+def sentences(*shape: int) -> Inputs:
+    return [integers(20_000, *shape), np.ones(shape, np.int64), np.zeros(shape, np.int64)]
 
+
+def minilm_int8() -> Download:
+    model = from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+    return Download(model, sentences(1, 128), sentences(3, 11))
+
+
+def minilm_f16() -> Download:
     model = from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     model = convert_float_to_float16(model, keep_io_types=True)
     return Download(model, sentences(1, 128), sentences(3, 11))
@@ -112,6 +118,7 @@ MAKERS: list[Callable[[], Download]] = [
     rapidocr_recognize,
     rapidocr_classify,
     minilm_f16,
+    minilm_int8,
     piper,
     kokoro,
 ]

@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from bench import report
+from bench import compare, report
 
 
 def result(milliseconds, error=0.0):
@@ -34,10 +34,25 @@ def test_a_failure_is_shown_and_leaves_no_mean():
 
 def test_a_page_keeps_its_text_and_gets_a_chart(tmp_path):
     page = tmp_path / "performance.md"
-    page.write_text(f"Before\n{report.TABLE_START}\nstale\n{report.TABLE_END}\nAfter\n")
+    page.write_text("Before\n<!-- bench table -->\nstale\n<!-- end of bench table -->\nAfter\n")
     report.update_page(page, report.make_rows(RESULTS))
     text = page.read_text()
     assert text.startswith("Before\n") and text.endswith("\nAfter\n")
     assert "8.00x" in text and "stale" not in text
     labels = set(ElementTree.parse(tmp_path / "performance.svg").getroot().itertext())
     assert {"net/<long>", "0.500x", "tiny_mlp", "5.00x"} <= labels
+
+
+def test_only_quantized_workloads_may_differ_by_a_step():
+    close = {"kiln": result(1, error=0.01), "ort": result(2)}
+    rows = report.make_rows({"minilm/s": close, "minilm_int8/s": close})
+    assert [(row.group, row.speedup()) for row in rows] == [("Models", None), ("Quantized", 2)]
+
+
+def test_variants_are_compared_with_the_first():
+    results = {"f32": result(8), "f16": result(4, error=1e-4), "int4": {"failed": "Error"}}
+    assert compare.make_lines("net", results) == [
+        ["net", "f32", "8.00", "1.00x", ""],
+        ["net", "f16", "4.00", "2.00x", "1.0e-04"],
+        ["net", "int4", "failed", "", ""],
+    ]

@@ -12,8 +12,10 @@ from onnx_checks import MODES, normal, save_optimized
 
 pytestmark = pytest.mark.large
 
-# As shares of an output's largest magnitude. One rounding to f16 is up to 5e-4.
-TOLERANCE, F16_TOLERANCE = 1e-3, 3e-3
+# As shares of an output's largest magnitude. One rounding to f16 is up to 5e-4, and one step of
+# int8 that is rounded the other way is 4e-3.
+TOLERANCE = 1e-3
+TOLERANCES = {"minilm_f16": 3e-3, "minilm_int8": 5e-2}
 
 
 def feeds_of(name):
@@ -31,7 +33,7 @@ def expect_agreement(model, feeds, flags=None, tolerance=TOLERANCE):
 @MODES
 @pytest.mark.parametrize("name", [name for name in DOWNLOADS if name != "kokoro"])
 def test_a_downloaded_model_agrees(name, flags):
-    tolerance = F16_TOLERANCE if name.endswith("f16") else TOLERANCE
+    tolerance = TOLERANCES.get(name, TOLERANCE)
     expect_agreement(folder_of(name) / "model.onnx", feeds_of(name), flags, tolerance)
 
 

@@ -255,7 +255,9 @@ def test_sparse_weights_are_densified(indices, is_attribute):
     places = onnx.numpy_helper.from_array(np.int64(indices))
     sparse = onnx.helper.make_sparse_tensor(values, places, [3, 2])
     if is_attribute:
-        model.graph.node.insert(0, onnx.helper.make_node("Constant", [], ["w"], sparse_value=sparse))
+        model.graph.node.insert(
+            0, onnx.helper.make_node("Constant", [], ["w"], sparse_value=sparse)
+        )
     else:
         model.graph.sparse_initializer.append(sparse)
     assert run(model, {"x": np.float32([[1, 2, 3]])}, None).tolist() == [[21, 5]]
