@@ -28,12 +28,13 @@ kiln_instruction *kiln_block_zero_point(const kiln_code_block *block, int vector
   return kiln_panel_vector(block->state, KILN_PANEL_ZERO_POINTS, block->parameters, vector);
 }
 
-void kiln_sum_blocks(kiln_contraction *state) {
+static void visit_blocks(kiln_contraction *state, kiln_carried carried,
+                         void (*visit)(const kiln_code_block *block)) {
   kiln_emitter *emitter = state->emitter;
   const kiln_node *weights = weights_node(state);
   int64_t block_count = kiln_literal(kiln_operand(weights, 0))->extents[1];
-  kiln_loop loop = kiln_open_loop(emitter, kiln_number(emitter, 0),
-                                  kiln_number(emitter, block_count), kiln_tile_sums(state));
+  kiln_loop loop =
+      kiln_open_loop(emitter, kiln_number(emitter, 0), kiln_number(emitter, block_count), carried);
   kiln_code_block block = {state, emitter->loops, (int)weights->attributes->bits,
                            kiln_tile_vectors(state), loop.counter};
   block.step_count = kiln_size_floor_over(state->steps.sizes[0], block_count);
@@ -41,10 +42,19 @@ void kiln_sum_blocks(kiln_contraction *state) {
   block.parameters =
       kiln_size_times(kiln_size_add(kiln_size_times(state->panel, block_count), block.number),
                       state->tiling->width);
-  if (state->tiling->product == KILN_PRODUCT_BYTE_BLOCKS) {
-    kiln_sum_block_of_bytes(&block);
-  } else {
-    kiln_sum_block_of_floats(&block);
-  }
+  visit(&block);
   kiln_close_loop(emitter, &loop);
+}
+
+void kiln_sum_blocks(kiln_contraction *state) {
+  bool has_bytes = state->tiling->product == KILN_PRODUCT_BYTE_BLOCKS;
+  visit_blocks(state, kiln_tile_sums(state),
+               has_bytes ? kiln_sum_block_of_bytes : kiln_sum_block_of_floats);
+}
+
+void kiln_widen_panel(kiln_contraction *state) {
+  kiln_emitter *emitter = state->emitter;
+  emitter->vector = kiln_whole_vector(emitter, state->tiling->lanes);
+  visit_blocks(state, (kiln_carried){0}, kiln_widen_block);
+  emitter->vector = kiln_whole_vector(emitter, 1);
 }

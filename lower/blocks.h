@@ -28,4 +28,7 @@ kiln_instruction *kiln_block_zero_point(const kiln_code_block *block, int vector
 void kiln_sum_block_of_floats(const kiln_code_block *block);
 void kiln_sum_block_of_bytes(const kiln_code_block *block);
 
+/* Writes the block's weights to the widened panel. */
+void kiln_widen_block(const kiln_code_block *block);
+
 #endif

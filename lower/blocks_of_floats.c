@@ -104,3 +104,29 @@ void kiln_sum_block_of_floats(const kiln_code_block *block) {
   kiln_close_loop(emitter, &words);
   add_scaled_sums(&current);
 }
+
+void kiln_widen_block(const kiln_code_block *block) {
+  kiln_emitter *emitter = block->state->emitter;
+  const kiln_tiling *tiling = block->state->tiling;
+  kiln_instruction *panel =
+      kiln_buffer_argument(emitter, emitter->stage->panels[KILN_PANEL_WIDENED]);
+  kiln_loop loop =
+      kiln_open_loop(emitter, kiln_number(emitter, 0), block->step_count, (kiln_carried){0});
+  const kiln_size *step = kiln_size_add(block->first_step, loop.counter);
+  kiln_instruction *words[KILN_MAX_TILE_VECTORS];
+  kiln_load_words(block, step, 0, words);
+  const kiln_size *start = kiln_size_add(
+      kiln_size_times(step, (int64_t)tiling->step_depth * tiling->width), emitter->vector.lane);
+  for (int vector = 0; vector < block->vectors; vector++) {
+    kiln_instruction *zero_point = kiln_block_zero_point(block, vector);
+    kiln_instruction *scale = kiln_block_scale(block, vector);
+    for (int code = 0; code < tiling->step_depth; code++) {
+      kiln_instruction *weight = widen_code(block, words[vector], code * block->bits, 0);
+      weight = kiln_emit(block->loops, KILN_OP_SUB, weight, zero_point);
+      weight = kiln_emit(block->loops, KILN_OP_MUL, weight, scale);
+      int64_t place = (int64_t)code * tiling->width + (int64_t)vector * tiling->lanes;
+      kiln_store(emitter, panel, KILN_F32, kiln_size_plus(start, place), weight);
+    }
+  }
+  kiln_close_loop(emitter, &loop);
+}

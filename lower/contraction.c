@@ -38,7 +38,9 @@ static void compute_tile(kiln_contraction *state, const kiln_size *row, int heig
     state->row_indices[i] = result_index(state, own_row, kiln_first_column(state));
   }
   kiln_clear_sums(state, kiln_tile_sums(state), state->dtype);
-  if (kiln_has_blocks(tiling->product)) {
+  if (tiling->widens_panels && height == tiling->height) {
+    kiln_sum_widened(state);
+  } else if (kiln_has_blocks(tiling->product)) {
     kiln_sum_blocks(state);
   } else {
     kiln_sum_tile(state);
@@ -109,7 +111,7 @@ static void plan_prefetch(kiln_contraction *state, const kiln_size *tile,
   kiln_emitter *emitter = state->emitter;
   const kiln_tiling *tiling = state->tiling;
   if (tiling->blocks == NULL || tiling->listing == KILN_LIST_NONZERO) return;
-  if (tiling->rows->bounds.high <= tiling->height) {
+  if (tiling->rows->bounds.high <= tiling->height || tiling->widens_panels) {
     state->prefetches_own_panel = streams_narrow_weights(state);
     return;
   }
@@ -160,12 +162,22 @@ static void compute_short_tile(kiln_contraction *state, const kiln_size *row,
   kiln_close_if(emitter->loops, NULL);
 }
 
+static void widen_for_whole_tiles(kiln_contraction *state, const kiln_size *row_count) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_size *too_few = kiln_number(emitter, state->tiling->height - 1);
+  kiln_open_if(emitter->loops, kiln_emit_less(emitter, too_few, row_count), 1);
+  state->prefetches_own_panel = true;
+  kiln_widen_panel(state);
+  kiln_close_if(emitter->loops, NULL);
+}
+
 static void emit_panel(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
   const kiln_size *zero = kiln_number(emitter, 0);
   const kiln_size *height = kiln_number(emitter, state->tiling->height);
   const kiln_size *row_count = kiln_size_subtract(state->end_row, state->first_row);
   const kiln_size *tile_count = kiln_size_ceil_over(row_count, state->tiling->height);
+  if (state->tiling->widens_panels) widen_for_whole_tiles(state, row_count);
   kiln_loop tiles = kiln_open_loop(emitter, zero, tile_count, (kiln_carried){0});
   const kiln_size *row = kiln_size_add(state->first_row, kiln_size_multiply(tiles.counter, height));
   const kiln_size *remaining = kiln_size_subtract(state->end_row, row);

@@ -68,8 +68,12 @@ kiln_instruction *kiln_left_bytes(const kiln_contraction *state, const kiln_valu
 
 void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step);
 
-/* Both add the whole depth to the tile's sums. The second is for blocks of codes. */
+/* Each adds the whole depth to the tile's sums: from panels and lists, from blocks of codes, or
+   from the floats that kiln_widen_panel has made of those. */
 void kiln_sum_tile(kiln_contraction *state);
 void kiln_sum_blocks(kiln_contraction *state);
+void kiln_sum_widened(kiln_contraction *state);
+
+void kiln_widen_panel(kiln_contraction *state);
 
 #endif

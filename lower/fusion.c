@@ -188,7 +188,8 @@ static void share_panels(kiln_fusion *fusion, kiln_fused *stage) {
                           tiling->width,
                           tiling->product,
                           tiling->listing,
-                          tiling->narrow_steps};
+                          tiling->narrow_steps,
+                          tiling->widens_panels};
   void **first = kiln_map_slot(fusion->panels, key, sizeof key);
   if (*first != NULL) {
     memcpy(stage->panels, ((const kiln_fused *)*first)->panels, sizeof stage->panels);

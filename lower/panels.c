@@ -76,9 +76,25 @@ static kiln_storage transposed_storage(kiln_module *module, kiln_tensor rows, in
       KILN_STORAGE_WEIGHTS, {rows.dtype, shape}, .literal = columns, .layout = {width, 1}};
 }
 
+static kiln_storage widened_storage(kiln_module *module, const kiln_node *blocks, int width) {
+  const kiln_value *weights = &blocks->results[0];
+  kiln_shape shape = {
+      2,
+      {kiln_dimension(weights, kiln_rank(weights) - 2), kiln_size_constant(&module->sizes, width)}};
+  return (kiln_storage){
+      KILN_STORAGE_STRIP,
+      {KILN_F32, shape},
+      .task_bytes = kiln_size_constant(&module->sizes, 0),
+      .fixed_bytes = kiln_typical(shape.sizes[0]) * width * (int64_t)sizeof(float)};
+}
+
 static bool block_storage(kiln_module *module, const kiln_node *blocks, const kiln_tiling *tiling,
                           kiln_panel_part part, kiln_storage *out_storage) {
   if (part == KILN_PANEL_LIST) return false;
+  if (part == KILN_PANEL_WIDENED) {
+    if (tiling->widens_panels) *out_storage = widened_storage(module, blocks, tiling->width);
+    return tiling->widens_panels;
+  }
   int position = part == KILN_PANEL_VALUES ? 0 : part == KILN_PANEL_SCALES ? 1 : 2;
   const kiln_tensor *operand = kiln_literal(kiln_operand(blocks, position));
   if (operand->rank == 0) return false;

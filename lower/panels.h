@@ -10,6 +10,7 @@ typedef enum kiln_panel_part {
   KILN_PANEL_LIST,
   KILN_PANEL_SCALES, /* Of blocks of codes, as are the zero points. */
   KILN_PANEL_ZERO_POINTS,
+  KILN_PANEL_WIDENED, /* The panel in hand as floats, in a thread's scratch memory. */
   KILN_PANEL_PARTS,
 } kiln_panel_part;
 

@@ -31,6 +31,7 @@ typedef struct kiln_storage {
    * form. */
   int winograd_outputs;
   const kiln_size *task_bytes; /* A strip's bytes for each task. */
+  int64_t fixed_bytes;         /* And those that it has whatever its tasks. */
 } kiln_storage;
 
 /* A kernel exits early with this code when a native loop pauses. With the code n > 0, the gather or

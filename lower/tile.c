@@ -300,3 +300,16 @@ void kiln_sum_tile(kiln_contraction *state) {
   if (state->tiling->listing != KILN_LIST_NONZERO) sum_panel(state, 0);
   if (state->tiling->listing != KILN_LIST_NOTHING) sum_list(state);
 }
+
+void kiln_sum_widened(kiln_contraction *state) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_size *depth = kiln_size_times(state->steps.sizes[0], state->tiling->step_depth);
+  kiln_loop loop = kiln_open_loop(emitter, kiln_number(emitter, 0),
+                                  kiln_size_floor_over(depth, STEP_UNROLL), kiln_tile_sums(state));
+  for (int step = 0; step < STEP_UNROLL; step++) {
+    const kiln_size *position = kiln_size_plus(kiln_size_times(loop.counter, STEP_UNROLL), step);
+    state->step_index.sizes[0] = position;
+    multiply_elements(state, KILN_PANEL_WIDENED, kiln_size_times(position, state->tiling->width));
+  }
+  kiln_close_loop(emitter, &loop);
+}

@@ -227,6 +227,8 @@ kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
     choose_narrow_steps(node, &tiling);
   }
   choose_tasks(node, &tiling, target);
+  tiling.widens_panels = tiling.product == KILN_PRODUCT_FLOAT_BLOCKS &&
+                         tiling.rows->bounds.high > (int64_t)MIN_SPLIT_TILES * tiling.height;
 
   bool is_read_once = node->op == KILN_OP_DOT && tiling.rows->bounds.high <= tiling.height;
   tiling.is_packed = has_weights || has_bytes || !is_read_once ||

@@ -169,7 +169,8 @@ static int64_t lay_out_scratch(kiln_launch *launch, const kiln_target *target) {
     strip_buffer *strip = &launch->strips.items[i];
     strip->offset = kiln_round_up(offset, KILN_ALIGNMENT);
     int64_t rows = i == launch->feed_strip ? launch->feed_capacity : launch->strip_tasks;
-    offset = strip->offset + strip->task_bytes * rows;
+    offset = strip->offset + strip->task_bytes * rows +
+             launch->schedule->buffers.items[strip->buffer].fixed_bytes;
   }
   launch->thread_bytes = kiln_round_up(offset, KILN_ALIGNMENT);
   int64_t bytes = launch->thread_bytes * launch->threads.count;
