@@ -33,12 +33,20 @@ def prepare_kiln(kiln: Any, model: Path, feed: Feed, threads: int) -> Callable[[
     return lambda: partial(kiln.Session(model, threads=threads).run, None, feed)
 
 
-def prepare_ort(ort: Any, model: Path, feed: Feed, threads: int) -> Callable[[], Runner]:
+def prepare_ort(
+    ort: Any, model: Path, feed: Feed, threads: int, *first_providers: str
+) -> Callable[[], Runner]:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    providers = ["CPUExecutionProvider"]
+    providers = [*first_providers, "CPUExecutionProvider"]
     return lambda: partial(ort.InferenceSession(model, options, providers).run, None, feed)
+
+
+def prepare_ort_kiln(ort: Any, model: Path, feed: Feed, threads: int) -> Callable[[], Runner]:
+    plugin = importlib.import_module("kiln.onnxruntime")
+    plugin.register()
+    return prepare_ort(ort, model, feed, threads, plugin.PROVIDER)
 
 
 def prepare_ort_fused(
@@ -93,6 +101,7 @@ ENGINES = {
     "kiln": Engine("Kiln", "kiln", prepare_kiln),
     "ort": Engine("ONNX Runtime", "onnxruntime", prepare_ort),
     "ort_fused": Engine("ONNX Runtime, fused", "onnxruntime", prepare_ort_fused),
+    "ort_kiln": Engine("ONNX Runtime with Kiln", "onnxruntime", prepare_ort_kiln),
     "openvino": Engine("OpenVINO", "openvino", prepare_openvino),
     "xla": Engine("XLA", "jax", prepare_xla),
 }
