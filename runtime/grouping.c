@@ -22,16 +22,16 @@ static void decline(onnx_surveyed_node *node, const char *reason) {
 
 /* Candidates */
 
-static void apply_op_lists(const kiln_flags *flags, onnx_surveyed_node *node) {
-  const char *op = node->stored->op;
-  const char *reason = NULL;
-  if (flags->ops_to_cluster.count > 0 && !kiln_flag_list_has(&flags->ops_to_cluster, op)) {
-    reason = "--ops_to_cluster does not list it";
+static void apply_op_lists(kiln_arena *arena, const kiln_flags *flags, onnx_surveyed_node *node) {
+  for (int i = 0; i < node->ops.count && is_taken(node); i++) {
+    const char *op = node->ops.items[i];
+    if (kiln_flag_list_has(&flags->cluster_exclude_ops, op)) {
+      node->refusal =
+          (kiln_refusal){kiln_format(arena, "--cluster_exclude_ops lists %s", op), true};
+    } else if (flags->ops_to_cluster.count > 0 && !kiln_flag_list_has(&flags->ops_to_cluster, op)) {
+      node->refusal = (kiln_refusal){kiln_format(arena, "--ops_to_cluster lacks %s", op), true};
+    }
   }
-  if (kiln_flag_list_has(&flags->cluster_exclude_ops, op)) {
-    reason = "--cluster_exclude_ops lists it";
-  }
-  if (is_taken(node) && reason != NULL) node->refusal = (kiln_refusal){reason, true};
 }
 
 static bool dequantizes(const onnx_surveyed_node *node) {
@@ -179,7 +179,7 @@ static kiln_found_group_list list_groups(const grouping *state) {
 kiln_found_group_list kiln_find_groups(kiln_arena *arena, onnx_survey *survey,
                                        const kiln_flags *flags) {
   for (int i = 0; i < survey->node_count; i++) {
-    apply_op_lists(flags, &survey->nodes[i]);
+    apply_op_lists(arena, flags, &survey->nodes[i]);
   }
   keep_ties_with_host(survey);
   grouping state = {arena, survey, flags, make_dag(arena, survey)};

@@ -96,25 +96,62 @@ static OrtStatus *claim_group(offer *graph, size_t index) {
   return fuse(graph, group);
 }
 
-/* A subgraph is offered before the node that holds it, which can be taken whole only if none of its
-   subgraph's nodes has been. */
-static OrtStatus *may_be_taken_whole(const offer *graph, const OrtNode *holder, bool *out_may) {
+/* Subgraphs. Each is offered before the node that holds it. */
+
+typedef enum holder_kind {
+  NO_HOLDER,
+  CONTROL_FLOW, /* Kiln may yet take it whole, if it has taken nothing inside. */
+  OWN_KERNEL,   /* Such as BeamSearch. */
+  UNSAFE_HOLDER,
+} holder_kind;
+
+/* ONNX Runtime expands a function such as SequenceMap later, and cannot copy a group as it does. */
+static OrtStatus *classify_node(const OrtApi *api, const OrtNode *node, holder_kind *out_kind) {
   const char *op;
-  RETURN_IF_ERROR(graph->self->runtime.api->Node_GetOperatorType(holder, &op));
-  *out_may = strcmp(op, "If") == 0 || strcmp(op, "Loop") == 0 || strcmp(op, "Scan") == 0;
-  for (size_t i = 0; i < graph->model.node_count; i++) {
-    const kiln_refusal *refusal = kiln_partition_refusal(graph->partition, i);
-    if (refusal != NULL && refusal->is_unsupported) *out_may = false;
+  const char *domain;
+  RETURN_IF_ERROR(api->Node_GetOperatorType(node, &op));
+  RETURN_IF_ERROR(api->Node_GetDomain(node, &domain));
+  *out_kind = strcmp(domain, "com.microsoft") == 0 ? OWN_KERNEL : UNSAFE_HOLDER;
+  if (strcmp(op, "If") == 0 || strcmp(op, "Loop") == 0 || strcmp(op, "Scan") == 0) {
+    *out_kind = CONTROL_FLOW;
   }
   return NULL;
 }
 
+static OrtStatus *classify_holder(const host *runtime, const OrtGraph *graph,
+                                  holder_kind *out_kind) {
+  const OrtApi *api = runtime->api;
+  *out_kind = NO_HOLDER;
+  while (graph != NULL) {
+    const OrtNode *holder = NULL;
+    RETURN_IF_ERROR(api->Graph_GetParentNode(graph, &holder));
+    if (holder == NULL) break;
+    holder_kind kind = UNSAFE_HOLDER;
+    if (runtime->release >= FIRST_RELEASE_WITH_NESTED_GROUPS) {
+      RETURN_IF_ERROR(classify_node(api, holder, &kind));
+    }
+    if (*out_kind == NO_HOLDER || kind == UNSAFE_HOLDER) *out_kind = kind;
+    RETURN_IF_ERROR(api->Node_GetGraph(holder, &graph));
+  }
+  return NULL;
+}
+
+static bool has_unsupported_node(const offer *graph) {
+  for (size_t i = 0; i < graph->model.node_count; i++) {
+    const kiln_refusal *refusal = kiln_partition_refusal(graph->partition, i);
+    if (refusal != NULL && refusal->is_unsupported) return true;
+  }
+  return false;
+}
+
+/* Offers */
+
 static OrtStatus *answer_offer(offer *graph, const OrtGraph *offered) {
   provider *self = graph->self;
   const OrtApi *api = self->runtime.api;
-  const OrtNode *holder = NULL;
-  RETURN_IF_ERROR(api->Graph_GetParentNode(offered, &holder));
-  if (holder != NULL && self->runtime.release < FIRST_RELEASE_WITH_NESTED_GROUPS) return NULL;
+  holder_kind holder;
+  RETURN_IF_ERROR(classify_holder(&self->runtime, offered, &holder));
+  if (holder == UNSAFE_HOLDER) return NULL;
 
   RETURN_IF_ERROR(write_model(&graph->model, offered));
   kiln_session_options options = {.struct_size = sizeof options,
@@ -124,9 +161,7 @@ static OrtStatus *answer_offer(offer *graph, const OrtGraph *offered) {
   RETURN_IF_ERROR(
       host_status(api, kiln_partition_create(graph->model.files, graph->model.file_count, &options,
                                              &graph->partition)));
-  bool waits = false;
-  if (holder != NULL) RETURN_IF_ERROR(may_be_taken_whole(graph, holder, &waits));
-  if (waits) return NULL;
+  if (holder == CONTROL_FLOW && !has_unsupported_node(graph)) return NULL;
   RETURN_IF_ERROR(log_refusals(graph));
   for (size_t i = 0; i < MAX_GROUPS && kiln_partition_group(graph->partition, i) != NULL; i++) {
     RETURN_IF_ERROR(claim_group(graph, i));

@@ -22,7 +22,6 @@ typedef struct tensor_type {
   ONNXTensorElementDataType element;
   size_t rank;
   int64_t *extents; /* Negative for a size that varies. */
-  const char **names;
 } tensor_type;
 
 static tensor_type read_type(writer *state, const OrtTensorTypeAndShapeInfo *info) {
@@ -31,22 +30,18 @@ static tensor_type read_type(writer *state, const OrtTensorTypeAndShapeInfo *inf
   succeeds(state, api->GetTensorElementType(info, &type.element));
   succeeds(state, api->GetDimensionsCount(info, &type.rank));
   type.extents = allocate(state, type.rank, sizeof *type.extents);
-  type.names = allocate(state, type.rank, sizeof *type.names);
-  bool is_read = state->failure == NULL &&
-                 succeeds(state, api->GetDimensions(info, type.extents, type.rank)) &&
-                 succeeds(state, api->GetSymbolicDimensions(info, type.names, type.rank));
+  bool is_read =
+      type.extents != NULL && succeeds(state, api->GetDimensions(info, type.extents, type.rank));
   return is_read ? type : (tensor_type){0};
 }
 
+/* Dimensions lose their names. Kiln would insist that those of one name are equal, but ONNX Runtime
+   does not, and some models rely on that. */
 static void write_shape(wire *out, const tensor_type *type) {
   size_t shape = wire_begin(out, TENSOR_TYPE_SHAPE);
   for (size_t axis = 0; axis < type->rank; axis++) {
     size_t dimension = wire_begin(out, SHAPE_DIMENSION);
-    if (type->extents[axis] >= 0) {
-      wire_integer(out, DIMENSION_EXTENT, type->extents[axis]);
-    } else if (type->names[axis] != NULL) {
-      wire_text(out, DIMENSION_NAME, type->names[axis]);
-    }
+    if (type->extents[axis] >= 0) wire_integer(out, DIMENSION_EXTENT, type->extents[axis]);
     wire_end(out, dimension);
   }
   wire_end(out, shape);

@@ -24,11 +24,12 @@ const onnx_graph *onnx_read_piece(kiln_arena *arena, const onnx_survey *survey,
 
 /* Edges. They come from the stored nodes, as those that Kiln cannot read have edges too. */
 
-static void list_needs(kiln_arena *arena, const Kiln__OnnxNode *stored, int depth,
-                       kiln_name_list *needs) {
+static void list_contents(kiln_arena *arena, const Kiln__OnnxNode *stored, int depth,
+                          kiln_name_list *ops, kiln_name_list *needs) {
   if (depth == KILN_MAX_NESTING) {
     kiln_raise(KILN_UNSUPPORTED, "graphs nest more than %d deep", KILN_MAX_NESTING);
   }
+  KILN_APPEND(arena, ops, stored->op);
   for (size_t i = 0; i < stored->n_inputs; i++) {
     if (stored->inputs[i][0] != '\0') KILN_APPEND(arena, needs, stored->inputs[i]);
   }
@@ -37,7 +38,7 @@ static void list_needs(kiln_arena *arena, const Kiln__OnnxNode *stored, int dept
     const Kiln__OnnxGraph *body = kiln_protobuf_unpack(
         arena, &kiln__onnx_graph__descriptor, kiln_protobuf_span(stored->attributes[i]->graph));
     for (size_t j = 0; j < body->n_nodes; j++) {
-      list_needs(arena, body->nodes[j], depth + 1, needs);
+      list_contents(arena, body->nodes[j], depth + 1, ops, needs);
     }
     for (size_t j = 0; j < body->n_outputs; j++) {
       KILN_APPEND(arena, needs, body->outputs[j]->name);
@@ -71,7 +72,7 @@ static void link_nodes(kiln_arena *arena, onnx_survey *survey) {
     onnx_surveyed_node *node = &survey->nodes[i];
     node->stored = survey->stored->graph->nodes[i];
     kiln_name_list needs = {0};
-    list_needs(arena, node->stored, 0, &needs);
+    list_contents(arena, node->stored, 0, &node->ops, &needs);
     for (int j = 0; j < needs.count; j++) {
       const onnx_surveyed_node *producer = kiln_map_find_name(&producers, needs.items[j]);
       if (producer == NULL) continue;

@@ -15,6 +15,7 @@ typedef enum onnx_effort {
 
 typedef struct onnx_surveyed_node {
   const Kiln__OnnxNode *stored;
+  kiln_name_list ops;           /* Its own, and those in its subgraphs. */
   kiln_name_list received;      /* The values of other nodes that it or its subgraphs read. */
   kiln_position_list producers; /* The node that gives each of them. */
   kiln_refusal refusal;         /* It has no reason if Kiln can take the node. */

@@ -222,6 +222,18 @@ def test_an_unknown_rank_is_left_until_it_is_known_again():
     check(model, feeds, ["Exp Mul"])
 
 
+def test_sizes_of_one_name_may_differ():
+    model = parse(
+        """(float[batch, 4] texts, float[batch, 4] images) => (float[?, ?] y) {
+            a = Sin(texts) b = Transpose(images) y = MatMul(a, b)
+        }"""
+    )
+    session = open_session(model)
+    assert len(groups_of(session)) == 1
+    feed = {"texts": normal(3, 4), "images": normal(1, 4)}
+    expect_equal(session.run(None, feed), [np.sin(feed["texts"]) @ feed["images"].T])
+
+
 def test_scalars_are_not_of_unknown_rank():
     model = parse("(float x) => (float y) { a = Sin(x) y = Cos(a) }")
     check(model, [{"x": np.array(2, np.float32)}], ["Cos Sin"])
@@ -300,6 +312,11 @@ def test_a_quantized_op_is_taken_with_its_pairs_or_not_at_all():
     check(model, feeds, [], cluster_exclude_ops="DequantizeLinear", min_group_size=0)
 
 
+def test_weights_of_four_bits():
+    model, feeds = quantized_model(onnx.TensorProto.INT4)
+    check(model, feeds, ["DequantizeLinear DequantizeLinear MatMul QuantizeLinear"])
+
+
 # Control flow
 
 BRANCHES = """(bool c, float[n] x) => (float[m] y) {
@@ -337,6 +354,35 @@ def test_groups_form_inside_a_body_that_cannot_be_taken_whole():
     check(model, COUNTS, ["Gemm"], cluster_exclude_ops="Tanh")
     model = parse(BRANCHES, outer=np.float32(3))
     check(model, CONDITIONS, ["Add Mul", "Mul Sin"], cluster_exclude_ops="Tanh,Concat")
+
+
+def test_an_excluded_op_keeps_its_loop_with_the_host():
+    model = parse(LOOP, w=normal(64, 64) / 8)
+    check(model, COUNTS, [], cluster_exclude_ops="Gemm")
+
+
+def test_groups_in_a_body_survive_the_expansion_of_a_function():
+    model = parse(LOOP.replace("Cos", "Mish"), w=normal(64, 64) / 8)
+    check(model, COUNTS, ["Gemm"], cluster_exclude_ops="Tanh,Mish,Softplus")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a = Sin(v) b = Cos(a) r = Tanh(b)",
+        """r = If(c) <then_branch = p () => (float[k] q) { a = Sin(v) b = Cos(a) q = Tanh(b) },
+                      else_branch = p () => (float[k] q) { q = Neg(v) }>""",
+    ],
+)
+def test_a_body_that_the_host_will_expand_still_loads(body):
+    model = parse(
+        f"""(bool c, seq(float[?]) x) => (seq(float[?]) y) {{
+            y = SequenceMap(x) <body = each (float[k] v) => (float[k] r) {{ {body} }}>
+        }}"""
+    )
+    feed = {"c": np.array(True), "x": [normal(2), normal(5)]}
+    session = open_session(model, cluster_exclude_ops="Tanh")
+    expect_equal(session.run(None, feed), open_session(model, [HOST]).run(None, feed))
 
 
 def test_a_group_gives_what_the_hosts_subgraph_captures():
