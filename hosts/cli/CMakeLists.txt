@@ -9,7 +9,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(kiln_command ${sources} ${page})
 target_include_directories(kiln_command PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(kiln_command SYSTEM PRIVATE ${JANSSON_INCLUDE_DIR})
-target_link_libraries(kiln_command PRIVATE kiln::kiln ${JANSSON_LIBRARY} Threads::Threads m)
+target_link_libraries(kiln_command PRIVATE
+  kiln::kiln ${JANSSON_LIBRARY} ${ZLIB_ARCHIVE} Threads::Threads m)
 set_target_properties(kiln_command PROPERTIES
   OUTPUT_NAME kiln RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR} INSTALL_RPATH_USE_LINK_PATH ON)

@@ -70,6 +70,18 @@ void free_array(const kiln_array *array) {
   free((void *)array->data);
 }
 
+void push_array(array_list *list, kiln_array array) {
+  list->arrays = reallocate(list->arrays, list->count + 1, sizeof *list->arrays);
+  list->arrays[list->count++] = array;
+}
+
+void free_arrays(const array_list *list) {
+  for (size_t i = 0; i < list->count; i++) {
+    free_array(&list->arrays[i]);
+  }
+  free(list->arrays);
+}
+
 size_t count_elements(const kiln_array *array) {
   size_t count = 1;
   for (int axis = 0; axis < array->rank; axis++) {

@@ -12,6 +12,15 @@ enum { MAX_RANK = 64 }; /* NumPy's limit. */
 kiln_array make_array(const char *name, kiln_dtype dtype, int rank, const int64_t *shape);
 void free_array(const kiln_array *array);
 
+/* A zeroed list is empty. It owns its arrays. */
+typedef struct array_list {
+  kiln_array *arrays;
+  size_t count;
+} array_list;
+
+void push_array(array_list *list, kiln_array array);
+void free_arrays(const array_list *list);
+
 size_t count_elements(const kiln_array *array);
 bool is_float(kiln_dtype dtype);
 bool types_agree(const kiln_array *left, const kiln_array *right);

@@ -2,14 +2,15 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "hosts/cli/array.h"
-#include "hosts/cli/npy.h"
+#include "hosts/cli/input_files.h"
 
 enum { DIMENSION = 0x100, SHAPE, SEED };
 
 static const struct argp_option OPTIONS[] = {
-    {"input", 'i', "NAME=FILE", 0, "Read an input from a .npy file; without any, all are random"},
+    {"input", 'i', "[NAME=]FILE", 0, "Read a .npy or .npz file; without any, inputs are random"},
     {"dim", DIMENSION, "NAME=SIZE", 0, "A named size of the random inputs (default 1)"},
     {"shape", SHAPE, "NAME=SIZES", 0, "The whole shape of a random input, as x=1,3,224,224"},
     {"seed", SEED, "NUMBER", 0, "The seed of the random inputs (default 0)"},
@@ -65,21 +66,22 @@ static const char *last_value_for(const string_list *settings, const char *name)
   return NULL;
 }
 
-static kiln_array read_input(const char *setting, const kiln_signature *signature) {
+static void read_setting(const char *setting, const kiln_signature *signature, array_list *inputs) {
   for (size_t i = 0; i < signature->input_count; i++) {
     const char *path = value_for(setting, signature->inputs[i].name);
-    if (path != NULL) return read_npy(path, signature->inputs[i].name);
+    if (path == NULL) continue;
+    push_array(inputs, read_one_input(path, signature->inputs[i].name));
+    return;
   }
   const char *equals = strchr(setting, '=');
-  if (equals == NULL) {
-    if (signature->input_count != 1) fail("--input: expected NAME=FILE, got \"%s\"", setting);
-    return read_npy(setting, signature->inputs[0].name);
+  if (equals == NULL || access(setting, F_OK) == 0) {
+    read_all_inputs(setting, signature, inputs);
+    return;
   }
   /* The session knows other spellings of its names, and reports those that it does not. */
   char *name = format_text("%.*s", (int)(equals - setting), setting);
-  kiln_array array = read_npy(equals + 1, name);
+  push_array(inputs, read_one_input(equals + 1, name));
   free(name);
-  return array;
 }
 
 static void push_new_string(string_list *list, const char *item) {
@@ -161,9 +163,9 @@ static void fill_randomly(const kiln_array *array, unsigned short generator[3]) 
   }
 }
 
-static input_list make_random(const input_arguments *arguments, const kiln_signature *signature) {
+static array_list make_random(const input_arguments *arguments, const kiln_signature *signature) {
   check_settings(arguments, signature);
-  input_list inputs = {allocate(signature->input_count, sizeof(kiln_array)),
+  array_list inputs = {allocate(signature->input_count, sizeof(kiln_array)),
                        signature->input_count};
   const unsigned short low_bits = 0x330E; /* As srand48 sets them. */
   unsigned short generator[3] = {low_bits, arguments->seed, arguments->seed >> 16};
@@ -180,19 +182,11 @@ static input_list make_random(const input_arguments *arguments, const kiln_signa
   return inputs;
 }
 
-input_list make_inputs(const input_arguments *arguments, const kiln_signature *signature) {
+array_list make_inputs(const input_arguments *arguments, const kiln_signature *signature) {
   if (arguments->files.count == 0) return make_random(arguments, signature);
-  input_list inputs = {allocate(arguments->files.count, sizeof(kiln_array)),
-                       arguments->files.count};
-  for (size_t i = 0; i < inputs.count; i++) {
-    inputs.arrays[i] = read_input(arguments->files.items[i], signature);
+  array_list inputs = {0};
+  for (size_t i = 0; i < arguments->files.count; i++) {
+    read_setting(arguments->files.items[i], signature, &inputs);
   }
   return inputs;
-}
-
-void free_inputs(const input_list *inputs) {
-  for (size_t i = 0; i < inputs->count; i++) {
-    free_array(&inputs->arrays[i]);
-  }
-  free(inputs->arrays);
 }

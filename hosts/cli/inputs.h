@@ -1,13 +1,14 @@
-/* The arguments that say what to feed a model: .npy files, or else seeded random arrays. */
+/* The arguments that say what to feed a model: files, or else seeded random arrays. */
 #ifndef KILN_HOSTS_CLI_INPUTS_H
 #define KILN_HOSTS_CLI_INPUTS_H
 
 #include <argp.h>
 
+#include "hosts/cli/array.h"
 #include "hosts/cli/support.h"
 
 typedef struct input_arguments {
-  string_list files;      /* NAME=FILE */
+  string_list files;      /* NAME=FILE or FILE */
   string_list dimensions; /* NAME=SIZE */
   string_list shapes;     /* NAME=SIZE,SIZE,... */
   uint32_t seed;
@@ -17,12 +18,6 @@ typedef struct input_arguments {
 extern const struct argp INPUT_PARSER;
 void free_input_arguments(const input_arguments *arguments);
 
-typedef struct input_list {
-  kiln_array *arrays;
-  size_t count;
-} input_list;
-
-input_list make_inputs(const input_arguments *arguments, const kiln_signature *signature);
-void free_inputs(const input_list *inputs);
+array_list make_inputs(const input_arguments *arguments, const kiln_signature *signature);
 
 #endif

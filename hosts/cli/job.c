@@ -43,7 +43,7 @@ model_job start_job(const job_arguments *arguments) {
 }
 
 void finish_job(const model_job *job) {
-  free_inputs(&job->inputs);
+  free_arrays(&job->inputs);
   kiln_session_destroy(job->session);
 }
 

@@ -18,7 +18,7 @@ void free_job_arguments(const job_arguments *arguments);
 typedef struct model_job {
   kiln_session *session;
   kiln_run_options options;
-  input_list inputs;
+  array_list inputs;
   size_t output_count;
 } model_job;
 

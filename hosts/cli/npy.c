@@ -14,8 +14,6 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are written as they lie");
 
 static const char MAGIC[] = "\x93NUMPY";
-static const char ZIP_MAGIC[] = "PK";
-static const char SPACES[] = " \t\r\n";
 enum {
   MAGIC_BYTES = sizeof MAGIC - 1,
   PREFIX_BYTES = MAGIC_BYTES + 2,
@@ -39,80 +37,101 @@ typedef struct npy_header {
   int64_t shape[MAX_RANK];
 } npy_header;
 
-static void read_exactly(FILE *file, const char *path, const char *part, void *data, size_t bytes) {
-  size_t found = fread(data, 1, bytes, file);
-  if (ferror(file)) fail("cannot read %s: %s", path, strerror(errno));
-  if (found < bytes) {
-    fail("%s is cut short: expected %zu bytes of %s, got %zu", path, bytes, part, found);
+static char *take(byte_span *file, size_t bytes, const char *part, const uint8_t **out_data) {
+  if (bytes > file->bytes) {
+    return format_text("it is cut short: expected %zu bytes of %s, got %zu", bytes, part,
+                       file->bytes);
   }
+  *out_data = file->data;
+  *file = (byte_span){file->data + bytes, file->bytes - bytes};
+  return NULL;
 }
 
-static char *read_header_text(FILE *file, const char *path) {
-  unsigned char prefix[PREFIX_BYTES] = {0};
-  size_t found = fread(prefix, 1, sizeof prefix, file);
-  if (ferror(file)) fail("cannot read %s: %s", path, strerror(errno));
-  if (memcmp(prefix, ZIP_MAGIC, strlen(ZIP_MAGIC)) == 0) {
-    fail("%s is an archive such as .npz; unzip it, and pass the .npy files inside", path);
+static char *take_header_text(byte_span *file, char **out_text) {
+  if (file->bytes < MAGIC_BYTES || memcmp(file->data, MAGIC, MAGIC_BYTES) != 0) {
+    return format_text("it is not a .npy file; write it with numpy.save");
   }
-  if (found < sizeof prefix || memcmp(prefix, MAGIC, MAGIC_BYTES) != 0) {
-    fail("%s is not a .npy file; write it with numpy.save", path);
-  }
-  int version = prefix[MAGIC_BYTES];
+  const uint8_t *data = NULL;
+  RETURN_IF_COMPLAINT(take(file, PREFIX_BYTES, "version", &data));
+  int version = data[MAGIC_BYTES];
   if (version < 1 || version > NEWEST_VERSION) {
-    fail("%s: expected .npy version 1 to %d, got %d", path, NEWEST_VERSION, version);
+    return format_text("expected .npy version 1 to %d, got %d", NEWEST_VERSION, version);
   }
   uint32_t length = 0;
-  read_exactly(file, path, "length", &length, version == 1 ? sizeof(uint16_t) : sizeof length);
-  if (length > MAX_HEADER_BYTES) fail("%s: a header of %u bytes is too long", path, length);
-  char *text = allocate(length + 1, 1);
-  read_exactly(file, path, "header", text, length);
-  return text;
+  size_t width = version == 1 ? sizeof(uint16_t) : sizeof length;
+  RETURN_IF_COMPLAINT(take(file, width, "length", &data));
+  memcpy(&length, data, width);
+  if (length > MAX_HEADER_BYTES) return format_text("a header of %u bytes is too long", length);
+  RETURN_IF_COMPLAINT(take(file, length, "header", &data));
+  *out_text = memcpy(allocate(length + 1, 1), data, length);
+  return NULL;
 }
 
 static const char *skip(const char *text, const char *characters) {
   return text + strspn(text, characters);
 }
 
-static const char *find_value(const char *path, const char *text, const char *key) {
-  const char *found = strstr(text, key);
-  if (found == NULL) fail("%s: the header has no '%s'", path, key);
-  return skip(skip(skip(found + strlen(key), "'\""), " :"), SPACES);
-}
-
-static void parse_type(const char *path, const char *value, npy_header *header) {
+static char *parse_type(const char *value, npy_header *header) {
   const char *description = skip(value, "'\"");
   const char *code = skip(description, "<>|=");
   size_t length = strcspn(code, "'\"");
   header->is_big_endian = *description == '>';
   for (header->dtype = KILN_BOOL; header->dtype < COUNT_OF(TYPE_CODES); header->dtype++) {
     const char *known = TYPE_CODES[header->dtype];
-    if (length == strlen(known) && memcmp(code, known, length) == 0) return;
+    if (length == strlen(known) && memcmp(code, known, length) == 0) return NULL;
   }
-  if (*value == '[') fail("%s: expected booleans, integers or floats, got records", path);
-  fail("%s: expected booleans, integers or floats, got NumPy's type '%.*s'", path, (int)length,
-       code);
+  if (*value == '[') return format_text("expected booleans, integers or floats, got records");
+  return format_text("expected booleans, integers or floats, got NumPy's type '%.*s'", (int)length,
+                     code);
 }
 
-static void parse_shape(const char *path, const char *value, npy_header *header) {
+static char *parse_shape(const char *value, npy_header *header) {
   const char *cursor = skip(value, "( ");
   while (isdigit((unsigned char)*cursor) && header->rank < MAX_RANK) {
     char *end = NULL;
     header->shape[header->rank++] = strtoll(cursor, &end, 10);
     cursor = skip(end, "L, "); /* Python 2 marked long integers. */
   }
-  if (*value != '(' || *cursor != ')') fail("%s: the header's shape is not a tuple of sizes", path);
+  if (*value == '(' && *cursor == ')') return NULL;
+  return format_text("the header's shape is not a tuple of sizes");
 }
 
-static npy_header read_header(FILE *file, const char *path) {
-  char *text = read_header_text(file, path);
-  npy_header header = {0};
-  parse_type(path, find_value(path, text, "descr"), &header);
-  parse_shape(path, find_value(path, text, "shape"), &header);
-  char order = *find_value(path, text, "fortran_order");
-  if (order != 'T' && order != 'F') fail("%s: 'fortran_order' is not True or False", path);
-  header.is_column_major = order == 'T';
+static char *parse_order(const char *value, npy_header *header) {
+  header->is_column_major = *value == 'T';
+  if (*value == 'T' || *value == 'F') return NULL;
+  return format_text("'fortran_order' is not True or False");
+}
+
+static char *parse_header(const char *text, npy_header *header) {
+  static const struct {
+    const char *key;
+    char *(*parse)(const char *value, npy_header *header);
+  } ENTRIES[] = {{"descr", parse_type}, {"shape", parse_shape}, {"fortran_order", parse_order}};
+  for (size_t i = 0; i < COUNT_OF(ENTRIES); i++) {
+    const char *found = strstr(text, ENTRIES[i].key);
+    if (found == NULL) return format_text("the header has no '%s'", ENTRIES[i].key);
+    const char *value = skip(skip(found + strlen(ENTRIES[i].key), "'\""), ": \t\r\n");
+    RETURN_IF_COMPLAINT(ENTRIES[i].parse(value, header));
+  }
+  return NULL;
+}
+
+static char *take_header(byte_span *file, npy_header *header) {
+  char *text = NULL;
+  RETURN_IF_COMPLAINT(take_header_text(file, &text));
+  char *complaint = parse_header(text, header);
   free(text);
-  return header;
+  return complaint;
+}
+
+static char *take_elements(byte_span *file, const npy_header *header, const uint8_t **out_data) {
+  size_t bytes = kiln_dtype_bytes(header->dtype);
+  for (int axis = 0; axis < header->rank; axis++) {
+    if (__builtin_mul_overflow(bytes, header->shape[axis], &bytes)) {
+      return format_text("its shape is too large");
+    }
+  }
+  return take(file, bytes, "elements", out_data);
 }
 
 static void swap_bytes(char *data, size_t count, size_t width) {
@@ -142,23 +161,23 @@ static void make_row_major(kiln_array *array) {
   array->data = rows;
 }
 
-kiln_array read_npy(const char *path, const char *name) {
-  FILE *file = fopen(path, "rb");
-  if (file == NULL) fail("cannot read %s: %s", path, strerror(errno));
-  npy_header header = read_header(file, path);
+char *parse_npy(byte_span file, const char *name, kiln_array *out_array) {
+  npy_header header = {0};
+  const uint8_t *elements = NULL;
+  RETURN_IF_COMPLAINT(take_header(&file, &header));
+  RETURN_IF_COMPLAINT(take_elements(&file, &header, &elements));
   kiln_array array = make_array(name, header.dtype, header.rank, header.shape);
-  char *data = (char *)array.data;
   size_t count = count_elements(&array);
   size_t width = kiln_dtype_bytes(array.dtype);
-  read_exactly(file, path, "elements", data, count * width);
-  fclose(file);
+  char *data = memcpy((void *)array.data, elements, count * width);
 
   for (size_t i = 0; array.dtype == KILN_BOOL && i < count; i++) {
     data[i] = (char)(data[i] != 0);
   }
   if (header.is_big_endian) swap_bytes(data, count, width);
   if (header.is_column_major) make_row_major(&array);
-  return array;
+  *out_array = array;
+  return NULL;
 }
 
 static char *format_header(const kiln_array *array) {

@@ -4,8 +4,21 @@
 
 #include "kiln/kiln.h"
 
-/* Reads any version, order and byte order. Release the result with free_array. */
-kiln_array read_npy(const char *path, const char *name);
+typedef struct byte_span {
+  const uint8_t *data;
+  size_t bytes;
+} byte_span;
+
+#define RETURN_IF_COMPLAINT(expression)        \
+  do {                                         \
+    char *complaint_ = (expression);           \
+    if (complaint_ != NULL) return complaint_; \
+  } while (0)
+
+/* Reads any version, order and byte order; release the array with free_array. Returns NULL, or
+   what is wrong, which the caller frees. */
+char *parse_npy(byte_span file, const char *name, kiln_array *out_array);
+
 void write_npy(const char *path, const kiln_array *array);
 
 #endif

@@ -4,7 +4,9 @@ import io
 import struct
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -26,6 +28,14 @@ def saved(array, version=None):
     return file.getvalue()
 
 
+def archived(save, *arrays, is_wide=False, **named):
+    """A wide archive has the records that one over 4 GB needs."""
+    file = io.BytesIO()
+    with mock.patch.object(zipfile, "ZIP64_LIMIT", 1 if is_wide else zipfile.ZIP64_LIMIT):
+        save(file, *arrays, **named)
+    return file.getvalue()
+
+
 def with_header(header, elements=b""):
     return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header.encode() + elements
 
@@ -44,6 +54,10 @@ def run_on(content, model=COPY_X, status=0):
         pytest.param(saved(np.asfortranarray(X)), id="column-major"),
         pytest.param(saved(X.astype(">f4")), id="big-endian"),
         pytest.param(saved(np.asfortranarray(X.astype(">f4"))), id="both"),
+        pytest.param(archived(np.savez, X), id="npz"),
+        pytest.param(archived(np.savez, other=X + 1, x=X), id="npz of two"),
+        pytest.param(archived(np.savez_compressed, x=X.T.copy().T.astype(">f4")), id="compressed"),
+        pytest.param(archived(np.savez_compressed, w=X + 1, x=X, is_wide=True), id="wide"),
         pytest.param(
             with_header("{'descr':'<f4','fortran_order':False,'shape':(2L,3L,4L)}", X.tobytes()),
             id="Python 2",
@@ -57,6 +71,25 @@ def run_on(content, model=COPY_X, status=0):
 def test_any_form_of_a_file_gives_the_same_result(content):
     assert run_on(content) == "y: f32[2,3,4] -> out/y.npy\n"
     assert_array_equal(np.load("out/y.npy"), X, strict=True)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_one_archive_gives_all_inputs_by_name_or_by_position(save):
+    a, b = np.float32([[1, 2, 3]]), np.float32([4, 5, 6])
+    save("named=größe.npz", b=b, a=a)
+    save("in order.npz", a, b)
+    for path in ("named=größe.npz", "in order.npz"):
+        shown = command("run", "--input", path, model=SUM_AND_PRODUCT)
+        assert shown == "sum: f32[1,3] 5 7 9\nproduct: f32[1,3] 4 10 18\n"
+    save("short.npz", a)
+    assert "model's 2 inputs" in command("run", "model.onnx", "--input", "short.npz", status=1)
+
+
+def test_an_input_may_be_a_pipe():
+    Path("model.onnx").write_bytes(identity("float"))
+    content = saved(np.ones((300, 300), np.float32))
+    arguments = [COMMAND, "run", "model.onnx", "--input", "x=/dev/stdin"]
+    assert subprocess.check_output(arguments, input=content).startswith(b"y: f32[300,300] 1 1")
 
 
 @pytest.mark.parametrize(("onnx_type", "numpy_type"), ELEMENT_TYPES.items())
@@ -85,9 +118,14 @@ def test_half_floats_are_shown_exactly():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"", "x.npy is not a .npy file"),
-        (b"1,2,3\n4,5,6\n", "x.npy is not a .npy file"),
-        (b"PK\3\4", "archive such as .npz"),
+        (b"", "x.npy: it is not a .npy file"),
+        (b"1,2,3\n4,5,6\n", "x.npy: it is not a .npy file"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (archived(np.savez, x=X)[:-30], "x.npy: the archive is cut short"),
+        (archived(np.savez, x=X).replace(X[1].tobytes(), bytes(48)), '"x": it is damaged'),
+        (archived(np.savez, a=X, b=X), 'no array "x"; it has: a, b'),
+        (archived(np.savez, x=np.array([None])), "\"x\": expected booleans, integers or floats"),
+        (archived(np.savez), "it holds no array"),
         (b"\x93NUMPY\4\0", "expected .npy version 1 to 3, got 4"),
         (saved(X)[:40], "cut short: expected 118 bytes of header, got 30"),
         (saved(X)[:-1], "cut short: expected 96 bytes of elements, got 95"),
@@ -168,7 +206,7 @@ def test_one_output_can_be_chosen():
         (["--dim", "batch"], 2, "expected NAME=SIZE"),
         (["--dim", "batch=2", "--input", "a=a.npy"], 2, "for random inputs"),
         (["--input", "a=absent.npy"], 1, "cannot read absent.npy: No such file"),
-        (["--input", "a.npy"], 1, "expected NAME=FILE"),
+        (["--input", "a.npy"], 1, "cannot read a.npy"),
         (["--output-dir", "model.onnx"], 1, "cannot write model.onnx/sum.npy"),
         (["--signature", "train"], 1, 'no signature "train"'),
         (["--min_cluster_size=2x"], 1, "min_cluster_size"),
