@@ -79,6 +79,7 @@ def test_every_type_goes_in_and_comes_out(onnx_type, numpy_type, rows):
         pytest.param(memoryview(A), id="buffer"),
         pytest.param(A.tolist(), id="list of floats"),
         pytest.param(A.astype(int).tolist(), id="list of integers"),
+        pytest.param(tuple(map(tuple, A.tolist())), id="tuples"),
         pytest.param(list(A), id="list of rows"),
     ],
 )
@@ -102,6 +103,26 @@ def test_any_nonzero_byte_is_true():
 def test_a_list_is_never_silently_truncated(value):
     with pytest.raises(kiln.Error, match=f"'x': expected uint8, which cannot hold {value}"):
         kiln.Session(identity("uint8")).run(None, {"x": [[1, value]]})
+
+
+def test_a_list_never_overflows_to_infinity():
+    copier = kiln.Session(identity("float16"))
+    assert copier.run(None, {"x": [[np.inf, 0.1]]})[0].tolist() == [[np.inf, np.float16(0.1)]]
+    with pytest.raises(kiln.Error, match="expected float16, which cannot hold 70000"):
+        copier.run(None, {"x": [[1, 70000]]})
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_an_archive_is_a_feed(session, tmp_path, save):
+    save(tmp_path / "feed.npz", a=np.asfortranarray(A), b=B.astype(">f4"))
+    with np.load(tmp_path / "feed.npz") as feed:
+        assert_array_equal(session.run(["sum"], feed)[0], A + B, strict=True)
+
+
+def test_a_mapped_file_is_an_array(session, tmp_path):
+    np.save(tmp_path / "a.npy", A)
+    a = np.load(tmp_path / "a.npy", mmap_mode="r")
+    assert_array_equal(session.run(["sum"], {"a": a, "b": B})[0], A + B, strict=True)
 
 
 def test_outputs_are_writable_and_outlive_the_session():

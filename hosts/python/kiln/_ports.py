@@ -80,10 +80,11 @@ def _convert_numbers(array: NDArray[Any], type_name: str) -> NDArray[Any]:
         import ml_dtypes
 
         return array.astype(ml_dtypes.bfloat16)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         converted = array.astype(type_name)
-    changed = array[converted != array]
-    if converted.dtype.kind != "f" and changed.size:
+    is_float = converted.dtype.kind == "f"
+    changed = array[np.isinf(converted) != np.isinf(array) if is_float else converted != array]
+    if changed.size:
         raise ValueError(f"expected {type_name}, which cannot hold {changed[0]}")
     return converted
 
