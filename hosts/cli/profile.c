@@ -39,7 +39,7 @@ double total_seconds(const json_t *steps) {
   return seconds;
 }
 
-static json_t *describe_inputs(const input_list *inputs) {
+static json_t *describe_inputs(const array_list *inputs) {
   json_t *list = json_array();
   for (size_t i = 0; i < inputs->count; i++) {
     char *type = format_type(&inputs->arrays[i]);

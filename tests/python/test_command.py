@@ -124,7 +124,7 @@ def test_half_floats_are_shown_exactly():
         (archived(np.savez, x=X)[:-30], "x.npy: the archive is cut short"),
         (archived(np.savez, x=X).replace(X[1].tobytes(), bytes(48)), '"x": it is damaged'),
         (archived(np.savez, a=X, b=X), 'no array "x"; it has: a, b'),
-        (archived(np.savez, x=np.array([None])), "\"x\": expected booleans, integers or floats"),
+        (archived(np.savez, x=np.array([None])), '"x": expected booleans, integers or floats'),
         (archived(np.savez), "it holds no array"),
         (b"\x93NUMPY\4\0", "expected .npy version 1 to 3, got 4"),
         (saved(X)[:40], "cut short: expected 118 bytes of header, got 30"),
