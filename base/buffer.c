@@ -69,10 +69,14 @@ static kiln_status *unreadable(const char *path, const char *reason) {
 static kiln_status *map_descriptor(int descriptor, const char *path, kiln_buffer **out_buffer) {
   struct stat file;
   if (fstat(descriptor, &file) != 0) return unreadable(path, strerror(errno));
+  if (S_ISDIR(file.st_mode)) return unreadable(path, "it is a folder");
   if (!S_ISREG(file.st_mode)) return unreadable(path, "not a regular file");
   if (file.st_size == 0) return kiln_buffer_create(0, out_buffer);
   char *data = mmap(NULL, file.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (data == MAP_FAILED) return unreadable(path, strerror(errno));
+  if (data == MAP_FAILED) {
+    return kiln_error(errno == ENOMEM ? KILN_OUT_OF_MEMORY : KILN_IO_ERROR, "cannot map %s: %s",
+                      path, strerror(errno));
+  }
   return adopt(data, file.st_size, KILN_BUFFER_FILE, out_buffer);
 }
 
@@ -82,7 +86,14 @@ kiln_status *kiln_buffer_map_file(const char *path, kiln_buffer **out_buffer) {
   if (descriptor < 0) return unreadable(path, strerror(errno));
   kiln_status *status = map_descriptor(descriptor, path, out_buffer);
   close(descriptor);
-  return status;
+  if (status != NULL || !kiln_buffer_starts_with(*out_buffer, KILN_LFS_MAGIC)) return status;
+  kiln_buffer_release(*out_buffer);
+  *out_buffer = NULL;
+  return kiln_error(KILN_UNSUPPORTED, "%s is " KILN_LFS_DESCRIPTION, path);
+}
+
+bool kiln_buffer_starts_with(const kiln_buffer *buffer, const char *start) {
+  return buffer->bytes >= strlen(start) && memcmp(buffer->data, start, strlen(start)) == 0;
 }
 
 kiln_status *kiln_buffer_borrow(const void *data, size_t bytes, kiln_buffer **out_buffer) {

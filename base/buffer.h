@@ -27,11 +27,17 @@ typedef struct kiln_buffer {
 /* Aligned and uninitialised. A large buffer asks for huge pages. */
 kiln_status *kiln_buffer_create(size_t bytes, kiln_buffer **out_buffer);
 
-/* The whole of a regular file, read-only. */
+/* What a clone made without Git LFS has in place of each large file. */
+#define KILN_LFS_MAGIC "version https://git-lfs"
+#define KILN_LFS_DESCRIPTION "a Git LFS pointer; run `git lfs pull` to download the file itself"
+
+/* The whole of a regular file, read-only. Refuses a Git LFS pointer. */
 kiln_status *kiln_buffer_map_file(const char *path, kiln_buffer **out_buffer);
 
 /* A file that a host holds in its own memory, and may free once the model is loaded. */
 kiln_status *kiln_buffer_borrow(const void *data, size_t bytes, kiln_buffer **out_buffer);
+
+bool kiln_buffer_starts_with(const kiln_buffer *buffer, const char *start);
 
 /* Both accept NULL. */
 kiln_buffer *kiln_buffer_retain(kiln_buffer *buffer);

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/buffer.h"
+#include "base/encoding.h"
 #include "base/integer.h"
 #include "base/text.h"
 
@@ -153,9 +153,11 @@ static const flag_row *find_row(const char *typed) {
   if (strncmp(name, TENSORFLOW_PREFIX, strlen(TENSORFLOW_PREFIX)) == 0) {
     name += strlen(TENSORFLOW_PREFIX);
   }
-  const flag_row *nearest = &rows[0];
   for (int i = 0; i < KILN_COUNT_OF(rows); i++) {
     if (strcmp(name, rows[i].flag.name) == 0) return &rows[i];
+  }
+  const flag_row *nearest = &rows[0];
+  for (int i = 0; i < KILN_COUNT_OF(rows); i++) {
     if (edit_distance(name, rows[i].flag.name) < edit_distance(name, nearest->flag.name)) {
       nearest = &rows[i];
     }
@@ -229,9 +231,8 @@ static const char *read_file(kiln_arena *arena, const char *path) {
   kiln_raise_if_error(kiln_error_in(kiln_buffer_map_file(path, &file),
                                     "flags that do not start with \"-\" name a file"));
   kiln_buffer_release_with(arena, file);
-  kiln_text text = {arena};
-  kiln_text_append(&text, file->data, file->bytes);
-  if (strlen(kiln_text_string(&text)) != file->bytes) {
+  kiln_text text = kiln_decode_text(arena, file);
+  if (strlen(kiln_text_string(&text)) != text.length) {
     kiln_raise(KILN_INVALID_ARGUMENT, "the flag file %s is not UTF-8 text", path);
   }
   return kiln_text_string(&text);

@@ -2,7 +2,13 @@
 #ifndef KILN_IMPORT_IMPORT_H
 #define KILN_IMPORT_IMPORT_H
 
+#include "base/file_set.h"
 #include "graph/graph.h"
+
+/* Each raises past its limit: a source model's nodes once its calls are inlined, and the primitives
+   that they have become. A few functions that each call the next twice expand without end. */
+void kiln_limit_source_nodes(int64_t count);
+void kiln_limit_primitives(const kiln_module *module);
 
 /* What an import relied on in one of a run's inputs. Each includes those before it. */
 typedef enum kiln_reliance {
@@ -20,14 +26,18 @@ typedef struct kiln_deferral {
   kiln_reliance *reliances; /* One for each. They come zeroed, and the importer raises them. */
 } kiln_deferral;
 
+/* The name of the model's own file among its `files`. */
+#define KILN_MODEL_FILE_NAME ""
+
 typedef struct kiln_import_request {
   const char *path;       /* A file or folder; or NULL, and the model is `bytes`. */
-  kiln_buffer *bytes;     /* Constants retain it. With a `path`, it is that file's content. */
+  kiln_buffer *bytes;     /* Constants retain it. */
   kiln_name_list outputs; /* Import only what these need. Empty means the model's own outputs. */
   kiln_name_list mutable_weights; /* Constants to import as variables of the same names. */
   kiln_deferral *deferral;        /* If NULL, a model that would be deferred is refused. */
   const kiln_map *lent_files;     /* If not NULL, these buffers, by name, hold all external data. */
   const struct onnx_custom_ops *custom_ops;
+  kiln_file_set *files; /* Keeps what is mapped. A `path` needs it. */
 } kiln_import_request;
 
 /* Tells the format from the content. Raises. */

@@ -82,6 +82,11 @@ static void thin_message(kiln_text *thinned, const ProtobufCMessageDescriptor *d
     uint64_t key = kiln_span_take_varint(&source);
     size_t key_bytes = source.data - start;
     int wire_type = (int)(key % (1 << WIRE_TYPE_BITS));
+    if (key == 0) {
+      kiln_raise(KILN_INVALID_MODEL,
+                 "the data is damaged: it has zeros in place of a field, as an unfinished download "
+                 "leaves");
+    }
     if (key > UINT32_MAX || key >> WIRE_TYPE_BITS == 0) {
       kiln_raise(KILN_INVALID_MODEL, "the data is damaged: a field has no valid number");
     }

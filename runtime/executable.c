@@ -162,6 +162,7 @@ static void compile(void *context) {
 }
 
 kiln_status *kiln_executable_compile(kiln_executable *executable, kiln_threads threads) {
+  KILN_RETURN_IF_ERROR(kiln_file_set_check(executable->settings->files));
   return kiln_attempt(compile, &(compilation){executable, threads});
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/safetensors.h"
 
+#include <errno.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,11 @@ static const char *const dtype_names[] = {
 
 static void release_json(void *json) {
   json_decref(json);
+}
+
+/* jansson fails in the same way for bad text and for lack of memory. Clear errno before a call. */
+static void raise_if_out_of_memory(void) {
+  if (errno == ENOMEM) kiln_raise_status(kiln_out_of_memory());
 }
 
 static size_t bytes_of(const kiln_array *array) {
@@ -52,9 +58,11 @@ static kiln_array parse_tensor(kiln_arena *arena, const char *name, json_t *entr
   json_t *shape;
   json_int_t begin;
   json_int_t end;
+  errno = 0;
   if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape, "data_offsets",
                   &begin, &end) != 0 ||
       !json_is_array(shape)) {
+    raise_if_out_of_memory();
     refuse_tensor(name, "lacks its dtype, shape or data_offsets");
   }
   int64_t *extents = KILN_NEW_ARRAY(arena, int64_t, json_array_size(shape));
@@ -81,9 +89,11 @@ kiln_array_list kiln_safetensors_parse(kiln_arena *arena, const kiln_buffer *fil
     kiln_raise(KILN_INVALID_ARGUMENT, "this is not a safetensors file, or it is cut short");
   }
   json_error_t error;
+  errno = 0;
   json_t *header = json_loadb(file->data + sizeof length, length, JSON_REJECT_DUPLICATES, &error);
-  if (header == NULL) kiln_raise(KILN_INVALID_ARGUMENT, "its header is not JSON: %s", error.text);
   kiln_arena_defer(arena, release_json, header);
+  raise_if_out_of_memory();
+  if (header == NULL) kiln_raise(KILN_INVALID_ARGUMENT, "its header is not JSON: %s", error.text);
   if (!json_is_object(header)) kiln_raise(KILN_INVALID_ARGUMENT, "its header is not an object");
 
   size_t start = sizeof length + length;
@@ -102,6 +112,7 @@ kiln_array_list kiln_safetensors_parse(kiln_arena *arena, const kiln_buffer *fil
 
 static void describe_tensor(json_t *header, const kiln_array *array, json_int_t begin,
                             json_int_t end) {
+  errno = 0;
   json_t *shape = json_array();
   int failures = 0;
   for (int axis = 0; axis < array->rank; axis++) {
@@ -110,7 +121,8 @@ static void describe_tensor(json_t *header, const kiln_array *array, json_int_t 
   json_t *entry = json_pack("{s:s, s:o, s:[II]}", "dtype", dtype_names[array->dtype], "shape",
                             shape, "data_offsets", begin, end);
   if ((json_object_set_new(header, array->name, entry) | failures) != 0) {
-    refuse_tensor(array->name, "cannot be described: its name is not UTF-8, or memory ran out");
+    raise_if_out_of_memory();
+    refuse_tensor(array->name, "cannot be saved: its name is not UTF-8");
   }
 }
 
@@ -128,6 +140,7 @@ void kiln_safetensors_write(kiln_arena *arena, const char *path, const kiln_arra
   kiln_array *sorted = kiln_arena_copy(arena, arrays->items, count, sizeof *sorted);
   if (count > 0) qsort(sorted, count, sizeof *sorted, compare_for_layout);
   json_t *header = json_object();
+  if (header == NULL) kiln_raise_status(kiln_out_of_memory());
   kiln_arena_defer(arena, release_json, header);
   kiln_piece *pieces = KILN_NEW_ARRAY(arena, kiln_piece, LEADING_PIECES + count);
   json_int_t offset = 0;
@@ -138,9 +151,11 @@ void kiln_safetensors_write(kiln_arena *arena, const char *path, const kiln_arra
     offset += (json_int_t)bytes;
   }
 
+  errno = 0;
   char *text = json_dumps(header, JSON_COMPACT);
   if (text == NULL) kiln_raise_status(kiln_out_of_memory());
   kiln_arena_defer(arena, free, text);
+  raise_if_out_of_memory(); /* It leaves out a key that it could not append. */
   header_length length = kiln_round_up((int64_t)strlen(text), sizeof length);
   pieces[0] = (kiln_piece){&length, sizeof length};
   pieces[1] = (kiln_piece){kiln_format(arena, "%-*s", (int)length, text), length};

@@ -60,9 +60,10 @@ static void read_settings(kiln_model *model, const kiln_session_options *options
                                            (int)kiln_smaller(flags->spin_microseconds, INT_MAX)};
   model->settings.target = kiln_target_named(flags->target_cpu);
   if (model->settings.target == NULL) {
-    kiln_raise(KILN_INVALID_ARGUMENT,
-               "--target_cpu: expected host, avx2, avxvnni, avx512, avx512vnni or generic, got \"%s\"",
-               flags->target_cpu);
+    kiln_raise(
+        KILN_INVALID_ARGUMENT,
+        "--target_cpu: expected host, avx2, avxvnni, avx512, avx512vnni or generic, got \"%s\"",
+        flags->target_cpu);
   }
 }
 
@@ -91,6 +92,7 @@ static kiln_name_list copy_names(kiln_arena *arena, const char *const *names, si
 static void complete_request(loader *load) {
   kiln_arena *arena = &load->model->arena;
   const kiln_session_options *options = &load->options;
+  load->source.files = load->model->settings.files = kiln_file_set_create(arena);
   load->source.mutable_weights =
       copy_names(arena, options->mutable_weights, options->mutable_weight_count);
   load->source.outputs = copy_names(arena, options->outputs, options->output_count);
@@ -135,31 +137,17 @@ static void destroy_module(void *module) {
   kiln_module_destroy(module);
 }
 
-/* NULL for a folder, which is then read again. */
-static kiln_buffer *copy_file(const char *path) {
-  kiln_buffer *file = NULL;
-  kiln_status_destroy(kiln_buffer_map_file(path, &file));
-  if (file == NULL) return NULL;
-  kiln_buffer *copy;
-  kiln_status *status = kiln_buffer_create(file->bytes, &copy);
-  if (status == NULL) memcpy(copy->data, file->data, file->bytes);
-  kiln_buffer_release(file);
-  kiln_raise_if_error(status);
-  return copy;
-}
-
 /* Later imports must not depend on the working folder, or on the file staying as it is. */
 static void keep_source(kiln_arena *arena, kiln_import_request *source) {
   if (source->path == NULL) {
-    kiln_buffer_retain(source->bytes);
-  } else {
-    char folder[PATH_MAX];
-    bool is_relative = *source->path != '/' && getcwd(folder, sizeof folder) != NULL;
-    source->path = is_relative ? kiln_format(arena, "%s/%s", folder, source->path)
-                               : kiln_format(arena, "%s", source->path);
-    source->bytes = copy_file(source->path);
+    kiln_buffer_release_with(arena, kiln_buffer_retain(source->bytes));
+    return;
   }
-  kiln_buffer_release_with(arena, source->bytes);
+  char folder[PATH_MAX];
+  bool is_relative = *source->path != '/' && getcwd(folder, sizeof folder) != NULL;
+  source->path = is_relative ? kiln_format(arena, "%s/%s", folder, source->path)
+                             : kiln_format(arena, "%s", source->path);
+  kiln_file_set_copy(source->files, KILN_MODEL_FILE_NAME);
 }
 
 static void create_cache(const loader *load) {
@@ -258,6 +246,7 @@ static kiln_status *create(loader *load, const kiln_session_options *options,
   kiln_status *status = kiln_attempt(load_model, load);
   model->load_seconds = (double)(kiln_cpu_nanoseconds() - start) / 1e9;
   kiln_cpu_set_float_mode(host_float_mode);
+  if (status == NULL) status = kiln_file_set_check(model->settings.files);
   if (status == NULL) status = open_session(model, NULL, out_session);
   release_model(model);
   return status;

@@ -3,6 +3,7 @@
 #ifndef KILN_RUNTIME_WORKSPACE_H
 #define KILN_RUNTIME_WORKSPACE_H
 
+#include "base/file_set.h"
 #include "runtime/log.h"
 #include "runtime/packer.h"
 #include "runtime/program.h"
@@ -14,6 +15,7 @@ typedef struct kiln_settings {
   kiln_threads threads;
   const kiln_target *target;
   kiln_logger logger;
+  kiln_file_set *files; /* Those that constants may point into. */
 } kiln_settings;
 
 /* What of those limits one run may use. A replica gets a share. */

@@ -264,6 +264,17 @@ static void read_needed_node(graph_reader *reader, source_node *node) {
   }
 }
 
+static void append_step(graph_reader *reader, const onnx_step *step) {
+  onnx_graph *graph = reader->graph;
+  KILN_APPEND(reader->model->arena, &graph->steps, *step);
+  graph->inlined_count += 1 + (step->function == NULL ? 0 : step->function->inlined_count);
+  for (int i = 0; i < step->attributes.count; i++) {
+    const onnx_graph *subgraph = step->attributes.items[i].graph;
+    if (subgraph != NULL) graph->inlined_count += subgraph->inlined_count;
+  }
+  kiln_limit_source_nodes(graph->inlined_count);
+}
+
 /* Appends the node's step, after those of the nodes that it needs. */
 static void order_node(graph_reader *reader, source_node *root, source_node_list *stack) {
   kiln_arena *arena = reader->model->arena;
@@ -273,7 +284,7 @@ static void order_node(graph_reader *reader, source_node *root, source_node_list
     node->progress = STARTED;
     if (node->ordered_needs == node->needs.count) {
       node->progress = FINISHED;
-      KILN_APPEND(arena, &reader->graph->steps, node->step);
+      append_step(reader, &node->step);
       stack->count--;
       continue;
     }
@@ -353,14 +364,16 @@ static void read_graph(graph_reader *reader, const Kiln__OnnxGraph *stored) {
 const Kiln__OnnxModel *onnx_unpack_model(kiln_arena *arena, const kiln_buffer *file) {
   kiln_span bytes = {(const uint8_t *)file->data, file->bytes};
   const Kiln__OnnxModel *stored = kiln_protobuf_unpack(arena, &kiln__onnx_model__descriptor, bytes);
-  if (stored->graph == NULL) kiln_raise(KILN_INVALID_MODEL, "not an ONNX model: it has no graph");
+  if (stored->graph == NULL) {
+    kiln_raise(KILN_INVALID_MODEL, "not an ONNX model, or one that is cut short: it has no graph");
+  }
   return stored;
 }
 
 const onnx_graph *onnx_read_model(kiln_arena *arena, const Kiln__OnnxModel *stored,
                                   kiln_buffer *file, const kiln_import_request *request) {
   model_reader model = {.arena = arena,
-                        .storage = {file, request->path, {arena}, request->lent_files},
+                        .storage = {arena, file, request},
                         .opsets = {stored->opsets, stored->n_opsets},
                         .custom_ops = request->custom_ops,
                         .functions = {arena},

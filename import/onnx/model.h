@@ -29,6 +29,7 @@ struct onnx_graph {
   KILN_LIST(onnx_initializer) initializers;
   KILN_LIST(onnx_step) steps;
   onnx_attribute_list default_attributes;
+  int64_t inlined_count; /* Its steps, with those of their functions and graphs. */
 };
 
 /* Raises if the file is damaged or has no graph. */

@@ -3,9 +3,6 @@
 #include "graph/fold.h"
 #include "import/onnx/ops.h"
 
-/* Functions that call others several times can expand without end. */
-enum { MAX_BUILT_NODES = 500000 };
-
 void onnx_bind(onnx_scope *scope, const char *name, onnx_value value) {
   *kiln_map_name_slot(&scope->values, name) =
       kiln_arena_copy(scope->values.arena, &value, 1, sizeof value);
@@ -86,9 +83,8 @@ static void build_step(void *context) {
   const onnx_step *step = ((step_building *)context)->step;
   const Kiln__OnnxNode *stored = step->stored;
   kiln_builder *builder = &scope->region->builder;
-  if (++scope->import->built_nodes > MAX_BUILT_NODES) {
-    kiln_raise(KILN_UNSUPPORTED, "the model expands to more than %d nodes", MAX_BUILT_NODES);
-  }
+  kiln_limit_source_nodes(++scope->import->built_nodes);
+  kiln_limit_primitives(kiln_builder_module(builder));
   const char *name =
       kiln_format(kiln_scratch(builder), "%s%s", scope->prefix, onnx_node_name(stored));
   builder->provenance.origins = kiln_origins_of(kiln_builder_module(builder), stored->op, name);

@@ -20,44 +20,57 @@ static char *real_path(kiln_arena *arena, const char *path) {
   return real;
 }
 
+static const char *parent_of(kiln_arena *arena, const char *path) {
+  return dirname((char *)kiln_format(arena, "%s", path));
+}
+
 static bool is_inside(const char *path, const char *folder) {
   size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
   return strncmp(path, folder, length) == 0 && path[length] == '/';
 }
 
-/* A download cache links the model and its data from one folder into another, so the folder that
-   the model really lies in counts too. */
-static const char *external_path(const onnx_storage *storage, const char *location) {
-  kiln_arena *arena = storage->external_files.arena;
-  if (storage->path == NULL) {
-    kiln_raise(KILN_INVALID_ARGUMENT, "the data is in \"%s\", so the model must be loaded by path",
-               location);
+/* Hugging Face's cache links the files in REPOSITORY/snapshots into REPOSITORY/blobs, and links
+   large ones from there into a folder of blobs that is beside all repositories. */
+static bool is_cached_blob(kiln_arena *arena, const char *path, const char *folder) {
+  static const char SNAPSHOTS[] = "/snapshots/";
+  for (const char *end = strstr(folder, SNAPSHOTS); end != NULL; end = strstr(end + 1, SNAPSHOTS)) {
+    const char *repository = kiln_format(arena, "%.*s", (int)(end - folder), folder);
+    if (is_inside(path, kiln_format(arena, "%s/blobs", repository))) return true;
+    if (is_inside(path, kiln_format(arena, "%s/blobs", parent_of(arena, repository)))) return true;
   }
-  const char *folder = real_path(arena, dirname((char *)kiln_format(arena, "%s", storage->path)));
-  const char *real_folder = dirname(real_path(arena, storage->path));
+  return false;
+}
+
+/* A build system may link the model and its data from one folder into another, so the folder that
+   the model really lies in counts too. */
+static const char *external_path(kiln_arena *arena, const char *model, const char *location) {
+  const char *folder = real_path(arena, parent_of(arena, model));
+  const char *real_folder = parent_of(arena, real_path(arena, model));
   if (location[0] != '/' && strstr(kiln_format(arena, "/%s/", location), "/../") == NULL) {
     const char *path = real_path(arena, kiln_format(arena, "%s/%s", folder, location));
     if (is_inside(path, folder) || is_inside(path, real_folder)) return path;
+    if (is_cached_blob(arena, path, folder)) return path;
   }
   kiln_raise(KILN_INVALID_MODEL, "the external data \"%s\" lies outside the model's folder",
              location);
 }
 
 static kiln_buffer *external_file(onnx_storage *storage, const char *location) {
-  if (storage->lent_files != NULL) {
-    kiln_buffer *lent = kiln_map_find_name(storage->lent_files, location);
+  const kiln_import_request *request = storage->request;
+  if (request->lent_files != NULL) {
+    kiln_buffer *lent = kiln_map_find_name(request->lent_files, location);
     if (lent != NULL) return lent;
     kiln_raise(KILN_INVALID_ARGUMENT, "the data is in \"%s\", but no such file was given",
                location);
   }
-  void **slot = kiln_map_name_slot(&storage->external_files, location);
-  if (*slot == NULL) {
-    kiln_buffer *file;
-    kiln_raise_if_error(kiln_buffer_map_file(external_path(storage, location), &file));
-    kiln_buffer_release_with(storage->external_files.arena, file);
-    *slot = file;
+  if (request->path == NULL) {
+    kiln_raise(KILN_INVALID_ARGUMENT, "the data is in \"%s\", so the model must be loaded by path",
+               location);
   }
-  return *slot;
+  kiln_buffer *known = kiln_file_set_find(request->files, location);
+  if (known != NULL) return known;
+  const char *path = external_path(storage->arena, request->path, location);
+  return kiln_file_set_add(request->files, location, path);
 }
 
 static const char *external_entry(const Kiln__OnnxTensor *stored, const char *key) {
@@ -88,7 +101,9 @@ static void expect_amount(uint64_t stored, uint64_t needed, const char *unit) {
 static void point_outside(onnx_storage *storage, const Kiln__OnnxTensor *stored,
                           kiln_tensor *tensor) {
   const char *location = external_entry(stored, "location");
-  if (location == NULL) kiln_raise(KILN_INVALID_MODEL, "its external data has no location");
+  if (location == NULL || location[0] == '\0') {
+    kiln_raise(KILN_INVALID_MODEL, "its external data has no location");
+  }
   kiln_buffer *file = external_file(storage, location);
   uint64_t bytes = kiln_tensor_bytes(tensor);
   uint64_t offset = external_number(stored, "offset", 0);
@@ -165,7 +180,7 @@ static void normalize_bools(kiln_arena *arena, kiln_tensor *tensor) {
 }
 
 const kiln_tensor *onnx_read_tensor(onnx_storage *storage, const Kiln__OnnxTensor *stored) {
-  kiln_arena *arena = storage->external_files.arena;
+  kiln_arena *arena = storage->arena;
   kiln_tensor *tensor =
       described(arena, onnx_dtype(stored->element_type), stored->n_extents, stored->extents);
   kiln_span raw = kiln_protobuf_span(stored->raw);
@@ -191,7 +206,7 @@ bool onnx_is_packed(const Kiln__OnnxTensor *stored) {
 
 /* However it is stored, it is stored as a vector of its bytes would be. */
 const onnx_packed *onnx_read_packed_tensor(onnx_storage *storage, const Kiln__OnnxTensor *stored) {
-  kiln_arena *arena = storage->external_files.arena;
+  kiln_arena *arena = storage->arena;
   int type = stored->element_type;
   kiln_dtype dtype = type == TYPE_I4 || type == TYPE_I2 ? KILN_I8 : KILN_U8;
   onnx_packed *packed = KILN_NEW(arena, onnx_packed);
@@ -223,7 +238,7 @@ static int64_t sparse_position(const kiln_tensor *dense, const kiln_tensor *indi
 
 const kiln_tensor *onnx_read_sparse_tensor(onnx_storage *storage,
                                            const Kiln__OnnxSparseTensor *stored) {
-  kiln_arena *arena = storage->external_files.arena;
+  kiln_arena *arena = storage->arena;
   if (stored->values == NULL || stored->indices == NULL) {
     kiln_raise(KILN_INVALID_MODEL, "a sparse tensor needs values and indices");
   }

@@ -2,17 +2,14 @@
 #ifndef KILN_IMPORT_ONNX_TENSORS_H
 #define KILN_IMPORT_ONNX_TENSORS_H
 
-#include "base/map.h"
-#include "base/tensor.h"
+#include "import/import.h"
 #include "import/onnx/packed.h"
 #include "import/onnx/schema.pb-c.h"
 
-/* Start one as `{file, path, {arena}}`. Its tensors last as long as the arena. */
 typedef struct onnx_storage {
+  kiln_arena *arena; /* The tensors last as long as it does. */
   kiln_buffer *file;
-  const char *path; /* Of the model, or NULL. */
-  kiln_map external_files;
-  const kiln_map *lent_files; /* As in kiln_import_request. */
+  const kiln_import_request *request;
 } onnx_storage;
 
 /* Raw data is not copied: the tensor points into the file that holds it. */

@@ -9,10 +9,10 @@ enum { FOOTER_BYTES = 48, UNCOMPRESSED = 0, MAX_KEY_BYTES = 1 << 16 };
 
 struct tf_checkpoint {
   kiln_arena *arena;
+  kiln_file_set *files;
   const char *prefix;
   kiln_span index;
   kiln_map entries; /* By key: the kiln_span of a TfBundleEntry. */
-  kiln_map shards;  /* By path: a kiln_buffer. */
   int shard_count;
 };
 
@@ -92,11 +92,14 @@ static void read_index(void *context) {
   checkpoint->shard_count = header->shard_count;
 }
 
-tf_checkpoint *tf_checkpoint_open(kiln_arena *arena, const char *prefix) {
+static kiln_buffer *map_file(kiln_file_set *files, const char *path) {
+  return kiln_file_set_add(files, strrchr(path, '/'), path);
+}
+
+tf_checkpoint *tf_checkpoint_open(kiln_arena *arena, kiln_file_set *files, const char *prefix) {
   const char *path = kiln_format(arena, "%s.index", prefix);
   tf_checkpoint *checkpoint = KILN_NEW(arena, tf_checkpoint);
-  *checkpoint =
-      (tf_checkpoint){arena, prefix, tf_span_of(tf_map_file(arena, path)), {arena}, {arena}};
+  *checkpoint = (tf_checkpoint){arena, files, prefix, tf_span_of(map_file(files, path)), {arena}};
   kiln_raise_if_error(kiln_error_in(kiln_attempt(read_index, checkpoint), "%s", path));
   return checkpoint;
 }
@@ -113,19 +116,18 @@ kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, const char *key) {
 
   const char *path = kiln_format(arena, "%s.data-%05d-of-%05d", checkpoint->prefix, entry->shard,
                                  checkpoint->shard_count);
-  kiln_buffer **shard = (kiln_buffer **)kiln_map_name_slot(&checkpoint->shards, path);
-  if (*shard == NULL) *shard = tf_map_file(arena, path);
-  kiln_span whole = tf_span_of(*shard);
+  kiln_buffer *shard = map_file(checkpoint->files, path);
+  kiln_span whole = tf_span_of(shard);
   if (entry->offset > whole.bytes || entry->size > whole.bytes - entry->offset) {
     kiln_raise(KILN_INVALID_MODEL,
                "%s is cut short: it has %zu bytes, but \"%s\" needs %" PRIu64 " from byte %" PRIu64,
                path, whole.bytes, key, entry->size, entry->offset);
   }
   kiln_span content = {whole.data + entry->offset, entry->size};
-  kiln_tensor tensor = tf_tensor_view(entry->type, entry->shape, content, *shard);
+  kiln_tensor tensor = tf_tensor_view(entry->type, entry->shape, content, shard);
   if (tf_checksum(content) != entry->checksum) {
     kiln_raise(KILN_INVALID_MODEL, "%s is damaged: \"%s\" does not match its checksum", path, key);
   }
-  kiln_buffer_evict(*shard, content.data, content.bytes);
+  kiln_buffer_evict(shard, content.data, content.bytes);
   return tensor;
 }

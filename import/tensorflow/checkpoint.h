@@ -3,12 +3,13 @@
 #ifndef KILN_IMPORT_TENSORFLOW_CHECKPOINT_H
 #define KILN_IMPORT_TENSORFLOW_CHECKPOINT_H
 
+#include "base/file_set.h"
 #include "import/tensorflow/tensor.h"
 
 typedef struct tf_checkpoint tf_checkpoint;
 
-/* Reads `prefix`.index. Shards are mapped when they are needed, for as long as `arena` lasts. */
-tf_checkpoint *tf_checkpoint_open(kiln_arena *arena, const char *prefix);
+/* Reads `prefix`.index. Shards are mapped when they are needed. */
+tf_checkpoint *tf_checkpoint_open(kiln_arena *arena, kiln_file_set *files, const char *prefix);
 
 /* A view of a shard, after its checksum has been verified. */
 kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, const char *key);

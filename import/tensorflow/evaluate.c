@@ -1,9 +1,6 @@
 /* Runs a function's nodes in order, each through its handler. */
 #include "import/tensorflow/branches.h"
 
-/* Inlining can multiply a small file's work without end. */
-enum { MAX_EVALUATIONS = 500000 };
-
 typedef struct outcome {
   tf_values outputs;
   const tf_guard *guard;
@@ -116,10 +113,8 @@ static void finish_outputs(tf_call *call) {
 static void evaluate_node(activation *current, const tf_node *node) {
   tf_importer *importer = current->importer;
   importer->current = node;
-  if (++importer->evaluation_count > MAX_EVALUATIONS) {
-    kiln_raise(KILN_UNSUPPORTED, "the signature has over %d nodes once its calls are inlined",
-               MAX_EVALUATIONS);
-  }
+  kiln_limit_source_nodes(++importer->evaluation_count);
+  kiln_limit_primitives(importer->module);
   tf_call call = {importer, node, .site = *current->site,
                   .builder = &current->site->place->region->builder};
   outcome *result = outcome_of(current, node);
@@ -132,6 +127,22 @@ static void evaluate_node(activation *current, const tf_node *node) {
   finish_outputs(&call);
   *call.builder = saved;
   *result = (outcome){call.outputs, call.site.guard};
+}
+
+/* Refuses too large a model before it is built. Recursion and depth are left to `enter`. */
+static int64_t count_inlined(tf_graph *graph, tf_function *function, int depth) {
+  if (function->is_counted || depth == TF_MAX_NESTING) return function->inlined_count;
+  function->is_counted = true;
+  const tf_nodes *nodes = tf_schedule(graph->arena, function);
+  int64_t count = nodes->count;
+  for (int i = 0; i < nodes->count; i++) {
+    tf_functions callees = tf_graph_callees(graph, nodes->items[i]);
+    for (int j = 0; j < callees.count; j++) {
+      count += count_inlined(graph, callees.items[j], depth + 1);
+    }
+  }
+  kiln_limit_source_nodes(count);
+  return function->inlined_count = count;
 }
 
 static void enter(tf_importer *importer, tf_function *function, const tf_values *arguments) {
@@ -154,6 +165,7 @@ tf_values tf_evaluate(tf_importer *importer, const tf_site *site, tf_function *f
                       const tf_values *arguments) {
   const tf_node *caller = importer->current;
   enter(importer, function, arguments);
+  count_inlined(importer->graph, function, 0);
   activation current = {importer, site, {importer->arena}};
   for (int i = 0; i < arguments->count; i++) {
     outcome *parameter = outcome_of(&current, function->parameters.items[i]);

@@ -163,22 +163,24 @@ tf_function *tf_graph_callee(tf_graph *graph, const Kiln__TfName *name) {
   kiln_raise(KILN_INVALID_MODEL, "the library has no function \"%s\"", name->name);
 }
 
+static void add_callee(tf_graph *graph, tf_functions *callees, tf_function *callee) {
+  if (callee != NULL) KILN_APPEND(graph->arena, callees, callee);
+}
+
 tf_functions tf_graph_callees(tf_graph *graph, const tf_node *node) {
   tf_functions callees = {0};
-  tf_function *direct[] = {node->frame_condition, node->frame_body,
-                           tf_graph_function(graph, node->op)};
-  for (int i = 0; i < KILN_COUNT_OF(direct); i++) {
-    if (direct[i] != NULL) KILN_APPEND(graph->arena, &callees, direct[i]);
-  }
+  add_callee(graph, &callees, node->frame_condition);
+  add_callee(graph, &callees, node->frame_body);
+  add_callee(graph, &callees, tf_graph_function(graph, node->op));
   for (size_t i = 0; i < node->message->n_attributes; i++) {
     const Kiln__TfAttribute *attribute = node->message->attributes[i];
     const Kiln__TfValue *value = attribute->value;
     if (value == NULL || attribute->name[0] == '_') continue;
     if (value->function != NULL) {
-      KILN_APPEND(graph->arena, &callees, tf_graph_callee(graph, value->function));
+      add_callee(graph, &callees, tf_graph_function(graph, value->function->name));
     }
     for (size_t j = 0; value->list != NULL && j < value->list->n_functions; j++) {
-      KILN_APPEND(graph->arena, &callees, tf_graph_callee(graph, value->list->functions[j]));
+      add_callee(graph, &callees, tf_graph_function(graph, value->list->functions[j]->name));
     }
   }
   return callees;

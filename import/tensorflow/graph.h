@@ -37,6 +37,8 @@ struct tf_function {
   tf_edges results;
   tf_nodes targets; /* They run although no result needs them. */
   tf_nodes schedule;
+  bool is_counted;
+  int64_t inlined_count; /* Its nodes, with those of the functions that they may run. */
 };
 
 typedef struct tf_graph {
@@ -57,7 +59,7 @@ tf_function *tf_graph_function(tf_graph *graph, const char *name);
 /* The function that an attribute names, which must exist. */
 tf_function *tf_graph_callee(tf_graph *graph, const Kiln__TfName *name);
 
-/* Every function that a node may run. */
+/* Every function of the library that a node may run. */
 tf_functions tf_graph_callees(tf_graph *graph, const tf_node *node);
 
 /* The nodes that a function's results and targets need, parameters aside, each after its inputs. */

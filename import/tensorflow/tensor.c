@@ -143,10 +143,3 @@ kiln_tensor tf_tensor_read(kiln_arena *arena, const Kiln__TfTensor *message, kil
   tensor.buffer = stored.buffer;
   return tensor;
 }
-
-kiln_buffer *tf_map_file(kiln_arena *arena, const char *path) {
-  kiln_buffer *file = NULL;
-  kiln_raise_if_error(kiln_buffer_map_file(path, &file));
-  kiln_buffer_release_with(arena, file);
-  return file;
-}

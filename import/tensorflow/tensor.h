@@ -24,9 +24,6 @@ kiln_tensor tf_tensor_view(int32_t type, const Kiln__TfShape *shape, kiln_span c
    one element has strides of zero. */
 kiln_tensor tf_tensor_read(kiln_arena *arena, const Kiln__TfTensor *message, kiln_buffer *file);
 
-/* Maps a file for as long as `arena` lasts. */
-kiln_buffer *tf_map_file(kiln_arena *arena, const char *path);
-
 static inline kiln_span tf_span_of(const kiln_buffer *file) {
   return (kiln_span){(const uint8_t *)file->data, file->bytes};
 }

@@ -35,7 +35,8 @@ static const kiln_tensor *initial_value(tf_importer *importer, const tf_variable
                "its value is in a checkpoint, so load the model by its path");
   }
   if (importer->checkpoint == NULL) {
-    importer->checkpoint = tf_checkpoint_open(importer->arena, importer->checkpoint_prefix);
+    kiln_file_set *files = importer->specializer.request->files;
+    importer->checkpoint = tf_checkpoint_open(importer->arena, files, importer->checkpoint_prefix);
   }
   return lasting(importer->module, tf_checkpoint_read(importer->checkpoint, key));
 }

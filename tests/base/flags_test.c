@@ -76,7 +76,13 @@ static void test_files(void **state) {
   assert_int_equal(flags.threads, 2);
   assert_string_equal(flags.dump_to, "out");
   expect_success(parse_file("", 0));
-  expect_error(parse_file("\xFF\xFE-\0-\0", 6), "is not UTF-8 text");
+  static const uint_least16_t from_powershell[] = u"\uFEFF--dump_to=\u00E4\U0001F525\r\n";
+  size_t bytes = sizeof from_powershell - sizeof from_powershell[0];
+  expect_success(parse_file((const char *)from_powershell, bytes));
+  assert_string_equal(flags.dump_to, "\u00E4\U0001F525");
+  expect_error(parse_file((const char *)from_powershell, bytes - 1), "cut short");
+  expect_error(parse_file("-\0-\0", 4), "is not UTF-8 text");
+  expect_error(parse("/"), "it is a folder");
   expect_error(parse("/no/such/flags"), "cannot read /no/such/flags");
 }
 

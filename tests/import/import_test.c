@@ -55,6 +55,7 @@ static void text_is_not_trusted(void **state) {
 
 static void a_missing_file_is_named(void **state) {
   import_call call = {empty_module(), {"no such model.onnx"}};
+  call.request.files = kiln_file_set_create(&call.module->arena);
   expect_error(kiln_attempt(call_import, &call), "no such model.onnx");
 }
 

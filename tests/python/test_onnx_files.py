@@ -172,7 +172,7 @@ def test_a_cut_file_is_named_as_such():
 def save_split(folder, location="weights.bin"):
     """Saves the weights in weights.bin, though the model says that they are at `location`."""
     model = shift()
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="weights.bin")
     model.graph.initializer[0].external_data[0].value = location
     (folder / "model.onnx").write_bytes(model.SerializeToString())
@@ -201,12 +201,33 @@ def test_external_data_in_a_download_cache(tmp_path):
     expect_shift(kiln.Session(tmp_path / "snapshot" / "model.onnx"))
 
 
+@pytest.mark.parametrize("shared", [["weights.bin"], ["model.onnx"], ["model.onnx", "weights.bin"]])
+def test_external_data_in_a_cache_whose_repositories_share_blobs(tmp_path, shared):
+    blobs = save_split(tmp_path / "repository" / "blobs").parent
+    snapshot = tmp_path / "repository" / "snapshots" / "5e6f" / "onnx"
+    snapshot.mkdir(parents=True)
+    for name in ("model.onnx", "weights.bin"):
+        (snapshot / name).symlink_to(f"../../../blobs/{name}")
+    for prefix, name in zip(("1a", "2b"), shared):
+        (tmp_path / "blobs" / prefix).mkdir(parents=True)
+        (blobs / name).rename(tmp_path / "blobs" / prefix / "hash")
+        (blobs / name).symlink_to(f"../../blobs/{prefix}/hash")
+    expect_shift(kiln.Session(snapshot / "model.onnx"))
+
+    (blobs / "weights.bin").unlink()
+    (blobs / "weights.bin").symlink_to(save_split(tmp_path / "private").with_name("weights.bin"))
+    with pytest.raises(kiln.Error, match="outside the model's folder"):
+        kiln.Session(snapshot / "model.onnx")
+
+
 def test_external_data_cannot_leave_the_folder(tmp_path):
     outside = tmp_path / "model_other" / "weights.bin"
     save_split(outside.parent)
     (tmp_path / "model").mkdir()
     (tmp_path / "model" / "link.bin").symlink_to(outside)
-    for location in [str(outside), "../model_other/weights.bin", "link.bin"]:
+    (tmp_path / "model" / "linked").symlink_to(outside.parent)
+    escapes = ["../model_other/weights.bin", "link.bin", "linked/weights.bin", "linked/.."]
+    for location in [str(outside), *escapes]:
         (tmp_path / "model" / "weights.bin").unlink(missing_ok=True)
         with pytest.raises(kiln.Error, match="outside the model's folder"):
             kiln.Session(save_split(tmp_path / "model", location))

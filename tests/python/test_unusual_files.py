@@ -1,0 +1,192 @@
+"""Files as users really have them: misnamed, half downloaded, re-encoded or being replaced."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import pickle
+import shutil
+import tarfile
+
+import numpy as np
+import onnx
+import pytest
+
+import kiln
+from tensorflow_files import node, placeholder, signature, write_saved_model
+from text_models import make_model
+
+WEIGHTS = np.arange(4096, dtype=np.float32)
+SHIFT = "(float[4096] x) => (float[4096] y) { y = Add(x, w) }"
+CONTENT = make_model(SHIFT, w=WEIGHTS).SerializeToString()
+ZEROS = {"x": np.zeros_like(WEIGHTS)}
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"
+TEXT_IR = '# Größe\r\n%x = input f32[2] name="größe"\r\n%y = neg %x\r\nreturn %y\r\n'
+ENCODINGS = pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+
+
+def written_by(write):
+    write(file := io.BytesIO())
+    return file.getvalue()
+
+
+def write_tar(file):
+    with tarfile.open(fileobj=file, mode="w") as archive:
+        archive.addfile(tarfile.TarInfo("model.onnx"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "the model is empty"),
+        (b"\r\n", "the model is empty"),
+        (LFS_POINTER, "Git LFS pointer"),
+        (LFS_POINTER.replace(b"\n", b"\r\n"), "Git LFS pointer"),
+        (b"\n\n<!DOCTYPE html>\n<html style='width:100%'>", "a web page"),
+        (b"\xef\xbb\xbf<html><title>403 Forbidden", "It begins: <html><title>403 Forbidden"),
+        (b'<?xml version="1.0"?><Error><Code>AccessDenied', "XML, not a model"),
+        (b'{"error": "Invalid username or password."}', "JSON, not a model"),
+        (b"Entry not found", "text, not a model; .* It begins: Entry not found"),
+        (gzip.compress(CONTENT), "a gzip archive"),
+        (bz2.compress(CONTENT), "a bzip2 archive"),
+        (lzma.compress(CONTENT), "an xz archive"),
+        (written_by(write_tar), "a tar archive"),
+        (written_by(lambda file: np.save(file, WEIGHTS)), "a NumPy .npy file"),
+        (written_by(lambda file: np.savez(file, WEIGHTS)), "a NumPy .npz file"),
+        (pickle.dumps({"weights": 1}, 4), "a Python pickle"),
+        (b"GGUF\3\0\0\0", "a GGUF file"),
+        (str(onnx.load_from_string(CONTENT)).encode(), "an ONNX model in text form"),
+        (bytes(len(CONTENT)), "unfinished download"),
+        (CONTENT[:9000].ljust(len(CONTENT), b"\0"), "unfinished download"),
+    ],
+    ids=lambda value: "file" if isinstance(value, bytes) else value,
+)
+def test_what_is_no_model_is_named(tmp_path, content, message):
+    (tmp_path / "model.onnx").write_bytes(content)
+    for model in (tmp_path / "model.onnx", content):
+        with pytest.raises(kiln.Error, match=message):
+            kiln.Session(model)
+
+
+def test_a_download_is_named_as_cut_wherever_it_stopped():
+    content = make_model("(float[2] x) => (float[2] y) { y = Add(x, w) }", w=WEIGHTS[:2])
+    content = content.SerializeToString()
+    for length in range(1, len(content)):
+        with pytest.raises(kiln.Error, match="cut short"):
+            kiln.Session(content[:length])
+
+
+def test_what_is_no_file_is_named(tmp_path):
+    with pytest.raises(kiln.Error, match="this is a folder .* own file$"):
+        kiln.Session(tmp_path)
+    (tmp_path / "model.onnx").write_bytes(CONTENT)
+    with pytest.raises(kiln.Error, match="such as .*/model.onnx$"):
+        kiln.Session(tmp_path)
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(kiln.Error, match="pipe: not a regular file"):
+        kiln.Session(tmp_path / "pipe")
+    (tmp_path / "dangling").symlink_to("gone")
+    with pytest.raises(kiln.Error, match="dangling: No such file"):
+        kiln.Session(tmp_path / "dangling")
+
+
+def save_split(path, graph=SHIFT, weights=WEIGHTS):
+    model = make_model(graph, w=weights)
+    onnx.save(model, path, save_as_external_data=True, location="weights ü.bin")
+    return path.with_name("weights ü.bin")
+
+
+def save_tensorflow(folder, rank_is_known=True):
+    nodes = [placeholder("x", [-1]), node("r", "ReadVariableOp", "w"), node("y", "AddV2", "x", "r")]
+    ports = signature({"x": [-1] if rank_is_known else None}, {"y": "y:0"})
+    return write_saved_model(folder, nodes, {"serving_default": ports}, {"w": WEIGHTS[:8]})
+
+
+def test_a_pointer_in_place_of_any_file_is_named(tmp_path):
+    save_split(tmp_path / "model.onnx").write_bytes(LFS_POINTER)
+    with pytest.raises(kiln.Error, match="weights ü.bin is a Git LFS pointer"):
+        kiln.Session(tmp_path / "model.onnx")
+    with pytest.raises(kiln.Error, match="Git LFS pointer"):
+        kiln.Session(CONTENT, mutable=["w"]).load_variables(tmp_path / "weights ü.bin")
+    save_tensorflow(tmp_path)
+    for name in ("variables.data-00000-of-00001", "variables.index"):
+        (tmp_path / "variables" / name).write_bytes(LFS_POINTER)
+        with pytest.raises(kiln.Error, match=f"{name} is a Git LFS pointer"):
+            kiln.Session(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["my models", "模型 é", "100%s\n", os.fsdecode(b"caf\xe9")])
+def test_any_name_serves_as_a_path(tmp_path, name):
+    (tmp_path / "plain").mkdir()
+    save_split(tmp_path / "plain" / "model.onnx")
+    folder = (tmp_path / "plain").rename(tmp_path / name)
+    session = kiln.Session((folder / "model.onnx").rename(folder / name), mutable=["w"])
+    session.save_variables(folder / "saved")
+    session.load_variables(folder / "saved")
+    assert np.array_equal(session.run(None, ZEROS)[0], WEIGHTS)
+    with pytest.raises(kiln.Error, match="No such file"):
+        kiln.Session(folder / "missing")
+
+
+@ENCODINGS
+def test_text_ir_in_any_encoding(encoding):
+    session = kiln.Session(f"\ufeff{TEXT_IR}".encode(encoding))
+    assert session.run(None, {"größe": [1, -2]})[0].tolist() == [-1, 2]
+
+
+@ENCODINGS
+def test_a_flag_file_in_any_encoding(tmp_path, encoding):
+    dumps = tmp_path / "größe 🔥"
+    (tmp_path / "my flags").write_bytes(f"\ufeff--dump_to='{dumps}'\r\n".encode(encoding))
+    kiln.Session(CONTENT, flags=str(tmp_path / "my flags"))
+    assert any(dumps.iterdir())
+
+
+def test_a_name_that_is_not_utf8_is_no_obstacle():
+    model = make_model(SHIFT, w=WEIGHTS)
+    model.graph.node[0].name = "caf?"
+    session = kiln.Session(model.SerializeToString().replace(b"caf?", b"caf\xe9"))
+    assert np.array_equal(session.run(None, ZEROS)[0], WEIGHTS)
+    assert session.explain()
+
+
+@pytest.fixture(params=["onnx", "tensorflow"])
+def deferred(request, tmp_path):
+    """A model that is imported again for each rank of its input, and the file of its weights."""
+    if request.param == "onnx":
+        graph = "(float[] x) => (float[] y) { s = Slice(w, zero, eight) y = Add(x, s) }"
+        graph = graph.replace(" { ", " <int64[1] zero = {0}, int64[1] eight = {8}> { ")
+        weights = save_split(tmp_path / "model.onnx", graph)
+        session = kiln.Session(tmp_path / "model.onnx")
+    else:
+        weights = tmp_path / "variables" / "variables.data-00000-of-00001"
+        session = kiln.Session(save_tensorflow(tmp_path, rank_is_known=False))
+    expect_weights(session, 1)
+    return session, weights
+
+
+def expect_weights(session, rank):
+    (y,) = session.run(None, {"x": np.zeros([1] * rank, np.float32)})
+    assert np.array_equal(y.ravel(), WEIGHTS[:8])
+
+
+def test_a_session_outlives_files_that_are_replaced_or_deleted(deferred, tmp_path):
+    session, weights = deferred
+    (tmp_path / "new").write_bytes(bytes(WEIGHTS.nbytes))
+    (tmp_path / "new").replace(weights)
+    expect_weights(session, 2)
+    shutil.rmtree(tmp_path)
+    expect_weights(session, 3)
+
+
+@pytest.mark.parametrize("kept", [0, 1], ids=["cut", "overwritten"])
+def test_a_file_that_is_written_while_mapped_is_never_read_again(deferred, kept):
+    session, weights = deferred
+    before = weights.stat()
+    weights.write_bytes(bytes(kept * before.st_size))
+    os.utime(weights, (0, before.st_mtime + 1))  # The clock of files ticks coarsely.
+    for _ in range(3):
+        expect_weights(session, 1)
+    with pytest.raises(kiln.Error, match="was written while in use"):
+        expect_weights(session, 2)
