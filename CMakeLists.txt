@@ -24,6 +24,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter
 if(KILN_SANITIZE)
   add_compile_options(-fsanitize=${KILN_SANITIZE} -fno-sanitize-recover=all -g1
                       -fno-omit-frame-pointer)
+  # This check reads the bytes before a function, and generated code has none.
+  add_compile_options($<$<C_COMPILER_ID:Clang>:-fno-sanitize=function>)
   add_link_options(-fsanitize=${KILN_SANITIZE})
 endif()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from tools.environment import ROOT, announce, run, toolchain
+from tools.environment import ROOT, announce, conda_environment, run, toolchain
 
 JOBS = len(os.sched_getaffinity(0))
 
@@ -15,6 +15,8 @@ PROFILES = {
     "release": ["-DKILN_WERROR=ON"],
     "address": [*SANITIZED, "-DKILN_SANITIZE=address,undefined"],
     "thread": [*SANITIZED, "-DKILN_SANITIZE=thread"],
+    # Without optimization it builds in a quarter of the time, and the sanitizers see every access.
+    "fuzz": ["-DCMAKE_BUILD_TYPE=Debug", "-DKILN_SANITIZE=address,undefined,fuzzer-no-link"],
     "wheel": ["-DKILN_STATIC_LLVM=ON", "-DKILN_TESTS=OFF"],
 }
 
@@ -30,6 +32,34 @@ def run_python(python: Path, *arguments: str | Path, **variables: str) -> None:
     run(python, *arguments, PYTHONPATH=str(ROOT / "build/release/python"), **variables)
 
 
+def clang_options() -> list[str]:
+    """The toolchain's GCC knows these folders without being told."""
+    prefix = toolchain()
+    return [
+        f"-isystem{prefix}/include",
+        f"--sysroot={next(prefix.glob('*/sysroot'))}",
+        f"--gcc-install-dir={next(prefix.glob('lib/gcc/*/*'))}",
+    ]
+
+
+def fuzzing_compiler() -> Path:
+    return conda_environment("fuzz", ROOT / "tools/fuzz-environment.yml") / "bin"
+
+
+def compiler_options(profile: str) -> list[str]:
+    prefix = toolchain()
+    if profile != "fuzz":
+        return [f"-DCMAKE_C_COMPILER={prefix}/bin/gcc", f"-DCMAKE_CXX_COMPILER={prefix}/bin/g++"]
+    options = " ".join(clang_options())
+    return [
+        f"-DCMAKE_C_COMPILER={fuzzing_compiler()}/clang-22",
+        f"-DCMAKE_CXX_COMPILER={fuzzing_compiler()}/clang++-22",
+        f"-DCMAKE_C_FLAGS={options}",
+        f"-DCMAKE_CXX_FLAGS={options}",
+        f"-DCMAKE_EXE_LINKER_FLAGS=-L{prefix}/lib -Wl,-rpath,{prefix}/lib",
+    ]
+
+
 def configure(profile: str, folder: Path | None = None) -> Path:
     folder = folder or ROOT / "build" / profile
     prefix = toolchain()
@@ -38,8 +68,7 @@ def configure(profile: str, folder: Path | None = None) -> Path:
         f"-B{folder}",
         "-GNinja",
         f"-DCMAKE_PREFIX_PATH={prefix}",
-        f"-DCMAKE_C_COMPILER={prefix}/bin/gcc",
-        f"-DCMAKE_CXX_COMPILER={prefix}/bin/g++",
+        *compiler_options(profile),
         f"-DPython_EXECUTABLE={prefix}/bin/python",
         *PROFILES[profile],
     ]

@@ -11,6 +11,7 @@ from pathlib import Path
 from tools import bench
 from tools.build import JOBS, build, run_python, run_tool
 from tools.environment import ROOT, announce, development_python
+from tools.fuzz import fuzz
 from tools.lint import lint
 
 TEST_TIMEOUT_SECONDS = 600
@@ -53,6 +54,11 @@ def sanitize_command(_: argparse.Namespace) -> None:
     run_ctest(build("thread", "kiln_threads_tests"), "--tests-regex", "threads_test$")
 
 
+def fuzz_command(arguments: argparse.Namespace) -> None:
+    """Fuzz the readers and all that follows them: briefly and seeded, or for --seconds each."""
+    fuzz(arguments.targets, arguments.seconds)
+
+
 def lint_command(arguments: argparse.Namespace) -> None:
     """Run ruff, mypy, clang-format, clang-tidy and Biome."""
     lint(arguments.paths, arguments.fix)
@@ -87,6 +93,9 @@ def parse_arguments() -> argparse.Namespace:
     add(build_command)
     add(test_command, passes_on=True)
     add(sanitize_command)
+    fuzz_parser = add(fuzz_command)
+    fuzz_parser.add_argument("targets", nargs="*", help="run only these")
+    fuzz_parser.add_argument("--seconds", type=int, help="search this long, and keep the corpus")
     lint_parser = add(lint_command)
     lint_parser.add_argument("paths", nargs="*", type=Path, help="check only these")
     lint_parser.add_argument("--fix", action="store_true", help="format the files, too")

@@ -1,0 +1,52 @@
+/* Files and buffers as the fuzzer needs them: in memory, small, and with ends that ASan sees. */
+#include <sanitizer/asan_interface.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/integer.h"
+#include "import/tensorflow/checksum.h"
+#include "tests/fuzz/fuzzer.h"
+
+WRAP(kiln_buffer_create);
+WRAP(kiln_buffer_map_file);
+WRAP(tf_checksum);
+
+static kiln_span served;
+
+void serve_files(kiln_span input) {
+  served = input;
+}
+
+kiln_span part_of(kiln_span input, part wanted) {
+  size_t separator_bytes = strlen(PART_SEPARATOR);
+  for (part current = MAIN_PART;; current++) {
+    const uint8_t *end = memmem(input.data, input.bytes, PART_SEPARATOR, separator_bytes);
+    kiln_span content = kiln_span_take(&input, end == NULL ? input.bytes : end - input.data);
+    if (current == wanted) return content;
+    if (end != NULL) kiln_span_take(&input, separator_bytes);
+  }
+}
+
+kiln_status *__wrap_kiln_buffer_create(size_t bytes, kiln_buffer **out_buffer) {
+  if (bytes > MAX_BUFFER_BYTES) return kiln_out_of_memory();
+  KILN_RETURN_IF_ERROR(__real_kiln_buffer_create(bytes, out_buffer));
+  size_t padding = kiln_round_up((int64_t)bytes, KILN_ALIGNMENT) - bytes;
+  ASAN_POISON_MEMORY_REGION((*out_buffer)->data + bytes, padding);
+  return NULL;
+}
+
+kiln_status *__wrap_kiln_buffer_map_file(const char *path, kiln_buffer **out_buffer) {
+  part wanted = MAIN_PART;
+  if (strstr(path, "variables.index") != NULL) wanted = INDEX_PART;
+  if (strstr(path, "variables.data") != NULL) wanted = SHARD_PART;
+  kiln_span content = part_of(served, wanted);
+  KILN_RETURN_IF_ERROR(kiln_buffer_create(content.bytes, out_buffer));
+  memcpy((*out_buffer)->data, content.data, content.bytes);
+  return NULL;
+}
+
+/* A true checksum would stop every mutant of a checkpoint. The seeds hold zeros. */
+uint32_t __wrap_tf_checksum(kiln_span content) {
+  __real_tf_checksum(content);
+  return 0;
+}
