@@ -103,7 +103,7 @@ static kiln_status *emit_file(LLVMModuleRef module, LLVMTargetMachineRef machine
 static kiln_status *compile_module(LLVMModuleRef module, LLVMTargetMachineRef machine,
                                    const kiln_loop_kernel *kernel, LLVMCodeGenFileType format,
                                    kiln_buffer **out_object, char **out_llvm_text) {
-  KILN_RETURN_IF_ERROR(kiln_llvm_translate(module, kernel));
+  KILN_RETURN_IF_ERROR(kiln_llvm_translate(module, kiln_target_named("host"), kernel));
   KILN_RETURN_IF_ERROR(verify(module));
   KILN_RETURN_IF_ERROR(optimize(module, machine));
   char *text = out_llvm_text == NULL ? NULL : LLVMPrintModuleToString(module);

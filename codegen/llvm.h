@@ -18,7 +18,8 @@ LLVMTargetMachineRef kiln_llvm_create_machine(void);
 kiln_status *kiln_llvm_status(LLVMErrorRef error);
 
 /* Adds the kernel to `module` as a kiln_kernel_entry. */
-kiln_status *kiln_llvm_translate(LLVMModuleRef module, const kiln_loop_kernel *kernel);
+kiln_status *kiln_llvm_translate(LLVMModuleRef module, const kiln_target *host,
+                                 const kiln_loop_kernel *kernel);
 
 /* A function outside the generated code that it may call. */
 typedef struct kiln_library_function {

@@ -189,8 +189,8 @@ LLVMValueRef kiln_llvm_compute(const kiln_translation *state, const kiln_instruc
   switch (instruction->kind) {
     case KILN_LOOP_FMA:
       return kiln_llvm_intrinsic(state, "llvm.fmuladd", &type, 1, operands, 3);
-    case KILN_LOOP_BYTE_DOT:
-      return kiln_llvm_byte_dot(state, instruction, operands);
+    case KILN_LOOP_LANE_DOT:
+      return kiln_llvm_lane_dot(state, instruction, operands);
     case KILN_LOOP_CALL:
       return build_call(state, instruction, operands, type);
     case KILN_LOOP_SPLAT:

@@ -28,7 +28,7 @@ LLVMValueRef kiln_llvm_intrinsic(const kiln_translation *state, const char *name
 LLVMValueRef kiln_llvm_shuffle(const kiln_translation *state, LLVMValueRef vector,
                                LLVMValueRef more, int64_t first, int64_t step, int lanes);
 
-LLVMValueRef kiln_llvm_byte_dot(const kiln_translation *state, const kiln_instruction *instruction,
+LLVMValueRef kiln_llvm_lane_dot(const kiln_translation *state, const kiln_instruction *instruction,
                                 LLVMValueRef *operands);
 
 /* An instruction that only computes, and so touches neither memory nor control flow. */

@@ -36,17 +36,17 @@ static void multiply_grain(const kiln_code_block *block, const kiln_size *first_
       codes[vector][quad] = widen_quad(block, words[vector], quad % quads_per_word);
     }
   }
+  kiln_lane_dot kind = block->bits < CHAR_BIT ? KILN_DOT_OF_SMALL_BYTES : KILN_DOT_OF_BYTES;
   const kiln_size *first_quad = kiln_size_times(first_step, quads_per_word);
   for (int row = 0; row < state->height; row++) {
     kiln_instruction *left[QUADS];
     for (int quad = 0; quad < QUADS; quad++) {
-      left[quad] = kiln_left_bytes(state, left_part(block, LEFT_BYTES), row,
-                                   kiln_size_plus(first_quad, quad));
+      left[quad] = kiln_left_lane(state, left_part(block, LEFT_BYTES), row,
+                                  kiln_size_plus(first_quad, quad));
     }
     for (int vector = 0; vector < block->vectors; vector++) {
       kiln_instruction **sum = &sums[row * block->vectors + vector];
-      *sum = kiln_emit_byte_dot(block->loops, *sum, codes[vector], left, QUADS,
-                                block->bits < CHAR_BIT);
+      *sum = kiln_emit_lane_dot(block->loops, kind, *sum, codes[vector], left, QUADS);
     }
   }
 }

@@ -62,9 +62,9 @@ kiln_instruction *kiln_panel_vector(const kiln_contraction *state, kiln_panel_pa
    uniform. */
 kiln_instruction *kiln_left_element(const kiln_contraction *state, int row, const kiln_size *depth);
 
-/* The four bytes from 4 * `quad` on, in every lane. `bytes` has the left operand's shape. */
-kiln_instruction *kiln_left_bytes(const kiln_contraction *state, const kiln_value *bytes, int row,
-                                  const kiln_size *quad);
+/* The 32 bits at `position` along the depth, in every lane. `left` has the left operand's shape. */
+kiln_instruction *kiln_left_lane(const kiln_contraction *state, const kiln_value *left, int row,
+                                 const kiln_size *position);
 
 void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step);
 

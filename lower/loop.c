@@ -160,15 +160,15 @@ kiln_instruction *kiln_emit_fma(kiln_loop_builder *loops, kiln_instruction *left
                        3);
 }
 
-kiln_instruction *kiln_emit_byte_dot(kiln_loop_builder *loops, kiln_instruction *sum,
-                                     kiln_instruction *const *left, kiln_instruction *const *right,
-                                     int count, bool is_narrow) {
+kiln_instruction *kiln_emit_lane_dot(kiln_loop_builder *loops, kiln_lane_dot kind,
+                                     kiln_instruction *sum, kiln_instruction *const *left,
+                                     kiln_instruction *const *right, int count) {
   kiln_instruction *operands[1 + 2 * KILN_MAX_NARROW_STEPS] = {sum};
   for (int i = 0; i < count; i++) {
     operands[1 + 2 * i] = left[i];
     operands[2 + 2 * i] = right[i];
   }
-  kiln_instruction model = {KILN_LOOP_BYTE_DOT, .dtype = KILN_I32, .immediate.integer = is_narrow};
+  kiln_instruction model = {KILN_LOOP_LANE_DOT, .dtype = KILN_I32, .immediate.integer = kind};
   return emit_lanewise(loops, model, operands, 1 + 2 * count);
 }
 

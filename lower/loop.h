@@ -16,7 +16,7 @@ typedef enum kiln_instruction_kind {
   KILN_LOOP_PARAMETER, /* A loop's counter or carried value, or a result of a loop or branch. */
   KILN_LOOP_COMPUTE,   /* `op`, as the machine does it: the lowering guards divisions and shifts. */
   KILN_LOOP_FMA,       /* (a, b, c): a * b + c. */
-  KILN_LOOP_BYTE_DOT,  /* (sum, left, right, left, right..): see kiln_emit_byte_dot. */
+  KILN_LOOP_LANE_DOT,  /* (sum, left, right, left, right..): a kiln_lane_dot `immediate`. */
   KILN_LOOP_CALL,      /* The C library's function for `op`, on scalars. */
   KILN_LOOP_SPLAT,     /* (scalar) */
   KILN_LOOP_PACK,      /* (one scalar for each lane) */
@@ -108,12 +108,18 @@ kiln_instruction *kiln_emit_select(kiln_loop_builder *loops, kiln_instruction *c
 kiln_instruction *kiln_emit_fma(kiln_loop_builder *loops, kiln_instruction *left,
                                 kiln_instruction *right, kiln_instruction *addend);
 
-/* Each i32 lane of an operand holds four bytes, unsigned on the left and signed on the right. Adds
-   their products to `sum`, for `count` pairs of operands. `is_narrow` promises that the products in
-   each half of a lane, summed over the pairs, fit 16 bits. */
-kiln_instruction *kiln_emit_byte_dot(kiln_loop_builder *loops, kiln_instruction *sum,
-                                     kiln_instruction *const *left, kiln_instruction *const *right,
-                                     int count, bool is_narrow);
+/* What each i32 lane of a lane dot's operands holds. */
+typedef enum kiln_lane_dot {
+  KILN_DOT_OF_BYTES, /* Four, unsigned on the left and signed on the right. */
+  /* Likewise; and the products in each half of a lane, summed over all pairs, fit 16 bits. */
+  KILN_DOT_OF_SMALL_BYTES,
+  KILN_DOT_OF_WORDS, /* Two i16. */
+} kiln_lane_dot;
+
+/* Adds the products within each lane to `sum`, for `count` pairs of operands. */
+kiln_instruction *kiln_emit_lane_dot(kiln_loop_builder *loops, kiln_lane_dot kind,
+                                     kiln_instruction *sum, kiln_instruction *const *left,
+                                     kiln_instruction *const *right, int count);
 
 /* The same bits, in lanes of another width. */
 kiln_instruction *kiln_emit_regroup(kiln_loop_builder *loops, kiln_instruction *vector,

@@ -11,7 +11,7 @@ static const char *const kind_names[] = {
     [KILN_LOOP_EXTRACT] = "extract",   [KILN_LOOP_ANY] = "any",   [KILN_LOOP_LOAD] = "load",
     [KILN_LOOP_STORE] = "store",       [KILN_LOOP_FOR] = "for",   [KILN_LOOP_IF] = "if",
     [KILN_LOOP_PREFETCH] = "prefetch", [KILN_LOOP_EXIT] = "exit", [KILN_LOOP_COMPUTE] = "",
-    [KILN_LOOP_BYTE_DOT] = "byte_dot",
+    [KILN_LOOP_LANE_DOT] = "lane_dot",
 };
 
 static void put(kiln_text *text, const char *string) {

@@ -13,7 +13,8 @@ kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
   fusion.plans = &(kiln_map){&module->scratch};
   fusion.tile_vectors = flags->tile_vectors;
   fusion.first_value = module->value_count;
-  kiln_fused_list stages = kiln_fuse(&fusion, kiln_prepare(body, flags));
+  kiln_fused_list stages =
+      kiln_fuse(&fusion, kiln_prepare(body, &(kiln_preparation){target, flags}));
   kiln_build_pipelines(&fusion, &stages);
   return fusion.schedule;
 }

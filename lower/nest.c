@@ -16,24 +16,25 @@ kiln_shape kiln_nest_shape(const kiln_fused *stage) {
   return shape;
 }
 
-/* A lane of a panel: the element at `source`, or the bytes of the step there as one word. */
+/* A lane of a panel: the element at `source`, or the bytes of the step there as one integer. */
 static kiln_instruction *pack_lane(kiln_emitter *emitter, kiln_instruction *condition,
                                    kiln_index source) {
   const kiln_fused *stage = emitter->stage;
   kiln_loop_builder *loops = emitter->loops;
   kiln_instruction *zero =
       kiln_emit_constant(loops, kiln_dtype_computed(stage->root->type.dtype), (kiln_scalar){0});
-  if (stage->tiling.product != KILN_PRODUCT_BYTES) {
+  if (stage->tiling.step_depth == 1) {
     return kiln_element_if(emitter, condition, stage->root, &source, zero);
   }
   const kiln_size **depth = &source.sizes[source.rank - 2];
-  const kiln_size *first = kiln_size_times(*depth, KILN_BYTES_PER_LANE);
-  kiln_instruction *word = kiln_emit_constant(loops, KILN_I32, (kiln_scalar){0});
-  for (int position = 0; position < KILN_BYTES_PER_LANE; position++) {
+  const kiln_size *first = kiln_size_times(*depth, stage->tiling.step_depth);
+  kiln_dtype dtype = kiln_lane_dtype(&stage->tiling, KILN_I8);
+  kiln_instruction *word = kiln_emit_constant(loops, dtype, (kiln_scalar){0});
+  for (int position = 0; position < stage->tiling.step_depth; position++) {
     *depth = kiln_size_plus(first, position);
     kiln_instruction *byte = kiln_element_if(emitter, condition, stage->root, &source, zero);
     byte = kiln_emit_convert(loops, KILN_OP_BITCAST, byte, KILN_U8);
-    byte = kiln_emit_convert(loops, KILN_OP_CAST, byte, KILN_I32);
+    byte = kiln_emit_convert(loops, KILN_OP_CAST, byte, dtype);
     byte = kiln_emit_with(loops, KILN_OP_SHIFT_LEFT, byte, position * CHAR_BIT);
     word = kiln_emit(loops, KILN_OP_OR, word, byte);
   }

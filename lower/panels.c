@@ -18,8 +18,13 @@ kiln_shape kiln_panel_shape(const kiln_value *right, const kiln_tiling *tiling) 
   return shape;
 }
 
+kiln_dtype kiln_lane_dtype(const kiln_tiling *tiling, kiln_dtype element) {
+  if (tiling->product == KILN_PRODUCT_BYTES) return KILN_I32;
+  return tiling->product == KILN_PRODUCT_WORDS ? KILN_I16 : element;
+}
+
 static kiln_storage computed_storage(const kiln_value *right, const kiln_tiling *tiling) {
-  kiln_dtype dtype = tiling->product == KILN_PRODUCT_BYTES ? KILN_I32 : right->type.dtype;
+  kiln_dtype dtype = kiln_lane_dtype(tiling, right->type.dtype);
   return (kiln_storage){
       KILN_STORAGE_TEMPORARY, {dtype, kiln_panel_shape(right, tiling)}, .is_packed = true};
 }

@@ -49,11 +49,12 @@ static kiln_value *reduce_rows_first(kiln_builder *builder, const kiln_node *red
   return kiln_reduce(builder, combiner, rows, &(kiln_integers){1, {first}});
 }
 
-static kiln_value *rewrite(kiln_builder *builder, const kiln_node *node, const kiln_flags *flags) {
+static kiln_value *rewrite(kiln_builder *builder, const kiln_node *node,
+                           const kiln_preparation *setting) {
   if (node->op == KILN_OP_REDUCE) return reduce_rows_first(builder, node);
   if (node->op == KILN_OP_ARG_REDUCE) return search_by_reductions(builder, node);
   if (!kiln_op_has(node->op, KILN_CONTRACTION) || kiln_is_depthwise(node)) return NULL;
-  return kiln_prepare_contraction(builder, node, flags);
+  return kiln_prepare_contraction(builder, node, setting);
 }
 
 static void **copy_slot(kiln_map *copies, const kiln_value *value) {
@@ -69,11 +70,11 @@ static kiln_value_list copies_of(kiln_map *copies, const kiln_value_list *values
 }
 
 static kiln_node *copy_node(kiln_builder *builder, kiln_map *copies, const kiln_node *node,
-                            const kiln_flags *flags) {
+                            const kiln_preparation *setting) {
   kiln_value_list operands = copies_of(copies, &node->operands);
   kiln_function_list regions = {0};
   for (int i = 0; i < node->regions.count; i++) {
-    KILN_APPEND(copies->arena, &regions, kiln_prepare(node->regions.items[i], flags));
+    KILN_APPEND(copies->arena, &regions, kiln_prepare(node->regions.items[i], setting));
   }
   kiln_type *types = KILN_NEW_ARRAY(copies->arena, kiln_type, node->result_count);
   for (int i = 0; i < node->result_count; i++) {
@@ -84,14 +85,14 @@ static kiln_node *copy_node(kiln_builder *builder, kiln_map *copies, const kiln_
   return kiln_build_node(builder, &spec);
 }
 
-kiln_function *kiln_prepare(const kiln_function *body, const kiln_flags *flags) {
+kiln_function *kiln_prepare(const kiln_function *body, const kiln_preparation *setting) {
   kiln_builder builder = {kiln_function_create(body->module, body->name)};
   kiln_map copies = {&body->module->scratch};
   for (int i = 0; i < body->nodes.count; i++) {
     const kiln_node *node = body->nodes.items[i];
     builder.provenance = node->provenance;
-    kiln_node *copy = copy_node(&builder, &copies, node, flags);
-    kiln_value *rewritten = rewrite(&builder, copy, flags);
+    kiln_node *copy = copy_node(&builder, &copies, node, setting);
+    kiln_value *rewritten = rewrite(&builder, copy, setting);
     for (int j = 0; j < node->result_count; j++) {
       *copy_slot(&copies, &node->results[j]) = rewritten != NULL ? rewritten : &copy->results[j];
     }

@@ -83,7 +83,7 @@ static kiln_value *pad_convolution(kiln_builder *builder, const kiln_node *convo
   kiln_value *padded = kiln_write_out_padding(builder, convolution, input, zero, &attributes);
   bool has_few_channels = kiln_dimension(input, kiln_rank(input) - 1)->bounds.high <= FEW_CHANNELS;
   if (has_few_channels && input->node->op == KILN_OP_TRANSPOSE && padded != input &&
-      !kiln_multiplies_bytes(convolution)) {
+      input->type.dtype == KILN_F32) {
     padded = pad_before_transposing(builder, padded->node);
   }
   kiln_value *operands[] = {padded, kiln_operand(convolution, 1)};
@@ -92,19 +92,19 @@ static kiln_value *pad_convolution(kiln_builder *builder, const kiln_node *convo
 
 /* The contraction on other operands, itself rewritten as far as it goes. */
 static kiln_value *contract(kiln_builder *builder, const kiln_node *node, kiln_value *left,
-                            kiln_value *right, const kiln_flags *flags) {
+                            kiln_value *right, const kiln_preparation *setting) {
   kiln_attributes attributes = *node->attributes;
   attributes.dtype = kiln_dtype_computed(attributes.dtype);
   kiln_value *result = kiln_build(builder, node->op, (kiln_value *[]){left, right}, 2, &attributes);
-  kiln_value *rewritten = kiln_prepare_contraction(builder, result->node, flags);
+  kiln_value *rewritten = kiln_prepare_contraction(builder, result->node, setting);
   return kiln_cast(builder, rewritten != NULL ? rewritten : result, node->attributes->dtype);
 }
 
 /* A tile would convert each left element once for every panel. */
 static kiln_value *widen_halves(kiln_builder *builder, const kiln_node *node,
-                                const kiln_flags *flags) {
+                                const kiln_preparation *setting) {
   return contract(builder, node, kiln_cast(builder, kiln_operand(node, 0), KILN_F32),
-                  kiln_cast(builder, kiln_operand(node, 1), KILN_F32), flags);
+                  kiln_cast(builder, kiln_operand(node, 1), KILN_F32), setting);
 }
 
 static kiln_value *pad_constant(kiln_builder *builder, const kiln_tensor *constant, int axis) {
@@ -137,16 +137,25 @@ static bool has_ragged_bytes(const kiln_node *node) {
 }
 
 static kiln_value *pad_bytes(kiln_builder *builder, const kiln_node *node,
-                             const kiln_flags *flags) {
+                             const kiln_preparation *setting) {
   int last = kiln_rank(&node->results[0]) - 1;
   return contract(builder, node, fill_lanes(builder, kiln_operand(node, 0), last),
-                  fill_lanes(builder, kiln_operand(node, 1), last - 1), flags);
+                  fill_lanes(builder, kiln_operand(node, 1), last - 1), setting);
+}
+
+/* Bytes that cannot be summed in 16 bits are multiplied as 16-bit numbers. The left ones are then
+   widened once, and not for every panel. */
+static bool is_better_widened(const kiln_node *node, const kiln_preparation *setting) {
+  if (!kiln_multiplies_bytes(node) || setting->target->byte_products == KILN_BYTES_FUSED)
+    return false;
+  kiln_tiling tiling = kiln_choose_tiling(node, setting->target, setting->flags->tile_vectors);
+  return tiling.product == KILN_PRODUCT_BYTES && tiling.listing == KILN_LIST_NOTHING;
 }
 
 /* Skipping a zero weight is exact unless it meets NaN or an infinity. A sum of the left operand is
    finite only if all of its elements are. */
 static kiln_value *guard_pruned(kiln_builder *builder, const kiln_node *node,
-                                const kiln_flags *flags) {
+                                const kiln_preparation *setting) {
   kiln_value *left = kiln_operand(node, 0);
   kiln_value *weights = kiln_operand(node, 1);
   kiln_integers axes = {0};
@@ -159,7 +168,7 @@ static kiln_value *guard_pruned(kiln_builder *builder, const kiln_node *node,
       kiln_less(builder, kiln_abs(builder, sum), kiln_number_like(builder, sum, INFINITY));
   kiln_node_spec spec = {KILN_OP_PRUNED, (kiln_value *[]){weights, is_finite}, 2,
                          .result_types = &weights->type, .result_count = 1};
-  return contract(builder, node, left, &kiln_build_node(builder, &spec)->results[0], flags);
+  return contract(builder, node, left, &kiln_build_node(builder, &spec)->results[0], setting);
 }
 
 /* The dequantize_blocks that a dot's left operand is, if it has bytes in the weights' blocks. */
@@ -202,19 +211,24 @@ static kiln_value *multiply_byte_blocks(kiln_builder *builder, const kiln_node *
 }
 
 kiln_value *kiln_prepare_contraction(kiln_builder *builder, const kiln_node *node,
-                                     const kiln_flags *flags) {
+                                     const kiln_preparation *setting) {
   kiln_dtype dtype = node->attributes->dtype;
   bool is_convolution = node->op == KILN_OP_CONVOLUTION;
-  if (kiln_dtype_computed(dtype) != dtype) return widen_halves(builder, node, flags);
-  if (has_ragged_bytes(node)) return pad_bytes(builder, node, flags);
+  if (kiln_dtype_computed(dtype) != dtype) return widen_halves(builder, node, setting);
+  if (has_ragged_bytes(node)) return pad_bytes(builder, node, setting);
+  if (is_better_widened(node, setting)) {
+    kiln_value *words = kiln_cast(builder, kiln_operand(node, 0), KILN_I16);
+    return contract(builder, node, words, kiln_operand(node, 1), setting);
+  }
   if (!is_convolution && is_better_reduced(node)) return dot_as_reduction(builder, node);
   if (left_byte_blocks(node) != NULL) return multiply_byte_blocks(builder, node);
   bool is_guarded = kiln_operand(node, 1)->node->op == KILN_OP_PRUNED;
   if (dtype == KILN_F32 && !is_guarded && kiln_is_pruned(node)) {
-    return guard_pruned(builder, node, flags);
+    return guard_pruned(builder, node, setting);
   }
   if (!is_convolution) return NULL;
-  kiln_value *transformed = flags->winograd ? kiln_rewrite_as_winograd(builder, node) : NULL;
+  kiln_value *transformed =
+      setting->flags->winograd ? kiln_rewrite_as_winograd(builder, node) : NULL;
   if (transformed != NULL || kiln_windows_stay_inside(node)) return transformed;
   return pad_convolution(builder, node);
 }

@@ -44,25 +44,26 @@ kiln_instruction *kiln_left_element(const kiln_contraction *state, int row,
   return kiln_element(state->emitter, kiln_operand(state->node, 0), &index);
 }
 
-kiln_instruction *kiln_left_bytes(const kiln_contraction *state, const kiln_value *bytes, int row,
-                                  const kiln_size *quad) {
+kiln_instruction *kiln_left_lane(const kiln_contraction *state, const kiln_value *left, int row,
+                                 const kiln_size *position) {
   kiln_emitter *emitter = state->emitter;
+  int count = KILN_BYTES_PER_LANE / (int)kiln_dtype_bytes(left->type.dtype);
   kiln_vector columns = emitter->vector;
-  emitter->vector = kiln_whole_vector(emitter, KILN_BYTES_PER_LANE);
-  kiln_index index = left_index(
-      state, row, kiln_size_add(kiln_size_times(quad, KILN_BYTES_PER_LANE), emitter->vector.lane));
-  kiln_instruction *four =
-      kiln_emit_splat(emitter->loops, kiln_element(emitter, bytes, &index), KILN_BYTES_PER_LANE);
+  emitter->vector = kiln_whole_vector(emitter, count);
+  kiln_index index =
+      left_index(state, row, kiln_size_add(kiln_size_times(position, count), emitter->vector.lane));
+  kiln_instruction *elements =
+      kiln_emit_splat(emitter->loops, kiln_element(emitter, left, &index), count);
   emitter->vector = columns;
-  return kiln_emit_splat(emitter->loops, kiln_emit_regroup(emitter->loops, four, KILN_I32),
+  return kiln_emit_splat(emitter->loops, kiln_emit_regroup(emitter->loops, elements, KILN_I32),
                          columns.lanes);
 }
 
-/* The type of a lane: bytes are loaded four at a time. */
 static kiln_dtype lane_dtype(const kiln_contraction *state, kiln_panel_part part) {
   const kiln_emitter *emitter = state->emitter;
-  if (state->tiling->product == KILN_PRODUCT_BYTES) return KILN_I32;
-  return emitter->fusion->schedule->buffers.items[emitter->stage->panels[part]].type.dtype;
+  const kiln_storage *storage =
+      &emitter->fusion->schedule->buffers.items[emitter->stage->panels[part]];
+  return kiln_lane_dtype(state->tiling, storage->type.dtype);
 }
 
 static kiln_instruction *part_buffer(const kiln_contraction *state, kiln_panel_part part) {
@@ -168,50 +169,63 @@ static void multiply_elements(kiln_contraction *state, kiln_panel_part part,
   }
 }
 
-static void multiply_bytes(kiln_contraction *state, kiln_panel_part part, const kiln_size *offset,
-                           int narrow_steps) {
+static kiln_instruction *widen_to_words(kiln_loop_builder *loops, kiln_instruction *pairs) {
+  kiln_instruction *bytes = kiln_emit_regroup(loops, pairs, KILN_I8);
+  return kiln_emit_regroup(loops, kiln_emit_cast(loops, bytes, KILN_I16), KILN_I32);
+}
+
+static kiln_lane_dot kind_of_dot(const kiln_tiling *tiling, kiln_panel_part part) {
+  if (tiling->product == KILN_PRODUCT_WORDS) return KILN_DOT_OF_WORDS;
+  return part == KILN_PANEL_VALUES && tiling->narrow_steps > 0 ? KILN_DOT_OF_SMALL_BYTES
+                                                               : KILN_DOT_OF_BYTES;
+}
+
+static void multiply_lanes(kiln_contraction *state, kiln_panel_part part, const kiln_size *offset) {
+  kiln_loop_builder *loops = state->emitter->loops;
+  kiln_lane_dot kind = kind_of_dot(state->tiling, part);
   int vectors = kiln_tile_vectors(state);
-  int steps = (int)kiln_larger(narrow_steps, 1);
+  int steps = kind == KILN_DOT_OF_SMALL_BYTES ? state->tiling->narrow_steps : 1;
   kiln_instruction *right[KILN_MAX_TILE_VECTORS][KILN_MAX_NARROW_STEPS];
   for (int step = 0; step < steps; step++) {
     const kiln_size *start = kiln_size_plus(offset, (int64_t)step * state->tiling->width);
     for (int vector = 0; vector < vectors; vector++) {
-      right[vector][step] = kiln_panel_vector(state, part, start, vector);
+      kiln_instruction *stored = kiln_panel_vector(state, part, start, vector);
+      right[vector][step] = kind == KILN_DOT_OF_WORDS ? widen_to_words(loops, stored) : stored;
     }
   }
   const kiln_size *first_step = state->step_index.sizes[state->steps.rank - 1];
   for (int row = 0; row < state->height; row++) {
     kiln_instruction *left[KILN_MAX_NARROW_STEPS];
     for (int step = 0; step < steps; step++) {
-      left[step] = kiln_left_bytes(state, kiln_operand(state->node, 0), row,
-                                   kiln_size_plus(first_step, step));
+      left[step] = kiln_left_lane(state, kiln_operand(state->node, 0), row,
+                                  kiln_size_plus(first_step, step));
     }
     for (int vector = 0; vector < vectors; vector++) {
       /* The longest runs do not fit in registers. */
       for (int step = 0; steps == KILN_MAX_NARROW_STEPS && step < steps; step++) {
-        right[vector][step] = kiln_emit_reload(state->emitter->loops, right[vector][step]);
+        right[vector][step] = kiln_emit_reload(loops, right[vector][step]);
       }
       kiln_instruction **sum = &state->sums[row * vectors + vector];
-      *sum = kiln_emit_byte_dot(state->emitter->loops, *sum, left, right[vector], steps,
-                                narrow_steps > 0);
+      *sum = kiln_emit_lane_dot(loops, kind, *sum, left, right[vector], steps);
     }
   }
 }
 
 static void multiply(kiln_contraction *state, kiln_panel_part part, const kiln_size *offset) {
-  if (state->tiling->product == KILN_PRODUCT_BYTES) {
-    multiply_bytes(state, part, offset, part == KILN_PANEL_LIST ? 0 : state->tiling->narrow_steps);
+  if (state->tiling->step_depth > 1) {
+    multiply_lanes(state, part, offset);
   } else {
     multiply_elements(state, part, offset);
   }
 }
 
-static int unroll_factor(const kiln_size *extent) {
+static int unroll_factor(const kiln_tiling *tiling, const kiln_size *extent) {
   int64_t count;
   if (kiln_size_is_constant(extent, &count) && count <= MAX_WHOLLY_UNROLLED_STEPS) {
     return (int)kiln_larger(count, 1);
   }
-  int factor = STEP_UNROLL;
+  /* Given more steps of words, LLVM regroups their sums and runs out of registers. */
+  int factor = tiling->product == KILN_PRODUCT_WORDS ? STEP_UNROLL / 2 : STEP_UNROLL;
   while (!kiln_size_is_multiple(extent, factor)) {
     factor /= 2;
   }
@@ -220,7 +234,7 @@ static int unroll_factor(const kiln_size *extent) {
 
 static void sum_innermost_steps(kiln_contraction *state, int axis) {
   kiln_emitter *emitter = state->emitter;
-  int unroll = unroll_factor(state->steps.sizes[axis]);
+  int unroll = unroll_factor(state->tiling, state->steps.sizes[axis]);
   const kiln_size *first_step = kiln_size_multiply(kiln_panel_number(state), step_count(state));
   kiln_loop loop =
       kiln_open_loop(emitter, kiln_number(emitter, 0),

@@ -31,7 +31,7 @@ enum {
 /* Measured costs of a step, against one of a panel. A listed one loads its position, and reads the
    left operand out of order. */
 static const double LISTED_STEP_COST = 1.5;
-static const double EXACT_BYTE_STEP_COST = 1.5;
+static const double WIDENED_STEP_COST = 1.25;
 static const double LISTED_BYTE_STEP_COST = 2.5;
 static const double NARROW_STEP_COSTS[] = {[1] = 1, [2] = 0.79, [KILN_MAX_NARROW_STEPS] = 0.72};
 
@@ -41,9 +41,19 @@ static kiln_product product_of(const kiln_node *node) {
     bool has_bytes = kiln_operand(node, 0)->node->op == KILN_OP_BYTE_BLOCKS;
     return has_bytes ? KILN_PRODUCT_BYTE_BLOCKS : KILN_PRODUCT_FLOAT_BLOCKS;
   }
-  bool fills_lanes =
-      kiln_size_is_multiple(kiln_dimension(right, kiln_rank(right) - 2), KILN_BYTES_PER_LANE);
-  return kiln_multiplies_bytes(node) && fills_lanes ? KILN_PRODUCT_BYTES : KILN_PRODUCT_ELEMENTS;
+  const kiln_size *depth = kiln_dimension(right, kiln_rank(right) - 2);
+  if (!kiln_size_is_multiple(depth, KILN_BYTES_PER_LANE)) return KILN_PRODUCT_ELEMENTS;
+  if (kiln_multiplies_bytes(node)) return KILN_PRODUCT_BYTES;
+  bool has_words = node->attributes->dtype == KILN_I32 && right->type.dtype == KILN_I8 &&
+                   kiln_operand(node, 0)->type.dtype == KILN_I16;
+  return has_words ? KILN_PRODUCT_WORDS : KILN_PRODUCT_ELEMENTS;
+}
+
+static int step_depth_of(const kiln_node *node, kiln_product product) {
+  if (product == KILN_PRODUCT_ELEMENTS) return 1;
+  int64_t bits = kiln_has_blocks(product) ? kiln_operand(node, 1)->node->attributes->bits
+                                          : kiln_dtype_bits(kiln_operand(node, 0)->type.dtype);
+  return (int)(kiln_dtype_bits(KILN_I32) / bits);
 }
 
 static kiln_tiling measure(const kiln_node *node, const kiln_target *target) {
@@ -67,10 +77,7 @@ static kiln_tiling measure(const kiln_node *node, const kiln_target *target) {
   int64_t sum_bytes = (int64_t)kiln_dtype_bytes(kiln_dtype_computed(node->attributes->dtype));
   tiling.lanes = (int)kiln_smaller(target->vector_bytes / sum_bytes, MAX_LANES);
   tiling.product = product_of(node);
-  tiling.step_depth = tiling.product == KILN_PRODUCT_ELEMENTS ? 1 : KILN_BYTES_PER_LANE;
-  if (kiln_has_blocks(tiling.product)) {
-    tiling.step_depth *= CHAR_BIT / (int)right->node->attributes->bits;
-  }
+  tiling.step_depth = step_depth_of(node, tiling.product);
   return tiling;
 }
 
@@ -100,13 +107,14 @@ static double product_cycles(const kiln_tiling *tiling) {
 
 /* A tile needs a register for each sum, for each vector of the panel, and for one broadcast. */
 static int tallest_tile(const kiln_tiling *tiling, const kiln_target *target, int vectors) {
-  int others = vectors + 1;
+  int others = vectors + 1 + (tiling->product == KILN_PRODUCT_WORDS);
   bool is_split =
       tiling->product == KILN_PRODUCT_BYTES && target->byte_products != KILN_BYTES_FUSED;
   if (is_split || tiling->product == KILN_PRODUCT_BYTE_BLOCKS) {
     others = 2 * vectors + SPLIT_BYTE_SPARE_REGISTERS;
   }
   int64_t height = kiln_smaller((target->vector_registers - others) / vectors, KILN_MAX_TILE_ROWS);
+
   return (int)kiln_larger(kiln_smaller(height, tiling->rows->bounds.high), 1);
 }
 
@@ -127,9 +135,8 @@ bool kiln_is_pruned(const kiln_node *node) {
   kiln_product product = product_of(node);
   if (weights == NULL || kiln_has_blocks(product)) return false;
   if (kiln_tensor_count(weights) < FEWEST_SPARSE_WEIGHTS) return false;
-  if (product == KILN_PRODUCT_ELEMENTS && node->attributes->dtype != KILN_F32) return false;
-  kiln_panel_layout layout = {
-      NARROWEST_PANEL, product == KILN_PRODUCT_BYTES ? KILN_BYTES_PER_LANE : 1, KILN_LIST_NONZERO};
+  if (product != KILN_PRODUCT_BYTES && node->attributes->dtype != KILN_F32) return false;
+  kiln_panel_layout layout = {NARROWEST_PANEL, step_depth_of(node, product), KILN_LIST_NONZERO};
   return kiln_listed_share(&layout, weights) * LISTED_STEP_COST < 1;
 }
 
@@ -157,7 +164,7 @@ static void choose_tile(const kiln_node *node, kiln_tiling *tiling, const kiln_t
 static void choose_narrow_steps(const kiln_node *node, kiln_tiling *tiling) {
   const kiln_tensor *weights = kiln_weights_of(node);
   int64_t steps = weights->extents[weights->rank - 2] / KILN_BYTES_PER_LANE;
-  double lowest = EXACT_BYTE_STEP_COST;
+  double lowest = WIDENED_STEP_COST;
   kiln_tiling candidate = *tiling;
   candidate.listing = KILN_LIST_LARGE;
   for (int run = 1; run <= KILN_MAX_NARROW_STEPS && steps % run == 0; run *= 2) {
@@ -231,7 +238,7 @@ kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
                          tiling.rows->bounds.high > (int64_t)MIN_SPLIT_TILES * tiling.height;
 
   bool is_read_once = node->op == KILN_OP_DOT && tiling.rows->bounds.high <= tiling.height;
-  tiling.is_packed = has_weights || has_bytes || !is_read_once ||
+  tiling.is_packed = has_weights || tiling.step_depth > 1 || !is_read_once ||
                      !kiln_has_adjacent_columns(kiln_operand(node, 1));
   return tiling;
 }

@@ -179,7 +179,8 @@ static void bytes_are_summed_in_16_bits_as_far_as_their_weights_allow(void **sta
                {extreme_weight, 0}};
   for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
     const char *model = dot_model("u8", "i8", DEPTH, cases[i].weight);
-    assert_int_equal(layout_for("avx2", model).step_depth, KILN_BYTES_PER_LANE);
+    int bytes_per_lane = cases[i].narrow_steps > 0 ? KILN_BYTES_PER_LANE : 2;
+    assert_int_equal(layout_for("avx2", model).step_depth, bytes_per_lane);
     assert_int_equal(layout_for("avx2", model).narrow_steps, cases[i].narrow_steps);
     assert_int_equal(layout_for("avxvnni", model).listing, KILN_LIST_NOTHING);
     expect_agreement(model, (kiln_array[]){matrix(KILN_U8, 23, DEPTH, mostly_highest_byte)}, 1);
@@ -277,7 +278,7 @@ static bool multiplies_bytes(const char *model) {
   const kiln_schedule *schedule = lower_for("avx2", model);
   const kiln_pipeline *last = &schedule->pipelines.items[schedule->pipelines.count - 1];
   const kiln_loop_kernel *kernel = last->stages.items[last->stages.count - 1].kernel;
-  return strstr(kiln_loop_kernel_text(kernel), "byte_dot") != NULL;
+  return strstr(kiln_loop_kernel_text(kernel), "lane_dot") != NULL;
 }
 
 static double extreme_byte(int64_t row, int64_t column) {
