@@ -60,6 +60,15 @@ static bool is_scaled_integer(const kiln_node *node) {
          kiln_dtype_is(kiln_operand(integer, 0)->type.dtype, KILN_KIND_INTEGER);
 }
 
+static bool is_product(const kiln_node *node) {
+  return node->op == KILN_OP_MUL || node->op == KILN_OP_DIV;
+}
+
+static bool commutes_with_scaling(const kiln_node *node) {
+  return node->op == KILN_OP_ADD || node->op == KILN_OP_SUB || node->op == KILN_OP_MIN ||
+         node->op == KILN_OP_MAX;
+}
+
 /* Whether dividing the value only changes constants, of which dequantization has put some there. */
 static bool absorbs_division(kiln_rewriter *rewriter, const kiln_value *value, int depth) {
   const kiln_node *node = value->node;
@@ -67,13 +76,11 @@ static bool absorbs_division(kiln_rewriter *rewriter, const kiln_value *value, i
   if (depth == MAX_DEPTH || node->operands.count != 2 || kiln_use_count(rewriter, value) > 1) {
     return false;
   }
-  bool distributes = node->op == KILN_OP_ADD || node->op == KILN_OP_SUB ||
-                     node->op == KILN_OP_MIN || node->op == KILN_OP_MAX;
-  if (!distributes && node->op != KILN_OP_MUL) return false;
   const kiln_value *left = kiln_operand(node, 0);
   const kiln_value *right = kiln_operand(node, 1);
-  if (!distributes || kiln_literal(right) != NULL)
-    return absorbs_division(rewriter, left, depth + 1);
+  if (is_product(node)) return absorbs_division(rewriter, left, depth + 1);
+  if (!commutes_with_scaling(node)) return false;
+  if (kiln_literal(right) != NULL) return absorbs_division(rewriter, left, depth + 1);
   return absorbs_division(rewriter, right, depth + 1) &&
          (kiln_literal(left) != NULL || absorbs_division(rewriter, left, depth + 1));
 }
@@ -86,7 +93,7 @@ static kiln_value *divide(kiln_rewriter *rewriter, kiln_value *value, kiln_value
   kiln_value *operands[] = {kiln_operand(node, 0), kiln_operand(node, 1)};
   bool is_leaf = is_scaled_integer(node);
   if (!is_leaf) operands[0] = divide(rewriter, operands[0], scale);
-  if (is_leaf || node->op != KILN_OP_MUL) operands[1] = divide(rewriter, operands[1], scale);
+  if (is_leaf || !is_product(node)) operands[1] = divide(rewriter, operands[1], scale);
   return kiln_rebuild(rewriter, node, operands, NULL);
 }
 
