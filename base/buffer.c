@@ -124,3 +124,10 @@ void kiln_buffer_evict(const kiln_buffer *buffer, const void *start, size_t byte
   size_t into_page = (uintptr_t)start % getpagesize();
   madvise((char *)start - into_page, into_page + bytes, MADV_DONTNEED);
 }
+
+void kiln_buffer_discard(const kiln_buffer *buffer) {
+  if (buffer == NULL || !buffer->is_staged) return;
+  char *start = align_up(buffer->data, getpagesize());
+  int64_t pages = (buffer->data + buffer->bytes - start) / getpagesize();
+  if (pages > 0) madvise(start, pages * getpagesize(), MADV_DONTNEED);
+}

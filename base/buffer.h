@@ -22,6 +22,8 @@ typedef struct kiln_buffer {
   size_t bytes;
   kiln_buffer_kind kind;
   atomic_int references;
+  /* Weights that were converted at load. Like a file, they are not read once they are packed. */
+  bool is_staged;
 } kiln_buffer;
 
 /* Aligned and uninitialised. A large buffer asks for huge pages. */
@@ -48,5 +50,8 @@ void kiln_buffer_release_with(kiln_arena *arena, kiln_buffer *buffer);
 
 /* Says that a range will not be read soon. A file's pages leave memory, and stay readable. */
 void kiln_buffer_evict(const kiln_buffer *buffer, const void *start, size_t bytes);
+
+/* Gives the memory of a staged buffer back to the system, and with it the content. */
+void kiln_buffer_discard(const kiln_buffer *buffer);
 
 #endif

@@ -153,10 +153,17 @@ typedef struct compilation {
   kiln_threads threads;
 } compilation;
 
+static void discard_staged(void *context, kiln_node *node) {
+  if (node->op == KILN_OP_CONSTANT) kiln_buffer_discard(node->attributes->literal->buffer);
+}
+
 static void compile(void *context) {
   const compilation *job = context;
   int64_t start = kiln_cpu_nanoseconds();
+  /* Runs of an interim edition read the constants where they are, and may still be going on. */
+  bool has_interim = atomic_load(&job->executable->edition) != NULL;
   publish(job->executable, kiln_compile_clusters(job->executable, job->threads), false);
+  if (!has_interim) kiln_visit_nodes(job->executable->module, discard_staged, NULL);
   job->executable->counters->compiled_signatures++;
   job->executable->counters->compile_nanoseconds += kiln_cpu_nanoseconds() - start;
 }

@@ -148,3 +148,15 @@ def test_f16_weights_are_rounded_as_numpy_rounds_them():
     session = kiln.Session(model.SerializeToString(), flags="--weights=f16")
     (result,) = session.run(None, {"x": np.float32([[1]])})
     np.testing.assert_array_equal(result, np.float16(row))
+
+
+@pytest.mark.parametrize(
+    "mode", ["", "--verify_clusters", "--async_compilation", "--contractions=onednn"]
+)
+def test_converted_weights_outlast_their_staging(mode):
+    """They span many pages, which are given back once no run can read them."""
+    matrix, x = np.round(normal(256, 256) * 9), np.round(normal(3, 256))
+    model = parse("(float[n,256] x) => (float[n,256] y) { y = MatMul(x, w) }", w=matrix)
+    session = kiln.Session(model.SerializeToString(), flags=f"--weights=f16 {mode}")
+    for rows in (3, 1, 2):
+        np.testing.assert_array_equal(session.run(None, {"x": x[:rows]})[0], x[:rows] @ matrix)
