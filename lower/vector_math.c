@@ -49,6 +49,14 @@ static kiln_instruction *power_of_two(kiln_loop_builder *loops, kiln_instruction
   return float_of(loops, bits);
 }
 
+/* For a function with slope 1 at 0. This keeps denormal numbers and the sign of a zero. */
+static kiln_instruction *itself_if_tiny(kiln_loop_builder *loops, kiln_instruction *x,
+                                        kiln_instruction *result) {
+  kiln_instruction *magnitude = kiln_emit_unary(loops, KILN_OP_ABS, x);
+  kiln_instruction *is_tiny = kiln_emit_with(loops, KILN_OP_LESS, magnitude, FLT_EPSILON / 2);
+  return kiln_emit_select(loops, is_tiny, x, result);
+}
+
 /* sign * x = n * ln(2) + sign * r, with |r| <= ln(2)/2. */
 typedef struct exponent_parts {
   kiln_instruction *biased_n; /* In its low bits. */
@@ -81,6 +89,22 @@ static kiln_instruction *emit_exp(kiln_loop_builder *loops, kiln_instruction *x)
   return kiln_emit(loops, KILN_OP_MUL, result, power_of_two(loops, other_half));
 }
 
+/* 2^n * e^r - 1, as twice its half, since 2^n may overflow where the result does not. */
+static kiln_instruction *emit_expm1(kiln_loop_builder *loops, kiln_instruction *x) {
+  /* e^r - 1 = r + r^2 * this, which is Taylor's series */
+  static const double tail[] = {1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040};
+  const double gives_minus_one = -18;
+  const double overflows = 89;
+  exponent_parts parts =
+      split_exponent(loops, clamp(loops, x, gives_minus_one, overflows), 1, EXPONENT_BIAS - 1);
+  kiln_instruction *square = kiln_emit(loops, KILN_OP_MUL, parts.r, parts.r);
+  kiln_instruction *rise = kiln_emit_fma(loops, square, POLYNOMIAL(loops, parts.r, tail), parts.r);
+  kiln_instruction *scale = power_of_two(loops, parts.biased_n);
+  kiln_instruction *half =
+      kiln_emit_fma(loops, scale, rise, kiln_emit_with(loops, KILN_OP_SUB, scale, 0.5));
+  return itself_if_tiny(loops, x, kiln_emit(loops, KILN_OP_ADD, half, half));
+}
+
 /* For positive finite x = 2^n * (1 + r), with 1 + r between sqrt(1/2) and sqrt(2). */
 static kiln_instruction *log_of_positive(kiln_loop_builder *loops, kiln_instruction *x) {
   /* log(1 + r) = r + r^2 * this */
@@ -111,6 +135,18 @@ static kiln_instruction *emit_log(kiln_loop_builder *loops, kiln_instruction *x)
                             kiln_emit_like(loops, x, NAN), result);
   return kiln_emit_select(loops, kiln_emit_with(loops, KILN_OP_EQUAL, x, 0),
                           kiln_emit_like(loops, x, -INFINITY), result);
+}
+
+/* log(1 + x), plus the slope there times what the rounding of 1 + x lost. */
+static kiln_instruction *emit_log1p(kiln_loop_builder *loops, kiln_instruction *x) {
+  kiln_instruction *sum = kiln_emit_with(loops, KILN_OP_ADD, x, 1);
+  kiln_instruction *lost =
+      kiln_emit(loops, KILN_OP_SUB, x, kiln_emit_with(loops, KILN_OP_SUB, sum, 1));
+  kiln_instruction *correction = kiln_emit(loops, KILN_OP_DIV, lost, sum);
+  /* It is NaN where the logarithm is infinite. */
+  kiln_instruction *is_number = kiln_emit(loops, KILN_OP_EQUAL, correction, correction);
+  correction = kiln_emit_select(loops, is_number, correction, kiln_emit_like(loops, x, 0));
+  return itself_if_tiny(loops, x, kiln_emit(loops, KILN_OP_ADD, emit_log(loops, sum), correction));
 }
 
 /* e^r = (w + r) / (w - r), where w = r * coth(r / 2) is nearly constant. That division and the
@@ -201,6 +237,10 @@ kiln_instruction *kiln_emit_function(kiln_loop_builder *loops, kiln_op op, kiln_
   switch (op) {
     case KILN_OP_EXP:
       return emit_exp(loops, x);
+    case KILN_OP_EXPM1:
+      return emit_expm1(loops, x);
+    case KILN_OP_LOG1P:
+      return emit_log1p(loops, x);
     case KILN_OP_LOG:
       return emit_log(loops, x);
     case KILN_OP_LOGISTIC:

@@ -30,6 +30,8 @@ typedef struct promise {
 static const promise promises[] = {
     {"exp", 1, exp},
     {"log", 1.5, log},
+    {"expm1", 2, expm1},
+    {"log1p", 2, log1p},
     {"tanh", 7, tanh},
     {"erf", 7, erf},
     {"logistic", 3, logistic, .may_flush = true},
