@@ -1,7 +1,11 @@
 /* The ops that fold elements with a combiner. They fold in order, on widened elements. */
+#include "base/integer.h"
 #include "kernels/arithmetic.h"
 #include "kernels/families.h"
 #include "kernels/window.h"
+
+/* From this many on, neighbouring lines are scanned side by side, which reads memory in order. */
+enum { FEWEST_SCANNED_COLUMNS = 8 };
 
 /* A line is the run of the walk that one fold covers. */
 typedef struct folding {
@@ -62,9 +66,43 @@ static kiln_tensor in_scan_order(const kiln_tensor *tensor, const kiln_attribute
   return view;
 }
 
+/* The tensors are [outer, steps, columns], and an item is one span of the columns. */
+static void scan_columns(void *context, int worker, int64_t begin, int64_t end) {
+  const kiln_call *call = context;
+  const kiln_attributes *attributes = call->node->attributes;
+  const kiln_tensor *result = &call->results[0];
+  int64_t steps = result->extents[attributes->axis];
+  int64_t columns = kiln_extent_product(result, (int)attributes->axis + 1, result->rank);
+  int64_t spans_in_row = kiln_ceil_divide(columns, KILN_MAX_SPAN);
+  kiln_scalar identity = kiln_op_identity(attributes->combiner, result->dtype);
+  for (int64_t item = begin; item < end; item++) {
+    int64_t first = item % spans_in_row * KILN_MAX_SPAN;
+    kiln_scalar running[KILN_MAX_SPAN];
+    for (int i = 0; i < KILN_MAX_SPAN; i++) {
+      running[i] = identity;
+    }
+    for (int64_t step = 0; step < steps; step++) {
+      int64_t row = item / spans_in_row * steps + (attributes->reverse ? steps - 1 - step : step);
+      kiln_span source = kiln_span_at(&call->operands[0], row * columns + first, columns - first);
+      kiln_span target = kiln_span_at(result, row * columns + first, source.count);
+      kiln_scalar loaded[KILN_MAX_SPAN];
+      kiln_span_load(&source, loaded);
+      kiln_apply(attributes->combiner, result->dtype, source.count, running, loaded, running);
+      kiln_span_store(&target, running);
+    }
+  }
+}
+
 kiln_status *kiln_run_scan(const kiln_call *call) {
   const kiln_attributes *attributes = call->node->attributes;
   const kiln_tensor *result = &call->results[0];
+  int axis = (int)attributes->axis;
+  int64_t columns = kiln_extent_product(result, axis + 1, result->rank);
+  if (columns >= FEWEST_SCANNED_COLUMNS) {
+    int64_t items = kiln_extent_product(result, 0, axis) * kiln_ceil_divide(columns, KILN_MAX_SPAN);
+    kiln_share_work(call, items, kiln_tensor_count(result) / items, scan_columns, (void *)call);
+    return NULL;
+  }
   kiln_tensor lines[] = {in_scan_order(&call->operands[0], attributes),
                          in_scan_order(result, attributes)};
   folding fold = {attributes->combiner, result, kiln_walk_over(lines, KILN_COUNT_OF(lines)),

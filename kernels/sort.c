@@ -19,6 +19,8 @@ typedef struct ranking {
   const kiln_tensor *values; /* Or NULL, if only the positions are wanted. */
   const kiln_tensor *positions;
 
+  bool is_float;
+  bool is_signed;
   kiln_walk walk;
   int64_t line_length;
   int64_t kept;
@@ -26,19 +28,17 @@ typedef struct ranking {
   entry *heaps;  /* `kept` entries for each worker. */
 } ranking;
 
-/* Unsigned numbers in the order of the elements. */
-static uint64_t ascending_key(kiln_dtype dtype, kiln_scalar element) {
-  uint64_t bits = (uint64_t)element.integer;
-  if (kiln_dtype_is(dtype, KILN_KIND_SIGNED)) return bits ^ SIGN_BIT;
-  if (!kiln_dtype_is(dtype, KILN_KIND_FLOAT)) return bits;
-  return element.real < 0 ? ~bits : bits | SIGN_BIT;
+/* Unsigned numbers in the order of the elements. Signs are too random to branch on. */
+static uint64_t ascending_key(const ranking *rank, kiln_scalar element) {
+  if (!rank->is_float) return (uint64_t)element.integer ^ (rank->is_signed ? SIGN_BIT : 0);
+  element.real += 0.0; /* The two zeros are equal. */
+  uint64_t flipped = -(uint64_t)(element.integer < 0) | SIGN_BIT;
+  return (uint64_t)element.integer ^ flipped;
 }
 
-static uint64_t key_of(const ranking *rank, kiln_dtype dtype, kiln_scalar element) {
-  if (kiln_dtype_is(dtype, KILN_KIND_FLOAT) && isnan(element.real)) {
-    return rank->is_nan_first ? 0 : UINT64_MAX;
-  }
-  uint64_t key = ascending_key(dtype, element);
+static uint64_t key_of(const ranking *rank, kiln_scalar element) {
+  if (rank->is_float && isnan(element.real)) return rank->is_nan_first ? 0 : UINT64_MAX;
+  uint64_t key = ascending_key(rank, element);
   return rank->is_descending ? ~key : key;
 }
 
@@ -76,7 +76,7 @@ static void fill_heap(const ranking *rank, int64_t line, entry *heap) {
     kiln_walk_spans(&rank->walk, start + position, start + rank->line_length, &span);
     kiln_span_load(&span, loaded);
     for (int64_t i = 0; i < span.count; i++, position++) {
-      offer(rank, heap, (entry){key_of(rank, span.dtype, loaded[i]), position});
+      offer(rank, heap, (entry){key_of(rank, loaded[i]), position});
     }
   }
 }
@@ -114,6 +114,8 @@ static kiln_status *rank_lines(const kiln_call *call, ranking rank) {
   const kiln_tensor *operand = &call->operands[0];
   int axis = (int)call->node->attributes->axis;
   kiln_tensor lines = kiln_with_axes_last(operand, &(kiln_integers){1, {axis}});
+  rank.is_float = kiln_dtype_is(operand->dtype, KILN_KIND_FLOAT);
+  rank.is_signed = kiln_dtype_is(operand->dtype, KILN_KIND_SIGNED);
   rank.walk = kiln_walk_over(&lines, 1);
   rank.line_length = operand->extents[axis];
   rank.kept = rank.positions->extents[axis];
