@@ -1,10 +1,15 @@
-/* Exporters write `x[a:b, c] = y` as a scatter whose indices count along its axes. That is a concat
-   of the updates and of the slices around them, which compiles and fuses. */
+/* Rules for scatters whose indices count along their axes, as exporters write `x[a:b, c] = y`. That
+   one is a concat of the updates and of the slices around them, which compiles and fuses. */
 #include "graph/fold/sizes.h"
 #include "graph/passes/simplify.h"
 
 /* A scatter may write in place, which beats copying more than this many times what it writes. */
 enum { MAX_COPIED_PER_WRITTEN = 16, MAX_TRACED_STEPS = 8 };
+enum { FIRST_INDEX = 2 };
+
+static kiln_value *without_broadcast(kiln_value *value) {
+  return value->node->op == KILN_OP_BROADCAST ? kiln_operand(value->node, 0) : value;
+}
 
 /* The one axis whose size is not 1; the rank if there is none, and -1 if there are several. */
 static int lone_wide_axis(const kiln_value *value) {
@@ -58,10 +63,9 @@ typedef struct block {
 
 /* Narrows one axis of the block to what an index addresses. Indices must count along their own
    axes in order, so that the updates lie as the block does. */
-static bool narrow_to_index(kiln_builder *builder, const kiln_value *index, int axis,
+static bool narrow_to_index(kiln_builder *builder, kiln_value *index, int axis,
                             int *last_counted_axis, block *written) {
-  const kiln_node *broadcast = kiln_produced_by(index, KILN_OP_BROADCAST);
-  const kiln_value *vector = broadcast == NULL ? index : kiln_operand(broadcast, 0);
+  const kiln_value *vector = without_broadcast(index);
   const kiln_size *first = first_of_run(builder, vector, MAX_TRACED_STEPS);
   if (first == NULL) return false;
   const kiln_size *count = kiln_fixed_size(builder, 1);
@@ -84,8 +88,8 @@ static bool narrow_to_index(kiln_builder *builder, const kiln_value *index, int 
 static bool find_block(kiln_builder *builder, const kiln_node *scatter, block *out_block) {
   out_block->shape = scatter->results[0].type.shape;
   int last_counted_axis = -1;
-  for (int i = 2; i < scatter->operands.count; i++) {
-    int axis = (int)scatter->attributes->axis + i - 2;
+  for (int i = FIRST_INDEX; i < scatter->operands.count; i++) {
+    int axis = (int)scatter->attributes->axis + i - FIRST_INDEX;
     if (!narrow_to_index(builder, kiln_operand(scatter, i), axis, &last_counted_axis, out_block)) {
       return false;
     }
@@ -123,13 +127,55 @@ static kiln_value *splice(kiln_builder *builder, const kiln_node *scatter, const
   return kiln_concat(builder, parts, KILN_COUNT_OF(parts), axis);
 }
 
+/* Whether the last of several indices counts through a whole row, along which the others repeat. */
+static bool writes_whole_rows(kiln_builder *builder, const kiln_node *scatter) {
+  int index_count = scatter->operands.count - FIRST_INDEX;
+  const kiln_value *columns = without_broadcast(kiln_operand(scatter, scatter->operands.count - 1));
+  int last = kiln_rank(columns) - 1;
+  if (index_count < 2 || last < 0 || lone_wide_axis(columns) != last) return false;
+  const kiln_size *first = first_of_run(builder, columns, MAX_TRACED_STEPS);
+  const kiln_size *width =
+      kiln_dimension(scatter->results, scatter->attributes->axis + index_count - 1);
+  const kiln_size *written =
+      kiln_dimension(kiln_operand(scatter, 1), scatter->attributes->axis + last);
+  if (first == NULL || !kiln_size_is(first, 0) || kiln_dimension(columns, last) != width ||
+      written != width)
+    return false;
+  for (int i = FIRST_INDEX; i < scatter->operands.count - 1; i++) {
+    const kiln_value *index = without_broadcast(kiln_operand(scatter, i));
+    if (kiln_rank(index) == 0 || !kiln_size_is(kiln_dimension(index, last), 1)) return false;
+  }
+  return true;
+}
+
+/* A graph network adds up its messages in this way, and rows are many times faster than elements.
+ */
+static kiln_value *scatter_rows(kiln_builder *builder, const kiln_node *scatter) {
+  int axis = (int)scatter->attributes->axis;
+  int index_count = scatter->operands.count - FIRST_INDEX - 1;
+  kiln_value *updates = kiln_operand(scatter, 1);
+  kiln_shape picks = {0};
+  while (picks.rank < kiln_rank(kiln_operand(scatter, FIRST_INDEX)) - 1) {
+    kiln_shape_append(&picks, kiln_dimension(updates, axis + picks.rank));
+  }
+  kiln_value *indices[KILN_MAX_RANK];
+  for (int i = 0; i < index_count; i++) {
+    kiln_value *index = without_broadcast(kiln_operand(scatter, FIRST_INDEX + i));
+    kiln_shape shape = index->type.shape;
+    shape.rank--;
+    indices[i] = kiln_broadcast(builder, kiln_reshape(builder, index, &shape), &picks);
+  }
+  return kiln_scatter(builder, kiln_operand(scatter, 0), updates, indices, index_count, axis,
+                      scatter->attributes->combiner);
+}
+
 kiln_value *kiln_simplify_scatters(kiln_rewriter *rewriter, kiln_node *node) {
   if (node->op != KILN_OP_SCATTER) return NULL;
   kiln_builder *builder = rewriter->builder;
   kiln_value *data = kiln_operand(node, 0);
   block written = {0};
-  if (!find_block(builder, node, &written) || !is_worth_copying(builder, data, &written)) {
-    return NULL;
+  if (find_block(builder, node, &written) && is_worth_copying(builder, data, &written)) {
+    return splice(builder, node, &written, data, 0);
   }
-  return splice(builder, node, &written, data, 0);
+  return writes_whole_rows(builder, node) ? scatter_rows(builder, node) : NULL;
 }

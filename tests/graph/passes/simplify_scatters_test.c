@@ -39,10 +39,28 @@ static void other_scatters_stay(void **state) {
   EXPECT_REWRITES(kiln_simplify, inputs, cases);
 }
 
+static void whole_rows_need_no_index_of_their_own(void **state) {
+  static const rewrite_case cases[] = {
+      {"%j = iota dtype=i64 axis=1 shape=[1,3]; %r = scatter %x, %u, %wide, %j combiner=add; "
+       "return %r",
+       "%k = reshape %i shape=[e]; %r = scatter %x, %u, %k combiner=add; return %r"},
+      {"%j = constant i64[1,3]{0, 2, 1}; %r = scatter %x, %u, %wide, %j; return %r"},
+      {"%y = input f32[n,4]; %j = iota dtype=i64 axis=1 shape=[1,3]; "
+       "%r = scatter %y, %u, %wide, %j; return %r"},
+      {"%each = input i64[e,3]; %j = iota dtype=i64 axis=1 shape=[1,3]; "
+       "%r = scatter %x, %u, %each, %j; return %r"},
+  };
+  EXPECT_REWRITES(kiln_simplify,
+                  "%x = input f32[n,3]; %u = input f32[e,3]; %i = input i64[e,1]; "
+                  "%wide = broadcast %i shape=[e,3]",
+                  cases);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_block_is_spliced_in),
       cmocka_unit_test(other_scatters_stay),
+      cmocka_unit_test(whole_rows_need_no_index_of_their_own),
   };
   return RUN_TESTS(tests);
 }
