@@ -80,6 +80,9 @@ for scale in (1.0, 0.5):
     )
     case(scale, "MaxRoiPool", IMAGE, regions, pooled_shape=[3, 2], spatial_scale=scale)
 
+for reverse in (0, 1):
+    case(reverse, "CumSum", normal(2, 5, 300), np.int64(1), constants=(1,), reverse=reverse)
+
 case("old", "ImageScaler", IMAGE, opset=7, scale=0.5, bias=[1.0, 2.0, 3.0, 4.0])
 case("old", "Scale", IMAGE, opset=7, scale=0.5)
 case("border", "Crop", IMAGE, opset=7, border=[1, 2, 0, 3])
@@ -306,6 +309,18 @@ def test_windows_and_resizing_follow_symbolic_sizes(flags):
     )
     feeds = [{"x": normal(1, 2, *size)} for size in [(8, 8), (19, 5), (3, 41)]]
     expect_like_onnxruntime(model, feeds, flags)
+
+
+@MODES
+@pytest.mark.parametrize(("size", "length"), [(2048, 2048), (300, 400), (999, 17 * 19), (67, 67)])
+@pytest.mark.parametrize("parts", [1, 2])
+def test_long_transforms_are_exact(size, length, parts, flags):
+    x = normal(2, size, parts).astype(float)
+    options = {"inverse": 1} if parts == 2 else {"onesided": 1}
+    model, feed = one_node("DFT", [x, np.int64(length)], constants=(1,), **options)
+    (result,) = kiln.Session(model.SerializeToString(), flags=flags).run(None, feed)
+    transform = np.fft.ifft if parts == 2 else np.fft.rfft
+    np.testing.assert_allclose(result @ [1, 1j], transform(x @ [1, 1j][:parts], length), atol=1e-12)
 
 
 @MODES

@@ -93,14 +93,25 @@ static void expect_known_scale(kiln_builder *builder, const onnx_node *node,
   }
 }
 
+/* A symbolic size that becomes a constant one is an image on its way into a network. */
+static bool is_likely_to_shrink(const kiln_value *x, const kiln_resized_axis *target) {
+  const kiln_size *size = kiln_dimension(x, target->axis);
+  if (kiln_size_is_at_most(size, target->size)) return false;
+  return kiln_size_is_constant(target->size, NULL) || kiln_size_is_at_most(target->size, size);
+}
+
 static kiln_value *resize_axes(kiln_builder *builder, const onnx_node *node, kiln_value *x,
                                const kiln_resizing *how, const resized_axes *targets) {
   kiln_dtype dtype = x->type.dtype;
   bool rounds = how->interpolation != KILN_NEAREST && !kiln_dtype_is(dtype, KILN_KIND_FLOAT);
   if (rounds) x = kiln_cast(builder, x, KILN_F32);
-  for (int i = targets->count - 1; i >= 0; i--) {
-    if (how->antialias) expect_known_scale(builder, node, &targets->items[i]);
-    x = kiln_resize_axis(builder, x, how, &targets->items[i]);
+  /* The last axis is the slow one, as it gathers single elements. It goes when there are fewest. */
+  bool goes_forward =
+      targets->count > 0 && is_likely_to_shrink(x, &targets->items[targets->count - 1]);
+  for (int i = 0; i < targets->count; i++) {
+    const kiln_resized_axis *target = &targets->items[goes_forward ? i : targets->count - 1 - i];
+    if (how->antialias) expect_known_scale(builder, node, target);
+    x = kiln_resize_axis(builder, x, how, target);
   }
   return rounds ? kiln_cast(builder, kiln_round(builder, x), dtype) : x;
 }

@@ -1,10 +1,8 @@
-/* Fourier transforms are dots with a table of angles, in f64. That costs n^2 for a length n, which
-   suits the frames of audio models. */
 #include <math.h>
 
 #include "import/arithmetic.h"
+#include "import/fourier.h"
 #include "import/indexing.h"
-#include "import/linear.h"
 #include "import/onnx/ops.h"
 
 static kiln_value *real_size(kiln_builder *builder, const kiln_size *size) {
@@ -25,27 +23,11 @@ static kiln_value *transform(kiln_builder *builder, const onnx_node *node, kiln_
                              const kiln_size *length, const kiln_size *count, bool inverse) {
   int part_axis = kiln_rank(x) - 1;
   int part_count = onnx_known_size(builder, node, kiln_dimension(x, part_axis)) == 1 ? 1 : 2;
-  const kiln_size *used = kiln_size_min(kiln_dimension(x, part_axis - 1), length);
-  x = kiln_slice_axis(builder, kiln_cast(builder, x, KILN_F64), part_axis - 1,
-                      kiln_fixed_size(builder, 0), used, 1);
-  kiln_value *rows = kiln_positions(builder, KILN_I64, used, 0, 2);
-  kiln_value *turns = kiln_mul(builder, rows, kiln_positions(builder, KILN_I64, count, 1, 2));
-  turns = kiln_cast(builder, kiln_rem(builder, turns, kiln_size_value(builder, length, KILN_I64)),
-                    KILN_F64);
-  kiln_value *angles = kiln_scale(builder, kiln_div(builder, turns, real_size(builder, length)),
-                                  inverse ? 2 * M_PI : -2 * M_PI);
-  kiln_value *cosines = kiln_cos(builder, angles);
-  /* sin(pi) is 1e-16, and must stay so. Exporters write a phase as atan(imaginary / real), which
-     would be NaN wherever a steady signal cancels to exactly 0 in both parts. */
-  kiln_value *sines = kiln_sin(builder, angles);
-  kiln_value *real = kiln_entry(builder, x, part_axis, 0, part_count);
-  kiln_value *parts[] = {kiln_matmul(builder, real, cosines, KILN_F64),
-                         kiln_matmul(builder, real, sines, KILN_F64)};
-  if (part_count == 2) {
-    kiln_value *imaginary = kiln_entry(builder, x, part_axis, 1, part_count);
-    parts[0] = kiln_sub(builder, parts[0], kiln_matmul(builder, imaginary, sines, KILN_F64));
-    parts[1] = kiln_add(builder, parts[1], kiln_matmul(builder, imaginary, cosines, KILN_F64));
-  }
+  x = kiln_cast(builder, x, KILN_F64);
+  kiln_complex signal = {kiln_entry(builder, x, part_axis, 0, part_count)};
+  if (part_count == 2) signal.imaginary = kiln_entry(builder, x, part_axis, 1, part_count);
+  kiln_complex spectrum = kiln_fourier_transform(builder, signal, length, count, inverse);
+  kiln_value *parts[] = {spectrum.real, spectrum.imaginary};
   kiln_value *result = kiln_stack(builder, parts, 2, part_axis);
   return inverse ? kiln_div(builder, result, real_size(builder, length)) : result;
 }
