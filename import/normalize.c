@@ -69,6 +69,23 @@ kiln_normalized kiln_standardize(kiln_builder *builder, kiln_value *x, const kil
   return normalized;
 }
 
+/* The mean of each group, repeated for each of its channels. */
+static kiln_value *group_means(kiln_builder *builder, kiln_value *x, const kiln_size *groups) {
+  kiln_integers spatial = kiln_axis_range(2, kiln_rank(x));
+  kiln_value *by_channel = kiln_mean(builder, x, &spatial);
+  kiln_value *grouped = kiln_split_axis(builder, by_channel, 1, groups);
+  kiln_value *means = kiln_mean(builder, grouped, &(kiln_integers){1, {2}});
+  return kiln_reshape(builder, kiln_broadcast(builder, means, &grouped->type.shape),
+                      &by_channel->type.shape);
+}
+
+kiln_value *kiln_standardize_groups(kiln_builder *builder, kiln_value *x, const kiln_size *groups,
+                                    double epsilon) {
+  kiln_value *centred = kiln_sub(builder, x, group_means(builder, x, groups));
+  kiln_value *variance = group_means(builder, kiln_mul(builder, centred, centred), groups);
+  return kiln_mul(builder, centred, kiln_inverse_deviation(builder, variance, epsilon));
+}
+
 kiln_value *kiln_batch_normalize(kiln_builder *builder, kiln_value *x, kiln_value *mean,
                                  kiln_value *variance, kiln_value *scale, kiln_value *bias,
                                  double epsilon) {

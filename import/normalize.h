@@ -27,6 +27,11 @@ typedef struct kiln_normalized {
 kiln_normalized kiln_standardize(kiln_builder *builder, kiln_value *x, const kiln_integers *axes,
                                  double epsilon);
 
+/* Standardizes each of `groups` runs of the channels of [N, C, spatial..]. Only the statistics are
+   reshaped, so the layout pass can still put the channels last. */
+kiln_value *kiln_standardize_groups(kiln_builder *builder, kiln_value *x, const kiln_size *groups,
+                                    double epsilon);
+
 /* To a mean square of 1. The `mean` is NULL. */
 kiln_normalized kiln_rms_normalize(kiln_builder *builder, kiln_value *x, const kiln_integers *axes,
                                    double epsilon);

@@ -312,6 +312,22 @@ def test_windows_and_resizing_follow_symbolic_sizes(flags):
 
 
 @MODES
+@pytest.mark.parametrize("shape", [(0, 3, -1), (0, 6, -1), (0, 4, -1), (0, 12, -1), (-1, 3, 8)])
+def test_instances_of_a_reshaped_image(shape, flags):
+    """Only the first two are groups of whole channels."""
+    model = parse(
+        """(float[n, 6, h, 4] x) => (float[?, ?, ?] y) {
+            grouped = Reshape(x, shape)
+            y = InstanceNormalization(grouped, scale, bias)
+        }""",
+        shape=np.int64(shape),
+        scale=normal(shape[1]),
+        bias=normal(shape[1]) + 1,
+    )
+    expect_like_onnxruntime(model, [{"x": normal(2, 6, 5, 4)}, {"x": normal(1, 6, 1, 4)}], flags)
+
+
+@MODES
 @pytest.mark.parametrize(("size", "length"), [(2048, 2048), (300, 400), (999, 17 * 19), (67, 67)])
 @pytest.mark.parametrize("parts", [1, 2])
 def test_long_transforms_are_exact(size, length, parts, flags):

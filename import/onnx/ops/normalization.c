@@ -86,27 +86,58 @@ static kiln_value *batch_normalization(kiln_builder *builder, onnx_node *node) {
   return kiln_batch_normalize(builder, x, mean, variance, scale, bias, epsilon_of(node));
 }
 
-static kiln_value *standardize_each_channel(kiln_builder *builder, const onnx_node *node,
-                                            kiln_value *x) {
-  kiln_integers axes = kiln_axis_range(2, kiln_rank(x));
-  return kiln_standardize(builder, x, &axes, epsilon_of(node)).result;
+/* The scale and the bias have an element for each group. */
+static kiln_value *normalize_groups(kiln_builder *builder, const onnx_node *node, kiln_value *x,
+                                    const kiln_size *groups) {
+  const kiln_size *members = kiln_size_floor_divide(kiln_dimension(x, 1), groups);
+  kiln_value *scale = kiln_repeat_elements(builder, by_channel(builder, node, 1, x), 1, members);
+  kiln_value *bias = kiln_repeat_elements(builder, by_channel(builder, node, 2, x), 1, members);
+  x = kiln_standardize_groups(builder, x, groups, epsilon_of(node));
+  return kiln_add(builder, kiln_mul(builder, x, scale), bias);
 }
 
+/* PyTorch writes a GroupNorm as the instance normalization of [N, groups, rest]. Gives the
+   [N, C, spatial..] that this was reshaped from, or else `x`. */
+static kiln_value *ungrouped(kiln_value *x) {
+  if (x->node->op != KILN_OP_RESHAPE) return x;
+  kiln_value *source = kiln_operand(x->node, 0);
+  int64_t groups;
+  bool has_whole_channels = kiln_rank(source) > 2 &&
+                            kiln_dimension(source, 0) == kiln_dimension(x, 0) &&
+                            kiln_size_is_constant(kiln_dimension(x, 1), &groups) && groups > 0 &&
+                            kiln_size_is_multiple(kiln_dimension(source, 1), groups);
+  return has_whole_channels ? source : x;
+}
+
+static void expect_channels(const onnx_node *node) {
+  kiln_axis(1, kiln_rank(onnx_input(node, 0)));
+  kiln_expect_rank(onnx_input(node, 1), 1, "the scale");
+  kiln_expect_rank(onnx_input(node, 2), 1, "the bias");
+}
+
+/* Widens by itself, to see what its input is made from. */
 static kiln_value *instance_normalization(kiln_builder *builder, onnx_node *node) {
-  return scale_channels(builder, node,
-                        standardize_each_channel(builder, node, onnx_input(node, 0)));
+  expect_channels(node);
+  kiln_value *x = onnx_input(node, 0);
+  kiln_value *source = kiln_widen(builder, ungrouped(x));
+  kiln_value *result;
+  if (ungrouped(x) != x) {
+    result = normalize_groups(builder, node, source, kiln_dimension(x, 1));
+  } else {
+    kiln_integers axes = kiln_axis_range(2, kiln_rank(x));
+    result = kiln_standardize(builder, source, &axes, epsilon_of(node)).result;
+    result = scale_channels(builder, node, result);
+  }
+  return kiln_reshape(builder, kiln_cast(builder, result, x->type.dtype), &x->type.shape);
 }
 
-/* Before opset 21, the scale and bias had an element for each group. */
 static kiln_value *group_normalization(kiln_builder *builder, onnx_node *node) {
+  expect_channels(node);
   kiln_value *x = onnx_input(node, 0);
   const kiln_size *groups = kiln_fixed_size(builder, onnx_count(node, "num_groups"));
-  kiln_value *grouped = kiln_split_axis(builder, x, kiln_axis(1, kiln_rank(x)), groups);
-  grouped = standardize_each_channel(builder, node, grouped);
-  if (node->opset < 21) {
-    return kiln_reshape(builder, scale_channels(builder, node, grouped), &x->type.shape);
-  }
-  return scale_channels(builder, node, kiln_reshape(builder, grouped, &x->type.shape));
+  if (node->opset < 21) return normalize_groups(builder, node, x, groups);
+  return scale_channels(builder, node,
+                        kiln_standardize_groups(builder, x, groups, epsilon_of(node)));
 }
 
 static kiln_value *mean_variance_normalization(kiln_builder *builder, onnx_node *node) {
@@ -154,7 +185,7 @@ static kiln_value *local_response_normalization(kiln_builder *builder, onnx_node
 const onnx_op onnx_normalization_ops[] = {
     {"BatchNormalization", batch_normalization, ONNX_WIDENED},
     {"GroupNormalization", group_normalization, ONNX_WIDENED},
-    {"InstanceNormalization", instance_normalization, ONNX_WIDENED},
+    {"InstanceNormalization", instance_normalization},
     {"LRN", local_response_normalization, ONNX_WIDENED},
     {"LayerNormalization", layer_normalization},
     {"LpNormalization", lp_normalization, ONNX_WIDENED},
