@@ -208,7 +208,8 @@ static void pack_right_operand(kiln_fusion *fusion, kiln_fused_list *stages, kil
   add_panels(fusion, stage);
   add_sink(fusion, stages,
            (kiln_fused){KILN_TEMPLATE_PACK, kiln_operand(stage->anchor, 1),
-                        .destination = stage->panels[KILN_PANEL_VALUES], .tiling = stage->tiling});
+                        .destination = stage->panels[KILN_PANEL_VALUES], .tiling = stage->tiling,
+                        .origins = stage->anchor->provenance.origins});
 }
 
 static void extend_likeness(kiln_text *likeness, const kiln_node *node) {
@@ -357,12 +358,16 @@ static void fuse_while(kiln_fusion *fusion, kiln_fused_list *outer_stages, kiln_
   const kiln_function *body = node->regions.items[0];
   stage->condition = add_temporary(fusion, &kiln_operand(node, 0)->type);
   add_sink(fusion, outer_stages,
-           (kiln_fused){.root = kiln_operand(node, 0), .destination = stage->condition});
+           (kiln_fused){.root = kiln_operand(node, 0),
+                        .destination = stage->condition,
+                        .origins = stage->origins});
   for (int i = 0; i < node->result_count; i++) {
     int state = ensure_buffer(fusion, &node->results[i]);
     store_in(fusion, body->inputs.items[i], state);
-    add_sink(fusion, outer_stages,
-             (kiln_fused){.root = kiln_operand(node, 1 + i), .destination = state});
+    add_sink(
+        fusion, outer_stages,
+        (kiln_fused){
+            .root = kiln_operand(node, 1 + i), .destination = state, .origins = stage->origins});
   }
   bind_inputs(fusion, node, body, node->result_count);
 
