@@ -57,12 +57,7 @@ target_link_options(kiln_library PRIVATE
 set_target_properties(kiln_library PROPERTIES
   OUTPUT_NAME kiln EXPORT_NAME kiln LINKER_LANGUAGE CXX INSTALL_RPATH_USE_LINK_PATH ON)
 
-include(GNUInstallDirs)
-install(TARGETS kiln_library EXPORT kiln INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY include/kiln TYPE INCLUDE)
-install(EXPORT kiln NAMESPACE kiln:: FILE kilnConfig.cmake
-        DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
-
+include(cmake/install.cmake)
 add_subdirectory(hosts/cli)
 add_subdirectory(hosts/onnxruntime)
 add_subdirectory(hosts/python)

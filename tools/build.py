@@ -17,7 +17,7 @@ PROFILES = {
     "thread": [*SANITIZED, "-DKILN_SANITIZE=thread"],
     # Without optimization it builds in a quarter of the time, and the sanitizers see every access.
     "fuzz": ["-DCMAKE_BUILD_TYPE=Debug", "-DKILN_SANITIZE=address,undefined,fuzzer-no-link"],
-    "wheel": ["-DKILN_STATIC_LLVM=ON", "-DKILN_TESTS=OFF"],
+    "wheel": ["-DKILN_TESTS=OFF"],
 }
 
 
@@ -60,7 +60,7 @@ def compiler_options(profile: str) -> list[str]:
     ]
 
 
-def configure(profile: str, folder: Path | None = None) -> Path:
+def configure(profile: str, folder: Path | None = None, static_llvm: bool = False) -> Path:
     folder = folder or ROOT / "build" / profile
     prefix = toolchain()
     options = [
@@ -75,14 +75,19 @@ def configure(profile: str, folder: Path | None = None) -> Path:
     # CMake would keep the paths that it found under another toolchain or checkout.
     record = folder / "options.txt"
     is_current = record.exists() and record.read_text() == repr(options)
-    run_tool("cmake", *options, "--log-level=WARNING", *([] if is_current else ["--fresh"]))
+    # Switching this one only links again, so it is no reason to start afresh.
+    linking = f"-DKILN_STATIC_LLVM={'ON' if static_llvm else 'OFF'}"
+    fresh = [] if is_current else ["--fresh"]
+    run_tool("cmake", *options, linking, *fresh, "--log-level=WARNING")
     record.write_text(repr(options))
     return folder
 
 
-def build(profile: str, *targets: str, folder: Path | None = None) -> Path:
+def build(
+    profile: str, *targets: str, folder: Path | None = None, static_llvm: bool = False
+) -> Path:
     """Builds the targets, or everything, and gives the build folder."""
-    folder = configure(profile, folder)
+    folder = configure(profile, folder, static_llvm)
     announce(f"Building {folder}")
     run_tool("ninja", "-C", folder, f"-j{JOBS}", *targets)
     return folder

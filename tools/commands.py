@@ -10,9 +10,10 @@ from pathlib import Path
 
 from tools import bench
 from tools.build import JOBS, build, run_python, run_tool
-from tools.environment import ROOT, announce, development_python
+from tools.environment import ROOT, announce, development_python, run
 from tools.fuzz import fuzz
 from tools.lint import lint
+from tools.package import package
 
 TEST_TIMEOUT_SECONDS = 600
 
@@ -59,6 +60,14 @@ def fuzz_command(arguments: argparse.Namespace) -> None:
     fuzz(arguments.targets, arguments.seconds)
 
 
+def package_command(arguments: argparse.Namespace) -> None:
+    """Build the wheel and the tarball in dist/. With --check, further arguments go to pytest."""
+    package()
+    if arguments.check:
+        announce("Package tests")
+        run(development_python(), "-m", "pytest", "tests/packages", *arguments.rest)
+
+
 def lint_command(arguments: argparse.Namespace) -> None:
     """Run ruff, mypy, clang-format, clang-tidy and Biome."""
     lint(arguments.paths, arguments.fix)
@@ -96,6 +105,9 @@ def parse_arguments() -> argparse.Namespace:
     fuzz_parser = add(fuzz_command)
     fuzz_parser.add_argument("targets", nargs="*", help="run only these")
     fuzz_parser.add_argument("--seconds", type=int, help="search this long, and keep the corpus")
+
+    package_parser = add(package_command)
+    package_parser.add_argument("--check", action="store_true", help="install and use each, too")
     lint_parser = add(lint_command)
     lint_parser.add_argument("paths", nargs="*", type=Path, help="check only these")
     lint_parser.add_argument("--fix", action="store_true", help="format the files, too")
@@ -107,7 +119,7 @@ def parse_arguments() -> argparse.Namespace:
     bench_parser.add_argument("--saved", type=Path, help="report this JSON, and time nothing")
 
     arguments, rest = parser.parse_known_args()
-    if rest and not arguments.passes_on:
+    if rest and not (arguments.passes_on or getattr(arguments, "check", False)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     arguments.rest = rest
     return arguments

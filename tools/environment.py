@@ -38,6 +38,10 @@ def run(*command: str | Path, **variables: str) -> None:
         sys.exit(f"failed with status {status}: {shown}")
 
 
+def output_of(*command: str | Path) -> str:
+    return subprocess.check_output(command, env={**os.environ, "LC_ALL": "C"}, text=True)
+
+
 def install_once(name: str, description: Iterable[str], install: Callable[[Path], None]) -> Path:
     """A folder of the cache that is named after what it holds. An interrupted one is redone."""
     digest = hashlib.sha256("\n".join(description).encode()).hexdigest()
@@ -61,14 +65,16 @@ def conda_environment(name: str, environment_file: Path) -> Path:
 
 
 def install_from_conda_forge(folder: Path, packages: list[str]) -> None:
+    # The licences that packages need stay with the downloads, so those are in this cache too.
+    downloads = cache_folder() / "downloads"
     tool = next(filter(None, map(shutil.which, CONDA_TOOLS)), None)
     if tool is not None:
         channel = ["--override-channels", "--channel", "conda-forge"]
-        run(tool, "create", "--yes", "--quiet", "--prefix", folder, *channel, *packages)
+        create = [tool, "create", "--yes", "--quiet", f"--prefix={folder}", *channel, *packages]
+        run(*create, CONDA_PKGS_DIRS=str(downloads / "conda"))
         return
     rattler = install_once("rattler", [RATTLER, sys.version], install_rattler)
     script = ROOT / "tools/rattler_install.py"
-    downloads = cache_folder() / "downloads"
     run(sys.executable, script, folder, downloads, *packages, PYTHONPATH=str(rattler))
 
 
