@@ -5,12 +5,17 @@ file(GLOB page_files CONFIGURE_DEPENDS page/*)
 add_custom_command(OUTPUT ${page} DEPENDS ${page_files} VERBATIM
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${page} -P ${CMAKE_CURRENT_SOURCE_DIR}/page/embed.cmake)
 
+# All but main.c is a library, which tests link too.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_executable(kiln_command ${sources} ${page})
-target_include_directories(kiln_command PRIVATE ${PROJECT_SOURCE_DIR})
-target_include_directories(kiln_command SYSTEM PRIVATE ${JANSSON_INCLUDE_DIR})
-target_link_libraries(kiln_command PRIVATE
-  kiln::kiln ${JANSSON_LIBRARY} ${ZLIB_ARCHIVE} Threads::Threads m)
+list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+add_library(kiln_command_parts STATIC ${sources} ${page})
+target_include_directories(kiln_command_parts PUBLIC
+  ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(kiln_command_parts SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR})
+target_link_libraries(kiln_command_parts PUBLIC ${JANSSON_LIBRARY} ${ZLIB_ARCHIVE} Threads::Threads m)
+
+add_executable(kiln_command main.c)
+target_link_libraries(kiln_command PRIVATE kiln_command_parts kiln::kiln)
 set_target_properties(kiln_command PROPERTIES
   OUTPUT_NAME kiln RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR} INSTALL_RPATH_USE_LINK_PATH ON)

@@ -7,6 +7,7 @@
 #include "hosts/cli/report.h"
 
 const char PLACEMENT_FLAG[] = "onednn_ops";
+const char REPLICAS_FLAG[] = "replicas";
 
 static const double PROFILE_SECONDS = 0.1;
 
@@ -41,11 +42,20 @@ static void propose(proposals *self, const char *flag, const char *value, const 
   free(option);
 }
 
+static void propose_count(proposals *self, const char *flag, size_t count) {
+  char *value = format_text("%zu", count);
+  propose(self, flag, value, NULL);
+  free(value);
+}
+
+/* Replicas come first, while there are still all the threads for them to divide. */
 static void propose_thread_counts(proposals *self, const model_job *job) {
-  for (size_t threads = count_threads(job->session) / 2; threads > 0; threads /= 2) {
-    char *value = format_text("%zu", threads);
-    propose(self, "threads", value, NULL);
-    free(value);
+  size_t thread_count = count_threads(job->session);
+  for (size_t replicas = 2; replicas <= thread_count; replicas++) {
+    if (thread_count % replicas == 0) propose_count(self, REPLICAS_FLAG, replicas);
+  }
+  for (size_t threads = thread_count / 2; threads > 0; threads /= 2) {
+    propose_count(self, "threads", threads);
   }
 }
 
@@ -61,7 +71,7 @@ static void append_node_names(char **names, const json_t *step) {
   const json_t *origins = json_object_get(step, "ops");
   for (size_t i = 0; i < json_array_size(origins); i++) {
     const char *name = text_at(json_array_get(origins, i), "name");
-    if (*name == '\0' || strchr(name, ',') != NULL) continue; /* A list cannot hold these. */
+    if (*name == '\0' || strpbrk(name, ", ") != NULL) continue; /* A list cannot hold these. */
     append_text(names, "%s%s", *names == NULL ? "" : ",", name);
   }
 }
@@ -92,15 +102,16 @@ static void propose_placement(proposals *self, const json_t *steps, size_t first
 candidate_list list_candidates(const model_job *job, const char *fixed_flags) {
   proposals self = {.fixed_flags = fixed_flags};
   propose_thread_counts(&self, job);
-  for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
-    propose(&self, SETTINGS[i].flag, SETTINGS[i].value, NULL);
-  }
+  /* Single contractions come before all of them at once, after which they could not differ. */
   json_t *steps = profile_steps(job, PROFILE_SECONDS);
   double total = total_seconds(steps);
   for (size_t i = 0; i < json_array_size(steps); i++) {
     propose_placement(&self, steps, i, total);
   }
   json_decref(steps);
+  for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
+    propose(&self, SETTINGS[i].flag, SETTINGS[i].value, NULL);
+  }
   return self.list;
 }
 

@@ -17,6 +17,7 @@ typedef struct candidate_list {
 
 /* Its values are lists of nodes. Those that win add up, where other flags' replace each other. */
 extern const char PLACEMENT_FLAG[];
+extern const char REPLICAS_FLAG[];
 
 /* Profiles the job briefly, and leaves out the flags that `fixed_flags` (or NULL) sets. */
 candidate_list list_candidates(const model_job *job, const char *fixed_flags);

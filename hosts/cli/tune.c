@@ -1,12 +1,11 @@
-/* kiln tune: tries one flag at a time on top of the best so far. */
+/* kiln tune: its arguments, its time budget and what it shows. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "hosts/cli/candidates.h"
 #include "hosts/cli/commands.h"
-#include "hosts/cli/compare.h"
+#include "hosts/cli/search.h"
 #include "hosts/cli/timing.h"
 
 enum { SECONDS = 0x100, SAVE };
@@ -23,15 +22,6 @@ typedef struct tune_arguments {
   double seconds;
   const char *path;
 } tune_arguments;
-
-typedef struct search {
-  const model_arguments *model;
-  model_job best;
-  kiln_array **expected; /* The first run's outputs, without tuning. */
-  char *flags;           /* Those that have won, one a line. A later one overrides an earlier. */
-  char *placed;          /* The nodes that have moved to oneDNN, each followed by a comma. */
-  double speedup;
-} search;
 
 static error_t parse_option(int key, char *value, struct argp_state *state) {
   tune_arguments *arguments = state->input;
@@ -59,56 +49,12 @@ static void erase_progress(void) {
   if (isatty(STDERR_FILENO)) fputs("\r\x1b[K", stderr);
 }
 
-/* NULL if the challenger loads, runs and agrees; else why not. */
-static char *find_objection(const search *self, const char *flags, model_job *challenger) {
-  kiln_array **outputs = allocate(challenger->output_count, sizeof *outputs);
-  kiln_status *status = open_model(self->model, flags, &challenger->session);
-  if (status == NULL) status = try_job(challenger, outputs);
-  char *objection = NULL;
-  if (status != NULL) objection = format_text("failed: %s", kiln_status_message(status));
-  for (size_t i = 0; objection == NULL && i < challenger->output_count; i++) {
-    if (!arrays_agree(self->expected[i], outputs[i])) {
-      objection = format_text("changes the output \"%s\"", outputs[i]->name);
-    }
-  }
-  kiln_status_destroy(status);
-  free_outputs(challenger, outputs);
-  return objection;
-}
-
-/* Gives the verdict. */
-static char *try_candidate(search *self, const candidate *setting, double seconds) {
-  bool is_placement = setting->flag == PLACEMENT_FLAG;
-  char *value = format_text("%s%s", is_placement ? self->placed : "", setting->value);
-  char *flag = NULL;
-  append_flag(&flag, setting->flag, value);
-  char *flags = format_text("%s%s\n", self->flags, flag);
-
-  model_job challenger = self->best;
-  challenger.session = NULL;
-  char *verdict = find_objection(self, flags, &challenger);
-  kiln_session *loser = challenger.session;
-  if (verdict == NULL) {
-    contest result = hold_contest(&self->best, &challenger, seconds);
-    verdict = format_text("%9.4g ms against %.4g ms%s", result.challenger_seconds * 1e3,
-                          result.holder_seconds * 1e3, result.challenger_wins ? ", kept" : "");
-    if (result.challenger_wins) {
-      loser = self->best.session;
-      self->best = challenger;
-      self->speedup *= result.holder_seconds / result.challenger_seconds;
-      append_text(&self->flags, "%s\n", flag);
-      if (is_placement) append_text(&self->placed, "%s,", setting->value);
-    }
-  }
-  kiln_session_destroy(loser);
-  free(flags);
-  free(flag);
-  free(value);
-  return verdict;
+static double median_run(const contestant *runner, double seconds) {
+  return time_job(&runner->job, 1, seconds).median;
 }
 
 static void try_candidates(search *self, double deadline) {
-  candidate_list candidates = list_candidates(&self->best, self->model->flags);
+  candidate_list candidates = list_candidates(&self->best.job, self->model->flags);
   for (size_t i = 0; i < candidates.count; i++) {
     const candidate *setting = &candidates.items[i];
     /* One share is left over, for the loading. */
@@ -126,12 +72,11 @@ static void try_candidates(search *self, double deadline) {
   free_candidates(&candidates);
 }
 
-static void save_flags(const search *self, const char *path) {
-  FILE *file = fopen(path, "w");
+/* Before the search, so that it is not in vain. The file keeps what it has until the end. */
+static void expect_writable(const char *path) {
+  FILE *file = fopen(path, "a");
   if (file == NULL) fail("cannot write %s: %s", path, strerror(errno));
-  if (self->model->flags != NULL) fprintf(file, "%s\n", self->model->flags);
-  fputs(self->flags, file);
-  if (fclose(file) != 0) fail("cannot write %s: %s", path, strerror(errno));
+  fclose(file);
 }
 
 void tune_command(int argument_count, char **argument_list) {
@@ -145,11 +90,10 @@ void tune_command(int argument_count, char **argument_list) {
 
   /* The file will take the place of KILN_FLAGS, so the search must not depend on it. */
   unsetenv("KILN_FLAGS");
-  search self = {&arguments.job.model, start_job(&arguments.job), .flags = format_text("%s", ""),
-                 .placed = format_text("%s", ""), .speedup = 1};
-  self.expected = run_job(&self.best);
+  search self = start_search(&arguments.job, median_run);
+  expect_writable(arguments.path);
   try_candidates(&self, deadline);
-  if (*self.flags == '\0') {
+  if (*self.best.flags == '\0') {
     puts("No flag gained more than the noise.");
   } else {
     printf("The flags that were kept make it %.2f times as fast.\n", self.speedup);
@@ -157,9 +101,6 @@ void tune_command(int argument_count, char **argument_list) {
   save_flags(&self, arguments.path);
   printf("To use the result, set KILN_FLAGS=%s\n", arguments.path);
 
-  free(self.flags);
-  free(self.placed);
-  free_outputs(&self.best, self.expected);
-  finish_job(&self.best);
+  finish_search(&self);
   free_job_arguments(&arguments.job);
 }

@@ -260,6 +260,11 @@ def test_tune_writes_flags_that_load(monkeypatch):
     assert command("run", "model.onnx").startswith("sum: f32[1,3]")
 
 
+def test_tune_stops_before_its_search_if_it_cannot_save():
+    error = command("tune", "--seconds=1000", "--save=no/such", model=SUM_AND_PRODUCT, status=1)
+    assert "cannot write no/such" in error
+
+
 def test_tune_tries_equal_contractions_on_onednn_together():
     model = make_model(
         "(float[96, 96] x) => (float[96, 96] y, float[96, 96] z) {"
@@ -268,7 +273,7 @@ def test_tune_tries_equal_contractions_on_onednn_together():
         w=np.eye(96, dtype="f4"),
     )
     for index, node in enumerate(model.graph.node):
-        node.name = f'layer "{index}"'
+        node.name = f'layer"{index}"'
     shown = command("tune", "--seconds=3", "--contractions=jit", model=model.SerializeToString())
     assert shown.count("--onednn_ops=") == 1
     assert "failed" not in shown and "changes the output" not in shown
