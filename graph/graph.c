@@ -9,6 +9,7 @@ kiln_status *kiln_module_create(kiln_evaluator *evaluate, kiln_module **out_modu
   kiln_module *module = calloc(1, sizeof *module);
   if (module == NULL) return kiln_out_of_memory();
   kiln_size_pool_init(&module->sizes, &module->arena);
+  module->variable_positions.arena = &module->arena;
   module->attributes.arena = &module->arena;
   module->bound_sizes.arena = &module->arena;
   module->size_names.arena = &module->arena;
@@ -31,11 +32,21 @@ kiln_function *kiln_function_create(kiln_module *module, const char *name) {
   return function;
 }
 
+void kiln_module_add_variable(kiln_module *module, kiln_variable variable) {
+  int *position = kiln_arena_copy(&module->arena, &module->variables.count, 1, sizeof *position);
+  void **slot = kiln_map_name_slot(&module->variable_positions, variable.name);
+  KILN_APPEND(&module->arena, &module->variables, variable);
+  if (*slot == NULL) *slot = position;
+}
+
+void kiln_module_drop_variables(kiln_module *module) {
+  module->variables.count = 0;
+  module->variable_positions = (kiln_map){&module->arena};
+}
+
 int kiln_module_find_variable(const kiln_module *module, const char *name) {
-  for (int i = 0; i < module->variables.count; i++) {
-    if (strcmp(module->variables.items[i].name, name) == 0) return i;
-  }
-  return -1;
+  const int *position = kiln_map_find_name(&module->variable_positions, name);
+  return position == NULL ? -1 : *position;
 }
 
 bool kiln_values_contain(const kiln_value_list *values, const kiln_value *value) {

@@ -116,6 +116,7 @@ struct kiln_module {
   kiln_map size_names;        /* Those that kiln_abbreviate_sizes has made, by function and size. */
   kiln_function_list entries; /* The first is the default. */
   KILN_LIST(kiln_variable) variables; /* A handle is a position in this list. */
+  kiln_map variable_positions;        /* By name. */
   kiln_evaluator *evaluate;
   int node_count;
   int value_count;
@@ -127,6 +128,10 @@ void kiln_module_destroy(kiln_module *module);
 
 /* An empty function, which is neither an entry nor a region yet. */
 kiln_function *kiln_function_create(kiln_module *module, const char *name);
+
+/* The variable's name must last as long as the module. */
+void kiln_module_add_variable(kiln_module *module, kiln_variable variable);
+void kiln_module_drop_variables(kiln_module *module);
 
 /* The position of the variable `name`, or -1. */
 int kiln_module_find_variable(const kiln_module *module, const char *name);

@@ -139,7 +139,7 @@ static void add_variable(kiln_graph *graph, kiln_builder *builder, const void *a
   const kiln_value *initial = build_constant(graph, builder, array);
   kiln_variable variable = {kiln_format(&module->arena, "%s", array->name), array->dtype,
                             array->rank, kiln_literal(initial), .is_mutable = true};
-  KILN_APPEND(&module->arena, &module->variables, variable);
+  kiln_module_add_variable(module, variable);
   kiln_attributes attributes = {.name = variable.name};
   kiln_value *handle = kiln_build(builder, KILN_OP_VARIABLE, NULL, 0, &attributes);
   kiln_node_spec read = {KILN_OP_READ, &handle, 1, .result_types = &initial->type,

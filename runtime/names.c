@@ -10,6 +10,12 @@ bool kiln_name_matches(const char *given, const char *name) {
   return given[length] == '\0' || strcmp(given + length, ":0") == 0;
 }
 
+const char *kiln_name_without_suffix(kiln_arena *arena, const char *given) {
+  const char *colon = strrchr(given, ':');
+  if (colon == NULL || strcmp(colon, ":0") != 0) return given;
+  return kiln_format(arena, "%.*s", (int)(colon - given), given);
+}
+
 int kiln_find_port(const kiln_port *ports, size_t count, const char *given) {
   for (size_t i = 0; given != NULL && i < count; i++) {
     if (strcmp(given, ports[i].name) == 0) return (int)i;

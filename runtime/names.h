@@ -6,6 +6,7 @@
 
 /* As in TensorFlow, "x:0" also names "x". */
 bool kiln_name_matches(const char *given, const char *name);
+const char *kiln_name_without_suffix(kiln_arena *arena, const char *given);
 
 /* The position of the port that `given` names, or -1. An exact match wins. */
 int kiln_find_port(const kiln_port *ports, size_t count, const char *given);

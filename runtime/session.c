@@ -73,20 +73,26 @@ static kiln_logger logger_of(const loader *load) {
                        path == NULL ? NULL : kiln_format(&load->model->arena, "%s", path)};
 }
 
-static void add_name(kiln_arena *arena, kiln_name_list *list, const char *name) {
+/* Copies of names, each once. */
+typedef struct name_set {
+  kiln_name_list list;
+  kiln_map seen;
+} name_set;
+
+static void add_name(name_set *set, const char *name) {
   if (name == NULL) kiln_raise(KILN_INVALID_ARGUMENT, "a name in the options is NULL");
-  for (int i = 0; i < list->count; i++) {
-    if (strcmp(list->items[i], name) == 0) return;
-  }
-  KILN_APPEND(arena, list, kiln_format(arena, "%s", name));
+  void **slot = kiln_map_name_slot(&set->seen, name);
+  if (*slot != NULL) return;
+  *slot = set;
+  KILN_APPEND(set->seen.arena, &set->list, kiln_format(set->seen.arena, "%s", name));
 }
 
-static kiln_name_list copy_names(kiln_arena *arena, const char *const *names, size_t count) {
-  kiln_name_list list = {0};
+static name_set copy_names(kiln_arena *arena, const char *const *names, size_t count) {
+  name_set set = {.seen = {arena}};
   for (size_t i = 0; i < count; i++) {
-    add_name(arena, &list, names == NULL ? NULL : names[i]);
+    add_name(&set, names == NULL ? NULL : names[i]);
   }
-  return list;
+  return set;
 }
 
 static void complete_request(loader *load) {
@@ -94,8 +100,8 @@ static void complete_request(loader *load) {
   const kiln_session_options *options = &load->options;
   load->source.files = load->model->settings.files = kiln_file_set_create(arena);
   load->source.mutable_weights =
-      copy_names(arena, options->mutable_weights, options->mutable_weight_count);
-  load->source.outputs = copy_names(arena, options->outputs, options->output_count);
+      copy_names(arena, options->mutable_weights, options->mutable_weight_count).list;
+  name_set outputs = copy_names(arena, options->outputs, options->output_count);
   for (size_t i = 0; i < options->custom_op_count; i++) {
     const kiln_custom_op *op = options->custom_ops == NULL ? NULL : options->custom_ops[i];
     load->source.custom_ops = kiln_add_custom_op(arena, load->source.custom_ops, op);
@@ -105,17 +111,20 @@ static void complete_request(loader *load) {
     if (state->input == NULL || state->output == NULL) {
       kiln_raise(KILN_INVALID_ARGUMENT, "state %zu lacks its input or its output", i);
     }
-    if (options->output_count > 0) add_name(arena, &load->source.outputs, state->output);
+    if (options->output_count > 0) add_name(&outputs, state->output);
   }
+  load->source.outputs = outputs.list;
 }
 
 static void mark_mutable(kiln_module *module, const char *name) {
-  for (int i = 0; i < module->variables.count; i++) {
-    if (!kiln_name_matches(name, module->variables.items[i].name)) continue;
-    module->variables.items[i].is_mutable = true;
-    return;
+  int variable = kiln_module_find_variable(module, name);
+  if (variable < 0) {
+    variable = kiln_module_find_variable(module, kiln_name_without_suffix(&module->scratch, name));
   }
-  kiln_raise(KILN_INVALID_ARGUMENT, "the model has no weight \"%s\" to make mutable", name);
+  if (variable < 0) {
+    kiln_raise(KILN_INVALID_ARGUMENT, "the model has no weight \"%s\" to make mutable", name);
+  }
+  module->variables.items[variable].is_mutable = true;
 }
 
 static void mark_mutable_weights(const loader *load) {
@@ -128,7 +137,7 @@ static void add_variables(loader *load) {
   kiln_model *model = load->model;
   const kiln_session_options *options = &load->options;
   mark_mutable_weights(load);
-  kiln_name_list kept = copy_names(&model->arena, options->outputs, options->output_count);
+  kiln_name_list kept = copy_names(&model->arena, options->outputs, options->output_count).list;
   model->interface.layout.fresh_types =
       kiln_add_states(load->module, options->states, (int)options->state_count, &kept);
 }
@@ -170,7 +179,7 @@ static void load_deferred(loader *load, const kiln_signature *declared) {
   model->deferred = KILN_NEW(arena, kiln_deferred_model);
   *model->deferred = (kiln_deferred_model){
       load->source, *declared,
-      .kept_outputs = copy_names(arena, options->outputs, options->output_count)};
+      .kept_outputs = copy_names(arena, options->outputs, options->output_count).list};
   for (size_t i = 0; i < options->state_count; i++) {
     kiln_state state = {kiln_format(arena, "%s", options->states[i].input),
                         kiln_format(arena, "%s", options->states[i].output)};

@@ -75,7 +75,7 @@ static state_pair take_pair(kiln_function *entry, const kiln_state *state) {
   if (kiln_module_find_variable(module, name) >= 0) {
     kiln_raise(KILN_INVALID_ARGUMENT, "the state \"%s\" has the name of a variable", name);
   }
-  KILN_APPEND(&module->arena, &module->variables,
+  kiln_module_add_variable(module,
               (kiln_variable){name, type->dtype, type->shape.rank, .is_mutable = true});
   return pair;
 }

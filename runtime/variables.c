@@ -202,15 +202,20 @@ static bool restore_fresh(operation *call, int variable, const kiln_tensor *valu
   return false;
 }
 
-static void prepare_value(operation *call, const kiln_array *value) {
+static void prepare_value(operation *call, const kiln_map *ports_by_name, const kiln_array *value) {
   const kiln_port *ports = call->interface->variables.items;
   int count = call->interface->variables.count;
-  int position = kiln_find_port(ports, count, value->name);
-  if (position < 0) {
+  const kiln_port *port = NULL;
+  if (value->name != NULL) {
+    port = kiln_map_find_name(ports_by_name, value->name);
+    const char *plain_name = kiln_name_without_suffix(&call->arena, value->name);
+    if (port == NULL) port = kiln_map_find_name(ports_by_name, plain_name);
+  }
+  if (port == NULL) {
     kiln_raise_status(kiln_error_in(kiln_unknown_port("variable", ports, count, value->name),
                                     "a weight can be assigned only if it was named mutable"));
   }
-  const kiln_port *port = &ports[position];
+  int position = (int)(port - ports);
   kiln_content *content = content_of_port(call, position);
   if (has_value(content)) {
     kiln_raise(KILN_INVALID_ARGUMENT, "variable \"%s\" is given twice", port->name);
@@ -227,8 +232,13 @@ static void prepare_value(operation *call, const kiln_array *value) {
 }
 
 static void assign_values(operation *call) {
+  kiln_map ports_by_name = {&call->arena};
+  for (int i = 0; i < call->interface->variables.count; i++) {
+    kiln_port *port = &call->interface->variables.items[i];
+    *kiln_map_name_slot(&ports_by_name, port->name) = port;
+  }
   for (size_t i = 0; i < call->value_count; i++) {
-    prepare_value(call, &call->values[i]);
+    prepare_value(call, &ports_by_name, &call->values[i]);
   }
   publish(call);
 }

@@ -313,7 +313,7 @@ static void parse_variable(module_parser *parser) {
     variable.dtype = variable.initial->dtype;
     variable.rank = variable.initial->rank;
   }
-  KILN_APPEND(&parser->module->arena, &parser->module->variables, variable);
+  kiln_module_add_variable(parser->module, variable);
 }
 
 static void parse_entry(module_parser *parser, const char *name, kiln_name_list aliases) {

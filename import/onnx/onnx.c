@@ -9,6 +9,7 @@ typedef struct entry_builder {
   const onnx_graph *graph;
   onnx_declarations declarations;
   kiln_region region;
+  kiln_map weights; /* The initializers by name, if any is to be mutable. */
 } entry_builder;
 
 /* Inputs */
@@ -67,13 +68,17 @@ static void fix_undeclared_ranks(entry_builder *entry) {
 
 /* Mutable weights */
 
-static const kiln_tensor *find_weight(const onnx_graph *graph, const char *name) {
-  for (int i = 0; i < graph->initializers.count; i++) {
-    const onnx_initializer *initializer = &graph->initializers.items[i];
-    if (initializer->tensor != NULL && strcmp(initializer->name, name) == 0) {
-      return initializer->tensor;
-    }
+static void index_weights(entry_builder *entry, kiln_arena *arena) {
+  entry->weights = (kiln_map){arena};
+  for (int i = 0; i < entry->graph->initializers.count; i++) {
+    void **slot = kiln_map_name_slot(&entry->weights, entry->graph->initializers.items[i].name);
+    if (*slot == NULL) *slot = (void *)entry->graph->initializers.items[i].tensor;
   }
+}
+
+static const kiln_tensor *find_weight(const entry_builder *entry, const char *name) {
+  const kiln_tensor *weight = kiln_map_find_name(&entry->weights, name);
+  if (weight != NULL) return weight;
   kiln_raise(KILN_INVALID_ARGUMENT, "the model uses no initializer \"%s\" that could be mutable",
              name);
 }
@@ -82,11 +87,11 @@ static const kiln_tensor *find_weight(const onnx_graph *graph, const char *name)
 static const kiln_value *declare_mutable_weight(entry_builder *entry, const char *name) {
   kiln_builder *builder = &entry->region.builder;
   kiln_module *module = kiln_builder_module(builder);
-  const kiln_value *initial = kiln_constant(builder, find_weight(entry->graph, name));
+  const kiln_value *initial = kiln_constant(builder, find_weight(entry, name));
   if (kiln_module_find_variable(module, name) < 0) {
     kiln_variable variable = {kiln_format(&module->arena, "%s", name), initial->type.dtype,
                               kiln_rank(initial), kiln_literal(initial), .is_mutable = true};
-    KILN_APPEND(&module->arena, &module->variables, variable);
+    kiln_module_add_variable(module, variable);
   }
   return initial;
 }
@@ -180,6 +185,7 @@ void kiln_import_onnx(kiln_module *module, kiln_buffer *file, const kiln_import_
                          onnx_read_model(&module->scratch, stored, file, request)};
   entry.declarations = onnx_read_declarations(module, stored->graph);
   check_outputs_exist(&entry);
+  if (request->mutable_weights.count > 0) index_weights(&entry, &module->scratch);
   if (kiln_specialize(&entry.import.specializer, build_entry, &entry)) {
     KILN_APPEND(&module->arena, &module->entries, entry.region.builder.function);
   } else {

@@ -101,7 +101,8 @@ static void refuse_unsupported(const entry_builder *entry) {
 static kiln_status *try_entries(entry_builder *entry) {
   tf_importer *importer = &entry->importer;
   kiln_status *first_error = NULL;
-  importer->module->entries.count = importer->module->variables.count = 0;
+  importer->module->entries.count = 0;
+  kiln_module_drop_variables(importer->module);
   for (int i = 0; i < entry->model.signatures.count && !importer->specializer.fixed_more; i++) {
     entry->signature = entry->model.signatures.items[i];
     entry->port = NULL;
