@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/cpu.h"
@@ -89,11 +90,13 @@ static void callers_overlap(void **state) {
 typedef struct meeting {
   atomic_int arrivals;
   uint64_t float_modes[2];
+  pthread_t threads[2]; /* By worker. */
 } meeting;
 
 static void meet(void *context, int worker, int64_t begin, int64_t end) {
   meeting *place = context;
   place->float_modes[begin] = kiln_cpu_float_mode();
+  place->threads[worker] = pthread_self();
   place->arrivals++;
   while (place->arrivals < 2) {
     sched_yield();
@@ -109,6 +112,26 @@ static void workers_take_the_callers_float_mode(void **state) {
     assert_int_equal(place.float_modes[0], place.float_modes[1]);
   }
   kiln_cpu_set_float_mode(own_mode);
+}
+
+static int64_t processor_nanoseconds(pthread_t thread) {
+  clockid_t clock;
+  struct timespec used;
+  assert_int_equal(pthread_getcpuclockid(thread, &clock), 0);
+  assert_int_equal(clock_gettime(clock, &used), 0);
+  return used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
+}
+
+/* A worker that went on spinning or polling would keep this from ending. */
+static void an_idle_worker_stops_using_the_processor(void **state) {
+  enum { SPIN_MICROSECONDS = 500, PAUSE_MICROSECONDS = 200 * 1000 };
+  meeting place = {0};
+  kiln_parallel_for((kiln_threads){2, SPIN_MICROSECONDS}, 2, 1, meet, &place);
+  int64_t before = 0;
+  while (before != processor_nanoseconds(place.threads[1])) {
+    before = processor_nanoseconds(place.threads[1]);
+    usleep(PAUSE_MICROSECONDS);
+  }
 }
 
 /* TSan forbids threads in the child of a threaded process unless it is told otherwise. */
@@ -136,6 +159,7 @@ int main(void) {
       cmocka_unit_test(calls_nest),
       cmocka_unit_test(callers_overlap),
       cmocka_unit_test(workers_take_the_callers_float_mode),
+      cmocka_unit_test(an_idle_worker_stops_using_the_processor),
       cmocka_unit_test(a_forked_child_gets_workers_of_its_own),
   };
   return RUN_TESTS(tests);
