@@ -7,6 +7,7 @@
 #include "kernels/span.h"
 
 typedef kiln_status *kiln_primitive(const kiln_call *call);
+typedef size_t kiln_scratch_rule(const kiln_call *call);
 
 /* elementwise.c */
 kiln_primitive kiln_run_elementwise, kiln_run_iota, kiln_run_sizes, kiln_run_random_key,
@@ -16,10 +17,12 @@ kiln_primitive kiln_run_reshape, kiln_run_transpose, kiln_run_broadcast, kiln_ru
     kiln_run_pad, kiln_run_concat;
 /* indexing.c */
 kiln_primitive kiln_run_gather, kiln_run_scatter, kiln_run_nonzero;
+kiln_scratch_rule kiln_indexing_scratch;
 /* reduction.c */
 kiln_primitive kiln_run_reduce, kiln_run_scan, kiln_run_reduce_window;
 /* sort.c */
 kiln_primitive kiln_run_arg_reduce, kiln_run_top_k;
+kiln_scratch_rule kiln_ranking_scratch;
 /* suppression.c */
 kiln_primitive kiln_run_non_max_suppression;
 /* custom.c */

@@ -40,12 +40,31 @@ static kiln_status *append_index(const addressing *layout, const kiln_tensor *in
   return NULL;
 }
 
-/* The caller releases the picks, whether or not this fails. */
-static kiln_status *resolve(const kiln_call *call, int first_index, addressing *layout) {
+static int first_index_of(const kiln_call *call) {
+  return call->node->op == KILN_OP_SCATTER ? 2 : 1;
+}
+
+static const kiln_tensor *picked_of(const kiln_call *call) {
+  return call->node->op == KILN_OP_SCATTER ? &call->operands[1] : &call->results[0];
+}
+
+static int index_rank_of(const kiln_call *call) {
+  int index_count = call->node->operands.count - first_index_of(call);
+  return picked_of(call)->rank - call->operands[0].rank + index_count;
+}
+
+/* For the picks. */
+size_t kiln_indexing_scratch(const kiln_call *call) {
+  int axis = (int)call->node->attributes->axis;
+  return kiln_extent_product(picked_of(call), axis, axis + index_rank_of(call)) * sizeof(int64_t);
+}
+
+static kiln_status *resolve(const kiln_call *call, addressing *layout) {
+  int first_index = first_index_of(call);
   const kiln_tensor *data = layout->data;
   int axis = (int)call->node->attributes->axis;
   int index_count = call->node->operands.count - first_index;
-  int index_rank = layout->picked->rank - data->rank + index_count;
+  int index_rank = index_rank_of(call);
   layout->addressed = kiln_extent_product(data, axis, axis + index_count);
   layout->block = kiln_extent_product(data, axis + index_count, data->rank);
   layout->block_count = kiln_extent_product(layout->picked, 0, axis + index_rank);
@@ -53,7 +72,7 @@ static kiln_status *resolve(const kiln_call *call, int first_index, addressing *
   kiln_tensor *picks = &layout->picks;
   KILN_RETURN_IF_ERROR(
       kiln_tensor_describe(KILN_I64, index_rank, &layout->picked->extents[axis], picks));
-  KILN_RETURN_IF_ERROR(kiln_tensor_allocate(picks));
+  picks->data = call->scratch;
   memset(picks->data, 0, kiln_tensor_bytes(picks));
   layout->pick_count = kiln_tensor_count(picks);
   for (int i = 0; i < index_count; i++) {
@@ -79,13 +98,10 @@ static void gather_range(void *context, int worker, int64_t begin, int64_t end) 
 }
 
 kiln_status *kiln_run_gather(const kiln_call *call) {
-  addressing layout = {.data = &call->operands[0], .picked = &call->results[0]};
-  kiln_status *status = resolve(call, 1, &layout);
-  if (status == NULL) {
-    kiln_share_work(call, layout.block_count, layout.block, gather_range, &layout);
-  }
-  kiln_buffer_release(layout.picks.buffer);
-  return status;
+  addressing layout = {.data = &call->operands[0], .picked = picked_of(call)};
+  KILN_RETURN_IF_ERROR(resolve(call, &layout));
+  kiln_share_work(call, layout.block_count, layout.block, gather_range, &layout);
+  return NULL;
 }
 
 static void scatter_block(const addressing *layout, kiln_op combiner, int64_t block) {
@@ -110,13 +126,12 @@ static void scatter_block(const addressing *layout, kiln_op combiner, int64_t bl
 
 kiln_status *kiln_run_scatter(const kiln_call *call) {
   KILN_RETURN_IF_ERROR(kiln_run_reshape(call));
-  addressing layout = {.data = &call->results[0], .picked = &call->operands[1]};
-  kiln_status *status = resolve(call, 2, &layout);
-  for (int64_t block = 0; status == NULL && block < layout.block_count; block++) {
+  addressing layout = {.data = &call->results[0], .picked = picked_of(call)};
+  KILN_RETURN_IF_ERROR(resolve(call, &layout));
+  for (int64_t block = 0; block < layout.block_count; block++) {
     scatter_block(&layout, call->node->attributes->combiner, block);
   }
-  kiln_buffer_release(layout.picks.buffer);
-  return status;
+  return NULL;
 }
 
 kiln_status *kiln_run_nonzero(const kiln_call *call) {

@@ -33,13 +33,35 @@ static kiln_primitive *const primitives[KILN_OP_LIMIT] = {
     [KILN_OP_ASSERT] = kiln_run_assert,
 };
 
+static kiln_scratch_rule *const scratch_rules[KILN_OP_LIMIT] = {
+    [KILN_OP_GATHER] = kiln_indexing_scratch,
+    [KILN_OP_SCATTER] = kiln_indexing_scratch,
+    [KILN_OP_ARG_REDUCE] = kiln_ranking_scratch,
+    [KILN_OP_TOP_K] = kiln_ranking_scratch,
+};
+
+size_t kiln_primitive_scratch_bytes(const kiln_call *call) {
+  kiln_scratch_rule *rule = scratch_rules[call->node->op];
+  return rule == NULL ? 0 : rule(call);
+}
+
+static kiln_status *run_with_own_scratch(kiln_primitive *run, kiln_call call) {
+  kiln_buffer *scratch;
+  KILN_RETURN_IF_ERROR(kiln_buffer_create(kiln_primitive_scratch_bytes(&call), &scratch));
+  call.scratch = scratch->data;
+  kiln_status *status = run(&call);
+  kiln_buffer_release(scratch);
+  return status;
+}
+
 kiln_status *kiln_run_primitive(const kiln_call *call) {
   kiln_op op = call->node->op;
   kiln_primitive *run = kiln_op_has(op, KILN_ELEMENTWISE) ? kiln_run_elementwise : primitives[op];
   if (run == NULL) return kiln_error(KILN_INTERNAL, "%s has no kernel", kiln_op_name(op));
   bool only_fills_results = !kiln_op_has(op, KILN_DECLARED) && !kiln_op_has(op, KILN_EFFECT);
   if (only_fills_results && kiln_tensor_bytes(&call->results[0]) == 0) return NULL;
-  return run(call);
+  bool lacks_scratch = call->scratch == NULL && scratch_rules[op] != NULL;
+  return lacks_scratch ? run_with_own_scratch(run, *call) : run(call);
 }
 
 kiln_status *kiln_evaluate(const kiln_node *node, const kiln_tensor *operands,

@@ -15,7 +15,11 @@ typedef struct kiln_call {
   kiln_tensor *results;
   const int64_t *symbols; /* May be NULL if the node mentions none. */
   kiln_threads threads;
+  void *scratch; /* Aligned. If it is NULL, a call that needs some allocates its own. */
 } kiln_call;
+
+/* What the call needs as `scratch`. Its tensors need no data yet, and a scatter needs no result. */
+size_t kiln_primitive_scratch_bytes(const kiln_call *call);
 
 kiln_status *kiln_run_primitive(const kiln_call *call);
 

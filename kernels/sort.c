@@ -110,6 +110,21 @@ static void rank_range(void *context, int worker, int64_t begin, int64_t end) {
   }
 }
 
+static int64_t count_lines(const kiln_call *call) {
+  const kiln_tensor *result = &call->results[0];
+  return kiln_tensor_count(result) / kiln_larger(result->extents[call->node->attributes->axis], 1);
+}
+
+static int count_workers(const kiln_call *call) {
+  return (int)kiln_smaller(kiln_larger(call->threads.count, 1), count_lines(call));
+}
+
+/* For the heaps. */
+size_t kiln_ranking_scratch(const kiln_call *call) {
+  int64_t kept = call->results[0].extents[call->node->attributes->axis];
+  return count_workers(call) * kept * sizeof(entry);
+}
+
 static kiln_status *rank_lines(const kiln_call *call, ranking rank) {
   const kiln_tensor *operand = &call->operands[0];
   int axis = (int)call->node->attributes->axis;
@@ -120,16 +135,10 @@ static kiln_status *rank_lines(const kiln_call *call, ranking rank) {
   rank.line_length = operand->extents[axis];
   rank.kept = rank.positions->extents[axis];
   rank.inner = kiln_extent_product(operand, axis + 1, operand->rank);
-
-  int64_t line_count = kiln_tensor_count(operand) / rank.line_length;
-  int64_t workers = kiln_smaller(kiln_larger(call->threads.count, 1), line_count);
-  kiln_buffer *heaps;
-  KILN_RETURN_IF_ERROR(kiln_buffer_create(workers * rank.kept * sizeof(entry), &heaps));
-  rank.heaps = (entry *)heaps->data;
+  rank.heaps = call->scratch;
   kiln_call narrowed = *call;
-  narrowed.threads.count = (int)workers;
-  kiln_share_work(&narrowed, line_count, rank.line_length, rank_range, &rank);
-  kiln_buffer_release(heaps);
+  narrowed.threads.count = count_workers(call);
+  kiln_share_work(&narrowed, count_lines(call), rank.line_length, rank_range, &rank);
   return NULL;
 }
 

@@ -155,6 +155,9 @@ static kiln_status *plan_work(kiln_workspace *workspace, const kiln_step *step,
   if (step->kind == KILN_STEP_ONEDNN) {
     return kiln_onednn_scratch_bytes(step->onednn, &plan->call, out_scratch_bytes);
   }
+  if (step->kind == KILN_STEP_PRIMITIVE || step->kind == KILN_STEP_SCATTER) {
+    *out_scratch_bytes = kiln_primitive_scratch_bytes(&plan->call);
+  }
   return NULL;
 }
 

@@ -32,3 +32,5 @@ if(TARGET kiln_onnxruntime)
 endif()
 add_subdirectory(fuzz)
 target_link_libraries(hosts_search_test PRIVATE kiln_command_parts)
+target_link_options(runtime_allocation_test PRIVATE
+  LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc)
