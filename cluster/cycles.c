@@ -18,6 +18,11 @@ typedef struct vertex {
   int64_t listed_by;           /* The last tidying that kept it. */
   /* Merging leaves repeats and former leaders here, until `tidy_neighbours`. */
   kiln_position_list neighbours[DIRECTION_COUNT];
+  /* In the forest of longest paths. It is numbered `first`, and its descendants up to `last`. */
+  int depth;
+  int ancestor; /* The nearest, or `origin`. */
+  int first;
+  int last;
 } vertex;
 
 struct kiln_dag {
@@ -26,6 +31,7 @@ struct kiln_dag {
   int origin;                 /* An extra vertex, of rank zero. */
   int64_t clock;              /* Numbers searches and tidyings. */
   kiln_position_list reached; /* By the last search, from its start on. */
+  bool has_forest;
 };
 
 /* The order */
@@ -64,6 +70,45 @@ static void insert_after(const kiln_dag *dag, int anchor, int inserted) {
 int kiln_dag_next(const kiln_dag *dag, int leader) {
   int next = dag->vertices[leader < 0 ? dag->origin : leader].beside[FORWARD];
   return next == dag->origin ? -1 : next;
+}
+
+/* The forest. Each vertex hangs from its deepest predecessor in the graph as it was given. Merging
+   breaks no path, so this shows many at a glance, such as the long way round a skip connection. */
+
+static void hang_vertices(const kiln_dag *dag) {
+  vertex *vertices = dag->vertices;
+  for (int i = 0; i < dag->origin; i++) {
+    const kiln_position_list *predecessors = &vertices[i].neighbours[BACKWARD];
+    int deepest = dag->origin;
+    for (int j = 0; j < predecessors->count; j++) {
+      int other = predecessors->items[j];
+      if (vertices[other].depth > vertices[deepest].depth) deepest = other;
+    }
+    vertices[i].ancestor = deepest;
+    vertices[i].depth = vertices[deepest].depth + 1;
+  }
+}
+
+static void grow_forest(kiln_dag *dag) {
+  hang_vertices(dag);
+  vertex *vertices = dag->vertices;
+  int *descendant_counts = KILN_NEW_ARRAY(dag->arena, int, dag->origin + 1);
+  for (int i = dag->origin - 1; i >= 0; i--) {
+    descendant_counts[vertices[i].ancestor] += descendant_counts[i] + 1;
+  }
+  for (int i = 0; i < dag->origin; i++) {
+    vertex *ancestor = &vertices[vertices[i].ancestor];
+    vertices[i].first = vertices[i].last = ancestor->last + 1;
+    ancestor->last += descendant_counts[i] + 1;
+  }
+  dag->has_forest = true;
+}
+
+/* False means only that the forest does not show it. */
+static bool surely_reaches(const vertex *start, const vertex *goal, direction way) {
+  const vertex *above = way == FORWARD ? start : goal;
+  const vertex *below = way == FORWARD ? goal : start;
+  return above->first < below->first && below->first <= above->last;
 }
 
 /* The graph */
@@ -125,6 +170,7 @@ static finding search(kiln_dag *dag, int start, int goal, direction way, int64_t
       vertex *neighbour = &dag->vertices[neighbours->items[i]];
       bool is_between = way == FORWARD ? neighbour->rank < limit : neighbour->rank > limit;
       if (!is_between || neighbour->reached_by == this_search) continue;
+      if (surely_reaches(neighbour, &dag->vertices[goal], way)) return DETOUR;
       neighbour->reached_by = this_search;
       KILN_APPEND(dag->arena, reached, neighbours->items[i]);
     }
@@ -163,6 +209,7 @@ static void merge(kiln_dag *dag, int from, int to) {
 
 /* A search from either end settles the matter, so the two take turns on a growing budget. */
 bool kiln_dag_contract(kiln_dag *dag, int from, int to) {
+  if (!dag->has_forest) grow_forest(dag);
   const int starts[] = {[FORWARD] = from, [BACKWARD] = to};
   const int goals[] = {[FORWARD] = to, [BACKWARD] = from};
   direction way = BACKWARD;

@@ -94,6 +94,22 @@ static void a_cluster_with_many_neighbours_stays_in_order(void **state) {
   assert_int_equal(builder.function->nodes.count, 2 + 2 * LINKS);
 }
 
+/* Walking each detour would take some 10^11 steps. */
+static void long_skip_connections_are_refused_at_a_glance(void **state) {
+  enum { LENGTH = 1000 * 1000 };
+  kiln_arena arena = {0};
+  kiln_dag *dag = kiln_dag_create(&arena, LENGTH);
+  for (int i = 1; i < LENGTH; i++) {
+    kiln_dag_add_edge(dag, i / 2, i);
+    kiln_dag_add_edge(dag, i - 1, i);
+  }
+  for (int i = 3; i < LENGTH; i++) {
+    assert_false(kiln_dag_contract(dag, i / 2, i));
+  }
+  assert_true(kiln_dag_contract(dag, 1, 2));
+  kiln_arena_release(&arena);
+}
+
 /* Each layer has a residual edge around an outside op, and uses a mask that all layers share. */
 static void a_hundred_thousand_nodes_cluster(void **state) {
   enum { LAYERS = 25000 };
@@ -117,6 +133,7 @@ int main(void) {
       cmocka_unit_test(outside_ops_move_out_of_the_way),
       cmocka_unit_test(contraction_agrees_with_brute_force),
       cmocka_unit_test(a_cluster_with_many_neighbours_stays_in_order),
+      cmocka_unit_test(long_skip_connections_are_refused_at_a_glance),
       cmocka_unit_test(a_hundred_thousand_nodes_cluster),
   };
   return RUN_TESTS(tests);
