@@ -87,8 +87,8 @@ static void describe_variables(kiln_arena *arena, const kiln_deferred_model *mod
   for (int i = 0; i < model->states.count; i++) {
     kiln_port state = describe_state(&model->declared, &model->states.items[i]);
     KILN_APPEND(arena, &interface->variables, state);
-    kiln_module_add_variable(module,
-                (kiln_variable){state.name, state.dtype, state.rank, .is_mutable = true});
+    kiln_module_add_variable(
+        module, (kiln_variable){state.name, state.dtype, state.rank, .is_mutable = true});
     fresh_types[weight_count + i] = empty_type(module, &state);
   }
   interface->layout = (kiln_layout){module->variables.items, module->variables.count, fresh_types};

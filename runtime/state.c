@@ -75,8 +75,8 @@ static state_pair take_pair(kiln_function *entry, const kiln_state *state) {
   if (kiln_module_find_variable(module, name) >= 0) {
     kiln_raise(KILN_INVALID_ARGUMENT, "the state \"%s\" has the name of a variable", name);
   }
-  kiln_module_add_variable(module,
-              (kiln_variable){name, type->dtype, type->shape.rank, .is_mutable = true});
+  kiln_module_add_variable(
+      module, (kiln_variable){name, type->dtype, type->shape.rank, .is_mutable = true});
   return pair;
 }
 

@@ -8,7 +8,8 @@ enum { ROUNDS = 8 };
 /* Two sessions with the same flags differ by a few percent, from where their memory lies. */
 static const double LEAST_SPEEDUP = 1.04;
 
-contest hold_contest(const contestant *holder, const contestant *challenger, stopwatch *measure, double seconds) {
+contest hold_contest(const contestant *holder, const contestant *challenger, stopwatch *measure,
+                     double seconds) {
   double holder_times[ROUNDS];
   double challenger_times[ROUNDS];
   double speedups[ROUNDS];

@@ -8,8 +8,11 @@
 #include "hosts/cli/report.h"
 
 search start_search(const job_arguments *arguments, stopwatch *measure) {
-  search self = {&arguments->model, measure, {start_job(arguments), format_text("%s", "")},
-                 .placed = format_text("%s", ""), .speedup = 1};
+  search self = {&arguments->model,
+                 measure,
+                 {start_job(arguments), format_text("%s", "")},
+                 .placed = format_text("%s", ""),
+                 .speedup = 1};
   self.expected = run_job(&self.best.job);
   return self;
 }

@@ -76,9 +76,9 @@ tf_variable *tf_variable_of(tf_importer *importer, const tf_node *node) {
 static kiln_value *build_handle(kiln_builder *builder, const tf_variable *variable) {
   kiln_module *module = kiln_builder_module(builder);
   if (kiln_module_find_variable(module, variable->name) < 0) {
-    kiln_module_add_variable(module,
-                (kiln_variable){variable->name, variable->dtype, variable->extents.count, variable->initial,
-                 variable->is_mutable});
+    kiln_module_add_variable(
+        module, (kiln_variable){variable->name, variable->dtype, variable->extents.count,
+                                variable->initial, variable->is_mutable});
   }
   kiln_builder unguarded = {builder->function, builder->provenance};
   return kiln_build(&unguarded, KILN_OP_VARIABLE, NULL, 0, &(kiln_attributes){variable->name});

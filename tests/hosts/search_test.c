@@ -98,7 +98,8 @@ static void test_winners_build_on_each_other_and_reach_the_file(void **state) {
 
 static void test_contractions_move_to_onednn_one_after_another(void **state) {
   trial test;
-  start_trial(&test, PRODUCTS, "batch=4", (effect[]){{"layer#1,second", {0.5}}, {"layer#1", {0.5}}, {0}});
+  start_trial(&test, PRODUCTS, "batch=4",
+              (effect[]){{"layer#1,second", {0.5}}, {"layer#1", {0.5}}, {0}});
   expect_verdict(&test, PLACEMENT_FLAG, "layer#1", "500 ms against 1000 ms, kept");
   assert_int_equal(stat_of(test.state.best.job.session, "onednn_ops"), 1);
   expect_verdict(&test, PLACEMENT_FLAG, "second", "250 ms against 500 ms, kept");
