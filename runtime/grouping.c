@@ -5,6 +5,10 @@
 
 #include "cluster/cycles.h"
 
+/* Kiln moves the channels last on the way into a group, and back on the way out. With two thin
+   convolutions that makes it a quarter slower than ONNX Runtime, and with three about as fast. */
+enum { MIN_THIN_CONVOLUTIONS = 3 };
+
 typedef struct grouping {
   kiln_arena *arena;
   onnx_survey *survey;
@@ -140,12 +144,15 @@ static kiln_found_group describe(const grouping *state, const member_list *membe
 /* Short of a contraction, Kiln gains by fusing ops, and the host does as well with one alone. */
 static const char *reason_to_decline(const grouping *state, const kiln_found_group *found) {
   if (found->outputs.count == 0) return "nothing uses what its group gives";
-  int64_t working_count = 0;
+  int64_t counts[ONNX_HEAVY + 1] = {0};
   for (size_t i = 0; i < found->group.node_count; i++) {
-    onnx_effort effort = state->survey->nodes[found->group.nodes[i]].effort;
-    if (effort == ONNX_HEAVY) return NULL;
-    working_count += effort == ONNX_LIGHT;
+    counts[state->survey->nodes[found->group.nodes[i]].effort]++;
   }
+  int64_t thin_count = counts[ONNX_THIN_CONVOLUTION];
+  if (state->flags->min_group_size == 0 || counts[ONNX_HEAVY] > 0) return NULL;
+  if (thin_count >= MIN_THIN_CONVOLUTIONS) return NULL;
+  if (thin_count > 0) return "its group's convolutions are too small to pay for a change of layout";
+  int64_t working_count = counts[ONNX_LIGHT];
   if (working_count >= state->flags->min_group_size) return NULL;
   return kiln_format(state->arena,
                      "%" PRId64 " of its group's nodes compute, and --min_group_size is %" PRId64,

@@ -1,7 +1,7 @@
 /* The library's entry points, and the factory that offers Kiln for the CPU. */
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "hosts/onnxruntime/provider.h"
 
@@ -68,8 +68,9 @@ static bool is_stream_aware(const OrtEpFactory *base) {
 
 /* Asking for an API that the host lacks would make it print, so this goes by its version. */
 static long release_of(const char *version) {
-  const char *dot = strchr(version, '.');
-  return dot == NULL ? 0 : strtol(dot + 1, NULL, 10);
+  char *rest;
+  if (strtol(version, &rest, 10) > 1) return LONG_MAX;
+  return *rest == '.' ? strtol(rest + 1, NULL, 10) : 0;
 }
 
 static OrtStatus *refuse_old_host(const OrtApiBase *api_base) {

@@ -109,8 +109,8 @@ static void write_graph(writer *state, const OrtGraph *graph) {
   value_list inputs;
   GET_LIST(state, Graph, Inputs, graph, inputs);
   for (size_t i = 0; i < inputs.count; i++) {
-    if (!is_constant(state, inputs.items[i]))
-      write_declaration(state, GRAPH_INPUT, inputs.items[i]);
+    const OrtValueInfo *input = inputs.items[i];
+    if (!is_constant(state, input)) write_declaration(state, GRAPH_INPUT, input);
   }
   value_list initializers;
   GET_LIST(state, Graph, Initializers, graph, initializers);

@@ -41,8 +41,9 @@ static OrtStatus *view_input(const call *run, size_t index) {
   RETURN_IF_ERROR(api->GetTensorTypeAndShape(value, &type));
   size_t rank = 0;
   OrtStatus *status = api->GetDimensionsCount(type, &rank);
-  if (status == NULL && rank <= MAX_RANK)
+  if (status == NULL && rank <= MAX_RANK) {
     status = api->GetDimensions(type, run->shapes[index], rank);
+  }
   api->ReleaseTensorTypeAndShapeInfo(type);
   input->rank = (int32_t)rank;
   return status;

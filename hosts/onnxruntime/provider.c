@@ -7,8 +7,7 @@
 #include "hosts/onnxruntime/options.h"
 #include "hosts/onnxruntime/writer.h"
 
-/* ONNX Runtime's time to load grows with the cube of the groups: 0.1 s for 250, and 10 s for 1,000.
- */
+/* ONNX Runtime's load time grows with the cube of this: 0.1 s for 250, and 10 s for 1,000. */
 enum { MAX_GROUPS = 256 };
 
 /* Earlier ones give the groups of different graphs the same name, and then fail to load. */
@@ -100,9 +99,9 @@ static OrtStatus *claim_group(offer *graph, size_t index) {
 
 typedef enum holder_kind {
   NO_HOLDER,
-  CONTROL_FLOW, /* Kiln may yet take it whole, if it has taken nothing inside. */
-  OWN_KERNEL,   /* Such as BeamSearch. */
-  UNSAFE_HOLDER,
+  CONTROL_FLOW,  /* Kiln may yet take it whole, if it has taken nothing inside. */
+  OWN_KERNEL,    /* Such as BeamSearch. */
+  UNSAFE_HOLDER, /* A group inside it would keep the model from loading. */
 } holder_kind;
 
 /* ONNX Runtime expands a function such as SequenceMap later, and cannot copy a group as it does. */
@@ -165,6 +164,10 @@ static OrtStatus *answer_offer(offer *graph, const OrtGraph *offered) {
   RETURN_IF_ERROR(log_refusals(graph));
   for (size_t i = 0; i < MAX_GROUPS && kiln_partition_group(graph->partition, i) != NULL; i++) {
     RETURN_IF_ERROR(claim_group(graph, i));
+  }
+  if (kiln_partition_group(graph->partition, MAX_GROUPS) != NULL) {
+    host_log(&self->runtime, ORT_LOGGING_LEVEL_INFO, "leaves all but the %d largest groups",
+             MAX_GROUPS);
   }
   return NULL;
 }

@@ -211,7 +211,23 @@ static bool are_tensors(const surveyor *state, const kiln_name_list *names) {
   return true;
 }
 
-static onnx_effort effort_of_primitive(const kiln_node *node) {
+/* Its filter's size is the multiplications for one pixel, and channels come last. */
+static bool is_thin_convolution(kiln_size_pool *sizes, const kiln_node *node) {
+  enum { MULTIPLICATIONS_PER_ELEMENT = 64 };
+  if (node->op != KILN_OP_CONVOLUTION && node->op != KILN_OP_TRANSPOSED_CONVOLUTION) return false;
+  int last = kiln_rank(node->results) - 1;
+  int64_t multiplications;
+  int64_t read;
+  int64_t written;
+  return kiln_size_is_constant(kiln_shape_count(sizes, &kiln_operand(node, 1)->type.shape),
+                               &multiplications) &&
+         kiln_size_is_constant(kiln_dimension(kiln_operand(node, 0), last), &read) &&
+         kiln_size_is_constant(kiln_dimension(node->results, last), &written) &&
+         multiplications / MULTIPLICATIONS_PER_ELEMENT < read + written;
+}
+
+static onnx_effort effort_of_primitive(kiln_size_pool *sizes, const kiln_node *node) {
+  if (is_thin_convolution(sizes, node)) return ONNX_THIN_CONVOLUTION;
   if (node->op == KILN_OP_WHILE || kiln_node_contains(node, KILN_CONTRACTION)) return ONNX_HEAVY;
   if (kiln_op_has(node->op, KILN_VIEW) || node->op == KILN_OP_BIND_SIZES) return ONNX_FREE;
   for (int i = 0; i < node->operands.count; i++) {
@@ -223,7 +239,7 @@ static onnx_effort effort_of_primitive(const kiln_node *node) {
 static onnx_effort effort_since(const kiln_function *function, int first_primitive) {
   onnx_effort most = ONNX_FREE;
   for (int i = first_primitive; i < function->nodes.count; i++) {
-    onnx_effort effort = effort_of_primitive(function->nodes.items[i]);
+    onnx_effort effort = effort_of_primitive(&function->module->sizes, function->nodes.items[i]);
     if (effort > most) most = effort;
   }
   return most;

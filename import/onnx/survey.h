@@ -8,9 +8,10 @@
 #include "kiln/partition.h"
 
 typedef enum onnx_effort {
-  ONNX_FREE,  /* Views, and arithmetic on sizes. */
-  ONNX_LIGHT, /* A pass over its operands. */
-  ONNX_HEAVY, /* A contraction or a loop. */
+  ONNX_FREE,             /* Views, and arithmetic on sizes. */
+  ONNX_LIGHT,            /* A pass over its operands. */
+  ONNX_THIN_CONVOLUTION, /* One that does little for each element that it reads or writes. */
+  ONNX_HEAVY,            /* Any other contraction, or a loop. */
 } onnx_effort;
 
 typedef struct onnx_surveyed_node {

@@ -11,5 +11,7 @@ foreach(source c_host.c cpp_host.cpp)
   target_link_libraries(${name} PRIVATE kiln_test_support ${ONNXRUNTIME_LIBRARY})
   add_dependencies(${name} kiln_onnxruntime)
   add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/leaks.txt)
   add_dependencies(kiln_tests ${name})
 endforeach()

@@ -89,6 +89,16 @@ static void test_small_groups_are_declined(void **state) {
                 "--auto_jit=-1", "");
 }
 
+static void test_thin_convolutions_pay_only_in_numbers(void **state) {
+  expect_groups("input x n 128 4; input w 128 128 1; Conv x w > y; output y n 128 4",
+                "--auto_jit=-1", "[0]");
+#define THIN "input x n 8 4; input w 8 8 1; Conv x w > a; Abs a > b; Neg b > c; Conv c w > d;"
+  expect_groups(THIN "output d n 8 4", "--auto_jit=-1", "");
+  expect_groups(THIN "output d n 8 4", ANY_SIZE, "[0 1 2 3]");
+  expect_groups(THIN "Conv d w > y; output y n 8 4", "--auto_jit=-1", "[0 1 2 3 4]");
+#undef THIN
+}
+
 static void test_flags_leave_ops_to_the_host(void **state) {
   const char *model = "input x n; Neg x > a; Abs a > b; Neg b > y; output y n";
   expect_groups(model, ANY_SIZE " --cluster_exclude_ops=Abs", "[0][2]");
@@ -197,6 +207,7 @@ int main(void) {
       cmocka_unit_test(test_a_path_through_the_host_splits_a_group),
       cmocka_unit_test(test_groups_never_need_each_other),
       cmocka_unit_test(test_small_groups_are_declined),
+      cmocka_unit_test(test_thin_convolutions_pay_only_in_numbers),
       cmocka_unit_test(test_flags_leave_ops_to_the_host),
       cmocka_unit_test(test_refusals_name_their_cause),
       cmocka_unit_test(test_a_shape_keeps_what_is_known_of_it_across_a_cut),
