@@ -21,8 +21,13 @@ from explained_models import (
 from text_models import identity, model_bytes
 from tools.environment import ROOT, install_once
 
-PLAYWRIGHT = "playwright==1.*"
+PACKAGES = ["pillow==12.*", "playwright==1.*"]
 CHROMIUM = shutil.which("chromium")
+CHROMIUM_OPTIONS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-lcd-text",
+]
 PROFILE = ["--profile", "--seconds=0.05"]
 
 pytestmark = [
@@ -32,14 +37,14 @@ pytestmark = [
 ]
 
 
-def install_playwright(folder):
-    pip = [sys.executable, "-m", "pip", "install", "--target", folder, PLAYWRIGHT]
+def install_packages(folder):
+    pip = [sys.executable, "-m", "pip", "install", "--target", folder, *PACKAGES]
     subprocess.run(pip, check=True)
 
 
 @pytest.fixture(scope="module")
 def playwright():
-    sys.path.append(str(install_once("playwright", [PLAYWRIGHT, sys.version], install_playwright)))
+    sys.path.append(str(install_once("browser", [*PACKAGES, sys.version], install_packages)))
     from playwright import sync_api
 
     return sync_api
@@ -48,8 +53,7 @@ def playwright():
 @pytest.fixture(scope="module")
 def browser(playwright):
     with playwright.sync_playwright() as driver:
-        quiet = ["--disable-background-networking", "--disable-component-update"]
-        yield driver.chromium.launch(executable_path=CHROMIUM, args=quiet)
+        yield driver.chromium.launch(executable_path=CHROMIUM, args=CHROMIUM_OPTIONS)
 
 
 @pytest.fixture
@@ -207,6 +211,16 @@ def test_every_view_of_an_unusual_report_opens(open_page, expect, model, flags, 
         expect(page.locator(f".{tab.text_content()}")).to_be_visible()
 
 
+def take_picture(page):
+    from PIL import Image
+
+    page.fill("#search", "")
+    page.locator("#search").blur()
+    page.screenshot(path="whole.png")
+    small = Image.open("whole.png").quantize(method=Image.Quantize.FASTOCTREE)
+    small.save(ROOT / "docs/explain.png", optimize=True)
+
+
 def test_a_transformer_is_laid_out_without_overlaps(open_page, expect):
     """With KILN_UPDATE_DOCS=1, this also takes the manual's picture."""
     Path("minilm.onnx").symlink_to(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
@@ -219,6 +233,4 @@ def test_a_transformer_is_laid_out_without_overlaps(open_page, expect):
     page.keyboard.press("Enter")
     expect(page.locator("a.node.selected")).to_be_in_viewport(ratio=0.99)
     if os.environ.get("KILN_UPDATE_DOCS"):
-        page.fill("#search", "")
-        page.locator("#search").blur()
-        page.screenshot(path=ROOT / "docs/explain.png")
+        take_picture(page)

@@ -28,7 +28,7 @@ function kernelSection(kernels) {
     const type = html("div", { class: "quiet" }, kernel.type);
     return html("div", { class: "card" }, codeLink(kernel.code), type, sourceOpList(kernel.ops));
   });
-  const fused = kernels.length > 1 && note("These take turns on each block of rows, in one pass.");
+  const fused = kernels.length > 1 && note("They take turns on each block of rows.");
   return section(kernels.length > 1 ? `${kernels.length} kernels` : "Kernel", fused, cards);
 }
 
@@ -46,13 +46,13 @@ export function describeNode(node, view) {
     ["Role", !(node.kind in PLACES) && node.kind],
     ["Cluster", node.cluster],
     ["Primitive", node.reason && mono(node.name)],
-    ["Type", node.type && mono(node.type)],
   ];
   return html(
     "div",
     {},
     html("a", { class: "close", href: addressOf(view), "aria-label": "Close" }, "×"),
     html("h2", { class: "title" }, node.title),
+    node.type && note(mono(node.type)),
     facts(rows),
     otherView && html("a", { href: addressOf(otherView, node.id) }, `Show in the ${otherView}`),
     node.reason && section("Why it is not compiled", html("p", {}, node.reason)),

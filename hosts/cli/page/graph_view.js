@@ -20,7 +20,7 @@ function graphLegend() {
     entries.push([swatch(colour), label]);
   }
   const items = entries.map((entry) => html("li", {}, entry));
-  const byTime = html("li", { class: "by-time" }, swatch("var(--hot)"), "Deeper is slower");
+  const byTime = html("li", { class: "by-time" }, swatch("var(--hot)"), "More colour, more time");
   return html("ul", { class: "legend" }, items, byTime);
 }
 
@@ -44,14 +44,7 @@ export class GraphView {
   #selected;
   #words = [];
 
-  element = html(
-    "div",
-    { class: "graph" },
-    this.#frame,
-    this.#controls(),
-    graphLegend(),
-    this.#overview.element,
-  );
+  element = html("div", { class: "graph" }, this.#toolbar(), this.#frame, this.#overview.element);
 
   show(id) {
     const node = nodesById.get(id);
@@ -96,18 +89,19 @@ export class GraphView {
     this.#viewport.reveal(boundsOf(box));
   }
 
-  #controls() {
+  #toolbar() {
     const button = (label, title, click) => html("button", { title, click }, label);
     const colourByTime = ({ target }) => this.element.classList.toggle("heat", target.checked);
     const checkbox = html("input", { type: "checkbox", change: colourByTime });
     return html(
       "div",
-      { class: "controls" },
+      { class: "toolbar" },
       button("+", "Zoom in (+, or Ctrl and the wheel)", () => this.#viewport.zoom(ZOOM_STEP)),
       button("−", "Zoom out (-)", () => this.#viewport.zoom(1 / ZOOM_STEP)),
       button("Fit", "Show all (0)", () => this.#viewport.fit()),
       report.graphs.length > 1 && this.#signatures,
       report.profile && html("label", {}, checkbox, "Colour by time"),
+      graphLegend(),
     );
   }
 }

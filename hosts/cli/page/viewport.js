@@ -2,7 +2,8 @@
 import { clamp } from "./reckon.js";
 
 const MAX_SCALE = 2.5;
-const READABLE_SCALE = 0.8;
+const FIRST_SCALE = 0.9;
+const READABLE_SCALE = 0.65;
 const FRAME_MARGIN = 32;
 const DRAG_THRESHOLD = 4;
 const KEY_DISTANCE = 80;
@@ -32,11 +33,12 @@ export class Viewport {
     }
   }
 
-  // Starts at the top, as small as is needed to fit, but no smaller than can be read.
+  // Starts at the top, with the whole width in view if that can still be read.
   show(drawing) {
     this.drawing = drawing;
     this.frame.replaceChildren(drawing.element);
-    this.scale = Math.max(this.#fittingScale(), READABLE_SCALE);
+    const across = (this.frame.clientWidth - 2 * FRAME_MARGIN) / drawing.width;
+    this.scale = clamp(across, READABLE_SCALE, FIRST_SCALE);
     const visibleHeight = (this.frame.clientHeight - 2 * FRAME_MARGIN) / this.scale;
     this.centreOn(drawing.width / 2, Math.min(drawing.height, visibleHeight) / 2);
   }
@@ -64,7 +66,7 @@ export class Viewport {
     const fitsAcross = left >= visible.left && left + width <= visible.left + visible.width;
     const fitsDown = top >= visible.top && top + height <= visible.top + visible.height;
     if (fitsAcross && fitsDown && this.scale >= READABLE_SCALE) return;
-    this.scale = Math.max(this.scale, READABLE_SCALE);
+    this.scale = Math.max(this.scale, FIRST_SCALE);
     const room = this.visible;
     this.centreOn(
       left + Math.min(width, room.width * 0.9) / 2,
