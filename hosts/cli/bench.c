@@ -131,9 +131,7 @@ void bench_command(int argument_count, char **argument_list) {
   model_job job = start_job(&arguments.job);
   json_t *results = measure(&job, &arguments);
   if (arguments.profiles) {
-    json_t *profile = measure_profile(&job, arguments.seconds);
-    if (arguments.trace_path != NULL) write_trace(profile, arguments.trace_path);
-    json_object_set_new(results, "profile", profile);
+    json_object_set_new(results, "profile", measure_profile(&job, arguments.seconds));
   }
   if (strcmp(text_at(results, "weights"), "original") != 0) {
     json_object_set_new(results, "weight_errors",
@@ -143,6 +141,9 @@ void bench_command(int argument_count, char **argument_list) {
     print_json(results);
   } else {
     print_results(results);
+  }
+  if (arguments.trace_path != NULL) {
+    write_trace(json_object_get(results, "profile"), arguments.trace_path);
   }
   json_decref(results);
   finish_job(&job);

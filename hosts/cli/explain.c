@@ -15,7 +15,7 @@ static const struct argp_option OPTIONS[] = {
     {"html", HTML, "FILE", 0, "Write a page to browse, with the graph and each kernel's code"},
     {"dot", DOT, "FILE", 0, "Write the graph for Graphviz; - is the standard output"},
     {"profile", PROFILE, NULL, 0, "Run the model, and show where the time goes"},
-    {"seconds", SECONDS, "SECONDS", 0, "How long to profile (default 2)"},
+    {"seconds", SECONDS, "SECONDS", 0, "Profile, for this long (default 2)"},
     {0},
 };
 
@@ -56,6 +56,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
       arguments->profiles = true;
       return 0;
     case SECONDS:
+      arguments->profiles = true;
       arguments->seconds = parse_seconds("--seconds", value);
       return 0;
     case ARGP_KEY_END:

@@ -19,12 +19,19 @@ static char *format_list(const char *format, va_list arguments) {
   return allocated(vasprintf(&text, format, arguments) < 0 ? NULL : text);
 }
 
+/* U+0080 to U+009F in UTF-8, which some terminals obey too. */
+static bool starts_wide_control(const unsigned char *bytes) {
+  return bytes[0] == 0xC2 && bytes[1] >= 0x80 && bytes[1] <= 0x9F;
+}
+
 static void print_escaped(FILE *stream, const char *text, const char *kept_controls) {
-  for (; *text != '\0'; text++) {
-    if (iscntrl((unsigned char)*text) && strchr(kept_controls, *text) == NULL) {
-      fprintf(stream, "\\x%02x", *text);
+  for (const unsigned char *byte = (const unsigned char *)text; *byte != '\0'; byte++) {
+    if (starts_wide_control(byte)) {
+      fprintf(stream, "\\u%04x", *++byte);
+    } else if (iscntrl(*byte) && strchr(kept_controls, *byte) == NULL) {
+      fprintf(stream, "\\x%02x", *byte);
     } else {
-      fputc(*text, stream);
+      fputc(*byte, stream);
     }
   }
 }

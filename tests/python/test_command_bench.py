@@ -57,3 +57,46 @@ def test_perf_gets_the_names_that_the_page_shows():
     perf_map.unlink()
     assert len(names) == 2
     assert sorted(names) == sorted(re.findall(r'"symbol":"(\w+)"', page))
+
+
+def classifier():
+    generator = np.random.default_rng(0)
+    np.save("x.npy", generator.normal(size=(200, 256)).astype("f4"))
+    return model_bytes(
+        """(float[n, 256] x) => (float[n, 256] scores, int64[n, 1] best, int64[2, m] signs) {
+            scores = MatMul(x, w)
+            best = ArgMax <axis = 1> (scores)
+            positive = Relu(scores)
+            signs = NonZero(positive)
+        }""",
+        w=generator.normal(size=(256, 256)).astype("f4"),
+    )
+
+
+@pytest.mark.parametrize("weights", ["f16", "int8", "int4"])
+def test_bench_reports_the_error_of_smaller_weights(weights, monkeypatch):
+    command("run", "--input=x.npy", "--output-dir=original", model=classifier())
+    monkeypatch.setenv("KILN_FLAGS", f"--weights={weights}")
+    command("run", "model.onnx", "--input=x.npy", "--output-dir=small")
+
+    def both(name):
+        return np.load(f"original/{name}.npy"), np.load(f"small/{name}.npy")
+
+    results = json.loads(command("bench", "model.onnx", "--input=x.npy", "--json", *BRIEFLY))
+    scores, best, signs = results["weight_errors"]
+    original, small = both("scores")
+    error = np.abs(small - original)
+    assert results["weights"] == weights and error.max() > 0
+    assert scores == {
+        "output": "scores",
+        "max_absolute": pytest.approx(error.max(), rel=1e-4),
+        "max_relative": pytest.approx(error.max() / np.abs(original).max(), rel=1e-4),
+        "rms_relative": pytest.approx(np.linalg.norm(error) / np.linalg.norm(original), rel=1e-4),
+    }
+    differing = np.count_nonzero(np.not_equal(*both("best")))
+    assert best == {"output": "best", "differing": differing, "elements": 200}
+    assert ("changes_shape" in signs) == (len({array.shape for array in both("signs")}) == 2)
+
+    shown = command("bench", "model.onnx", "--input=x.npy", *BRIEFLY)
+    assert f"The error from --weights={weights}" in shown
+    assert f"best: {differing} of 200 elements differ" in shown

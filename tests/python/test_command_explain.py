@@ -22,7 +22,7 @@ from explained_models import (
     three_places,
     with_awkward_names,
 )
-from text_models import LONG_LOOP, SUM_AND_PRODUCT, model_bytes
+from text_models import LONG_LOOP, SUM_AND_PRODUCT, make_model, model_bytes
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -171,6 +171,13 @@ def test_the_pages_modules_can_share_one_scope():
     assert not re.search("^(import|export) ", script, re.MULTILINE)
     names = Counter(re.findall(r"^(?:const|let|function|class) (\w+)", script, re.MULTILINE))
     assert names["followAddress"] == max(names.values()) == 1
+
+
+def test_names_cannot_drive_the_terminal():
+    model = make_model("(float[4] x) => (float[4] y) { y = Tanh(x) }")
+    model.graph.node[0].name = "\x1b[2J\n\x9b2J \xa9"
+    shown = command("explain", model=model.SerializeToString())
+    assert "Tanh (\\x1b[2J\\x0a\\u009b2J \xa9)" in shown
 
 
 def test_names_stay_data_in_the_page():
