@@ -217,7 +217,7 @@ def take_picture(page):
     page.fill("#search", "")
     page.locator("#search").blur()
     page.screenshot(path="whole.png")
-    small = Image.open("whole.png").quantize(method=Image.Quantize.FASTOCTREE)
+    small = Image.open("whole.png").convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
     small.save(ROOT / "docs/explain.png", optimize=True)
 
 
