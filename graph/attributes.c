@@ -70,6 +70,7 @@ static const char *const attributes_of_ops[KILN_OP_LIMIT] = {
     [KILN_OP_WINOGRAD_INPUT] = "window, offsets, shape",
     [KILN_OP_WINOGRAD_FILTER] = "window, offsets, shape",
     [KILN_OP_WINOGRAD_OUTPUT] = "window, offsets, shape",
+    [KILN_OP_REDUCE_CHUNKS] = "combiner, axes, window",
     [KILN_OP_APPEND] = "axis",
     [KILN_OP_ASSERT] = "name",
     [KILN_OP_CUSTOM] = "name",

@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "lower/structure.h"
+
 #include "lower/winograd.h"
 
 enum {
@@ -22,6 +23,8 @@ typedef struct kiln_demand {
   bool in_epilogue; /* Each element is read once, for the root's element at the same place. */
   bool is_repeated; /* Elements are read many times. */
   bool needs_memory;
+  bool is_picked; /* Each read takes one of a few positions on the last axis. */
+  int uses;
 } demand;
 
 static demand *demand_of(const kiln_fusion *fusion, const kiln_value *value) {
@@ -70,6 +73,8 @@ static void add_demand(kiln_fusion *fusion, const kiln_value *value, demand read
   read.depth = (int)kiln_larger(read.depth, known->depth);
   read.is_repeated |= known->is_repeated;
   read.needs_memory |= known->needs_memory;
+  read.is_picked &= known->context == 0 || known->is_picked;
+  read.uses = known->uses;
   *known = read;
 }
 
@@ -98,7 +103,7 @@ static void deliver(kiln_fusion *fusion, kiln_fused_list *stages, const kiln_val
 }
 
 static kiln_template template_of(const kiln_node *node) {
-  if (node->op == KILN_OP_REDUCE) return KILN_TEMPLATE_REDUCTION;
+  if (kiln_is_reduction(node)) return KILN_TEMPLATE_REDUCTION;
   if (node->op == KILN_OP_WINOGRAD_INPUT || node->op == KILN_OP_WINOGRAD_OUTPUT) {
     return KILN_TEMPLATE_WINOGRAD;
   }
@@ -112,12 +117,15 @@ static int cast_growth(const kiln_node *node) {
          kiln_dtype_bits(kiln_operand(node, 0)->type.dtype);
 }
 
+static bool is_affine(const kiln_node *node) {
+  return node->op == KILN_OP_MUL || node->op == KILN_OP_SUB || node->op == KILN_OP_ADD;
+}
+
 /* Whether a value is a narrow one, widened and then shifted or scaled by constants. It is cheaper
    to do that again than to store it. */
 static bool only_dequantizes(const kiln_node *node) {
   for (int steps = 0; steps < MAX_DEQUANTIZING_STEPS; steps++) {
-    bool is_affine = node->op == KILN_OP_MUL || node->op == KILN_OP_SUB || node->op == KILN_OP_ADD;
-    if (!is_affine || kiln_literal(kiln_operand(node, 1)) == NULL) break;
+    if (!is_affine(node) || kiln_literal(kiln_operand(node, 1)) == NULL) break;
     node = kiln_operand(node, 0)->node;
   }
   return cast_growth(node) > 0 && kiln_operand(node, 0)->type.dtype != KILN_BOOL;
@@ -133,12 +141,28 @@ static bool only_requantizes(const kiln_node *node) {
   return kiln_op_has(node->op, KILN_CONTRACTION);
 }
 
-static bool can_inline(const kiln_node *node, const demand *read) {
+/* Whether a value only shifts or scales one that several nodes read, and so is in memory anyway. */
+static bool only_adjusts(const kiln_fusion *fusion, const kiln_node *node) {
+  if (!is_affine(node)) return false;
+  const kiln_shape *shape = &node->results[0].type.shape;
+  const kiln_value *adjusted = kiln_operand(node, 0);
+  return demand_of(fusion, adjusted)->uses > 1 && kiln_shape_equal(&adjusted->type.shape, shape) &&
+         !kiln_shape_equal(&kiln_operand(node, 1)->type.shape, shape);
+}
+
+/* Whether each reader had better compute the value for itself. */
+static bool is_worth_repeating(const kiln_fusion *fusion, const kiln_node *node,
+                               const demand *read) {
+  if (read->is_repeated || !kiln_op_has(node->op, KILN_ELEMENTWISE)) return false;
+  return read->is_picked || only_dequantizes(node) || only_adjusts(fusion, node);
+}
+
+static bool can_inline(const kiln_fusion *fusion, const kiln_node *node, const demand *read) {
   if (node->op == KILN_OP_BYTE_BLOCKS) return true;
   if (read->depth < MAX_STAGE_NODES && node->op == KILN_OP_RESHAPE) return true;
   if (read->needs_memory || read->depth >= MAX_STAGE_NODES) return false;
   if (node->operands.count == 0 || kiln_op_has(node->op, KILN_VIEW)) return true;
-  if (!read->is_repeated && only_dequantizes(node)) return true;
+  if (is_worth_repeating(fusion, node, read)) return true;
   if (!read->in_epilogue && only_requantizes(node)) return false;
   if (read->context == MANY_CONTEXTS || read->stage->node_count >= MAX_STAGE_NODES) return false;
   if (template_of(node) != KILN_TEMPLATE_MAP) {
@@ -146,6 +170,14 @@ static bool can_inline(const kiln_node *node, const demand *read) {
   }
   if (node->op == KILN_OP_CONCAT && node->operands.count > MAX_INLINED_PARTS) return false;
   return !read->is_repeated || kiln_is_single(&node->results[0]);
+}
+
+static bool picks_from_few(const kiln_node *node) {
+  int last = kiln_rank(&node->results[0]) - 1;
+  if (node->op != KILN_OP_SLICE || last < 0) return false;
+  int64_t choices = kiln_dimension(kiln_operand(node, 0), last)->bounds.high;
+  return kiln_size_is(kiln_dimension(&node->results[0], last), 1) && choices > 1 &&
+         choices <= MAX_INLINED_PARTS;
 }
 
 static demand demand_on_operand(kiln_fusion *fusion, const kiln_node *node, int position,
@@ -158,10 +190,11 @@ static demand demand_on_operand(kiln_fusion *fusion, const kiln_node *node, int 
   if (is_elementwise && kiln_shape_equal(&operand->type.shape, &result->type.shape)) return read;
 
   if (read.context != MANY_CONTEXTS) read.context = ++fusion->context_count;
+  read.is_picked = picks_from_few(node);
   read.in_epilogue = read.in_epilogue && is_reshape && kiln_same_inner_size(operand, result);
   /* Indices that cross a reshape and then another view need divisions, too dear to repeat. */
   read.needs_memory = is_reshape && (read.is_repeated || read.needs_memory);
-  bool reads_once = template_of(node) == KILN_TEMPLATE_MAP || node->op == KILN_OP_REDUCE;
+  bool reads_once = template_of(node) == KILN_TEMPLATE_MAP || kiln_is_reduction(node);
   read.is_repeated |= is_elementwise || node->op == KILN_OP_BROADCAST || !reads_once;
   return read;
 }
@@ -276,7 +309,7 @@ static void fuse_node(kiln_fusion *fusion, kiln_fused_list *stages, const kiln_n
     if (!kiln_is_single(value)) ensure_buffer(fusion, value);
     return;
   }
-  if (is_stored || !can_inline(node, &read)) {
+  if (is_stored || !can_inline(fusion, node, &read)) {
     if (!is_stored) store_in(fusion, value, add_temporary(fusion, &value->type));
     int buffer = kiln_buffer_of(fusion, value);
     if (node->op == KILN_OP_CONCAT) {
@@ -288,9 +321,20 @@ static void fuse_node(kiln_fusion *fusion, kiln_fused_list *stages, const kiln_n
   inline_node(fusion, stages, node, read);
 }
 
+static void count_uses(kiln_fusion *fusion, const kiln_function *function) {
+  for (int i = 0; i < function->nodes.count; i++) {
+    const kiln_node *node = function->nodes.items[i];
+    if (node->op == KILN_OP_INPUT) demand_of(fusion, &node->results[0])->uses++;
+    for (int j = 0; j < node->operands.count; j++) {
+      demand_of(fusion, kiln_operand(node, j))->uses++;
+    }
+  }
+}
+
 /* `stages` holds those that run last, in reverse; the result holds all of them, in order. */
 static kiln_fused_list fuse_function(kiln_fusion *fusion, const kiln_function *function,
                                      kiln_fused_list stages) {
+  count_uses(fusion, function);
   for (int i = function->nodes.count - 1; i >= 0; i--) {
     const kiln_node *node = function->nodes.items[i];
     if (node->regions.count > 0) {

@@ -2,6 +2,8 @@
 #include "lower/arithmetic.h"
 #include "lower/emitter.h"
 
+enum { MAX_INTERLEAVED_STRIDE = 3, FEWEST_INTERLEAVED_LANES = 4 };
+
 static const kiln_size *flatten_axes(kiln_emitter *emitter, const kiln_shape *shape, int begin,
                                      int end, const kiln_index *index) {
   const kiln_size *position = kiln_number(emitter, 0);
@@ -144,8 +146,30 @@ static kiln_instruction *load_vector(kiln_emitter *emitter, kiln_instruction *bu
                         emitter->vector.lanes, emitter->vector.mask);
 }
 
+/* Each half is loaded whole and thinned out. The upper one ends at the last lane, so nothing is
+   read beyond it. */
+static kiln_instruction *load_interleaved(kiln_emitter *emitter, kiln_instruction *buffer,
+                                          kiln_dtype dtype, const kiln_size *first, int stride) {
+  kiln_loop_builder *loops = emitter->loops;
+  int span = emitter->vector.lanes / 2 * stride;
+  kiln_instruction *halves[2];
+  for (int half = 0; half < 2; half++) {
+    int skipped = half * (stride - 1);
+    const kiln_size *start = kiln_size_plus(first, half * span - skipped);
+    kiln_instruction *whole =
+        kiln_emit_load(loops, buffer, kiln_emit_size(emitter, start), dtype, span, NULL);
+    halves[half] = kiln_emit_thin(loops, whole, skipped, stride);
+  }
+  return kiln_emit_join(loops, halves[0], halves[1]);
+}
+
 static kiln_instruction *load_strided(kiln_emitter *emitter, kiln_instruction *buffer,
                                       kiln_dtype dtype, lane_pattern pattern) {
+  int64_t stride;
+  if (kiln_size_is_constant(pattern.stride, &stride) && stride > 1 &&
+      stride <= MAX_INTERLEAVED_STRIDE && emitter->vector.lanes >= FEWEST_INTERLEAVED_LANES) {
+    return load_interleaved(emitter, buffer, dtype, pattern.first, (int)stride);
+  }
   int64_t stride_bytes = kiln_expected(emitter, pattern.stride) * (int64_t)kiln_dtype_bytes(dtype);
   emitter->kernel->strides_across_lines |= stride_bytes >= KILN_ALIGNMENT;
   kiln_instruction *scalars[KILN_MAX_LANES];

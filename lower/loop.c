@@ -20,6 +20,8 @@ static double instruction_cycles(const kiln_loop_builder *loops, const kiln_inst
     case KILN_LOOP_JOIN:
     case KILN_LOOP_EXTRACT:
       return SIMPLE_CYCLES;
+    case KILN_LOOP_THIN:
+      return SIMPLE_CYCLES * registers * added->operands.items[0]->lanes / added->lanes;
     case KILN_LOOP_PACK:
       return SIMPLE_CYCLES * added->lanes;
     case KILN_LOOP_LOAD:
@@ -227,6 +229,13 @@ kiln_instruction *kiln_emit_extract(kiln_loop_builder *loops, kiln_instruction *
                                     int lanes) {
   if (vector->lanes == 1 || vector->lanes == lanes) return vector;
   kiln_instruction model = {KILN_LOOP_EXTRACT, .dtype = vector->dtype, .lanes = lanes,
+                            .immediate.integer = first};
+  return emit_pure(loops, model, &vector, 1);
+}
+
+kiln_instruction *kiln_emit_thin(kiln_loop_builder *loops, kiln_instruction *vector, int first,
+                                 int step) {
+  kiln_instruction model = {KILN_LOOP_THIN, .dtype = vector->dtype, .lanes = vector->lanes / step,
                             .immediate.integer = first};
   return emit_pure(loops, model, &vector, 1);
 }

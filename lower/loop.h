@@ -22,13 +22,14 @@ typedef enum kiln_instruction_kind {
   KILN_LOOP_PACK,      /* (one scalar for each lane) */
   KILN_LOOP_JOIN,      /* (low half, high half) */
   KILN_LOOP_EXTRACT,   /* (vector): as many lanes as the result has, from `immediate` on. */
-  KILN_LOOP_ANY,       /* (bool vector) */
-  KILN_LOOP_LOAD,      /* (buffer, offset, mask?). A vector of offsets gathers. */
-  KILN_LOOP_STORE,     /* (buffer, offset, value, mask?) */
-  KILN_LOOP_PREFETCH,  /* (buffer, offset in bytes), for writing if `immediate` is 1. */
-  KILN_LOOP_FOR,       /* (begin, end, carried..), in steps of `immediate`. */
-  KILN_LOOP_IF,        /* (condition) */
-  KILN_LOOP_EXIT,      /* (details..): the kernel returns `immediate`. */
+  KILN_LOOP_THIN,     /* (vector): every n-th lane, from `immediate` on; n is the ratio of lanes. */
+  KILN_LOOP_ANY,      /* (bool vector) */
+  KILN_LOOP_LOAD,     /* (buffer, offset, mask?). A vector of offsets gathers. */
+  KILN_LOOP_STORE,    /* (buffer, offset, value, mask?) */
+  KILN_LOOP_PREFETCH, /* (buffer, offset in bytes), for writing if `immediate` is 1. */
+  KILN_LOOP_FOR,      /* (begin, end, carried..), in steps of `immediate`. */
+  KILN_LOOP_IF,       /* (condition) */
+  KILN_LOOP_EXIT,     /* (details..): the kernel returns `immediate`. */
 } kiln_instruction_kind;
 
 typedef struct kiln_instruction kiln_instruction;
@@ -140,6 +141,8 @@ kiln_instruction *kiln_emit_join(kiln_loop_builder *loops, kiln_instruction *low
                                  kiln_instruction *high);
 kiln_instruction *kiln_emit_extract(kiln_loop_builder *loops, kiln_instruction *vector, int first,
                                     int lanes);
+kiln_instruction *kiln_emit_thin(kiln_loop_builder *loops, kiln_instruction *vector, int first,
+                                 int step);
 kiln_instruction *kiln_emit_any(kiln_loop_builder *loops, kiln_instruction *mask);
 kiln_instruction *kiln_emit_all(kiln_loop_builder *loops, kiln_instruction *mask);
 

@@ -9,6 +9,7 @@
 
 enum {
   NARROWEST_LANES = 4,
+  CACHE_WAYS = 8,
   MAX_INTERLEAVED_NODES = 64,
   LINES_THAT_STAY_CACHED = 128,
 };
@@ -64,7 +65,11 @@ static void consider(search *state, kiln_nest nest) {
                                 fusion->trial};
   kiln_emit_plan(fusion->trial, &kernel, &candidate);
   double cycles = kernel.loops.cycles;
+
   kiln_arena_release(fusion->trial);
+  /* Lines that lie a power of two apart share a set of the cache, and evict each other. */
+  if (kernel.strides_across_lines && candidate.stage->anchor == NULL && nest.lanes > CACHE_WAYS)
+    return;
   /* A few long tasks do not divide evenly among threads. */
   double tasks = (double)kiln_typical(kiln_count_tasks(&candidate));
   if (!candidate.runs_all_tasks) cycles += cycles / (tasks + 1);
@@ -120,6 +125,10 @@ static kiln_plan search_plans(kiln_plan base) {
   int first_axis = is_spatial ? domain.rank - 1 : 0;
   consider(&state, (kiln_nest){first_axis, 1});
   if (stage->kind == KILN_TEMPLATE_REDUCTION) consider_folding_lanes(&state);
+  /* The lanes of a vector must share their chunk, which sets the length of their loop. */
+  if (stage->anchor != NULL && stage->anchor->op == KILN_OP_REDUCE_CHUNKS) {
+    first_axis = (int)stage->anchor->attributes->axes.items[0] + 1;
+  }
   for (int axis = domain.rank - 1; axis >= first_axis; axis--) {
     bool is_distinct = axis == first_axis || !kiln_size_is(domain.sizes[axis], 1);
     if (!is_distinct || (axis > 0 && axis < base.task_rank)) continue;

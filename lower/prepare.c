@@ -3,8 +3,6 @@
 #include "graph/primitives.h"
 #include "lower/structure.h"
 
-enum { FEW_ROWS = 8, FEWEST_SPLIT_ELEMENTS = 16384 };
-
 /* One reduction finds the extreme, and a second the first or last position that holds it. */
 static kiln_value *search_by_reductions(kiln_builder *builder, const kiln_node *search) {
   const kiln_attributes *attributes = search->attributes;
@@ -23,35 +21,9 @@ static kiln_value *search_by_reductions(kiln_builder *builder, const kiln_node *
   return kiln_cast(builder, kiln_reduce(builder, pick, candidates, &axes), KILN_I64);
 }
 
-/* A large reduction over several axes may have too few rows for threads or a pipeline, as pooling a
-   whole image has. Then its first axis is folded in a second step. */
-static kiln_value *reduce_rows_first(kiln_builder *builder, const kiln_node *reduce) {
-  kiln_value *operand = kiln_operand(reduce, 0);
-  const kiln_shape *shape = &operand->type.shape;
-  kiln_size_pool *pool = kiln_builder_sizes(builder);
-  kiln_integers axes = {0};
-  for (int i = 0; i < reduce->attributes->axes.count; i++) {
-    int64_t axis = reduce->attributes->axes.items[i];
-    if (!kiln_size_is(shape->sizes[axis], 1)) kiln_integers_append(&axes, axis);
-  }
-  if (axes.count < 2 || kiln_dtype_computed(operand->type.dtype) != operand->type.dtype)
-    return NULL;
-  int first = (int)axes.items[0];
-  /* A symbolic first size is a batch, and often 1. */
-  int first_known = first > 0 && !kiln_size_is_constant(shape->sizes[0], NULL) ? 1 : 0;
-  if (kiln_typical(kiln_shape_product(pool, shape, first_known, first)) >= FEW_ROWS) return NULL;
-  if (kiln_typical(kiln_shape_product(pool, shape, first, shape->rank)) < FEWEST_SPLIT_ELEMENTS) {
-    return NULL;
-  }
-  axes.items[0] = axes.items[--axes.count];
-  kiln_op combiner = reduce->attributes->combiner;
-  kiln_value *rows = kiln_reduce(builder, combiner, operand, &axes);
-  return kiln_reduce(builder, combiner, rows, &(kiln_integers){1, {first}});
-}
-
 static kiln_value *rewrite(kiln_builder *builder, const kiln_node *node,
                            const kiln_preparation *setting) {
-  if (node->op == KILN_OP_REDUCE) return reduce_rows_first(builder, node);
+  if (node->op == KILN_OP_REDUCE) return kiln_prepare_reduction(builder, node);
   if (node->op == KILN_OP_ARG_REDUCE) return search_by_reductions(builder, node);
   if (!kiln_op_has(node->op, KILN_CONTRACTION) || kiln_is_depthwise(node)) return NULL;
   return kiln_prepare_contraction(builder, node, setting);

@@ -14,7 +14,11 @@ typedef struct kiln_preparation {
  * do best. */
 kiln_function *kiln_prepare(const kiln_function *body, const kiln_preparation *setting);
 
-/* NULL if the contraction is best as it is. */
+/* One thread folds this many sooner than several could. */
+enum { KILN_MOST_UNCHUNKED_ELEMENTS = 1 << 17 };
+
+/* Each gives NULL if the node is best as it is. */
+kiln_value *kiln_prepare_reduction(kiln_builder *builder, const kiln_node *reduce);
 kiln_value *kiln_prepare_contraction(kiln_builder *builder, const kiln_node *node,
                                      const kiln_preparation *setting);
 

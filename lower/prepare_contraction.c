@@ -9,11 +9,12 @@
 #include "lower/prepare.h"
 #include "lower/structure.h"
 #include "lower/tiling.h"
+
 #include "lower/winograd.h"
 
 /* Below this many columns, a panel would be mostly padding. */
 enum { FEWEST_PANEL_COLUMNS = 3 };
-enum { FEW_CHANNELS = 4 };
+enum { FEW_CHANNELS = 4, FEW_ROWS = 32, SWAPPED_COLUMNS_PER_ROW = 16 };
 
 static kiln_value *swap_last_axes(kiln_builder *builder, kiln_value *value) {
   kiln_integers axes = {0};
@@ -21,7 +22,10 @@ static kiln_value *swap_last_axes(kiln_builder *builder, kiln_value *value) {
   for (int axis = 0; axis <= last; axis++) {
     kiln_integers_append(&axes, axis < last - 1 ? axis : 2 * last - 1 - axis);
   }
-  return kiln_transpose(builder, value, &axes);
+  const kiln_node *node = value->node;
+  if (node->op != KILN_OP_TRANSPOSE) return kiln_transpose(builder, value, &axes);
+  kiln_integers both = kiln_permute_integers(&node->attributes->axes, &axes);
+  return kiln_transpose(builder, kiln_operand(node, 0), &both);
 }
 
 static kiln_value *insert_unit_axis(kiln_builder *builder, kiln_value *value, int position) {
@@ -43,6 +47,48 @@ static bool is_better_reduced(const kiln_node *dot) {
   if (result->type.dtype != KILN_F32 || right->type.dtype != KILN_F32) return false;
   if (kiln_dimension(result, last)->bounds.high < FEWEST_PANEL_COLUMNS) return true;
   return kiln_size_is(kiln_dimension(result, last - 1), 1) && !kiln_has_adjacent_columns(right);
+}
+
+/* A tile would take a narrow strip of a large computed matrix, and so read it against its grain. */
+static bool is_one_row_by_a_large_matrix(const kiln_node *dot) {
+  const kiln_value *right = kiln_operand(dot, 1);
+  int last = kiln_rank(right) - 1;
+  const kiln_size *depth = kiln_dimension(right, last - 1);
+  const kiln_size *matrix = kiln_size_multiply(depth, kiln_dimension(right, last));
+  return right->type.dtype == KILN_F32 && kiln_weights_of(dot) == NULL &&
+         kiln_size_is(kiln_dimension(&dot->results[0], last - 1), 1) &&
+         kiln_dimension(kiln_operand(dot, 0), last) == depth &&
+         matrix->bounds.low > KILN_MOST_UNCHUNKED_ELEMENTS;
+}
+
+static kiln_value *sum_scaled_rows(kiln_builder *builder, const kiln_node *dot) {
+  kiln_value *products =
+      kiln_mul(builder, swap_last_axes(builder, kiln_operand(dot, 0)), kiln_operand(dot, 1));
+  kiln_value *sums =
+      kiln_reduce(builder, KILN_OP_ADD, products, &(kiln_integers){1, {kiln_rank(products) - 2}});
+  kiln_value *chunked = kiln_prepare_reduction(builder, sums->node);
+  return chunked != NULL ? chunked : sums;
+}
+
+/* For a few rows, packing a large matrix that is stored transposed costs more than the product.
+   With the operands swapped, it is read where it lies. */
+static bool is_better_swapped(const kiln_node *dot) {
+  const kiln_value *right = kiln_operand(dot, 1);
+  int last = kiln_rank(right) - 1;
+  int64_t rows = kiln_dimension(&dot->results[0], last - 1)->bounds.high;
+  if (right->type.dtype != KILN_F32 || kiln_weights_of(dot) != NULL) return false;
+  for (int axis = 0; axis < last - 1; axis++) {
+    if (kiln_dimension(right, axis) != kiln_dimension(&dot->results[0], axis)) return false;
+  }
+  return !kiln_has_adjacent_columns(right) && rows <= FEW_ROWS &&
+         kiln_typical(kiln_dimension(right, last)) >= SWAPPED_COLUMNS_PER_ROW * rows &&
+         kiln_typical(kiln_dimension(right, last - 1)) >= 2 * rows;
+}
+
+static kiln_value *swap_operands(kiln_builder *builder, const kiln_node *dot) {
+  kiln_value *swapped = kiln_dot(builder, swap_last_axes(builder, kiln_operand(dot, 1)),
+                                 swap_last_axes(builder, kiln_operand(dot, 0)), KILN_F32);
+  return swap_last_axes(builder, swapped);
 }
 
 static kiln_value *dot_as_reduction(kiln_builder *builder, const kiln_node *dot) {
@@ -221,6 +267,9 @@ kiln_value *kiln_prepare_contraction(kiln_builder *builder, const kiln_node *nod
     return contract(builder, node, words, kiln_operand(node, 1), setting);
   }
   if (!is_convolution && is_better_reduced(node)) return dot_as_reduction(builder, node);
+  bool is_float_dot = !is_convolution && dtype == KILN_F32;
+  if (is_float_dot && is_one_row_by_a_large_matrix(node)) return sum_scaled_rows(builder, node);
+  if (is_float_dot && is_better_swapped(node)) return swap_operands(builder, node);
   if (left_byte_blocks(node) != NULL) return multiply_byte_blocks(builder, node);
   bool is_guarded = kiln_operand(node, 1)->node->op == KILN_OP_PRUNED;
   if (dtype == KILN_F32 && !is_guarded && kiln_is_pruned(node)) {

@@ -8,14 +8,16 @@ typedef struct reduction {
   const kiln_node *node;
   kiln_shape extents; /* Of the reduced axes. */
   kiln_index counters;
-  kiln_index index; /* Of the operand. */
+  const kiln_size *start; /* Of a chunk, on its axis; else 0. */
+  kiln_index index;       /* Of the operand. */
   kiln_instruction *total;
 } reduction;
 
 static void accumulate(kiln_emitter *emitter, reduction *state) {
   const kiln_attributes *attributes = state->node->attributes;
   for (int i = 0; i < attributes->axes.count; i++) {
-    state->index.sizes[attributes->axes.items[i]] = state->counters.sizes[i];
+    state->index.sizes[attributes->axes.items[i]] =
+        kiln_size_add(state->start, state->counters.sizes[i]);
   }
   kiln_instruction *element = kiln_element(emitter, kiln_operand(state->node, 0), &state->index);
   state->total = kiln_emit_combine(emitter->loops, attributes->combiner, state->total, element);
@@ -43,6 +45,12 @@ kiln_instruction *kiln_emit_reduction(kiln_emitter *emitter, const kiln_nest *ne
   for (int i = 0; i < attributes->axes.count; i++) {
     const kiln_size *extent = kiln_dimension(operand, attributes->axes.items[i]);
     kiln_shape_append(&state.extents, kiln_local(emitter, extent));
+  }
+  state.start = kiln_number(emitter, 0);
+  if (state.node->op == KILN_OP_REDUCE_CHUNKS) {
+    int64_t chunk = attributes->window.items[0];
+    state.start = kiln_size_times(index->sizes[attributes->axes.items[0]], chunk);
+    state.extents.sizes[0] = kiln_block_length(emitter, state.extents.sizes[0], state.start, chunk);
   }
   bool folds_lanes = nest->reduced_lanes > 1;
   kiln_dtype dtype = kiln_dtype_computed(operand->type.dtype);

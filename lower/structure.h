@@ -21,6 +21,10 @@ const kiln_tensor *kiln_weights_of(const kiln_node *node);
 /* Whether a contraction sums products of u8 and i8 in i32. */
 bool kiln_multiplies_bytes(const kiln_node *node);
 
+static inline bool kiln_is_reduction(const kiln_node *node) {
+  return node->op == KILN_OP_REDUCE || node->op == KILN_OP_REDUCE_CHUNKS;
+}
+
 /* A convolution in which each result reads one channel. */
 bool kiln_is_depthwise(const kiln_node *node);
 

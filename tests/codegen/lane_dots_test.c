@@ -3,15 +3,12 @@
 #include <llvm-c/Analysis.h>
 
 #include "codegen/llvm.h"
-#include "lower/lower.h"
-#include "tests/support/ir.h"
+#include "tests/support/lowering.h"
 
-static const kiln_loop_kernel *product_for(const kiln_target *target) {
-  kiln_module *module = parse_ir(
-      "%x = input u8[n,64]; %w = constant i8[64,64]{3}; %y = dot %x, %w dtype=i32; return %y");
-  kiln_flags flags = kiln_flags_default(&module->arena);
-  const kiln_pipeline *pipeline =
-      &kiln_lower(module->entries.items[0], target, &flags)->pipelines.items[0];
+static const kiln_loop_kernel *product_for(const char *target) {
+  const char *model =
+      "%x = input u8[n,64]; %w = constant i8[64,64]{3}; %y = dot %x, %w dtype=i32; return %y";
+  const kiln_pipeline *pipeline = &lower_for(target, model)->pipelines.items[0];
   return pipeline->stages.items[pipeline->stages.count - 1].kernel;
 }
 
@@ -28,7 +25,7 @@ static bool has_instruction(const char *target_name, const char *processor, cons
   const kiln_target *target = kiln_target_named(target_name);
   LLVMContextRef context = LLVMContextCreate();
   LLVMModuleRef module = LLVMModuleCreateWithNameInContext("product", context);
-  expect_success(kiln_llvm_translate(module, target, product_for(target)));
+  expect_success(kiln_llvm_translate(module, target, product_for(target_name)));
   assert_false(LLVMVerifyModule(module, LLVMPrintMessageAction, NULL));
   LLVMTargetMachineRef machine = machine_for(processor);
   LLVMMemoryBufferRef text;

@@ -1,7 +1,5 @@
 /* A stage that feeds a window: when it does, and that the rows arrive whatever the threads do. */
-#include "lower/lower.h"
-#include "tests/support/ir.h"
-#include "tests/support/random.h"
+#include "tests/support/lowering.h"
 #include "tests/support/session.h"
 
 enum { BATCH = 2, HEIGHT = 61, WIDTH = 50, CHANNELS = 48 };
@@ -20,10 +18,7 @@ static const char *pooling(int taps, int stride, int dilation, int offset, int h
 }
 
 static bool is_fed(const char *model) {
-  kiln_module *module = parse_ir(model);
-  kiln_flags flags = kiln_flags_default(&module->arena);
-  const kiln_schedule *schedule =
-      kiln_lower(module->entries.items[0], kiln_target_named("avx2"), &flags);
+  const kiln_schedule *schedule = lower_for("avx2", model);
   bool found = false;
   for (int i = 0; i < schedule->pipelines.count; i++) {
     found |= schedule->pipelines.items[i].feed.height > 0;
@@ -42,12 +37,8 @@ static kiln_array *run(const char *model, const char *flags, int threads, const 
 
 /* With many threads, the feed is computed first instead. */
 static void expect_fed_correctly(const char *readers) {
-  static float pixels[BATCH * HEIGHT * WIDTH * CHANNELS];
-  random_source source = {1};
-  for (int i = 0; i < KILN_COUNT_OF(pixels); i++) {
-    pixels[i] = (float)random_between(&source, -8, 8);
-  }
-  kiln_array input = {NULL, KILN_F32, 4, (int64_t[]){BATCH, HEIGHT, WIDTH, CHANNELS}, pixels};
+  kiln_array input =
+      make_input(KILN_F32, 4, (int64_t[]){BATCH, HEIGHT, WIDTH, CHANNELS}, small_number);
   const char *model = model_with("n,61,50,48", readers);
   assert_true(is_fed(model));
   kiln_array *expected = run(model, "--auto_jit=-1", 1, &input);

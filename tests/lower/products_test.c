@@ -1,22 +1,15 @@
 /* Products of bytes, of blocks of codes and of pruned weights: which form each takes, and that it
    gives what op-by-op execution gives. Floats here are small whole numbers, so all sums are exact.
  */
-#include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
-#include "lower/lower.h"
-#include "tests/support/ir.h"
+#include "tests/support/lowering.h"
 #include "tests/support/random.h"
-#include "tests/support/session.h"
 
 enum { DEPTH = 128, COLUMNS = 72, PRUNED_BLOCK = 16 };
 
 static kiln_arena *arena;
 static random_source source;
-
-/* Gives the element at a row and column of a tensor taken as a matrix. */
-typedef double pattern(int64_t row, int64_t column);
 
 static double between(int64_t low, int64_t high) {
   return (double)random_between(&source, low, high);
@@ -37,10 +30,6 @@ static double extreme_weight(int64_t row, int64_t column) {
 
 static double seven_bit_weight(int64_t row, int64_t column) {
   return between(-64, 64);
-}
-
-static double small_number(int64_t row, int64_t column) {
-  return between(-8, 8);
 }
 
 /* A pair of 64 and 65 is the least that may overflow. */
@@ -81,62 +70,6 @@ static const char *constant(const char *type, int64_t rows, int64_t columns, pat
   }
   kiln_text_print(&text, "}");
   return kiln_text_string(&text);
-}
-
-static kiln_array input(kiln_dtype dtype, int rank, const int64_t *shape, pattern *element) {
-  kiln_tensor tensor;
-  expect_success(kiln_tensor_describe(dtype, rank, shape, &tensor));
-  tensor.data = KILN_NEW_ARRAY(arena, double, kiln_tensor_count(&tensor) + 1);
-  for (int64_t i = 0; i < kiln_tensor_count(&tensor); i++) {
-    double value = element(i / shape[rank - 1], i % shape[rank - 1]);
-    kiln_scalar_store(dtype, kiln_scalar_of(dtype, value), kiln_tensor_address(&tensor, i));
-  }
-  return (kiln_array){NULL, dtype, rank, kiln_arena_copy(arena, shape, rank, sizeof *shape),
-                      tensor.data};
-}
-
-static kiln_array matrix(kiln_dtype dtype, int64_t rows, int64_t columns, pattern *element) {
-  return input(dtype, 2, (int64_t[]){rows, columns}, element);
-}
-
-static kiln_array *run(const char *model, const char *flags, const kiln_array *inputs, int count) {
-  kiln_session *session = open_session(model, flags);
-  kiln_array *output;
-  expect_success(kiln_session_run(session, NULL, inputs, count, &output));
-  kiln_session_destroy(session);
-  return output;
-}
-
-static void expect_same(const kiln_array *expected, const kiln_array *actual, const char *flags) {
-  kiln_tensor tensor;
-  expect_success(kiln_tensor_describe(expected->dtype, expected->rank, expected->shape, &tensor));
-  size_t bytes = kiln_dtype_bytes(expected->dtype);
-  for (int64_t i = 0; i < kiln_tensor_count(&tensor); i++) {
-    kiln_scalar wanted = kiln_scalar_load(tensor.dtype, (const char *)expected->data + i * bytes);
-    kiln_scalar found = kiln_scalar_load(tensor.dtype, (const char *)actual->data + i * bytes);
-    bool is_same = tensor.dtype == KILN_I32
-                       ? wanted.integer == found.integer
-                       : wanted.real == found.real || (isnan(wanted.real) && isnan(found.real));
-    if (!is_same) fail_msg("with %s, element %" PRId64 " is wrong", flags, i);
-  }
-}
-
-static void expect_agreement(const char *model, const kiln_array *inputs, int count) {
-  static const char *const flag_sets[] = {"--target_cpu=avx2", "--target_cpu=avx512",
-                                          "--target_cpu=avxvnni", "--target_cpu=generic"};
-  kiln_array *expected = run(model, "--auto_jit=-1", inputs, count);
-  for (int i = 0; i < KILN_COUNT_OF(flag_sets); i++) {
-    kiln_array *actual = run(model, flag_sets[i], inputs, count);
-    expect_same(expected, actual, flag_sets[i]);
-    kiln_array_destroy(actual);
-  }
-  kiln_array_destroy(expected);
-}
-
-static const kiln_schedule *lower_for(const char *target, const char *model) {
-  kiln_module *module = parse_ir(model);
-  kiln_flags flags = kiln_flags_default(&module->arena);
-  return kiln_lower(module->entries.items[0], kiln_target_named(target), &flags);
 }
 
 /* That of the list, if there is one; else of the first panels. */
@@ -183,7 +116,8 @@ static void bytes_are_summed_in_16_bits_as_far_as_their_weights_allow(void **sta
     assert_int_equal(layout_for("avx2", model).step_depth, bytes_per_lane);
     assert_int_equal(layout_for("avx2", model).narrow_steps, cases[i].narrow_steps);
     assert_int_equal(layout_for("avxvnni", model).listing, KILN_LIST_NOTHING);
-    expect_agreement(model, (kiln_array[]){matrix(KILN_U8, 23, DEPTH, mostly_highest_byte)}, 1);
+    expect_agreement(model, (kiln_array[]){make_matrix(KILN_U8, 23, DEPTH, mostly_highest_byte)},
+                     1);
   }
 }
 
@@ -214,13 +148,13 @@ static void the_list_takes_exactly_the_steps_that_may_overflow(void **state) {
 static void a_depth_that_fills_no_lane_is_padded(void **state) {
   const char *model = dot_model("u8", "i8", 13, seven_bit_weight);
   assert_int_equal(layout_for("avx2", model).step_depth, KILN_BYTES_PER_LANE);
-  expect_agreement(model, (kiln_array[]){matrix(KILN_U8, 5, 13, any_byte)}, 1);
+  expect_agreement(model, (kiln_array[]){make_matrix(KILN_U8, 5, 13, any_byte)}, 1);
   assert_int_equal(layout_for("avx2", dot_model("u8", "u8", DEPTH, any_byte)).step_depth, 1);
 }
 
 static void computed_bytes_are_exact(void **state) {
-  kiln_array inputs[] = {input(KILN_U8, 3, (int64_t[]){2, 7, 19}, mostly_highest_byte),
-                         input(KILN_I8, 3, (int64_t[]){2, 19, 21}, extreme_weight)};
+  kiln_array inputs[] = {make_input(KILN_U8, 3, (int64_t[]){2, 7, 19}, mostly_highest_byte),
+                         make_input(KILN_I8, 3, (int64_t[]){2, 19, 21}, extreme_weight)};
   expect_agreement(
       "%x = input u8[2,m,k]; %w = input i8[2,k,n]; %y = dot %x, %w dtype=i32; return %y", inputs,
       2);
@@ -230,7 +164,7 @@ static void convolutions_of_bytes_are_exact(void **state) {
   static const int channels_and_groups[][2] = {{32, 1}, {3, 1}, {32, 2}, {6, 2}};
   for (int i = 0; i < KILN_COUNT_OF(channels_and_groups); i++) {
     int channels = channels_and_groups[i][0];
-    kiln_array image = input(KILN_U8, 4, (int64_t[]){2, 9, 7, channels}, mostly_highest_byte);
+    kiln_array image = make_input(KILN_U8, 4, (int64_t[]){2, 9, 7, channels}, mostly_highest_byte);
     expect_agreement(
         convolution_model("u8", "i8", channels, channels_and_groups[i][1], rarely_large_weight),
         &image, 1);
@@ -259,9 +193,9 @@ static void blocks_of_codes_stay_packed(void **state) {
   for (int bits = 2; bits <= 8; bits *= 2) {
     const char *one_row = blocks_model("%x = input f32[1,128]", bits, 32, bits != 4);
     assert_int_not_equal(layout_for("avx2", one_row).width, 0);
-    expect_agreement(one_row, (kiln_array[]){matrix(KILN_F32, 1, DEPTH, small_number)}, 1);
+    expect_agreement(one_row, (kiln_array[]){make_matrix(KILN_F32, 1, DEPTH, small_number)}, 1);
     expect_agreement(blocks_model("%x = input f32[n,128]", bits, 16, bits == 4),
-                     (kiln_array[]){matrix(KILN_F32, 15, DEPTH, small_number)}, 1);
+                     (kiln_array[]){make_matrix(KILN_F32, 15, DEPTH, small_number)}, 1);
   }
 }
 
@@ -291,8 +225,9 @@ static double one_or_two(int64_t row, int64_t column) {
 
 static void blocks_of_bytes_meet_the_codes_as_integers(void **state) {
   enum { BLOCK = 32, ROWS = 7 };
-  kiln_array inputs[] = {input(KILN_U8, 3, (int64_t[]){ROWS, DEPTH / BLOCK, BLOCK}, extreme_byte),
-                         matrix(KILN_F32, ROWS, DEPTH / BLOCK, one_or_two)};
+  kiln_array inputs[] = {
+      make_input(KILN_U8, 3, (int64_t[]){ROWS, DEPTH / BLOCK, BLOCK}, extreme_byte),
+      make_matrix(KILN_F32, ROWS, DEPTH / BLOCK, one_or_two)};
   for (int bits = 4; bits <= 8; bits *= 2) {
     const char *model = blocks_model(rounded_rows(BLOCK, 128), bits, BLOCK, bits == 4);
     assert_true(multiplies_bytes(model));
@@ -305,7 +240,7 @@ static void blocks_of_bytes_meet_the_codes_as_integers(void **state) {
 static void blocks_that_fill_no_word_are_widened_first(void **state) {
   const char *model = blocks_model("%x = input f32[n,128]", 4, 4, true);
   assert_int_equal(layout_for("avx2", model).width, 0);
-  expect_agreement(model, (kiln_array[]){matrix(KILN_F32, 9, DEPTH, small_number)}, 1);
+  expect_agreement(model, (kiln_array[]){make_matrix(KILN_F32, 9, DEPTH, small_number)}, 1);
 }
 
 static void streamed_narrow_weights_take_any_number_of_rows(void **state) {
@@ -313,7 +248,7 @@ static void streamed_narrow_weights_take_any_number_of_rows(void **state) {
   const char *model = dot_model("f16", "f16", DEEP, zero_point);
   assert_int_equal(lower_for("avx2", model)->pipelines.count, 2);
   for (int rows = 1; rows <= 5; rows += 2) {
-    expect_agreement(model, (kiln_array[]){matrix(KILN_F16, rows, DEEP, zero_point)}, 1);
+    expect_agreement(model, (kiln_array[]){make_matrix(KILN_F16, rows, DEEP, zero_point)}, 1);
   }
 }
 
@@ -323,12 +258,12 @@ static void pruned_weights_are_listed(void **state) {
   for (int i = 0; i < KILN_COUNT_OF(types); i++) {
     const char *model = dot_model(types[i][0], types[i][1], DEPTH, pruned_weight);
     assert_int_equal(layout_for("avx2", model).listing, KILN_LIST_NONZERO);
-    expect_agreement(model, (kiln_array[]){matrix(dtypes[i], 17, DEPTH, zero_point)}, 1);
+    expect_agreement(model, (kiln_array[]){make_matrix(dtypes[i], 17, DEPTH, zero_point)}, 1);
   }
   const char *model = convolution_model("f32", "f32", 32, 1, pruned_weight);
   assert_int_equal(layout_for("avx2", model).listing, KILN_LIST_NONZERO);
-  expect_agreement(model,
-                   (kiln_array[]){input(KILN_F32, 4, (int64_t[]){2, 9, 7, 32}, small_number)}, 1);
+  expect_agreement(
+      model, (kiln_array[]){make_input(KILN_F32, 4, (int64_t[]){2, 9, 7, 32}, small_number)}, 1);
 }
 
 static void scattered_zeros_are_not_worth_a_list(void **state) {
@@ -339,7 +274,7 @@ static void scattered_zeros_are_not_worth_a_list(void **state) {
 
 static void a_pruned_zero_still_turns_infinity_into_nan(void **state) {
   expect_agreement(dot_model("f32", "f32", DEPTH, pruned_weight),
-                   (kiln_array[]){matrix(KILN_F32, 17, DEPTH, rarely_infinite)}, 1);
+                   (kiln_array[]){make_matrix(KILN_F32, 17, DEPTH, rarely_infinite)}, 1);
 }
 
 int main(void) {

@@ -1,15 +1,6 @@
-/* What is fused, and what is not. A schedule is summarised as its kernels' names, with "+" inside
-   a pipeline and a space between pipelines. The differential tests check what kernels compute. */
+/* What is fused, and what is not. The differential tests check what kernels compute. */
 #include "codegen/codegen.h"
-#include "tests/support/ir.h"
-#include "tests/support/test.h"
-
-static const kiln_schedule *lower_text(const char *text, kiln_arena **out_arena) {
-  kiln_module *module = parse_ir(text);
-  *out_arena = &module->arena;
-  kiln_flags flags = kiln_flags_default(&module->arena);
-  return kiln_lower(module->entries.items[0], kiln_target_named("avx2"), &flags);
-}
+#include "tests/support/lowering.h"
 
 static void expect_compiles(const kiln_loop_kernel *kernel) {
   kiln_buffer *object;
@@ -22,18 +13,14 @@ static void expect_compiles(const kiln_loop_kernel *kernel) {
 }
 
 static const kiln_schedule *expect_schedule(const char *text, const char *expected) {
-  kiln_text summary = {0};
-  const kiln_schedule *schedule = lower_text(text, &summary.arena);
+  const kiln_schedule *schedule = lower_for("avx2", text);
   for (int i = 0; i < schedule->pipelines.count; i++) {
     const kiln_pipeline *pipeline = &schedule->pipelines.items[i];
     for (int j = 0; j < pipeline->stages.count; j++) {
-      const kiln_loop_kernel *kernel = pipeline->stages.items[j].kernel;
-      const char *separator = j > 0 ? "+" : " ";
-      kiln_text_print(&summary, "%s%s", i + j == 0 ? "" : separator, kiln_loop_kernel_name(kernel));
-      expect_compiles(kernel);
+      expect_compiles(pipeline->stages.items[j].kernel);
     }
   }
-  assert_string_equal(kiln_text_string(&summary), expected);
+  assert_string_equal(summarize(schedule), expected);
   return schedule;
 }
 

@@ -1,0 +1,98 @@
+/* Forms that only large or oddly shaped tensors take, which the random graphs are too small to
+   reach. Each has a near miss. */
+#include "tests/support/lowering.h"
+
+static const char *text(const char *format, int first, int second) {
+  return kiln_format(&empty_module()->arena, format, first, second);
+}
+
+static void expect_summary(const char *model, const char *expected) {
+  assert_string_equal(summarize(lower_for("avx2", model)), expected);
+}
+
+static bool mentions(const char *model, const char *word) {
+  const kiln_stage *first = &lower_for("avx2", model)->pipelines.items[0].stages.items[0];
+  return strstr(kiln_loop_kernel_text(first->kernel), word) != NULL;
+}
+
+static kiln_array numbers(int64_t rows, int64_t columns) {
+  return make_matrix(KILN_F32, rows, columns, small_number);
+}
+
+static void a_long_row_is_folded_in_chunks(void **state) {
+  const char *format = "%%x = input f32[%d,%d]; %%y = reduce %%x axes=[1] combiner=add; return %%y";
+  expect_summary(text(format, 2, 140001), "reduce reduce");
+  expect_agreement(text(format, 2, 140001), (kiln_array[]){numbers(2, 140001)}, 1);
+  expect_summary(text(format, 8, 140001), "reduce");
+  expect_summary(text(format, 2, 100000), "reduce");
+}
+
+static void long_columns_are_folded_in_chunks(void **state) {
+  const char *format = "%%x = input f32[%d,%d]; %%y = reduce %%x axes=[0] combiner=max; return %%y";
+  static const int shapes[][2] = {{1003, 131}, {70001, 3}};
+  for (int i = 0; i < KILN_COUNT_OF(shapes); i++) {
+    const char *model = text(format, shapes[i][0], shapes[i][1]);
+    expect_summary(model, "reduce reduce");
+    expect_agreement(model, (kiln_array[]){numbers(shapes[i][0], shapes[i][1])}, 1);
+  }
+  expect_summary(text(format, 100, 4000), "reduce");
+}
+
+static void one_row_meets_a_large_matrix_row_by_row(void **state) {
+  const char *format =
+      "%%x = input f32[%d,301]; %%w = input f32[301,%d]; %%y = dot %%x, %%w dtype=f32; return %%y";
+  expect_summary(text(format, 1, 501), "reduce reduce");
+  expect_agreement(text(format, 1, 501), (kiln_array[]){numbers(1, 301), numbers(301, 501)}, 2);
+  expect_summary(text(format, 1, 64), "contract");
+  expect_summary(text(format, 2, 501), "contract");
+}
+
+static void a_few_rows_swap_with_a_transposed_matrix(void **state) {
+  const char *format =
+      "%%x = input f32[%d,70]; %%w = input f32[%d,70]; %%t = transpose %%w axes=[1,0];"
+      "%%y = dot %%x, %%t dtype=f32; return %%y";
+  expect_summary(text(format, 7, 301), "pack contract map");
+  expect_agreement(text(format, 7, 301), (kiln_array[]){numbers(7, 70), numbers(301, 70)}, 2);
+  expect_summary(text(format, 7, 100), "pack contract");
+  expect_summary(text(format, 33, 1000), "pack contract");
+}
+
+static void fields_that_are_picked_apart_are_not_stored(void **state) {
+  const char *format =
+      "%%x = input f32[50,%d]; %%v = mul %%x, %%x;"
+      "%%a = slice %%v offsets=[0,0] strides=[1,1] shape=[50,1];"
+      "%%b = slice %%v offsets=[0,%d] strides=[1,1] shape=[50,1]; %%y = sub %%a, %%b; return %%y";
+  expect_summary(text(format, 3, 2), "map");
+  expect_agreement(text(format, 3, 2), (kiln_array[]){numbers(50, 3)}, 1);
+  expect_summary(text(format, 9, 2), "map+map");
+}
+
+static void short_strides_are_loaded_whole_and_thinned(void **state) {
+  const char *format =
+      "%%x = input f32[1,190]; %%y = slice %%x offsets=[0,0] strides=[1,%d] shape=[1,%d];"
+      "return %%y";
+  for (int stride = 2; stride <= 3; stride++) {
+    assert_true(mentions(text(format, stride, 64), "thin"));
+    expect_agreement(text(format, stride, 64), (kiln_array[]){numbers(1, 190)}, 1);
+  }
+  assert_false(mentions(text(format, 5, 32), "thin"));
+}
+
+static void a_transpose_takes_few_lines_at_a_time(void **state) {
+  const char *format = "%%x = input f32[%d,%d]; %%y = transpose %%x axes=[1,0]; return %%y";
+  assert_false(mentions(text(format, 256, 1024), "f32x16"));
+  assert_false(mentions(text(format, 256, 1024), "f32x32"));
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(a_long_row_is_folded_in_chunks),
+      cmocka_unit_test(long_columns_are_folded_in_chunks),
+      cmocka_unit_test(one_row_meets_a_large_matrix_row_by_row),
+      cmocka_unit_test(a_few_rows_swap_with_a_transposed_matrix),
+      cmocka_unit_test(fields_that_are_picked_apart_are_not_stored),
+      cmocka_unit_test(short_strides_are_loaded_whole_and_thinned),
+      cmocka_unit_test(a_transpose_takes_few_lines_at_a_time),
+  };
+  return RUN_TESTS(tests);
+}

@@ -1,0 +1,83 @@
+#include "tests/support/lowering.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "tests/support/random.h"
+#include "tests/support/session.h"
+
+double small_number(int64_t row, int64_t column) {
+  enum { GREATEST = 8 };
+  static random_source source;
+  return (double)random_between(&source, -GREATEST, GREATEST);
+}
+
+kiln_array make_input(kiln_dtype dtype, int rank, const int64_t *shape, pattern *element) {
+  kiln_arena *arena = &empty_module()->arena;
+  kiln_tensor tensor;
+  expect_success(kiln_tensor_describe(dtype, rank, shape, &tensor));
+  tensor.data = KILN_NEW_ARRAY(arena, double, kiln_tensor_count(&tensor) + 1);
+  for (int64_t i = 0; i < kiln_tensor_count(&tensor); i++) {
+    double value = element(i / shape[rank - 1], i % shape[rank - 1]);
+    kiln_scalar_store(dtype, kiln_scalar_of(dtype, value), kiln_tensor_address(&tensor, i));
+  }
+  return (kiln_array){NULL, dtype, rank, kiln_arena_copy(arena, shape, rank, sizeof *shape),
+                      tensor.data};
+}
+
+kiln_array make_matrix(kiln_dtype dtype, int64_t rows, int64_t columns, pattern *element) {
+  return make_input(dtype, 2, (int64_t[]){rows, columns}, element);
+}
+
+static kiln_array *run(const char *model, const char *flags, const kiln_array *inputs, int count) {
+  kiln_session *session = open_session(model, flags);
+  kiln_array *output;
+  expect_success(kiln_session_run(session, NULL, inputs, count, &output));
+  kiln_session_destroy(session);
+  return output;
+}
+
+static void expect_same(const kiln_array *expected, const kiln_array *actual, const char *flags) {
+  kiln_tensor tensor;
+  expect_success(kiln_tensor_describe(expected->dtype, expected->rank, expected->shape, &tensor));
+  size_t bytes = kiln_dtype_bytes(expected->dtype);
+  for (int64_t i = 0; i < kiln_tensor_count(&tensor); i++) {
+    kiln_scalar wanted = kiln_scalar_load(tensor.dtype, (const char *)expected->data + i * bytes);
+    kiln_scalar found = kiln_scalar_load(tensor.dtype, (const char *)actual->data + i * bytes);
+    bool is_same = !kiln_dtype_is(tensor.dtype, KILN_KIND_FLOAT)
+                       ? wanted.integer == found.integer
+                       : wanted.real == found.real || (isnan(wanted.real) && isnan(found.real));
+    if (!is_same) fail_msg("with %s, element %" PRId64 " is wrong", flags, i);
+  }
+}
+
+void expect_agreement(const char *model, const kiln_array *inputs, int count) {
+  static const char *const flag_sets[] = {"--target_cpu=avx2", "--target_cpu=avx512",
+                                          "--target_cpu=avxvnni", "--target_cpu=generic"};
+  kiln_array *expected = run(model, "--auto_jit=-1", inputs, count);
+  for (int i = 0; i < KILN_COUNT_OF(flag_sets); i++) {
+    kiln_array *actual = run(model, flag_sets[i], inputs, count);
+    expect_same(expected, actual, flag_sets[i]);
+    kiln_array_destroy(actual);
+  }
+  kiln_array_destroy(expected);
+}
+
+const kiln_schedule *lower_for(const char *target, const char *model) {
+  kiln_module *module = parse_ir(model);
+  kiln_flags flags = kiln_flags_default(&module->arena);
+  return kiln_lower(module->entries.items[0], kiln_target_named(target), &flags);
+}
+
+const char *summarize(const kiln_schedule *schedule) {
+  kiln_text summary = {&empty_module()->arena};
+  for (int i = 0; i < schedule->pipelines.count; i++) {
+    const kiln_pipeline *pipeline = &schedule->pipelines.items[i];
+    for (int j = 0; j < pipeline->stages.count; j++) {
+      const char *separator = j > 0 ? "+" : " ";
+      kiln_text_print(&summary, "%s%s", i + j == 0 ? "" : separator,
+                      kiln_loop_kernel_name(pipeline->stages.items[j].kernel));
+    }
+  }
+  return kiln_text_string(&summary);
+}

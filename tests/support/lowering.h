@@ -1,0 +1,26 @@
+/* Lowers models in the text form, and runs them against op-by-op execution. What these functions
+   return lasts until the test program exits. */
+#ifndef KILN_TESTS_SUPPORT_LOWERING_H
+#define KILN_TESTS_SUPPORT_LOWERING_H
+
+#include "lower/lower.h"
+#include "tests/support/ir.h"
+
+const kiln_schedule *lower_for(const char *target, const char *model);
+
+/* The kernels' names, with "+" inside a pipeline and a space between pipelines. */
+const char *summarize(const kiln_schedule *schedule);
+
+/* Gives the element at a row and column of a tensor taken as a matrix. */
+typedef double pattern(int64_t row, int64_t column);
+
+/* Random and whole, so that sums and products of floats are exact in any order. */
+pattern small_number;
+
+kiln_array make_input(kiln_dtype dtype, int rank, const int64_t *shape, pattern *element);
+kiln_array make_matrix(kiln_dtype dtype, int64_t rows, int64_t columns, pattern *element);
+
+/* The model's one output must be the same on every target as it is op by op. */
+void expect_agreement(const char *model, const kiln_array *inputs, int count);
+
+#endif
