@@ -21,6 +21,7 @@ else:
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 VERSION = re.findall(r"project\(kiln VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[0]
 RELEASE = f"{PROJECT['name']}-{VERSION}"
+INFORMATION = f"{RELEASE}.dist-info"
 PYTHON_TAG = "cp310-abi3"
 
 
@@ -69,12 +70,11 @@ def is_binary(content: bytes) -> bool:
 
 
 def write_wheel(build_folder: Path, destination: Path, platform: str) -> Path:
-    information = f"{RELEASE}.dist-info"
     licences = {f"licenses/{name}": text for name, text in collect_licences(build_folder).items()}
     files = {f"kiln/{file.name}": file.read_bytes() for file in package_files(build_folder)}
     for name, text in (descriptive_files(platform) | licences).items():
-        files[f"{information}/{name}"] = text
-    record = f"{information}/RECORD"
+        files[f"{INFORMATION}/{name}"] = text
+    record = f"{INFORMATION}/RECORD"
     files[record] = lines(*(record_line(*file) for file in files.items()), f"{record},,")
     path = destination / wheel_name(platform)
     with zipfile.ZipFile(path, "w") as wheel:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from tools.backend import prepare_metadata_for_build_wheel
 from tools.environment import cache_folder, output_of
 from tools.manylinux import excess_needs
 from tools.package import WHEEL
-from tools.wheel import RELEASE
+from tools.wheel import INFORMATION
 
 PROGRAM = """
 import kiln
@@ -37,8 +38,13 @@ def test_a_type_checker_sees_its_types(environment):
     assert 'str"' in output_of(sys.executable, "-m", "mypy", *options, "user.py")
 
 
+def test_pip_is_told_the_wheels_metadata_before_the_build():
+    early = Path(prepare_metadata_for_build_wheel("."), "METADATA").read_text()
+    assert early == zipfile.Path(WHEEL, f"{INFORMATION}/METADATA").read_text()
+
+
 def test_both_packages_have_the_licences_of_what_they_hold(tree):
-    in_wheel = zipfile.Path(WHEEL, f"{RELEASE}.dist-info/licenses/")
+    in_wheel = zipfile.Path(WHEEL, f"{INFORMATION}/licenses/")
     for folder in [in_wheel, tree / "share/licenses/kiln"]:
         assert sorted(entry.name for entry in folder.iterdir() if entry.is_dir()) == BUNDLED
         assert "LLVM Exceptions" in (folder / "llvmdev/llvm/LICENSE.TXT").read_text()
