@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/headroom.h"
 #include "codegen/codegen.h"
 #include "codegen/llvm.h"
 
@@ -115,6 +116,7 @@ static kiln_status *compile_module(LLVMModuleRef module, LLVMTargetMachineRef ma
 
 static kiln_status *compile(const kiln_loop_kernel *kernel, LLVMCodeGenFileType format,
                             kiln_buffer **out_object, char **out_llvm_text) {
+  KILN_RETURN_IF_ERROR(kiln_check_headroom());
   LLVMTargetMachineRef machine = kiln_llvm_create_machine();
   if (machine == NULL) return failure("this machine is not a known target");
   LLVMContextRef context = LLVMContextCreate();

@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/headroom.h"
 #include "base/integer.h"
 #include "kernels/onednn_adapter.h"
 #include "kernels/onednn_digits.h"
@@ -61,6 +62,13 @@ static kiln_status *enter(const kiln_onednn_op *op, kiln_threads threads, kiln_o
   if (status == dnnl_out_of_memory) return kiln_out_of_memory();
   return kiln_error(KILN_INTERNAL, "oneDNN failed on a %s: %s", kiln_op_name(op->node->op),
                     dnnl_status2str(status));
+}
+
+/* For a body that generates code. */
+static kiln_status *enter_with_room(const kiln_onednn_op *op, kiln_threads threads,
+                                    kiln_onednn_body *body, void *context) {
+  KILN_RETURN_IF_ERROR(kiln_check_headroom());
+  return enter(op, threads, body, context);
 }
 
 /* Weights */
@@ -125,7 +133,7 @@ static kiln_status *pack_weights(kiln_onednn_op *op, const kiln_tensor *literal,
     KILN_RETURN_IF_ERROR(kiln_digit_bits_for_weights(op->node, literal, &op->digit_bits));
   }
   if (!kiln_onednn_typical_problem(op->node, threads, &work.typical)) return NULL;
-  KILN_RETURN_IF_ERROR(enter(op, threads, choose_layout, &work));
+  KILN_RETURN_IF_ERROR(enter_with_room(op, threads, choose_layout, &work));
   if (op->packed_layout == NULL) return NULL;
   KILN_RETURN_IF_ERROR(
       kiln_buffer_create(dnnl_memory_desc_get_size(op->packed_layout), &op->packed));
@@ -134,7 +142,7 @@ static kiln_status *pack_weights(kiln_onednn_op *op, const kiln_tensor *literal,
   if (!is_readable_in_place(literal)) {
     KILN_RETURN_IF_ERROR(kiln_tensor_make_dense(literal, &work.source));
   }
-  kiln_status *status = enter(op, threads, reorder_weights, &work);
+  kiln_status *status = enter_with_room(op, threads, reorder_weights, &work);
   kiln_buffer_release(work.source.buffer);
   kiln_span read = footprint(literal);
   kiln_buffer_evict(literal->buffer, read.data, read.count * kiln_dtype_bytes(literal->dtype));
@@ -223,7 +231,8 @@ static kiln_status *acquire_plan(kiln_onednn_op *op, const kiln_call *call, plan
   plan *fresh = malloc(sizeof *fresh);
   if (fresh == NULL) return kiln_out_of_memory();
   *fresh = (plan){.problem = problem, .references = 1};
-  kiln_status *status = enter(op, call->threads, create_primitives, &(planning){op, fresh});
+  kiln_status *status =
+      enter_with_room(op, call->threads, create_primitives, &(planning){op, fresh});
   if (status != NULL) {
     release_plan(fresh);
     return status;

@@ -34,6 +34,7 @@ void kiln_dump_kernel(kiln_module *module, const kiln_flags *flags, const kiln_l
   char *llvm_text;
   kiln_raise_if_error(kiln_codegen_compile(kernel, &object, &llvm_text));
   kiln_buffer_release(object);
+  if (llvm_text == NULL) kiln_raise_status(kiln_out_of_memory());
   kiln_arena_defer(arena, free, llvm_text);
   write_text(arena, flags, stem, "ll", llvm_text);
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/forks.h"
+#include "base/headroom.h"
 #include "runtime/object_cache.h"
 #include "runtime/perf_map.h"
 
@@ -65,6 +66,7 @@ static void store(const kiln_shared_kernel *shared, const kiln_flags *flags,
 
 static kiln_status *acquire(const kiln_loop_kernel *kernel, const kiln_flags *flags,
                             kiln_acquisition *result) {
+  KILN_RETURN_IF_ERROR(kiln_check_headroom());
   kiln_object_key key =
       kiln_object_key_of(kiln_loop_kernel_text(kernel), kiln_codegen_fingerprint());
   kiln_shared_kernel *shared = find_or_add(key);

@@ -7,8 +7,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tools.build import JOBS, build
-from tools.environment import ROOT, announce, conda_environment, development_python, toolchain
+from tools.build import JOBS, build, clang_options
+from tools.environment import ROOT, announce, conda_environment, development_python
 
 
 def list_files(paths: list[Path]) -> list[Path]:
@@ -24,15 +24,11 @@ def linters() -> Path:
 
 def tidy(sources: list[Path]) -> bool:
     folder = build("release", "kiln_schemas")
-    prefix = toolchain()
     command = [
         f"{linters()}/clang-tidy",
         "--quiet",
         f"-p={folder}",
-        # The toolchain's GCC knows these folders without being told.
-        f"--extra-arg=-isystem{prefix}/include",
-        f"--extra-arg=--sysroot={next(prefix.glob('*/sysroot'))}",
-        f"--extra-arg=--gcc-install-dir={next(prefix.glob('lib/gcc/*/*'))}",
+        *(f"--extra-arg={option}" for option in clang_options()),
     ]
 
     def passes(source: Path) -> bool:

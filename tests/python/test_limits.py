@@ -3,6 +3,7 @@
 import functools
 import resource
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -137,6 +138,13 @@ def test_ops_that_become_many_primitives_are_limited_too(tmp_path):
     (tmp_path / "model").write_bytes(onnx_calls(17, calls=2, leaf=leaf))
     assert "more than 2000000 primitives" in run_capped(tmp_path / "model", cap=2 * GIB).stderr
     assert "out of memory" in run_capped(tmp_path / "model", cap=GIB // 2).stderr
+
+
+@pytest.mark.parametrize("flags", ["--enable_lazy_compilation=false", "--auto_jit=-1"])
+def test_neither_llvm_nor_onednn_is_left_to_run_out_of_memory(flags):
+    tests = Path(__file__).parents[1]
+    script, model = tests / "python/hosts/short_of_memory.py", tests / "fuzz/models/windows.kiln"
+    subprocess.run([sys.executable, script, model, flags], check=True)
 
 
 def test_a_model_over_two_gigabytes_loads(tmp_path):
