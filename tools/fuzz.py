@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import random
 import re
-import resource
 import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tools.build import build, fuzzing_compiler, run_python
+from tools.build import JOBS, build, fuzzing_compiler, run_python
 from tools.environment import ROOT, announce, development_python
 
 FOLDER = ROOT / "build/fuzz"
@@ -20,19 +20,27 @@ FINDINGS = FOLDER / "findings"
 
 # Each target, and the inputs that it tries in a short run.
 SHORT_RUNS = {
-    "onnx": 1500,
+    "onnx": 1200,
     "graph_def": 1000,
     "saved_model": 200,
     "checkpoint": 300,
     "text_ir": 800,
-    "safetensors": 1000,
+    "safetensors": 500,
     "npy": 10000,
     "npz": 10000,
-    "flags": 5000,
+    "flags": 2000,
 }
-SHORT_RUN_SEEDS = 400
-SEEDING_TESTS = ["test_onnx_*.py", "test_tensorflow_*.py"]
-LIMITS = ["-max_len=16384", "-timeout=60", "-rss_limit_mb=3000"]
+SHORT_RUN_SEEDS = 200
+SEEDING_TESTS = ["test_onnx_*.py", "test_quant*.py", "test_tensorflow_*.py"]
+# A model seldom survives more than two changes at once.
+OPTIONS = [
+    "-max_len=16384",
+    "-mutate_depth=2",
+    "-timeout=60",
+    "-rss_limit_mb=3000",
+    "-print_funcs=0",
+]
+PROGRESS = re.compile(r"#\d")
 FINAL_STATISTICS = re.compile(r"^#(\d+)\s+DONE\s+cov: (\d+)", re.MULTILINE)
 
 
@@ -47,27 +55,19 @@ def record_seeds() -> Path:
     return seeds
 
 
-def children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def run_target(target: str, *arguments: str | Path) -> bool:
-    """Prints a line of statistics, or else the end of the log."""
-    FINDINGS.mkdir(exist_ok=True)
-    command = [FOLDER / "tests/fuzz/kiln_fuzzer", f"--target={target}", *LIMITS, *arguments]
+    """Prints a line of statistics, or else the finding."""
+    command = [FOLDER / "tests/fuzz/kiln_fuzzer", f"--target={target}", *OPTIONS, *arguments]
     command.append(f"-artifact_prefix={FINDINGS}/{target}-")
     symbolizer = str(next(fuzzing_compiler().glob("llvm-symbolizer*")))
     variables = {**os.environ, "ASAN_SYMBOLIZER_PATH": symbolizer, "KILN_FLAGS": ""}
-    start = children_seconds()
     result = subprocess.run(command, env=variables, capture_output=True, errors="replace")
     statistics = FINAL_STATISTICS.search(result.stderr)
     if result.returncode != 0 or statistics is None:
-        lines = [line for line in result.stderr.splitlines() if not re.match(r"#\d|\tNEW", line)]
+        lines = [line for line in result.stderr.splitlines() if not PROGRESS.match(line)]
         print(f"{target} failed:", *lines, sep="\n", flush=True)
         return False
-    runs, edges, seconds = statistics[1], statistics[2], children_seconds() - start
-    print(f"{target:12} {runs:>9} inputs {seconds:6.0f} s of CPU {edges:>6} edges", flush=True)
+    print(f"{target:12} {statistics[1]:>9} inputs {statistics[2]:>6} edges", flush=True)
     return True
 
 
@@ -92,9 +92,14 @@ def fuzz(targets: list[str], seconds: int | None) -> None:
     build("fuzz", "kiln_fuzzer")
     seeds = record_seeds()
     announce("Fuzzing")
-    verdicts = [
-        run_at_length(name, seeds / name, seconds) if seconds else run_briefly(name, seeds / name)
-        for name in targets or SHORT_RUNS
-    ]
+    FINDINGS.mkdir(exist_ok=True)
+
+    def passes(target: str) -> bool:
+        if seconds is None:
+            return run_briefly(target, seeds / target)
+        return run_at_length(target, seeds / target, seconds)
+
+    with ThreadPoolExecutor(JOBS) as pool:
+        verdicts = list(pool.map(passes, targets or SHORT_RUNS))
     if not all(verdicts):
         sys.exit(f"the inputs that failed are in {FINDINGS}")

@@ -66,7 +66,7 @@ static void *enclose(enclosure *fences, void *original, size_t bytes) {
   char *inside = mapping + FENCE_BYTES;
   mprotect(inside, room, PROT_READ | PROT_WRITE);
   char *copy = fenced_side == FENCE_AFTER ? inside + room - bytes : inside;
-  if (bytes > 0) memcpy(copy, original, bytes);
+  memcpy(copy, original, bytes);
   KILN_APPEND(&fences->arena, &fences->copies, {original, bytes, copy, mapping, mapping_bytes});
   return copy;
 }
@@ -74,7 +74,7 @@ static void *enclose(enclosure *fences, void *original, size_t bytes) {
 static void copy_back_and_release(enclosure *fences) {
   for (int i = 0; i < fences->copies.count; i++) {
     const fenced_copy *fenced = &fences->copies.items[i];
-    bool has_changed = fenced->bytes > 0 && memcmp(fenced->original, fenced->copy, fenced->bytes);
+    bool has_changed = memcmp(fenced->original, fenced->copy, fenced->bytes) != 0;
     if (has_changed) memcpy(fenced->original, fenced->copy, fenced->bytes);
     munmap(fenced->mapping, fenced->mapping_bytes);
   }
