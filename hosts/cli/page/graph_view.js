@@ -51,7 +51,6 @@ export class GraphView {
     this.#showEntry(node?.entry ?? this.#entry ?? chosenEntry());
     if (this.#selected) markBox(this.#selected, false);
     this.#selected = this.#boxes.get(node);
-    this.#overview.update();
     if (!this.#selected) return;
     markBox(this.#selected, true);
     this.#viewport.reveal(boundsOf(this.#selected));

@@ -59,7 +59,7 @@ function describeCode(code) {
 
 export class KernelsView {
   #table = new Table(kernelColumns(), (code) => addressOf("kernels", code.symbol));
-  #pane = html("div", { class: "code" }, note("No kernel was compiled."));
+  #pane = html("div", { class: "code" });
   #shown;
 
   element = html(
@@ -75,8 +75,8 @@ export class KernelsView {
   }
 
   show(symbol) {
-    const code =
-      report.code.find((code) => code.symbol === symbol) ?? this.#shown ?? this.#table.items[0];
+    const named = report.code.find((code) => code.symbol === symbol);
+    const code = named ?? this.#shown ?? this.#table.items[0] ?? report.code[0];
     if (code === this.#shown) return;
     this.#shown = code;
     this.#table.select(code);
@@ -84,13 +84,7 @@ export class KernelsView {
   }
 
   search(words) {
-    const searchTextOfUse = ({ code, type, ops }) => {
-      const origins = ops.map((origin) => `${origin.op} ${origin.name}`);
-      return { searchText: [code.symbol, type, ...origins].join(" ").toLowerCase() };
-    };
-    this.#table.items = report.code.filter((code) => {
-      return code.uses.some((kernel) => matches(searchTextOfUse(kernel), words));
-    });
+    this.#table.items = report.code.filter((code) => code.uses.some((use) => matches(use, words)));
     return this.#table.items.map(this.#table.addressFor);
   }
 }

@@ -88,7 +88,7 @@ export class ProfileView {
     const limits = note(
       `This machine reached ${formatRate(flops_per_second)} GFLOP/s in f32 multiply-adds, and `,
       `${formatRate(bytes_per_second)} GB/s in reading memory. The last column is the greater share `,
-      "of the two. It can pass 100% for data in the caches, and in Winograd's form.",
+      "of the two. It can pass 100% for data in the caches, for integers, and in Winograd's form.",
     );
     const timeline = html("div", { class: "timeline" }, [...this.#bars.values()]);
     this.#table.items = steps;

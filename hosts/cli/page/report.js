@@ -32,21 +32,32 @@ function colourOf(node) {
   return PLACES[node.kind]?.colour ?? "var(--port)";
 }
 
+function makeSearchText(ops, ...words) {
+  return [...ops.map((origin) => `${origin.op} ${origin.name}`), ...words].join(" ").toLowerCase();
+}
+
 function linkKernels(node) {
   node.kernels = clustersByName.get(node.cluster).pipelines.get(node.pipeline);
   for (const kernel of node.kernels) {
     kernel.node = node;
     kernel.code = report.code[kernel.code];
     kernel.code.uses.push(kernel);
+    kernel.searchText = makeSearchText(kernel.ops, kernel.code.symbol, kernel.type, node.cluster);
   }
 }
 
 function searchTextOf(node) {
-  const origins = node.ops.map((origin) => `${origin.op} ${origin.name}`);
   const symbols = node.kernels.map((kernel) => kernel.code.symbol);
   const place = PLACES[node.kind]?.label ?? node.kind;
-  const words = [node.name, node.type, node.cluster, node.reason, place, origins, symbols];
-  return words.flat().join(" ").toLowerCase();
+  return makeSearchText(
+    node.ops,
+    node.name,
+    node.type,
+    node.cluster,
+    node.reason,
+    place,
+    ...symbols,
+  );
 }
 
 // `entry` is the graph of the signature that this graph is, or lies in.
@@ -96,7 +107,7 @@ export function secondsOf(someNodes) {
   return sumOf(someNodes, (node) => node.step?.seconds ?? 0);
 }
 
-// Whether a node or a step holds every word of a search.
+// Whether a node, a kernel or a step holds every word of a search.
 export function matches(item, words) {
   return words.every((word) => item.searchText.includes(word));
 }

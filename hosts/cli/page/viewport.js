@@ -20,10 +20,11 @@ export class Viewport {
   #pointers = new Map();
   #dragged = 0;
 
-  // `onMove` is called after each change.
+  // `onMove` is called after each change, to the view or to the frame's size.
   constructor(frame, onMove) {
     this.frame = frame;
     this.onMove = onMove;
+    new ResizeObserver(onMove).observe(frame);
     frame.addEventListener("wheel", (event) => this.#onWheel(event), { passive: false });
     frame.addEventListener("keydown", (event) => this.#onKey(event));
     frame.addEventListener("pointerdown", (event) => this.#onPress(event));
