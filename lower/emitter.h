@@ -96,6 +96,10 @@ kiln_instruction *kiln_emit_less(kiln_emitter *emitter, const kiln_size *left,
 const kiln_size *kiln_flat_index(kiln_emitter *emitter, const kiln_shape *shape,
                                  const kiln_index *index);
 
+/* Likewise for the axes from `begin` up to `end` alone. */
+const kiln_size *kiln_flatten_axes(kiln_emitter *emitter, const kiln_shape *shape, int begin,
+                                   int end, const kiln_index *index);
+
 /* Sets the axes from `begin` up to `end` of `index` from a row-major position within them. */
 void kiln_unflatten(kiln_emitter *emitter, const kiln_shape *shape, int begin, int end,
                     const kiln_size *position, kiln_index *index);

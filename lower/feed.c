@@ -28,7 +28,8 @@ bool kiln_should_feed(const kiln_fusion *fusion, const kiln_fused *feeder,
   const kiln_type *type = &feeder->root->type;
   kiln_shape domain = kiln_fused_domain(feeder);
   if (!has_fixed_images(feeder->root) || !kiln_shape_equal(&domain, &type->shape)) return false;
-  if (kiln_finest_task_rank(feeder) < KILN_IMAGE_ROW_RANK) return false;
+  if (kiln_finest_task_rank(feeder) < KILN_IMAGE_ROW_RANK || feeder->kind == KILN_TEMPLATE_WINOGRAD)
+    return false;
   if (!reads_windows_of(reader, feeder->root) || kiln_is_read_again(fusion, feeder->root))
     return false;
   const kiln_size *image = kiln_shape_product(&fusion->module->sizes, &domain, 1, IMAGE_RANK);

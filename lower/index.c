@@ -4,8 +4,8 @@
 
 enum { MAX_INTERLEAVED_STRIDE = 3, FEWEST_INTERLEAVED_LANES = 4 };
 
-static const kiln_size *flatten_axes(kiln_emitter *emitter, const kiln_shape *shape, int begin,
-                                     int end, const kiln_index *index) {
+const kiln_size *kiln_flatten_axes(kiln_emitter *emitter, const kiln_shape *shape, int begin,
+                                   int end, const kiln_index *index) {
   const kiln_size *position = kiln_number(emitter, 0);
   for (int axis = begin; axis < end; axis++) {
     if (kiln_size_is(shape->sizes[axis], 1)) continue;
@@ -16,7 +16,7 @@ static const kiln_size *flatten_axes(kiln_emitter *emitter, const kiln_shape *sh
 
 const kiln_size *kiln_flat_index(kiln_emitter *emitter, const kiln_shape *shape,
                                  const kiln_index *index) {
-  return flatten_axes(emitter, shape, 0, shape->rank, index);
+  return kiln_flatten_axes(emitter, shape, 0, shape->rank, index);
 }
 
 /* Each index is a difference of quotients, so that flattening it again cancels them. */
@@ -51,12 +51,13 @@ kiln_index kiln_reshape_index(kiln_emitter *emitter, const kiln_shape *from,
       to_begin--;
     }
     if (to_begin < 0) continue;
-    const kiln_size *position = flatten_axes(emitter, from, from_begin, from_end, index);
+    const kiln_size *position = kiln_flatten_axes(emitter, from, from_begin, from_end, index);
     kiln_unflatten(emitter, to, to_begin, to_end, position, &result);
     from_end = from_begin;
     to_end = to_begin;
   }
-  kiln_unflatten(emitter, to, 0, to_end, flatten_axes(emitter, from, 0, from_end, index), &result);
+  kiln_unflatten(emitter, to, 0, to_end, kiln_flatten_axes(emitter, from, 0, from_end, index),
+                 &result);
   return result;
 }
 

@@ -9,6 +9,7 @@
 #include "lower/stage.h"
 
 #include "lower/structure.h"
+#include "lower/winograd.h"
 
 /* Coarser rows would leave threads idle, and overflow the cache. */
 enum { MAX_ROW_CYCLES = 16384, MAX_LONE_ROW_CYCLES = 8000, FEW_ROWS = 8 };
@@ -44,6 +45,12 @@ typedef struct grouping {
   const kiln_size *row_counts[KILN_MAX_RANK + 1];
   kiln_map visited;
 } grouping;
+
+/* Its leading axes are the stage's tasks. */
+static kiln_shape task_shape(const kiln_fused *stage) {
+  return stage->kind == KILN_TEMPLATE_WINOGRAD ? stage->anchor->attributes->shape
+                                               : kiln_fused_domain(stage);
+}
 
 /* The fewest leading axes that make `rows` rows, or -1. */
 static int rank_for(kiln_size_pool *pool, const kiln_shape *shape, const kiln_size *rows) {
@@ -82,6 +89,7 @@ static bool passes_axis(const kiln_node *node, int position, int axis) {
 static rank_set aligned_with_operand(const grouping *state, const kiln_node *node, int position,
                                      rank_set aligned) {
   if (node->op == KILN_OP_RESHAPE) return aligned;
+  if (node->op == KILN_OP_WINOGRAD_OUTPUT) return 1U << node->attributes->axis;
   for (int rank = 1; rank <= KILN_MAX_RANK; rank++) {
     if (!(aligned & 1U << rank)) continue;
     int own_rank = rank_for(state->pool, &node->results[0].type.shape, state->row_counts[rank]);
@@ -149,7 +157,7 @@ static void find_stage_reads(grouping *state, const kiln_fused *stage, group *ho
     find_control_reads(state, stage);
     return;
   }
-  kiln_shape domain = kiln_fused_domain(stage);
+  kiln_shape domain = task_shape(stage);
   rank_set aligned = 0;
   for (int rank = 1; rank <= kiln_finest_task_rank(stage); rank++) {
     state->row_counts[rank] = kiln_shape_product(state->pool, &domain, 0, rank);
@@ -171,9 +179,12 @@ static bool hides_a_length(const kiln_shape *domain, int rank, const kiln_size *
 
 static bool suits(const grouping *state, const kiln_fused *stage, const kiln_size *rows) {
   if (kiln_finest_task_rank(stage) == 0) return false;
-  kiln_shape domain = kiln_fused_domain(stage);
+  kiln_shape domain = task_shape(stage);
   int rank = rank_for(state->pool, &domain, rows);
   if (rank < 0 || rank > kiln_finest_task_rank(stage)) return false;
+  if (stage->anchor != NULL && kiln_goes_by_tile_rows(stage->anchor)) {
+    return rank == (stage->kind == KILN_TEMPLATE_WINOGRAD ? KILN_IMAGE_ROW_RANK : 1);
+  }
   if (hides_a_length(&domain, rank, rows)) return false;
   int64_t cycles = kiln_typical(kiln_stage_cycles(state->fusion, stage));
   if (kiln_size_is(rows, 1)) return cycles <= MAX_LONE_ROW_CYCLES;
@@ -186,7 +197,7 @@ static bool readers_align(const grouping *state, const kiln_fused *stage, const 
   for (int i = 0; i < reads->count; i++) {
     if (reads->items[i].reader != target) continue;
     if (reads->items[i].stage == target->feeder) return false;
-    kiln_shape domain = kiln_fused_domain(reads->items[i].stage);
+    kiln_shape domain = task_shape(reads->items[i].stage);
     if (!(reads->items[i].aligned & 1U << rank_for(state->pool, &domain, rows))) return false;
   }
   return true;
@@ -204,6 +215,8 @@ static group *earliest_reader(const grouping *state, int buffer) {
 /* All other readers run later than the earliest, so joining that one breaks no dependency. */
 static group *join_reader(grouping *state, const kiln_fused *stage) {
   if (stage->destination == KILN_NO_BUFFER || stage->whole != NULL) return NULL;
+  /* Its tasks are rows of tiles, which no reader shares. */
+  if (stage->anchor != NULL && stage->anchor->op == KILN_OP_WINOGRAD_OUTPUT) return NULL;
   group *target = earliest_reader(state, stage->destination);
   if (target == NULL) return NULL;
   kiln_size_list shared = {0};
@@ -247,7 +260,7 @@ static group *start_group(grouping *state, const kiln_fused *stage) {
   fresh->position = state->groups.count;
   KILN_APPEND(scratch, &state->groups, fresh);
   for (int rank = kiln_finest_task_rank(stage); rank > 0; rank--) {
-    kiln_shape domain = kiln_fused_domain(stage);
+    kiln_shape domain = task_shape(stage);
     const kiln_size *rows = kiln_shape_product(state->pool, &domain, 0, rank);
     if (suits(state, stage, rows)) KILN_APPEND(scratch, &fresh->row_counts, rows);
   }
@@ -256,7 +269,7 @@ static group *start_group(grouping *state, const kiln_fused *stage) {
 
 /* A temporary that never leaves its pipeline needs memory for one strip only. */
 static void shrink_to_strip(const grouping *state, const kiln_fused *stage, const group *home,
-                            int task_rank) {
+                            const kiln_size *rows) {
   kiln_storage *storage = &state->fusion->schedule->buffers.items[stage->destination];
   const read_list *reads = &state->reads[stage->destination];
   if (storage->kind != KILN_STORAGE_TEMPORARY || stage->whole != NULL || reads->count == 0) return;
@@ -264,7 +277,8 @@ static void shrink_to_strip(const grouping *state, const kiln_fused *stage, cons
     if (reads->items[i].reader != home) return;
   }
   kiln_shape domain = kiln_fused_domain(stage);
-  const kiln_size *elements = kiln_shape_product(state->pool, &domain, task_rank, domain.rank);
+  const kiln_size *elements =
+      kiln_shape_product(state->pool, &domain, rank_for(state->pool, &domain, rows), domain.rank);
   storage->kind = KILN_STORAGE_STRIP;
   storage->task_bytes = kiln_size_times(elements, (int64_t)kiln_dtype_bytes(storage->type.dtype));
 }
@@ -275,16 +289,18 @@ static void emit_group(const grouping *state, const group *members) {
   kiln_pipeline pipeline = {.cycles = zero, .flops = zero, .grain = 1};
   if (members->feeder != NULL) {
     pipeline.feed = kiln_describe_feed(members->feeder, members->fed);
-    shrink_to_strip(state, members->feeder, members, KILN_IMAGE_ROW_RANK);
+    const kiln_shape *image = &members->feeder->root->type.shape;
+    shrink_to_strip(state, members->feeder, members,
+                    kiln_shape_product(state->pool, image, 0, KILN_IMAGE_ROW_RANK));
     kiln_add_stage(fusion, members->feeder, KILN_IMAGE_ROW_RANK, &pipeline);
   }
   for (int i = members->stages.count - 1; i >= 0; i--) {
     const kiln_fused *stage = members->stages.items[i];
     int task_rank = KILN_ANY_TASK_RANK;
     if (members->stages.count > 1 || members->feeder != NULL) {
-      kiln_shape domain = kiln_fused_domain(stage);
+      kiln_shape domain = task_shape(stage);
       task_rank = rank_for(state->pool, &domain, members->row_counts.items[0]);
-      shrink_to_strip(state, stage, members, task_rank);
+      shrink_to_strip(state, stage, members, members->row_counts.items[0]);
     }
     kiln_add_stage(fusion, stage, task_rank, &pipeline);
   }

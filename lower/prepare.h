@@ -21,5 +21,11 @@ enum { KILN_MOST_UNCHUNKED_ELEMENTS = 1 << 17 };
 kiln_value *kiln_prepare_reduction(kiln_builder *builder, const kiln_node *reduce);
 kiln_value *kiln_prepare_contraction(kiln_builder *builder, const kiln_node *node,
                                      const kiln_preparation *setting);
+kiln_value *kiln_prepare_dot(kiln_builder *builder, const kiln_node *dot);
+kiln_value *kiln_prepare_convolution(kiln_builder *builder, const kiln_node *convolution,
+                                     const kiln_preparation *setting);
+
+/* A dense tensor of the same type, to be filled in and made a constant. */
+kiln_tensor kiln_blank_constant(kiln_builder *builder, const kiln_tensor *model);
 
 #endif

@@ -28,7 +28,7 @@ static inline bool kiln_is_reduction(const kiln_node *node) {
 /* A convolution in which each result reads one channel. */
 bool kiln_is_depthwise(const kiln_node *node);
 
-enum { KILN_MAX_WINDOW_BLOCK = 8, KILN_MAX_UNROLLED_TAPS = 9 };
+enum { KILN_MAX_WINDOW_BLOCK = 8, KILN_MAX_UNROLLED_TAPS = 32 };
 
 /* How many neighbours along the last spatial axis a window stage computes together. */
 int kiln_window_block(const kiln_node *node);

@@ -5,6 +5,7 @@
 
 #include "base/integer.h"
 #include "lower/structure.h"
+#include "lower/winograd.h"
 
 enum {
   /* A core starts two multiply-adds and two loads in a cycle, and one takes four cycles. */
@@ -204,7 +205,9 @@ static void choose_tasks(const kiln_node *node, kiln_tiling *tiling, const kiln_
   int64_t element_bytes = (int64_t)kiln_dtype_bytes(kiln_operand(node, 0)->type.dtype);
   int64_t right_elements = kiln_typical(kiln_size_multiply(tiling->depth, tiling->columns));
   /* A batch of constants is seldom in cache, however small each one is. */
-  bool is_streamed = kiln_weights_of(node) != NULL && !kiln_size_is(tiling->batch, 1);
+  bool is_by_tile_rows = kiln_goes_by_tile_rows(node);
+  bool is_streamed =
+      kiln_weights_of(node) != NULL && !kiln_size_is(tiling->batch, 1) && !is_by_tile_rows;
   /* A batch of computed operands is attention, which gains more from a pipeline of rows than it
      loses to the next level of cache. */
   int64_t room = kiln_size_is(tiling->batch, 1)
@@ -216,7 +219,7 @@ static void choose_tasks(const kiln_node *node, kiln_tiling *tiling, const kiln_
 
   /* Strips of rows can end anywhere, so only blocks of a static size know what is left over. */
   int64_t rows;
-  if (tiling->blocks != NULL && kiln_size_is_constant(tiling->rows, &rows)) {
+  if ((tiling->blocks != NULL || is_by_tile_rows) && kiln_size_is_constant(tiling->rows, &rows)) {
     tiling->tail_height = (int)(rows % tiling->height);
   } else if (tiling->height > 1) {
     tiling->tail_height = 3 * tiling->height / 4;

@@ -16,7 +16,9 @@ static const double MULTIPLY_ADD_CYCLES = 1.0 / 14;
 static const double WEIGHT_CYCLES = 0.6;
 static const double TRANSFORMED_ELEMENT_CYCLES = 0.9;
 static const double WORTHWHILE_FRACTION = 0.85;
-enum { FEWEST_CHANNELS = 16 };
+enum { FEWEST_CHANNELS = 16, FEWEST_TILE_ROWS = 8, FEWEST_TILE_COLUMNS = 7 };
+/* In second-level caches. */
+enum { WEIGHT_CACHES = 8, TRANSFORMED_CACHES = 4 };
 
 /* The product of (x - point) over all points but `skipped`, lowest degree first. */
 static void expand_roots(const double *points, int count, int skipped, double *coefficients) {
@@ -114,7 +116,31 @@ static kiln_value *transform(kiln_builder *builder, kiln_op op, kiln_value *oper
   return &kiln_build_node(builder, &spec)->results[0];
 }
 
-kiln_value *kiln_rewrite_as_winograd(kiln_builder *builder, const kiln_node *convolution) {
+/* The transforms of a large image would pass through memory. Taking one row of tiles at a time
+   keeps them in cache, but reads the weights again for each. */
+static bool is_better_by_rows(const kiln_node *convolution, const kiln_shape *tiles, int64_t points,
+                              const kiln_target *target) {
+  const kiln_tensor *filter = kiln_literal(kiln_operand(convolution, 1));
+  double point_bytes = (double)points * sizeof(float);
+  double weight_bytes = point_bytes * (double)filter->extents[2] * (double)filter->extents[3];
+  int64_t rows = kiln_typical(tiles->sizes[1]);
+  int64_t columns = kiln_typical(tiles->sizes[2]);
+  double transformed_bytes = point_bytes * (double)rows * (double)columns *
+                             (double)(filter->extents[2] + filter->extents[3]);
+  return rows >= FEWEST_TILE_ROWS && columns >= FEWEST_TILE_COLUMNS &&
+         weight_bytes <= WEIGHT_CACHES * (double)target->level2_bytes &&
+         transformed_bytes > TRANSFORMED_CACHES * (double)target->level2_bytes;
+}
+
+bool kiln_goes_by_tile_rows(const kiln_node *node) {
+  if (node->op == KILN_OP_DOT) node = kiln_operand(node, 1)->node;
+  bool is_winograd = node->op == KILN_OP_WINOGRAD_INPUT || node->op == KILN_OP_WINOGRAD_FILTER ||
+                     node->op == KILN_OP_WINOGRAD_OUTPUT;
+  return is_winograd && node->attributes->axis > 0;
+}
+
+kiln_value *kiln_rewrite_as_winograd(kiln_builder *builder, const kiln_node *convolution,
+                                     const kiln_target *target) {
   int outputs = is_eligible(convolution) ? choose_outputs(convolution) : 1;
   if (outputs == 1) return NULL;
   int64_t side = outputs + KILN_WINOGRAD_TAPS - 1;
@@ -125,13 +151,19 @@ kiln_value *kiln_rewrite_as_winograd(kiln_builder *builder, const kiln_node *con
                                 .offsets = convolution->attributes->offsets,
                                 .shape = tile_shape(convolution, input, outputs)};
   const kiln_size *points = kiln_fixed_size(builder, side * side);
-  const kiln_size *tiles = kiln_shape_product(kiln_builder_sizes(builder), &attributes.shape, 0, 3);
+  int group_rank = is_better_by_rows(convolution, &attributes.shape, side * side, target) ? 2 : 0;
+  attributes.axis = group_rank;
+  kiln_size_pool *pool = kiln_builder_sizes(builder);
+  const kiln_size *groups = kiln_shape_product(pool, &attributes.shape, 0, group_rank);
+  const kiln_size *tiles = kiln_shape_product(pool, &attributes.shape, group_rank, 3);
 
   kiln_value *left = transform(builder, KILN_OP_WINOGRAD_INPUT, input, &attributes,
-                               (kiln_shape){3, {points, tiles, kiln_dimension(input, 3)}});
+                               (kiln_shape){4, {groups, points, tiles, kiln_dimension(input, 3)}});
   kiln_value *right =
       transform(builder, KILN_OP_WINOGRAD_FILTER, filter, &attributes,
-                (kiln_shape){3, {points, kiln_dimension(filter, 2), kiln_dimension(filter, 3)}});
+                (kiln_shape){4,
+                             {kiln_fixed_size(builder, 1), points, kiln_dimension(filter, 2),
+                              kiln_dimension(filter, 3)}});
   kiln_value *products = kiln_dot(builder, left, right, KILN_F32);
   attributes.shape = tile_shape(convolution, result, outputs);
   return transform(builder, KILN_OP_WINOGRAD_OUTPUT, products, &attributes, result->type.shape);

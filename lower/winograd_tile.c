@@ -57,13 +57,16 @@ static kiln_loop open_count(const tile *state, const kiln_size *count) {
   return kiln_open_loop(state->emitter, kiln_number(state->emitter, 0), count, (kiln_carried){0});
 }
 
-/* In the transformed tensor [point, tile, channel]. */
+/* In the transformed tensor [group, point, tile, channel]. */
 static kiln_index point_index(const tile *state, const kiln_size *row, const kiln_size *column) {
-  kiln_shape tiles = kiln_local_shape(state->emitter, &state->node->attributes->shape);
-  tiles.rank--;
-  const kiln_size *point = kiln_size_add(kiln_size_times(row, state->form->points), column);
+  kiln_emitter *emitter = state->emitter;
+  kiln_shape tiles = kiln_local_shape(emitter, &state->node->attributes->shape);
+  int group_rank = (int)state->node->attributes->axis;
   return (kiln_index){
-      3, {point, kiln_flat_index(state->emitter, &tiles, &state->index), state->index.sizes[3]}};
+      4,
+      {kiln_flatten_axes(emitter, &tiles, 0, group_rank, &state->index),
+       kiln_size_add(kiln_size_times(row, state->form->points), column),
+       kiln_flatten_axes(emitter, &tiles, group_rank, 3, &state->index), state->index.sizes[3]}};
 }
 
 static kiln_index pixel_index(const tile *state, const kiln_size *row, const kiln_size *column) {

@@ -84,6 +84,52 @@ static void a_transpose_takes_few_lines_at_a_time(void **state) {
   assert_false(mentions(text(format, 256, 1024), "f32x32"));
 }
 
+static const char *convolution(int side, int channels, int columns, int stride) {
+  kiln_text weights = {&empty_module()->arena};
+  for (int i = 0; i < 3 * 3 * channels * columns; i++) {
+    kiln_text_print(&weights, "%s%g", i == 0 ? "" : ",", small_number(0, i));
+  }
+  return kiln_format(weights.arena,
+                     "%%x = input f32[n,%d,%d,%d]; %%w = constant f32[3,3,%d,%d]{%s};"
+                     "%%y = convolution %%x, %%w dtype=f32 groups=1 strides=[1,%d] dilations=[1,1] "
+                     "offsets=[1,1] shape=[%d,%d]; return %%y",
+                     side, side, channels, channels, columns, kiln_text_string(&weights), stride,
+                     side, side / stride);
+}
+
+static kiln_array images(int side, int channels) {
+  return make_input(KILN_F32, 4, (int64_t[]){2, side, side, channels}, small_number);
+}
+
+static void few_result_channels_get_columns_for_each_tap(void **state) {
+  expect_summary(convolution(30, 16, 3, 1), "map contract+map");
+  expect_agreement(convolution(30, 16, 3, 1), (kiln_array[]){images(30, 16)}, 1);
+  expect_summary(convolution(30, 16, 5, 1), "map contract");
+  expect_summary(convolution(30, 16, 3, 2), "map+contract");
+}
+
+/* Winograd's form is not exact, but here its error is far below the half that rounding takes off.
+ */
+static void a_large_image_takes_winograd_by_rows_of_tiles(void **state) {
+  const char *model = convolution(70, 32, 32, 1);
+  expect_summary(model, "winograd+contract+winograd");
+  expect_summary(convolution(40, 32, 32, 1), "winograd contract winograd");
+  const char *rounded = kiln_format(&empty_module()->arena, "%.*s %%z = round %%y; return %%z",
+                                    (int)(strstr(model, "return") - model), model);
+  expect_agreement(rounded, (kiln_array[]){images(70, 32)}, 1);
+}
+
+static void a_wide_depthwise_filter_is_unrolled(void **state) {
+  const char *format =
+      "%%x = input f32[1,50,16]; %%w = input f32[%d,1,16]; %%y = convolution %%x, %%w dtype=f32 "
+      "groups=16 strides=[1] dilations=[1] offsets=[%d] shape=[50]; return %%y";
+  for (int taps = 31; taps <= 33; taps += 2) {
+    kiln_array inputs[] = {make_input(KILN_F32, 3, (int64_t[]){1, 50, 16}, small_number),
+                           make_input(KILN_F32, 3, (int64_t[]){taps, 1, 16}, small_number)};
+    expect_agreement(text(format, taps, taps / 2), inputs, 2);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_long_row_is_folded_in_chunks),
@@ -93,6 +139,9 @@ int main(void) {
       cmocka_unit_test(fields_that_are_picked_apart_are_not_stored),
       cmocka_unit_test(short_strides_are_loaded_whole_and_thinned),
       cmocka_unit_test(a_transpose_takes_few_lines_at_a_time),
+      cmocka_unit_test(few_result_channels_get_columns_for_each_tap),
+      cmocka_unit_test(a_large_image_takes_winograd_by_rows_of_tiles),
+      cmocka_unit_test(a_wide_depthwise_filter_is_unrolled),
   };
   return RUN_TESTS(tests);
 }
