@@ -97,12 +97,15 @@ def test_a_saved_model_brings_its_checkpoint(folder):
     assert pickle.loads(pickled).run(None, {"x": [1, 1]})[0].tolist() == [2, 3]
 
 
-def test_files_that_a_download_cache_links_are_followed(tmp_path, folder):
+@pytest.mark.parametrize("home", ["model", "repository/blobs", "blobs"])
+def test_files_that_a_download_cache_links_are_followed(tmp_path, folder, home):
     save_affine(folder, save_as_external_data=True, location="weights")
-    (tmp_path / "links").mkdir()
-    for name in ["model.onnx", "weights"]:
-        (tmp_path / "links" / name).symlink_to(folder / name)
-    assert first_result(round_trip(kiln.Session(tmp_path / "links/model.onnx"))) == 7
+    links = tmp_path / "repository/snapshots/main"
+    links.mkdir(parents=True)
+    (tmp_path / home).mkdir(exist_ok=True)
+    (links / "model.onnx").symlink_to(folder / "model.onnx")
+    (links / "weights").symlink_to((folder / "weights").rename(tmp_path / home / "hash"))
+    assert first_result(round_trip(kiln.Session(links / "model.onnx"))) == 7
 
 
 def test_no_file_outside_the_models_folder_is_taken(tmp_path, folder):

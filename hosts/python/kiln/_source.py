@@ -55,9 +55,8 @@ class Files:
         return [self._model, *checkpoint]
 
     def _external_data(self, model: bytes) -> set[Path]:
-        """Like the importer, it follows no name out of the model's folder."""
         folder = self._model.parent
-        homes = (folder.resolve(), self._model.resolve().parent)
+        homes = _homes(self._model)
         return {
             folder / name
             for name in _locations(model)
@@ -102,6 +101,16 @@ def _remove(folder: Path, owner: int) -> None:
 def _identity(file: Path) -> tuple[int, int, int]:
     status = file.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _homes(model: Path) -> list[Path]:
+    """Where links to external data may lead. The rule is that of import/onnx/tensors.c."""
+    folder = model.parent.resolve()
+    homes = [folder, model.resolve().parent]
+    for ancestor in folder.parents:
+        if ancestor.name == "snapshots":  # In Hugging Face's cache.
+            homes += [ancestor.parent / "blobs", ancestor.parent.parent / "blobs"]
+    return homes
 
 
 def _locations(model: bytes) -> set[Path]:
