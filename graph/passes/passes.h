@@ -36,5 +36,6 @@ kiln_pass kiln_fold_scales;
 kiln_pass kiln_expand_transposed_convolutions;
 kiln_pass kiln_block_strided_stems;
 kiln_pass kiln_use_reciprocals;
+kiln_pass kiln_compute_single_rows;
 
 #endif
