@@ -245,12 +245,28 @@ static onnx_effort effort_since(const kiln_function *function, int first_primiti
   return most;
 }
 
+static void expect_new_names(const surveyor *state, const Kiln__OnnxNode *stored,
+                             const kiln_name_list *outputs) {
+  for (int i = 0; i < outputs->count; i++) {
+    const char *name = outputs->items[i];
+    if (value_of(state, name) == NULL && kiln_map_find_name(&state->obstacles, name) == NULL)
+      continue;
+    kiln_raise(KILN_INVALID_MODEL, "%s \"%s\": the value \"%s\" is defined twice", stored->op,
+               onnx_node_name(stored), name);
+  }
+}
+
 static void try_node(surveyor *state, int position) {
   onnx_surveyed_node *node = &state->survey.nodes[position];
   const kiln_function *function = state->region.builder.function;
   int first_primitive = function->nodes.count;
   Kiln__OnnxGraph piece = {.nodes = &state->survey.stored->graph->nodes[position], .n_nodes = 1};
   kiln_name_list outputs = outputs_of(state->arena, node->stored);
+  expect_new_names(state, node->stored, &outputs);
+  if (outputs.count == 0) {
+    node->refusal = (kiln_refusal){"it has no output", .is_unsupported = true};
+    return;
+  }
   node->refusal = attempt(import_node, &(trial){state, piece, outputs});
   if (node->refusal.reason != NULL) {
     for (int i = 0; i < outputs.count; i++) {

@@ -33,7 +33,7 @@ typedef struct onnx_survey {
 } onnx_survey;
 
 /* The result lives in the module, which is good for nothing else. Raises if the model is damaged as
-   a whole, or its nodes are out of order. */
+   a whole: its nodes are out of order, say, or give one name twice. */
 onnx_survey onnx_survey_model(kiln_module *module, kiln_buffer *file, const kiln_map *lent_files);
 
 /* Reads a graph that is made of pieces of the surveyed one. What it lacks becomes `captured`. */

@@ -114,6 +114,7 @@ static void test_refusals_name_their_cause(void **state) {
   expect_refusal("input x n; Less x x > y; output y n", 0, "the f32 tensor", true);
   expect_refusal("input x n; SequenceConstruct x > s; SequenceLength s > y", 1, "sequence", false);
   expect_refusal("input x n; Neg x > y; Abs y > z", 0, "nothing uses", false);
+  expect_refusal("input x n; my.Print x >", 0, "no output", true);
   expect_refusal("external w 2; Neg w > y; output y 2", 0, "no such file", true);
 }
 
@@ -188,6 +189,8 @@ static void test_bad_calls(void **state) {
   const char *model = "input x n; Neg x > y; output y n";
   expect_failure("input x n; Neg a > y; Neg x > a; output y n", (kiln_session_options){0},
                  "comes before the node that gives its input \"a\"");
+  expect_failure("input x n; Neg x > y; my.Op x > y; output y n", (kiln_session_options){0},
+                 "\"y\" is defined twice");
   expect_failure(model, (kiln_session_options){.flags = "--min_group_sise=1"}, "--min_group_size");
   expect_failure(model, (kiln_session_options){.outputs = &model, .output_count = 1}, "outputs");
 
