@@ -99,17 +99,22 @@ static kiln_value *divide(kiln_rewriter *rewriter, kiln_value *value, kiln_value
 
 static kiln_value *simpler_quantizer(kiln_rewriter *rewriter, kiln_quantizer quantizer, int depth);
 
-/* Each part is quantized where it is made, so that only bytes are joined. */
-static kiln_value *quantize_parts(kiln_rewriter *rewriter, kiln_quantizer quantizer, int depth) {
-  const kiln_node *concat = quantizer.source->node;
+static bool moves_every_element(const kiln_node *node) {
+  return node->op == KILN_OP_CONCAT || node->op == KILN_OP_TRANSPOSE || node->op == KILN_OP_RESHAPE;
+}
+
+/* Each operand of such a node is quantized where it is made, so that only bytes move. */
+static kiln_value *quantize_before_moving(kiln_rewriter *rewriter, kiln_quantizer quantizer,
+                                          int depth) {
+  const kiln_node *movement = quantizer.source->node;
   kiln_value_list parts = {0};
-  for (int i = 0; i < concat->operands.count; i++) {
-    quantizer.source = kiln_operand(concat, i);
+  for (int i = 0; i < movement->operands.count; i++) {
+    quantizer.source = kiln_operand(movement, i);
     kiln_value *part = simpler_quantizer(rewriter, quantizer, depth + 1);
     if (part == NULL) part = kiln_quantize(rewriter->builder, quantizer);
     KILN_APPEND(&rewriter->optimizer->module->scratch, &parts, part);
   }
-  return kiln_rebuild(rewriter, concat, parts.items, concat->attributes);
+  return kiln_rebuild(rewriter, movement, parts.items, movement->attributes);
 }
 
 /* NULL if there is none. */
@@ -118,9 +123,9 @@ static kiln_value *simpler_quantizer(kiln_rewriter *rewriter, kiln_quantizer qua
   quantizer.source = without_needless_bounds(&quantizer);
   kiln_value *codes = restored_codes(&quantizer);
   if (codes != NULL) return codes;
-  if (quantizer.source->node->op == KILN_OP_CONCAT && depth < MAX_DEPTH &&
+  if (moves_every_element(quantizer.source->node) && depth < MAX_DEPTH &&
       kiln_use_count(rewriter, quantizer.source) == 1) {
-    return quantize_parts(rewriter, quantizer, depth);
+    return quantize_before_moving(rewriter, quantizer, depth);
   }
   if (quantizer.scale != NULL && absorbs_division(rewriter, quantizer.source, 0)) {
     quantizer.source = divide(rewriter, quantizer.source, quantizer.scale);

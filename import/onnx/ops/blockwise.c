@@ -29,6 +29,13 @@ static kiln_value *f32_constant(kiln_builder *builder, double number) {
   return kiln_scalar_constant(builder, KILN_F32, (kiln_scalar){number});
 }
 
+/* Symmetric quantizers write zero points too. A kernel is quicker if it knows them to be one. */
+static kiln_value *scalar_if_uniform(kiln_builder *builder, kiln_value *zero_points) {
+  const kiln_tensor *literal = kiln_literal(zero_points);
+  if (literal == NULL || !kiln_tensor_is_uniform(literal)) return zero_points;
+  return f32_constant(builder, kiln_tensor_element(literal, 0).real);
+}
+
 /* The code that stands for 0 unless a zero point says otherwise. */
 static int middle_code(int bits) {
   return 1 << (bits - 1);
@@ -56,6 +63,7 @@ static kiln_value *dequantize_packed(kiln_builder *builder, const onnx_node *nod
       f32_constant(builder, matrix->unpacked.dtype == KILN_I8 ? middle_code(matrix->bits) : 0);
   if (onnx_optional_input(node, 2) != NULL) {
     kiln_value *given = for_each_block(builder, onnx_input(node, 2), axis, blocks.codes);
+    given = scalar_if_uniform(builder, given);
     blocks.zero_point = kiln_fold_now(builder, kiln_add(builder, given, blocks.zero_point));
   }
   kiln_value *weights = kiln_dequantize_blocks(builder, blocks, matrix->bits,
@@ -138,7 +146,7 @@ static kiln_value *matmul_bits(kiln_builder *builder, onnx_node *node) {
       2, {kiln_fixed_size(builder, onnx_count(node, "N")), kiln_size_ceil_over(depth, block_size)}};
   kiln_quantized blocks = {
       .scale = as_f32(builder, kiln_reshape(builder, onnx_input(node, NBITS_SCALES), &shape)),
-      .zero_point = block_zero_points(builder, node, &shape)};
+      .zero_point = scalar_if_uniform(builder, block_zero_points(builder, node, &shape))};
   kiln_shape_append(&shape, kiln_fixed_size(builder, block_size * bits / CHAR_BIT));
   blocks.codes = kiln_reshape(builder, onnx_input(node, NBITS_CODES), &shape);
   kiln_value *groups = onnx_optional_input(node, NBITS_GROUPS);

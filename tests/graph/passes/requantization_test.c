@@ -24,6 +24,9 @@ static void equal_parameters_cancel(void **state) {
       {"%d = mul %c, %s; %j = concat %d, %x axis=1;" QUANTIZE("%j"),
        "%v = div %x, %s; %w = round %v; %p = cast %w dtype=u8; %r = concat %q, %p axis=1; return "
        "%r"},
+      {"%t = transpose %x axes=[1,0];" QUANTIZE("%t"),
+       "%v = div %x, %s; %w = round %v; %p = cast %w dtype=u8; %r = transpose %p axes=[1,0]; "
+       "return %r"},
       {"%w = round %c; %r = cast %w dtype=i8; return %r"},
       {"%z = constant f32[]{1}; %d = sub %c, %z; %w = round %d; %r = cast %w dtype=u8; return %r"},
       {"%j = concat %c, %x axis=1;" QUANTIZE("%j") ", %j"},
