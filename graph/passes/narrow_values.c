@@ -100,8 +100,8 @@ static kiln_value *move_parameter(kiln_rewriter *rewriter, const kiln_node *node
   }
 }
 
-static kiln_value *move_codes(kiln_rewriter *rewriter, const kiln_node *node,
-                              kiln_quantized moved) {
+static kiln_value *move_codes(kiln_rewriter *rewriter, const kiln_node *node, kiln_quantized moved,
+                              kiln_dtype dtype) {
   kiln_builder *builder = rewriter->builder;
   kiln_dtype codes_dtype = moved.codes->type.dtype;
   moved.zero_point = kiln_zero_point_as(builder, moved, codes_dtype);
@@ -115,14 +115,15 @@ static kiln_value *move_codes(kiln_rewriter *rewriter, const kiln_node *node,
   }
   moved.scale = move_parameter(rewriter, node, moved.scale);
   moved.zero_point = move_parameter(rewriter, node, moved.zero_point);
-  return kiln_dequantize(builder, moved, node->results[0].type.dtype);
+  return kiln_dequantize(builder, moved, dtype);
 }
 
 static kiln_value *move_narrow(kiln_rewriter *rewriter, kiln_node *node) {
   kiln_value *operand = kiln_operand(node, 0);
   kiln_quantized quantized = kiln_as_quantized(operand);
   if (quantized.codes != NULL) {
-    return commutes(node, quantized) ? move_codes(rewriter, node, quantized) : NULL;
+    return commutes(node, quantized) ? move_codes(rewriter, node, quantized, operand->type.dtype)
+                                     : NULL;
   }
   /* 16-bit floats, as they are stored or as quantized weights become them. */
   const kiln_node *cast = kiln_produced_by(operand, KILN_OP_CAST);
@@ -134,7 +135,7 @@ static kiln_value *move_narrow(kiln_rewriter *rewriter, kiln_node *node) {
     moved = apply_to(rewriter, node, source);
   } else if (quantized.codes != NULL && kiln_literal(quantized.codes) != NULL &&
              commutes(node, quantized)) {
-    moved = move_codes(rewriter, node, quantized);
+    moved = move_codes(rewriter, node, quantized, source->type.dtype);
   }
   return moved == NULL ? NULL : kiln_cast(rewriter->builder, moved, operand->type.dtype);
 }

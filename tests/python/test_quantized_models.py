@@ -2,6 +2,7 @@
 
 import re
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -85,7 +86,9 @@ def product_types(text):
 def test_every_product_runs_on_integers(name, setting, tmp_path):
     path, feed = tmp_path / "model.onnx", FEEDS[name]
     onnx.save(NETWORKS[name], tmp_path / "float.onnx")
-    quantization.quantize_static(tmp_path / "float.onnx", path, Calibration(feed), **SETTINGS[setting])
+    quantization.quantize_static(
+        tmp_path / "float.onnx", path, Calibration(feed), **SETTINGS[setting]
+    )
     results, text = run_and_dump(path, feed, tmp_path)
     # One step of the output is at least 1/255 of its largest magnitude.
     assert difference(results, plain_onnxruntime(onnx.load(path)).run(None, feed)) < 1e-2
@@ -138,6 +141,26 @@ def test_converted_weights_are_close(weights, bound, is_transposed, mode, tmp_pa
     (result,), text = run_and_dump(model.SerializeToString(), {"x": x}, tmp_path, flags)
     assert bound / 30 < difference([result / sizes], [x @ matrix / sizes]) < bound
     assert "constant f32[75,45]" not in text
+
+
+@pytest.mark.parametrize(("dtype", "step"), [(np.float16, 2**-10), (ml_dtypes.bfloat16, 2**-7)])
+def test_a_model_of_half_floats_keeps_its_weights_narrow(dtype, step, tmp_path):
+    table, scales = normal(40, 64).astype(dtype), (abs(normal(48)) / 30).astype(dtype)
+    codes, rows = (normal(64, 48) * 30).astype(np.int8), np.int64([[1, 5, 39]])
+    model = parse(
+        """(int64[b,n] rows) => (float[b,n,48] y) {
+            x = Gather(table, rows)
+            weights = DequantizeLinear(codes, scales)
+            product = MatMul(x, weights)
+            y = Cast<to = 1>(product)
+        }""",
+        table=table,
+        codes=codes,
+        scales=scales,
+    )
+    results, text = run_and_dump(model.SerializeToString(), {"rows": rows}, tmp_path)
+    assert difference(results, [np.float32(table)[rows] @ (codes * np.float32(scales))]) < step
+    assert re.search(r"= cast .* f32\[1,64,48\]\n.* = dot", text)
 
 
 def test_f16_weights_are_rounded_as_numpy_rounds_them():
