@@ -27,6 +27,7 @@ enum {
 typedef struct plan {
   kiln_onednn_problem problem;
   dnnl_primitive_t primitive; /* NULL if oneDNN has none for the problem. */
+  kiln_onednn_wrappers wrappers;
   dnnl_primitive_t reorder; /* For a filter that is not constant, into the start of the scratch. */
   size_t filter_bytes;
   size_t scratch_bytes; /* After the filter. */
@@ -90,7 +91,8 @@ static dnnl_status_t choose_layout(void *context, dnnl_stream_t stream) {
 static dnnl_status_t run_reorder(const kiln_onednn_op *op, dnnl_stream_t stream,
                                  dnnl_primitive_t reorder, void *from, void *to) {
   kiln_onednn_argument arguments[] = {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}};
-  return kiln_onednn_execute(op->engine, stream, reorder, arguments, KILN_COUNT_OF(arguments));
+  return kiln_onednn_execute(op->engine, stream, reorder, arguments, KILN_COUNT_OF(arguments),
+                             NULL);
 }
 
 static dnnl_status_t reorder_weights(void *context, dnnl_stream_t stream) {
@@ -186,6 +188,7 @@ static dnnl_status_t create_primitives(void *context, dnnl_stream_t stream) {
 
 static void release_plan(plan *held) {
   if (held == NULL || atomic_fetch_sub(&held->references, 1) > 1) return;
+  kiln_onednn_release_wrappers(&held->wrappers);
   dnnl_primitive_destroy(held->primitive);
   dnnl_primitive_destroy(held->reorder);
   free(held);
@@ -305,7 +308,7 @@ kiln_status *kiln_onednn_scratch_bytes(kiln_onednn_op *op, const kiln_call *call
 
 typedef struct running {
   const kiln_onednn_op *op;
-  const plan *held;
+  plan *held;
   const kiln_call *call;
   char *scratch;
 } running;
@@ -313,7 +316,7 @@ typedef struct running {
 static dnnl_status_t run_plan(void *context, dnnl_stream_t stream) {
   const running *work = context;
   const kiln_onednn_op *op = work->op;
-  const plan *held = work->held;
+  plan *held = work->held;
   void *weights = op->packed != NULL ? op->packed->data : work->call->operands[1].data;
   if (held->reorder != NULL) {
     dnnl_status_t status = run_reorder(op, stream, held->reorder, weights, work->scratch);
@@ -327,7 +330,7 @@ static dnnl_status_t run_plan(void *context, dnnl_stream_t stream) {
       {DNNL_ARG_SCRATCHPAD, held->scratch_bytes > 0 ? work->scratch + held->filter_bytes : NULL},
   };
   return kiln_onednn_execute(op->engine, stream, held->primitive, arguments,
-                             KILN_COUNT_OF(arguments));
+                             KILN_COUNT_OF(arguments), &held->wrappers);
 }
 
 static kiln_status *run_pass(void *context, const kiln_call *call, void *scratch) {

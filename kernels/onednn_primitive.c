@@ -2,8 +2,6 @@
 
 #include "base/forks.h"
 
-enum { MOST_ARGUMENTS = 4 };
-
 static dnnl_status_t describe_memory(const kiln_onednn_layout *layout,
                                      dnnl_memory_desc_t *out_memory) {
   return dnnl_memory_desc_create_with_strides(out_memory, (int)layout->rank, layout->extents,
@@ -129,21 +127,34 @@ dnnl_status_t kiln_onednn_create_contraction(dnnl_engine_t engine, const kiln_no
   return status;
 }
 
+void kiln_onednn_release_wrappers(kiln_onednn_wrappers *wrappers) {
+  for (int i = 0; i < KILN_ONEDNN_MOST_ARGUMENTS; i++) {
+    dnnl_memory_destroy(wrappers->items[i].memory);
+  }
+}
+
+static dnnl_status_t wrap(dnnl_engine_t engine, const_dnnl_primitive_desc_t description,
+                          kiln_onednn_argument argument, dnnl_exec_arg_t *wrapper) {
+  if (wrapper->memory != NULL) return dnnl_memory_set_data_handle(wrapper->memory, argument.data);
+  wrapper->arg = argument.role;
+  const_dnnl_memory_desc_t layout =
+      dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md, argument.role);
+  return dnnl_memory_create(&wrapper->memory, layout, engine, argument.data);
+}
+
 dnnl_status_t kiln_onednn_execute(dnnl_engine_t engine, dnnl_stream_t stream,
                                   dnnl_primitive_t primitive, const kiln_onednn_argument *arguments,
-                                  int count) {
+                                  int count, kiln_onednn_wrappers *kept) {
+  kiln_onednn_wrappers own = {0};
+  kiln_onednn_wrappers *used =
+      kept != NULL && !atomic_exchange(&kept->is_taken, true) ? kept : &own;
   const_dnnl_primitive_desc_t description;
   dnnl_status_t status = dnnl_primitive_get_primitive_desc(primitive, &description);
-  dnnl_exec_arg_t bound[MOST_ARGUMENTS] = {0};
   for (int i = 0; i < count && !status; i++) {
-    bound[i].arg = arguments[i].role;
-    const_dnnl_memory_desc_t layout =
-        dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md, arguments[i].role);
-    status = dnnl_memory_create(&bound[i].memory, layout, engine, arguments[i].data);
+    status = wrap(engine, description, arguments[i], &used->items[i]);
   }
-  if (!status) status = dnnl_primitive_execute(primitive, stream, count, bound);
-  for (int i = 0; i < count; i++) {
-    dnnl_memory_destroy(bound[i].memory);
-  }
+  if (!status) status = dnnl_primitive_execute(primitive, stream, count, used->items);
+  used->is_taken = false;
+  kiln_onednn_release_wrappers(&own);
   return status;
 }

@@ -26,8 +26,20 @@ typedef struct kiln_onednn_argument {
   void *data;
 } kiln_onednn_argument;
 
+enum { KILN_ONEDNN_MOST_ARGUMENTS = 4 };
+
+/* oneDNN's wrappers of a primitive's arguments, which take several allocations each. Zeroed, there
+   are none yet. A call that finds them taken makes its own. */
+typedef struct kiln_onednn_wrappers {
+  atomic_bool is_taken;
+  dnnl_exec_arg_t items[KILN_ONEDNN_MOST_ARGUMENTS];
+} kiln_onednn_wrappers;
+
+void kiln_onednn_release_wrappers(kiln_onednn_wrappers *wrappers);
+
+/* `kept` serves this primitive alone, and may be NULL. */
 dnnl_status_t kiln_onednn_execute(dnnl_engine_t engine, dnnl_stream_t stream,
                                   dnnl_primitive_t primitive, const kiln_onednn_argument *arguments,
-                                  int count);
+                                  int count, kiln_onednn_wrappers *kept);
 
 #endif
