@@ -183,3 +183,32 @@ def test_converted_weights_outlast_their_staging(mode):
     session = kiln.Session(model.SerializeToString(), flags=f"--weights=f16 {mode}")
     for rows in (3, 1, 2):
         np.testing.assert_array_equal(session.run(None, {"x": x[:rows]})[0], x[:rows] @ matrix)
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        "y = com.microsoft.MatMulNBits<K = 64, N = 4096, block_size = 16>(x, bytes, scales, pairs)",
+        "w = DequantizeLinear<block_size = 16>(codes, scales, zeros)  y = Gemm<transB = 1>(x, w)",
+    ],
+)
+def test_the_zero_points_of_a_large_matrix_are_unpacked_at_load(product, tmp_path):
+    random = np.random.default_rng(0)
+    model = parse(
+        f"(float[n,64] x) => (float[n,4096] y) {{ {product} }}",
+        21,
+        scales=normal(4096, 4) / 50,
+        bytes=random.integers(256, size=(4096, 4, 8), dtype=np.uint8),
+        pairs=random.integers(256, size=(4096, 2), dtype=np.uint8),
+        codes=random.integers(-8, 8, (4096, 64)).astype(ml_dtypes.int4),
+        zeros=random.integers(-8, 8, (4096, 4)).astype(ml_dtypes.int4),
+    )
+    feed = {"x": normal(2, 64)}
+    results, text = run_and_dump(model.SerializeToString(), feed, tmp_path)
+    assert difference(results, plain_onnxruntime(model).run(None, feed)) < 1e-5
+    assert set(re.findall(r"%\w+ = (\w+)", text)) == {
+        "input",
+        "constant",
+        "dequantize_blocks",
+        "dot",
+    }

@@ -21,8 +21,27 @@ kiln_value *onnx_spread_blocks(kiln_builder *builder, kiln_value *parameter,
                          kiln_dimension(codes, axis), 1);
 }
 
+/* The value as a constant, if it comes from constants in at most `depth` steps; else NULL. */
+static kiln_value *folded(kiln_builder *builder, kiln_value *value, int depth) {
+  const kiln_node *node = value->node;
+  if (kiln_literal(value) != NULL) return value;
+  kiln_value *operands[2];
+  int count = node->operands.count;
+  if (depth == 0 || count > KILN_COUNT_OF(operands) || !kiln_is_evaluable(node)) return NULL;
+  for (int i = 0; i < count; i++) {
+    operands[i] = folded(builder, kiln_operand(node, i), depth - 1);
+    if (operands[i] == NULL) return NULL;
+  }
+  return kiln_fold_now(builder, kiln_build(builder, node->op, operands, count, node->attributes));
+}
+
+/* Kernels need the parameters of blocks as constants, though unpacking and widening make them grow
+   by more than the folding pass allows. */
 static kiln_value *as_f32(kiln_builder *builder, kiln_value *value) {
-  return kiln_fold_now(builder, kiln_cast(builder, value, KILN_F32));
+  enum { MOST_UNPACKING_STEPS = 12 };
+  value = kiln_cast(builder, value, KILN_F32);
+  kiln_value *constant = folded(builder, value, MOST_UNPACKING_STEPS);
+  return constant != NULL ? constant : value;
 }
 
 static kiln_value *f32_constant(kiln_builder *builder, double number) {
