@@ -22,17 +22,23 @@ static int lone_wide_axis(const kiln_value *value) {
   return found;
 }
 
+/* An index may be anything in a scatter that never runs, and arithmetic on it could overflow. */
+static bool is_modest(const kiln_size *index) {
+  return index != NULL && index->bounds.low >= -KILN_MAX_DIMENSION &&
+         index->bounds.high <= KILN_MAX_DIMENSION;
+}
+
 static const kiln_size *first_of_known_run(kiln_builder *builder, const kiln_value *vector) {
   int count = kiln_small_count(vector);
   const kiln_size *first = count > 0 ? kiln_known_element(builder, vector, 0) : NULL;
-  for (int i = 1; first != NULL && i < count; i++) {
+  if (!is_modest(first)) return NULL;
+  for (int i = 1; i < count; i++) {
     if (kiln_known_element(builder, vector, i) != kiln_size_plus(first, i)) return NULL;
   }
   return first;
 }
 
-/* The first element of a vector, along any axis, in which each is 1 more than the last; else NULL.
- */
+/* The first element of a vector, along any axis, that counts up by 1; else NULL. */
 static const kiln_size *first_of_run(kiln_builder *builder, const kiln_value *vector, int steps) {
   const kiln_node *node = vector->node;
   int axis = lone_wide_axis(vector);
@@ -50,7 +56,7 @@ static const kiln_size *first_of_run(kiln_builder *builder, const kiln_value *ve
       node->attributes->strides.items[0] == 1) {
     shift = node->attributes->offsets.sizes[0];
   }
-  if (shift == NULL) return NULL;
+  if (!is_modest(shift)) return NULL;
   const kiln_size *first = first_of_run(builder, kiln_operand(node, 0), steps - 1);
   return first == NULL ? NULL : kiln_size_add(first, shift);
 }
@@ -129,18 +135,16 @@ static kiln_value *splice(kiln_builder *builder, const kiln_node *scatter, const
 
 /* Whether the last of several indices counts through a whole row, along which the others repeat. */
 static bool writes_whole_rows(kiln_builder *builder, const kiln_node *scatter) {
+  int64_t axis = scatter->attributes->axis;
   int index_count = scatter->operands.count - FIRST_INDEX;
   const kiln_value *columns = without_broadcast(kiln_operand(scatter, scatter->operands.count - 1));
   int last = kiln_rank(columns) - 1;
   if (index_count < 2 || last < 0 || lone_wide_axis(columns) != last) return false;
   const kiln_size *first = first_of_run(builder, columns, MAX_TRACED_STEPS);
-  const kiln_size *width =
-      kiln_dimension(scatter->results, scatter->attributes->axis + index_count - 1);
-  const kiln_size *written =
-      kiln_dimension(kiln_operand(scatter, 1), scatter->attributes->axis + last);
-  if (first == NULL || !kiln_size_is(first, 0) || kiln_dimension(columns, last) != width ||
-      written != width)
-    return false;
+  if (first == NULL || !kiln_size_is(first, 0)) return false;
+  const kiln_size *width = kiln_dimension(scatter->results, axis + index_count - 1);
+  if (kiln_dimension(columns, last) != width) return false;
+  if (kiln_dimension(kiln_operand(scatter, 1), axis + last) != width) return false;
   for (int i = FIRST_INDEX; i < scatter->operands.count - 1; i++) {
     const kiln_value *index = without_broadcast(kiln_operand(scatter, i));
     if (kiln_rank(index) == 0 || !kiln_size_is(kiln_dimension(index, last), 1)) return false;
@@ -148,8 +152,7 @@ static bool writes_whole_rows(kiln_builder *builder, const kiln_node *scatter) {
   return true;
 }
 
-/* A graph network adds up its messages in this way, and rows are many times faster than elements.
- */
+/* Drops that index. Graph networks add up their messages so, and rows are far faster. */
 static kiln_value *scatter_rows(kiln_builder *builder, const kiln_node *scatter) {
   int axis = (int)scatter->attributes->axis;
   int index_count = scatter->operands.count - FIRST_INDEX - 1;

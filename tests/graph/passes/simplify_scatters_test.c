@@ -27,6 +27,7 @@ static void other_scatters_stay(void **state) {
       {"%i = constant i64[2]{2, 1}; %r = scatter %x, %u, %i axis=1; return %r"},
       {"%i = constant i64[2]{-1, 0}; %r = scatter %x, %u, %i axis=1; return %r"},
       {"%i = constant i64[2]{4, 5}; %r = scatter %x, %u, %i axis=1; return %r"},
+      {"%i = constant i64[2]{9223372036854775807, 0}; %r = scatter %x, %u, %i axis=1; return %r"},
       {"%k = constant i64[]{1}; %i = broadcast %k shape=[2]; "
        "%r = scatter %x, %u, %i axis=1 combiner=add; return %r"},
       /* A diagonal, a transposed block, and a small part of the data. */
