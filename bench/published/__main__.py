@@ -1,4 +1,4 @@
-"""Times Kiln and ONNX Runtime on the published models, and prints a Markdown table."""
+"""Times Kiln and ONNX Runtime on the published models, as a table for docs/onnx.md."""
 
 import argparse
 import sys
@@ -7,7 +7,8 @@ import numpy as np
 
 from bench.published.models import NAMES, folder_of
 from bench.race import race
-from bench.report import format_speedup, three_digits
+from bench.report import format_speedup, replace_table, three_digits
+from tools.environment import ROOT
 
 ENGINES = ["kiln", "ort"]
 HEADING = """\
@@ -40,8 +41,12 @@ def main() -> None:
     for name in set(arguments.names) - set(NAMES):
         parser.error(f"there is no published model {name}; there are: {', '.join(NAMES)}")
     print(HEADING)
+    lines = [HEADING]
     for name in arguments.names or NAMES:
-        print(f"| {' | '.join(measure(name, arguments.threads))} |", flush=True)
+        lines.append(f"| {' | '.join(measure(name, arguments.threads))} |")
+        print(lines[-1], flush=True)
+    if not arguments.names:
+        replace_table(ROOT / "docs/onnx.md", "published table", "\n".join(lines))
 
 
 if __name__ == "__main__":

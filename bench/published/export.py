@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 import transformers
 from torch import Tensor, nn
@@ -179,8 +180,11 @@ def save(export: Export, dynamo: bool, folder: Path) -> None:
         dynamo=dynamo,
         **options,
     )
+    # TorchScript drops the inputs that nothing uses.
+    ports = onnx.load(folder / "model.onnx", load_external_data=False).graph.input
     for case, feed in {"usual": export.usual, "other": export.other}.items():
-        np.savez(folder / f"{case}.npz", **{name: value.numpy() for name, value in feed.items()})
+        arrays = {port.name: feed[port.name].numpy() for port in ports}
+        np.savez(folder / f"{case}.npz", **arrays)
 
 
 def main() -> None:

@@ -25,9 +25,7 @@ def feeds_of(name):
 def expect_agreement(model, feeds, flags=None, tolerance=TOLERANCE):
     session, reference = kiln.Session(model, flags=flags), onnxruntime.InferenceSession(model)
     for feed in feeds:
-        # An exporter drops the inputs that nothing uses.
-        used = {port.name: feed[port.name] for port in reference.get_inputs()}
-        assert difference(session.run(None, used), reference.run(None, used)) < tolerance
+        assert difference(session.run(None, feed), reference.run(None, feed)) < tolerance
 
 
 @MODES
