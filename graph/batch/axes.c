@@ -34,6 +34,10 @@ static int keep_uncontracted(kiln_prover *prover, const kiln_node *node, int ope
   return axis != contracted ? axis : MIXED;
 }
 
+static int move_first_to_last(kiln_prover *prover, const kiln_node *node, int operand, int axis) {
+  return axis == 0 ? kiln_rank(node->results) - 1 : MIXED;
+}
+
 static int permute_axis(kiln_prover *prover, const kiln_node *node, int operand, int axis) {
   int position = 0;
   while (node->attributes->axes.items[position] != axis) {
@@ -74,6 +78,7 @@ static axis_rule *const rules[KILN_OP_LIMIT] = {
     [KILN_OP_CONVOLUTION] = keep_images,
     [KILN_OP_TRANSPOSED_CONVOLUTION] = keep_images,
     [KILN_OP_REDUCE_WINDOW] = keep_images,
+    [KILN_OP_DEQUANTIZE_BLOCKS] = move_first_to_last,
     [KILN_OP_SWITCH] = keep_axis,
 };
 
@@ -105,14 +110,20 @@ static bool makes_rows(const kiln_node *node, int axis) {
   return kiln_rank(operand) == 0 || kiln_size_is(kiln_dimension(operand, axis), 1);
 }
 
-/* Shared operands broadcast along the batch, except those of a concat. */
+/* Other ops' shared operands broadcast along the batch, or have no axis that matches it. */
+static bool needs_rows_in_all(const kiln_node *node) {
+  return node->op == KILN_OP_CONCAT || node->op == KILN_OP_DEQUANTIZE_BLOCKS;
+}
+
 static kiln_batch_fact follow_rule(kiln_prover *prover, const kiln_node *node) {
   axis_rule *rule = kiln_op_has(node->op, KILN_ELEMENTWISE) ? keep_axis : rules[node->op];
   kiln_batch_fact fact = {kiln_prover_find_axis(prover, node->results)};
   bool is_gather = node->op == KILN_OP_GATHER;
   int batched_count = 0;
+  int scalar_count = 0;
   for (int i = 0; i < node->operands.count; i++) {
     const kiln_value *operand = kiln_operand(node, i);
+    scalar_count += kiln_rank(operand) == 0;
     if (!kiln_has_rows(prover, operand)) continue;
     if (rule == NULL) kiln_prover_refuse(prover, "takes the batch as a whole");
     batched_count++;
@@ -122,7 +133,8 @@ static kiln_batch_fact follow_rule(kiln_prover *prover, const kiln_node *node) {
   }
   if (fact.axis == KILN_NO_BATCH_AXIS) return fact;
   if (batched_count == 0 && !makes_rows(node, fact.axis)) refuse_pairing(prover);
-  if (node->op == KILN_OP_CONCAT && batched_count < node->operands.count) refuse_pairing(prover);
+  bool has_shared_tensor = batched_count + scalar_count < node->operands.count;
+  if (has_shared_tensor && needs_rows_in_all(node)) refuse_pairing(prover);
   return fact;
 }
 

@@ -154,6 +154,20 @@ static void test_contractions_and_windows(void **state) {
       windows);
 }
 
+static void test_rows_that_are_rounded_in_blocks(void **state) {
+  static const batch_case cases[] = {
+      {"%r = dequantize_blocks %codes, %scales, %zero bits=8; return %r", "b: 00 -> 1"},
+      {"%fixed = constant f32[4,2]{1}\n"
+       "%r = dequantize_blocks %codes, %fixed, %zero bits=8; return %r",
+       "dequantize_blocks" PAIRS},
+      {"%c = transpose %codes axes=[1,0,2]; %s = transpose %scales axes=[1,0]\n"
+       "%r = dequantize_blocks %c, %s, %zero bits=8; return %r",
+       "dequantize_blocks" MIXES},
+  };
+  EXPECT_VERDICTS("%codes = input u8[b,2,16]; %scales = input f32[b,2]; %zero = constant f32[]{8}",
+                  cases);
+}
+
 static const char INDICES[] =
     "%x = input f32[b,6]; %i = input i64[b]; %w = constant f32[9,6]{1}\n"
     "%two = constant i64[2]{0,1}; %rows = iota dtype=i64 axis=0 shape=[b]\n"
@@ -247,9 +261,10 @@ static void test_the_choice_of_the_batch(void **state) {
 }
 
 static void test_control_flow(void **state) {
-#define LOOP(type, body)                                                                          \
-  "%r = while %c, %x, %c : " type " { %v = input " type "; %d = input bool[]\n" body "}; return " \
-                                                                                     "%r"
+#define LOOP(type, body)                                                             \
+  "%r = while %c, %x, %c : " type " { %v = input " type "; %d = input bool[]\n" body \
+  "}; return "                                                                       \
+  "%r"
 #define BRANCHES(type, other)                                                                  \
   "%r = if %c, %x : " type " { %v = input f32[b,6]; return %v } { %u = input f32[b,6]\n" other \
   "}; return %r"
@@ -296,6 +311,7 @@ int main(void) {
       cmocka_unit_test(test_data_movement),
       cmocka_unit_test(test_reshapes_follow_the_distance_between_rows),
       cmocka_unit_test(test_contractions_and_windows),
+      cmocka_unit_test(test_rows_that_are_rounded_in_blocks),
       cmocka_unit_test(test_gathers_and_scatters),
       cmocka_unit_test(test_row_numbers_may_only_pick_from_their_own_rows),
       cmocka_unit_test(test_sizes),
