@@ -156,10 +156,10 @@ kiln_instruction *kiln_emit_combine(kiln_loop_builder *loops, kiln_op op, kiln_i
       return is_float ? kiln_emit(loops, op, left, right) : divide_integers(loops, op, left, right);
     case KILN_OP_REM:
       if (!is_float) return divide_integers(loops, op, left, right);
-      return kiln_emit_call(loops, op, left, right);
+      return kiln_emit_binary_function(loops, op, left, right);
     case KILN_OP_POW:
     case KILN_OP_ATAN2:
-      return kiln_emit_call(loops, op, left, right);
+      return kiln_emit_binary_function(loops, op, left, right);
     default:
       return kiln_emit(loops, op, left, right);
   }

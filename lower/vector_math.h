@@ -1,9 +1,14 @@
-/* Elementary functions. The common ones are inline for f32; the others call the C library. */
+/* Elementary functions. All are inline for f32, and the common ones for f64; the others call the C
+   library. */
 #ifndef KILN_LOWER_VECTOR_MATH_H
 #define KILN_LOWER_VECTOR_MATH_H
 
 #include "lower/loop.h"
 
 kiln_instruction *kiln_emit_function(kiln_loop_builder *loops, kiln_op op, kiln_instruction *x);
+
+/* `op` is a power, an atan2 or a remainder of floats. */
+kiln_instruction *kiln_emit_binary_function(kiln_loop_builder *loops, kiln_op op,
+                                            kiln_instruction *left, kiln_instruction *right);
 
 #endif

@@ -1,0 +1,80 @@
+/* What the maths functions are built from. Each part takes f32 or f64.
+
+   Coefficients in this folder are minimax fits of the relative error, lowest degree first.
+   docs/numerics.md has the error bounds that the tests hold them to. */
+#ifndef KILN_LOWER_MATH_PARTS_H
+#define KILN_LOWER_MATH_PARTS_H
+
+#include "lower/loop.h"
+
+typedef struct kiln_float_format {
+  kiln_dtype bits_dtype;
+  int mantissa_bits;
+  int exponent_bias;
+  /* ln 2 in two parts. The first is short, so its product with an exponent is exact. */
+  double ln2_high;
+  double ln2_low;
+} kiln_float_format;
+
+const kiln_float_format *kiln_float_format_of(const kiln_instruction *x);
+
+#define KILN_POLYNOMIAL(loops, x, coefficients) \
+  kiln_emit_polynomial(loops, x, coefficients, KILN_COUNT_OF(coefficients))
+
+kiln_instruction *kiln_emit_polynomial(kiln_loop_builder *loops, kiln_instruction *x,
+                                       const double *coefficients, int count);
+
+/* x + x^3 * tail(x^2). The largest term comes last and is exact, so it hides the others' errors. */
+kiln_instruction *kiln_emit_odd_series(kiln_loop_builder *loops, kiln_instruction *x,
+                                       const double *tail, int count);
+
+/* sum + x * factor */
+kiln_instruction *kiln_add_multiple(kiln_loop_builder *loops, kiln_instruction *sum,
+                                    kiln_instruction *x, double factor);
+
+/* A binary op whose left operand is a number. */
+kiln_instruction *kiln_emit_from(kiln_loop_builder *loops, kiln_op op, double left,
+                                 kiln_instruction *right);
+
+/* `number` where the condition holds, and `x` elsewhere. */
+kiln_instruction *kiln_replace_where(kiln_loop_builder *loops, kiln_instruction *condition,
+                                     double number, kiln_instruction *x);
+
+/* NaN passes through. */
+kiln_instruction *kiln_emit_clamp(kiln_loop_builder *loops, kiln_instruction *x, double low,
+                                  double high);
+
+/* Bitcasts between a float and the signed integer of its width. */
+kiln_instruction *kiln_bits_of(kiln_loop_builder *loops, kiln_instruction *x);
+kiln_instruction *kiln_float_of(kiln_loop_builder *loops, kiln_instruction *bits);
+
+/* `x`, negated where the sign bit of `sign` is set. */
+kiln_instruction *kiln_apply_sign(kiln_loop_builder *loops, kiln_instruction *x,
+                                  kiln_instruction *sign);
+
+/* For a function with slope 1 at 0. This keeps denormal numbers and the sign of a zero. */
+kiln_instruction *kiln_itself_if_tiny(kiln_loop_builder *loops, kiln_instruction *x,
+                                      kiln_instruction *result);
+
+/* Adding this to a number like `x` rounds it, and leaves the whole number plus `bias` in the sum's
+   low bits. */
+double kiln_rounder_for(const kiln_instruction *x, int bias);
+
+/* Only the low bits of `biased_exponent` count. */
+kiln_instruction *kiln_power_of_two(kiln_loop_builder *loops, kiln_instruction *biased_exponent);
+
+/* x = 2^exponent * mantissa, with the mantissa between sqrt(1/2) and sqrt(2). */
+typedef struct kiln_float_parts {
+  kiln_instruction *exponent; /* A float. */
+  kiln_instruction *mantissa;
+} kiln_float_parts;
+
+/* Unless x is positive and finite, the parts are in range but mean nothing. */
+kiln_float_parts kiln_split_float(kiln_loop_builder *loops, kiln_instruction *x);
+
+/* A rare branch: the C library computes all lanes of `op` unless all are common. The caller goes on
+   to emit the common case, and gives it to kiln_close_if. `right` is NULL for a unary function. */
+void kiln_open_common_case(kiln_loop_builder *loops, kiln_instruction *is_common, kiln_op op,
+                           kiln_instruction *left, kiln_instruction *right);
+
+#endif
