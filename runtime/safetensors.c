@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/bools.h"
 #include "base/integer.h"
 #include "base/text.h"
 #include "runtime/array.h"
@@ -32,11 +33,11 @@ static void raise_if_out_of_memory(void) {
   if (errno == ENOMEM) kiln_raise_status(kiln_out_of_memory());
 }
 
-static size_t bytes_of(const kiln_array *array) {
+static kiln_tensor describe(const kiln_array *array) {
   kiln_tensor tensor;
   kiln_status *status = kiln_tensor_describe(array->dtype, array->rank, array->shape, &tensor);
   kiln_raise_if_error(kiln_error_in(status, "tensor \"%s\"", array->name));
-  return kiln_tensor_bytes(&tensor);
+  return tensor;
 }
 
 /* Reading */
@@ -75,10 +76,13 @@ static kiln_array parse_tensor(kiln_arena *arena, const char *name, json_t *entr
   if (begin < 0 || end < begin || (size_t)end > payload.bytes) {
     refuse_tensor(name, "lies outside the file, which may be cut short");
   }
-  if ((size_t)(end - begin) != bytes_of(&array)) {
+  kiln_tensor tensor = describe(&array);
+  if ((size_t)(end - begin) != kiln_tensor_bytes(&tensor)) {
     refuse_tensor(name, "has offsets that do not match its shape");
   }
-  array.data = (const char *)payload.data + begin;
+  tensor.data = (char *)payload.data + begin;
+  kiln_normalize_bools(arena, &tensor);
+  array.data = tensor.data;
   return array;
 }
 
@@ -145,7 +149,8 @@ void kiln_safetensors_write(kiln_arena *arena, const char *path, const kiln_arra
   kiln_piece *pieces = KILN_NEW_ARRAY(arena, kiln_piece, LEADING_PIECES + count);
   json_int_t offset = 0;
   for (int i = 0; i < count; i++) {
-    size_t bytes = bytes_of(&sorted[i]);
+    kiln_tensor tensor = describe(&sorted[i]);
+    size_t bytes = kiln_tensor_bytes(&tensor);
     pieces[LEADING_PIECES + i] = (kiln_piece){sorted[i].data, bytes};
     describe_tensor(header, &sorted[i], offset, offset + (json_int_t)bytes);
     offset += (json_int_t)bytes;

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "base/bools.h"
 #include "base/integer.h"
 #include "import/onnx/node.h"
 #include "import/protobuf.h"
@@ -170,15 +171,6 @@ static void copy_listed(kiln_arena *arena, const Kiln__OnnxTensor *stored, kiln_
   }
 }
 
-/* Kernels rely on a bool being 0 or 1. */
-static void normalize_bools(kiln_arena *arena, kiln_tensor *tensor) {
-  const uint8_t *stored = tensor->data;
-  allocate(arena, tensor);
-  for (int64_t i = 0; i < kiln_tensor_count(tensor); i++) {
-    ((uint8_t *)tensor->data)[i] = stored[i] != 0;
-  }
-}
-
 const kiln_tensor *onnx_read_tensor(onnx_storage *storage, const Kiln__OnnxTensor *stored) {
   kiln_arena *arena = storage->arena;
   kiln_tensor *tensor =
@@ -193,7 +185,7 @@ const kiln_tensor *onnx_read_tensor(onnx_storage *storage, const Kiln__OnnxTenso
   } else {
     copy_listed(arena, stored, tensor);
   }
-  if (tensor->dtype == KILN_BOOL) normalize_bools(arena, tensor);
+  kiln_normalize_bools(arena, tensor);
   return tensor;
 }
 

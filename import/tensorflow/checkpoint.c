@@ -124,7 +124,7 @@ kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, const char *key) {
                path, whole.bytes, key, entry->size, entry->offset);
   }
   kiln_span content = {whole.data + entry->offset, entry->size};
-  kiln_tensor tensor = tf_tensor_view(entry->type, entry->shape, content, shard);
+  kiln_tensor tensor = tf_tensor_view(arena, entry->type, entry->shape, content, shard);
   if (tf_checksum(content) != entry->checksum) {
     kiln_raise(KILN_INVALID_MODEL, "%s is damaged: \"%s\" does not match its checksum", path, key);
   }

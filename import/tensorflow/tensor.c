@@ -1,5 +1,6 @@
 #include "import/tensorflow/tensor.h"
 
+#include "base/bools.h"
 #include "base/integer.h"
 
 /* The type of a reference to a variable is the variable's, plus this. */
@@ -67,8 +68,8 @@ static kiln_tensor describe(int32_t type, const Kiln__TfShape *shape) {
   return tensor;
 }
 
-kiln_tensor tf_tensor_view(int32_t type, const Kiln__TfShape *shape, kiln_span content,
-                           kiln_buffer *file) {
+kiln_tensor tf_tensor_view(kiln_arena *arena, int32_t type, const Kiln__TfShape *shape,
+                           kiln_span content, kiln_buffer *file) {
   kiln_tensor tensor = describe(type, shape);
   if (content.bytes != kiln_tensor_bytes(&tensor)) {
     kiln_raise(KILN_INVALID_MODEL, "a tensor's type and shape need %zu bytes, but it has %zu",
@@ -76,6 +77,7 @@ kiln_tensor tf_tensor_view(int32_t type, const Kiln__TfShape *shape, kiln_span c
   }
   tensor.data = (void *)content.data;
   tensor.buffer = file;
+  kiln_normalize_bools(arena, &tensor);
   return tensor;
 }
 
@@ -125,7 +127,9 @@ static void copy_listed(const listing *listed, int64_t count, char *elements) {
 kiln_tensor tf_tensor_read(kiln_arena *arena, const Kiln__TfTensor *message, kiln_buffer *file) {
   if (message == NULL) kiln_raise(KILN_INVALID_MODEL, "its value is not a tensor");
   kiln_span content = kiln_protobuf_span(message->content);
-  if (content.bytes > 0) return tf_tensor_view(message->type, message->shape, content, file);
+  if (content.bytes > 0) {
+    return tf_tensor_view(arena, message->type, message->shape, content, file);
+  }
 
   kiln_tensor tensor = describe(message->type, message->shape);
   listing listed = listing_of(message, tensor.dtype);

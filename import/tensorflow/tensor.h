@@ -17,8 +17,8 @@ kiln_integers tf_extents(const Kiln__TfShape *shape);
 kiln_shape tf_shape(kiln_module *module, const kiln_integers *extents, const char *name);
 
 /* A view of `content`, which lies in `file`. */
-kiln_tensor tf_tensor_view(int32_t type, const Kiln__TfShape *shape, kiln_span content,
-                           kiln_buffer *file);
+kiln_tensor tf_tensor_view(kiln_arena *arena, int32_t type, const Kiln__TfShape *shape,
+                           kiln_span content, kiln_buffer *file);
 
 /* It refers to `file`, or to memory that lasts as long as `arena`. A tensor that is filled with
    one element has strides of zero. */

@@ -14,7 +14,7 @@ import onnx
 import pytest
 
 import kiln
-from tensorflow_files import node, placeholder, signature, write_saved_model
+from tensorflow_files import constant, graph, node, placeholder, signature, write_saved_model
 from text_models import make_model
 
 WEIGHTS = np.arange(4096, dtype=np.float32)
@@ -91,8 +91,8 @@ def test_what_is_no_file_is_named(tmp_path):
         kiln.Session(tmp_path / "dangling")
 
 
-def save_split(path, graph=SHIFT, weights=WEIGHTS):
-    model = make_model(graph, w=weights)
+def save_split(path, text=SHIFT):
+    model = make_model(text, w=WEIGHTS)
     onnx.save(model, path, save_as_external_data=True, location="weights ü.bin")
     return path.with_name("weights ü.bin")
 
@@ -143,6 +143,22 @@ def test_a_flag_file_in_any_encoding(tmp_path, encoding):
     assert any(dumps.iterdir())
 
 
+def test_any_nonzero_byte_in_a_file_is_true(tmp_path):
+    stored = np.uint8([0, 2, 255]).view(bool)
+    model = make_model("(bool[3] x) => (bool[3] y) { y = Xor(x, w) }", w=stored)
+    restored = kiln.Session(model.SerializeToString(), mutable=["w"])
+    restored.save_variables(saved := tmp_path / "saved")
+    saved.write_bytes(saved.read_bytes()[:-3] + stored.tobytes())
+    restored.load_variables(saved)
+    nodes = [
+        placeholder("x", [3], np.bool_),
+        constant("w", stored),
+        node("y", "NotEqual", "x", "w"),
+    ]
+    for session in (kiln.Session(model.SerializeToString()), restored, kiln.Session(graph(*nodes))):
+        assert session.run(None, {"x": [True] * 3})[0].view(np.uint8).tolist() == [1, 0, 0]
+
+
 def test_a_name_that_is_not_utf8_is_no_obstacle():
     model = make_model(SHIFT, w=WEIGHTS)
     model.graph.node[0].name = "caf?"
@@ -155,9 +171,11 @@ def test_a_name_that_is_not_utf8_is_no_obstacle():
 def deferred(request, tmp_path):
     """A model that is imported again for each rank of its input, and the file of its weights."""
     if request.param == "onnx":
-        graph = "(float[] x) => (float[] y) { s = Slice(w, zero, eight) y = Add(x, s) }"
-        graph = graph.replace(" { ", " <int64[1] zero = {0}, int64[1] eight = {8}> { ")
-        weights = save_split(tmp_path / "model.onnx", graph)
+        text = """(float[] x) => (float[] y) <int64[1] start = {0}, int64[1] end = {8}> {
+            first = Slice(w, start, end)
+            y = Add(x, first)
+        }"""
+        weights = save_split(tmp_path / "model.onnx", text)
         session = kiln.Session(tmp_path / "model.onnx")
     else:
         weights = tmp_path / "variables" / "variables.data-00000-of-00001"
