@@ -66,12 +66,21 @@ static int64_t window_reach(const kiln_node *node, const kiln_tensor *filter, in
   return (filter->extents[axis] - 1) * node->attributes->dilations.items[axis] + 1;
 }
 
+/* oneDNN turns a stride or a dilation into a 32-bit offset, even one that no window ever takes. */
+static bool has_modest_steps(const kiln_node *node, const kiln_tensor *covered, int axis) {
+  enum { ALWAYS_MODEST = 256 };
+  int64_t longest = kiln_larger(covered->extents[axis + 1], ALWAYS_MODEST);
+  return node->attributes->strides.items[axis] <= longest &&
+         node->attributes->dilations.items[axis] <= longest;
+}
+
 static bool find_padding(const kiln_call *call, kiln_onednn_problem *problem) {
   const kiln_node *node = call->node;
   bool is_transposed = node->op == KILN_OP_TRANSPOSED_CONVOLUTION;
   const kiln_tensor *covered = is_transposed ? &call->results[0] : &call->operands[0];
   const kiln_tensor *windows = is_transposed ? &call->operands[0] : &call->results[0];
   for (int axis = 0; axis < covered->rank - 2; axis++) {
+    if (!has_modest_steps(node, covered, axis)) return false;
     int64_t stride = node->attributes->strides.items[axis];
     int64_t reach = window_reach(node, &call->operands[1], axis);
     int64_t before = problem->padding_before[axis];

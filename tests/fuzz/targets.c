@@ -76,6 +76,7 @@ static const char *choose_flags(trial *test) {
                                          "",
                                          "--target_cpu=avx512",
                                          "--target_cpu=generic",
+                                         "--weights=int4",
                                          "--fast_math --space_to_depth",
                                          "--disable_constant_folding",
                                          "--max_cluster_size=2"};
