@@ -11,7 +11,11 @@
 #include "tests/support/session.h"
 
 /* Under ASan each item of an arena is an allocation, and there are too many to try them all. */
-enum { MAX_TRIALS = 250 };
+#ifdef __SANITIZE_ADDRESS__
+enum { MAX_TRIALS = 40 };
+#else
+enum { MAX_TRIALS = 1000 };
+#endif
 
 static const char MODEL[] =
     "variable total = f32[2]{1, 2}\n"
