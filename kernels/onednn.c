@@ -39,7 +39,8 @@ struct kiln_onednn_op {
   dnnl_engine_t engine;
   dnnl_memory_desc_t packed_layout; /* Both NULL unless the weights were reordered. */
   kiln_buffer *packed;
-  int digit_bits; /* For constant weights of bytes. */
+  kiln_tensor kept; /* A copy of constant weights that were not. */
+  int digit_bits;   /* For constant weights of bytes. */
   pthread_mutex_t lock;
   plan *plans[CACHED_PLANS]; /* Most recently used first. */
 };
@@ -78,6 +79,7 @@ typedef struct packing {
   kiln_onednn_op *op;
   kiln_onednn_problem typical;
   kiln_tensor source;
+  bool unpacks; /* Into the source. */
 } packing;
 
 static dnnl_status_t choose_layout(void *context, dnnl_stream_t stream) {
@@ -101,8 +103,10 @@ static dnnl_status_t reorder_weights(void *context, dnnl_stream_t stream) {
   kiln_onednn_layout layout = kiln_onednn_weights_layout(op->node, &work->source);
   dnnl_primitive_t reorder = NULL;
   dnnl_status_t status =
-      kiln_onednn_create_reorder(op->engine, &layout, op->packed_layout, &reorder);
-  if (!status) status = run_reorder(op, stream, reorder, work->source.data, op->packed->data);
+      kiln_onednn_create_reorder(op->engine, &layout, op->packed_layout, work->unpacks, &reorder);
+  void *from = work->unpacks ? op->packed->data : work->source.data;
+  void *to = work->unpacks ? work->source.data : op->packed->data;
+  if (!status) status = run_reorder(op, stream, reorder, from, to);
   dnnl_primitive_destroy(reorder);
   return status;
 }
@@ -133,6 +137,7 @@ static kiln_status *pack_weights(kiln_onednn_op *op, const kiln_tensor *literal,
   packing work = {.op = op, .source = *literal};
   if (literal->dtype == KILN_I8) {
     KILN_RETURN_IF_ERROR(kiln_digit_bits_for_weights(op->node, literal, &op->digit_bits));
+    if (op->digit_bits == 0) return NULL;
   }
   if (!kiln_onednn_typical_problem(op->node, threads, &work.typical)) return NULL;
   KILN_RETURN_IF_ERROR(enter_with_room(op, threads, choose_layout, &work));
@@ -169,8 +174,8 @@ static dnnl_status_t create_primitives(void *context, dnnl_stream_t stream) {
   if (op->packed == NULL && op->node->op != KILN_OP_DOT) {
     status = kiln_onednn_choose_packing(op->engine, op->node, problem, &own_layout);
     if (!status) {
-      status =
-          kiln_onednn_create_reorder(op->engine, &problem->weights, own_layout, &fresh->reorder);
+      status = kiln_onednn_create_reorder(op->engine, &problem->weights, own_layout, false,
+                                          &fresh->reorder);
     }
     if (!status) {
       fresh->filter_bytes =
@@ -264,7 +269,9 @@ static kiln_status *prepare(kiln_onednn_op *op, kiln_threads threads) {
     return kiln_error(KILN_INTERNAL, "oneDNN has no CPU engine");
   }
   const kiln_tensor *literal = kiln_literal(kiln_operand(op->node, 1));
-  return literal != NULL ? pack_weights(op, literal, threads) : NULL;
+  if (literal == NULL) return NULL;
+  KILN_RETURN_IF_ERROR(pack_weights(op, literal, threads));
+  return op->packed != NULL ? NULL : kiln_tensor_make_resident(literal, &op->kept);
 }
 
 kiln_status *kiln_onednn_create(const kiln_node *node, kiln_threads threads,
@@ -287,6 +294,7 @@ void kiln_onednn_destroy(kiln_onednn_op *op) {
     release_plan(op->plans[i]);
   }
   kiln_buffer_release(op->packed);
+  kiln_buffer_release(op->kept.buffer);
   dnnl_memory_desc_destroy(op->packed_layout);
   dnnl_engine_destroy(op->engine);
   pthread_mutex_destroy(&op->lock);
@@ -340,14 +348,26 @@ static kiln_status *run_pass(void *context, const kiln_call *call, void *scratch
   return enter(work.op, call->threads, run_plan, &work);
 }
 
-static kiln_status *run_in_c(const kiln_call *call) {
-  const kiln_tensor *literal = kiln_literal(kiln_operand(call->node, 1));
-  if (literal == NULL || kiln_tensor_count(&call->results[0]) == 0) return kiln_run_primitive(call);
+/* The constant itself may have lain in a file, or in memory that a host has taken back. */
+static kiln_status *recover_weights(kiln_onednn_op *op, kiln_threads threads,
+                                    kiln_tensor *out_weights) {
+  if (op->packed == NULL) return kiln_tensor_make_dense(&op->kept, out_weights);
+  const kiln_tensor *literal = kiln_literal(kiln_operand(op->node, 1));
+  KILN_RETURN_IF_ERROR(
+      kiln_tensor_describe(literal->dtype, literal->rank, literal->extents, out_weights));
+  KILN_RETURN_IF_ERROR(kiln_tensor_allocate(out_weights));
+  packing work = {op, .source = *out_weights, .unpacks = true};
+  return enter_with_room(op, threads, reorder_weights, &work);
+}
+
+static kiln_status *run_in_c(kiln_onednn_op *op, const kiln_call *call) {
+  bool has_constant = kiln_literal(kiln_operand(call->node, 1)) != NULL;
+  if (!has_constant || kiln_tensor_count(&call->results[0]) == 0) return kiln_run_primitive(call);
   kiln_tensor operands[] = {call->operands[0], {0}};
-  KILN_RETURN_IF_ERROR(kiln_tensor_make_dense(literal, &operands[1]));
   kiln_call with_weights = *call;
   with_weights.operands = operands;
-  kiln_status *status = kiln_run_primitive(&with_weights);
+  kiln_status *status = recover_weights(op, call->threads, &operands[1]);
+  if (status == NULL) status = kiln_run_primitive(&with_weights);
   kiln_buffer_release(operands[1].buffer);
   return status;
 }
@@ -358,7 +378,7 @@ kiln_status *kiln_onednn_run(kiln_onednn_op *op, const kiln_call *call, void *sc
   kiln_status *status =
       held != NULL && held->primitive != NULL
           ? kiln_run_by_digits(call, digit_bits(op, call), scratch, run_pass, &(running){op, held})
-          : run_in_c(call);
+          : run_in_c(op, call);
   release_plan(held);
   return status;
 }

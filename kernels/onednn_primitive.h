@@ -10,8 +10,9 @@ dnnl_status_t kiln_onednn_choose_packing(dnnl_engine_t engine, const kiln_node *
                                          const kiln_onednn_problem *problem,
                                          dnnl_memory_desc_t *out_packing);
 
+/* From the weights to their packing, or back if it `unpacks`. */
 dnnl_status_t kiln_onednn_create_reorder(dnnl_engine_t engine, const kiln_onednn_layout *weights,
-                                         const_dnnl_memory_desc_t packing,
+                                         const_dnnl_memory_desc_t packing, bool unpacks,
                                          dnnl_primitive_t *out_reorder);
 
 /* If `packing` is NULL, the weights are read as they are. */
