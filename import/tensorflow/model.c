@@ -203,6 +203,17 @@ static void expect_output(const tf_model *model, const char *name) {
   kiln_raise(KILN_INVALID_ARGUMENT, "no signature has an output \"%s\"", name);
 }
 
+/* A caller picks a signature by its name, and makes room for that one's outputs. */
+static void expect_distinct_names(kiln_arena *arena, const Kiln__TfMetaGraph *meta) {
+  kiln_map seen = {arena};
+  for (size_t i = 0; i < meta->n_signatures; i++) {
+    const char *name = meta->signatures[i]->name;
+    void **slot = kiln_map_name_slot(&seen, name);
+    if (*slot != NULL) kiln_raise(KILN_INVALID_MODEL, "two signatures are named \"%s\"", name);
+    *slot = meta->signatures[i];
+  }
+}
+
 static tf_model read_saved_model(kiln_arena *arena, kiln_span file, const kiln_name_list *outputs) {
   static const char INTERNAL[] = "__saved_model_";
   const Kiln__TfMetaGraph *meta =
@@ -211,6 +222,7 @@ static tf_model read_saved_model(kiln_arena *arena, kiln_span file, const kiln_n
   if (meta->saver != NULL && meta->saver->restore_op[0] != '\0') {
     model.restore_op = meta->saver->restore_op;
   }
+  expect_distinct_names(arena, meta);
   sort_pointers((void *)meta->signatures, meta->n_signatures, compare_signatures);
   for (size_t i = 0; i < meta->n_signatures; i++) {
     const Kiln__TfNamedSignature *named = meta->signatures[i];

@@ -105,6 +105,20 @@ def test_signatures_that_do_the_same_are_compiled_once(tmp_path, second_weight, 
     assert call(session, "second", [1]) == [result]
 
 
+@pytest.mark.parametrize("shape", [[2], None], ids=["at load", "for each signature"])
+def test_two_signatures_cannot_share_a_name(tmp_path, shape):
+    nodes = [placeholder("x", shape), node("y", "Neg", "x")]
+    signatures = {
+        "name_1": signature({"x": shape}, {"y": "y"}),
+        "name_2": signature({"x": shape}, {"y": "y", "z": "y"}),
+    }
+    file = write_saved_model(tmp_path, nodes, signatures, {}) / "saved_model.pb"
+    assert kiln.Session(file).get_signatures() == ["name_1", "name_2"]
+    file.write_bytes(file.read_bytes().replace(b"name_2", b"name_1"))
+    with pytest.raises(kiln.Error, match='two signatures are named "name_1"'):
+        kiln.Session(file)
+
+
 def test_a_write_may_change_a_shape(tmp_path, flags):
     nodes = [
         constant("longer", f32([1, 2, 3])),
