@@ -13,6 +13,7 @@ enum {
   LATENCY = 4,
   MAX_LANES = 16,
   SHALLOW_DEPTH = 256,
+  FEWEST_EXPECTED = 48,
   /* Bytes are multiplied in two halves, unless they are whole and the machine has their dot. */
   SPLIT_BYTE_SPARE_REGISTERS = 4,
   /* The shares of the second-level cache that an operand may take and still stay in it. */
@@ -97,12 +98,18 @@ static double tile_cycles(const kiln_tiling *tiling, int64_t height) {
   return fmax(busiest, LATENCY) + (is_shallow ? 0.25 * vectors : 0.15 * vectors + 0.1 * rows);
 }
 
+/* A size that is made of differences may look as if it were always 0 or 1. A tile must suit it
+   whatever it turns out to be. */
+static int64_t expected_extent(const kiln_size *size) {
+  return kiln_larger(kiln_typical(size), kiln_smaller(size->bounds.high, FEWEST_EXPECTED));
+}
+
 static double product_cycles(const kiln_tiling *tiling) {
-  int64_t rows = kiln_typical(tiling->rows);
+  int64_t rows = expected_extent(tiling->rows);
   int64_t whole_tiles = rows / tiling->height;
   double panel = (double)whole_tiles * tile_cycles(tiling, tiling->height);
   if (rows % tiling->height != 0) panel += tile_cycles(tiling, rows % tiling->height);
-  double panels = (double)kiln_typical(tiling->columns) / tiling->width;
+  double panels = (double)expected_extent(tiling->columns) / tiling->width;
   return panel * (kiln_size_is_constant(tiling->columns, NULL) ? ceil(panels) : panels + 1);
 }
 

@@ -84,6 +84,23 @@ static void a_transpose_takes_few_lines_at_a_time(void **state) {
   assert_false(mentions(text(format, 256, 1024), "f32x32"));
 }
 
+static void rows_that_are_a_difference_get_a_usual_tile(void **state) {
+  static const char *const row_counts[] = {"n", "max(0,n-m)"};
+  int widths[KILN_COUNT_OF(row_counts)];
+  for (int i = 0; i < KILN_COUNT_OF(row_counts); i++) {
+    const char *model =
+        kiln_format(&empty_module()->arena,
+                    "%%a = input f32[n,512]; %%b = input f32[m]; %%w = constant f32[512,480]{1};"
+                    "%%x = slice %%a offsets=[0,0] strides=[1,1] shape=[%s,512];"
+                    "%%y = dot %%x, %%w dtype=f32; return %%y",
+                    row_counts[i]);
+    const kiln_schedule *schedule = lower_for("avx2", model);
+    widths[i] = schedule->buffers.items[schedule->buffers.count - 1].layout.width;
+  }
+  assert_int_equal(widths[0], 24);
+  assert_int_equal(widths[1], widths[0]);
+}
+
 static const char *convolution(int side, int channels, int columns, int stride) {
   kiln_text weights = {&empty_module()->arena};
   for (int i = 0; i < 3 * 3 * channels * columns; i++) {
@@ -139,6 +156,7 @@ int main(void) {
       cmocka_unit_test(fields_that_are_picked_apart_are_not_stored),
       cmocka_unit_test(short_strides_are_loaded_whole_and_thinned),
       cmocka_unit_test(a_transpose_takes_few_lines_at_a_time),
+      cmocka_unit_test(rows_that_are_a_difference_get_a_usual_tile),
       cmocka_unit_test(few_result_channels_get_columns_for_each_tap),
       cmocka_unit_test(a_large_image_takes_winograd_by_rows_of_tiles),
       cmocka_unit_test(a_wide_depthwise_filter_is_unrolled),
