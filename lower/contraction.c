@@ -97,10 +97,14 @@ static void finish_tile(kiln_contraction *state, const kiln_size *row, const kil
   kiln_close_loop(emitter, &rows);
 }
 
-static bool streams_narrow_weights(const kiln_contraction *state) {
-  const kiln_tensor *weights = kiln_weights_of(state->node);
+static bool streams_weights(const kiln_contraction *state) {
   return state->tiling->blocks != NULL && state->tiling->listing != KILN_LIST_NONZERO &&
-         weights != NULL && kiln_dtype_bytes(weights->dtype) < sizeof(float);
+         kiln_weights_of(state->node) != NULL;
+}
+
+static bool streams_narrow_weights(const kiln_contraction *state) {
+  return streams_weights(state) &&
+         kiln_dtype_bytes(kiln_weights_of(state->node)->dtype) < sizeof(float);
 }
 
 /* Weights that do not fit in cache come from memory. The tiles of one panel share the job of
@@ -144,12 +148,12 @@ static void compute_tail(kiln_contraction *state, const kiln_size *row,
   kiln_close_loop(emitter, &parts);
 }
 
-/* Decoding gives a single row, whatever a model's sizes allow. With wide weights, memory is slow
-   enough to hide the rows that a taller tile wastes. */
+/* Decoding gives a single row, whatever a model's sizes allow. A taller tile would waste
+   instructions on it, and so have fewer loads from memory under way. */
 static void compute_short_tile(kiln_contraction *state, const kiln_size *row,
                                const kiln_size *remaining) {
   kiln_emitter *emitter = state->emitter;
-  if (!streams_narrow_weights(state) || kiln_size_is_constant(state->rows, NULL) ||
+  if (!streams_weights(state) || kiln_size_is_constant(state->rows, NULL) ||
       state->node->op != KILN_OP_DOT) {
     compute_tail(state, row, remaining);
     return;
@@ -157,7 +161,8 @@ static void compute_short_tile(kiln_contraction *state, const kiln_size *row,
   kiln_open_if(emitter->loops, kiln_emit_less(emitter, kiln_number(emitter, 1), remaining), 1);
   compute_tail(state, row, remaining);
   kiln_open_else(emitter->loops, NULL);
-  state->prefetches_own_panel = true;
+  state->prefetches_own_panel = streams_narrow_weights(state);
+  state->prefetch_start = NULL;
   compute_tile(state, row, 1, false, kiln_number(emitter, 0));
   kiln_close_if(emitter->loops, NULL);
 }

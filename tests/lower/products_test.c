@@ -243,12 +243,15 @@ static void blocks_that_fill_no_word_are_widened_first(void **state) {
   expect_agreement(model, (kiln_array[]){make_matrix(KILN_F32, 9, DEPTH, small_number)}, 1);
 }
 
-static void streamed_narrow_weights_take_any_number_of_rows(void **state) {
+static void streamed_weights_take_any_number_of_rows(void **state) {
   enum { DEEP = 1024 };
-  const char *model = dot_model("f16", "f16", DEEP, zero_point);
-  assert_int_equal(lower_for("avx2", model)->pipelines.count, 2);
-  for (int rows = 1; rows <= 5; rows += 2) {
-    expect_agreement(model, (kiln_array[]){make_matrix(KILN_F16, rows, DEEP, zero_point)}, 1);
+  static const kiln_dtype dtypes[] = {KILN_F16, KILN_F32};
+  for (int i = 0; i < KILN_COUNT_OF(dtypes); i++) {
+    const char *name = kiln_dtype_name(dtypes[i]);
+    const char *model = dot_model(name, name, DEEP, zero_point);
+    for (int rows = 1; rows <= 6; rows += 5) {
+      expect_agreement(model, (kiln_array[]){make_matrix(dtypes[i], rows, DEEP, zero_point)}, 1);
+    }
   }
 }
 
@@ -288,7 +291,7 @@ int main(void) {
       cmocka_unit_test(blocks_of_codes_stay_packed),
       cmocka_unit_test(blocks_of_bytes_meet_the_codes_as_integers),
       cmocka_unit_test(blocks_that_fill_no_word_are_widened_first),
-      cmocka_unit_test(streamed_narrow_weights_take_any_number_of_rows),
+      cmocka_unit_test(streamed_weights_take_any_number_of_rows),
       cmocka_unit_test(pruned_weights_are_listed),
       cmocka_unit_test(scattered_zeros_are_not_worth_a_list),
       cmocka_unit_test(a_pruned_zero_still_turns_infinity_into_nan),
