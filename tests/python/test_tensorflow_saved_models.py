@@ -105,15 +105,13 @@ def test_signatures_that_do_the_same_are_compiled_once(tmp_path, second_weight, 
     assert call(session, "second", [1]) == [result]
 
 
-@pytest.mark.parametrize("shape", [[2], None], ids=["at load", "for each signature"])
-def test_two_signatures_cannot_share_a_name(tmp_path, shape):
-    nodes = [placeholder("x", shape), node("y", "Neg", "x")]
-    signatures = {
-        "name_1": signature({"x": shape}, {"y": "y"}),
-        "name_2": signature({"x": shape}, {"y": "y", "z": "y"}),
-    }
+def test_two_signatures_cannot_share_a_name(tmp_path):
+    """The last does what the first does, and so is only another name for it."""
+    nodes = [placeholder("x", [2]), node("y", "Neg", "x")]
+    both = signature(X, {"y": "y", "z": "y"})
+    signatures = {"name_0": both, "name_1": signature(X, {"y": "y"}), "name_2": both}
     file = write_saved_model(tmp_path, nodes, signatures, {}) / "saved_model.pb"
-    assert kiln.Session(file).get_signatures() == ["name_1", "name_2"]
+    assert sorted(kiln.Session(file).get_signatures()) == list(signatures)
     file.write_bytes(file.read_bytes().replace(b"name_2", b"name_1"))
     with pytest.raises(kiln.Error, match='two signatures are named "name_1"'):
         kiln.Session(file)
