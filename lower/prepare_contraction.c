@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "graph/passes/permutation.h"
 #include "graph/primitives.h"
 #include "lower/prepare.h"
 #include "lower/structure.h"
@@ -77,8 +78,9 @@ static kiln_value *pad_bytes(kiln_builder *builder, const kiln_node *node,
 /* Bytes that cannot be summed in 16 bits are multiplied as 16-bit numbers. The left ones are then
    widened once, and not for every panel. */
 static bool is_better_widened(const kiln_node *node, const kiln_preparation *setting) {
-  if (!kiln_multiplies_bytes(node) || setting->target->byte_products == KILN_BYTES_FUSED)
+  if (!kiln_multiplies_bytes(node) || setting->target->byte_products == KILN_BYTES_FUSED) {
     return false;
+  }
   kiln_tiling tiling = kiln_choose_tiling(node, setting->target, setting->flags->tile_vectors);
   return tiling.product == KILN_PRODUCT_BYTES && tiling.listing == KILN_LIST_NOTHING;
 }
@@ -89,10 +91,7 @@ static kiln_value *guard_pruned(kiln_builder *builder, const kiln_node *node,
                                 const kiln_preparation *setting) {
   kiln_value *left = kiln_operand(node, 0);
   kiln_value *weights = kiln_operand(node, 1);
-  kiln_integers axes = {0};
-  for (int axis = 0; axis < kiln_rank(left); axis++) {
-    kiln_integers_append(&axes, axis);
-  }
+  kiln_integers axes = kiln_permutation_identity(kiln_rank(left));
   kiln_value *sum =
       kiln_reshape(builder, kiln_reduce(builder, KILN_OP_ADD, left, &axes), &(kiln_shape){0});
   kiln_value *is_finite =
@@ -114,7 +113,8 @@ kiln_value *kiln_prepare_contraction(kiln_builder *builder, const kiln_node *nod
   kiln_value *other_form = node->op == KILN_OP_DOT ? kiln_prepare_dot(builder, node) : NULL;
   if (other_form != NULL) return other_form;
   bool is_guarded = kiln_operand(node, 1)->node->op == KILN_OP_PRUNED;
-  if (dtype == KILN_F32 && !is_guarded && kiln_is_pruned(node))
+  if (dtype == KILN_F32 && !is_guarded && kiln_is_pruned(node)) {
     return guard_pruned(builder, node, setting);
+  }
   return node->op == KILN_OP_DOT ? NULL : kiln_prepare_convolution(builder, node, setting);
 }

@@ -41,7 +41,7 @@ static bool is_better_reduced(const kiln_node *dot) {
   const kiln_value *right = kiln_operand(dot, 1);
   int last = kiln_rank(result) - 1;
   if (kiln_dimension(kiln_operand(dot, 0), last) != kiln_dimension(right, last - 1)) return false;
-  if (result->type.dtype != KILN_F32 || right->type.dtype != KILN_F32) return false;
+  if (right->type.dtype != KILN_F32) return false;
   if (kiln_dimension(result, last)->bounds.high < FEWEST_PANEL_COLUMNS) return true;
   return kiln_size_is(kiln_dimension(result, last - 1), 1) && !kiln_has_adjacent_columns(right);
 }
