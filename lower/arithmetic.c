@@ -55,21 +55,47 @@ kiln_instruction *kiln_emit_to_memory(kiln_loop_builder *loops, kiln_instruction
   return cast(loops, value, kiln_memory_dtype(dtype));
 }
 
-/* Floats hold the bounds of a narrow type exactly, so the value is clamped first. */
+/* A float as a quantizer makes it: `steps`, rounded or not, plus a whole `zero_point`. */
+typedef struct code {
+  kiln_instruction *steps;
+  bool is_rounded;
+  double zero_point;
+} code;
+
+static code as_code(kiln_instruction *value) {
+  kiln_instruction *const *operands = value->operands.items;
+  if (value->op == KILN_OP_ROUND) return (code){operands[0], true};
+  if (value->op == KILN_OP_ADD && operands[0]->op == KILN_OP_ROUND &&
+      operands[1]->kind == KILN_LOOP_CONSTANT) {
+    double zero_point = operands[1]->immediate.real;
+    if (zero_point == trunc(zero_point) && fabs(zero_point) <= UINT16_MAX) {
+      return (code){operands[0]->operands.items[0], true, zero_point};
+    }
+  }
+  return (code){value};
+}
+
+/* Floats hold the bounds of a narrow type exactly, so the value is clamped first. Any rounding then
+   stands next to the conversion, and the two are one instruction. */
 static kiln_instruction *saturate_to_narrow(kiln_loop_builder *loops, kiln_instruction *value,
                                             kiln_dtype dtype) {
-  kiln_instruction *lowest =
-      kiln_emit_like(loops, value, (double)kiln_scalar_lowest(dtype).integer);
-  kiln_instruction *highest =
-      kiln_emit_like(loops, value, (double)kiln_scalar_highest(dtype).integer);
+  /* It converts to the same number, and keeps LLVM from making two instructions of a bound of 0. */
+  const double slack = 0.25;
+  code parts = as_code(value);
+  double lowest = (double)kiln_scalar_lowest(dtype).integer - parts.zero_point - slack;
+  double highest = (double)kiln_scalar_highest(dtype).integer - parts.zero_point;
+  value = parts.steps;
   /* For an unsigned type, the lower bound takes the place of NaN. */
   if (kiln_dtype_is(dtype, KILN_KIND_SIGNED)) {
-    value =
-        kiln_emit_select(loops, is_number(loops, value), value, kiln_emit_like(loops, value, 0));
+    kiln_instruction *for_zero = kiln_emit_like(loops, value, -parts.zero_point);
+    value = kiln_emit_select(loops, is_number(loops, value), value, for_zero);
   }
-  value = kiln_emit_prefer(loops, KILN_OP_MAX, lowest, value);
-  value = kiln_emit_prefer(loops, KILN_OP_MIN, value, highest);
-  return cast(loops, cast(loops, value, KILN_I32), dtype);
+  value = kiln_emit_prefer(loops, KILN_OP_MAX, kiln_emit_like(loops, value, lowest), value);
+  value = kiln_emit_prefer(loops, KILN_OP_MIN, value, kiln_emit_like(loops, value, highest));
+  if (parts.is_rounded) value = kiln_emit_unary(loops, KILN_OP_ROUND, value);
+  value = cast(loops, value, KILN_I32);
+  if (parts.zero_point != 0) value = kiln_emit_with(loops, KILN_OP_ADD, value, parts.zero_point);
+  return cast(loops, value, dtype);
 }
 
 static kiln_instruction *saturate_to_integer(kiln_loop_builder *loops, kiln_instruction *value,

@@ -16,7 +16,7 @@ kiln_shape kiln_nest_shape(const kiln_fused *stage) {
   return shape;
 }
 
-/* A lane of a panel: the element at `source`, or the bytes of the step there as one integer. */
+/* A lane of a panel: the element at `source`, or the elements of the step there as one integer. */
 static kiln_instruction *pack_lane(kiln_emitter *emitter, kiln_instruction *condition,
                                    kiln_index source) {
   const kiln_fused *stage = emitter->stage;
@@ -28,15 +28,16 @@ static kiln_instruction *pack_lane(kiln_emitter *emitter, kiln_instruction *cond
   }
   const kiln_size **depth = &source.sizes[source.rank - 2];
   const kiln_size *first = kiln_size_times(*depth, stage->tiling.step_depth);
-  kiln_dtype dtype = kiln_lane_dtype(&stage->tiling, KILN_I8);
+  kiln_dtype dtype = kiln_lane_dtype(&stage->tiling, stage->root->type.dtype);
+  int bits = kiln_dtype_bits(stage->root->type.dtype);
   kiln_instruction *word = kiln_emit_constant(loops, dtype, (kiln_scalar){0});
   for (int position = 0; position < stage->tiling.step_depth; position++) {
     *depth = kiln_size_plus(first, position);
-    kiln_instruction *byte = kiln_element_if(emitter, condition, stage->root, &source, zero);
-    byte = kiln_emit_convert(loops, KILN_OP_BITCAST, byte, KILN_U8);
-    byte = kiln_emit_convert(loops, KILN_OP_CAST, byte, dtype);
-    byte = kiln_emit_with(loops, KILN_OP_SHIFT_LEFT, byte, position * CHAR_BIT);
-    word = kiln_emit(loops, KILN_OP_OR, word, byte);
+    kiln_instruction *part = kiln_element_if(emitter, condition, stage->root, &source, zero);
+    part = kiln_emit_convert(loops, KILN_OP_BITCAST, part, bits == CHAR_BIT ? KILN_U8 : KILN_U16);
+    part = kiln_emit_convert(loops, KILN_OP_CAST, part, dtype);
+    part = kiln_emit_with(loops, KILN_OP_SHIFT_LEFT, part, position * bits);
+    word = kiln_emit(loops, KILN_OP_OR, word, part);
   }
   return word;
 }

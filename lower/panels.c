@@ -19,8 +19,9 @@ kiln_shape kiln_panel_shape(const kiln_value *right, const kiln_tiling *tiling) 
 }
 
 kiln_dtype kiln_lane_dtype(const kiln_tiling *tiling, kiln_dtype element) {
-  if (tiling->product == KILN_PRODUCT_BYTES) return KILN_I32;
-  return tiling->product == KILN_PRODUCT_WORDS ? KILN_I16 : element;
+  if (tiling->step_depth == 1 || kiln_has_blocks(tiling->product)) return element;
+  bool is_half_full = tiling->step_depth * kiln_dtype_bytes(element) < KILN_BYTES_PER_LANE;
+  return is_half_full ? KILN_I16 : KILN_I32;
 }
 
 static kiln_storage computed_storage(const kiln_value *right, const kiln_tiling *tiling) {
@@ -56,6 +57,7 @@ static kiln_storage constant_storage(kiln_module *module, const kiln_node *node,
     storage.batch_rank = 1;
   }
   if (right->node->op == KILN_OP_WINOGRAD_FILTER) {
+    storage.type.dtype = right->type.dtype;
     storage.winograd_outputs = kiln_winograd_outputs(right->node);
   }
   return storage;

@@ -17,7 +17,7 @@ typedef enum kiln_panel_part {
 /* A computed right operand as panels: [batch.., panels, steps.., width]. */
 kiln_shape kiln_panel_shape(const kiln_value *right, const kiln_tiling *tiling);
 
-/* What a lane of a panel is loaded as: its element, or an integer that holds its bytes. */
+/* What a lane of a panel is loaded as: its element, or an integer that holds several. */
 kiln_dtype kiln_lane_dtype(const kiln_tiling *tiling, kiln_dtype element);
 
 /* Returns false if the contraction has no such part. */

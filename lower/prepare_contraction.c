@@ -26,11 +26,8 @@ static kiln_value *widen_halves(kiln_builder *builder, const kiln_node *node,
 }
 
 kiln_tensor kiln_blank_constant(kiln_builder *builder, const kiln_tensor *model) {
-  kiln_tensor fresh;
-  kiln_raise_if_error(kiln_tensor_describe(model->dtype, model->rank, model->extents, &fresh));
-  kiln_raise_if_error(kiln_tensor_allocate(&fresh));
-  kiln_buffer_release_with(&kiln_builder_module(builder)->arena, fresh.buffer);
-  return fresh;
+  kiln_arena *arena = &kiln_builder_module(builder)->arena;
+  return *kiln_tensor_within(arena, model->dtype, model->rank, model->extents);
 }
 
 static kiln_value *pad_constant(kiln_builder *builder, const kiln_tensor *constant, int axis) {

@@ -63,6 +63,7 @@ static kiln_dtype lane_dtype(const kiln_contraction *state, kiln_panel_part part
   const kiln_emitter *emitter = state->emitter;
   const kiln_storage *storage =
       &emitter->fusion->schedule->buffers.items[emitter->stage->panels[part]];
+  if (storage->kind != KILN_STORAGE_WEIGHTS) return storage->type.dtype;
   return kiln_lane_dtype(state->tiling, storage->type.dtype);
 }
 
@@ -190,7 +191,7 @@ static void multiply_lanes(kiln_contraction *state, kiln_panel_part part, const 
     const kiln_size *start = kiln_size_plus(offset, (int64_t)step * state->tiling->width);
     for (int vector = 0; vector < vectors; vector++) {
       kiln_instruction *stored = kiln_panel_vector(state, part, start, vector);
-      right[vector][step] = kind == KILN_DOT_OF_WORDS ? widen_to_words(loops, stored) : stored;
+      right[vector][step] = stored->dtype == KILN_I32 ? stored : widen_to_words(loops, stored);
     }
   }
   const kiln_size *first_step = state->step_index.sizes[state->steps.rank - 1];

@@ -46,8 +46,9 @@ static kiln_product product_of(const kiln_node *node) {
   const kiln_size *depth = kiln_dimension(right, kiln_rank(right) - 2);
   if (!kiln_size_is_multiple(depth, KILN_BYTES_PER_LANE)) return KILN_PRODUCT_ELEMENTS;
   if (kiln_multiplies_bytes(node)) return KILN_PRODUCT_BYTES;
-  bool has_words = node->attributes->dtype == KILN_I32 && right->type.dtype == KILN_I8 &&
-                   kiln_operand(node, 0)->type.dtype == KILN_I16;
+  bool has_words = node->attributes->dtype == KILN_I32 &&
+                   kiln_operand(node, 0)->type.dtype == KILN_I16 &&
+                   (right->type.dtype == KILN_I8 || right->type.dtype == KILN_I16);
   return has_words ? KILN_PRODUCT_WORDS : KILN_PRODUCT_ELEMENTS;
 }
 

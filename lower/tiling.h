@@ -10,7 +10,7 @@ enum { KILN_MAX_TILE_ROWS = 12, KILN_MAX_TILE_VECTORS = 8 };
 typedef enum kiln_product {
   KILN_PRODUCT_ELEMENTS,
   KILN_PRODUCT_BYTES, /* u8 by i8, four to a lane. */
-  KILN_PRODUCT_WORDS, /* i16 by i8, two to a lane. */
+  KILN_PRODUCT_WORDS, /* i16 by i8 or i16, two to a lane. */
   /* The right operand is the codes of a dequantize_blocks, a word of them to a lane. */
   KILN_PRODUCT_FLOAT_BLOCKS,
   KILN_PRODUCT_BYTE_BLOCKS,

@@ -1,24 +1,10 @@
-/* Winograd's F(m x m, 3 x 3): a 3 x 3 convolution as (m + 2)^2 matrix products between two cheap
-   transforms. For m = 4 that is a quarter of the multiplications, and four times the weights. */
+/* Which convolutions take Winograd's form (winograd_form.h), and as what nodes. */
 #ifndef KILN_LOWER_WINOGRAD_H
 #define KILN_LOWER_WINOGRAD_H
 
 #include "base/target.h"
 #include "graph/builder.h"
-
-enum { KILN_WINOGRAD_TAPS = 3, KILN_WINOGRAD_MAX_POINTS = 6 };
-
-/* Each matrix is applied along both spatial axes. */
-typedef struct kiln_winograd {
-  int outputs;
-  int points;
-  double input[KILN_WINOGRAD_MAX_POINTS][KILN_WINOGRAD_MAX_POINTS];
-  double filter[KILN_WINOGRAD_MAX_POINTS][KILN_WINOGRAD_MAX_POINTS];
-  double output[KILN_WINOGRAD_MAX_POINTS][KILN_WINOGRAD_MAX_POINTS];
-} kiln_winograd;
-
-/* `outputs` is 2 or 4. */
-kiln_winograd kiln_winograd_form(int outputs);
+#include "lower/winograd_form.h"
 
 /* Of a winograd_input, winograd_filter or winograd_output node. */
 static inline int kiln_winograd_outputs(const kiln_node *node) {

@@ -1,21 +1,21 @@
 /* Winograd's input and output transforms of one tile, for one vector of channels. Each goes down
    the columns and then along the rows, through the stack, which keeps the code small. */
+#include "lower/arithmetic.h"
 #include "lower/element.h"
 #include "lower/templates.h"
 #include "lower/winograd.h"
-
-typedef const double matrix[KILN_WINOGRAD_MAX_POINTS][KILN_WINOGRAD_MAX_POINTS];
 
 typedef struct tile {
   kiln_emitter *emitter;
   const kiln_node *node;
   const kiln_winograd *form;
+  kiln_dtype dtype;
   kiln_index index; /* [batch, tile row, tile column, channel] */
   kiln_instruction *stack;
   kiln_instruction *line[KILN_WINOGRAD_MAX_POINTS];
 } tile;
 
-static void transform_line(tile *state, matrix factors, int result_count) {
+static void transform_line(tile *state, const kiln_winograd_matrix factors, int result_count) {
   kiln_loop_builder *loops = state->emitter->loops;
   kiln_instruction *results[KILN_WINOGRAD_MAX_POINTS] = {0};
   for (int i = 0; i < result_count; i++) {
@@ -37,13 +37,13 @@ static const kiln_size *stack_offset(const tile *state, const kiln_size *row,
 
 static kiln_instruction *load_stacked(const tile *state, const kiln_size *row,
                                       const kiln_size *column) {
-  return kiln_load(state->emitter, state->stack, KILN_F32, stack_offset(state, row, column));
+  return kiln_load(state->emitter, state->stack, state->dtype, stack_offset(state, row, column));
 }
 
 static void stack_column(const tile *state, const kiln_size *column, int count) {
   for (int i = 0; i < count; i++) {
     const kiln_size *offset = stack_offset(state, kiln_number(state->emitter, i), column);
-    kiln_store(state->emitter, state->stack, KILN_F32, offset, state->line[i]);
+    kiln_store(state->emitter, state->stack, state->dtype, offset, state->line[i]);
   }
 }
 
@@ -89,8 +89,11 @@ static kiln_instruction *padded_input(const tile *state, const kiln_size *row,
     is_inside = kiln_emit_inside(emitter, is_inside, *position,
                                  kiln_local(emitter, kiln_dimension(input, 1 + axis)));
   }
-  kiln_instruction *zero = kiln_emit_constant(emitter->loops, KILN_F32, (kiln_scalar){0});
-  return kiln_element_if(emitter, is_inside, input, &pixel, zero);
+  kiln_instruction *zero = kiln_emit_constant(emitter->loops, input->type.dtype, (kiln_scalar){0});
+  kiln_instruction *element = kiln_element_if(emitter, is_inside, input, &pixel, zero);
+  return kiln_emit_cast(emitter->loops,
+                        kiln_emit_splat(emitter->loops, element, emitter->vector.lanes),
+                        state->dtype);
 }
 
 static void transform_input(tile *state) {
@@ -123,6 +126,13 @@ static const kiln_size *outputs_along(const tile *state, int axis) {
                            kiln_size_times(state->index.sizes[axis], outputs), outputs);
 }
 
+static kiln_instruction *remove_multiple(const tile *state, kiln_instruction *multiple) {
+  kiln_loop_builder *loops = state->emitter->loops;
+  if (state->form->shift == 0) return multiple;
+  kiln_instruction *shifted = kiln_emit_with(loops, KILN_OP_MUL, multiple, state->form->inverse);
+  return kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, shifted, state->form->shift);
+}
+
 static void transform_output(tile *state) {
   kiln_emitter *emitter = state->emitter;
   const kiln_winograd *form = state->form;
@@ -140,22 +150,24 @@ static void transform_output(tile *state) {
   transform_line(state, form->output, form->outputs);
   for (int j = 0; j < form->outputs; j++) {
     const kiln_size *offset = stack_offset(state, rows.counter, kiln_number(emitter, j));
-    kiln_store(emitter, state->stack, KILN_F32, offset, state->line[j]);
+    kiln_store(emitter, state->stack, state->dtype, offset, state->line[j]);
   }
   kiln_loop pixels = open_count(state, outputs_along(state, 2));
   kiln_index pixel = pixel_index(state, rows.counter, pixels.counter);
-  kiln_finish_element(emitter, &pixel, load_stacked(state, rows.counter, pixels.counter));
+  kiln_instruction *result = load_stacked(state, rows.counter, pixels.counter);
+  kiln_finish_element(emitter, &pixel, remove_multiple(state, result));
   kiln_close_loop(emitter, &pixels);
   kiln_close_loop(emitter, &rows);
 }
 
 void kiln_emit_winograd_tile(kiln_emitter *emitter, const kiln_index *index) {
   const kiln_node *node = emitter->stage->anchor;
-  const kiln_winograd form = kiln_winograd_form(kiln_winograd_outputs(node));
-  tile state = {emitter, node, &form, *index};
-  int64_t floats = (int64_t)state.form->points * state.form->points * emitter->vector.lanes;
-  state.stack =
-      kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL, floats * (int64_t)sizeof(float));
+  kiln_dtype dtype = node->results[0].type.dtype;
+  const kiln_winograd form = kiln_winograd_form(kiln_winograd_outputs(node), dtype);
+  tile state = {emitter, node, &form, dtype, *index};
+  int64_t elements = (int64_t)form.points * form.points * emitter->vector.lanes;
+  state.stack = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL,
+                                   elements * (int64_t)kiln_dtype_bytes(dtype));
   if (node->op == KILN_OP_WINOGRAD_INPUT) {
     transform_input(&state);
   } else {

@@ -60,18 +60,6 @@ static double rarely_infinite(int64_t row, int64_t column) {
   return small_number(row, column);
 }
 
-/* The text of a constant of `type` that is `rows` by `columns` as a matrix. */
-static const char *constant(const char *type, int64_t rows, int64_t columns, pattern *element) {
-  kiln_text text = {arena};
-  kiln_text_print(&text, "constant %s{", type);
-  for (int64_t i = 0; i < rows * columns; i++) {
-    double value = element(i / columns, i % columns);
-    kiln_text_print(&text, "%s%g", i == 0 ? "" : ",", type[0] == 'i' ? value + 0 : value);
-  }
-  kiln_text_print(&text, "}");
-  return kiln_text_string(&text);
-}
-
 /* That of the list, if there is one; else of the first panels. */
 static kiln_panel_layout layout_for(const char *target, const char *model) {
   const kiln_schedule *schedule = lower_for(target, model);
@@ -87,7 +75,7 @@ static const char *dot_model(const char *left, const char *right, int depth, pat
   const char *type = kiln_format(arena, "%s[%d,%d]", right, depth, COLUMNS);
   return kiln_format(
       arena, "%%x = input %s[n,%d]; %%w = %s; %%y = dot %%x, %%w dtype=%s; return %%y", left, depth,
-      constant(type, depth, COLUMNS, weight), left[0] == 'u' ? "i32" : left);
+      constant_text(type, depth, COLUMNS, weight), left[0] == 'u' ? "i32" : left);
 }
 
 static const char *convolution_model(const char *left, const char *right, int channels, int groups,
@@ -98,7 +86,7 @@ static const char *convolution_model(const char *left, const char *right, int ch
       arena,
       "%%x = input %s[2,9,7,%d]; %%w = %s; %%y = convolution %%x, %%w dtype=%s "
       "groups=%d strides=[1,1] dilations=[1,1] offsets=[1,1] shape=[9,7]; return %%y",
-      left, channels, constant(type, TAPS * channels / groups, COLUMNS, weight),
+      left, channels, constant_text(type, TAPS * channels / groups, COLUMNS, weight),
       left[0] == 'u' ? "i32" : left, groups);
 }
 
@@ -160,6 +148,23 @@ static void computed_bytes_are_exact(void **state) {
       2);
 }
 
+static double extreme_word(int64_t row, int64_t column) {
+  return random_one_in(&source, 2) ? INT16_MIN : between(INT16_MIN, INT16_MAX);
+}
+
+static void words_are_multiplied_in_pairs(void **state) {
+  const char *model = kiln_format(
+      arena, "%%x = input i16[n,20]; %%w = %s; %%y = dot %%x, %%w dtype=i32; return %%y",
+      constant_text("i16[20,21]", 20, 21, extreme_word));
+  assert_int_equal(layout_for("avx2", model).step_depth, 2);
+  kiln_array inputs[] = {make_matrix(KILN_I16, 7, 20, extreme_word),
+                         make_matrix(KILN_I16, 20, 21, extreme_word)};
+  expect_agreement(model, inputs, 1);
+  expect_agreement(
+      "%x = input i16[m,20]; %w = input i16[20,n]; %y = dot %x, %w dtype=i32; return %y", inputs,
+      2);
+}
+
 static void convolutions_of_bytes_are_exact(void **state) {
   static const int channels_and_groups[][2] = {{32, 1}, {3, 1}, {32, 2}, {6, 2}};
   for (int i = 0; i < KILN_COUNT_OF(channels_and_groups); i++) {
@@ -182,10 +187,11 @@ static const char *blocks_model(const char *left, int bits, int block, bool has_
       "%%w = dequantize_blocks %%codes, %%scales, %%zeros bits=%d; %%y = dot %%x, %%w dtype=f32;"
       "return %%y",
       left,
-      constant(kiln_format(arena, "u8[%d,%d,%d]", COLUMNS, blocks, bytes), COLUMNS,
-               (int64_t)blocks * bytes, any_byte),
-      constant(parameters, COLUMNS, blocks, power_of_two),
-      has_zero_points ? constant(parameters, COLUMNS, blocks, zero_point) : "constant f32[]{2}",
+      constant_text(kiln_format(arena, "u8[%d,%d,%d]", COLUMNS, blocks, bytes), COLUMNS,
+                    (int64_t)blocks * bytes, any_byte),
+      constant_text(parameters, COLUMNS, blocks, power_of_two),
+      has_zero_points ? constant_text(parameters, COLUMNS, blocks, zero_point)
+                      : "constant f32[]{2}",
       bits);
 }
 
@@ -287,6 +293,7 @@ int main(void) {
       cmocka_unit_test(the_list_takes_exactly_the_steps_that_may_overflow),
       cmocka_unit_test(a_depth_that_fills_no_lane_is_padded),
       cmocka_unit_test(computed_bytes_are_exact),
+      cmocka_unit_test(words_are_multiplied_in_pairs),
       cmocka_unit_test(convolutions_of_bytes_are_exact),
       cmocka_unit_test(blocks_of_codes_stay_packed),
       cmocka_unit_test(blocks_of_bytes_meet_the_codes_as_integers),

@@ -1,5 +1,7 @@
 /* Forms that only large or oddly shaped tensors take, which the random graphs are too small to
    reach. Each has a near miss. */
+#include <math.h>
+
 #include "tests/support/lowering.h"
 
 static const char *text(const char *format, int first, int second) {
@@ -102,15 +104,14 @@ static void rows_that_are_a_difference_get_a_usual_tile(void **state) {
 }
 
 static const char *convolution(int side, int channels, int columns, int stride) {
-  kiln_text weights = {&empty_module()->arena};
-  for (int i = 0; i < 3 * 3 * channels * columns; i++) {
-    kiln_text_print(&weights, "%s%g", i == 0 ? "" : ",", small_number(0, i));
-  }
-  return kiln_format(weights.arena,
-                     "%%x = input f32[n,%d,%d,%d]; %%w = constant f32[3,3,%d,%d]{%s};"
+  kiln_arena *arena = &empty_module()->arena;
+  const char *type = kiln_format(arena, "f32[3,3,%d,%d]", channels, columns);
+  return kiln_format(arena,
+                     "%%x = input f32[n,%d,%d,%d]; %%w = %s;"
                      "%%y = convolution %%x, %%w dtype=f32 groups=1 strides=[1,%d] dilations=[1,1] "
                      "offsets=[1,1] shape=[%d,%d]; return %%y",
-                     side, side, channels, channels, columns, kiln_text_string(&weights), stride,
+                     side, side, channels,
+                     constant_text(type, (int64_t)3 * 3 * channels, columns, small_number), stride,
                      side, side / stride);
 }
 
@@ -136,6 +137,26 @@ static void a_large_image_takes_winograd_by_rows_of_tiles(void **state) {
   expect_agreement(rounded, (kiln_array[]){images(70, 32)}, 1);
 }
 
+static double around_a_code(int64_t row, int64_t column) {
+  static const double fractions[] = {-0.75, -0.5, -0.25, 0, 0.25, 0.5, 1e10, -1e10, INFINITY, NAN};
+  return (double)(row - 400) + fractions[column];
+}
+
+/* Rounding moves past the clamp and the zero point, unless that is not whole. */
+static void a_quantizer_keeps_its_ties_and_bounds(void **state) {
+  static const char *const zero_points[] = {"0", "3", "-128", "255", "2.5", "1e9"};
+  static const char *const dtypes[] = {"u8", "i8", "u16"};
+  kiln_array steps = make_matrix(KILN_F32, 800, 10, around_a_code);
+  for (int i = 0; i < KILN_COUNT_OF(zero_points) * KILN_COUNT_OF(dtypes); i++) {
+    const char *model = kiln_format(
+        &empty_module()->arena,
+        "%%x = input f32[800,10]; %%r = round %%x; %%z = constant f32[]{%s}; %%s = add %%r, %%z;"
+        "%%y = cast %%s dtype=%s; return %%y",
+        zero_points[i / KILN_COUNT_OF(dtypes)], dtypes[i % KILN_COUNT_OF(dtypes)]);
+    expect_agreement(model, &steps, 1);
+  }
+}
+
 static void a_wide_depthwise_filter_is_unrolled(void **state) {
   const char *format =
       "%%x = input f32[1,50,16]; %%w = input f32[%d,1,16]; %%y = convolution %%x, %%w dtype=f32 "
@@ -159,6 +180,7 @@ int main(void) {
       cmocka_unit_test(rows_that_are_a_difference_get_a_usual_tile),
       cmocka_unit_test(few_result_channels_get_columns_for_each_tap),
       cmocka_unit_test(a_large_image_takes_winograd_by_rows_of_tiles),
+      cmocka_unit_test(a_quantizer_keeps_its_ties_and_bounds),
       cmocka_unit_test(a_wide_depthwise_filter_is_unrolled),
   };
   return RUN_TESTS(tests);

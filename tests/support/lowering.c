@@ -29,6 +29,17 @@ kiln_array make_matrix(kiln_dtype dtype, int64_t rows, int64_t columns, pattern 
   return make_input(dtype, 2, (int64_t[]){rows, columns}, element);
 }
 
+const char *constant_text(const char *type, int64_t rows, int64_t columns, pattern *element) {
+  kiln_text text = {&empty_module()->arena};
+  kiln_text_print(&text, "constant %s{", type);
+  for (int64_t i = 0; i < rows * columns; i++) {
+    double value = element(i / columns, i % columns);
+    kiln_text_print(&text, "%s%g", i == 0 ? "" : ",", type[0] == 'i' ? value + 0 : value);
+  }
+  kiln_text_print(&text, "}");
+  return kiln_text_string(&text);
+}
+
 static kiln_array *run(const char *model, const char *flags, const kiln_array *inputs, int count) {
   kiln_session *session = open_session(model, flags);
   kiln_array *output;

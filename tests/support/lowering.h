@@ -20,6 +20,9 @@ pattern small_number;
 kiln_array make_input(kiln_dtype dtype, int rank, const int64_t *shape, pattern *element);
 kiln_array make_matrix(kiln_dtype dtype, int64_t rows, int64_t columns, pattern *element);
 
+/* The text of a constant of `type` that is `rows` by `columns` as a matrix. */
+const char *constant_text(const char *type, int64_t rows, int64_t columns, pattern *element);
+
 /* The model's one output must be the same on every target as it is op by op. */
 void expect_agreement(const char *model, const kiln_array *inputs, int count);
 

@@ -1,0 +1,141 @@
+/* Winograd's form on bytes, where it must be exact. */
+#include <math.h>
+
+#include "lower/winograd_form.h"
+#include "tests/support/lowering.h"
+#include "tests/support/random.h"
+
+enum { COLUMNS = 40, TAPS = KILN_WINOGRAD_TAPS * KILN_WINOGRAD_TAPS, DIRECT = 0 };
+
+static random_source source;
+
+static double extreme_byte(int64_t row, int64_t column) {
+  return random_one_in(&source, 2) ? 0 : UINT8_MAX;
+}
+
+static double highest_byte(int64_t row, int64_t column) {
+  return UINT8_MAX;
+}
+
+static double extreme_weight(int64_t row, int64_t column) {
+  return random_one_in(&source, 2) ? INT8_MIN : INT8_MAX;
+}
+
+static double one_column_at_the_lowest(int64_t row, int64_t column) {
+  return column == COLUMNS - 1 ? INT8_MIN : small_number(row, column);
+}
+
+static double mostly_pruned(int64_t row, int64_t column) {
+  return row / KILN_BYTES_PER_LANE % 8 == 0 ? small_number(row, column) : 0;
+}
+
+/* `input` is the text that gives %x. */
+static const char *convolve(const char *input, int side, int channels, pattern *weight) {
+  kiln_arena *arena = &empty_module()->arena;
+  const char *type = kiln_format(arena, "i8[3,3,%d,%d]", channels, COLUMNS);
+  return kiln_format(arena,
+                     "%s; %%w = %s; %%y = convolution %%x, %%w dtype=i32 groups=1 strides=[1,1] "
+                     "dilations=[1,1] offsets=[1,1] shape=[%d,%d]; return %%y",
+                     input, constant_text(type, (int64_t)TAPS * channels, COLUMNS, weight), side,
+                     side);
+}
+
+static const char *on_bytes(int side, int channels, pattern *weight) {
+  const char *input =
+      kiln_format(&empty_module()->arena, "%%x = input u8[1,%d,%d,%d]", side, side, channels);
+  return convolve(input, side, channels, weight);
+}
+
+static int tile_side(const char *model) {
+  const kiln_schedule *schedule = lower_for("avx2", model);
+  int side = DIRECT;
+  for (int i = 0; i < schedule->buffers.count; i++) {
+    side += schedule->buffers.items[i].winograd_outputs;
+  }
+  return side;
+}
+
+static void expect_exact(const char *model, int side, int channels, pattern *byte) {
+  kiln_array image = make_input(KILN_U8, 4, (int64_t[]){1, side, side, channels}, byte);
+  expect_agreement(model, &image, 1);
+}
+
+/* How much both passes of a matrix can enlarge a number. */
+static double growth(const kiln_winograd_matrix matrix) {
+  double most = 0;
+  for (int i = 0; i < KILN_WINOGRAD_MAX_POINTS; i++) {
+    double sum = 0;
+    for (int j = 0; j < KILN_WINOGRAD_MAX_POINTS; j++) {
+      assert_true(matrix[i][j] == trunc(matrix[i][j]));
+      sum += fabs(matrix[i][j]);
+    }
+    most = fmax(most, sum);
+  }
+  return most * most;
+}
+
+static void transformed_bytes_are_whole_and_fit_in_16_bits(void **state) {
+  for (int outputs = KILN_WINOGRAD_SMALL_OUTPUTS; outputs <= KILN_WINOGRAD_LARGE_OUTPUTS;
+       outputs *= 2) {
+    const kiln_winograd form = kiln_winograd_form(outputs, KILN_I16);
+    assert_true(growth(form.input) * UINT8_MAX <= INT16_MAX);
+    assert_true(growth(form.filter) * -INT8_MIN <= INT16_MAX);
+  }
+}
+
+static void extreme_bytes_give_exact_sums(void **state) {
+  static const struct {
+    int side, channels, tile_side;
+  } cases[] = {{6, 64, 2}, {15, 64, 4}, {15, 61, 4}};
+  for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
+    const char *model = on_bytes(cases[i].side, cases[i].channels, extreme_weight);
+    assert_int_equal(tile_side(model), cases[i].tile_side);
+    expect_exact(model, cases[i].side, cases[i].channels, extreme_byte);
+  }
+}
+
+static void a_large_image_goes_by_rows_of_tiles(void **state) {
+  enum { SIDE = 70, CHANNELS = 48 };
+  const char *model = on_bytes(SIDE, CHANNELS, small_number);
+  assert_string_equal(summarize(lower_for("avx2", model)), "winograd+contract+winograd");
+  expect_exact(model, SIDE, CHANNELS, extreme_byte);
+}
+
+/* The larger tile leaves 26 bits for a sum, which 114 channels can fill. */
+static void sums_that_could_overflow_get_the_smaller_tile(void **state) {
+  enum { SIDE = 16, FITTING = 112, OVERFLOWING = 116 };
+  assert_int_equal(tile_side(on_bytes(SIDE, OVERFLOWING, small_number)), 4);
+  for (int channels = FITTING; channels <= OVERFLOWING; channels += KILN_BYTES_PER_LANE) {
+    const char *model = on_bytes(SIDE, channels, one_column_at_the_lowest);
+    assert_int_equal(tile_side(model) == 4, channels == FITTING);
+    expect_exact(model, SIDE, channels, highest_byte);
+  }
+}
+
+static void other_integers_and_pruned_weights_stay_direct(void **state) {
+  static const struct {
+    const char *input;
+    int channels;
+    pattern *weight;
+  } cases[] = {
+      {"%x = input i16[1,16,16,64]", 64, extreme_weight},
+      {"%b = input i8[1,16,16,64]; %x = cast %b dtype=i16", 64, extreme_weight},
+      {"%b = input u8[1,16,16,62]; %x = cast %b dtype=i16", 62, extreme_weight},
+      {"%x = input u8[1,16,16,64]", 64, mostly_pruned},
+  };
+  for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
+    assert_int_equal(tile_side(convolve(cases[i].input, 16, cases[i].channels, cases[i].weight)),
+                     DIRECT);
+  }
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(transformed_bytes_are_whole_and_fit_in_16_bits),
+      cmocka_unit_test(extreme_bytes_give_exact_sums),
+      cmocka_unit_test(a_large_image_goes_by_rows_of_tiles),
+      cmocka_unit_test(sums_that_could_overflow_get_the_smaller_tile),
+      cmocka_unit_test(other_integers_and_pruned_weights_stay_direct),
+  };
+  return RUN_TESTS(tests);
+}
