@@ -9,8 +9,7 @@ void kiln_load_words(const kiln_code_block *block, const kiln_size *step, int un
   kiln_contraction *state = block->state;
   state->step_index.sizes[0] = step;
   kiln_prefetch_step(state, unrolled_step);
-  const kiln_size *position =
-      kiln_size_add(kiln_size_multiply(state->panel, state->steps.sizes[0]), step);
+  const kiln_size *position = kiln_step_place(state, step);
   for (int vector = 0; vector < block->vectors; vector++) {
     out_words[vector] = kiln_panel_vector(state, KILN_PANEL_VALUES,
                                           kiln_size_times(position, state->tiling->width), vector);

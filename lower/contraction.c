@@ -108,8 +108,8 @@ static bool streams_narrow_weights(const kiln_contraction *state) {
 }
 
 /* Weights that do not fit in cache come from memory. The tiles of one panel share the job of
-   fetching the next, each at the pace that finishes it just in time. A lone tile reads one steady
-   stream, which the hardware follows better, unless narrow weights leave it few loads to go by. */
+   fetching the next, each at the pace that finishes it just in time. A lone tile reads steady
+   streams, which the hardware follows better, unless narrow weights leave it few loads to go by. */
 static void plan_prefetch(kiln_contraction *state, const kiln_size *tile,
                           const kiln_size *tile_count) {
   kiln_emitter *emitter = state->emitter;
@@ -128,8 +128,8 @@ static void plan_prefetch(kiln_contraction *state, const kiln_size *tile,
   const kiln_size *next_panel =
       kiln_size_times(kiln_size_plus(kiln_panel_number(state), 1), kiln_step_bytes(state));
   const kiln_size *share = kiln_size_multiply(tile, state->prefetch_step);
-  state->prefetch_start = kiln_size_multiply(kiln_size_add(next_panel, share),
-                                             kiln_shape_count(&emitter->indices, &state->steps));
+  state->prefetch_start =
+      kiln_size_multiply(kiln_size_add(next_panel, share), kiln_steps_in_stripe(state));
 }
 
 static void compute_tail(kiln_contraction *state, const kiln_size *row,

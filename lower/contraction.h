@@ -54,6 +54,12 @@ const kiln_size *kiln_panel_number(const kiln_contraction *state);
 
 int64_t kiln_step_bytes(const kiln_contraction *state);
 
+/* Of one panel. Without stripes, that is all of its steps. */
+const kiln_size *kiln_steps_in_stripe(const kiln_contraction *state);
+
+/* How many steps lie in memory before this one of the panel in hand. */
+const kiln_size *kiln_step_place(const kiln_contraction *state, const kiln_size *step);
+
 /* One vector of a step, in a part of the panels. `offset` is the step's, in lanes. */
 kiln_instruction *kiln_panel_vector(const kiln_contraction *state, kiln_panel_part part,
                                     const kiln_size *offset, int vector);

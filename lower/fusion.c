@@ -87,6 +87,7 @@ static void share_panels(kiln_fusion *fusion, kiln_fused *stage) {
                           tiling->product,
                           tiling->listing,
                           tiling->narrow_steps,
+                          tiling->is_striped,
                           tiling->widens_panels};
   void **first = kiln_map_slot(fusion->panels, key, sizeof key);
   if (*first != NULL) {

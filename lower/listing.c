@@ -8,7 +8,7 @@
 
 enum {
   SAMPLES = 128,
-  MAX_RUN_BYTES = 4096,
+
   /* The narrowest step of bytes. Loops of this fixed length vectorize. */
   CHUNK_BYTES = 16,
   CHUNK_PAIRS = CHUNK_BYTES / 2,
@@ -31,12 +31,14 @@ static void interleave_nibbles(uint32_t *words, int64_t count) {
 }
 
 /* Copies one position of each step at a time, so that both sides keep the same axes. */
-void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights, void *out_panel) {
+void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights, int stripe,
+                     void *out_panel) {
   int last = weights->rank - 1;
   int64_t element_bytes = (int64_t)kiln_dtype_bytes(weights->dtype);
   kiln_tensor source = *weights;
-  source.extents[last - 1] /= layout->step_depth;
-  source.strides[last - 1] *= layout->step_depth;
+  int64_t spacing = (int64_t)layout->step_depth * kiln_stripe_count(layout->is_striped);
+  source.extents[last - 1] /= spacing;
+  source.strides[last - 1] *= spacing;
   kiln_tensor panel = source;
   panel.strides[last] = layout->step_depth;
   int64_t count = (int64_t)layout->width * layout->step_depth;
@@ -46,7 +48,8 @@ void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights
   }
   if (panel.extents[last] < layout->width) memset(out_panel, 0, count * element_bytes);
   for (int position = 0; position < layout->step_depth; position++) {
-    source.data = (char *)weights->data + position * weights->strides[last - 1] * element_bytes;
+    int64_t depth = (int64_t)stripe * layout->step_depth + position;
+    source.data = (char *)weights->data + depth * weights->strides[last - 1] * element_bytes;
     panel.data = (char *)out_panel + position * element_bytes;
     kiln_tensor_copy(&source, &panel);
   }
@@ -125,7 +128,9 @@ static void pack_run(const kiln_panel_layout *layout, const kiln_tensor *weights
                       kiln_smaller(layout->width, weights->extents[last] - column)},
                      {weights->strides[last - 1], weights->strides[last]},
                      kiln_tensor_address(weights, row * weights->extents[last] + column)};
-  kiln_pack_panel(layout, &run, out_run);
+  kiln_panel_layout whole = *layout;
+  whole.is_striped = false;
+  kiln_pack_panel(&whole, &run, 0, out_run);
 }
 
 /* The samples follow Roberts's R2 sequence, which covers a square evenly and falls into step with
@@ -142,7 +147,7 @@ double kiln_listed_share(const kiln_panel_layout *layout, const kiln_tensor *wei
   for (int sample = 0; sample < SAMPLES; sample++) {
     int64_t run = (int64_t)(sample * row_turn * (double)runs) % runs;
     int64_t panel = (int64_t)(sample * column_turn * (double)panels) % panels;
-    char packed[MAX_RUN_BYTES];
+    char packed[KILN_MAX_RUN_BYTES];
     pack_run(layout, weights, run * run_depth, panel * layout->width, packed);
     listed += __builtin_popcount(kiln_listed_steps(layout, weights->dtype, packed));
   }

@@ -23,18 +23,30 @@ enum { KILN_LIST_OFFSET, KILN_LIST_COUNT, KILN_LIST_FIELDS };
 /* Bytes are multiplied four at a time, in a 32-bit lane. */
 enum { KILN_BYTES_PER_LANE = 4, KILN_MAX_NARROW_STEPS = 4 };
 
+enum { KILN_MAX_RUN_BYTES = 4096 };
+
+/* A core reads this many streams from memory a third faster than it reads one. */
+enum { KILN_STRIPES = 4 };
+
 /* Weights [batch.., depth.., N] are stored as zero-padded panels
-   [batch.., N / width, depth.. / step_depth, width, step_depth]. */
+   [batch.., N / width, depth.. / step_depth, width, step_depth]. Striped ones have their steps
+   dealt in turn to several such tensors, which lie one after another. */
 typedef struct kiln_panel_layout {
   int width;
   int step_depth;
   kiln_listing listing;
   int narrow_steps;         /* How many steps are summed in 16 bits; 0 if none are. */
   bool interleaves_nibbles; /* Weights are 32-bit words, and nibble i moves to byte i % 4. */
+  bool is_striped;
 } kiln_panel_layout;
 
-/* Writes weights [depth.., columns] as one panel. */
-void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights, void *out_panel);
+static inline int kiln_stripe_count(bool is_striped) {
+  return is_striped ? KILN_STRIPES : 1;
+}
+
+/* Writes weights [depth.., columns] as one stripe of one panel. */
+void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights, int stripe,
+                     void *out_panel);
 
 /* How many neighbouring steps are judged together. */
 int kiln_listing_run(const kiln_panel_layout *layout);

@@ -107,6 +107,7 @@ static bool block_storage(kiln_module *module, const kiln_node *blocks, const ki
   if (operand->rank == 0) return false;
   *out_storage =
       transposed_storage(module, position == 0 ? words_of(operand) : *operand, tiling->width);
+  out_storage->layout.is_striped = position == 0 && tiling->is_striped;
   if (position == 0 && tiling->product == KILN_PRODUCT_BYTE_BLOCKS) {
     out_storage->layout.interleaves_nibbles = blocks->attributes->bits < CHAR_BIT;
   }

@@ -94,6 +94,33 @@ static const kiln_size *step_position(const kiln_contraction *state) {
   return kiln_flat_index(state->emitter, &state->steps, &state->step_index);
 }
 
+const kiln_size *kiln_steps_in_stripe(const kiln_contraction *state) {
+  return kiln_size_floor_over(step_count(state), kiln_stripe_count(state->tiling->is_striped));
+}
+
+/* The first step of the stripe that holds `step`. */
+static const kiln_size *stripe_start(const kiln_contraction *state, const kiln_size *step) {
+  if (!state->tiling->is_striped) return kiln_number(state->emitter, 0);
+  kiln_emitter *emitter = state->emitter;
+  kiln_shape right = kiln_local_shape(emitter, &kiln_operand(state->node, 1)->type.shape);
+  const kiln_size *matrices =
+      kiln_shape_product(&emitter->indices, &right, 0, state->tiling->batch_rank);
+  const kiln_size *stripe = kiln_size_modulo(step, kiln_number(emitter, KILN_STRIPES));
+  return kiln_size_multiply(kiln_size_multiply(stripe, kiln_steps_in_stripe(state)),
+                            kiln_size_multiply(matrices, state->panel_count));
+}
+
+static const kiln_size *step_in_stripe(const kiln_contraction *state, const kiln_size *step) {
+  return kiln_size_floor_over(step, kiln_stripe_count(state->tiling->is_striped));
+}
+
+const kiln_size *kiln_step_place(const kiln_contraction *state, const kiln_size *step) {
+  const kiln_size *panel_start =
+      kiln_size_multiply(kiln_panel_number(state), kiln_steps_in_stripe(state));
+  return kiln_size_add(kiln_size_add(stripe_start(state, step), panel_start),
+                       step_in_stripe(state, step));
+}
+
 static const kiln_size *column_in_tile(const kiln_contraction *state, int vector) {
   return kiln_size_plus(state->emitter->vector.lane, (int64_t)vector * state->tiling->lanes);
 }
@@ -102,6 +129,12 @@ kiln_instruction *kiln_panel_vector(const kiln_contraction *state, kiln_panel_pa
                                     const kiln_size *offset, int vector) {
   return kiln_load(state->emitter, part_buffer(state, part), lane_dtype(state, part),
                    kiln_size_add(offset, column_in_tile(state, vector)));
+}
+
+/* In lanes, for the step that is `later` than the one in hand. */
+static const kiln_size *step_offset(const kiln_contraction *state, int later) {
+  const kiln_size *step = kiln_size_plus(step_position(state), later);
+  return kiln_size_times(kiln_step_place(state, step), state->tiling->width);
 }
 
 static kiln_instruction *unpacked_vector(const kiln_contraction *state, int vector) {
@@ -123,30 +156,35 @@ static void prefetch(const kiln_contraction *state, const kiln_size *byte_offset
                      kiln_emit_size(state->emitter, byte_offset), false);
 }
 
-static void prefetch_own_panel(const kiln_contraction *state, int unrolled_step) {
+static void prefetch_own_panel(const kiln_contraction *state, int64_t passed) {
   int64_t bytes = kiln_step_bytes(state);
-  const kiln_size *first_step = kiln_size_multiply(kiln_panel_number(state), step_count(state));
-  const kiln_size *start = kiln_size_times(kiln_size_add(first_step, step_position(state)), bytes);
-  int64_t passed = unrolled_step * bytes;
+  const kiln_size *start = kiln_size_times(kiln_step_place(state, step_position(state)), bytes);
+  int distance = PREFETCH_DISTANCE_BYTES / kiln_stripe_count(state->tiling->is_striped);
   for (int64_t byte = kiln_round_up(passed, KILN_ALIGNMENT) - passed; byte < bytes;
        byte += KILN_ALIGNMENT) {
-    prefetch(state, kiln_size_plus(start, byte + PREFETCH_DISTANCE_BYTES));
+    prefetch(state, kiln_size_plus(start, byte + distance));
   }
+}
+
+static void prefetch_next_panel(const kiln_contraction *state) {
+  const kiln_size *step = step_position(state);
+  const kiln_size *stripe = kiln_size_times(stripe_start(state, step), kiln_step_bytes(state));
+  const kiln_size *advance = kiln_size_multiply(step_in_stripe(state, step), state->prefetch_step);
+  prefetch(state, kiln_size_add(kiln_size_add(stripe, state->prefetch_start), advance));
 }
 
 void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step) {
-  if (state->prefetches_own_panel) {
-    prefetch_own_panel(state, unrolled_step);
-    return;
-  }
   int64_t bytes = kiln_step_bytes(state);
-  if (state->prefetch_start == NULL || unrolled_step * bytes % PREFETCH_SPACING_BYTES >= bytes)
-    return;
-  prefetch(state, kiln_size_add(state->prefetch_start,
-                                kiln_size_multiply(step_position(state), state->prefetch_step)));
+  int64_t passed = unrolled_step / kiln_stripe_count(state->tiling->is_striped) * bytes;
+  if (state->prefetches_own_panel) {
+    prefetch_own_panel(state, passed);
+  } else if (state->prefetch_start != NULL && passed % PREFETCH_SPACING_BYTES < bytes) {
+    prefetch_next_panel(state);
+  }
 }
 
-/* Both multiply by the steps that start at `offset` in `part`, from the step in hand on. */
+/* Both multiply by the step in hand, which starts at `offset` in `part`. Narrow steps take the rest
+   of their run with them. */
 
 static void multiply_elements(kiln_contraction *state, kiln_panel_part part,
                               const kiln_size *offset) {
@@ -188,7 +226,7 @@ static void multiply_lanes(kiln_contraction *state, kiln_panel_part part, const 
   int steps = kind == KILN_DOT_OF_SMALL_BYTES ? state->tiling->narrow_steps : 1;
   kiln_instruction *right[KILN_MAX_TILE_VECTORS][KILN_MAX_NARROW_STEPS];
   for (int step = 0; step < steps; step++) {
-    const kiln_size *start = kiln_size_plus(offset, (int64_t)step * state->tiling->width);
+    const kiln_size *start = step == 0 ? offset : step_offset(state, step);
     for (int vector = 0; vector < vectors; vector++) {
       kiln_instruction *stored = kiln_panel_vector(state, part, start, vector);
       right[vector][step] = stored->dtype == KILN_I32 ? stored : widen_to_words(loops, stored);
@@ -225,6 +263,7 @@ static int unroll_factor(const kiln_tiling *tiling, const kiln_size *extent) {
   if (kiln_size_is_constant(extent, &count) && count <= MAX_WHOLLY_UNROLLED_STEPS) {
     return (int)kiln_larger(count, 1);
   }
+  if (tiling->is_striped) return KILN_STRIPES;
   /* Given more steps of words, LLVM regroups their sums and runs out of registers. */
   int factor = tiling->product == KILN_PRODUCT_WORDS ? STEP_UNROLL / 2 : STEP_UNROLL;
   while (!kiln_size_is_multiple(extent, factor)) {
@@ -236,7 +275,6 @@ static int unroll_factor(const kiln_tiling *tiling, const kiln_size *extent) {
 static void sum_innermost_steps(kiln_contraction *state, int axis) {
   kiln_emitter *emitter = state->emitter;
   int unroll = unroll_factor(state->tiling, state->steps.sizes[axis]);
-  const kiln_size *first_step = kiln_size_multiply(kiln_panel_number(state), step_count(state));
   kiln_loop loop =
       kiln_open_loop(emitter, kiln_number(emitter, 0),
                      kiln_size_floor_over(state->steps.sizes[axis], unroll), kiln_tile_sums(state));
@@ -244,8 +282,7 @@ static void sum_innermost_steps(kiln_contraction *state, int axis) {
     state->step_index.sizes[axis] = kiln_size_plus(kiln_size_times(loop.counter, unroll), step);
     kiln_prefetch_step(state, step);
     if (step % kiln_larger(state->tiling->narrow_steps, 1) != 0) continue;
-    const kiln_size *position = kiln_size_add(first_step, step_position(state));
-    multiply(state, KILN_PANEL_VALUES, kiln_size_times(position, state->tiling->width));
+    multiply(state, KILN_PANEL_VALUES, step_offset(state, 0));
   }
   kiln_close_loop(emitter, &loop);
 }

@@ -86,7 +86,7 @@ static kiln_tiling measure(const kiln_node *node, const kiln_target *target) {
 
 kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling) {
   return (kiln_panel_layout){tiling->width, tiling->step_depth, tiling->listing,
-                             tiling->narrow_steps};
+                             tiling->narrow_steps, .is_striped = tiling->is_striped};
 }
 
 /* For one step of the depth. A small last term prefers tiles that load less. A shallow product
@@ -234,6 +234,14 @@ static void choose_tasks(const kiln_node *node, kiln_tiling *tiling, const kiln_
   }
 }
 
+/* It is a dot of few rows that waits for its weights. Convolutions have rows enough. */
+static bool is_better_striped(const kiln_node *node, const kiln_tiling *tiling) {
+  return node->op == KILN_OP_DOT && kiln_weights_of(node) != NULL && tiling->blocks != NULL &&
+         kiln_operand(node, 1)->node->op != KILN_OP_WINOGRAD_FILTER &&
+         tiling->listing != KILN_LIST_NONZERO &&
+         kiln_size_is_multiple(tiling->depth, (int64_t)KILN_STRIPES * tiling->step_depth);
+}
+
 kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
                                int64_t tile_vectors) {
   kiln_tiling tiling = measure(node, target);
@@ -245,6 +253,7 @@ kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
     choose_narrow_steps(node, &tiling);
   }
   choose_tasks(node, &tiling, target);
+  tiling.is_striped = is_better_striped(node, &tiling);
   tiling.widens_panels = tiling.product == KILN_PRODUCT_FLOAT_BLOCKS &&
                          tiling.rows->bounds.high > (int64_t)MIN_SPLIT_TILES * tiling.height;
 

@@ -40,6 +40,7 @@ typedef struct kiln_tiling {
   int step_depth; /* How much of the depth a lane of a panel holds. */
   kiln_listing listing;
   int narrow_steps;
+  bool is_striped;
   bool widens_panels; /* Whole tiles share one widening of the codes. */
 
   int panel_axis; /* The right operand's first axis of depth, where its panels are counted. */

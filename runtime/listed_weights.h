@@ -10,8 +10,12 @@ typedef struct kiln_packed_panels {
   kiln_dtype dtype;
   int64_t panel_count;
   int64_t step_count; /* Of one panel. */
+  int64_t step_bytes;
   char *data;
 } kiln_packed_panels;
+
+/* Steps are counted through all panels. */
+char *kiln_packed_step(const kiln_packed_panels *panels, int64_t step);
 
 /* Moves the steps that the layout lists out of the panels. */
 kiln_status *kiln_list_steps(const kiln_packed_panels *panels, kiln_threads threads,

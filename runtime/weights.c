@@ -26,7 +26,9 @@ static packing describe_packing(const kiln_storage *storage, char *data) {
     if (axis >= storage->batch_rank) depth *= weights->extents[axis];
   }
   job.panels.step_count = depth / layout->step_depth;
-  job.panel_bytes = depth * layout->width * (int64_t)kiln_dtype_bytes(weights->dtype);
+  job.panels.step_bytes =
+      (int64_t)kiln_dtype_bytes(weights->dtype) * layout->width * layout->step_depth;
+  job.panel_bytes = job.panels.step_count * job.panels.step_bytes;
   return job;
 }
 
@@ -53,9 +55,13 @@ static kiln_tensor panel_source(const packing *job, int64_t panel) {
 
 static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
   const packing *job = context;
+  const kiln_packed_panels *panels = &job->panels;
   for (int64_t panel = begin; panel < end; panel++) {
     kiln_tensor source = panel_source(job, panel);
-    kiln_pack_panel(job->panels.layout, &source, job->panels.data + panel * job->panel_bytes);
+    for (int stripe = 0; stripe < kiln_stripe_count(panels->layout->is_striped); stripe++) {
+      kiln_pack_panel(panels->layout, &source, stripe,
+                      kiln_packed_step(panels, panel * panels->step_count + stripe));
+    }
   }
 }
 

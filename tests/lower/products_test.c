@@ -177,8 +177,9 @@ static void convolutions_of_bytes_are_exact(void **state) {
 }
 
 /* `left` is the text that gives %x. */
-static const char *blocks_model(const char *left, int bits, int block, bool has_zero_points) {
-  int blocks = DEPTH / block;
+static const char *deep_blocks_model(int depth, const char *left, int bits, int block,
+                                     bool has_zero_points) {
+  int blocks = depth / block;
   int bytes = block * bits / 8;
   const char *parameters = kiln_format(arena, "f32[%d,%d]", COLUMNS, blocks);
   return kiln_format(
@@ -195,6 +196,10 @@ static const char *blocks_model(const char *left, int bits, int block, bool has_
       bits);
 }
 
+static const char *blocks_model(const char *left, int bits, int block, bool has_zero_points) {
+  return deep_blocks_model(DEPTH, left, bits, block, has_zero_points);
+}
+
 static void blocks_of_codes_stay_packed(void **state) {
   for (int bits = 2; bits <= 8; bits *= 2) {
     const char *one_row = blocks_model("%x = input f32[1,128]", bits, 32, bits != 4);
@@ -205,13 +210,13 @@ static void blocks_of_codes_stay_packed(void **state) {
   }
 }
 
-static const char *rounded_rows(int block, int zero_point) {
+static const char *rounded_rows(int depth, int block, int zero_point) {
   return kiln_format(arena,
                      "%%bytes = input u8[n,%d,%d]; %%steps = input f32[n,%d];"
                      "%%middle = constant f32[]{%d};"
                      "%%rows = dequantize_blocks %%bytes, %%steps, %%middle bits=8;"
                      "%%x = transpose %%rows axes=[1,0]",
-                     DEPTH / block, block, DEPTH / block, zero_point);
+                     depth / block, block, depth / block, zero_point);
 }
 
 static bool multiplies_bytes(const char *model) {
@@ -235,12 +240,12 @@ static void blocks_of_bytes_meet_the_codes_as_integers(void **state) {
       make_input(KILN_U8, 3, (int64_t[]){ROWS, DEPTH / BLOCK, BLOCK}, extreme_byte),
       make_matrix(KILN_F32, ROWS, DEPTH / BLOCK, one_or_two)};
   for (int bits = 4; bits <= 8; bits *= 2) {
-    const char *model = blocks_model(rounded_rows(BLOCK, 128), bits, BLOCK, bits == 4);
+    const char *model = blocks_model(rounded_rows(DEPTH, BLOCK, 128), bits, BLOCK, bits == 4);
     assert_true(multiplies_bytes(model));
     expect_agreement(model, inputs, 2);
   }
-  assert_false(multiplies_bytes(blocks_model(rounded_rows(BLOCK, 127), 4, BLOCK, true)));
-  assert_false(multiplies_bytes(blocks_model(rounded_rows(BLOCK, 128), 4, 2 * BLOCK, true)));
+  assert_false(multiplies_bytes(blocks_model(rounded_rows(DEPTH, BLOCK, 127), 4, BLOCK, true)));
+  assert_false(multiplies_bytes(blocks_model(rounded_rows(DEPTH, BLOCK, 128), 4, 2 * BLOCK, true)));
 }
 
 static void blocks_that_fill_no_word_are_widened_first(void **state) {
@@ -249,16 +254,52 @@ static void blocks_that_fill_no_word_are_widened_first(void **state) {
   expect_agreement(model, (kiln_array[]){make_matrix(KILN_F32, 9, DEPTH, small_number)}, 1);
 }
 
-static void streamed_weights_take_any_number_of_rows(void **state) {
-  enum { DEEP = 1024 };
-  static const kiln_dtype dtypes[] = {KILN_F16, KILN_F32};
-  for (int i = 0; i < KILN_COUNT_OF(dtypes); i++) {
-    const char *name = kiln_dtype_name(dtypes[i]);
-    const char *model = dot_model(name, name, DEEP, zero_point);
-    for (int rows = 1; rows <= 6; rows += 5) {
-      expect_agreement(model, (kiln_array[]){make_matrix(dtypes[i], rows, DEEP, zero_point)}, 1);
+static void streamed_weights_are_striped_for_any_number_of_rows(void **state) {
+  static const struct {
+    kiln_dtype left;
+    const char *right;
+    int depth;
+    pattern *weight;
+  } cases[] = {{KILN_F16, "f16", 1024, zero_point},
+               {KILN_F32, "f32", 1028, small_number},
+               {KILN_U8, "i8", 5120, rarely_large_weight},
+               {KILN_U8, "i8", 5128, extreme_weight}};
+  for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
+    const char *model =
+        dot_model(kiln_dtype_name(cases[i].left), cases[i].right, cases[i].depth, cases[i].weight);
+    assert_true(layout_for("avx2", model).is_striped);
+    for (int rows = 1; rows <= 15; rows += 7) {
+      kiln_array left = make_matrix(cases[i].left, rows, cases[i].depth, zero_point);
+      expect_agreement(model, &left, 1);
     }
   }
+  assert_false(layout_for("avx2", dot_model("f32", "f32", 1026, zero_point)).is_striped);
+  assert_false(layout_for("avx2", dot_model("f32", "f32", DEPTH, zero_point)).is_striped);
+}
+
+static void a_batch_of_weights_is_striped_as_one(void **state) {
+  const char *model = kiln_format(
+      arena, "%%x = input f32[2,3,n,8]; %%w = %s; %%y = dot %%x, %%w dtype=f32; return %%y",
+      constant_text("f32[1,3,8,50]", 24, 50, small_number));
+  assert_true(layout_for("avx2", model).is_striped);
+  expect_agreement(
+      model, (kiln_array[]){make_input(KILN_F32, 4, (int64_t[]){2, 3, 5, 8}, small_number)}, 1);
+}
+
+static void streamed_blocks_are_striped(void **state) {
+  enum { DEEP = 1024, BLOCK = 16, ROWS = 20 };
+  const char *floats = deep_blocks_model(DEEP, "%x = input f32[n,1024]", 4, BLOCK, true);
+  assert_true(layout_for("avx2", floats).is_striped);
+  expect_agreement(floats, (kiln_array[]){make_matrix(KILN_F32, 1, DEEP, small_number)}, 1);
+  expect_agreement(floats, (kiln_array[]){make_matrix(KILN_F32, ROWS, DEEP, small_number)}, 1);
+
+  const char *bytes =
+      deep_blocks_model(4 * DEEP, rounded_rows(4 * DEEP, BLOCK, 128), 4, BLOCK, true);
+  assert_true(multiplies_bytes(bytes) && layout_for("avx2", bytes).is_striped);
+  kiln_array inputs[] = {
+      make_input(KILN_U8, 3, (int64_t[]){ROWS, 4 * DEEP / BLOCK, BLOCK}, extreme_byte),
+      make_matrix(KILN_F32, ROWS, 4 * DEEP / BLOCK, one_or_two)};
+  expect_agreement(bytes, inputs, 2);
 }
 
 static void pruned_weights_are_listed(void **state) {
@@ -298,7 +339,9 @@ int main(void) {
       cmocka_unit_test(blocks_of_codes_stay_packed),
       cmocka_unit_test(blocks_of_bytes_meet_the_codes_as_integers),
       cmocka_unit_test(blocks_that_fill_no_word_are_widened_first),
-      cmocka_unit_test(streamed_weights_take_any_number_of_rows),
+      cmocka_unit_test(streamed_weights_are_striped_for_any_number_of_rows),
+      cmocka_unit_test(a_batch_of_weights_is_striped_as_one),
+      cmocka_unit_test(streamed_blocks_are_striped),
       cmocka_unit_test(pruned_weights_are_listed),
       cmocka_unit_test(scattered_zeros_are_not_worth_a_list),
       cmocka_unit_test(a_pruned_zero_still_turns_infinity_into_nan),
