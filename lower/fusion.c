@@ -120,6 +120,14 @@ static void extend_likeness(kiln_text *likeness, const kiln_node *node) {
   }
 }
 
+/* A tile reads several narrow elements of its left operand as one lane, so they must be neighbours.
+ */
+static bool lacks_whole_lanes(const kiln_fused *stage) {
+  kiln_product product = stage->tiling.product;
+  return (product == KILN_PRODUCT_BYTES || product == KILN_PRODUCT_WORDS) &&
+         !kiln_has_adjacent_columns(kiln_operand(stage->anchor, 0));
+}
+
 static void inline_node(kiln_fusion *fusion, kiln_fused_list *stages, const kiln_node *node,
                         kiln_demand read) {
   kiln_fused *stage = read.stage;
@@ -143,7 +151,9 @@ static void inline_node(kiln_fusion *fusion, kiln_fused_list *stages, const kiln
     if (guard != NULL) kiln_add_demand(fusion, guard, (kiln_demand){KILN_MANY_CONTEXTS, stage});
   }
   for (int i = 0; i < read_operands; i++) {
-    kiln_add_demand(fusion, kiln_operand(node, i), kiln_demand_on_operand(fusion, node, i, read));
+    kiln_demand onward = kiln_demand_on_operand(fusion, node, i, read);
+    onward.needs_memory |= node == stage->anchor && lacks_whole_lanes(stage);
+    kiln_add_demand(fusion, kiln_operand(node, i), onward);
   }
 }
 

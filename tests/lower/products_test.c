@@ -148,6 +148,19 @@ static void computed_bytes_are_exact(void **state) {
       2);
 }
 
+static void bytes_that_lie_apart_are_brought_together_first(void **state) {
+  const char *format =
+      "%%b = input u8[8,8,8]; %%x = transpose %%b axes=%s; %%w = %s; %%y = dot %%x, %%w dtype=i32; "
+      "return %%y";
+  const char *weights = constant_text("i8[1,8,16]", 8, 16, small_number);
+  const char *apart = kiln_format(arena, format, "[0,2,1]", weights);
+  assert_string_equal(summarize(lower_for("avx2", apart)), "map+contract");
+  expect_agreement(apart, (kiln_array[]){make_input(KILN_U8, 3, (int64_t[]){8, 8, 8}, any_byte)},
+                   1);
+  const char *adjacent = kiln_format(arena, format, "[1,0,2]", weights);
+  assert_string_equal(summarize(lower_for("avx2", adjacent)), "contract");
+}
+
 static double extreme_word(int64_t row, int64_t column) {
   return random_one_in(&source, 2) ? INT16_MIN : between(INT16_MIN, INT16_MAX);
 }
@@ -334,6 +347,7 @@ int main(void) {
       cmocka_unit_test(the_list_takes_exactly_the_steps_that_may_overflow),
       cmocka_unit_test(a_depth_that_fills_no_lane_is_padded),
       cmocka_unit_test(computed_bytes_are_exact),
+      cmocka_unit_test(bytes_that_lie_apart_are_brought_together_first),
       cmocka_unit_test(words_are_multiplied_in_pairs),
       cmocka_unit_test(convolutions_of_bytes_are_exact),
       cmocka_unit_test(blocks_of_codes_stay_packed),
