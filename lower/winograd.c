@@ -53,8 +53,7 @@ static bool is_eligible(const kiln_node *convolution) {
   if (filter == NULL || attributes->groups != 1 || attributes->shape.rank != 2) return false;
   for (int axis = 0; axis < 2; axis++) {
     if (filter->extents[axis] != KILN_WINOGRAD_TAPS ||
-        filter->extents[2 + axis] < FEWEST_CHANNELS || attributes->strides.items[axis] != 1 ||
-        attributes->dilations.items[axis] != 1) {
+        filter->extents[2 + axis] < FEWEST_CHANNELS || attributes->strides.items[axis] != 1) {
       return false;
     }
   }
@@ -91,8 +90,10 @@ static bool has_room(const kiln_tensor *filter, int outputs) {
 static kiln_shape tile_shape(const kiln_node *convolution, const kiln_value *value, int outputs) {
   kiln_shape shape = value->type.shape;
   for (int axis = 0; axis < 2; axis++) {
+    int64_t dilation = outputs == DIRECT ? 1 : convolution->attributes->dilations.items[axis];
+    const kiln_size *extent = convolution->attributes->shape.sizes[axis];
     shape.sizes[1 + axis] =
-        kiln_size_ceil_over(convolution->attributes->shape.sizes[axis], outputs);
+        kiln_size_times(kiln_size_ceil_over(extent, outputs * dilation), dilation);
   }
   return shape;
 }
@@ -171,6 +172,7 @@ kiln_value *kiln_rewrite_as_winograd(kiln_builder *builder, const kiln_node *con
   kiln_value *filter = kiln_operand(convolution, 1);
   const kiln_value *result = &convolution->results[0];
   kiln_attributes attributes = {.window = {1, {outputs}},
+                                .dilations = convolution->attributes->dilations,
                                 .offsets = convolution->attributes->offsets,
                                 .shape = tile_shape(convolution, input, outputs)};
   const kiln_size *points = kiln_fixed_size(builder, side * side);

@@ -69,10 +69,21 @@ static kiln_index point_index(const tile *state, const kiln_size *row, const kil
        kiln_flatten_axes(emitter, &tiles, group_rank, 3, &state->index), state->index.sizes[3]}};
 }
 
+/* Along a spatial axis of the image, for a position in the tile. */
+static const kiln_size *pixel_along(const tile *state, int axis, const kiln_size *position) {
+  int64_t dilation = state->node->attributes->dilations.items[axis - 1];
+  const kiln_size *number = state->index.sizes[axis];
+  const kiln_size *earlier_tiles =
+      kiln_size_times(kiln_size_floor_over(number, dilation), dilation);
+  const kiln_size *first =
+      kiln_size_add(number, kiln_size_times(earlier_tiles, state->form->outputs - 1));
+  return kiln_size_add(first, kiln_size_times(position, dilation));
+}
+
 static kiln_index pixel_index(const tile *state, const kiln_size *row, const kiln_size *column) {
   kiln_index pixel = state->index;
-  pixel.sizes[1] = kiln_size_add(kiln_size_times(pixel.sizes[1], state->form->outputs), row);
-  pixel.sizes[2] = kiln_size_add(kiln_size_times(pixel.sizes[2], state->form->outputs), column);
+  pixel.sizes[1] = pixel_along(state, 1, row);
+  pixel.sizes[2] = pixel_along(state, 2, column);
   return pixel;
 }
 
@@ -119,11 +130,14 @@ static void transform_input(tile *state) {
 
 /* Tiles on the far edges hang over the result. */
 static const kiln_size *outputs_along(const tile *state, int axis) {
-  int outputs = state->form->outputs;
-  const kiln_size *extent =
-      kiln_local(state->emitter, kiln_dimension(&state->node->results[0], axis));
-  return kiln_block_length(state->emitter, extent,
-                           kiln_size_times(state->index.sizes[axis], outputs), outputs);
+  kiln_emitter *emitter = state->emitter;
+  int64_t dilation = state->node->attributes->dilations.items[axis - 1];
+  const kiln_size *zero = kiln_number(emitter, 0);
+  const kiln_size *outputs = kiln_number(emitter, state->form->outputs);
+  const kiln_size *extent = kiln_local(emitter, kiln_dimension(&state->node->results[0], axis));
+  if (kiln_size_is_multiple(extent, state->form->outputs * dilation)) return outputs;
+  const kiln_size *room = kiln_size_subtract(extent, pixel_along(state, axis, zero));
+  return kiln_size_min(outputs, kiln_size_ceil_over(kiln_size_max(room, zero), dilation));
 }
 
 static kiln_instruction *remove_multiple(const tile *state, kiln_instruction *multiple) {

@@ -212,7 +212,7 @@ static kiln_attributes pick_windows(generator *graph, const term *operand, bool 
       taps = suits_winograd ? 3 : RANDOM_ITEM(&graph->random, tap_counts);
       stride = suits_winograd || one_in(graph, 2) ? 1 : pick(graph, 1, 3);
     }
-    int64_t dilation = !is_regular && !suits_winograd && one_in(graph, 3) ? 2 : 1;
+    int64_t dilation = !is_regular && one_in(graph, 3) ? 2 : 1;
     int reach = (int)((taps - 1) * dilation + 1);
     int64_t before = is_regular ? (reach - 1) / 2 : pick(graph, -1, reach);
     int64_t padding = before + (is_regular ? reach / 2 : pick(graph, -1, reach));

@@ -101,6 +101,25 @@ static void a_large_image_goes_by_rows_of_tiles(void **state) {
   expect_exact(model, SIDE, CHANNELS, extreme_byte);
 }
 
+static void dilated_tiles_interleave(void **state) {
+  enum { CHANNELS = 64 };
+  static const struct {
+    int side;
+    const char *dilations;
+    bool is_transformed;
+  } cases[] = {
+      {15, "[2,2]", true}, {23, "[3,1]", true}, {61, "[4,8]", true}, {15, "[15,14]", false}};
+  for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
+    const char *plain = on_bytes(cases[i].side, CHANNELS, extreme_weight);
+    const char *attribute = strstr(plain, "dilations=");
+    const char *model =
+        kiln_format(&empty_module()->arena, "%.*sdilations=%s%s", (int)(attribute - plain), plain,
+                    cases[i].dilations, strchr(attribute, ' '));
+    assert_int_equal(tile_side(model) != DIRECT, cases[i].is_transformed);
+    expect_exact(model, cases[i].side, CHANNELS, extreme_byte);
+  }
+}
+
 /* The larger tile leaves 26 bits for a sum, which 114 channels can fill. */
 static void sums_that_could_overflow_get_the_smaller_tile(void **state) {
   enum { SIDE = 16, FITTING = 112, OVERFLOWING = 116 };
@@ -134,6 +153,7 @@ int main(void) {
       cmocka_unit_test(transformed_bytes_are_whole_and_fit_in_16_bits),
       cmocka_unit_test(extreme_bytes_give_exact_sums),
       cmocka_unit_test(a_large_image_goes_by_rows_of_tiles),
+      cmocka_unit_test(dilated_tiles_interleave),
       cmocka_unit_test(sums_that_could_overflow_get_the_smaller_tile),
       cmocka_unit_test(other_integers_and_pruned_weights_stay_direct),
   };
