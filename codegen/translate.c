@@ -201,6 +201,9 @@ static LLVMValueRef translate_value(kiln_translation *state, const kiln_instruct
       return build_local(state, instruction->immediate.integer);
     case KILN_LOOP_LOAD:
       return build_load(state, instruction);
+    case KILN_LOOP_LOOK_UP:
+      return kiln_llvm_look_up(state, kiln_llvm_operand(state, instruction, 0),
+                               kiln_llvm_operand(state, instruction, 1));
     default:
       return kiln_llvm_compute(state, instruction);
   }

@@ -31,6 +31,9 @@ LLVMValueRef kiln_llvm_shuffle(const kiln_translation *state, LLVMValueRef vecto
 LLVMValueRef kiln_llvm_lane_dot(const kiln_translation *state, const kiln_instruction *instruction,
                                 LLVMValueRef *operands);
 
+LLVMValueRef kiln_llvm_look_up(const kiln_translation *state, LLVMValueRef table,
+                               LLVMValueRef indices);
+
 /* An instruction that only computes, and so touches neither memory nor control flow. */
 LLVMValueRef kiln_llvm_compute(const kiln_translation *state, const kiln_instruction *instruction);
 

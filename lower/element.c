@@ -209,6 +209,28 @@ static kiln_index gathered_index(kiln_emitter *emitter, const kiln_node *node, i
   return place;
 }
 
+/* The buffer that a gather reads, if it holds a u8 for each value of a u8. */
+static int table_of(const kiln_emitter *emitter, const kiln_node *gather) {
+  const kiln_value *data = kiln_operand(gather, 0);
+  bool is_table = kiln_rank(data) == 1 && kiln_size_is(kiln_dimension(data, 0), KILN_TABLE_BYTES) &&
+                  data->type.dtype == KILN_U8;
+  return is_table ? kiln_buffer_of(emitter->fusion, data) : KILN_NO_BUFFER;
+}
+
+static kiln_instruction *gather_element(kiln_emitter *emitter, const kiln_node *node,
+                                        const kiln_index *index) {
+  int table = table_of(emitter, node);
+  if (table != KILN_NO_BUFFER) {
+    kiln_instruction *indices = kiln_element(emitter, kiln_operand(node, 1), index);
+    kiln_instruction *narrow = indices->op == KILN_OP_CAST ? indices->operands.items[0] : indices;
+    if (narrow->dtype == KILN_U8 && narrow->lanes > 1) {
+      return kiln_emit_look_up(emitter->loops, kiln_buffer_argument(emitter, table), narrow);
+    }
+  }
+  kiln_index place = gathered_index(emitter, node, 1, index);
+  return kiln_element(emitter, kiln_operand(node, 0), &place);
+}
+
 /* Sources */
 
 static kiln_instruction *sizes_element(kiln_emitter *emitter, const kiln_node *node,
@@ -268,9 +290,10 @@ static kiln_instruction *compute_element(kiln_emitter *emitter, const kiln_node 
       return pad_element(emitter, node, *index);
     case KILN_OP_CONCAT:
       return concat_element(emitter, node, index);
+    case KILN_OP_GATHER:
+      return gather_element(emitter, node, index);
     default: {
-      kiln_index place = node->op == KILN_OP_GATHER ? gathered_index(emitter, node, 1, index)
-                                                    : view_index(emitter, node, index);
+      kiln_index place = view_index(emitter, node, index);
       return kiln_element(emitter, kiln_operand(node, 0), &place);
     }
   }

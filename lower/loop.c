@@ -9,6 +9,7 @@ static const double CARRIED_LATENCY_CYCLES = 3;
 static const double GATHER_LANE_CYCLES = 2;
 static const double DIVIDE_CYCLES = 4;
 static const double MASKED_STORE_CYCLES = 10;
+static const double LOOK_UP_CYCLES = 9;
 static const double CALL_CYCLES = 30;
 
 static double instruction_cycles(const kiln_loop_builder *loops, const kiln_instruction *added) {
@@ -27,6 +28,8 @@ static double instruction_cycles(const kiln_loop_builder *loops, const kiln_inst
     case KILN_LOOP_LOAD:
       if (added->operands.items[1]->lanes > 1) return GATHER_LANE_CYCLES * added->lanes;
       return SIMPLE_CYCLES * registers;
+    case KILN_LOOP_LOOK_UP:
+      return LOOK_UP_CYCLES * registers;
     case KILN_LOOP_STORE:
       if (added->operands.items[1]->lanes > 1) return GATHER_LANE_CYCLES * added->lanes;
       return registers * (added->operands.count > 3 ? MASKED_STORE_CYCLES : 1);
@@ -263,6 +266,13 @@ kiln_instruction *kiln_emit_load(kiln_loop_builder *loops, kiln_instruction *buf
   buffer->is_read = true;
   kiln_instruction model = {KILN_LOOP_LOAD, .dtype = dtype, .lanes = lanes};
   return emit_here(loops, model, operands, mask == NULL ? 2 : 3);
+}
+
+kiln_instruction *kiln_emit_look_up(kiln_loop_builder *loops, kiln_instruction *table,
+                                    kiln_instruction *indices) {
+  table->is_read = true;
+  kiln_instruction model = {KILN_LOOP_LOOK_UP, .dtype = KILN_U8, .lanes = indices->lanes};
+  return emit_here(loops, model, (kiln_instruction *[]){table, indices}, 2);
 }
 
 kiln_instruction *kiln_emit_reload(kiln_loop_builder *loops, const kiln_instruction *load) {

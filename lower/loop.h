@@ -25,6 +25,7 @@ typedef enum kiln_instruction_kind {
   KILN_LOOP_THIN,     /* (vector): every n-th lane, from `immediate` on; n is the ratio of lanes. */
   KILN_LOOP_ANY,      /* (bool vector) */
   KILN_LOOP_LOAD,     /* (buffer, offset, mask?). A vector of offsets gathers. */
+  KILN_LOOP_LOOK_UP,  /* (buffer of KILN_TABLE_BYTES, vector of u8 offsets) */
   KILN_LOOP_STORE,    /* (buffer, offset, value, mask?) */
   KILN_LOOP_PREFETCH, /* (buffer, offset in bytes), for writing if `immediate` is 1. */
   KILN_LOOP_FOR,      /* (begin, end, carried..), in steps of `immediate`. */
@@ -153,6 +154,8 @@ kiln_instruction *kiln_emit_pinned(kiln_loop_builder *loops, kiln_instruction *v
 kiln_instruction *kiln_emit_load(kiln_loop_builder *loops, kiln_instruction *buffer,
                                  kiln_instruction *offset, kiln_dtype dtype, int lanes,
                                  kiln_instruction *mask);
+kiln_instruction *kiln_emit_look_up(kiln_loop_builder *loops, kiln_instruction *table,
+                                    kiln_instruction *indices);
 /* The same load again, for one use, so that it can be that instruction's operand in memory. */
 kiln_instruction *kiln_emit_reload(kiln_loop_builder *loops, const kiln_instruction *load);
 void kiln_emit_store(kiln_loop_builder *loops, kiln_instruction *buffer, kiln_instruction *offset,
@@ -180,6 +183,6 @@ void kiln_open_if(kiln_loop_builder *loops, kiln_instruction *condition, double 
 void kiln_open_else(kiln_loop_builder *loops, kiln_instruction *then_value);
 kiln_instruction *kiln_close_if(kiln_loop_builder *loops, kiln_instruction *else_value);
 
-enum { KILN_MAX_LANES = 64 };
+enum { KILN_MAX_LANES = 64, KILN_TABLE_BYTES = UINT8_MAX + 1 };
 
 #endif

@@ -5,16 +5,17 @@
 #include "lower/lower.h"
 
 static const char *const kind_names[] = {
-    [KILN_LOOP_TASK] = "task",     [KILN_LOOP_SIZE] = "size",
-    [KILN_LOOP_BUFFER] = "buffer", [KILN_LOOP_LOCAL] = "local",
-    [KILN_LOOP_FMA] = "fma",       [KILN_LOOP_CALL] = "call",
-    [KILN_LOOP_SPLAT] = "splat",   [KILN_LOOP_PACK] = "pack",
-    [KILN_LOOP_JOIN] = "join",     [KILN_LOOP_EXTRACT] = "extract",
-    [KILN_LOOP_ANY] = "any",       [KILN_LOOP_LOAD] = "load",
-    [KILN_LOOP_STORE] = "store",   [KILN_LOOP_FOR] = "for",
-    [KILN_LOOP_IF] = "if",         [KILN_LOOP_PREFETCH] = "prefetch",
-    [KILN_LOOP_EXIT] = "exit",     [KILN_LOOP_COMPUTE] = "",
-    [KILN_LOOP_THIN] = "thin",     [KILN_LOOP_LANE_DOT] = "lane_dot",
+    [KILN_LOOP_TASK] = "task",       [KILN_LOOP_SIZE] = "size",
+    [KILN_LOOP_BUFFER] = "buffer",   [KILN_LOOP_LOCAL] = "local",
+    [KILN_LOOP_FMA] = "fma",         [KILN_LOOP_CALL] = "call",
+    [KILN_LOOP_SPLAT] = "splat",     [KILN_LOOP_PACK] = "pack",
+    [KILN_LOOP_JOIN] = "join",       [KILN_LOOP_EXTRACT] = "extract",
+    [KILN_LOOP_ANY] = "any",         [KILN_LOOP_LOAD] = "load",
+    [KILN_LOOP_STORE] = "store",     [KILN_LOOP_FOR] = "for",
+    [KILN_LOOP_IF] = "if",           [KILN_LOOP_PREFETCH] = "prefetch",
+    [KILN_LOOP_EXIT] = "exit",       [KILN_LOOP_COMPUTE] = "",
+    [KILN_LOOP_THIN] = "thin",       [KILN_LOOP_LANE_DOT] = "lane_dot",
+    [KILN_LOOP_LOOK_UP] = "look_up",
 };
 
 static void put(kiln_text *text, const char *string) {

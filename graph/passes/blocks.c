@@ -53,13 +53,14 @@ kiln_value *kiln_depth_to_space(kiln_builder *builder, kiln_value *value,
   return kiln_reshape(builder, value, &wide);
 }
 
-bool kiln_is_plain_convolution(const kiln_node *node, const kiln_flags *flags) {
+bool kiln_is_plain_convolution(const kiln_node *node, const kiln_value *weights,
+                               const kiln_flags *flags) {
   const kiln_attributes *attributes = node->attributes;
-  const kiln_tensor *filter = kiln_literal(kiln_operand(node, 1));
+  const kiln_tensor *filter = kiln_literal(weights);
   if (flags->disable_constant_folding || flags->contractions == KILN_CONTRACTIONS_ONEDNN) {
     return false;
   }
-  if (filter == NULL || filter->dtype != KILN_F32 || kiln_tensor_count(filter) == 0) return false;
+  if (filter == NULL || kiln_tensor_count(filter) == 0) return false;
   for (int i = 0; i < attributes->dilations.count; i++) {
     kiln_bounds offset = attributes->offsets.sizes[i]->bounds;
     if (attributes->dilations.items[i] != 1 || offset.low != offset.high) return false;

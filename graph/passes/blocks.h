@@ -18,8 +18,9 @@ kiln_value *kiln_space_to_depth(kiln_builder *builder, kiln_value *value, int fi
 kiln_value *kiln_depth_to_space(kiln_builder *builder, kiln_value *value,
                                 const kiln_integers *blocks);
 
-/* Whether the node's filter is a constant of f32, it has one group, no dilation and constant
-   offsets, and the generated code may run it. */
-bool kiln_is_plain_convolution(const kiln_node *node, const kiln_flags *flags);
+/* Whether `weights`, which stand for the node's filter, are constant, it has one group, no dilation
+   and constant offsets, and the generated code may run it. */
+bool kiln_is_plain_convolution(const kiln_node *node, const kiln_value *weights,
+                               const kiln_flags *flags);
 
 #endif

@@ -56,12 +56,20 @@ static void clean_up(kiln_optimizer *optimizer) {
 void kiln_optimize(kiln_module *module, const kiln_flags *flags) {
   /* Scales can reach a convolution only once the transposes around it have gone. */
   static kiln_pass *const stages[] = {
-      kiln_keep_values_narrow,   kiln_lift_integer_contractions,
-      kiln_keep_weights_small,   kiln_choose_layouts,
-      kiln_merge_requantization, kiln_fold_scales,
-      kiln_convert_weights,      kiln_expand_transposed_convolutions,
-      kiln_block_strided_stems,  kiln_use_reciprocals,
-      kiln_compute_single_rows,  kiln_hoist_loop_invariants,
+      kiln_keep_values_narrow,
+      kiln_expand_quantized_transposed_convolutions,
+      kiln_lift_integer_contractions,
+      kiln_keep_weights_small,
+      kiln_choose_layouts,
+      kiln_merge_requantization,
+      kiln_tabulate_byte_functions,
+      kiln_fold_scales,
+      kiln_convert_weights,
+      kiln_expand_transposed_convolutions,
+      kiln_block_strided_stems,
+      kiln_use_reciprocals,
+      kiln_compute_single_rows,
+      kiln_hoist_loop_invariants,
   };
   kiln_optimizer optimizer = kiln_optimizer_start(module, flags);
   run(&optimizer, kiln_freeze_variables);

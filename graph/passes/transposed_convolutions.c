@@ -1,52 +1,150 @@
-/* Turns a transposed convolution into a plain one, which compiles and fuses.
+/* Turns a transposed convolution into plain ones, which compile and fuse, and can run on integers.
 
    With stride s, result position q*s + r takes only the taps r, r + s, r + 2*s and so on, from the
-   input positions q, q - 1, q - 2. So each r is a convolution with those taps in reverse. All run
-   as one, with s times the output channels, which are then spread out in space. The filter must be
-   a multiple of the stride: taps of zero would spread an infinity as NaN. */
+   input positions q, q - 1, q - 2. So each phase r is a convolution with those taps in reverse.
+   Phases with equally many taps run as one, side by side in its output channels, which are then
+   spread out in space. None is given a tap of zero, which would spread an infinity as NaN. */
+#include "base/integer.h"
+#include "graph/fold/constants.h"
+#include "graph/padding.h"
 #include "graph/passes/blocks.h"
 #include "graph/passes/rewrite.h"
+#include "graph/quantized.h"
 
-static kiln_value *rearrange_filter(kiln_builder *builder, kiln_value *filter,
-                                    const kiln_integers *strides) {
-  filter = kiln_space_to_depth(builder, filter, 0, kiln_rank(filter) - 1, strides);
-  for (int axis = 0; axis < strides->count; axis++) {
-    const kiln_size *taps = kiln_dimension(filter, axis);
-    filter = kiln_slice_axis(builder, filter, axis, kiln_size_plus(taps, -1), taps, -1);
+/* Some phases of each spatial axis. */
+typedef struct phases {
+  kiln_quantized filter; /* One of floats has only its codes. */
+  kiln_integers counts;
+  kiln_attributes plain;
+} phases;
+
+/* A single input position has no stride to keep, and with this one meets no padding. */
+static kiln_integers strides_of(const kiln_node *node) {
+  kiln_integers strides = node->attributes->strides;
+  for (int axis = 0; axis < strides.count; axis++) {
+    if (!kiln_size_is(kiln_dimension(kiln_operand(node, 0), 1 + axis), 1)) continue;
+    strides.items[axis] = kiln_tap_count(node, axis)->bounds.low;
   }
-  return filter;
+  return strides;
 }
 
-static kiln_value *make_plain(kiln_rewriter *rewriter, kiln_node *node) {
-  if (node->op != KILN_OP_TRANSPOSED_CONVOLUTION) return NULL;
-  if (!kiln_is_plain_convolution(node, rewriter->optimizer->flags)) return NULL;
+/* A scale or zero point of the output channels, once for each phase. */
+static kiln_value *repeat(kiln_builder *builder, kiln_value *parameter, const kiln_value *filter) {
+  int last = kiln_rank(filter) - 1;
+  if (!kiln_varies_along(parameter, last)) return parameter;
+  kiln_shape shape = parameter->type.shape;
+  shape.sizes[0] = kiln_size_floor_divide(kiln_dimension(filter, last), shape.sizes[last]);
+  kiln_value *repeated = kiln_broadcast(builder, parameter, &shape);
+  shape = parameter->type.shape;
+  shape.sizes[last] = kiln_dimension(filter, last);
+  return kiln_fold_now(builder, kiln_reshape(builder, kiln_fold_now(builder, repeated), &shape));
+}
+
+/* Gives [N, spatial.., phases of each axis.., channels]. */
+static kiln_value *convolve(kiln_builder *builder, const kiln_node *node, const phases *some) {
+  kiln_quantized filter = some->filter;
+  int last = kiln_rank(filter.codes) - 1;
+  filter.codes = kiln_space_to_depth(builder, filter.codes, 0, last, &some->counts);
+  filter.scale = repeat(builder, filter.scale, filter.codes);
+  filter.zero_point = repeat(builder, filter.zero_point, filter.codes);
+  kiln_value *operands[] = {kiln_operand(node, 0), kiln_dequantize(builder, filter, KILN_F32)};
+  kiln_value *deep = kiln_build(builder, KILN_OP_CONVOLUTION, operands, 2, &some->plain);
+  kiln_shape shape = deep->type.shape;
+  shape.rank = last;
+  for (int axis = 0; axis < some->counts.count; axis++) {
+    kiln_shape_append(&shape, kiln_fixed_size(builder, some->counts.items[axis]));
+  }
+  kiln_shape_append(&shape, kiln_dimension(node->results, last));
+  return kiln_reshape(builder, deep, &shape);
+}
+
+/* Narrows the next axis to the phases from `first` up to `end`, which have equally many taps. */
+static phases choose_phases(kiln_builder *builder, const kiln_node *node, phases some,
+                            int64_t first, int64_t end) {
+  int axis = some.counts.count;
+  int64_t stride = strides_of(node).items[axis];
+  int64_t taps = kiln_ceil_divide(kiln_tap_count(node, axis)->bounds.low - first, stride);
+  kiln_size_list positions = {0};
+  for (int64_t tap = taps - 1; tap >= 0; tap--) {
+    for (int64_t phase = first; phase < end; phase++) {
+      KILN_APPEND(&kiln_builder_module(builder)->scratch, &positions,
+                  kiln_fixed_size(builder, tap * stride + phase));
+    }
+  }
+  kiln_shape count = {1, {kiln_fixed_size(builder, positions.count)}};
+  kiln_value *indices = kiln_sizes(builder, KILN_I64, &count, positions.items);
+  some.filter.codes = kiln_gather(builder, some.filter.codes, &indices, 1, axis);
+  kiln_integers_append(&some.counts, end - first);
+  int64_t offset = node->attributes->offsets.sizes[axis]->bounds.low;
+  some.plain.offsets.sizes[axis] = kiln_fixed_size(builder, taps - 1 - offset / stride);
+  return some;
+}
+
+/* On each axis, the first few phases may have one tap more than the others. */
+static kiln_value *convolve_all(kiln_builder *builder, const kiln_node *node, const phases *some) {
+  kiln_integers strides = strides_of(node);
+  int axis = some->counts.count;
+  if (axis == strides.count) return convolve(builder, node, some);
+  int64_t longer = kiln_tap_count(node, axis)->bounds.low % strides.items[axis];
+  phases short_phases = choose_phases(builder, node, *some, longer, strides.items[axis]);
+  kiln_value *rest = convolve_all(builder, node, &short_phases);
+  if (longer == 0) return rest;
+  phases long_phases = choose_phases(builder, node, *some, 0, longer);
+  kiln_value *parts[] = {convolve_all(builder, node, &long_phases), rest};
+  return kiln_concat(builder, parts, 2, 1 + strides.count + axis);
+}
+
+static kiln_value *make_plain(kiln_rewriter *rewriter, const kiln_node *node,
+                              kiln_quantized filter) {
+  if (!kiln_is_plain_convolution(node, filter.codes, rewriter->optimizer->flags)) return NULL;
   kiln_builder *builder = rewriter->builder;
   const kiln_attributes *original = node->attributes;
-  const kiln_integers *strides = &original->strides;
-  kiln_attributes plain = *original;
+  kiln_integers strides = strides_of(node);
+  phases all = {filter, .plain = *original};
+  kiln_shape deep = node->results[0].type.shape;
   kiln_shape skipped = {0};
-  for (int i = 0; i < strides->count; i++) {
-    int64_t stride = strides->items[i];
-    int64_t taps = kiln_literal(kiln_operand(node, 1))->extents[i];
-    int64_t offset = original->offsets.sizes[i]->bounds.low;
-    if (taps % stride != 0) return NULL;
-    kiln_shape_append(&skipped, kiln_fixed_size(builder, offset % stride));
-    plain.strides.items[i] = 1;
-    plain.offsets.sizes[i] = kiln_fixed_size(builder, taps / stride - 1 - offset / stride);
-    plain.shape.sizes[i] =
+  for (int i = 0; i < strides.count; i++) {
+    int64_t stride = strides.items[i];
+    if (kiln_tap_count(node, i)->bounds.low < stride) return NULL;
+    kiln_shape_append(&skipped,
+                      kiln_fixed_size(builder, original->offsets.sizes[i]->bounds.low % stride));
+    deep.sizes[1 + i] =
         kiln_size_ceil_over(kiln_size_add(original->shape.sizes[i], skipped.sizes[i]), stride);
+    deep.sizes[deep.rank - 1] = kiln_size_times(deep.sizes[deep.rank - 1], stride);
+    all.plain.strides.items[i] = 1;
+    all.plain.shape.sizes[i] = deep.sizes[1 + i];
   }
-  kiln_value *operands[] = {kiln_operand(node, 0),
-                            rearrange_filter(builder, kiln_operand(node, 1), strides)};
-  kiln_value *deep =
-      kiln_build(builder, KILN_OP_CONVOLUTION, operands, KILN_COUNT_OF(operands), &plain);
-  kiln_value *result = kiln_depth_to_space(builder, deep, strides);
-  for (int i = 0; i < strides->count; i++) {
+  kiln_value *result = kiln_reshape(builder, convolve_all(builder, node, &all), &deep);
+  result = kiln_depth_to_space(builder, result, &strides);
+  for (int i = 0; i < strides.count; i++) {
     result = kiln_slice_axis(builder, result, 1 + i, skipped.sizes[i], original->shape.sizes[i], 1);
   }
   return result;
 }
 
+static kiln_value *expand_on_floats(kiln_rewriter *rewriter, kiln_node *node) {
+  if (node->op != KILN_OP_TRANSPOSED_CONVOLUTION) return NULL;
+  kiln_value *filter = kiln_operand(node, 1);
+  return filter->type.dtype == KILN_F32 ? make_plain(rewriter, node, (kiln_quantized){filter})
+                                        : NULL;
+}
+
+static kiln_value *expand_on_codes(kiln_rewriter *rewriter, kiln_node *node) {
+  if (node->op != KILN_OP_TRANSPOSED_CONVOLUTION || node->attributes->dtype != KILN_F32)
+    return NULL;
+  kiln_quantized filter = kiln_as_quantized(kiln_operand(node, 1));
+  if (filter.codes == NULL || kiln_as_quantized(kiln_operand(node, 0)).codes == NULL) return NULL;
+  for (int axis = 0; axis < kiln_rank(filter.codes) - 1; axis++) {
+    if (kiln_varies_along(filter.scale, axis) || kiln_varies_along(filter.zero_point, axis))
+      return NULL;
+  }
+  return make_plain(rewriter, node, filter);
+}
+
 bool kiln_expand_transposed_convolutions(kiln_optimizer *optimizer) {
-  return kiln_rewrite(optimizer, (kiln_rewrite_plan){make_plain});
+  return kiln_rewrite(optimizer, (kiln_rewrite_plan){expand_on_floats});
+}
+
+bool kiln_expand_quantized_transposed_convolutions(kiln_optimizer *optimizer) {
+  return kiln_rewrite(optimizer, (kiln_rewrite_plan){expand_on_codes});
 }

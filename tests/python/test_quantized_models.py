@@ -81,20 +81,59 @@ def product_types(text):
     return set(re.findall(r"= (?:dot|convolution) .*dtype=(\w+)", text))
 
 
-@pytest.mark.parametrize("setting", SETTINGS)
-@pytest.mark.parametrize("name", NETWORKS)
-def test_every_product_runs_on_integers(name, setting, tmp_path):
-    path, feed = tmp_path / "model.onnx", FEEDS[name]
-    onnx.save(NETWORKS[name], tmp_path / "float.onnx")
+def check_on_integers(network, feed, setting, folder):
+    """Quantizes a network and checks its results. Returns its graph after the passes."""
+    path = folder / "model.onnx"
+    onnx.save(network, folder / "float.onnx")
     quantization.quantize_static(
-        tmp_path / "float.onnx", path, Calibration(feed), **SETTINGS[setting]
+        folder / "float.onnx", path, Calibration(feed), **SETTINGS[setting]
     )
-    results, text = run_and_dump(path, feed, tmp_path)
+    results, text = run_and_dump(path, feed, folder)
     # One step of the output is at least 1/255 of its largest magnitude.
     assert difference(results, plain_onnxruntime(onnx.load(path)).run(None, feed)) < 1e-2
     assert product_types(text) == {"i32"}
+    return text
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize("name", NETWORKS)
+def test_every_product_runs_on_integers(name, setting, tmp_path):
+    text = check_on_integers(NETWORKS[name], FEEDS[name], setting, tmp_path)
     assert text.count("= transpose") == 1
     assert not re.search(r"= (reduce_window .*max|concat).* : f32", text)
+
+
+@pytest.mark.parametrize("setting", [name for name in SETTINGS if name.startswith("qdq")])
+def test_transposed_convolutions_run_on_integers(setting, tmp_path):
+    decoder = parse(
+        """(float[n,8,5,5] x) => (float[n,4,20,20] y) {
+            a = ConvTranspose<strides = [2, 2]>(x, even, bias)
+            b = Relu(a)
+            y = ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 1],
+                              output_padding = [1, 1]>(b, odd)
+        }""",
+        even=normal(8, 12, 2, 2) / 3,
+        bias=normal(12),
+        odd=normal(12, 4, 3, 3) / 5,
+    )
+    text = check_on_integers(decoder, {"x": normal(2, 8, 5, 5)}, setting, tmp_path)
+    assert "transposed_convolution" not in text
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_an_activation_becomes_one_table(setting, tmp_path):
+    swish = parse(
+        """(float[n,8,9,9] x) => (float[n,8,9,9] y) {
+            a = Conv(x, first)
+            b = Sigmoid(a)
+            c = Mul(a, b)
+            y = Conv(c, second)
+        }""",
+        first=normal(8, 8, 1, 1),
+        second=normal(8, 8, 1, 1) / 3,
+    )
+    text = check_on_integers(swish, {"x": normal(2, 8, 9, 9)}, setting, tmp_path)
+    assert (text.count("= gather"), text.count("= logistic")) == (1, 0)
 
 
 def fake_quantize(x, low, high, steps):

@@ -22,8 +22,8 @@ static const char *random_graph(kiln_op op, uint64_t seed) {
   for (int i = 0; i < 2; i++) {
     sizes[i] = (int)random_between(&source, 1, 5);
     strides[i] = (int)random_between(&source, op == KILN_OP_CONVOLUTION ? 2 : 1, 3);
-    int extra = (int)random_between(&source, 1, 3);
-    taps[i] = op == KILN_OP_CONVOLUTION ? strides[i] + extra : strides[i] * extra;
+    int extra = (int)random_between(&source, op == KILN_OP_CONVOLUTION ? 1 : 0, 6);
+    taps[i] = strides[i] + extra;
     offsets[i] = (int)random_between(&source, 0, taps[i] - 1);
     shape[i] = (int)random_between(&source, 0, 9);
   }
@@ -77,13 +77,31 @@ static bool fires(kiln_pass *pass, const char *flags, const char *filter, const 
   return count_nodes(after_pass(pass, flags, text), KILN_OP_RESHAPE) > 0;
 }
 
+static bool expands_on_codes(const char *input, const char *scale) {
+  const char *text = kiln_format(
+      &empty_module()->arena,
+      "%s; %%c = constant i8[3,2,2]{1}; %%f = cast %%c dtype=f32; %%s = constant f32[%s]{2,3};"
+      "%%w = mul %%f, %%s; %%r = transposed_convolution %%x, %%w dtype=f32 groups=1 strides=[2] "
+      "dilations=[1] offsets=[1] shape=[2*n]; return %%r",
+      input, scale);
+  return count_nodes(after_pass(kiln_expand_quantized_transposed_convolutions, "", text),
+                     KILN_OP_CONVOLUTION) == 2;
+}
+
+static void codes_are_rearranged_if_they_can_be_multiplied_as_integers(void **state) {
+  const char *quantized = "%b = input u8[1,n,2]; %x = cast %b dtype=f32";
+  assert_true(expands_on_codes(quantized, "1,1,2"));
+  assert_false(expands_on_codes(quantized, "1,2,1"));
+  assert_false(expands_on_codes("%x = input f32[1,n,2]", "1,1,2"));
+}
+
 static void near_misses_stay(void **state) {
   kiln_pass *expand = kiln_expand_transposed_convolutions;
   const char *four = "constant f32[4,2,2]{1}";
   const char *transposed = "transposed_convolution %x, %w groups=1 strides=[2] dilations=[1]";
   assert_true(fires(expand, "", four, transposed));
   assert_false(fires(expand, "--contractions=onednn", four, transposed));
-  assert_false(fires(expand, "", "constant f32[3,2,2]{1}", transposed));
+  assert_false(fires(expand, "", "constant f32[1,2,2]{1}", transposed));
   assert_false(fires(expand, "", "input f32[4,2,2]", transposed));
   assert_false(
       fires(expand, "", four, "transposed_convolution %x, %w groups=1 strides=[2] dilations=[2]"));
@@ -104,6 +122,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_transposed_convolution_keeps_its_result),
       cmocka_unit_test(a_stem_keeps_its_result),
+      cmocka_unit_test(codes_are_rearranged_if_they_can_be_multiplied_as_integers),
       cmocka_unit_test(near_misses_stay),
   };
   return RUN_TESTS(tests);

@@ -1,0 +1,93 @@
+/* Each kind of processor gets its own instructions for bytes. Only the host's can be
+   run, so the others are compiled for a processor of their kind. */
+#include <llvm-c/Analysis.h>
+
+#include "codegen/llvm.h"
+#include "tests/support/lowering.h"
+
+static const char product[] =
+    "%x = input u8[n,64]; %w = constant i8[64,64]{3}; %y = dot %x, %w dtype=i32; return %y";
+static const char look_up[] =
+    "%x = input u8[n,64]; %t = input u8[256]; %i = cast %x dtype=i32; %y = gather %t, %i axis=0; "
+    "return %y";
+
+static const kiln_loop_kernel *kernel_for(const char *target, const char *model) {
+  const kiln_pipeline *pipeline = &lower_for(target, model)->pipelines.items[0];
+  return pipeline->stages.items[pipeline->stages.count - 1].kernel;
+}
+
+static LLVMTargetMachineRef machine_for(const char *processor) {
+  LLVMTargetMachineRef host = kiln_llvm_create_machine();
+  LLVMTargetMachineRef machine =
+      LLVMCreateTargetMachine(LLVMGetTargetMachineTarget(host), "x86_64-linux-gnu", processor, "",
+                              LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+  LLVMDisposeTargetMachine(host);
+  return machine;
+}
+
+static bool has_instruction(const char *model, const char *target_name, const char *processor,
+                            const char *mnemonic) {
+  const kiln_target *target = kiln_target_named(target_name);
+  LLVMContextRef context = LLVMContextCreate();
+  LLVMModuleRef module = LLVMModuleCreateWithNameInContext("bytes", context);
+  expect_success(kiln_llvm_translate(module, target, kernel_for(target_name, model)));
+  assert_false(LLVMVerifyModule(module, LLVMPrintMessageAction, NULL));
+  LLVMTargetMachineRef machine = machine_for(processor);
+  LLVMMemoryBufferRef text;
+  assert_false(LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMAssemblyFile, NULL, &text));
+  bool found =
+      memmem(LLVMGetBufferStart(text), LLVMGetBufferSize(text), mnemonic, strlen(mnemonic)) != NULL;
+  LLVMDisposeMemoryBuffer(text);
+  LLVMDisposeTargetMachine(machine);
+  LLVMDisposeModule(module);
+  LLVMContextDispose(context);
+  return found;
+}
+
+static void each_processor_gets_its_own_instruction(void **state) {
+  assert_true(has_instruction(product, "avx512vnni", "cascadelake", "vpdpbusd"));
+  assert_true(has_instruction(product, "avx512vnni", "znver4", "vpdpbusd"));
+  assert_true(has_instruction(product, "avxvnni", "alderlake", "vpdpbusd"));
+  assert_true(has_instruction(product, "avx512", "skylake-avx512", "vpmaddubsw"));
+  assert_true(has_instruction(product, "avx2", "haswell", "vpmaddubsw"));
+  assert_true(has_instruction(product, "generic", "x86-64", "pmaddwd"));
+}
+
+static void a_table_is_shuffled_where_the_processor_can(void **state) {
+  assert_true(has_instruction(look_up, "avx512", "skylake-avx512", "vpshufb"));
+  assert_true(has_instruction(look_up, "avx2", "haswell", "vpshufb"));
+  assert_false(has_instruction(look_up, "generic", "x86-64", "pshufb"));
+}
+
+static double scrambled(int64_t row, int64_t column) {
+  return (double)((37 * column + 11) % (UINT8_MAX + 1));
+}
+
+static double counting(int64_t row, int64_t column) {
+  return (double)((64 * row + column) % (UINT8_MAX + 1));
+}
+
+static void a_table_gives_each_of_its_bytes(void **state) {
+  kiln_array inputs[] = {make_matrix(KILN_U8, 5, 64, counting),
+                         make_input(KILN_U8, 1, (int64_t[]){256}, scrambled)};
+  expect_agreement(look_up, inputs, 2);
+  const char *ragged =
+      "%x = input u8[n,m]; %t = input u8[256]; %i = cast %x dtype=i64; %y = gather %t, %i axis=0; "
+      "return %y";
+  inputs[0] = make_matrix(KILN_U8, 5, 67, counting);
+  expect_agreement(ragged, inputs, 2);
+  const char *from_the_end =
+      "%x = input i8[n,m]; %t = input u8[256]; %i = cast %x dtype=i32; %y = gather %t, %i axis=0; "
+      "return %y";
+  inputs[0].dtype = KILN_I8;
+  expect_agreement(from_the_end, inputs, 2);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(each_processor_gets_its_own_instruction),
+      cmocka_unit_test(a_table_is_shuffled_where_the_processor_can),
+      cmocka_unit_test(a_table_gives_each_of_its_bytes),
+  };
+  return RUN_TESTS(tests);
+}
