@@ -104,14 +104,15 @@ kiln_status *kiln_run_gather(const kiln_call *call) {
   return NULL;
 }
 
-static void scatter_block(const addressing *layout, kiln_op combiner, int64_t block) {
-  int64_t from = block * layout->block;
-  int64_t to = data_offset(layout, block);
-  if (combiner == KILN_NO_OP) {
-    memcpy(kiln_address(layout->data, to), kiln_address(layout->picked, from),
-           layout->block * kiln_dtype_bytes(layout->data->dtype));
-    return;
-  }
+/* Puts the block of updates at offset `from` at offset `to` of the data. */
+typedef void updater(const addressing *layout, kiln_op combiner, int64_t from, int64_t to);
+
+static void overwrite(const addressing *layout, kiln_op combiner, int64_t from, int64_t to) {
+  memcpy(kiln_address(layout->data, to), kiln_address(layout->picked, from),
+         layout->block * kiln_dtype_bytes(layout->data->dtype));
+}
+
+static void combine(const addressing *layout, kiln_op combiner, int64_t from, int64_t to) {
   for (int64_t done = 0; done < layout->block; done += KILN_MAX_SPAN) {
     kiln_span target = kiln_span_at(layout->data, to + done, layout->block - done);
     kiln_span source = kiln_span_at(layout->picked, from + done, target.count);
@@ -124,12 +125,39 @@ static void scatter_block(const addressing *layout, kiln_op combiner, int64_t bl
   }
 }
 
+static void overwrite_word(const addressing *layout, kiln_op combiner, int64_t from, int64_t to) {
+  ((uint32_t *)layout->data->data)[to] = ((const uint32_t *)layout->picked->data)[from];
+}
+
+static void add_floats(const addressing *layout, kiln_op combiner, int64_t from, int64_t to) {
+  float *sums = (float *)layout->data->data + to;
+  const float *updates = (const float *)layout->picked->data + from;
+  for (int64_t i = 0; i < layout->block; i++) {
+    sums[i] += updates[i];
+  }
+}
+
+/* With an index for each element, the general ones would spend their time getting ready. */
+static updater *choose_updater(const addressing *layout, kiln_op combiner) {
+  kiln_dtype dtype = layout->data->dtype;
+  if (combiner == KILN_OP_ADD && dtype == KILN_F32) return add_floats;
+  if (combiner != KILN_NO_OP) return combine;
+  return layout->block == 1 && kiln_dtype_bytes(dtype) == sizeof(uint32_t) ? overwrite_word
+                                                                           : overwrite;
+}
+
 kiln_status *kiln_run_scatter(const kiln_call *call) {
   KILN_RETURN_IF_ERROR(kiln_run_reshape(call));
   addressing layout = {.data = &call->results[0], .picked = picked_of(call)};
   KILN_RETURN_IF_ERROR(resolve(call, &layout));
-  for (int64_t block = 0; block < layout.block_count; block++) {
-    scatter_block(&layout, call->node->attributes->combiner, block);
+  kiln_op combiner = call->node->attributes->combiner;
+  updater *update = choose_updater(&layout, combiner);
+  const int64_t *picks = layout.picks.data;
+  for (int64_t first = 0; first < layout.block_count; first += layout.pick_count) {
+    int64_t start = first / layout.pick_count * layout.addressed;
+    for (int64_t i = 0; i < layout.pick_count; i++) {
+      update(&layout, combiner, (first + i) * layout.block, (start + picks[i]) * layout.block);
+    }
   }
   return NULL;
 }

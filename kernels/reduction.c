@@ -15,6 +15,20 @@ typedef struct folding {
   int64_t line_length;
 } folding;
 
+/* Combines each of the `count` elements after the first with the result before it. */
+static void accumulate(kiln_op combiner, kiln_dtype dtype, int64_t count, kiln_scalar *running) {
+  if (combiner != KILN_OP_ADD || !kiln_dtype_is(dtype, KILN_KIND_FLOAT)) {
+    kiln_apply(combiner, dtype, count, running, running + 1, running + 1);
+    return;
+  }
+  /* The usual case does not wait for each result to pass through memory. */
+  double sum = running[0].real;
+  for (int64_t i = 1; i <= count; i++) {
+    sum += running[i].real;
+    running[i].real = sum;
+  }
+}
+
 static kiln_scalar fold_line(const folding *fold, int64_t line) {
   kiln_dtype dtype = fold->result->dtype;
   kiln_scalar running[KILN_MAX_SPAN + 1];
@@ -24,8 +38,7 @@ static kiln_scalar fold_line(const folding *fold, int64_t line) {
     kiln_span spans[2];
     int64_t count = kiln_walk_spans(&fold->walk, position, end, spans);
     kiln_span_load(&spans[0], running + 1);
-    /* Each result is the next one's left operand. */
-    kiln_apply(fold->combiner, dtype, count, running, running + 1, running + 1);
+    accumulate(fold->combiner, dtype, count, running);
     if (fold->walk.tensor_count > 1) kiln_span_store(&spans[1], running + 1);
     running[0] = running[count];
     position += count;

@@ -68,22 +68,46 @@ static void offer(const ranking *rank, entry *heap, entry offered) {
   }
 }
 
-static void fill_heap(const ranking *rank, int64_t line, entry *heap) {
-  int64_t start = line * rank->line_length;
-  for (int64_t position = 0; position < rank->line_length;) {
-    kiln_span span;
-    kiln_scalar loaded[KILN_MAX_SPAN];
-    kiln_walk_spans(&rank->walk, start + position, start + rank->line_length, &span);
-    kiln_span_load(&span, loaded);
-    for (int64_t i = 0; i < span.count; i++, position++) {
-      offer(rank, heap, (entry){key_of(rank, loaded[i]), position});
-    }
-  }
-}
-
 /* The offset of an element of a line, in a tensor whose lines have `length` elements. */
 static int64_t offset_in_line(const ranking *rank, int64_t line, int64_t length, int64_t position) {
   return (line / rank->inner * length + position) * rank->inner + line % rank->inner;
+}
+
+/* In a long line of floats, most lose to the last that is kept, and need no key. Returns the first
+   from `start` on that may not. */
+static int64_t skip_losers(const ranking *rank, double last_kept, const kiln_scalar *elements,
+                           int64_t start, int64_t count) {
+  if (rank->is_descending) {
+    while (start < count && elements[start].real < last_kept) {
+      start++;
+    }
+  } else {
+    while (start < count && elements[start].real > last_kept) {
+      start++;
+    }
+  }
+  return start;
+}
+
+static void fill_heap(const ranking *rank, int64_t line, entry *heap) {
+  const kiln_tensor *operand = rank->walk.tensors;
+  int64_t start = line * rank->line_length;
+  for (int64_t first = 0; first < rank->line_length;) {
+    kiln_span span;
+    kiln_scalar loaded[KILN_MAX_SPAN];
+    kiln_walk_spans(&rank->walk, start + first, start + rank->line_length, &span);
+    kiln_span_load(&span, loaded);
+    double last_kept = NAN;
+    if (rank->is_float && first >= rank->kept) {
+      int64_t offset = offset_in_line(rank, line, rank->line_length, heap[0].position);
+      last_kept = kiln_scalar_load(operand->dtype, kiln_address(operand, offset)).real;
+    }
+    for (int64_t i = skip_losers(rank, last_kept, loaded, 0, span.count); i < span.count;
+         i = skip_losers(rank, last_kept, loaded, i + 1, span.count)) {
+      offer(rank, heap, (entry){key_of(rank, loaded[i]), first + i});
+    }
+    first += span.count;
+  }
 }
 
 static void drain_heap(const ranking *rank, int64_t line, entry *heap) {

@@ -207,6 +207,8 @@ EXAMPLES(indices_are_checked, {
   {"gather", {MATRIX, "i64[]{3}"}, "axis=1", {"index 3 is out of range for an axis of size 3"}},
   {"gather", {MATRIX, "i64[]{-3}"}, "axis=0", {"index -3 is out of range for an axis of size 2"}},
   {"scatter", {MATRIX, "f32[2,2]{7,8,9,0}", "i64[2]{1,1}"}, "axis=1", {"f32[2,3]{1,8,3,4,0,6}"}},
+  {"scatter", {"i8[3]{1,2,3}", "i8[3]{7,8,9}", "i64[3]{2,0,2}"}, "", {"i8[3]{8,2,9}"}},
+  {"scatter", {"i8[3]{1,2,3}", "i8[3]{7,8,9}", "i64[3]{2,0,2}"}, "combiner=add", {"i8[3]{9,2,19}"}},
   {"scatter", {MATRIX, "f32[2,3]{1}", "i64[2]{0,-2}"}, "combiner=add", {"f32[2,3]{3,4,5,4,5,6}"}},
   {"scatter", {MATRIX, "f32[3]{1}", "i64[]{2}"}, "", {"index 2 is out of range"}},
   {"nonzero", {"bool[2,2]{false,true,true,false}"}, ": i64[2,n]", {"i64[2,2]{0,1,1,0}"}},

@@ -416,3 +416,18 @@ def test_a_seed_gives_other_numbers_on_each_trip_of_a_loop(flags):
     first, second = (session.run(None, {"trips": np.array(3)})[0] for _ in range(2))
     assert np.array_equal(first, second)
     assert len(np.unique(first)) == 3 * 3 * 4
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+def test_top_k_of_long_lines_keeps_ties_in_order_and_nan_greatest(largest):
+    x = np.round(normal(3000, 2) * 2)
+    x[[700, 2900], 1] = np.nan
+    model = parse(
+        f"""(float[3000,2] x) => (float[40,2] values, int64[40,2] positions) {{
+            values, positions = TopK<axis = 0, largest = {largest}>(x, k)
+        }}""",
+        k=np.array([40]),
+    )
+    _, positions = kiln.Session(model.SerializeToString()).run(None, {"x": x})
+    keys = np.nan_to_num(x, nan=np.inf) * (-1 if largest else 1)
+    np.testing.assert_array_equal(positions, np.argsort(keys, axis=0, kind="stable")[:40])
