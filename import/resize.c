@@ -175,29 +175,16 @@ static kiln_value *interpolate(kiln_builder *builder, kiln_value *input, const k
                   tap_count);
 }
 
-/* The constant number of times that each element is repeated, if resizing does no more; else 0. */
-static int64_t plain_repeats(const kiln_size *size, const kiln_resizing *how,
-                             const kiln_resized_axis *target) {
-  int64_t repeats;
-  if (!kiln_size_is_constant(kiln_size_floor_divide(target->size, size), &repeats) ||
-      kiln_size_times(size, repeats) != target->size || how->alignment == KILN_CROP ||
-      (target->scale != NULL && !kiln_holds_number(target->scale, (double)repeats))) {
-    return 0;
-  }
-  if (repeats == 1) return 1;
-  bool truncates = how->alignment == KILN_ASYMMETRIC || how->alignment == KILN_PIXEL_CENTRE;
-  bool fits = truncates ? how->rounding == KILN_ROUND_DOWN
-                        : how->alignment != KILN_ALIGN_CORNERS && how->rounding <= KILN_HALF_UP;
-  return how->interpolation == KILN_NEAREST && fits ? repeats : 0;
+static bool changes_nothing(const kiln_size *size, const kiln_resizing *how,
+                            const kiln_resized_axis *target) {
+  return size == target->size && how->alignment != KILN_CROP &&
+         (target->scale == NULL || kiln_holds_number(target->scale, 1));
 }
 
 kiln_value *kiln_resize_axis(kiln_builder *builder, kiln_value *input, const kiln_resizing *how,
                              const kiln_resized_axis *target) {
   int axis = target->axis;
-  int64_t repeats = plain_repeats(kiln_dimension(input, axis), how, target);
-  if (repeats > 0) {
-    return kiln_repeat_elements(builder, input, axis, kiln_fixed_size(builder, repeats));
-  }
+  if (changes_nothing(kiln_dimension(input, axis), how, target)) return input;
   lengths length = measure(builder, input, how, target);
   kiln_value *coordinates = source_coordinates(builder, how->alignment, target, &length);
   if (how->coordinate_steps > 0) {

@@ -1,9 +1,9 @@
 /* Sinks transposes until they cancel.
 
-   Elementwise ops, reductions, pads, slices, concats and broadcasts work in any order of axes. Such
-   nodes that touch form a group, and a group takes the order that leaves the least data to
-   transpose at its border. Deciding for whole groups handles values with several users, and never
-   makes a graph worse. The weights' transposes are free: they fold to views. */
+   Elementwise ops, reductions, pads, slices, concats, broadcasts and gathers along one axis work in
+   any order of axes. Such nodes that touch form a group, and a group takes the order that leaves
+   the least data to transpose at its border. Deciding for whole groups handles values with several
+   users, and never makes a graph worse. The weights' transposes are free: they fold to views. */
 #include "graph/passes/permutation.h"
 #include "graph/passes/simplify.h"
 
@@ -16,6 +16,9 @@ enum { MAX_CANDIDATES = 8, GUESSED_SIZE = 64 };
 /* A reduction of rows that becomes one of columns still runs in vectors, but leaves its pipeline.
    That costs about this share of a transpose. */
 #define COLUMN_REDUCTION_FACTOR 0.25
+
+/* A gather along the last axis moves single elements, and so costs as much as a transpose. */
+#define ELEMENT_GATHER_FACTOR 1.0
 
 typedef struct group group;
 
@@ -33,6 +36,7 @@ struct group {
   kiln_integers axes; /* The transpose that its values undergo. */
   KILN_LIST(const crossing *) border;
   double row_reductions; /* Elements reduced along the last axis alone, which is the fast way. */
+  double gathered[KILN_MAX_RANK]; /* Elements, by the axis that they are gathered along. */
 };
 
 typedef struct value_layout {
@@ -69,6 +73,9 @@ static bool is_flexible(const kiln_node *node) {
     case KILN_OP_ARG_REDUCE:
     case KILN_OP_SCAN:
       return true;
+    case KILN_OP_GATHER:
+      return node->operands.count == 2 && kiln_rank(kiln_operand(node, 1)) == 1 &&
+             kiln_literal(kiln_operand(node, 0)) == NULL;
     case KILN_OP_RESHAPE:
       return kiln_dtype_is(node->results[0].type.dtype, KILN_KIND_DATA) && renames_one_size(node);
     default:
@@ -163,6 +170,10 @@ static void find_borders(void *context, kiln_node *node) {
   for (int i = 0; i < node->result_count; i++) {
     if (has_layout(&node->results[i])) find_crossings(analysis, &node->results[i]);
   }
+  if (node->op == KILN_OP_GATHER && is_flexible(node)) {
+    group_of(analysis, node->results)->gathered[node->attributes->axis] +=
+        guessed_count(node->results);
+  }
   const kiln_integers *axes = &node->attributes->axes;
   if (node->op == KILN_OP_REDUCE && is_flexible(node) && axes->count == 1 &&
       axes->items[0] == kiln_rank(node->results) - 1) {
@@ -192,6 +203,7 @@ static double group_cost(const group *members) {
   int last = members->axes.count - 1;
   double cost = members->axes.items[last] == last ? 0 : members->row_reductions;
   cost *= COLUMN_REDUCTION_FACTOR;
+  cost += members->gathered[members->axes.items[last]] * ELEMENT_GATHER_FACTOR;
   for (int i = 0; i < members->border.count; i++) {
     cost += crossing_cost(members->border.items[i]);
   }
@@ -239,7 +251,8 @@ static kiln_attributes permute_attributes(const kiln_node *node, const kiln_inte
   permuted.strides = kiln_permute_integers(&permuted.strides, axes);
   permuted.axes.count = 0;
   bool has_axis = node->op == KILN_OP_IOTA || node->op == KILN_OP_CONCAT ||
-                  node->op == KILN_OP_ARG_REDUCE || node->op == KILN_OP_SCAN;
+                  node->op == KILN_OP_ARG_REDUCE || node->op == KILN_OP_SCAN ||
+                  node->op == KILN_OP_GATHER;
   for (int i = 0; i < axes->count; i++) {
     if (has_axis && axes->items[i] == node->attributes->axis) permuted.axis = i;
     if (kiln_integers_contain(&node->attributes->axes, axes->items[i])) {
@@ -258,7 +271,7 @@ static kiln_value *transpose_node(kiln_rewriter *rewriter, kiln_node *node) {
   kiln_value_list operands = {0};
   for (int i = 0; i < node->operands.count; i++) {
     kiln_value *operand = kiln_operand(node, i);
-    if (kiln_rank(operand) > 0) operand = kiln_transpose(builder, operand, axes);
+    if (kiln_rank(operand) == axes->count) operand = kiln_transpose(builder, operand, axes);
     KILN_APPEND(&kiln_builder_module(builder)->scratch, &operands, operand);
   }
   kiln_attributes attributes = permute_attributes(node, axes);

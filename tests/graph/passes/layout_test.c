@@ -29,6 +29,21 @@ static void transposes_cancel_around_flexible_ops(void **state) {
   EXPECT_REWRITES(kiln_choose_layouts, inputs, cases);
 }
 
+static void a_gather_moves_to_where_it_takes_whole_rows(void **state) {
+  static const rewrite_case cases[] = {
+      {"%g = gather %a, %i axis=2; %r = transpose %g axes=[0,2,1]; return %r",
+       "%g = gather %x, %i axis=1; return %g"},
+      {"%g = gather %a, %i axis=1; return %g"},
+      {"%j = input i32[4,1]; %g = gather %a, %j axis=2; %r = transpose %g axes=[0,2,1,3]; return "
+       "%r"},
+      {"%t = constant f32[5,3]{1}; %g = gather %t, %i axis=0; %r = transpose %g axes=[1,0]; return "
+       "%r"},
+  };
+  EXPECT_REWRITES(kiln_choose_layouts,
+                  "%x = input f32[n,5,3]; %i = input i32[2]; %a = transpose %x axes=[0,2,1]",
+                  cases);
+}
+
 static void a_permutation_is_not_taken_for_its_inverse(void **state) {
   static const rewrite_case cases[] = {
       {"%r = transpose %s axes=[2,0,1]; return %r",
@@ -113,6 +128,7 @@ static void only_the_transpose_of_the_input_is_left(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(transposes_cancel_around_flexible_ops),
+      cmocka_unit_test(a_gather_moves_to_where_it_takes_whole_rows),
       cmocka_unit_test(a_permutation_is_not_taken_for_its_inverse),
       cmocka_unit_test(nothing_moves_unless_less_is_transposed),
       cmocka_unit_test(rows_become_columns_only_to_save_transposes),
