@@ -14,6 +14,9 @@
 /* Coarser rows would leave threads idle, and overflow the cache. */
 enum { MAX_ROW_CYCLES = 16384, MAX_LONE_ROW_CYCLES = 8000, FEW_ROWS = 8 };
 
+/* A loop's cost is known for one trip only. */
+enum { GUESSED_TRIPS = 8 };
+
 /* A set of row counts, as the numbers of leading axes of a stage's domain that give them. */
 typedef unsigned rank_set;
 
@@ -38,6 +41,7 @@ typedef struct grouping {
   kiln_size_pool *pool;
   read_list *reads; /* By buffer. */
   KILN_LIST(group *) groups;
+  group *next_loops; /* The earliest group of loops so far, or NULL. */
 
   /* The stage whose reads are being found. */
   const kiln_fused *stage;
@@ -254,11 +258,28 @@ static group *feed_reader(grouping *state, const kiln_fused *stage) {
   return target;
 }
 
+static bool is_loop(const kiln_fused *stage) {
+  return stage->anchor != NULL && stage->anchor->op == KILN_OP_WHILE;
+}
+
+/* A compiled loop has one thread. If nothing needs its results before the next loop is over, the
+   two run side by side, as the directions of a recurrent layer do. */
+static group *join_next_loops(const grouping *state, const kiln_fused *stage) {
+  if (!is_loop(stage) || state->next_loops == NULL) return NULL;
+  for (int i = 0; i < stage->anchor->result_count; i++) {
+    const group *reader =
+        earliest_reader(state, kiln_buffer_of(state->fusion, &stage->anchor->results[i]));
+    if (reader != NULL && reader->position >= state->next_loops->position) return NULL;
+  }
+  return state->next_loops;
+}
+
 static group *start_group(grouping *state, const kiln_fused *stage) {
   kiln_arena *scratch = state->fusion->scratch;
   group *fresh = KILN_NEW(scratch, group);
   fresh->position = state->groups.count;
   KILN_APPEND(scratch, &state->groups, fresh);
+  if (is_loop(stage)) state->next_loops = fresh;
   for (int rank = kiln_finest_task_rank(stage); rank > 0; rank--) {
     kiln_shape domain = task_shape(stage);
     const kiln_size *rows = kiln_shape_product(state->pool, &domain, 0, rank);
@@ -287,6 +308,7 @@ static void emit_group(const grouping *state, const group *members) {
   const kiln_fusion *fusion = state->fusion;
   const kiln_size *zero = kiln_size_constant(state->pool, 0);
   kiln_pipeline pipeline = {.cycles = zero, .flops = zero, .grain = 1};
+  pipeline.is_side_by_side = members->stages.count > 1 && is_loop(members->stages.items[0]);
   if (members->feeder != NULL) {
     pipeline.feed = kiln_describe_feed(members->feeder, members->fed);
     const kiln_shape *image = &members->feeder->root->type.shape;
@@ -297,12 +319,16 @@ static void emit_group(const grouping *state, const group *members) {
   for (int i = members->stages.count - 1; i >= 0; i--) {
     const kiln_fused *stage = members->stages.items[i];
     int task_rank = KILN_ANY_TASK_RANK;
-    if (members->stages.count > 1 || members->feeder != NULL) {
+    if (!is_loop(stage) && (members->stages.count > 1 || members->feeder != NULL)) {
       kiln_shape domain = task_shape(stage);
       task_rank = rank_for(state->pool, &domain, members->row_counts.items[0]);
       shrink_to_strip(state, stage, members, members->row_counts.items[0]);
     }
     kiln_add_stage(fusion, stage, task_rank, &pipeline);
+  }
+  if (pipeline.is_side_by_side) {
+    pipeline.task_count = kiln_size_constant(state->pool, members->stages.count);
+    pipeline.cycles = kiln_size_times(pipeline.cycles, GUESSED_TRIPS);
   }
   KILN_APPEND(&fusion->module->arena, &fusion->schedule->pipelines, pipeline);
 }
@@ -314,6 +340,7 @@ void kiln_build_pipelines(const kiln_fusion *fusion, const kiln_fused_list *stag
     kiln_fused *stage = stages->items[i];
     group *home = join_reader(&state, stage);
     if (home == NULL) home = feed_reader(&state, stage);
+    if (home == NULL) home = join_next_loops(&state, stage);
     if (home == NULL) home = start_group(&state, stage);
     if (stage != home->feeder) KILN_APPEND(fusion->scratch, &home->stages, stage);
     find_stage_reads(&state, stage, home);

@@ -70,6 +70,7 @@ typedef struct kiln_pipeline {
   int64_t grain;           /* Strips work best as multiples of this many tasks. */
   int64_t strip_tasks;     /* The best length for a strip, or 0 if that is what fits in cache. */
   kiln_feed feed;
+  bool is_side_by_side; /* Instead, its stages are independent loops, and each is one task. */
 } kiln_pipeline;
 
 typedef struct kiln_schedule {

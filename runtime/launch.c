@@ -252,6 +252,7 @@ static bool run_stages(job *work, char *scratch, kiln_rows tasks, kiln_rows fed_
   for (int i = 0; i < launch->pipeline->stages.count; i++) {
     const kiln_stage *stage = &launch->pipeline->stages.items[i];
     kiln_rows own = i == 0 && has_feed(launch) ? fed_rows : tasks;
+    if (launch->pipeline->is_side_by_side) own = (kiln_rows){0, tasks.first <= i && i < tasks.end};
     int64_t details[KILN_EXIT_DETAILS] = {0};
     int code =
         own.first < own.end ? launch->entries[i](pointers, sizes, own.first, own.end, details) : 0;

@@ -250,6 +250,19 @@ static void a_small_loop_is_one_kernel(void **state) {
       "map map control");
 }
 
+static void independent_loops_run_side_by_side(void **state) {
+  const char *loop =
+      "f32[16] { %a = input f32[16]; %b = tanh %a; %c = constant bool[]{0}; return %c, %b }";
+  const char *format =
+      "%%p = input bool[]; %%x = input f32[16]; %%y = while %%p, %%x : %s; %%e = exp %s;"
+      "%%z = while %%p, %%e : %s; %%r = add %%y, %%z; return %%r";
+  kiln_arena *arena = &empty_module()->arena;
+  expect_schedule(kiln_format(arena, format, loop, "%x", loop),
+                  "map map map map control+control map");
+  expect_schedule(kiln_format(arena, format, loop, "%y", loop),
+                  "map map control map map control map");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(elementwise_ops_and_views_are_one_vector_loop),
@@ -274,6 +287,7 @@ int main(void) {
       cmocka_unit_test(parts_of_a_concat_share_one_kernel),
       cmocka_unit_test(a_concat_cut_between_vectors_needs_no_mask),
       cmocka_unit_test(a_small_loop_is_one_kernel),
+      cmocka_unit_test(independent_loops_run_side_by_side),
   };
   return RUN_TESTS(tests);
 }

@@ -431,3 +431,18 @@ def test_top_k_of_long_lines_keeps_ties_in_order_and_nan_greatest(largest):
     _, positions = kiln.Session(model.SerializeToString()).run(None, {"x": x})
     keys = np.nan_to_num(x, nan=np.inf) * (-1 if largest else 1)
     np.testing.assert_array_equal(positions, np.argsort(keys, axis=0, kind="stable")[:40])
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_both_directions_of_a_long_layer_finish(threads):
+    """Its two loops run side by side, and pause several times."""
+    weights = [normal(2, 4 * 128, size) / 16 for size in (4, 128)]
+    model, feed = one_node(
+        "LSTM",
+        [normal(2000, 1, 4), *weights],
+        outputs=3,
+        constants=(1, 2),
+        hidden_size=128,
+        direction="bidirectional",
+    )
+    expect_like_onnxruntime(model, [feed], f"--threads={threads}")
