@@ -7,7 +7,7 @@
 #include "lower/templates.h"
 
 enum {
-  STEP_UNROLL = 4,
+  STEP_UNROLL = KILN_STRIPES, /* Each step of the loop then has a stripe of its own. */
   MAX_WHOLLY_UNROLLED_STEPS = 5,
   PREFETCH_SPACING_BYTES = 128,
   PREFETCH_DISTANCE_BYTES = 1024,
@@ -258,14 +258,12 @@ static void multiply(kiln_contraction *state, kiln_panel_part part, const kiln_s
   }
 }
 
-static int unroll_factor(const kiln_tiling *tiling, const kiln_size *extent) {
+static int unroll_factor(const kiln_size *extent) {
   int64_t count;
   if (kiln_size_is_constant(extent, &count) && count <= MAX_WHOLLY_UNROLLED_STEPS) {
     return (int)kiln_larger(count, 1);
   }
-  if (tiling->is_striped) return KILN_STRIPES;
-  /* Given more steps of words, LLVM regroups their sums and runs out of registers. */
-  int factor = tiling->product == KILN_PRODUCT_WORDS ? STEP_UNROLL / 2 : STEP_UNROLL;
+  int factor = STEP_UNROLL;
   while (!kiln_size_is_multiple(extent, factor)) {
     factor /= 2;
   }
@@ -274,7 +272,7 @@ static int unroll_factor(const kiln_tiling *tiling, const kiln_size *extent) {
 
 static void sum_innermost_steps(kiln_contraction *state, int axis) {
   kiln_emitter *emitter = state->emitter;
-  int unroll = unroll_factor(state->tiling, state->steps.sizes[axis]);
+  int unroll = unroll_factor(state->steps.sizes[axis]);
   kiln_loop loop =
       kiln_open_loop(emitter, kiln_number(emitter, 0),
                      kiln_size_floor_over(state->steps.sizes[axis], unroll), kiln_tile_sums(state));

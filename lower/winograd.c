@@ -20,7 +20,7 @@ typedef struct arithmetic {
 static const arithmetic ON_FLOATS = {KILN_F32, 1.0 / 14, 1.0 / 14, 0.9};
 static const arithmetic ON_BYTES = {KILN_I16, 1.0 / 21, 1.0 / 31, 0.6};
 static const arithmetic ON_WIDENED_BYTES = {KILN_I16, 1.0 / 21, 1.0 / 20, 0.6};
-static const arithmetic ON_FUSED_BYTES = {KILN_I16, 1.0 / 28, 1.0 / 56, 0.6};
+static const arithmetic ON_FUSED_BYTES = {KILN_I16, 1.0 / 21, 1.0 / 56, 0.6};
 static const double WEIGHT_BYTE_CYCLES = 0.2;
 static const double WORTHWHILE_FRACTION = 0.85;
 
