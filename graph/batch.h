@@ -17,6 +17,9 @@ typedef struct kiln_batch_proof {
   int *output_axes;
   /* Those that the parts might meet and the whole batch not. They need only the inputs' symbols. */
   kiln_requirement_list requirements;
+  /* If the batch size is fixed, the proof is about this copy of the function, which takes any size
+     up to that one. Else NULL. */
+  kiln_function *loosened;
 } kiln_batch_proof;
 
 /* The function is not clustered yet. The proof lives in its module. Raises. */

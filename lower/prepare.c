@@ -1,5 +1,6 @@
 #include "lower/prepare.h"
 
+#include "graph/copy.h"
 #include "graph/primitives.h"
 #include "lower/structure.h"
 
@@ -29,47 +30,13 @@ static kiln_value *rewrite(kiln_builder *builder, const kiln_node *node,
   return kiln_prepare_contraction(builder, node, setting);
 }
 
-static void **copy_slot(kiln_map *copies, const kiln_value *value) {
-  return kiln_map_slot(copies, &value->id, sizeof value->id);
-}
-
-static kiln_value_list copies_of(kiln_map *copies, const kiln_value_list *values) {
-  kiln_value_list list = {0};
-  for (int i = 0; i < values->count; i++) {
-    KILN_APPEND(copies->arena, &list, *copy_slot(copies, values->items[i]));
-  }
-  return list;
-}
-
-static kiln_node *copy_node(kiln_builder *builder, kiln_map *copies, const kiln_node *node,
-                            const kiln_preparation *setting) {
-  kiln_value_list operands = copies_of(copies, &node->operands);
-  kiln_function_list regions = {0};
-  for (int i = 0; i < node->regions.count; i++) {
-    KILN_APPEND(copies->arena, &regions, kiln_prepare(node->regions.items[i], setting));
-  }
-  kiln_type *types = KILN_NEW_ARRAY(copies->arena, kiln_type, node->result_count);
-  for (int i = 0; i < node->result_count; i++) {
-    types[i] = node->results[i].type;
-  }
-  kiln_node_spec spec = {node->op,      operands.items, operands.count, node->attributes,
-                         regions.items, regions.count,  types,          node->result_count};
-  return kiln_build_node(builder, &spec);
+static kiln_value *copy_and_rewrite(const void *setting, kiln_builder *builder,
+                                    const kiln_node *original, kiln_node_spec same) {
+  kiln_node *copy = kiln_build_node(builder, &same);
+  kiln_value *rewritten = rewrite(builder, copy, setting);
+  return rewritten != NULL ? rewritten : copy->results;
 }
 
 kiln_function *kiln_prepare(const kiln_function *body, const kiln_preparation *setting) {
-  kiln_builder builder = {kiln_function_create(body->module, body->name)};
-  kiln_map copies = {&body->module->scratch};
-  for (int i = 0; i < body->nodes.count; i++) {
-    const kiln_node *node = body->nodes.items[i];
-    builder.provenance = node->provenance;
-    kiln_node *copy = copy_node(&builder, &copies, node, setting);
-    kiln_value *rewritten = rewrite(&builder, copy, setting);
-    for (int j = 0; j < node->result_count; j++) {
-      *copy_slot(&copies, &node->results[j]) = rewritten != NULL ? rewritten : &copy->results[j];
-    }
-  }
-  builder.function->inputs = copies_of(&copies, &body->inputs);
-  builder.function->outputs = copies_of(&copies, &body->outputs);
-  return builder.function;
+  return kiln_copy_function(body, copy_and_rewrite, setting);
 }

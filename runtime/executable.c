@@ -56,10 +56,12 @@ static void end_phase(kiln_module *module, const kiln_flags *flags, const char *
 }
 
 static void prove_batches(kiln_executable *executable) {
-  const kiln_function_list *entries = &executable->module->entries;
+  kiln_function_list *entries = &executable->module->entries;
   executable->batch_proofs = KILN_NEW_ARRAY(&executable->arena, kiln_batch_proof, entries->count);
   for (int i = 0; i < entries->count; i++) {
-    executable->batch_proofs[i] = kiln_prove_batch(entries->items[i]);
+    kiln_batch_proof proof = executable->batch_proofs[i] = kiln_prove_batch(entries->items[i]);
+    if (proof.loosened != NULL && executable->settings->threads.count > 1)
+      entries->items[i] = proof.loosened;
   }
 }
 

@@ -117,6 +117,16 @@ static kiln_status *view_inputs(const request *call, kiln_tensor *tensors) {
   return NULL;
 }
 
+static kiln_status *check_ports(const request *call, const kiln_tensor *tensors) {
+  for (size_t i = 0; i < call->signature->input_count; i++) {
+    const kiln_port *port = &call->signature->inputs[i];
+    if (kiln_port_accepts(port, &tensors[i])) continue;
+    return kiln_error(KILN_INVALID_ARGUMENT, "input \"%s\": expected %s, got %s", port->name,
+                      kiln_spell_port(port).text, kiln_spell_tensor(&tensors[i]).text);
+  }
+  return NULL;
+}
+
 /* Outputs */
 
 /* The caller gets memory of its own. Data that is borrowed, shared or already given is copied. */
@@ -202,6 +212,9 @@ static kiln_status *compute(const request *call, kiln_routine *routine, kiln_run
 
 static kiln_status *transact(const request *call, kiln_routine *routine, kiln_run *run) {
   KILN_RETURN_IF_ERROR(view_inputs(call, run->workspace->passed));
+  if (routine->batch_proof != NULL && routine->batch_proof->loosened != NULL) {
+    KILN_RETURN_IF_ERROR(check_ports(call, run->workspace->passed));
+  }
   KILN_RETURN_IF_ERROR(kiln_receive_inputs(run, call->signature->inputs));
   KILN_RETURN_IF_ERROR(kiln_transaction_begin(&run->transaction, &run->watch));
   kiln_status *status = compute(call, routine, run);
@@ -241,15 +254,11 @@ static kiln_status *run_executable(const request *call, const kiln_executable *e
 static kiln_status *acquire_with(const request *call, kiln_tensor *tensors, kiln_array *arrays,
                                  kiln_cache_entry **out_entry) {
   KILN_RETURN_IF_ERROR(view_inputs(call, tensors));
+  KILN_RETURN_IF_ERROR(check_ports(call, tensors));
   for (size_t i = 0; i < call->signature->input_count; i++) {
-    const kiln_port *port = &call->signature->inputs[i];
     const kiln_tensor *tensor = &tensors[i];
-    if (!kiln_port_accepts(port, tensor)) {
-      return kiln_error(KILN_INVALID_ARGUMENT, "input \"%s\": expected %s, got %s", port->name,
-                        kiln_spell_port(port).text, kiln_spell_tensor(tensor).text);
-    }
-    arrays[i] =
-        (kiln_array){port->name, tensor->dtype, tensor->rank, tensor->extents, tensor->data};
+    arrays[i] = (kiln_array){call->signature->inputs[i].name, tensor->dtype, tensor->rank,
+                             tensor->extents, tensor->data};
   }
   return kiln_compile_cache_acquire(call->session->model->cache, arrays, out_entry);
 }

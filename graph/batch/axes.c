@@ -5,40 +5,40 @@
 enum { MIXED = -2 };
 
 /* The axis of the result that has the same positions as `axis` of an operand, or MIXED. */
-typedef int axis_rule(kiln_prover *prover, const kiln_node *node, int operand, int axis);
+typedef int axis_rule(const kiln_node *node, int operand, int axis);
 
-static int keep_axis(kiln_prover *prover, const kiln_node *node, int operand, int axis) {
+static int keep_axis(const kiln_node *node, int operand, int axis) {
   return axis;
 }
 
-static int keep_other_axis(kiln_prover *prover, const kiln_node *node, int operand, int axis) {
+static int keep_other_axis(const kiln_node *node, int operand, int axis) {
   return axis != node->attributes->axis ? axis : MIXED;
 }
 
-static int keep_unreduced(kiln_prover *prover, const kiln_node *node, int operand, int axis) {
+static int keep_unreduced(const kiln_node *node, int operand, int axis) {
   return kiln_integers_contain(&node->attributes->axes, axis) ? MIXED : axis;
 }
 
-static int keep_unmoved(kiln_prover *prover, const kiln_node *node, int operand, int axis) {
+static int keep_unmoved(const kiln_node *node, int operand, int axis) {
   const kiln_attributes *attributes = node->attributes;
   bool has_stride = node->op == KILN_OP_SLICE && attributes->strides.items[axis] != 1;
   return !has_stride && kiln_size_is(attributes->offsets.sizes[axis], 0) ? axis : MIXED;
 }
 
-static int keep_images(kiln_prover *prover, const kiln_node *node, int operand, int axis) {
+static int keep_images(const kiln_node *node, int operand, int axis) {
   return operand == 0 && axis == 0 ? 0 : MIXED;
 }
 
-static int keep_uncontracted(kiln_prover *prover, const kiln_node *node, int operand, int axis) {
+static int keep_uncontracted(const kiln_node *node, int operand, int axis) {
   int contracted = kiln_rank(node->results) - (operand == 0 ? 1 : 2);
   return axis != contracted ? axis : MIXED;
 }
 
-static int move_first_to_last(kiln_prover *prover, const kiln_node *node, int operand, int axis) {
+static int move_first_to_last(const kiln_node *node, int operand, int axis) {
   return axis == 0 ? kiln_rank(node->results) - 1 : MIXED;
 }
 
-static int permute_axis(kiln_prover *prover, const kiln_node *node, int operand, int axis) {
+static int permute_axis(const kiln_node *node, int operand, int axis) {
   int position = 0;
   while (node->attributes->axes.items[position] != axis) {
     position++;
@@ -46,41 +46,37 @@ static int permute_axis(kiln_prover *prover, const kiln_node *node, int operand,
   return position;
 }
 
-/* The axis of what is gathered, or of a scatter's updates, that has the rows of the data. */
-static int gathered_axis(kiln_prover *prover, const kiln_node *node, const kiln_value *gathered) {
-  const kiln_value *data = kiln_operand(node, 0);
-  int axis = kiln_fact_of(prover, data)->axis;
+/* For a scatter, the updates stand in the result's place. */
+static int gather_axis(const kiln_node *node, int operand, int axis) {
   int first = (int)node->attributes->axis;
+  if (operand > 0) return first + axis;
   if (axis < first) return axis;
+  const kiln_value *gathered = node->op == KILN_OP_SCATTER ? kiln_operand(node, 1) : node->results;
   if (axis >= first + node->operands.count - kiln_first_index(node)) {
-    return axis + kiln_rank(gathered) - kiln_rank(data);
+    return axis + kiln_rank(gathered) - kiln_rank(kiln_operand(node, 0));
   }
   return MIXED;
 }
 
-static int gather_axis(kiln_prover *prover, const kiln_node *node, int operand, int axis) {
-  if (operand == 0) return gathered_axis(prover, node, node->results);
-  return (int)node->attributes->axis + axis;
-}
-
 static axis_rule *const rules[KILN_OP_LIMIT] = {
-    [KILN_OP_TRANSPOSE] = permute_axis,
-    [KILN_OP_BROADCAST] = keep_axis,
-    [KILN_OP_SLICE] = keep_unmoved,
-    [KILN_OP_PAD] = keep_unmoved,
-    [KILN_OP_CONCAT] = keep_other_axis,
-    [KILN_OP_GATHER] = gather_axis,
-    [KILN_OP_REDUCE] = keep_unreduced,
-    [KILN_OP_ARG_REDUCE] = keep_other_axis,
-    [KILN_OP_SCAN] = keep_other_axis,
-    [KILN_OP_TOP_K] = keep_other_axis,
-    [KILN_OP_DOT] = keep_uncontracted,
-    [KILN_OP_CONVOLUTION] = keep_images,
-    [KILN_OP_TRANSPOSED_CONVOLUTION] = keep_images,
-    [KILN_OP_REDUCE_WINDOW] = keep_images,
-    [KILN_OP_DEQUANTIZE_BLOCKS] = move_first_to_last,
+    [KILN_OP_TRANSPOSE] = permute_axis,     [KILN_OP_BROADCAST] = keep_axis,
+    [KILN_OP_SLICE] = keep_unmoved,         [KILN_OP_PAD] = keep_unmoved,
+    [KILN_OP_CONCAT] = keep_other_axis,     [KILN_OP_GATHER] = gather_axis,
+    [KILN_OP_SCATTER] = gather_axis,        [KILN_OP_REDUCE] = keep_unreduced,
+    [KILN_OP_ARG_REDUCE] = keep_other_axis, [KILN_OP_SCAN] = keep_other_axis,
+    [KILN_OP_TOP_K] = keep_other_axis,      [KILN_OP_DOT] = keep_uncontracted,
+    [KILN_OP_CONVOLUTION] = keep_images,    [KILN_OP_TRANSPOSED_CONVOLUTION] = keep_images,
+    [KILN_OP_REDUCE_WINDOW] = keep_images,  [KILN_OP_DEQUANTIZE_BLOCKS] = move_first_to_last,
     [KILN_OP_SWITCH] = keep_axis,
 };
+
+static axis_rule *rule_of(const kiln_node *node) {
+  return kiln_op_has(node->op, KILN_ELEMENTWISE) ? keep_axis : rules[node->op];
+}
+
+int kiln_carried_axis(const kiln_node *node, int operand, int axis) {
+  return rule_of(node) == NULL ? MIXED : rule_of(node)(node, operand, axis);
+}
 
 static _Noreturn void refuse_mixing(kiln_prover *prover) {
   kiln_prover_refuse(prover, "mixes the rows of the batch");
@@ -116,7 +112,7 @@ static bool needs_rows_in_all(const kiln_node *node) {
 }
 
 static kiln_batch_fact follow_rule(kiln_prover *prover, const kiln_node *node) {
-  axis_rule *rule = kiln_op_has(node->op, KILN_ELEMENTWISE) ? keep_axis : rules[node->op];
+  axis_rule *rule = rule_of(node);
   kiln_batch_fact fact = {kiln_prover_find_axis(prover, node->results)};
   bool is_gather = node->op == KILN_OP_GATHER;
   int batched_count = 0;
@@ -128,8 +124,8 @@ static kiln_batch_fact follow_rule(kiln_prover *prover, const kiln_node *node) {
     if (rule == NULL) kiln_prover_refuse(prover, "takes the batch as a whole");
     batched_count++;
     if (is_gather && i == 0 && kiln_prover_own_rows_index(prover, node) != NULL) continue;
-    align(prover, operand, rule(prover, node, i, kiln_fact_of(prover, operand)->axis),
-          node->results, &fact);
+    align(prover, operand, rule(node, i, kiln_fact_of(prover, operand)->axis), node->results,
+          &fact);
   }
   if (fact.axis == KILN_NO_BATCH_AXIS) return fact;
   if (batched_count == 0 && !makes_rows(node, fact.axis)) refuse_pairing(prover);
@@ -147,14 +143,14 @@ static kiln_batch_fact follow_scatter(kiln_prover *prover, const kiln_node *node
   for (int i = kiln_first_index(node); i < node->operands.count; i++) {
     const kiln_value *index = kiln_operand(node, i);
     if (!kiln_has_rows(prover, index)) continue;
-    int axis = gather_axis(prover, node, i, kiln_fact_of(prover, index)->axis);
+    int axis = gather_axis(node, i, kiln_fact_of(prover, index)->axis);
     align(prover, index, axis, updates, &written);
   }
   kiln_batch_fact fact = {kiln_fact_of(prover, data)->axis};
   if (fact.axis == KILN_NO_BATCH_AXIS) return fact;
   const kiln_value *index = kiln_prover_own_rows_index(prover, node);
   if (index != NULL) return (kiln_batch_fact){fact.axis, kiln_fact_of(prover, index)->step};
-  align(prover, data, gathered_axis(prover, node, updates), updates, &written);
+  align(prover, data, gather_axis(node, 0, fact.axis), updates, &written);
   return (kiln_batch_fact){fact.axis, written.inner};
 }
 
@@ -168,7 +164,7 @@ static const kiln_size *count_after(kiln_prover *prover, const kiln_value *value
   return count;
 }
 
-static const kiln_size *exact_quotient(const kiln_size *dividend, const kiln_size *divisor) {
+const kiln_size *kiln_exact_size_quotient(const kiln_size *dividend, const kiln_size *divisor) {
   const kiln_size *quotient = kiln_size_floor_divide(dividend, divisor);
   return kiln_size_multiply(quotient, divisor) == dividend ? quotient : NULL;
 }
@@ -185,9 +181,9 @@ static kiln_batch_fact follow_reshape(kiln_prover *prover, const kiln_node *node
 
   const kiln_size *distance = kiln_size_multiply(kiln_prover_inner(prover, operand),
                                                  count_after(prover, operand, old_axis));
-  const kiln_size *inner = exact_quotient(distance, count_after(prover, result, axis));
+  const kiln_size *inner = kiln_exact_size_quotient(distance, count_after(prover, result, axis));
   const kiln_size *per_row = kiln_prover_per_row(prover, kiln_prover_extent(prover, result, axis));
-  if (inner == NULL || exact_quotient(per_row, inner) == NULL) refuse_mixing(prover);
+  if (inner == NULL || kiln_exact_size_quotient(per_row, inner) == NULL) refuse_mixing(prover);
   return (kiln_batch_fact){axis, inner};
 }
 

@@ -191,13 +191,17 @@ static void prove(void *context) {
   }
 }
 
-/* NULL for a proof, or else the reason, which lasts as long as the search. */
-static const char *try_guess(search *state) {
-  kiln_status *status = kiln_attempt(prove, state);
+/* NULL if the work succeeds, or else the reason, which lasts as long as `arena`. */
+static const char *attempt(kiln_arena *arena, void (*work)(void *context), void *context) {
+  kiln_status *status = kiln_attempt(work, context);
   if (status == NULL) return NULL;
   if (kiln_status_code(status) == KILN_OUT_OF_MEMORY) kiln_raise_status(status);
-  kiln_status_destroy_with(state->arena, status);
+  kiln_status_destroy_with(arena, status);
   return kiln_status_message(status);
+}
+
+static const char *try_guess(search *state) {
+  return attempt(state->arena, prove, state);
 }
 
 /* The leader of an input's symbol on an axis, or -1. */
@@ -235,17 +239,66 @@ static bool prove_any_one_size(search *state) {
   return false;
 }
 
-kiln_batch_proof kiln_prove_batch(const kiln_function *entry) {
-  const char *refusal = find_effect(entry);
-  if (refusal != NULL) return (kiln_batch_proof){refusal};
+/* The refusal lasts as long as the search. */
+static kiln_batch_proof prove_symbolic(const kiln_function *entry, bool *out_is_fixed) {
   kiln_arena *scratch = &entry->module->scratch;
   int symbol_count = entry->module->sizes.symbols.count;
   search state = {entry, scratch, KILN_NEW_ARRAY(scratch, int, symbol_count),
                   KILN_NEW_ARRAY(scratch, bool, symbol_count),
                   KILN_NEW_ARRAY(scratch, bool, symbol_count)};
   group_symbols(&state);
-  refusal = guess_first_axes(&state) ? try_guess(&state)
-                                     : "the batch size is fixed: no input's first axis can vary";
-  if (refusal == NULL || prove_any_one_size(&state)) return state.proof;
-  return (kiln_batch_proof){kiln_format(&entry->module->arena, "%s", refusal)};
+  *out_is_fixed = !guess_first_axes(&state);
+  const char *refusal = *out_is_fixed ? "the batch size is fixed at one row" : try_guess(&state);
+  return refusal == NULL || prove_any_one_size(&state) ? state.proof : (kiln_batch_proof){refusal};
+}
+
+/* Fixed sizes */
+
+typedef struct fixed_guess {
+  const kiln_function *entry;
+  const kiln_value *input;
+  int axis;
+  kiln_batch_proof proof;
+} fixed_guess;
+
+static void prove_fixed(void *context) {
+  fixed_guess *guess = context;
+  kiln_function *loosened = kiln_loosen_batch(guess->entry, guess->input, guess->axis);
+  bool is_fixed;
+  guess->proof = prove_symbolic(loosened, &is_fixed);
+  guess->proof.loosened = loosened;
+  if (guess->proof.requirements.count > 0)
+    kiln_raise(KILN_UNSUPPORTED, "it needs its fixed batch size");
+}
+
+/* The batch is the first axis of some input, or the second as in a recurrent model. The refusal is
+   that for the first which has several rows. */
+static kiln_batch_proof prove_any_fixed_size(const kiln_function *entry, const char *refusal) {
+  enum { LEADING_AXES = 2 };
+  int guess_count = 0;
+  for (int axis = 0; axis < LEADING_AXES; axis++) {
+    for (int i = 0; i < entry->inputs.count && guess_count < MAX_GUESSES; i++) {
+      fixed_guess guess = {entry, entry->inputs.items[i], axis};
+      int64_t rows = 0;
+      if (axis < kiln_rank(guess.input))
+        kiln_size_is_constant(kiln_dimension(guess.input, axis), &rows);
+      if (rows < 2) continue;
+      const char *failure = attempt(&entry->module->scratch, prove_fixed, &guess);
+      if (failure == NULL && guess.proof.refusal == NULL) return guess.proof;
+      if (guess_count++ == 0 && axis == 0)
+        refusal = failure != NULL ? failure : guess.proof.refusal;
+    }
+  }
+  return (kiln_batch_proof){refusal};
+}
+
+kiln_batch_proof kiln_prove_batch(const kiln_function *entry) {
+  const char *effect = find_effect(entry);
+  if (effect != NULL) return (kiln_batch_proof){effect};
+  bool is_fixed;
+  kiln_batch_proof proof = prove_symbolic(entry, &is_fixed);
+  if (proof.refusal != NULL && is_fixed) proof = prove_any_fixed_size(entry, proof.refusal);
+  if (proof.refusal != NULL)
+    proof.refusal = kiln_format(&entry->module->arena, "%s", proof.refusal);
+  return proof;
 }

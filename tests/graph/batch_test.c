@@ -237,9 +237,33 @@ static void test_sizes(void **state) {
       cases);
 }
 
+static void test_a_fixed_batch(void **state) {
+  static const batch_case cases[] = {
+      {"%r = exp %x; return %r", "fixed_4: 0 -> 0"},
+      {"%f = reshape %x shape=[16,6]; %w = constant f32[6,4]{1}; %d = dot %f, %w dtype=f32\n"
+       "%r = reshape %d shape=[4,16]; return %r",
+       "fixed_4: 0 -> 0"},
+      /* The batch is merged behind an axis of its own size, and parted from it again. */
+      {"%t = transpose %x axes=[1,0,2]; %f = reshape %t shape=[16,6]; %e = exp %f\n"
+       "%r = reshape %e shape=[4,4,6]; return %r",
+       "fixed_4: 0 -> 1"},
+      {"%c = constant f32[4,1,6]{2}; %r = concat %c, %x axis=1; return %r", "fixed_4: 0 -> 0"},
+      {"%r = reduce %x combiner=add axes=[0]; return %r", "fixed_4: 1 -> 1"},
+      {"%r = reduce %x combiner=add axes=[0,1]; return %r", "reduce" MIXES},
+      {"%c = constant f32[4,4,1]{1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16}; %r = add %x, %c; return "
+       "%r",
+       "a constant has an entry for each row of the fixed batch"},
+      {"%r = reshape %x shape=[3,32]; return %r", "reshape fixes the batch size"},
+  };
+  EXPECT_VERDICTS("%x = input f32[4,4,6]", cases);
+  assert_string_equal(
+      verdict_on("%x = input f32[1,6]", "%r = scan %x combiner=add axis=1; return %r"),
+      "the batch size is fixed at one row");
+}
+
 static void test_the_choice_of_the_batch(void **state) {
   static const batch_case cases[] = {
-      {"%x = input f32[8,6]; return %x", "the batch size is fixed: no input's first axis can vary"},
+
       {"%x = input f32[b]; %w = input f32[3]; return %w", "no output has the batch"},
       {"%x = input f32[b,6]; %w = input f32[6,6]; %r = dot %x, %w dtype=f32; return %r, %w",
        "b: 0. -> 0."},
@@ -315,6 +339,7 @@ int main(void) {
       cmocka_unit_test(test_gathers_and_scatters),
       cmocka_unit_test(test_row_numbers_may_only_pick_from_their_own_rows),
       cmocka_unit_test(test_sizes),
+      cmocka_unit_test(test_a_fixed_batch),
       cmocka_unit_test(test_the_choice_of_the_batch),
       cmocka_unit_test(test_control_flow),
       cmocka_unit_test(test_state),

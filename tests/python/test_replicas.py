@@ -1,6 +1,7 @@
 """Replicas on ONNX models, as exporters write them."""
 
 import numpy as np
+import onnx
 import pytest
 
 import kiln
@@ -83,6 +84,34 @@ def test_replicated_results_equal_whole_ones(model, shapes, is_split):
         ):
             np.testing.assert_array_equal(found, expected, strict=True)
     assert replicated.stats()["replicated_runs"] == (3 if is_split else 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "shapes"),
+    [
+        (ATTENTION, {"x": (7, 5, 16), "mask": (7, 1, 1, 5)}),
+        (IMAGES, {"x": (7, 3, 8, 8)}),
+        (RECURRENT, {"x": (3, 7, 4)}),
+    ],
+    ids=["attention", "images", "recurrent"],
+)
+def test_a_fixed_batch_is_split_and_stays_fixed(model, shapes):
+    fixed = onnx.load_from_string(model)
+    for declared in fixed.graph.input:
+        sizes = declared.type.tensor_type.shape.dim
+        for size, extent in zip(sizes, shapes[declared.name], strict=True):
+            size.dim_value = extent
+    replicated = kiln.Session(fixed.SerializeToString(), threads=3, flags="--replicas=3")
+    inputs = {name: floats(*shape) for name, shape in shapes.items()}
+    expected = kiln.Session(model, threads=1).run(None, inputs)
+    for wanted, found in zip(expected, replicated.run(None, inputs), strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-5, strict=True)
+    assert replicated.stats()["replicated_runs"] == 1
+
+    assert replicated.get_inputs()[0].shape == list(shapes["x"])
+    fewer = {name: np.delete(x, 0, axis=x.shape.index(7)) for name, x in inputs.items()}
+    with pytest.raises(kiln.Error, match=r'input "x": expected f32\[.*7.*\], got'):
+        replicated.run(None, fewer)
 
 
 @pytest.mark.parametrize(
