@@ -97,41 +97,6 @@ static void finish_tile(kiln_contraction *state, const kiln_size *row, const kil
   kiln_close_loop(emitter, &rows);
 }
 
-static bool streams_weights(const kiln_contraction *state) {
-  return state->tiling->blocks != NULL && state->tiling->listing != KILN_LIST_NONZERO &&
-         kiln_weights_of(state->node) != NULL;
-}
-
-static bool streams_narrow_weights(const kiln_contraction *state) {
-  return streams_weights(state) &&
-         kiln_dtype_bytes(kiln_weights_of(state->node)->dtype) < sizeof(float);
-}
-
-/* Weights that do not fit in cache come from memory. The tiles of one panel share the job of
-   fetching the next, each at the pace that finishes it just in time. A lone tile reads steady
-   streams, which the hardware follows better, unless narrow weights leave it few loads to go by. */
-static void plan_prefetch(kiln_contraction *state, const kiln_size *tile,
-                          const kiln_size *tile_count) {
-  kiln_emitter *emitter = state->emitter;
-  const kiln_tiling *tiling = state->tiling;
-  if (tiling->blocks == NULL || tiling->listing == KILN_LIST_NONZERO) return;
-  if (tiling->rows->bounds.high <= tiling->height || tiling->widens_panels) {
-    state->prefetches_own_panel = streams_narrow_weights(state);
-    return;
-  }
-  const kiln_size *padded_bytes = kiln_size_plus(tile_count, kiln_step_bytes(state) - 1);
-  const kiln_size *is_shared =
-      kiln_size_min(kiln_size_plus(tile_count, -1), kiln_number(emitter, 1));
-  state->prefetch_step =
-      kiln_size_multiply(kiln_size_floor_divide(padded_bytes, tile_count), is_shared);
-  state->row_indices[0] = result_index(state, state->first_row, kiln_first_column(state));
-  const kiln_size *next_panel =
-      kiln_size_times(kiln_size_plus(kiln_panel_number(state), 1), kiln_step_bytes(state));
-  const kiln_size *share = kiln_size_multiply(tile, state->prefetch_step);
-  state->prefetch_start =
-      kiln_size_multiply(kiln_size_add(next_panel, share), kiln_steps_in_stripe(state));
-}
-
 static void compute_tail(kiln_contraction *state, const kiln_size *row,
                          const kiln_size *remaining) {
   kiln_emitter *emitter = state->emitter;
@@ -153,7 +118,7 @@ static void compute_tail(kiln_contraction *state, const kiln_size *row,
 static void compute_short_tile(kiln_contraction *state, const kiln_size *row,
                                const kiln_size *remaining) {
   kiln_emitter *emitter = state->emitter;
-  if (!streams_weights(state) || kiln_size_is_constant(state->rows, NULL) ||
+  if (!kiln_streams_weights(state) || kiln_size_is_constant(state->rows, NULL) ||
       state->node->op != KILN_OP_DOT) {
     compute_tail(state, row, remaining);
     return;
@@ -161,8 +126,7 @@ static void compute_short_tile(kiln_contraction *state, const kiln_size *row,
   kiln_open_if(emitter->loops, kiln_emit_less(emitter, kiln_number(emitter, 1), remaining), 1);
   compute_tail(state, row, remaining);
   kiln_open_else(emitter->loops, NULL);
-  state->prefetches_own_panel = streams_narrow_weights(state);
-  state->prefetch_start = NULL;
+  kiln_plan_lone_prefetch(state);
   compute_tile(state, row, 1, false, kiln_number(emitter, 0));
   kiln_close_if(emitter->loops, NULL);
 }
@@ -186,7 +150,8 @@ static void emit_panel(kiln_contraction *state) {
   kiln_loop tiles = kiln_open_loop(emitter, zero, tile_count, (kiln_carried){0});
   const kiln_size *row = kiln_size_add(state->first_row, kiln_size_multiply(tiles.counter, height));
   const kiln_size *remaining = kiln_size_subtract(state->end_row, row);
-  plan_prefetch(state, tiles.counter, tile_count);
+  state->row_indices[0] = result_index(state, state->first_row, kiln_first_column(state));
+  kiln_plan_prefetch(state, tiles.counter, tile_count);
 
   bool has_tail = state->tiling->tail_height > 0;
   if (has_tail) {

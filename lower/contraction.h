@@ -1,5 +1,5 @@
 /* What the parts of the contraction template share: contraction.c walks over the tiles and
-   finishes their results, and tile.c or blocks.c sums one of them. */
+   finishes their results, tile.c or blocks.c sums one of them, and steps.c finds the weights. */
 #ifndef KILN_LOWER_CONTRACTION_H
 #define KILN_LOWER_CONTRACTION_H
 
@@ -47,22 +47,40 @@ static inline kiln_carried kiln_tile_sums(kiln_contraction *state) {
   return (kiln_carried){state->sums, state->height * kiln_tile_vectors(state)};
 }
 
-void kiln_clear_sums(const kiln_contraction *state, kiln_carried sums, kiln_dtype dtype);
+/* steps.c */
+
+kiln_instruction *kiln_part_buffer(const kiln_contraction *state, kiln_panel_part part);
+
+/* What a lane of the part is loaded as. */
+kiln_dtype kiln_part_dtype(const kiln_contraction *state, kiln_panel_part part);
 
 /* The position of the panel in hand among those of all matrices. */
 const kiln_size *kiln_panel_number(const kiln_contraction *state);
 
-int64_t kiln_step_bytes(const kiln_contraction *state);
-
-/* Of one panel. Without stripes, that is all of its steps. */
-const kiln_size *kiln_steps_in_stripe(const kiln_contraction *state);
+/* Of one panel, and of the step in hand within it. */
+const kiln_size *kiln_step_count(const kiln_contraction *state);
+const kiln_size *kiln_step_position(const kiln_contraction *state);
 
 /* How many steps lie in memory before this one of the panel in hand. */
 const kiln_size *kiln_step_place(const kiln_contraction *state, const kiln_size *step);
 
+const kiln_size *kiln_column_in_tile(const kiln_contraction *state, int vector);
+
 /* One vector of a step, in a part of the panels. `offset` is the step's, in lanes. */
 kiln_instruction *kiln_panel_vector(const kiln_contraction *state, kiln_panel_part part,
                                     const kiln_size *offset, int vector);
+
+bool kiln_streams_weights(const kiln_contraction *state);
+
+/* For one of a panel's tiles, or for its only one. */
+void kiln_plan_prefetch(kiln_contraction *state, const kiln_size *tile,
+                        const kiln_size *tile_count);
+void kiln_plan_lone_prefetch(kiln_contraction *state);
+void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step);
+
+/* tile.c and blocks.c */
+
+void kiln_clear_sums(const kiln_contraction *state, kiln_carried sums, kiln_dtype dtype);
 
 /* The left operand for a row of the tile, at `depth` along its last axis, as a scalar if that is
    uniform. */
@@ -71,8 +89,6 @@ kiln_instruction *kiln_left_element(const kiln_contraction *state, int row, cons
 /* The 32 bits at `position` along the depth, in every lane. `left` has the left operand's shape. */
 kiln_instruction *kiln_left_lane(const kiln_contraction *state, const kiln_value *left, int row,
                                  const kiln_size *position);
-
-void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step);
 
 /* Each adds the whole depth to the tile's sums: from panels and lists, from blocks of codes, or
    from the floats that kiln_widen_panel has made of those. */

@@ -9,8 +9,7 @@
 enum {
   STEP_UNROLL = KILN_STRIPES, /* Each step of the loop then has a stripe of its own. */
   MAX_WHOLLY_UNROLLED_STEPS = 5,
-  PREFETCH_SPACING_BYTES = 128,
-  PREFETCH_DISTANCE_BYTES = 1024,
+
 };
 
 void kiln_clear_sums(const kiln_contraction *state, kiln_carried sums, kiln_dtype dtype) {
@@ -59,81 +58,9 @@ kiln_instruction *kiln_left_lane(const kiln_contraction *state, const kiln_value
                          columns.lanes);
 }
 
-static kiln_dtype lane_dtype(const kiln_contraction *state, kiln_panel_part part) {
-  const kiln_emitter *emitter = state->emitter;
-  const kiln_storage *storage =
-      &emitter->fusion->schedule->buffers.items[emitter->stage->panels[part]];
-  if (storage->kind != KILN_STORAGE_WEIGHTS) return storage->type.dtype;
-  return kiln_lane_dtype(state->tiling, storage->type.dtype);
-}
-
-static kiln_instruction *part_buffer(const kiln_contraction *state, kiln_panel_part part) {
-  return kiln_buffer_argument(state->emitter, state->emitter->stage->panels[part]);
-}
-
-int64_t kiln_step_bytes(const kiln_contraction *state) {
-  return state->tiling->width * (int64_t)kiln_dtype_bytes(lane_dtype(state, KILN_PANEL_VALUES));
-}
-
-const kiln_size *kiln_panel_number(const kiln_contraction *state) {
-  kiln_emitter *emitter = state->emitter;
-  const kiln_size *matrix = state->batch;
-  if (state->node->op == KILN_OP_DOT) {
-    kiln_shape batches = kiln_local_shape(emitter, &kiln_operand(state->node, 1)->type.shape);
-    batches.rank = state->tiling->batch_rank;
-    matrix = kiln_flat_index(emitter, &batches, &state->row_indices[0]);
-  }
-  return kiln_size_add(kiln_size_multiply(matrix, state->panel_count), state->panel);
-}
-
-static const kiln_size *step_count(const kiln_contraction *state) {
-  return kiln_shape_count(&state->emitter->indices, &state->steps);
-}
-
-static const kiln_size *step_position(const kiln_contraction *state) {
-  return kiln_flat_index(state->emitter, &state->steps, &state->step_index);
-}
-
-const kiln_size *kiln_steps_in_stripe(const kiln_contraction *state) {
-  return kiln_size_floor_over(step_count(state), kiln_stripe_count(state->tiling->is_striped));
-}
-
-/* The first step of the stripe that holds `step`. */
-static const kiln_size *stripe_start(const kiln_contraction *state, const kiln_size *step) {
-  if (!state->tiling->is_striped) return kiln_number(state->emitter, 0);
-  kiln_emitter *emitter = state->emitter;
-  kiln_shape right = kiln_local_shape(emitter, &kiln_operand(state->node, 1)->type.shape);
-  const kiln_size *matrices =
-      kiln_shape_product(&emitter->indices, &right, 0, state->tiling->batch_rank);
-  const kiln_size *stripe = kiln_size_modulo(step, kiln_number(emitter, KILN_STRIPES));
-  return kiln_size_multiply(kiln_size_multiply(stripe, kiln_steps_in_stripe(state)),
-                            kiln_size_multiply(matrices, state->panel_count));
-}
-
-static const kiln_size *step_in_stripe(const kiln_contraction *state, const kiln_size *step) {
-  return kiln_size_floor_over(step, kiln_stripe_count(state->tiling->is_striped));
-}
-
-const kiln_size *kiln_step_place(const kiln_contraction *state, const kiln_size *step) {
-  const kiln_size *panel_start =
-      kiln_size_multiply(kiln_panel_number(state), kiln_steps_in_stripe(state));
-  return kiln_size_add(kiln_size_add(stripe_start(state, step), panel_start),
-                       step_in_stripe(state, step));
-}
-
-static const kiln_size *column_in_tile(const kiln_contraction *state, int vector) {
-  return kiln_size_plus(state->emitter->vector.lane, (int64_t)vector * state->tiling->lanes);
-}
-
-kiln_instruction *kiln_panel_vector(const kiln_contraction *state, kiln_panel_part part,
-                                    const kiln_size *offset, int vector) {
-  return kiln_load(state->emitter, part_buffer(state, part), lane_dtype(state, part),
-                   kiln_size_add(offset, column_in_tile(state, vector)));
-}
-
 /* In lanes, for the step that is `later` than the one in hand. */
 static const kiln_size *step_offset(const kiln_contraction *state, int later) {
-  const kiln_size *step = kiln_size_plus(step_position(state), later);
+  const kiln_size *step = kiln_size_plus(kiln_step_position(state), later);
   return kiln_size_times(kiln_step_place(state, step), state->tiling->width);
 }
 
@@ -141,46 +68,15 @@ static kiln_instruction *unpacked_vector(const kiln_contraction *state, int vect
   kiln_emitter *emitter = state->emitter;
   const kiln_value *right = kiln_operand(state->node, 1);
   kiln_index index = state->row_indices[0];
-  const kiln_size *column = kiln_size_add(kiln_first_column(state), column_in_tile(state, vector));
-  index.sizes[index.rank - 2] = step_position(state);
+  const kiln_size *column =
+      kiln_size_add(kiln_first_column(state), kiln_column_in_tile(state, vector));
+  index.sizes[index.rank - 2] = kiln_step_position(state);
   index.sizes[index.rank - 1] = column;
   bool is_whole = kiln_size_is_multiple(state->columns, state->tiling->width);
   kiln_instruction *zero =
       kiln_emit_constant(emitter->loops, kiln_dtype_computed(right->type.dtype), (kiln_scalar){0});
   return kiln_element_if(emitter, is_whole ? NULL : kiln_emit_less(emitter, column, state->columns),
                          right, &index, zero);
-}
-
-static void prefetch(const kiln_contraction *state, const kiln_size *byte_offset) {
-  kiln_emit_prefetch(state->emitter->loops, part_buffer(state, KILN_PANEL_VALUES),
-                     kiln_emit_size(state->emitter, byte_offset), false);
-}
-
-static void prefetch_own_panel(const kiln_contraction *state, int64_t passed) {
-  int64_t bytes = kiln_step_bytes(state);
-  const kiln_size *start = kiln_size_times(kiln_step_place(state, step_position(state)), bytes);
-  int distance = PREFETCH_DISTANCE_BYTES / kiln_stripe_count(state->tiling->is_striped);
-  for (int64_t byte = kiln_round_up(passed, KILN_ALIGNMENT) - passed; byte < bytes;
-       byte += KILN_ALIGNMENT) {
-    prefetch(state, kiln_size_plus(start, byte + distance));
-  }
-}
-
-static void prefetch_next_panel(const kiln_contraction *state) {
-  const kiln_size *step = step_position(state);
-  const kiln_size *stripe = kiln_size_times(stripe_start(state, step), kiln_step_bytes(state));
-  const kiln_size *advance = kiln_size_multiply(step_in_stripe(state, step), state->prefetch_step);
-  prefetch(state, kiln_size_add(kiln_size_add(stripe, state->prefetch_start), advance));
-}
-
-void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step) {
-  int64_t bytes = kiln_step_bytes(state);
-  int64_t passed = unrolled_step / kiln_stripe_count(state->tiling->is_striped) * bytes;
-  if (state->prefetches_own_panel) {
-    prefetch_own_panel(state, passed);
-  } else if (state->prefetch_start != NULL && passed % PREFETCH_SPACING_BYTES < bytes) {
-    prefetch_next_panel(state);
-  }
 }
 
 /* Both multiply by the step in hand, which starts at `offset` in `part`. Narrow steps take the rest
@@ -302,7 +198,8 @@ static void sum_panel(kiln_contraction *state, int axis) {
 static const kiln_size *read_list(const kiln_contraction *state, kiln_dtype dtype,
                                   const kiln_size *offset, int64_t limit) {
   kiln_emitter *emitter = state->emitter;
-  kiln_instruction *number = kiln_load(emitter, part_buffer(state, KILN_PANEL_LIST), dtype, offset);
+  kiln_instruction *number =
+      kiln_load(emitter, kiln_part_buffer(state, KILN_PANEL_LIST), dtype, offset);
   return kiln_bind(emitter, kiln_emit_cast(emitter->loops, number, KILN_I64),
                    (kiln_bounds){0, limit - 1}, limit / 2);
 }
@@ -318,17 +215,17 @@ static const kiln_size *count_list_trips(const kiln_contraction *state, const ki
   kiln_emitter *emitter = state->emitter;
   const kiln_value *is_finite = kiln_finite_guard_of(state->node, state->tiling);
   if (is_finite == NULL) return listed;
-  kiln_instruction *trips =
-      kiln_emit_select(emitter->loops, kiln_element(emitter, is_finite, &(kiln_index){0}),
-                       kiln_emit_size(emitter, listed), kiln_emit_size(emitter, step_count(state)));
+  kiln_instruction *trips = kiln_emit_select(
+      emitter->loops, kiln_element(emitter, is_finite, &(kiln_index){0}),
+      kiln_emit_size(emitter, listed), kiln_emit_size(emitter, kiln_step_count(state)));
   return kiln_bind(emitter, trips, listed->bounds, kiln_expected(emitter, listed));
 }
 
 static void sum_list(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
   int64_t width = state->tiling->width;
-  int64_t lane_bytes = (int64_t)kiln_dtype_bytes(lane_dtype(state, KILN_PANEL_LIST));
-  int64_t steps = step_count(state)->bounds.high;
+  int64_t lane_bytes = (int64_t)kiln_dtype_bytes(kiln_part_dtype(state, KILN_PANEL_LIST));
+  int64_t steps = kiln_step_count(state)->bounds.high;
   const kiln_size *start = read_field(state, KILN_LIST_OFFSET, KILN_MAX_TENSOR_BYTES);
   const kiln_size *listed = read_field(state, KILN_LIST_COUNT, steps + 1);
   const kiln_size *step_bytes = kiln_size_times(kiln_size_plus(listed, 1), width * lane_bytes);
