@@ -81,8 +81,7 @@ typedef struct kiln_loop_builder {
 
 kiln_loop_builder kiln_loop_start(kiln_arena *arena, const kiln_target *target, const char *name);
 
-/* Sets the kernel's text. */
-void kiln_loop_seal(kiln_loop_builder *loops);
+const char *kiln_loop_print(kiln_arena *arena, const kiln_loop_kernel *kernel);
 
 kiln_instruction *kiln_emit_constant(kiln_loop_builder *loops, kiln_dtype dtype, kiln_scalar value);
 kiln_instruction *kiln_emit_integer(kiln_loop_builder *loops, int64_t value);

@@ -91,12 +91,12 @@ static void print_block(kiln_text *text, const kiln_block *block) {
   put(text, "}");
 }
 
-void kiln_loop_seal(kiln_loop_builder *loops) {
-  kiln_text text = {loops->arena};
-  kiln_text_print(&text, "kernel %s", loops->kernel->name);
-  print_block(&text, &loops->kernel->body);
+const char *kiln_loop_print(kiln_arena *arena, const kiln_loop_kernel *kernel) {
+  kiln_text text = {arena};
+  kiln_text_print(&text, "kernel %s", kernel->name);
+  print_block(&text, &kernel->body);
   kiln_text_print(&text, "\n");
-  loops->kernel->text = text.bytes;
+  return text.bytes;
 }
 
 const char *kiln_loop_kernel_name(const kiln_loop_kernel *kernel) {

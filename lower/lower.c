@@ -2,6 +2,7 @@
 
 #include "lower/pipelines.h"
 #include "lower/prepare.h"
+#include "lower/sharing.h"
 
 kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
                           const kiln_flags *flags) {
@@ -16,5 +17,6 @@ kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
   kiln_fused_list stages =
       kiln_fuse(&fusion, kiln_prepare(body, &(kiln_preparation){target, flags}));
   kiln_build_pipelines(&fusion, &stages);
+  kiln_share_kernels(&fusion);
   return fusion.schedule;
 }

@@ -36,7 +36,7 @@ static void shape_strips(const kiln_plan *chosen, bool is_alone, kiln_pipeline *
 }
 
 static const kiln_loop_kernel *keep_once(const kiln_fusion *fusion, kiln_loop_builder *loops) {
-  kiln_loop_seal(loops);
+  loops->kernel->text = kiln_loop_print(loops->arena, loops->kernel);
   void **known = kiln_map_name_slot(fusion->kernels, loops->kernel->text);
   if (*known == NULL) {
     *known = loops->kernel;

@@ -157,6 +157,34 @@ static void a_quantizer_keeps_its_ties_and_bounds(void **state) {
   }
 }
 
+static const char *three_results(const char *dtype, const char *op) {
+  kiln_text text = {&empty_module()->arena};
+  kiln_text_print(&text, "%%x = input %s[4,37];", dtype);
+  for (int i = 0; i < 3; i++) {
+    kiln_text_print(&text, "%%k%d = constant %s[]{%d}; %%r%d = %s %%x, %%k%d;", i, dtype, 6 * i - 4,
+                    i, op, i);
+  }
+  kiln_text_print(&text, "%%a = concat %%r0, %%r1, %%r2 axis=0; return %%a");
+  return kiln_text_string(&text);
+}
+
+static bool has_one_kernel(const char *model) {
+  const kiln_pipeline *pipelines = lower_for("avx2", model)->pipelines.items;
+  const kiln_loop_kernel *first = pipelines[0].stages.items[0].kernel;
+  return first == pipelines[1].stages.items[0].kernel &&
+         first == pipelines[2].stages.items[0].kernel;
+}
+
+static void stages_that_differ_in_a_number_share_a_kernel(void **state) {
+  static const kiln_dtype dtypes[] = {KILN_F32, KILN_I32};
+  for (int i = 0; i < KILN_COUNT_OF(dtypes); i++) {
+    const char *model = three_results(kiln_dtype_name(dtypes[i]), "add");
+    assert_true(has_one_kernel(model));
+    expect_agreement(model, (kiln_array[]){make_matrix(dtypes[i], 4, 37, small_number)}, 1);
+  }
+  assert_false(has_one_kernel(three_results("i32", "div")));
+}
+
 static void a_wide_depthwise_filter_is_unrolled(void **state) {
   const char *format =
       "%%x = input f32[1,50,16]; %%w = input f32[%d,1,16]; %%y = convolution %%x, %%w dtype=f32 "
@@ -181,6 +209,7 @@ int main(void) {
       cmocka_unit_test(few_result_channels_get_columns_for_each_tap),
       cmocka_unit_test(a_large_image_takes_winograd_by_rows_of_tiles),
       cmocka_unit_test(a_quantizer_keeps_its_ties_and_bounds),
+      cmocka_unit_test(stages_that_differ_in_a_number_share_a_kernel),
       cmocka_unit_test(a_wide_depthwise_filter_is_unrolled),
   };
   return RUN_TESTS(tests);
