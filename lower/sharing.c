@@ -10,9 +10,9 @@ typedef KILN_LIST(kiln_instruction **) operand_list;
 typedef struct family {
   kiln_loop_kernel *kernel; /* The first, which comes to stand for all. */
   operand_list numbers;
-  const kiln_scalar *values;
-  bool *varies;
-  bool has_arguments;
+  KILN_LIST(const kiln_scalar *) values; /* Each member's, by number. */
+  KILN_LIST(int) arguments;              /* The numbers that are passed. */
+
 } family;
 
 typedef struct member {
@@ -71,47 +71,76 @@ static member *join_family(kiln_map *families, kiln_loop_kernel *kernel) {
   }
   void **slot = kiln_map_name_slot(families, text_without_numbers(arena, kernel, &numbers));
   if (*slot == NULL) {
-    family fresh = {kernel, numbers, values, KILN_NEW_ARRAY(arena, bool, numbers.count)};
+    family fresh = {kernel, numbers};
     *slot = kiln_arena_copy(arena, &fresh, 1, sizeof fresh);
   }
   member joined = {*slot, values};
-  for (int i = 0; i < numbers.count; i++) {
-    joined.family->varies[i] |= values[i].integer != joined.family->values[i].integer;
-  }
+  KILN_APPEND(arena, &joined.family->values, values);
   return kiln_arena_copy(arena, &joined, 1, sizeof joined);
 }
 
-/* Each varying number becomes a further size argument, which holds its bits. */
-static void take_arguments(const kiln_fusion *fusion, family *relatives, int position) {
+static bool varies(const family *relatives, int number) {
+  const kiln_scalar *const *values = relatives->values.items;
+  for (int i = 1; i < relatives->values.count; i++) {
+    if (values[i][number].integer != values[0][number].integer) return true;
+  }
+  return false;
+}
+
+static bool are_always_equal(const family *relatives, int first, int second) {
+  const kiln_instruction *one = *relatives->numbers.items[first];
+  const kiln_instruction *other = *relatives->numbers.items[second];
+  bool are_equal = one->dtype == other->dtype && one->lanes == other->lanes;
+  for (int i = 0; are_equal && i < relatives->values.count; i++) {
+    are_equal =
+        relatives->values.items[i][first].integer == relatives->values.items[i][second].integer;
+  }
+  return are_equal;
+}
+
+/* Equal numbers are passed once. LLVM finds a min or max only if it sees one bound twice. */
+static kiln_instruction *argument_for(kiln_loop_builder *loops, family *relatives, int number,
+                                      int first_position) {
+  for (int i = 0; i < relatives->arguments.count; i++) {
+    int earlier = relatives->arguments.items[i];
+    if (are_always_equal(relatives, earlier, number)) return *relatives->numbers.items[earlier];
+  }
+  const kiln_instruction *constant = *relatives->numbers.items[number];
+  kiln_instruction *bits =
+      kiln_emit_argument(loops, KILN_LOOP_SIZE, first_position + relatives->arguments.count);
+  KILN_APPEND(loops->arena, &relatives->arguments, number);
+  bits = kiln_emit_convert(loops, KILN_OP_CAST, bits, KILN_I32);
+  bits = kiln_emit_convert(loops, KILN_OP_BITCAST, bits, constant->dtype);
+  return kiln_emit_splat(loops, bits, constant->lanes);
+}
+
+/* Each number that varies comes from a further size argument, which holds its bits. */
+static void take_arguments(const kiln_fusion *fusion, family *relatives, int first_position) {
   kiln_loop_kernel *kernel = relatives->kernel;
   kiln_loop_builder loops = {&fusion->module->arena, fusion->target, kernel, &kernel->body};
   kiln_instruction_list rest = kernel->body.instructions;
   kernel->body.instructions = (kiln_instruction_list){0};
   for (int i = 0; i < relatives->numbers.count; i++) {
-    if (!relatives->varies[i]) continue;
-    kiln_instruction **number = relatives->numbers.items[i];
-    kiln_instruction *bits = kiln_emit_argument(&loops, KILN_LOOP_SIZE, position++);
-    bits = kiln_emit_convert(&loops, KILN_OP_CAST, bits, KILN_I32);
-    bits = kiln_emit_convert(&loops, KILN_OP_BITCAST, bits, (*number)->dtype);
-    *number = kiln_emit_splat(&loops, bits, (*number)->lanes);
+    if (varies(relatives, i))
+      *relatives->numbers.items[i] = argument_for(&loops, relatives, i, first_position);
   }
   for (int i = 0; i < rest.count; i++) {
     KILN_APPEND(loops.arena, &kernel->body.instructions, rest.items[i]);
   }
   kernel->text = kiln_loop_print(loops.arena, kernel);
-  relatives->has_arguments = true;
 }
 
 static void pass_numbers(const kiln_fusion *fusion, const member *own, kiln_stage *stage) {
   family *relatives = own->family;
-  for (int i = 0; i < relatives->numbers.count; i++) {
-    if (!relatives->varies[i]) continue;
-    if (!relatives->has_arguments) take_arguments(fusion, relatives, stage->sizes.count);
+  if (relatives->values.count == 1) return;
+  if (relatives->arguments.count == 0) take_arguments(fusion, relatives, stage->sizes.count);
+  stage->kernel = relatives->kernel;
+  for (int i = 0; i < relatives->arguments.count; i++) {
+    int number = relatives->arguments.items[i];
     uint32_t bits;
-    kiln_scalar_store((*relatives->numbers.items[i])->dtype, own->values[i], &bits);
+    kiln_scalar_store((*relatives->numbers.items[number])->dtype, own->values[number], &bits);
     KILN_APPEND(&fusion->module->arena, &stage->sizes,
                 kiln_size_constant(&fusion->module->sizes, bits));
-    stage->kernel = relatives->kernel;
   }
 }
 
