@@ -60,6 +60,7 @@ void kiln_optimize(kiln_module *module, const kiln_flags *flags) {
       kiln_expand_quantized_transposed_convolutions,
       kiln_lift_integer_contractions,
       kiln_keep_weights_small,
+      kiln_free_reshaped_transposes,
       kiln_choose_layouts,
       kiln_merge_requantization,
       kiln_tabulate_byte_functions,

@@ -31,6 +31,7 @@ kiln_pass kiln_expand_quantized_transposed_convolutions;
 kiln_pass kiln_lift_integer_contractions;
 kiln_pass kiln_convert_weights;
 kiln_pass kiln_keep_weights_small;
+kiln_pass kiln_free_reshaped_transposes;
 kiln_pass kiln_choose_layouts;
 kiln_pass kiln_merge_requantization;
 kiln_pass kiln_tabulate_byte_functions;

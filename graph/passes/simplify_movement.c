@@ -1,4 +1,5 @@
 /* Rules for ops that only move elements. */
+#include "base/integer.h"
 #include "graph/passes/permutation.h"
 #include "graph/passes/simplify.h"
 
@@ -176,12 +177,48 @@ static kiln_value *absorb_padding(kiln_rewriter *rewriter, kiln_node *node) {
   return kiln_rebuild(rewriter, node, operands, &attributes);
 }
 
+/* On a small image, a wide or dilated filter has outer taps that never meet anything but padding.
+ */
+static kiln_value *drop_idle_taps(kiln_rewriter *rewriter, kiln_node *node, int axis) {
+  kiln_builder *builder = rewriter->builder;
+  kiln_attributes attributes = *node->attributes;
+  kiln_value *operands[] = {kiln_operand(node, 0), kiln_operand(node, 1)};
+  int64_t taps;
+  int64_t offset;
+  int64_t extent;
+  int64_t results;
+  if (!kiln_size_is_constant(kiln_dimension(operands[1], axis), &taps) ||
+      !kiln_size_is_constant(attributes.offsets.sizes[axis], &offset) ||
+      !kiln_size_is_constant(kiln_dimension(operands[0], 1 + axis), &extent) ||
+      !kiln_size_is_constant(attributes.shape.sizes[axis], &results) || offset < 0 || extent == 0 ||
+      results == 0) {
+    return NULL;
+  }
+  int64_t dilation = attributes.dilations.items[axis];
+  int64_t least_padding = kiln_larger(offset - (results - 1) * attributes.strides.items[axis], 0);
+  int64_t first = kiln_smaller(kiln_ceil_divide(least_padding, dilation), offset / dilation);
+  int64_t end = kiln_smaller(kiln_ceil_divide(offset + extent, dilation), taps);
+  if (end <= first || end - first == taps) return NULL;
+  operands[1] = kiln_slice_axis(builder, operands[1], axis, kiln_fixed_size(builder, first),
+                                kiln_fixed_size(builder, end - first), 1);
+  attributes.offsets.sizes[axis] = kiln_fixed_size(builder, offset - first * dilation);
+  return kiln_rebuild(rewriter, node, operands, &attributes);
+}
+
+static kiln_value *simplify_convolution(kiln_rewriter *rewriter, kiln_node *node) {
+  kiln_value *simpler = absorb_padding(rewriter, node);
+  for (int axis = 0; simpler == NULL && axis < node->attributes->shape.rank; axis++) {
+    simpler = drop_idle_taps(rewriter, node, axis);
+  }
+  return simpler;
+}
+
 kiln_value *kiln_simplify_movement(kiln_rewriter *rewriter, kiln_node *node) {
   static kiln_rewrite_rule *const rules[KILN_OP_LIMIT] = {
       [KILN_OP_RESHAPE] = simplify_reshape,        [KILN_OP_TRANSPOSE] = kiln_cancel_transposes,
       [KILN_OP_BROADCAST] = drop_if_shape_is_kept, [KILN_OP_SLICE] = simplify_slice,
       [KILN_OP_PAD] = drop_if_shape_is_kept,       [KILN_OP_CONCAT] = simplify_concat,
-      [KILN_OP_REDUCE] = drop_if_shape_is_kept,    [KILN_OP_CONVOLUTION] = absorb_padding,
+      [KILN_OP_REDUCE] = drop_if_shape_is_kept,    [KILN_OP_CONVOLUTION] = simplify_convolution,
   };
   return rules[node->op] == NULL ? NULL : rules[node->op](rewriter, node);
 }

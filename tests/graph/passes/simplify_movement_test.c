@@ -122,6 +122,23 @@ static void zero_padding_joins_a_convolution(void **state) {
                   cases);
 }
 
+#define CONVOLVE(filter, rest) \
+  "%r = convolution %x, " filter " dtype=f32 groups=1 " rest "; return %r"
+
+static void taps_that_meet_only_padding_go(void **state) {
+  static const rewrite_case cases[] = {
+      {CONVOLVE("%w", "strides=[1] dilations=[4] offsets=[4] shape=[4]"),
+       "%v = constant f32[1,1,1]{2};" CONVOLVE("%v",
+                                               "strides=[1] dilations=[4] offsets=[0] shape=[4]")},
+      {CONVOLVE("%w", "strides=[2] dilations=[3] offsets=[3] shape=[2]"),
+       "%v = constant f32[2,1,1]{2,3};" CONVOLVE(
+           "%v", "strides=[2] dilations=[3] offsets=[0] shape=[2]")},
+      {CONVOLVE("%w", "strides=[1] dilations=[3] offsets=[3] shape=[4]")},
+      {CONVOLVE("%w", "strides=[1] dilations=[1] offsets=[9] shape=[2]")},
+  };
+  EXPECT_REWRITES(kiln_simplify, "%x = input f32[n,4,1]; %w = constant f32[3,1,1]{1,2,3}", cases);
+}
+
 static void broadcasts_sink_into_their_users(void **state) {
   static const rewrite_case cases[] = {
       {"%r = add %x, %b; return %r", "%r = add %x, %row; return %r"},
@@ -162,6 +179,7 @@ int main(void) {
       cmocka_unit_test(concats_flatten),
       cmocka_unit_test(a_stack_of_unstacked_rows_is_the_tensor),
       cmocka_unit_test(zero_padding_joins_a_convolution),
+      cmocka_unit_test(taps_that_meet_only_padding_go),
       cmocka_unit_test(broadcasts_sink_into_their_users),
       cmocka_unit_test(a_dot_takes_in_broadcasts_of_batch_axes),
   };
