@@ -42,6 +42,8 @@ bool kiln_attribute_is_set(const kiln_attribute_info *info, const kiln_attribute
   }
 }
 
+#define WINOGRAD_ATTRIBUTES "window, strides, dilations, offsets, shape, axis, axes, elements"
+
 static const char *const attributes_of_ops[KILN_OP_LIMIT] = {
     [KILN_OP_INPUT] = "name",
     [KILN_OP_CONSTANT] = "literal",
@@ -67,9 +69,9 @@ static const char *const attributes_of_ops[KILN_OP_LIMIT] = {
     [KILN_OP_TRANSPOSED_CONVOLUTION] = "dtype, groups, strides, dilations, offsets, shape",
     [KILN_OP_REDUCE_WINDOW] = "combiner, window, strides, dilations, offsets, shape",
     [KILN_OP_DEQUANTIZE_BLOCKS] = "bits, axis",
-    [KILN_OP_WINOGRAD_INPUT] = "window, dilations, offsets, shape, axis",
-    [KILN_OP_WINOGRAD_FILTER] = "window, dilations, offsets, shape, axis",
-    [KILN_OP_WINOGRAD_OUTPUT] = "window, dilations, offsets, shape, axis",
+    [KILN_OP_WINOGRAD_INPUT] = WINOGRAD_ATTRIBUTES,
+    [KILN_OP_WINOGRAD_FILTER] = WINOGRAD_ATTRIBUTES,
+    [KILN_OP_WINOGRAD_OUTPUT] = WINOGRAD_ATTRIBUTES,
     [KILN_OP_REDUCE_CHUNKS] = "combiner, axes, window",
     [KILN_OP_APPEND] = "axis",
     [KILN_OP_ASSERT] = "name",

@@ -80,8 +80,11 @@ static void share_panels(kiln_fusion *fusion, kiln_fused *stage) {
   const kiln_tiling *tiling = &stage->tiling;
   const kiln_node *right = kiln_operand(stage->anchor, 1)->node;
   bool has_blocks = kiln_has_blocks(tiling->product);
+  kiln_winograd_kind winograd = {0};
+  if (right->op == KILN_OP_WINOGRAD_FILTER) winograd = kiln_winograd_kind_of(right);
   const intptr_t key[] = {has_blocks ? (intptr_t)right : (intptr_t)kiln_weights_of(stage->anchor),
-                          right->op == KILN_OP_WINOGRAD_FILTER ? kiln_winograd_outputs(right) : 0,
+                          winograd.outputs,
+                          winograd.line_axis,
                           stage->anchor->attributes->groups,
                           tiling->width,
                           tiling->product,

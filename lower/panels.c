@@ -58,7 +58,7 @@ static kiln_storage constant_storage(kiln_module *module, const kiln_node *node,
   }
   if (right->node->op == KILN_OP_WINOGRAD_FILTER) {
     storage.type.dtype = right->type.dtype;
-    storage.winograd_outputs = kiln_winograd_outputs(right->node);
+    storage.winograd = kiln_winograd_kind_of(right->node);
   }
   return storage;
 }

@@ -165,7 +165,8 @@ static void find_stage_reads(grouping *state, const kiln_fused *stage, group *ho
   rank_set aligned = 0;
   for (int rank = 1; rank <= kiln_finest_task_rank(stage); rank++) {
     state->row_counts[rank] = kiln_shape_product(state->pool, &domain, 0, rank);
-    aligned |= 1U << rank;
+    /* A tile reaches over several rows of its image, whatever their number. */
+    if (stage->kind != KILN_TEMPLATE_WINOGRAD) aligned |= 1U << rank;
   }
   state->visited = (kiln_map){state->fusion->scratch};
   find_reads(state, stage->root, aligned);

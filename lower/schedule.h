@@ -5,6 +5,7 @@
 #include "base/target.h"
 #include "graph/graph.h"
 #include "lower/listing.h"
+#include "lower/winograd_form.h"
 
 typedef struct kiln_loop_kernel kiln_loop_kernel;
 
@@ -26,10 +27,8 @@ typedef struct kiln_storage {
   kiln_panel_layout layout;
   int panels; /* For KILN_LIST_LARGE: the buffer that the steps are taken out of. */
   int batch_rank;
-  bool is_packed; /* A temporary that one stage fills with panels. */
-  /* If not 0, `literal` is a 3 x 3 filter, and the weights are its transform for this Winograd
-   * form. */
-  int winograd_outputs;
+  bool is_packed;              /* A temporary that one stage fills with panels. */
+  kiln_winograd_kind winograd; /* If there is one, the weights are this transform of `literal`. */
   const kiln_size *task_bytes; /* A strip's bytes for each task. */
   int64_t fixed_bytes;         /* And those that it has whatever its tasks. */
 } kiln_storage;

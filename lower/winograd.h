@@ -1,4 +1,15 @@
-/* Which convolutions take Winograd's form (winograd_form.h), and as what nodes. */
+/* Which convolutions take Winograd's form (winograd_form.h), and as what nodes.
+
+   A winograd_input and a winograd_filter are the operands of a dot, whose result goes to a
+   winograd_output. Their `strides`, `dilations` and `offsets` are the convolution's; with a
+   dilation of d, each d neighbouring tiles interleave. `window` starts with the form's outputs and
+   taps. `shape` is [N, tile rows, tile columns, channels]. A transformed tensor is [groups, points,
+   tiles, depth], with the first `axis` axes of `shape` as groups.
+
+   A line has its axis in `axes`, and its `window` goes on with the pieces of the filter along each
+   axis; the depth is the channels of one piece after another. Its tiles are `elements`, which is
+   [N, spatial..]. They are dealt into the rows of `shape` in that order, and may not fill the last.
+ */
 #ifndef KILN_LOWER_WINOGRAD_H
 #define KILN_LOWER_WINOGRAD_H
 
@@ -6,9 +17,12 @@
 #include "graph/builder.h"
 #include "lower/winograd_form.h"
 
-/* Of a winograd_input, winograd_filter or winograd_output node. */
-static inline int kiln_winograd_outputs(const kiln_node *node) {
-  return (int)node->attributes->window.items[0];
+enum { KILN_WINOGRAD_FIRST_PIECES = 2 }; /* In `window`. */
+
+static inline kiln_winograd_kind kiln_winograd_kind_of(const kiln_node *node) {
+  const kiln_attributes *attributes = node->attributes;
+  return (kiln_winograd_kind){(int)attributes->window.items[0], (int)attributes->window.items[1],
+                              attributes->axes.count > 0 ? (int)attributes->axes.items[0] : 0};
 }
 
 /* Whether a node is one of the three steps of a convolution that goes by rows of tiles. */

@@ -1,5 +1,5 @@
-/* Winograd's input and output transforms of one tile, for one vector of channels. Each goes down
-   the columns and then along the rows, through the stack, which keeps the code small. */
+/* Winograd's input and output transforms of one tile, for one vector of channels. A square goes
+   down its columns and then along its rows, through the stack, which keeps the code small. */
 #include "lower/arithmetic.h"
 #include "lower/element.h"
 #include "lower/templates.h"
@@ -11,6 +11,7 @@ typedef struct tile {
   const kiln_winograd *form;
   kiln_dtype dtype;
   kiln_index index; /* [batch, tile row, tile column, channel] */
+  kiln_index place; /* Of the tile in the image, and the channel. For a square that is the same. */
   kiln_instruction *stack;
   kiln_instruction *line[KILN_WINOGRAD_MAX_POINTS];
 } tile;
@@ -72,7 +73,7 @@ static kiln_index point_index(const tile *state, const kiln_size *row, const kil
 /* Along a spatial axis of the image, for a position in the tile. */
 static const kiln_size *pixel_along(const tile *state, int axis, const kiln_size *position) {
   int64_t dilation = state->node->attributes->dilations.items[axis - 1];
-  const kiln_size *number = state->index.sizes[axis];
+  const kiln_size *number = state->place.sizes[axis];
   const kiln_size *earlier_tiles =
       kiln_size_times(kiln_size_floor_over(number, dilation), dilation);
   const kiln_size *first =
@@ -87,32 +88,31 @@ static kiln_index pixel_index(const tile *state, const kiln_size *row, const kil
   return pixel;
 }
 
-static kiln_instruction *padded_input(const tile *state, const kiln_size *row,
-                                      const kiln_size *column) {
+/* The pixel's positions count from the start of the padding. */
+static kiln_instruction *padded_input(const tile *state, kiln_index pixel) {
   kiln_emitter *emitter = state->emitter;
   const kiln_value *input = kiln_operand(state->node, 0);
-  kiln_index pixel = pixel_index(state, row, column);
   kiln_instruction *is_inside = NULL;
-  for (int axis = 0; axis < 2; axis++) {
-    const kiln_size **position = &pixel.sizes[1 + axis];
+  for (int axis = 1; axis < pixel.rank - 1; axis++) {
+    const kiln_size **position = &pixel.sizes[axis];
     *position = kiln_size_subtract(
-        *position, kiln_local(emitter, state->node->attributes->offsets.sizes[axis]));
+        *position, kiln_local(emitter, state->node->attributes->offsets.sizes[axis - 1]));
     is_inside = kiln_emit_inside(emitter, is_inside, *position,
-                                 kiln_local(emitter, kiln_dimension(input, 1 + axis)));
+                                 kiln_local(emitter, kiln_dimension(input, axis)));
   }
   kiln_instruction *zero = kiln_emit_constant(emitter->loops, input->type.dtype, (kiln_scalar){0});
   kiln_instruction *element = kiln_element_if(emitter, is_inside, input, &pixel, zero);
-  return kiln_emit_cast(emitter->loops,
-                        kiln_emit_splat(emitter->loops, element, emitter->vector.lanes),
-                        state->dtype);
+  element = kiln_emit_splat(emitter->loops, element, emitter->vector.lanes);
+  return kiln_emit_cast(emitter->loops, element, state->dtype);
 }
 
-static void transform_input(tile *state) {
+static void transform_square_input(tile *state) {
   kiln_emitter *emitter = state->emitter;
   int points = state->form->points;
   kiln_loop columns = open_count(state, kiln_number(emitter, points));
   for (int i = 0; i < points; i++) {
-    state->line[i] = padded_input(state, kiln_number(emitter, i), columns.counter);
+    state->line[i] =
+        padded_input(state, pixel_index(state, kiln_number(emitter, i), columns.counter));
   }
   transform_line(state, state->form->input, points);
   stack_column(state, columns.counter, points);
@@ -147,7 +147,7 @@ static kiln_instruction *remove_multiple(const tile *state, kiln_instruction *mu
   return kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, shifted, state->form->shift);
 }
 
-static void transform_output(tile *state) {
+static void transform_square_output(tile *state) {
   kiln_emitter *emitter = state->emitter;
   const kiln_winograd *form = state->form;
   kiln_loop columns = open_count(state, kiln_number(emitter, form->points));
@@ -174,17 +174,110 @@ static void transform_output(tile *state) {
   kiln_close_loop(emitter, &rows);
 }
 
+/* Lines */
+
+static kiln_shape tiles_of_line(const tile *state) {
+  const kiln_size_list *counts = &state->node->attributes->elements;
+  kiln_shape tiles = {0};
+  for (int axis = 0; axis < counts->count; axis++) {
+    kiln_shape_append(&tiles, kiln_local(state->emitter, counts->items[axis]));
+  }
+  return tiles;
+}
+
+/* Returns 1, or 0 for a tile that only fills up the last row, and stands in the last one's place.
+ */
+static const kiln_size *place_line(tile *state) {
+  kiln_emitter *emitter = state->emitter;
+  kiln_shape rows = kiln_local_shape(emitter, &state->node->attributes->shape);
+  kiln_shape tiles = tiles_of_line(state);
+  const kiln_size *count = kiln_shape_count(&emitter->indices, &tiles);
+  const kiln_size *number = kiln_flatten_axes(emitter, &rows, 0, 3, &state->index);
+  const kiln_size *real =
+      kiln_name(emitter, kiln_size_min(number, kiln_size_plus(count, -1)), count);
+  state->place.rank = tiles.rank;
+  kiln_unflatten(emitter, &tiles, 0, tiles.rank, real, &state->place);
+  for (int axis = 0; axis < tiles.rank; axis++) {
+    state->place.sizes[axis] = kiln_name(emitter, state->place.sizes[axis], tiles.sizes[axis]);
+  }
+  kiln_shape_append(&state->place, state->index.sizes[3]);
+  const kiln_size *left = kiln_size_max(kiln_size_subtract(count, number), kiln_number(emitter, 0));
+  return kiln_size_min(left, kiln_number(emitter, 1));
+}
+
+/* `piece` has a position along each spatial axis of the filter. */
+static kiln_index pixel_of_piece(const tile *state, int line_axis, const kiln_index *piece,
+                                 int point) {
+  kiln_index pixel = state->place;
+  const kiln_attributes *attributes = state->node->attributes;
+  for (int axis = 1; axis < pixel.rank - 1; axis++) {
+    const kiln_size *tap = piece->sizes[axis - 1];
+    if (axis == line_axis) {
+      pixel.sizes[axis] =
+          pixel_along(state, axis, kiln_size_plus(kiln_size_times(tap, state->form->taps), point));
+    } else {
+      pixel.sizes[axis] =
+          kiln_size_add(kiln_size_times(pixel.sizes[axis], attributes->strides.items[axis - 1]),
+                        kiln_size_times(tap, attributes->dilations.items[axis - 1]));
+    }
+  }
+  return pixel;
+}
+
+static void transform_line_input(tile *state, int line_axis) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_attributes *attributes = state->node->attributes;
+  place_line(state);
+  kiln_shape pieces = kiln_shape_of_extents(&emitter->indices, attributes->strides.count,
+                                            attributes->window.items + KILN_WINOGRAD_FIRST_PIECES);
+  kiln_loop loop = open_count(state, kiln_shape_count(&emitter->indices, &pieces));
+  kiln_index piece = {pieces.rank};
+  kiln_unflatten(emitter, &pieces, 0, pieces.rank, loop.counter, &piece);
+  for (int i = 0; i < state->form->points; i++) {
+    state->line[i] = padded_input(state, pixel_of_piece(state, line_axis, &piece, i));
+  }
+  transform_line(state, state->form->input, state->form->points);
+  const kiln_size *earlier =
+      kiln_size_multiply(loop.counter, kiln_local(emitter, attributes->shape.sizes[3]));
+  for (int i = 0; i < state->form->points; i++) {
+    kiln_index index = point_index(state, kiln_number(emitter, 0), kiln_number(emitter, i));
+    index.sizes[3] = kiln_size_add(earlier, index.sizes[3]);
+    kiln_finish_element(emitter, &index, state->line[i]);
+  }
+  kiln_close_loop(emitter, &loop);
+}
+
+static void transform_line_output(tile *state, int line_axis) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_size *zero = kiln_number(emitter, 0);
+  const kiln_size *is_real = place_line(state);
+  for (int i = 0; i < state->form->points; i++) {
+    kiln_index index = point_index(state, zero, kiln_number(emitter, i));
+    state->line[i] = kiln_element(emitter, kiln_operand(state->node, 0), &index);
+  }
+  transform_line(state, state->form->output, state->form->outputs);
+  stack_column(state, zero, state->form->outputs);
+  kiln_loop pixels =
+      open_count(state, kiln_size_multiply(is_real, outputs_along(state, line_axis)));
+  kiln_index pixel = state->place;
+  pixel.sizes[line_axis] = pixel_along(state, line_axis, pixels.counter);
+  kiln_finish_element(emitter, &pixel, load_stacked(state, pixels.counter, zero));
+  kiln_close_loop(emitter, &pixels);
+}
+
 void kiln_emit_winograd_tile(kiln_emitter *emitter, const kiln_index *index) {
   const kiln_node *node = emitter->stage->anchor;
   kiln_dtype dtype = node->results[0].type.dtype;
-  const kiln_winograd form = kiln_winograd_form(kiln_winograd_outputs(node), dtype);
-  tile state = {emitter, node, &form, dtype, *index};
+  kiln_winograd_kind kind = kiln_winograd_kind_of(node);
+  const kiln_winograd form = kiln_winograd_form(kind, dtype);
+  tile state = {emitter, node, &form, dtype, *index, *index};
   int64_t elements = (int64_t)form.points * form.points * emitter->vector.lanes;
   state.stack = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL,
                                    elements * (int64_t)kiln_dtype_bytes(dtype));
-  if (node->op == KILN_OP_WINOGRAD_INPUT) {
-    transform_input(&state);
+  bool is_input = node->op == KILN_OP_WINOGRAD_INPUT;
+  if (kind.line_axis > 0) {
+    (is_input ? transform_line_input : transform_line_output)(&state, kind.line_axis);
   } else {
-    transform_output(&state);
+    (is_input ? transform_square_input : transform_square_output)(&state);
   }
 }

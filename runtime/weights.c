@@ -83,7 +83,7 @@ static bool is_list(const kiln_storage *storage) {
 static int64_t prepared_bytes(const kiln_storage *storage) {
   if (storage->kind != KILN_STORAGE_WEIGHTS || is_list(storage)) return 0;
   int64_t bytes = 0;
-  if (storage->winograd_outputs > 0) {
+  if (storage->winograd.outputs > 0) {
     bytes = kiln_winograd_weights_bytes(storage);
   } else if (storage->layout.width > 0) {
     bytes = packed_bytes(storage);
@@ -107,7 +107,7 @@ static void evict_source(const kiln_tensor *weights) {
 
 static void prepare(const kiln_storage *storage, kiln_threads threads, char *memory) {
   const kiln_tensor *weights = storage->literal;
-  if (storage->winograd_outputs > 0) {
+  if (storage->winograd.outputs > 0) {
     kiln_winograd_weights_pack(storage, threads, memory);
   } else if (storage->layout.width > 0) {
     pack(describe_packing(storage, memory), threads);

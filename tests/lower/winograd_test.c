@@ -1,4 +1,5 @@
-/* Winograd's form on bytes, where it must be exact. */
+/* Winograd's form. On bytes it must be exact. On floats that are small whole numbers its error is
+   far below a half, so rounding makes it so. */
 #include <math.h>
 
 #include "lower/winograd_form.h"
@@ -46,13 +47,17 @@ static const char *on_bytes(int side, int channels, pattern *weight) {
   return convolve(input, side, channels, weight);
 }
 
-static int tile_side(const char *model) {
+static kiln_winograd_kind kind_of(const char *model) {
   const kiln_schedule *schedule = lower_for("avx2", model);
-  int side = DIRECT;
   for (int i = 0; i < schedule->buffers.count; i++) {
-    side += schedule->buffers.items[i].winograd_outputs;
+    if (schedule->buffers.items[i].winograd.outputs != DIRECT)
+      return schedule->buffers.items[i].winograd;
   }
-  return side;
+  return (kiln_winograd_kind){DIRECT};
+}
+
+static int tile_side(const char *model) {
+  return kind_of(model).outputs;
 }
 
 static void expect_exact(const char *model, int side, int channels, pattern *byte) {
@@ -77,7 +82,8 @@ static double growth(const kiln_winograd_matrix matrix) {
 static void transformed_bytes_are_whole_and_fit_in_16_bits(void **state) {
   for (int outputs = KILN_WINOGRAD_SMALL_OUTPUTS; outputs <= KILN_WINOGRAD_LARGE_OUTPUTS;
        outputs *= 2) {
-    const kiln_winograd form = kiln_winograd_form(outputs, KILN_I16);
+    const kiln_winograd form =
+        kiln_winograd_form((kiln_winograd_kind){outputs, KILN_WINOGRAD_TAPS}, KILN_I16);
     assert_true(growth(form.input) * UINT8_MAX <= INT16_MAX);
     assert_true(growth(form.filter) * -INT8_MIN <= INT16_MAX);
   }
@@ -148,6 +154,78 @@ static void other_integers_and_pruned_weights_stay_direct(void **state) {
   }
 }
 
+enum { LINE_CHANNELS = 44 };
+
+/* `taps` lists the filter's, whose product is `tap_count`. `ending` has the rounded result as %y.
+ */
+static const char *on_floats(const char *input, const char *taps, int tap_count,
+                             const char *windows, const char *ending) {
+  kiln_arena *arena = &empty_module()->arena;
+  const char *type = kiln_format(arena, "f32[%s,%d,%d]", taps, LINE_CHANNELS, LINE_CHANNELS);
+  return kiln_format(
+      arena,
+      "%%x = input f32[%s,%d]; %%w = %s; %%c = convolution %%x, %%w dtype=f32 groups=1 %s; %%y = "
+      "round %%c; %s",
+      input, LINE_CHANNELS,
+      constant_text(type, (int64_t)tap_count * LINE_CHANNELS, LINE_CHANNELS, small_number), windows,
+      ending);
+}
+
+static void a_line_takes_a_filter_of_any_length_in_pieces(void **state) {
+  static const struct {
+    int taps, dilation, piece;
+  } cases[] = {{3, 1, 3}, {4, 2, 4}, {5, 3, 5}, {7, 1, 4}, {9, 1, 5}, {11, 5, 4}};
+  kiln_arena *arena = &empty_module()->arena;
+  for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
+    const char *windows = kiln_format(arena, "strides=[1] dilations=[%d] offsets=[%d] shape=[n]",
+                                      cases[i].dilation, cases[i].taps / 2);
+    const char *model = on_floats("2,n", kiln_format(arena, "%d", cases[i].taps), cases[i].taps,
+                                  windows, "return %y");
+    assert_int_equal(kind_of(model).taps, cases[i].piece);
+    for (int length = 1; length <= 43; length += 42) {
+      kiln_array signal =
+          make_input(KILN_F32, 3, (int64_t[]){2, length, LINE_CHANNELS}, small_number);
+      expect_agreement(model, &signal, 1);
+    }
+  }
+}
+
+static void a_line_runs_along_an_axis_of_stride_one(void **state) {
+  static const struct {
+    const char *taps;
+    int tap_count;
+    const char *windows;
+    int line_axis;
+  } cases[] = {
+      {"5,5", 25, "strides=[1,1] dilations=[1,1] offsets=[2,2] shape=[19,15]", 1},
+      {"1,7", 7, "strides=[1,1] dilations=[1,1] offsets=[0,3] shape=[19,15]", 2},
+      {"7,1", 7, "strides=[1,1] dilations=[1,1] offsets=[3,0] shape=[19,15]", 1},
+      {"3,3", 9, "strides=[1,2] dilations=[1,2] offsets=[1,1] shape=[19,8]", 1},
+      {"3,3", 9, "strides=[2,2] dilations=[1,1] offsets=[1,1] shape=[10,8]", 0},
+      {"1,2", 2, "strides=[1,1] dilations=[1,1] offsets=[0,0] shape=[19,14]", 0},
+  };
+  kiln_array image = make_input(KILN_F32, 4, (int64_t[]){1, 19, 15, LINE_CHANNELS}, small_number);
+  for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
+    const char *model =
+        on_floats("1,19,15", cases[i].taps, cases[i].tap_count, cases[i].windows, "return %y");
+    assert_int_equal(kind_of(model).line_axis, cases[i].line_axis);
+    expect_agreement(model, &image, 1);
+  }
+}
+
+/* There are as many rows of tiles as signals, but a row ends inside the next signal. So the stage
+   that makes the addend cannot work row by row with them. */
+static void a_long_line_goes_by_rows_of_its_own(void **state) {
+  enum { SIGNALS = 23, LENGTH = 92 };
+  const char *model =
+      on_floats("23,92", "15", 15, "strides=[1] dilations=[1] offsets=[7] shape=[92]",
+                "%m = reduce %x combiner=max axes=[2]; %z = add %y, %m; return %z");
+  assert_string_equal(summarize(lower_for("avx2", model)), "reduce winograd+contract+winograd");
+  kiln_array signals =
+      make_input(KILN_F32, 3, (int64_t[]){SIGNALS, LENGTH, LINE_CHANNELS}, small_number);
+  expect_agreement(model, &signals, 1);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(transformed_bytes_are_whole_and_fit_in_16_bits),
@@ -156,6 +234,9 @@ int main(void) {
       cmocka_unit_test(dilated_tiles_interleave),
       cmocka_unit_test(sums_that_could_overflow_get_the_smaller_tile),
       cmocka_unit_test(other_integers_and_pruned_weights_stay_direct),
+      cmocka_unit_test(a_line_takes_a_filter_of_any_length_in_pieces),
+      cmocka_unit_test(a_line_runs_along_an_axis_of_stride_one),
+      cmocka_unit_test(a_long_line_goes_by_rows_of_its_own),
   };
   return RUN_TESTS(tests);
 }
