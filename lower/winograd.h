@@ -1,4 +1,4 @@
-/* Which convolutions take Winograd's form (winograd_form.h), and as what nodes.
+/* The nodes of a convolution in Winograd's form (winograd_form.h).
 
    A winograd_input and a winograd_filter are the operands of a dot, whose result goes to a
    winograd_output. Their `strides`, `dilations` and `offsets` are the convolution's; with a
