@@ -251,3 +251,13 @@ def test_the_zero_points_of_a_large_matrix_are_unpacked_at_load(product, tmp_pat
         "dequantize_blocks",
         "dot",
     }
+
+
+@pytest.mark.parametrize("rows", ["n", "n,s", "1,1"])
+def test_int4_weights_meet_rounded_rows_as_integers(rows, tmp_path):
+    model = parse(
+        f"(float[{rows},128] x) => (float[{rows},64] y) {{ y = MatMul(x, w) }}", w=normal(128, 64)
+    )
+    flags = f"--weights=int4 --dump_to={tmp_path} --enable_lazy_compilation=false"
+    kiln.Session(model.SerializeToString(), flags=flags)
+    assert any("lane_dot" in kernel.read_text() for kernel in tmp_path.glob("*.loop"))
