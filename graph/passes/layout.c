@@ -29,6 +29,7 @@ typedef struct crossing {
   group *from;
   group *to;
   kiln_integers axes;
+  double count; /* Of its elements, as guessed. */
 } crossing;
 
 struct group {
@@ -46,7 +47,8 @@ typedef struct value_layout {
 
 typedef struct layout_analysis {
   kiln_arena *arena;
-  value_layout *values; /* By id. */
+  value_layout *values;   /* By id. */
+  const int64_t *symbols; /* A guess at each. */
   KILN_LIST(group *) groups;
 } layout_analysis;
 
@@ -135,18 +137,27 @@ static void join_groups(void *context, kiln_node *node) {
   }
 }
 
-static double guessed_count(const kiln_value *value) {
+static const int64_t *guess_symbols(kiln_module *module) {
+  int64_t *symbols = KILN_NEW_ARRAY(&module->scratch, int64_t, module->sizes.symbols.count);
+  for (int i = 0; i < module->sizes.symbols.count; i++) {
+    symbols[i] = GUESSED_SIZE;
+  }
+  return symbols;
+}
+
+static double guessed_count(const layout_analysis *analysis, const kiln_value *value) {
   double count = 1;
   for (int axis = 0; axis < kiln_rank(value); axis++) {
-    int64_t extent = GUESSED_SIZE;
-    kiln_size_is_constant(kiln_dimension(value, axis), &extent);
-    count *= (double)extent;
+    int64_t extent;
+    bool is_known = kiln_size_evaluate(kiln_dimension(value, axis), analysis->symbols, &extent);
+    count *= is_known && extent > 0 ? (double)extent : GUESSED_SIZE;
   }
   return count;
 }
 
 static void add_crossing(layout_analysis *analysis, crossing found) {
   if (found.from == NULL && found.to == NULL) return;
+  found.count = guessed_count(analysis, found.value);
   const crossing *kept = kiln_arena_copy(analysis->arena, &found, 1, sizeof found);
   if (found.from != NULL) KILN_APPEND(analysis->arena, &found.from->border, kept);
   if (found.to != NULL && found.to != found.from) {
@@ -172,12 +183,13 @@ static void find_borders(void *context, kiln_node *node) {
   }
   if (node->op == KILN_OP_GATHER && is_flexible(node)) {
     group_of(analysis, node->results)->gathered[node->attributes->axis] +=
-        guessed_count(node->results);
+        guessed_count(analysis, node->results);
   }
   const kiln_integers *axes = &node->attributes->axes;
   if (node->op == KILN_OP_REDUCE && is_flexible(node) && axes->count == 1 &&
       axes->items[0] == kiln_rank(node->results) - 1) {
-    group_of(analysis, node->results)->row_reductions += guessed_count(kiln_operand(node, 0));
+    group_of(analysis, node->results)->row_reductions +=
+        guessed_count(analysis, kiln_operand(node, 0));
   }
 }
 
@@ -193,7 +205,7 @@ static double crossing_cost(const crossing *passage) {
   kiln_integers needed = kiln_permute_integers(&original, &to);
   if (kiln_permutation_is_identity(&needed)) return 0;
   kiln_shape shape = kiln_permute_shape(&passage->value->type.shape, &from);
-  double cost = guessed_count(passage->value);
+  double cost = passage->count;
   if (!kiln_permutation_moves_data(&needed, &shape)) cost *= RESHAPE_FACTOR;
   bool follows_window = passage->value->node->attributes->dilations.count > 0;
   return follows_window ? cost * AFTER_WINDOW_FACTOR : cost;
@@ -280,18 +292,53 @@ static kiln_value *transpose_node(kiln_rewriter *rewriter, kiln_node *node) {
                         &inverse);
 }
 
-/* This comes last, as a reshape would hide which axis is which. */
 static kiln_value *transpose_as_reshape(kiln_rewriter *rewriter, kiln_node *node) {
-  if (node->op != KILN_OP_TRANSPOSE) return NULL;
   kiln_value *operand = kiln_operand(node, 0);
   if (kiln_permutation_moves_data(&node->attributes->axes, &operand->type.shape)) return NULL;
   return kiln_reshape(rewriter->builder, operand, &node->results[0].type.shape);
 }
 
+/* How often constant indices take each element in turn, if that is all that they do; else 0. */
+static int64_t count_repeats(const kiln_tensor *indices, const kiln_size *extent) {
+  int64_t length;
+  if (indices == NULL || !kiln_size_is_constant(extent, &length) || length == 0) return 0;
+  int64_t repeats = indices->extents[0] / length;
+  if (repeats * length != indices->extents[0]) return 0;
+  for (int64_t i = 0; i < indices->extents[0]; i++) {
+    if (kiln_tensor_element(indices, i).integer != i / repeats) return 0;
+  }
+  return repeats;
+}
+
+/* An upsampling is quicker as a broadcast, most of all along the last axis. */
+static kiln_value *gather_as_broadcast(kiln_rewriter *rewriter, kiln_node *node) {
+  kiln_builder *builder = rewriter->builder;
+  kiln_value *data = kiln_operand(node, 0);
+  int axis = (int)node->attributes->axis;
+  if (!is_flexible(node) || kiln_rank(data) + 1 >= KILN_MAX_RANK) return NULL;
+  int64_t repeats = count_repeats(kiln_literal(kiln_operand(node, 1)), kiln_dimension(data, axis));
+  if (repeats == 0) return NULL;
+  kiln_shape shape = {0};
+  for (int i = 0; i < kiln_rank(data); i++) {
+    kiln_shape_append(&shape, kiln_dimension(data, i));
+    if (i == axis) kiln_shape_append(&shape, kiln_fixed_size(builder, 1));
+  }
+  data = kiln_reshape(builder, data, &shape);
+  shape.sizes[axis + 1] = kiln_fixed_size(builder, repeats);
+  return kiln_reshape(builder, kiln_broadcast(builder, data, &shape), &node->results[0].type.shape);
+}
+
+/* This comes last, as a reshape would hide which axis is which. */
+static kiln_value *use_reshapes(kiln_rewriter *rewriter, kiln_node *node) {
+  if (node->op == KILN_OP_GATHER) return gather_as_broadcast(rewriter, node);
+  return node->op == KILN_OP_TRANSPOSE ? transpose_as_reshape(rewriter, node) : NULL;
+}
+
 bool kiln_choose_layouts(kiln_optimizer *optimizer) {
   kiln_module *module = optimizer->module;
   kiln_arena *scratch = &module->scratch;
-  layout_analysis analysis = {scratch, KILN_NEW_ARRAY(scratch, value_layout, module->value_count)};
+  layout_analysis analysis = {scratch, KILN_NEW_ARRAY(scratch, value_layout, module->value_count),
+                              guess_symbols(module)};
   for (int i = 0; i < module->entries.count; i++) {
     note_fixed_users(&analysis, &module->entries.items[i]->outputs);
   }
@@ -302,5 +349,5 @@ bool kiln_choose_layouts(kiln_optimizer *optimizer) {
   }
   kiln_rewrite_plan plan = {transpose_node, kiln_cancel_transposes, &analysis};
   bool has_changed = kiln_rewrite(optimizer, plan);
-  return kiln_rewrite(optimizer, (kiln_rewrite_plan){transpose_as_reshape}) || has_changed;
+  return kiln_rewrite(optimizer, (kiln_rewrite_plan){use_reshapes}) || has_changed;
 }

@@ -44,6 +44,28 @@ static void a_gather_moves_to_where_it_takes_whole_rows(void **state) {
                   cases);
 }
 
+static void plain_repeats_become_a_broadcast(void **state) {
+  static const rewrite_case cases[] = {
+      {"%i = constant i32[4]{0,0,1,1}; %g = gather %x, %i axis=2; return %g",
+       "%s = reshape %x shape=[n,2,2,1]; %b = broadcast %s shape=[n,2,2,2]; %g = reshape %b "
+       "shape=[n,2,4]; return %g"},
+      {"%i = constant i32[4]{0,1,1,1}; %g = gather %x, %i axis=2; return %g"},
+      {"%i = constant i32[3]{0,0,1}; %g = gather %x, %i axis=2; return %g"},
+      {"%i = constant i32[4]{0,0,1,1}; %g = gather %x, %i axis=0; return %g"},
+  };
+  EXPECT_REWRITES(kiln_choose_layouts, "%x = input f32[n,2,2]", cases);
+}
+
+/* The image is transposed while it is small, though neither of its sizes is known. */
+static void symbolic_sizes_are_weighed(void **state) {
+  static const rewrite_case cases[] = {
+      {"%a = transpose %x axes=[2,0,1]; %g = gather %a, %i axis=2; %r = gather %g, %i axis=1; "
+       "return %r"},
+  };
+  EXPECT_REWRITES(kiln_choose_layouts,
+                  "%x = input f32[n,n,5]; %i = iota dtype=i32 axis=0 shape=[8*n]", cases);
+}
+
 static void a_permutation_is_not_taken_for_its_inverse(void **state) {
   static const rewrite_case cases[] = {
       {"%r = transpose %s axes=[2,0,1]; return %r",
@@ -129,6 +151,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(transposes_cancel_around_flexible_ops),
       cmocka_unit_test(a_gather_moves_to_where_it_takes_whole_rows),
+      cmocka_unit_test(plain_repeats_become_a_broadcast),
+      cmocka_unit_test(symbolic_sizes_are_weighed),
       cmocka_unit_test(a_permutation_is_not_taken_for_its_inverse),
       cmocka_unit_test(nothing_moves_unless_less_is_transposed),
       cmocka_unit_test(rows_become_columns_only_to_save_transposes),
