@@ -12,7 +12,6 @@ typedef struct family {
   operand_list numbers;
   KILN_LIST(const kiln_scalar *) values; /* Each member's, by number. */
   KILN_LIST(int) arguments;              /* The numbers that are passed. */
-
 } family;
 
 typedef struct member {

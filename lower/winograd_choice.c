@@ -114,9 +114,10 @@ static candidate describe(const kiln_node *convolution, const arithmetic *costs,
 /* A batch of unknown size may well be one image. */
 static double typical_tiles(const candidate *way) {
   double tiles = 1;
-  for (int axis = kiln_size_is_constant(way->plan.tiles.sizes[0], NULL) ? 0 : 1;
-       axis < way->plan.tiles.rank; axis++) {
-    tiles *= (double)kiln_typical(way->plan.tiles.sizes[axis]);
+  const kiln_shape *shape = &way->plan.tiles;
+  int first_axis = kiln_size_is_constant(shape->sizes[0], NULL) ? 0 : 1;
+  for (int axis = first_axis; axis < shape->rank; axis++) {
+    tiles *= (double)kiln_typical(shape->sizes[axis]);
   }
   return tiles;
 }
@@ -156,8 +157,8 @@ static void consider_squares(candidate *best) {
 
 static void consider_lines(candidate *best) {
   const kiln_node *convolution = best->convolution;
-  int64_t channels =
-      kiln_dimension(kiln_operand(convolution, 1), best->plan.tiles.rank - 1)->bounds.low;
+  const kiln_tensor *filter = kiln_literal(kiln_operand(convolution, 1));
+  int64_t channels = filter->extents[filter->rank - 2];
   double fewest = WORTHWHILE_FRACTION * estimate_cycles(best);
   for (int axis = best->plan.tiles.rank - 1; axis > 0; axis--) {
     if (convolution->attributes->strides.items[axis - 1] != 1) continue;

@@ -195,7 +195,8 @@ static kiln_value *drop_idle_taps(kiln_rewriter *rewriter, kiln_node *node, int 
     return NULL;
   }
   int64_t dilation = attributes.dilations.items[axis];
-  int64_t least_padding = kiln_larger(offset - (results - 1) * attributes.strides.items[axis], 0);
+  int64_t stride = attributes.strides.items[axis];
+  int64_t least_padding = results - 1 > offset / stride ? 0 : offset - (results - 1) * stride;
   int64_t first = kiln_smaller(kiln_ceil_divide(least_padding, dilation), offset / dilation);
   int64_t end = kiln_smaller(kiln_ceil_divide(offset + extent, dilation), taps);
   if (end <= first || end - first == taps) return NULL;
