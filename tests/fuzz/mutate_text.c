@@ -96,16 +96,21 @@ void mutate_words(trial *test, kiln_text *mutant) {
   change_piece(test, test->input, test->donor, mutant);
 }
 
+static void destroy_graph(void *graph) {
+  kiln_module_destroy(((generator *)graph)->module);
+}
+
+/* Generating raises if a constant is larger than the fuzzer lets an allocation be. */
 static void write_random_graph(trial *test, kiln_text *text) {
-  generator graph;
+  generator *graph = KILN_NEW(&test->arena, generator);
+  kiln_arena_defer(&test->arena, destroy_graph, graph);
   int step_count = (int)random_between(&test->random, 1, MAX_NEW_STEPS);
-  generate_graph(&graph, random_bits(&test->random), step_count);
-  for (int i = 0; i < graph.outputs.count; i++) {
-    const char *name = kiln_format(&graph.module->arena, "y%d", i);
-    kiln_output(&graph.builder, name, graph.outputs.items[i]->value);
+  generate_graph(graph, random_bits(&test->random), step_count);
+  for (int i = 0; i < graph->outputs.count; i++) {
+    const char *name = kiln_format(&graph->module->arena, "y%d", i);
+    kiln_output(&graph->builder, name, graph->outputs.items[i]->value);
   }
-  kiln_print_module(text, graph.module);
-  kiln_module_destroy(graph.module);
+  kiln_print_module(text, graph->module);
 }
 
 /* The graphs of the differential tests serve as ever new seeds. */
