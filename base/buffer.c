@@ -66,30 +66,87 @@ static kiln_status *unreadable(const char *path, const char *reason) {
   return kiln_error(KILN_IO_ERROR, "cannot read %s: %s", path, reason);
 }
 
-static kiln_status *map_descriptor(int descriptor, const char *path, kiln_buffer **out_buffer) {
-  struct stat file;
-  if (fstat(descriptor, &file) != 0) return unreadable(path, strerror(errno));
-  if (S_ISDIR(file.st_mode)) return unreadable(path, "it is a folder");
-  if (!S_ISREG(file.st_mode)) return unreadable(path, "not a regular file");
-  if (file.st_size == 0) return kiln_buffer_create(0, out_buffer);
-  char *data = mmap(NULL, file.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+typedef kiln_status *file_loader(int descriptor, size_t bytes, const char *path,
+                                 kiln_buffer **out_buffer);
+
+static kiln_status *map_content(int descriptor, size_t bytes, const char *path,
+                                kiln_buffer **out_buffer) {
+  if (bytes == 0) return kiln_buffer_create(0, out_buffer);
+  char *data = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (data == MAP_FAILED) {
     return kiln_error(errno == ENOMEM ? KILN_OUT_OF_MEMORY : KILN_IO_ERROR, "cannot map %s: %s",
                       path, strerror(errno));
   }
-  return adopt(data, file.st_size, KILN_BUFFER_FILE, out_buffer);
+  return adopt(data, bytes, KILN_BUFFER_FILE, out_buffer);
 }
 
-kiln_status *kiln_buffer_map_file(const char *path, kiln_buffer **out_buffer) {
+static kiln_status *read_exactly(int descriptor, const char *path, const kiln_buffer *buffer) {
+  for (size_t done = 0; done < buffer->bytes;) {
+    ssize_t count = read(descriptor, buffer->data + done, buffer->bytes - done);
+    if (count == 0) return unreadable(path, "it was cut short while it was being read");
+    if (count < 0 && errno != EINTR) return unreadable(path, strerror(errno));
+    if (count > 0) done += count;
+  }
+  return NULL;
+}
+
+static kiln_status *read_content(int descriptor, size_t bytes, const char *path,
+                                 kiln_buffer **out_buffer) {
+  kiln_buffer *buffer = NULL;
+  KILN_RETURN_IF_ERROR(kiln_buffer_create(bytes, &buffer));
+  kiln_status *status = read_exactly(descriptor, path, buffer);
+  if (status != NULL) kiln_buffer_release(buffer);
+  *out_buffer = status == NULL ? buffer : NULL;
+  return status;
+}
+
+static kiln_status *load_descriptor(int descriptor, const char *path, file_loader *load,
+                                    kiln_buffer **out_buffer) {
+  struct stat file;
+  if (fstat(descriptor, &file) != 0) return unreadable(path, strerror(errno));
+  if (S_ISDIR(file.st_mode)) return unreadable(path, "it is a folder");
+  if (!S_ISREG(file.st_mode)) return unreadable(path, "not a regular file");
+  return load(descriptor, file.st_size, path, out_buffer);
+}
+
+static kiln_status *load_file(const char *path, file_loader *load, kiln_buffer **out_buffer) {
   /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
   int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return unreadable(path, strerror(errno));
-  kiln_status *status = map_descriptor(descriptor, path, out_buffer);
+  kiln_status *status = load_descriptor(descriptor, path, load, out_buffer);
   close(descriptor);
   if (status != NULL || !kiln_buffer_starts_with(*out_buffer, KILN_LFS_MAGIC)) return status;
   kiln_buffer_release(*out_buffer);
   *out_buffer = NULL;
   return kiln_error(KILN_UNSUPPORTED, "%s is " KILN_LFS_DESCRIPTION, path);
+}
+
+kiln_status *kiln_buffer_read_file(const char *path, kiln_buffer **out_buffer) {
+  return load_file(path, read_content, out_buffer);
+}
+
+kiln_status *kiln_buffer_map_file(const char *path, kiln_buffer **out_buffer) {
+  return load_file(path, map_content, out_buffer);
+}
+
+/* Writing to each page of the mapping would not do, since cutting a file short also takes away the
+   private copies of its pages. So other memory is moved to the mapping's address. */
+kiln_status *kiln_buffer_detach(kiln_buffer *buffer) {
+  if (buffer->kind != KILN_BUFFER_FILE) return NULL;
+  size_t bytes = buffer->bytes;
+  char *copy = map_huge_pages(bytes);
+  if (copy == NULL) return kiln_error(KILN_OUT_OF_MEMORY, "cannot allocate %zu bytes", bytes);
+  for (size_t done = 0; done < bytes; done += HUGE_PAGE_BYTES) {
+    size_t piece = kiln_smaller(HUGE_PAGE_BYTES, (int64_t)(bytes - done));
+    memcpy(copy + done, buffer->data + done, piece);
+    kiln_buffer_evict(buffer, buffer->data + done, piece);
+  }
+  if (mremap(copy, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, buffer->data) == MAP_FAILED) {
+    munmap(copy, bytes);
+    return kiln_out_of_memory();
+  }
+  buffer->kind = KILN_BUFFER_PAGES;
+  return NULL;
 }
 
 bool kiln_buffer_starts_with(const kiln_buffer *buffer, const char *start) {

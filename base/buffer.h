@@ -22,7 +22,7 @@ typedef struct kiln_buffer {
   size_t bytes;
   kiln_buffer_kind kind;
   atomic_int references;
-  /* Weights that were converted at load. Like a file, they are not read once they are packed. */
+  /* Weights that were converted or copied at load. Like a file, they are not read once packed. */
   bool is_staged;
 } kiln_buffer;
 
@@ -33,8 +33,14 @@ kiln_status *kiln_buffer_create(size_t bytes, kiln_buffer **out_buffer);
 #define KILN_LFS_MAGIC "version https://git-lfs"
 #define KILN_LFS_DESCRIPTION "a Git LFS pointer; run `git lfs pull` to download the file itself"
 
-/* The whole of a regular file, read-only. Refuses a Git LFS pointer. */
+/* The whole of a regular file. Both refuse a Git LFS pointer. A mapping is read-only and costs no
+   memory of its own, but it shows later writes to the file, and faults where that is cut short. */
+kiln_status *kiln_buffer_read_file(const char *path, kiln_buffer **out_buffer);
 kiln_status *kiln_buffer_map_file(const char *path, kiln_buffer **out_buffer);
+
+/* Turns a mapping into a copy at the same address, and leaves any other buffer as it is. No other
+   thread may be using the buffer. */
+kiln_status *kiln_buffer_detach(kiln_buffer *buffer);
 
 /* A file that a host holds in its own memory, and may free once the model is loaded. */
 kiln_status *kiln_buffer_borrow(const void *data, size_t bytes, kiln_buffer **out_buffer);

@@ -15,6 +15,7 @@ typedef struct member {
 /* Members are only ever pushed, so the list needs no lock. */
 struct kiln_file_set {
   member *_Atomic newest;
+  atomic_int reader_count;
 };
 
 static void destroy_member(member *file) {
@@ -34,21 +35,16 @@ static void destroy_members(void *resource) {
 
 kiln_file_set *kiln_file_set_create(kiln_arena *arena) {
   kiln_file_set *files = KILN_NEW(arena, kiln_file_set);
+  files->reader_count = 1;
   kiln_arena_defer(arena, destroy_members, files);
   return files;
 }
 
-static member *find_member(kiln_file_set *files, const char *name) {
-  member *file = files->newest;
-  while (file != NULL && strcmp(file->name, name) != 0) {
-    file = file->next;
-  }
-  return file;
-}
-
 kiln_buffer *kiln_file_set_find(kiln_file_set *files, const char *name) {
-  const member *file = find_member(files, name);
-  return file == NULL ? NULL : file->content;
+  for (const member *file = files->newest; file != NULL; file = file->next) {
+    if (strcmp(file->name, name) == 0) return file->content;
+  }
+  return NULL;
 }
 
 kiln_buffer *kiln_file_set_add(kiln_file_set *files, const char *name, const char *path) {
@@ -78,23 +74,34 @@ static bool was_rewritten(const member *file) {
          now.st_mtim.tv_nsec != then->st_mtim.tv_nsec;
 }
 
-void kiln_file_set_copy(kiln_file_set *files, const char *name) {
-  kiln_raise_if_error(kiln_file_set_check(files));
-  member *file = find_member(files, name);
-  kiln_buffer *copy;
-  kiln_raise_if_error(kiln_buffer_create(file->content->bytes, &copy));
-  memcpy(copy->data, file->content->data, copy->bytes);
-  kiln_buffer_release(file->content);
-  file->content = copy;
-  free(file->real_path);
-  file->real_path = NULL;
-}
-
 kiln_status *kiln_file_set_check(kiln_file_set *files) {
   for (const member *file = files->newest; file != NULL; file = file->next) {
     if (!was_rewritten(file)) continue;
-    return kiln_error(KILN_IO_ERROR, "%s was written while in use; load the model again",
+    return kiln_error(KILN_IO_ERROR, "%s was written while it was being loaded; load it again",
                       file->real_path);
   }
   return NULL;
+}
+
+void kiln_file_set_detach(kiln_file_set *files, kiln_copy_life life) {
+  for (const member *file = files->newest; file != NULL; file = file->next) {
+    kiln_raise_if_error(kiln_buffer_detach(file->content));
+    file->content->is_staged = life == KILN_COPIES_ARE_STAGED;
+  }
+  kiln_raise_if_error(kiln_file_set_check(files));
+  for (member *file = files->newest; file != NULL; file = file->next) {
+    free(file->real_path);
+    file->real_path = NULL;
+  }
+}
+
+void kiln_file_set_enter(kiln_file_set *files) {
+  atomic_fetch_add(&files->reader_count, 1);
+}
+
+void kiln_file_set_leave(kiln_file_set *files) {
+  if (atomic_fetch_sub(&files->reader_count, 1) > 1) return;
+  for (const member *file = files->newest; file != NULL; file = file->next) {
+    kiln_buffer_discard(file->content);
+  }
 }

@@ -1,6 +1,5 @@
-/* The files of one model, each mapped once, for as long as the model may be imported or compiled.
-   A mapping outlives a file that is deleted or renamed over. One that is rewritten in place shows
-   the new bytes, or faults where it was cut, so readers check first. Any thread may use a set. */
+/* The files of one model, each mapped once. A mapping shows later writes to its file, and faults
+   where that is cut short, so a model that reads its files after it has loaded detaches them. */
 #ifndef KILN_BASE_FILE_SET_H
 #define KILN_BASE_FILE_SET_H
 
@@ -17,11 +16,20 @@ kiln_buffer *kiln_file_set_find(kiln_file_set *files, const char *name);
 /* Maps `path`, unless the set already has a file of this name. Raises. */
 kiln_buffer *kiln_file_set_add(kiln_file_set *files, const char *name, const char *path);
 
-/* Puts a copy in place of a file's mapping, so that the file may be rewritten. No other thread may
-   be using the set. Raises. */
-void kiln_file_set_copy(kiln_file_set *files, const char *name);
-
-/* An error if a file has been written since it was mapped. */
+/* An error if a file that is still mapped has been written since it was added. */
 kiln_status *kiln_file_set_check(kiln_file_set *files);
+
+typedef enum kiln_copy_life {
+  KILN_COPIES_STAY,
+  KILN_COPIES_ARE_STAGED, /* They are discarded when the set's last reader leaves. */
+} kiln_copy_life;
+
+/* Puts copies in place of the mappings, at the same addresses. No other thread may be using the
+   set. Raises. */
+void kiln_file_set_detach(kiln_file_set *files, kiln_copy_life life);
+
+/* Any thread may call these. A new set has one reader, who is the one that loads the model. */
+void kiln_file_set_enter(kiln_file_set *files);
+void kiln_file_set_leave(kiln_file_set *files);
 
 #endif

@@ -228,7 +228,7 @@ static void parse_items(kiln_arena *arena, const char *cursor, kiln_flags *flags
 
 static const char *read_file(kiln_arena *arena, const char *path) {
   kiln_buffer *file;
-  kiln_raise_if_error(kiln_error_in(kiln_buffer_map_file(path, &file),
+  kiln_raise_if_error(kiln_error_in(kiln_buffer_read_file(path, &file),
                                     "flags that do not start with \"-\" name a file"));
   kiln_buffer_release_with(arena, file);
   kiln_text text = kiln_decode_text(arena, file);

@@ -61,9 +61,11 @@ static bool has_format(const kiln_buffer *file, const foreign_format *format) {
          memmem(file->data, sniffed_bytes, format->nearby, strlen(format->nearby)) != NULL;
 }
 
-void kiln_refuse_foreign_format(const kiln_buffer *file) {
+void kiln_refuse_foreign_format(const kiln_buffer *file, bool is_text) {
   if (file->bytes == 0) kiln_raise(KILN_INVALID_MODEL, "the model is empty");
   for (int i = 0; i < KILN_COUNT_OF(foreign_formats); i++) {
+    /* Only binary formats have their magic further in, where a comment may spell anything. */
+    if (is_text && foreign_formats[i].offset > 0) continue;
     if (!has_format(file, &foreign_formats[i])) continue;
     kiln_raise(KILN_UNSUPPORTED, "this is %s", foreign_formats[i].description);
   }

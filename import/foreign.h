@@ -9,7 +9,7 @@
 enum { KILN_SNIFFED_BYTES = 512 };
 
 /* Both return unless they know the file for something else. */
-void kiln_refuse_foreign_format(const kiln_buffer *file);
+void kiln_refuse_foreign_format(const kiln_buffer *file, bool is_text);
 void kiln_refuse_foreign_text(const kiln_text *text);
 
 _Noreturn void kiln_refuse_folder(kiln_arena *arena, const char *path);

@@ -8,6 +8,7 @@
 #include "graph/text.h"
 #include "graph/verify.h"
 #include "import/foreign.h"
+#include "import/format.h"
 #include "import/onnx/onnx.h"
 #include "import/tensorflow/tensorflow.h"
 
@@ -22,16 +23,6 @@ void kiln_limit_source_nodes(int64_t count) {
 void kiln_limit_primitives(const kiln_module *module) {
   if (module->node_count <= MAX_PRIMITIVES) return;
   kiln_raise(KILN_UNSUPPORTED, "the model expands to more than %d primitives", MAX_PRIMITIVES);
-}
-
-/* The tags and lengths of a protocol buffer show as control characters. */
-static bool is_text(const kiln_buffer *file) {
-  if (kiln_is_utf16(file)) return true;
-  for (size_t i = 0; i < file->bytes && i < KILN_SNIFFED_BYTES; i++) {
-    unsigned char byte = file->data[i];
-    if (byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r') return false;
-  }
-  return true;
 }
 
 static kiln_value *find_output(const kiln_function *entry, const char *name) {
@@ -83,14 +74,21 @@ static const char *folder_of(kiln_arena *arena, const char *path) {
 void kiln_import(kiln_module *module, const kiln_import_request *request) {
   kiln_buffer *file = request->bytes;
   const char *path = request->path;
-  if (path != NULL) path = model_file(&module->scratch, path);
-  if (file == NULL) file = kiln_file_set_add(request->files, KILN_MODEL_FILE_NAME, path);
-  kiln_refuse_foreign_format(file);
-  if (is_text(file)) {
-    import_text(module, file, request);
-  } else if (kiln_is_tensorflow(file)) {
-    kiln_import_tensorflow(module, file, folder_of(&module->scratch, path), request);
-  } else {
-    kiln_import_onnx(module, file, request);
+  /* A later import must not depend on what has become of the path. */
+  if (file == NULL) file = kiln_file_set_find(request->files, KILN_MODEL_FILE_NAME);
+  if (file == NULL) {
+    path = model_file(&module->scratch, path);
+    file = kiln_file_set_add(request->files, KILN_MODEL_FILE_NAME, path);
+  }
+  switch (kiln_tell_format(file)) {
+    case KILN_FORMAT_TEXT:
+      import_text(module, file, request);
+      break;
+    case KILN_FORMAT_TENSORFLOW:
+      kiln_import_tensorflow(module, file, folder_of(&module->scratch, path), request);
+      break;
+    case KILN_FORMAT_ONNX:
+      kiln_import_onnx(module, file, request);
+      break;
   }
 }

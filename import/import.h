@@ -19,7 +19,8 @@ typedef enum kiln_reliance {
 
 /* Some models cannot be imported until the rank, shape or value of an input is known. The importer
    then fills `declared`, in the module's arena, and adds no entry. The model is imported again for
-   each signature that runs meet, with `inputs` set, and that entry keeps every declared input. */
+   each signature that runs meet, with `inputs` set, and that entry keeps every declared input. The
+   first import adds to the request's `files` all that the later ones may read. */
 typedef struct kiln_deferral {
   kiln_signature declared;
   const kiln_array *inputs; /* In the declared order and types. They last only for the import. */

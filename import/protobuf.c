@@ -36,12 +36,31 @@ uint64_t kiln_span_take_varint(kiln_span *source) {
   kiln_raise(KILN_INVALID_MODEL, "the data is damaged: a number is longer than 64 bits");
 }
 
-/* Steps over a field's value, and returns its content if it has a length. */
+/* A field's key holds its number, and then its wire type. */
+static uint64_t take_key(kiln_span *source) {
+  uint64_t key = kiln_span_take_varint(source);
+  if (key == 0) {
+    kiln_raise(KILN_INVALID_MODEL,
+               "the data is damaged: it has zeros in place of a field, as an unfinished download "
+               "leaves");
+  }
+  if (key > UINT32_MAX || key >> WIRE_TYPE_BITS == 0) {
+    kiln_raise(KILN_INVALID_MODEL, "the data is damaged: a field has no valid number");
+  }
+  return key;
+}
+
+static int wire_type_of(uint64_t key) {
+  return (int)(key % (1 << WIRE_TYPE_BITS));
+}
+
+/* Steps over a field's value, and returns it without any length before it. */
 static kiln_span take_value(kiln_span *source, int wire_type) {
+  const uint8_t *start = source->data;
   switch (wire_type) {
     case PROTOBUF_C_WIRE_TYPE_VARINT:
       kiln_span_take_varint(source);
-      return (kiln_span){0};
+      return (kiln_span){start, source->data - start};
     case PROTOBUF_C_WIRE_TYPE_32BIT:
       return kiln_span_take(source, sizeof(uint32_t));
     case PROTOBUF_C_WIRE_TYPE_64BIT:
@@ -51,6 +70,17 @@ static kiln_span take_value(kiln_span *source, int wire_type) {
     default:
       kiln_raise(KILN_INVALID_MODEL, "the data is damaged: a field has wire type %d", wire_type);
   }
+}
+
+kiln_span kiln_protobuf_find(kiln_span message, int number, ProtobufCWireType wire_type) {
+  uint64_t wanted = (uint64_t)number << WIRE_TYPE_BITS | wire_type;
+  kiln_span found = {0};
+  while (message.bytes > 0) {
+    uint64_t key = take_key(&message);
+    kiln_span value = take_value(&message, wire_type_of(key));
+    if (key == wanted) found = value;
+  }
+  return found;
 }
 
 static void thin_message(kiln_text *thinned, const ProtobufCMessageDescriptor *descriptor,
@@ -79,17 +109,9 @@ static void thin_message(kiln_text *thinned, const ProtobufCMessageDescriptor *d
                          kiln_span source) {
   while (source.bytes > 0) {
     const uint8_t *start = source.data;
-    uint64_t key = kiln_span_take_varint(&source);
+    uint64_t key = take_key(&source);
     size_t key_bytes = source.data - start;
-    int wire_type = (int)(key % (1 << WIRE_TYPE_BITS));
-    if (key == 0) {
-      kiln_raise(KILN_INVALID_MODEL,
-                 "the data is damaged: it has zeros in place of a field, as an unfinished download "
-                 "leaves");
-    }
-    if (key > UINT32_MAX || key >> WIRE_TYPE_BITS == 0) {
-      kiln_raise(KILN_INVALID_MODEL, "the data is damaged: a field has no valid number");
-    }
+    int wire_type = wire_type_of(key);
     kiln_span content = take_value(&source, wire_type);
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field(descriptor, key >> WIRE_TYPE_BITS);

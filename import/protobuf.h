@@ -23,6 +23,10 @@ uint64_t kiln_span_take_varint(kiln_span *source);
 void *kiln_protobuf_unpack(kiln_arena *arena, const ProtobufCMessageDescriptor *descriptor,
                            kiln_span source);
 
+/* The value of a message's last field of this number and wire type, without any length before it.
+   Its data is NULL if there is none. Raises unless the whole message is a sequence of fields. */
+kiln_span kiln_protobuf_find(kiln_span message, int number, ProtobufCWireType wire_type);
+
 /* The part of the source that a `bytes` field covers. Its data is NULL if the field is absent. */
 kiln_span kiln_protobuf_span(ProtobufCBinaryData field);
 

@@ -199,10 +199,9 @@ const kiln_reliance *kiln_import_deferred(const kiln_deferred_model *model,
       .reliances = KILN_NEW_ARRAY(&module->arena, kiln_reliance, model->declared.input_count)};
   kiln_import_request request = model->source;
   request.deferral = &deferral;
-  kiln_raise_if_error(kiln_file_set_check(request.files));
   kiln_import(module, &request);
   if (!is_as_declared(module, &model->declared)) {
-    kiln_raise(KILN_INVALID_MODEL, "the model has changed since the session was created");
+    kiln_raise(KILN_INVALID_MODEL, "for these inputs, the model lacks the ports that it declares");
   }
   drop_states(model, deferral.reliances);
   layout->fresh_types =

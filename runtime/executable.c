@@ -136,6 +136,9 @@ static void publish(kiln_executable *executable, kiln_edition *edition, bool is_
   for (int i = 0; i < executable->clusters.count; i++) {
     edition->falls_back |= edition->code[executable->clusters.items[i]->id].cluster == NULL;
   }
+  edition->is_interim = is_interim;
+  edition->earlier = atomic_load(&executable->edition);
+  if (is_interim) kiln_file_set_enter(executable->settings->files);
   atomic_store(&executable->edition, edition);
 }
 
@@ -165,14 +168,33 @@ static void compile(void *context) {
   /* Runs of an interim edition read the constants where they are, and may still be going on. */
   bool has_interim = atomic_load(&job->executable->edition) != NULL;
   publish(job->executable, kiln_compile_clusters(job->executable, job->threads), false);
-  if (!has_interim) kiln_visit_nodes(job->executable->module, discard_staged, NULL);
+  if (has_interim) {
+    kiln_file_set_leave(job->executable->settings->files);
+  } else {
+    kiln_visit_nodes(job->executable->module, discard_staged, NULL);
+  }
   job->executable->counters->compiled_signatures++;
   job->executable->counters->compile_nanoseconds += kiln_cpu_nanoseconds() - start;
 }
 
 kiln_status *kiln_executable_compile(kiln_executable *executable, kiln_threads threads) {
-  KILN_RETURN_IF_ERROR(kiln_file_set_check(executable->settings->files));
   return kiln_attempt(compile, &(compilation){executable, threads});
+}
+
+/* Runs */
+
+const kiln_edition *kiln_executable_begin_run(const kiln_executable *executable) {
+  const kiln_edition *edition = atomic_load(&executable->edition);
+  if (!edition->is_interim) return edition;
+  kiln_file_set_enter(executable->settings->files);
+  /* A compilation may have ended just before that, and the files' copies with it. */
+  edition = atomic_load(&executable->edition);
+  if (!edition->is_interim) kiln_file_set_leave(executable->settings->files);
+  return edition;
+}
+
+void kiln_executable_end_run(const kiln_executable *executable, const kiln_edition *edition) {
+  if (edition->is_interim) kiln_file_set_leave(executable->settings->files);
 }
 
 /* Workspaces */

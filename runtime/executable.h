@@ -37,6 +37,8 @@ typedef struct kiln_edition {
   int kernel_count; /* Distinct ones. */
   size_t code_bytes;
   bool falls_back;
+  bool is_interim; /* It awaits a compilation, and reads constants in the model's files. */
+  const struct kiln_edition *earlier; /* The one that it has replaced, or NULL. */
 } kiln_edition;
 
 typedef struct kiln_executable {
@@ -65,6 +67,10 @@ void kiln_executable_destroy(kiln_executable *executable);
    Unless compilation is strict, a cluster that fails to compile is left to run op by op. */
 kiln_status *kiln_executable_add_fallback(kiln_executable *executable);
 kiln_status *kiln_executable_compile(kiln_executable *executable, kiln_threads threads);
+
+/* The best edition so far. What it reads stays in memory until the run ends. */
+const kiln_edition *kiln_executable_begin_run(const kiln_executable *executable);
+void kiln_executable_end_run(const kiln_executable *executable, const kiln_edition *edition);
 
 /* The memory in the arenas of workspaces that are not in use. */
 size_t kiln_executable_arena_bytes(const kiln_executable *executable);

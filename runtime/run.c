@@ -223,9 +223,9 @@ static kiln_status *transact(const request *call, kiln_routine *routine, kiln_ru
   return status;
 }
 
-static kiln_status *run_executable(const request *call, const kiln_executable *executable) {
+static kiln_status *run_edition(const request *call, const kiln_executable *executable,
+                                const kiln_edition *edition) {
   kiln_model *model = call->session->model;
-  const kiln_edition *edition = atomic_load(&executable->edition);
   kiln_routine *routine = &edition->routines[call->entry];
   kiln_allowance everything = {model->settings.threads, model->settings.flags.memory_limit};
   kiln_workspace *workspace;
@@ -281,7 +281,10 @@ static void serve(void *context) {
   kiln_cache_entry *entry = NULL;
   call->status = acquire(call, &entry);
   if (call->status != NULL) return;
-  call->status = run_executable(call, kiln_cache_entry_executable(entry));
+  const kiln_executable *executable = kiln_cache_entry_executable(entry);
+  const kiln_edition *edition = kiln_executable_begin_run(executable);
+  call->status = run_edition(call, executable, edition);
+  kiln_executable_end_run(executable, edition);
   kiln_compile_cache_release(call->session->model->cache, entry);
 }
 

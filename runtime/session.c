@@ -2,7 +2,6 @@
 
 #include <limits.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/cpu.h"
 #include "base/integer.h"
@@ -146,17 +145,14 @@ static void destroy_module(void *module) {
   kiln_module_destroy(module);
 }
 
-/* Later imports must not depend on the working folder, or on the file staying as it is. */
+/* Later imports find all that they read among the copies, and use the path only in messages. */
 static void keep_source(kiln_arena *arena, kiln_import_request *source) {
   if (source->path == NULL) {
     kiln_buffer_release_with(arena, kiln_buffer_retain(source->bytes));
     return;
   }
-  char folder[PATH_MAX];
-  bool is_relative = *source->path != '/' && getcwd(folder, sizeof folder) != NULL;
-  source->path = is_relative ? kiln_format(arena, "%s/%s", folder, source->path)
-                             : kiln_format(arena, "%s", source->path);
-  kiln_file_set_copy(source->files, KILN_MODEL_FILE_NAME);
+  source->path = kiln_format(arena, "%s", source->path);
+  kiln_file_set_detach(source->files, KILN_COPIES_STAY);
 }
 
 static void create_cache(const loader *load) {
@@ -216,6 +212,9 @@ static void load_model(void *context) {
   add_variables(load);
   kiln_describe_module(&model->arena, load->module, &model->interface);
   create_cache(load);
+  if (model->settings.flags.async_compilation) {
+    kiln_file_set_detach(model->settings.files, KILN_COPIES_ARE_STAGED);
+  }
   kiln_raise_if_error(kiln_compile_cache_load(model->cache, take_module(load)));
 }
 
@@ -257,6 +256,7 @@ static kiln_status *create(loader *load, const kiln_session_options *options,
   kiln_cpu_set_float_mode(host_float_mode);
   if (status == NULL) status = kiln_file_set_check(model->settings.files);
   if (status == NULL) status = open_session(model, NULL, out_session);
+  if (status == NULL) kiln_file_set_leave(model->settings.files);
   release_model(model);
   return status;
 }

@@ -251,7 +251,7 @@ kiln_status *kiln_session_assign(kiln_session *session, const kiln_array *values
 
 static void load_variables(operation *call) {
   kiln_buffer *file;
-  kiln_raise_if_error(kiln_buffer_map_file(call->path, &file));
+  kiln_raise_if_error(kiln_buffer_read_file(call->path, &file));
   kiln_buffer_release_with(&call->arena, file);
   kiln_array_list arrays = kiln_safetensors_parse(&call->arena, file);
   call->values = arrays.items;

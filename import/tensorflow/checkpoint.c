@@ -96,12 +96,23 @@ static kiln_buffer *map_file(kiln_file_set *files, const char *path) {
   return kiln_file_set_add(files, strrchr(path, '/'), path);
 }
 
+static const char *shard_path(const tf_checkpoint *checkpoint, int shard) {
+  return kiln_format(checkpoint->arena, "%s.data-%05d-of-%05d", checkpoint->prefix, shard,
+                     checkpoint->shard_count);
+}
+
 tf_checkpoint *tf_checkpoint_open(kiln_arena *arena, kiln_file_set *files, const char *prefix) {
   const char *path = kiln_format(arena, "%s.index", prefix);
   tf_checkpoint *checkpoint = KILN_NEW(arena, tf_checkpoint);
   *checkpoint = (tf_checkpoint){arena, files, prefix, tf_span_of(map_file(files, path)), {arena}};
   kiln_raise_if_error(kiln_error_in(kiln_attempt(read_index, checkpoint), "%s", path));
   return checkpoint;
+}
+
+void tf_checkpoint_map_shards(const tf_checkpoint *checkpoint) {
+  for (int shard = 0; shard < checkpoint->shard_count; shard++) {
+    map_file(checkpoint->files, shard_path(checkpoint, shard));
+  }
 }
 
 kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, const char *key) {
@@ -114,8 +125,7 @@ kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, const char *key) {
     kiln_raise(KILN_UNSUPPORTED, "the checkpoint holds \"%s\" in partitions", key);
   }
 
-  const char *path = kiln_format(arena, "%s.data-%05d-of-%05d", checkpoint->prefix, entry->shard,
-                                 checkpoint->shard_count);
+  const char *path = shard_path(checkpoint, entry->shard);
   kiln_buffer *shard = map_file(checkpoint->files, path);
   kiln_span whole = tf_span_of(shard);
   if (entry->offset > whole.bytes || entry->size > whole.bytes - entry->offset) {

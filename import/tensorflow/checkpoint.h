@@ -11,6 +11,9 @@ typedef struct tf_checkpoint tf_checkpoint;
 /* Reads `prefix`.index. Shards are mapped when they are needed. */
 tf_checkpoint *tf_checkpoint_open(kiln_arena *arena, kiln_file_set *files, const char *prefix);
 
+/* Adds every shard to the files now, and not when a tensor in it is first read. Raises. */
+void tf_checkpoint_map_shards(const tf_checkpoint *checkpoint);
+
 /* A view of a shard, after its checksum has been verified. */
 kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, const char *key);
 

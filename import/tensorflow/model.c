@@ -4,19 +4,6 @@
 
 #include "import/tensorflow/tensorflow.h"
 
-/* A GraphDef starts with a node. A SavedModel starts with its version, 1, and then a graph. */
-static const char GRAPH_START[] = "\x0a";
-static const char SAVED_MODEL_START[] = "\x08\x01\x12";
-
-static bool starts_with(kiln_span file, const char *start) {
-  return file.bytes >= strlen(start) && memcmp(file.data, start, strlen(start)) == 0;
-}
-
-bool kiln_is_tensorflow(const kiln_buffer *file) {
-  return starts_with(tf_span_of(file), GRAPH_START) ||
-         starts_with(tf_span_of(file), SAVED_MODEL_START);
-}
-
 static tf_port declared_port(const char *name, int32_t type, const Kiln__TfShape *shape) {
   return (tf_port){name, type, shape != NULL && shape->has_unknown_rank ? NULL : shape};
 }
@@ -241,6 +228,8 @@ static tf_model read_saved_model(kiln_arena *arena, kiln_span file, const kiln_n
 }
 
 tf_model tf_model_read(kiln_arena *arena, kiln_span file, const kiln_name_list *outputs) {
-  if (starts_with(file, GRAPH_START)) return read_graph_def(arena, file, outputs);
-  return read_saved_model(arena, file, outputs);
+  /* A SavedModel starts with its version, a number in field 1, which in a GraphDef holds nodes. */
+  enum { VERSION_KEY = 0x08 };
+  if (file.bytes > 0 && file.data[0] == VERSION_KEY) return read_saved_model(arena, file, outputs);
+  return read_graph_def(arena, file, outputs);
 }

@@ -212,4 +212,8 @@ void kiln_import_tensorflow(kiln_module *module, kiln_buffer *file, const char *
   }
   refuse_unsupported(&entry);
   declare_ports(&entry);
+  /* Later imports get further than this one, and must read the checkpoint as it is now. */
+  if (folder != NULL && importer->checkpoint_keys.count > 0) {
+    tf_checkpoint_map_shards(tf_checkpoint_open(arena, request->files, importer->checkpoint_prefix));
+  }
 }

@@ -6,9 +6,6 @@
 /* The file in a SavedModel's folder that holds its graph. */
 #define KILN_SAVED_MODEL_FILE "saved_model.pb"
 
-/* Whether a file starts as a GraphDef or a SavedModel does. */
-bool kiln_is_tensorflow(const kiln_buffer *file);
-
 /* `folder` holds the file, or is NULL if that came as bytes. Raises. */
 void kiln_import_tensorflow(kiln_module *module, kiln_buffer *file, const char *folder,
                             const kiln_import_request *request);

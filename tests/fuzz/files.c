@@ -9,6 +9,7 @@
 
 WRAP(kiln_buffer_create);
 WRAP(kiln_buffer_map_file);
+WRAP(kiln_buffer_read_file);
 WRAP(tf_checksum);
 
 static kiln_span served;
@@ -39,10 +40,17 @@ kiln_status *__wrap_kiln_buffer_map_file(const char *path, kiln_buffer **out_buf
   part wanted = MAIN_PART;
   if (strstr(path, "variables.index") != NULL) wanted = INDEX_PART;
   if (strstr(path, "variables.data") != NULL) wanted = SHARD_PART;
+  if (wanted == SHARD_PART && strstr(path, "variables.data-0000") == NULL) {
+    return kiln_error(KILN_IO_ERROR, "only the first ten shards exist");
+  }
   kiln_span content = part_of(served, wanted);
   KILN_RETURN_IF_ERROR(kiln_buffer_create(content.bytes, out_buffer));
   memcpy((*out_buffer)->data, content.data, content.bytes);
   return NULL;
+}
+
+kiln_status *__wrap_kiln_buffer_read_file(const char *path, kiln_buffer **out_buffer) {
+  return __wrap_kiln_buffer_map_file(path, out_buffer);
 }
 
 /* A true checksum would stop every mutant of a checkpoint. The seeds hold zeros. */

@@ -20,11 +20,13 @@ import sys, kiln, numpy, pathlib
 folder = pathlib.Path(sys.argv[1])
 session = kiln.Session(folder / "model.onnx", flags=sys.argv[2], mutable=["bias"])
 feed = {"rows": numpy.arange(0, 512, 7)}
-(before,) = session.run(None, feed)
+expected = numpy.load(folder / "expected.npy")
 for size in ((folder / "weights").stat().st_size, 0):
     (folder / "weights").write_bytes(bytes(size))
     (folder / "model.onnx").write_bytes(b"")
-    assert before.any() and numpy.array_equal(session.run(None, feed)[0], before)
+    assert numpy.array_equal(session.run(None, feed)[0], expected)
+while sys.argv[2] == "--async_compilation" and session.stats()["fallbacks"] == session.stats()["runs"]:
+    assert numpy.array_equal(session.run(None, feed)[0], expected)
 """
 
 FORK_WHILE_COMPILING = """
@@ -46,19 +48,24 @@ def run_script(script, *arguments):
     subprocess.run([sys.executable, "-c", script, *arguments], check=True, timeout=TIMEOUT_SECONDS)
 
 
-@pytest.mark.parametrize("flags", ["", "--auto_jit=-1", "--always_defer_compilation"])
+@pytest.mark.parametrize(
+    "flags", ["", "--auto_jit=-1", "--always_defer_compilation", "--async_compilation"]
+)
 def test_files_can_be_rewritten_and_cut_short(tmp_path, flags):
     random = np.random.default_rng(0)
     shapes = {"table": (512, 512), "matrix": (512, 512), "bias": (512,)}
+    weights = {name: np.float32(random.integers(-9, 9, shape)) for name, shape in shapes.items()}
     model = make_model(
         """(int64[n] rows) => (float[n, 512] y) {
             picked = Gather(table, rows)
             product = MatMul(picked, matrix)
             y = Add(product, bias)
         }""",
-        **{name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()},
+        **weights,
     )
     onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="weights")
+    picked = weights["table"][::7]
+    np.save(tmp_path / "expected.npy", picked @ weights["matrix"] + weights["bias"])
     run_script(RUN_AFTER_REWRITING, tmp_path, flags)
 
 

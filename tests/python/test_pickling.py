@@ -6,6 +6,7 @@ import os
 import pickle
 import shutil
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -79,8 +80,6 @@ def test_a_pickle_needs_none_of_the_models_files(folder, temporary, monkeypatch,
     shutil.rmtree(folder)
     twin = pickle.loads(pickled)
     assert first_result(twin) == first_result(round_trip(twin)) == 7
-    assert any(temporary.iterdir()) == (graph == OPEN_RANK and bool(layout))
-    del twin
     assert not any(temporary.iterdir())
 
 
@@ -165,3 +164,13 @@ def test_a_fresh_process_takes_the_code_from_the_persistent_cache(tmp_path, fold
         stats = worker.submit(session.stats).result()
         assert (stats["compilations"], stats["cache_loads"]) == (0, stats["kernels"])
         assert worker.submit(session.run, None, ONES).result()[0][0] == 7
+
+
+def test_older_weights_that_were_moved_into_place_are_refused(folder):
+    session = kiln.Session(save_affine(folder, save_as_external_data=True, location="weights"))
+    (folder / "older").write_bytes(bytes((folder / "weights").stat().st_size))
+    os.utime(folder / "older", (0, 0))
+    time.sleep(0.02)  # The clock of files ticks coarsely.
+    (folder / "older").replace(folder / "weights")
+    with pytest.raises(kiln.Error, match="weights: it has changed"):
+        pickle.dumps(session)

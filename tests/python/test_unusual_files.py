@@ -6,7 +6,6 @@ import io
 import lzma
 import os
 import pickle
-import shutil
 import tarfile
 
 import numpy as np
@@ -14,7 +13,7 @@ import onnx
 import pytest
 
 import kiln
-from tensorflow_files import constant, graph, node, placeholder, signature, write_saved_model
+from tensorflow_files import constant, field, graph, node, placeholder, signature, write_saved_model
 from text_models import make_model
 
 WEIGHTS = np.arange(4096, dtype=np.float32)
@@ -167,21 +166,36 @@ def test_a_name_that_is_not_utf8_is_no_obstacle():
     assert session.explain()
 
 
-@pytest.fixture(params=["onnx", "tensorflow"])
-def deferred(request, tmp_path):
-    """A model that is imported again for each rank of its input, and the file of its weights."""
-    if request.param == "onnx":
-        text = """(float[] x) => (float[] y) <int64[1] start = {0}, int64[1] end = {8}> {
-            first = Slice(w, start, end)
-            y = Add(x, first)
-        }"""
-        weights = save_split(tmp_path / "model.onnx", text)
-        session = kiln.Session(tmp_path / "model.onnx")
-    else:
-        weights = tmp_path / "variables" / "variables.data-00000-of-00001"
-        session = kiln.Session(save_tensorflow(tmp_path, rank_is_known=False))
-    expect_weights(session, 1)
-    return session, weights
+@pytest.mark.parametrize("magic", ["TFL3", "ORTM", 'abcd{"', "0" * 252 + "ustar"])
+@pytest.mark.parametrize("version", [1, 9])
+def test_an_onnx_model_may_spell_the_magic_of_another_format(magic, version):
+    model = make_model(SHIFT, w=WEIGHTS)
+    model.ir_version, model.producer_name = version, magic
+    assert np.array_equal(kiln.Session(model.SerializeToString()).run(None, ZEROS)[0], WEIGHTS)
+
+
+@pytest.mark.parametrize("name", ["TFL3", 'abcd{"', "0" * 251 + "ustar", "n" * 4200])
+def test_a_graph_def_may_spell_the_magic_of_another_format(name):
+    content = graph(placeholder(name, [2]), node("y", "Neg", name))
+    for model in (content, field(4, field(1, 27)) + content):  # Fields may come in any order.
+        assert kiln.Session(model).run(None, {name: [1, -2]})[0].tolist() == [-1, 2]
+
+
+def test_a_comment_in_text_ir_may_spell_the_magic_of_another_format():
+    session = kiln.Session(f"# a TFL3 model\n{TEXT_IR}".encode())
+    assert session.run(None, {"größe": [1, -2]})[0].tolist() == [-1, 2]
+
+
+def save_of_any_rank(folder, kind):
+    """A model that is imported again for each rank of its input."""
+    if kind == "tensorflow":
+        return save_tensorflow(folder, rank_is_known=False)
+    text = """(float[] x) => (float[] y) <int64[1] start = {0}, int64[1] end = {8}> {
+        first = Slice(w, start, end)
+        y = Add(x, first)
+    }"""
+    save_split(folder / "model.onnx", text)
+    return folder / "model.onnx"
 
 
 def expect_weights(session, rank):
@@ -189,22 +203,29 @@ def expect_weights(session, rank):
     assert np.array_equal(y.ravel(), WEIGHTS[:8])
 
 
-def test_a_session_outlives_files_that_are_replaced_or_deleted(deferred, tmp_path):
-    session, weights = deferred
-    (tmp_path / "new").write_bytes(bytes(WEIGHTS.nbytes))
-    (tmp_path / "new").replace(weights)
-    expect_weights(session, 2)
-    shutil.rmtree(tmp_path)
-    expect_weights(session, 3)
+def overwrite(file):
+    with file.open("r+b") as stream:
+        stream.write(bytes(file.stat().st_size))
 
 
-@pytest.mark.parametrize("kept", [0, 1], ids=["cut", "overwritten"])
-def test_a_file_that_is_written_while_mapped_is_never_read_again(deferred, kept):
-    session, weights = deferred
-    before = weights.stat()
-    weights.write_bytes(bytes(kept * before.st_size))
-    os.utime(weights, (0, before.st_mtime + 1))  # The clock of files ticks coarsely.
-    for _ in range(3):
-        expect_weights(session, 1)
-    with pytest.raises(kiln.Error, match="was written while in use"):
-        expect_weights(session, 2)
+def cut(file):
+    os.truncate(file, 0)
+
+
+def replace_by_folder(file):
+    file.unlink()
+    file.mkdir()
+
+
+@pytest.mark.parametrize("harm", [overwrite, cut, replace_by_folder, os.remove])
+@pytest.mark.parametrize("flags", ["", "--async_compilation", "--cache_bytes=0"])
+@pytest.mark.parametrize("ranks_before", [[], [2, 3]], ids=["never run", "run"])
+@pytest.mark.parametrize("kind", ["onnx", "tensorflow"])
+def test_every_signature_has_the_bytes_that_were_loaded(tmp_path, kind, ranks_before, flags, harm):
+    session = kiln.Session(save_of_any_rank(tmp_path, kind), flags=flags)
+    for rank in ranks_before:
+        expect_weights(session, rank)
+    for file in [file for file in tmp_path.rglob("*") if file.is_file()]:
+        harm(file)
+    for rank in [3, 3, 2, 1, 1, 3, 2]:
+        expect_weights(session, rank)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from kiln import _native
 from kiln._native import Cancelled, Error
 from kiln._ports import Port, make_ports, to_arrays
-from kiln._source import Content, Files, Unpacked
+from kiln._source import Content, Files, unpacked
 
 FilePath = str | os.PathLike[str]
 
@@ -147,7 +147,7 @@ class Session:
     __copy__ = clone
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        loaded = ("_handle", "_signatures", "_variables", "_unpacked")
+        loaded = ("_handle", "_signatures", "_variables")
         attributes = {name: value for name, value in vars(self).items() if name not in loaded}
         return {**attributes, "_source": self._source.read()}, self.variables()
 
@@ -156,11 +156,8 @@ class Session:
         vars(self).update(attributes)
         content = self._source.read()
         if content.companions:
-            unpacked = Unpacked(content)
-            self._load(os.fsencode(unpacked.model), is_path=True)
-            # A model with no signature yet is imported as runs meet them, and reads its files then.
-            if self.stats()["signatures"] == 0:
-                self._unpacked = unpacked
+            with unpacked(content) as path:
+                self._load(os.fsencode(path), is_path=True)
         else:
             self._load(content.model, is_path=False)
         self.assign(values)

@@ -2,10 +2,10 @@
 
 import os
 import re
-import shutil
 import tempfile
 import time
-import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,24 +78,20 @@ class Files:
         if file in self._identities:
             return _identity(file) == self._identities[file]
         # Only reading the whole model tells its external data, so loading took no note of that.
-        return file.stat().st_mtime_ns <= self._load_time
+        # An older file that is moved or linked into its place has an old mtime, but a new ctime.
+        status = file.stat()
+        changes = (status.st_mtime_ns, status.st_ctime_ns, file.lstat().st_ctime_ns)
+        return max(changes) <= self._load_time
 
 
-class Unpacked:
-    """A content's files in a temporary folder, which goes when this object does."""
-
-    def __init__(self, content: Content) -> None:
-        folder = Path(tempfile.mkdtemp(prefix="kiln-"))
-        weakref.finalize(self, _remove, folder, os.getpid())
-        self.model = folder / content.name
+@contextmanager
+def unpacked(content: Content) -> Iterator[Path]:
+    """Writes a content's files to a temporary folder, and gives the model's path."""
+    with tempfile.TemporaryDirectory(prefix="kiln-") as folder:
         for name, data in [(content.name, content.model), *content.companions]:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(data)
-
-
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:  # Not in a forked child, whose parent still needs it.
-        shutil.rmtree(folder, ignore_errors=True)
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_bytes(data)
+        yield Path(folder, content.name)
 
 
 def _identity(file: Path) -> tuple[int, int, int]:
