@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/cgroup.h"
 #include "base/integer.h"
 
 enum { LINE_BYTES = 64 };
@@ -23,19 +24,10 @@ int64_t kiln_read_system_number(const char *path, int field) {
   return number;
 }
 
-static int64_t limit_by_quota(int64_t count, int64_t quota, int64_t period) {
-  if (quota <= 0 || period <= 0) return count;
-  return kiln_smaller(count, kiln_ceil_divide(quota, period));
-}
-
 int kiln_cpu_count(void) {
   cpu_set_t allowed;
   int64_t count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-  count = limit_by_quota(count, kiln_read_system_number("/sys/fs/cgroup/cpu.max", 0),
-                         kiln_read_system_number("/sys/fs/cgroup/cpu.max", 1));
-  count = limit_by_quota(count, kiln_read_system_number("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", 0),
-                         kiln_read_system_number("/sys/fs/cgroup/cpu/cpu.cfs_period_us", 0));
-  return (int)count;
+  return (int)kiln_smaller(count, kiln_cgroup_cores("/proc/self"));
 }
 
 int64_t kiln_cpu_nanoseconds(void) {

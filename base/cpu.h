@@ -8,7 +8,7 @@
 /* The number at `field` on the first line of a file such as those in /sys, or 0. */
 int64_t kiln_read_system_number(const char *path, int field);
 
-/* The smaller of the affinity mask and the cgroup's quota. */
+/* The smaller of the affinity mask and the cgroups' quotas. */
 int kiln_cpu_count(void);
 
 /* A monotonic clock. */

@@ -22,6 +22,20 @@ static kiln_team *claim_team(int size) {
   return kiln_team_claim(current.team) ? current.team : NULL;
 }
 
+/* Threads beyond the cores would only take turns on them, and spin while others have work. */
+static int count_on_cores(kiln_threads threads, int group_count) {
+  if (threads.core_count == 0) return threads.count;
+  return (int)kiln_smaller(threads.count, kiln_larger(threads.core_count / group_count, 1));
+}
+
+/* A lender's threads may be bound to other cores than the caller, so they are judged as they
+ * arrive.
+ */
+static kiln_threads fit_to_cores(kiln_threads threads, int group_count) {
+  if (current.lender == NULL) threads.count = count_on_cores(threads, group_count);
+  return threads;
+}
+
 void kiln_borrow_threads(kiln_lender *lender, void (*work)(void *context), void *context) {
   help before = current;
   current = (help){.lender = lender};
@@ -50,6 +64,7 @@ static void run_with_team(void *context, int group) {
 
 void kiln_parallel_for(kiln_threads threads, int64_t task_count, int64_t grain,
                        kiln_task_range *run, void *context) {
+  threads = fit_to_cores(threads, 1);
   kiln_job job = {threads, task_count, grain, run, context};
   if (threads.count <= 1 || task_count <= grain) {
     run_alone(&job);
@@ -80,9 +95,16 @@ typedef struct gathering {
   atomic_int arrivals[KILN_MAX_GROUPS];
 } gathering;
 
+/* Whether this thread would compete for the caller's cores, when those are all taken. */
+static bool is_surplus(const gathering *all, int seat) {
+  if (seat < count_on_cores(all->groups.threads, all->groups.count)) return false;
+  cpu_set_t own;
+  return sched_getaffinity(0, sizeof own, &own) == 0 && CPU_EQUAL(&own, &all->allowed);
+}
+
 static void take_seat(const gathering *all, int group, int seat) {
   kiln_team *team = &all->teams[group];
-  if (seat >= team->size) return;
+  if (seat >= team->size || is_surplus(all, seat)) return;
   help help_before = current;
   uint64_t float_mode_before = kiln_cpu_float_mode();
   current = (help){team, all->lender};
@@ -136,11 +158,13 @@ static void arrive_in_place(void *context, int worker, int64_t task, int64_t end
 }
 
 static void gather_from_team(gathering *all, int size) {
-  kiln_team *team = claim_team(size);
+  kiln_threads threads = all->groups.threads;
+  threads.count = size;
+  threads = fit_to_cores(threads, 1);
+  kiln_team *team = claim_team(threads.count);
   if (team == NULL) return;
   bool has_own_workers = current.team == NULL;
   if (!has_own_workers || !find_places(all)) all->groups.topology = NULL;
-  kiln_threads threads = {size, all->groups.threads.spin_microseconds};
   all->arrivals[0] = 1;
   kiln_team_start(team, (kiln_job){threads, size, 1, arrive_in_place, all});
   take_seat(all, 0, 0);
@@ -149,6 +173,9 @@ static void gather_from_team(gathering *all, int size) {
 
 /* The host may run other work of its own on this thread meanwhile. */
 static void gather_from_lender(gathering *all, int size) {
+  if (count_on_cores(all->groups.threads, all->groups.count) < all->groups.threads.count) {
+    sched_getaffinity(0, sizeof all->allowed, &all->allowed);
+  }
   help before = current;
   current = (help){0};
   kiln_cpu_set_float_mode(all->lender->float_mode);
@@ -158,6 +185,7 @@ static void gather_from_lender(gathering *all, int size) {
 }
 
 void kiln_run_groups(kiln_groups groups, kiln_group_work *work, void *context) {
+  groups.threads = fit_to_cores(groups.threads, groups.count);
   int each = groups.threads.count;
   int size = groups.count * each;
   kiln_seat seats[KILN_MAX_THREADS];

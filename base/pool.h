@@ -10,6 +10,7 @@ enum { KILN_MAX_THREADS = 256 };
 typedef struct kiln_threads {
   int count;             /* The caller is one of them. */
   int spin_microseconds; /* How long a worker waits for more work before it sleeps. */
+  int core_count;        /* If not 0, no more than this many threads share the caller's cores. */
 } kiln_threads;
 
 /* Runs the tasks from `begin` up to `end`. No two calls that overlap in time get the same

@@ -50,6 +50,8 @@ static bool spin_until_called(kiln_seat *seat, int microseconds) {
       if (atomic_load_explicit(&seat->state, memory_order_relaxed) == SEAT_CALLED) return true;
       kiln_cpu_pause();
     }
+    /* A thread that has work, of this process or another, may be waiting for this core. */
+    sched_yield();
   } while (kiln_cpu_nanoseconds() < deadline);
   return false;
 }

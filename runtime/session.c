@@ -54,9 +54,11 @@ static void read_settings(kiln_model *model, const kiln_session_options *options
   kiln_object_cache_open(&model->arena, flags);
 
   size_t count = options->threads != 0 ? options->threads : (size_t)flags->threads;
-  if (count == 0 || count == INT64_MAX) count = kiln_cpu_count();
-  model->settings.threads = (kiln_threads){count < KILN_MAX_THREADS ? (int)count : KILN_MAX_THREADS,
-                                           (int)kiln_smaller(flags->spin_microseconds, INT_MAX)};
+  int core_count = kiln_cpu_count();
+  if (count == 0 || count == INT64_MAX) count = core_count;
+  model->settings.threads =
+      (kiln_threads){count < KILN_MAX_THREADS ? (int)count : KILN_MAX_THREADS,
+                     (int)kiln_smaller(flags->spin_microseconds, INT_MAX), core_count};
   model->settings.target = kiln_target_named(flags->target_cpu);
   if (model->settings.target == NULL) {
     kiln_raise(

@@ -204,6 +204,31 @@ static void test_groups_nest_in_loops_and_in_groups(void **state) {
   }
 }
 
+enum { CORES = 2, TOO_MANY = 8, SLOW_TASKS = 64 };
+
+/* A task is slow enough that every thread that may join does. */
+static void note_worker(void *tasks_by_worker, int worker, int64_t begin, int64_t end) {
+  usleep(1000);
+  ((int *)tasks_by_worker)[worker]++;
+}
+
+static void run_slow_tasks(void *tasks_by_worker) {
+  kiln_threads threads = {TOO_MANY, .core_count = CORES};
+  kiln_parallel_for(threads, SLOW_TASKS, 1, note_worker, tasks_by_worker);
+}
+
+static void test_no_more_threads_work_than_there_are_cores(void **state) {
+  int own[TOO_MANY] = {0};
+  run_slow_tasks(own);
+  assert_int_equal(own[0] + own[1], SLOW_TASKS);
+
+  host_pool pool = {HOST_AT_ONCE};
+  kiln_lender lender = {lent_by(&pool).parallel_loop, &pool, kiln_cpu_float_mode()};
+  int lent[TOO_MANY] = {0};
+  kiln_borrow_threads(&lender, run_slow_tasks, lent);
+  assert_int_equal(lent[0] + lent[1], SLOW_TASKS);
+}
+
 int main(void) {
   alarm(DEADLINE_SECONDS); /* A broken pool hangs. */
   const struct CMUnitTest tests[] = {
@@ -213,6 +238,7 @@ int main(void) {
       cmocka_unit_test(test_workers_keep_within_the_callers_mask),
       cmocka_unit_test(test_a_hosts_threads_are_not_moved),
       cmocka_unit_test(test_groups_nest_in_loops_and_in_groups),
+      cmocka_unit_test(test_no_more_threads_work_than_there_are_cores),
   };
   return RUN_TESTS(tests);
 }
