@@ -21,6 +21,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter
                     -Wno-missing-field-initializers $<$<BOOL:${KILN_WERROR}>:-Werror>)
+# The persistent cache is keyed on this hash of the binary that holds the code generator.
+add_link_options(LINKER:--build-id=sha1)
 if(KILN_SANITIZE)
   add_compile_options(-fsanitize=${KILN_SANITIZE} -fno-sanitize-recover=all -g1
                       -fno-omit-frame-pointer)

@@ -84,6 +84,7 @@ static void share_panels(kiln_fusion *fusion, kiln_fused *stage) {
   if (right->op == KILN_OP_WINOGRAD_FILTER) winograd = kiln_winograd_kind_of(right);
   const intptr_t key[] = {has_blocks ? (intptr_t)right : (intptr_t)kiln_weights_of(stage->anchor),
                           winograd.outputs,
+                          winograd.taps,
                           winograd.line_axis,
                           stage->anchor->attributes->groups,
                           tiling->width,

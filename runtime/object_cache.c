@@ -13,11 +13,9 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "base/build_id.h"
 #include "base/text.h"
 #include "runtime/files.h"
-
-/* Raise it when the files change, or the meaning of the loop IR does. */
-enum { FORMAT_VERSION = 1 };
 
 /* A file is an object followed by its checksum. The key seeds that, so a renamed file is damaged.
  */
@@ -28,7 +26,8 @@ static checksum checksum_of(kiln_object_key key, const char *object, size_t byte
 }
 
 kiln_object_key kiln_object_key_of(const char *kernel_text, const char *fingerprint) {
-  XXH64_hash_t seed = XXH3_64bits_withSeed(KILN_VERSION, sizeof KILN_VERSION, FORMAT_VERSION);
+  kiln_build_id build = kiln_own_build_id();
+  XXH64_hash_t seed = XXH3_64bits(build.data, build.bytes);
   seed = XXH3_64bits_withSeed(fingerprint, strlen(fingerprint), seed);
   XXH128_hash_t hash = XXH3_128bits_withSeed(kernel_text, strlen(kernel_text), seed);
   return (kiln_object_key){hash.low64, hash.high64};
@@ -42,6 +41,11 @@ static bool is_trusted(const struct stat *file) {
 void kiln_object_cache_open(kiln_arena *arena, kiln_flags *flags) {
   const char *folder = flags->persistent_cache_directory;
   if (*folder == '\0') return;
+  if (kiln_own_build_id().bytes == 0) {
+    kiln_raise(KILN_UNSUPPORTED,
+               "the persistent cache cannot tell this build of Kiln from others, as it has no "
+               "build ID; link it with --build-id");
+  }
   if (!flags->persistent_cache_read_only) kiln_raise_if_error(kiln_create_folder(folder, S_IRWXU));
   char absolute[PATH_MAX];
   struct stat status;

@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "base/flags.h"
 
-/* A hash of all that a kernel's object code depends on. */
+/* A hash of all that a kernel's object code depends on, which includes this build of Kiln. */
 typedef struct kiln_object_key {
   uint64_t low;
   uint64_t high;

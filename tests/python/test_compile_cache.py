@@ -1,6 +1,9 @@
 """New shapes compile nothing, and neither does a second process with the persistent cache."""
 
+import os
 import resource
+import shutil
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -62,3 +65,27 @@ def test_a_second_process_compiles_nothing(model, tmp_path):
     second_count, second_total = subprocess.check_output(command).split()
     assert int(first_count) > 0 == int(second_count)
     assert first_total == second_total
+
+
+def test_another_build_does_not_take_the_cached_kernels(tmp_path):
+    onnx.save(transformer_block.make_model(), tmp_path / "block.onnx")
+    command = [
+        sys.executable,
+        "-c",
+        COUNT_COMPILATIONS,
+        tmp_path / "block.onnx",
+        tmp_path / "cache",
+    ]
+    package = shutil.copytree(Path(kiln.__file__).parent, tmp_path / "copy/kiln")
+
+    def count_compilations():
+        environment = {**os.environ, "PYTHONPATH": str(package.parent)}
+        return int(subprocess.check_output(command, env=environment).split()[0])
+
+    first_count = int(subprocess.check_output(command).split()[0])
+    assert first_count > 0 == count_compilations()
+    library = bytearray((package / "libkiln.so").read_bytes())
+    note = struct.pack("<III4s", 4, 20, 3, b"GNU")  # The header of a build ID of 20 bytes.
+    library[library.index(note) + len(note)] ^= 1
+    (package / "libkiln.so").write_bytes(library)
+    assert count_compilations() == first_count
