@@ -86,10 +86,11 @@ static const char *obstacle(const kiln_clusterer *clusterer, const kiln_node *no
   return reason;
 }
 
-static const char *automatic_obstacle(kiln_auto_jit mode, const kiln_node *node) {
+static const char *automatic_obstacle(const kiln_flags *flags, const kiln_node *node) {
   if (node->provenance.mark == KILN_MARK_COMPILE) return NULL;
-  if (mode == KILN_AUTO_JIT_OFF) return "--auto_jit=-1 turns clustering off";
-  if (mode == KILN_AUTO_JIT_FUSIBLE && !is_fusible(node->op)) {
+  if (flags->auto_jit == KILN_AUTO_JIT_OFF) return "--auto_jit=-1 turns clustering off";
+  if (!flags->cpu_global_jit) return "--cpu_global_jit=false turns clustering off";
+  if (flags->auto_jit == KILN_AUTO_JIT_FUSIBLE && !is_fusible(node->op)) {
     return "--auto_jit=fusible takes only elementwise ops, views and reductions";
   }
   return NULL;
@@ -97,7 +98,7 @@ static const char *automatic_obstacle(kiln_auto_jit mode, const kiln_node *node)
 
 static void judge_op(kiln_clusterer *clusterer, kiln_member *member) {
   kiln_node *node = member->node;
-  node->outside = automatic_obstacle(clusterer->flags->auto_jit, node);
+  node->outside = automatic_obstacle(clusterer->flags, node);
   if (node->outside == NULL) node->outside = obstacle(clusterer, node);
   if (node->outside == NULL) node->outside = clusterer->refuse(node);
   if (node->outside == NULL && clusterer->fuel == 0) node->outside = "--clustering_fuel ran out";

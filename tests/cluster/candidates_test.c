@@ -55,6 +55,7 @@ static void marks_override_the_default(void **state) {
       "%d = sin %c mark=do_not_compile; return %d";
   expect_layout("", text, "{neg exp abs} sin");
   expect_layout("--auto_jit=-1", text, "neg {exp} abs sin");
+  expect_layout("--auto_jit=2 --cpu_global_jit=false", text, "neg {exp} abs sin");
 }
 
 static const char PRODUCT[] =
