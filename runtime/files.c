@@ -2,17 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/cpu.h"
+#include "base/new_file.h"
 
 typedef enum durability { MAY_BE_LOST, DURABLE } durability;
 
@@ -29,32 +27,23 @@ static bool write_piece(int file, kiln_piece piece) {
   return true;
 }
 
-/* Returns 0 or an errno, and closes the file. */
+/* Returns 0 or an errno. */
 static int fill(int file, const kiln_piece *pieces, int count, durability wanted) {
-  int error = 0;
-  for (int i = 0; error == 0 && i < count; i++) {
-    if (!write_piece(file, pieces[i])) error = errno;
+  for (int i = 0; i < count; i++) {
+    if (!write_piece(file, pieces[i])) return errno;
   }
-  if (error == 0 && wanted == DURABLE && fsync(file) != 0) error = errno;
-  if (close(file) != 0 && error == 0) error = errno;
-  return error;
+  return wanted == DURABLE && fsync(file) != 0 ? errno : 0;
 }
 
 static kiln_status *replace(const char *path, const kiln_piece *pieces, int count,
                             durability wanted, mode_t mode) {
-  /* Unlike mkstemp, this leaves the permissions to the umask. */
-  static atomic_uint serial;
-  char temporary[PATH_MAX];
-  int length = snprintf(temporary, sizeof temporary, "%s.%d-%" PRIx64 "-%u.tmp", path,
-                        (int)getpid(), kiln_cpu_nanoseconds(), atomic_fetch_add(&serial, 1));
-  if (length >= (int)sizeof temporary) return unwritable(path, ENAMETOOLONG);
-  int file = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-  if (file < 0) return unwritable(path, errno);
-  int error = fill(file, pieces, count, wanted);
-  if (error == 0 && rename(temporary, path) != 0) error = errno;
-  if (error == 0) return NULL;
-  unlink(temporary);
-  return unwritable(path, error);
+  kiln_new_file file;
+  int error = kiln_new_file_open(path, mode, &file);
+  if (error != 0) return unwritable(path, error);
+  error = fill(file.descriptor, pieces, count, wanted);
+  if (error == 0) error = kiln_new_file_publish(&file);
+  kiln_new_file_close(&file);
+  return error == 0 ? NULL : unwritable(path, error);
 }
 
 kiln_status *kiln_replace_file(const char *path, const kiln_piece *pieces, int count, mode_t mode) {

@@ -12,8 +12,8 @@ typedef struct kiln_piece {
   size_t bytes;
 } kiln_piece;
 
-/* Writes the pieces to a temporary file beside `path`, then renames it. After a crash of the
-   machine, the file may be damaged. */
+/* Puts a file of these pieces at `path`, in one step. After a crash of the machine, the file may be
+   damaged. */
 kiln_status *kiln_replace_file(const char *path, const kiln_piece *pieces, int count, mode_t mode);
 
 /* The same for a user's file: it survives a crash, and keeps its permissions and symbolic links. */

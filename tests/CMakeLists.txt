@@ -34,3 +34,4 @@ add_subdirectory(fuzz)
 target_link_libraries(hosts_search_test PRIVATE kiln_command_parts)
 target_link_options(runtime_allocation_test PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc)
+target_link_options(base_new_file_test PRIVATE LINKER:--wrap=open)

@@ -8,7 +8,7 @@ add_custom_command(OUTPUT ${page} DEPENDS ${page_files} VERBATIM
 # All but main.c is a library, which tests link too.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
-add_library(kiln_command_parts STATIC ${sources} ${page})
+add_library(kiln_command_parts STATIC ${sources} ${page} ${PROJECT_SOURCE_DIR}/base/new_file.c)
 target_include_directories(kiln_command_parts PUBLIC
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(kiln_command_parts SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR})

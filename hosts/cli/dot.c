@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hosts/cli/output_file.h"
 #include "hosts/cli/profile.h"
 #include "hosts/cli/report.h"
 

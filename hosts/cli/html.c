@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "hosts/cli/output_file.h"
 #include "hosts/cli/support.h"
 
 /* Made by page/embed.cmake. */

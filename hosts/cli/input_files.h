@@ -7,7 +7,7 @@
 /* The file's only array, or the one of this name in an archive. */
 kiln_array read_one_input(const char *path, const char *name);
 
-/* Appends each array of the file, as the input of its name or else of its position. */
+/* Appends the inputs that the file has, by their names or else by their positions. */
 void read_all_inputs(const char *path, const kiln_signature *signature, array_list *inputs);
 
 #endif

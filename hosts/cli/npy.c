@@ -3,12 +3,12 @@
 #include "hosts/cli/npy.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "hosts/cli/array.h"
+#include "hosts/cli/output_file.h"
 #include "hosts/cli/support.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are written as they lie");
@@ -194,8 +194,7 @@ static char *format_header(const kiln_array *array) {
 }
 
 void write_npy(const char *path, const kiln_array *array) {
-  FILE *file = fopen(path, "wb");
-  if (file == NULL) fail("cannot write %s: %s", path, strerror(errno));
+  FILE *file = open_output(path);
   const unsigned char version[] = {1, 0};
   char *header = format_header(array);
   uint16_t length = strlen(header);
@@ -205,6 +204,6 @@ void write_npy(const char *path, const kiln_array *array) {
   fwrite(&length, sizeof length, 1, file);
   fputs(header, file);
   if (count > 0) fwrite(array->data, kiln_dtype_bytes(array->dtype), count, file);
-  if (ferror(file) || fclose(file) != 0) fail("cannot write %s: %s", path, strerror(errno));
+  close_output(file, path);
   free(header);
 }

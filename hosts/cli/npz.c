@@ -69,7 +69,7 @@ typedef struct extra_header {
 
 typedef struct member {
   directory_entry entry;
-  byte_span name;
+  byte_span name, extras;
   uint64_t bytes, packed_bytes, offset;
 } member;
 
@@ -123,7 +123,8 @@ static char *find_directory(byte_span file, byte_span *out_directory) {
   return take(&file, wide.directory_bytes, out_directory);
 }
 
-static char *widen_numbers(byte_span extras, member *item) {
+static char *widen_numbers(member *item) {
+  byte_span extras = item->extras;
   uint64_t *const numbers[] = {&item->bytes, &item->packed_bytes, &item->offset};
   while (extras.bytes > 0) {
     extra_header header = {0};
@@ -140,14 +141,12 @@ static char *widen_numbers(byte_span extras, member *item) {
 
 static char *take_member(byte_span *directory, member *out_member) {
   directory_entry entry = {0};
-  byte_span extras = {0};
   RETURN_IF_COMPLAINT(take_record(directory, &entry, sizeof entry));
   if (entry.signature != ENTRY_SIGNATURE) return damaged();
-  *out_member = (member){entry, {0}, entry.bytes, entry.packed_bytes, entry.offset};
+  *out_member = (member){entry, {0}, {0}, entry.bytes, entry.packed_bytes, entry.offset};
   RETURN_IF_COMPLAINT(take(directory, entry.name_bytes, &out_member->name));
-  RETURN_IF_COMPLAINT(take(directory, entry.extra_bytes, &extras));
-  RETURN_IF_COMPLAINT(take(directory, entry.comment_bytes, NULL));
-  return widen_numbers(extras, out_member);
+  RETURN_IF_COMPLAINT(take(directory, entry.extra_bytes, &out_member->extras));
+  return take(directory, entry.comment_bytes, NULL);
 }
 
 /* Members */
@@ -199,26 +198,41 @@ static char *parse_member(byte_span file, const member *item, const char *name,
   return complaint;
 }
 
-static char *add_member(byte_span file, const member *item, array_list *arrays) {
-  char *name = format_text("%.*s", (int)item->name.bytes, (const char *)item->name.data);
-  char *suffix = strrchr(name, '.');
-  if (suffix != NULL && strcmp(suffix, SUFFIX) == 0) *suffix = '\0';
-  kiln_array array;
-  char *fault = parse_member(file, item, name, &array);
-  if (fault == NULL) push_array(arrays, array);
-  char *complaint = fault == NULL ? NULL : format_text("\"%s\": %s", name, fault);
-  free(fault);
-  free(name);
-  return complaint;
+char *read_npz_entry(byte_span file, const npz_entry *entry, kiln_array *out_array) {
+  byte_span record = entry->record;
+  member item = {0};
+  RETURN_IF_COMPLAINT(take_member(&record, &item));
+  RETURN_IF_COMPLAINT(widen_numbers(&item));
+  return parse_member(file, &item, entry->name, out_array);
 }
 
-char *parse_npz(byte_span file, array_list *arrays) {
+/* Listings */
+
+static void add_entry(npz_listing *listing, byte_span file_name, byte_span record) {
+  char *name = format_text("%.*s", (int)file_name.bytes, (const char *)file_name.data);
+  char *suffix = strrchr(name, '.');
+  bool is_npy = suffix != NULL && strcmp(suffix, SUFFIX) == 0;
+  if (is_npy) *suffix = '\0';
+  listing->entries = reallocate(listing->entries, listing->count + 1, sizeof *listing->entries);
+  listing->entries[listing->count++] = (npz_entry){name, is_npy, record};
+}
+
+char *list_npz(byte_span file, npz_listing *out_listing) {
+  *out_listing = (npz_listing){0};
   byte_span directory = {0};
   RETURN_IF_COMPLAINT(find_directory(file, &directory));
   while (directory.bytes > 0) {
+    byte_span record = directory;
     member item = {0};
     RETURN_IF_COMPLAINT(take_member(&directory, &item));
-    RETURN_IF_COMPLAINT(add_member(file, &item, arrays));
+    add_entry(out_listing, item.name, record);
   }
   return NULL;
+}
+
+void free_npz_listing(npz_listing *listing) {
+  for (size_t i = 0; i < listing->count; i++) {
+    free(listing->entries[i].name);
+  }
+  free(listing->entries);
 }

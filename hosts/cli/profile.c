@@ -6,6 +6,7 @@
 
 #include "hosts/cli/array.h"
 #include "hosts/cli/machine.h"
+#include "hosts/cli/output_file.h"
 #include "hosts/cli/report.h"
 #include "hosts/cli/timing.h"
 

@@ -1,10 +1,10 @@
 #include "hosts/cli/search.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "hosts/cli/compare.h"
+#include "hosts/cli/output_file.h"
 #include "hosts/cli/report.h"
 
 search start_search(const job_arguments *arguments, stopwatch *measure) {
@@ -89,9 +89,8 @@ char *try_candidate(search *self, const candidate *setting, double seconds) {
 }
 
 void save_flags(const search *self, const char *path) {
-  FILE *file = fopen(path, "w");
-  if (file == NULL) fail("cannot write %s: %s", path, strerror(errno));
+  FILE *file = open_output(path);
   if (self->model->flags != NULL) fprintf(file, "%s\n", self->model->flags);
   fputs(self->best.flags, file);
-  if (fclose(file) != 0) fail("cannot write %s: %s", path, strerror(errno));
+  close_output(file, path);
 }

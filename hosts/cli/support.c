@@ -84,17 +84,6 @@ void append_text(char **text, const char *format, ...) {
   *text = joined;
 }
 
-FILE *open_output(const char *path) {
-  FILE *file = strcmp(path, "-") == 0 ? stdout : fopen(path, "w");
-  if (file == NULL) fail("cannot write %s: %s", path, strerror(errno));
-  return file;
-}
-
-void close_output(FILE *file, const char *path) {
-  if (file == stdout) return;
-  if (ferror(file) || fclose(file) != 0) fail("cannot write %s: %s", path, strerror(errno));
-}
-
 int64_t parse_integer(const char *option, const char *text, int64_t least, int64_t most) {
   char *end = NULL;
   errno = 0;

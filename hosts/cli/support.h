@@ -26,10 +26,6 @@ __attribute__((format(printf, 2, 3))) void append_text(char **text, const char *
 /* Escapes control characters, so that a name from a model cannot drive the terminal. */
 void print_name(FILE *stream, const char *name);
 
-/* A file to write, or the standard output for "-". Closing it fails if any write did. */
-FILE *open_output(const char *path);
-void close_output(FILE *file, const char *path);
-
 /* The value of an option, which must lie in the range. */
 int64_t parse_integer(const char *option, const char *text, int64_t least, int64_t most);
 double parse_seconds(const char *option, const char *text);

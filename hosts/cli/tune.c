@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "hosts/cli/commands.h"
@@ -74,9 +75,12 @@ static void try_candidates(search *self, double deadline) {
 
 /* Before the search, so that it is not in vain. The file keeps what it has until the end. */
 static void expect_writable(const char *path) {
+  struct stat old;
+  bool exists = lstat(path, &old) == 0;
   FILE *file = fopen(path, "a");
   if (file == NULL) fail("cannot write %s: %s", path, strerror(errno));
   fclose(file);
+  if (!exists) remove(path);
 }
 
 void tune_command(int argument_count, char **argument_list) {

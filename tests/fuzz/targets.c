@@ -147,9 +147,16 @@ void try_npy(trial *test) {
 }
 
 void try_npz(trial *test) {
-  array_list arrays = {0};
-  free(parse_npz((byte_span){test->input.data, test->input.bytes}, &arrays));
-  free_arrays(&arrays);
+  byte_span file = {test->input.data, test->input.bytes};
+  npz_listing listing;
+  free(list_npz(file, &listing));
+  for (size_t i = 0; i < listing.count; i++) {
+    kiln_array array;
+    char *complaint = read_npz_entry(file, &listing.entries[i], &array);
+    if (complaint == NULL) free_array(&array);
+    free(complaint);
+  }
+  free_npz_listing(&listing);
 }
 
 /* Flags. They are only parsed, since some of them name folders to write to. */

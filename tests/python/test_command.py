@@ -1,6 +1,8 @@
 """The `kiln` command: its arguments, `run` and `tune`."""
 
 import io
+import resource
+import signal
 import struct
 import subprocess
 import sys
@@ -83,6 +85,36 @@ def test_one_archive_gives_all_inputs_by_name_or_by_position(save):
         assert shown == "sum: f32[1,3] 5 7 9\nproduct: f32[1,3] 4 10 18\n"
     save("short.npz", a)
     assert "model's 2 inputs" in command("run", "model.onnx", "--input", "short.npz", status=1)
+
+
+@pytest.mark.parametrize("settings", [["all.npz"], ["a=all.npz", "b=all.npz"], ["in order.npz"]])
+def test_entries_that_were_not_asked_for_are_ignored(settings):
+    a, b = np.float32([[1, 2, 3]]), np.float32([4, 5, 6])
+    others = {"labels": np.array(["cat"]), "notes": np.array([{}]), "expected": a + b}
+    np.savez("all.npz", a=a, **others, b=b)
+    np.savez("in order.npz", a, b, a + b, **others)
+    for path in ("all.npz", "in order.npz"):
+        with zipfile.ZipFile(path, "a") as archive:
+            archive.writestr("folder/", "")
+            archive.writestr("README.txt", "No array.", zipfile.ZIP_BZIP2)
+    arguments = [f"--input={setting}" for setting in settings]
+    shown = command("run", *arguments, model=SUM_AND_PRODUCT)
+    assert shown == "sum: f32[1,3] 5 7 9\nproduct: f32[1,3] 4 10 18\n"
+
+
+def test_a_kill_while_an_output_is_written_leaves_the_old_one():
+    run_on(saved(X))
+    np.save("x.npy", -X)
+
+    def limit_files():  # Passing the limit ends the process with SIGXFSZ.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (150, 150))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    arguments = [COMMAND, "run", "model.onnx", "--input", "x=x.npy", "--output-dir", "out"]
+    outcome = subprocess.run(arguments, preexec_fn=limit_files, check=False)
+    assert outcome.returncode == -signal.SIGXFSZ
+    assert list(Path("out").iterdir()) == [Path("out/y.npy")]
+    assert_array_equal(np.load("out/y.npy"), X)
 
 
 def test_an_input_may_be_a_pipe():
