@@ -380,6 +380,14 @@ void kiln_compile_cache_release(kiln_compile_cache *cache, kiln_cache_entry *ent
   pthread_mutex_unlock(&cache->lock);
 }
 
+void kiln_compile_cache_trim(kiln_compile_cache *cache) {
+  pthread_mutex_lock(&cache->lock);
+  for (const kiln_cache_entry *entry = cache->newest; entry != NULL; entry = entry->older) {
+    kiln_executable_trim(entry->executable);
+  }
+  pthread_mutex_unlock(&cache->lock);
+}
+
 kiln_cache_usage kiln_compile_cache_usage(kiln_compile_cache *cache) {
   kiln_cache_usage usage = {0};
   pthread_mutex_lock(&cache->lock);

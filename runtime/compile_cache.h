@@ -39,6 +39,9 @@ void kiln_compile_cache_release(kiln_compile_cache *cache, kiln_cache_entry *ent
 
 kiln_executable *kiln_cache_entry_executable(const kiln_cache_entry *entry);
 
+/* Frees the arenas that runs have stopped needing, in every entry. */
+void kiln_compile_cache_trim(kiln_compile_cache *cache);
+
 typedef struct kiln_cache_usage {
   int signatures;
   size_t bytes;

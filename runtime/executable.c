@@ -130,6 +130,7 @@ static void publish(kiln_executable *executable, kiln_edition *edition, bool is_
                                           &executable->settings->flags, is_interim);
     if (executable->batch_proofs != NULL) routine->batch_proof = &executable->batch_proofs[i];
     routine->profile = KILN_NEW_ARRAY(arena, kiln_step_profile, routine->program->steps.count);
+    routine->counters = executable->counters;
     pthread_mutex_init(&routine->lock, NULL);
     kiln_arena_defer(arena, close_routine, routine);
   }
@@ -214,10 +215,28 @@ kiln_status *kiln_routine_take_workspace(kiln_routine *routine, const kiln_setti
 }
 
 void kiln_routine_return_workspace(kiln_routine *routine, kiln_workspace *workspace) {
+  kiln_workspace_trim(workspace, routine->counters->runs);
   pthread_mutex_lock(&routine->lock);
   workspace->next_idle = routine->idle;
   routine->idle = workspace;
   pthread_mutex_unlock(&routine->lock);
+}
+
+static void trim_routine(kiln_routine *routine) {
+  pthread_mutex_lock(&routine->lock);
+  for (kiln_workspace *idle = routine->idle; idle != NULL; idle = idle->next_idle) {
+    kiln_workspace_trim(idle, routine->counters->runs);
+  }
+  pthread_mutex_unlock(&routine->lock);
+}
+
+void kiln_executable_trim(const kiln_executable *executable) {
+  const kiln_edition *edition = atomic_load(&executable->edition);
+  for (; edition != NULL; edition = edition->earlier) {
+    for (int i = 0; i < executable->module->entries.count; i++) {
+      trim_routine(&edition->routines[i]);
+    }
+  }
 }
 
 size_t kiln_executable_arena_bytes(const kiln_executable *executable) {
@@ -227,7 +246,7 @@ size_t kiln_executable_arena_bytes(const kiln_executable *executable) {
     kiln_routine *routine = &edition->routines[i];
     pthread_mutex_lock(&routine->lock);
     for (const kiln_workspace *idle = routine->idle; idle != NULL; idle = idle->next_idle) {
-      bytes += idle->arena->bytes;
+      if (idle->arena != NULL) bytes += idle->arena->bytes;
     }
     pthread_mutex_unlock(&routine->lock);
   }

@@ -25,6 +25,7 @@ typedef struct kiln_routine {
   const kiln_program *program;
   const kiln_batch_proof *batch_proof; /* NULL unless replicas are asked for. */
   kiln_step_profile *profile;
+  const kiln_counters *counters;
   pthread_mutex_t lock;
   kiln_workspace *idle;
   atomic_bool has_few_loops; /* Its last run on borrowed threads had one parallel loop at most. */
@@ -74,6 +75,9 @@ void kiln_executable_end_run(const kiln_executable *executable, const kiln_editi
 
 /* The memory in the arenas of workspaces that are not in use. */
 size_t kiln_executable_arena_bytes(const kiln_executable *executable);
+
+/* Trims the workspaces that are not in use. The others are trimmed as they are returned. */
+void kiln_executable_trim(const kiln_executable *executable);
 
 /* An estimate of all the memory that destroying it would free. */
 size_t kiln_executable_bytes(const kiln_executable *executable);

@@ -36,6 +36,27 @@ static bool is_known_in(const kiln_segment *segment, const kiln_shape *shape) {
   return !search.has_unknown;
 }
 
+static bool overlaps(const kiln_array *array, const void *data, size_t bytes) {
+  size_t array_bytes = kiln_dtype_bytes(array->dtype);
+  for (int axis = 0; axis < array->rank; axis++) {
+    array_bytes *= array->shape[axis];
+  }
+  uintptr_t start = (uintptr_t)data;
+  uintptr_t array_start = (uintptr_t)array->data;
+  return array_bytes > 0 && start < array_start + array_bytes && array_start < start + bytes;
+}
+
+/* Later steps may still read any input, and any output that has been placed. */
+static bool is_in_use(const kiln_wanted_outputs *wanted, const void *data, size_t bytes) {
+  for (size_t i = 0; i < wanted->input_count; i++) {
+    if (overlaps(&wanted->inputs[i], data, bytes)) return true;
+  }
+  for (size_t i = 0; i < wanted->count; i++) {
+    if (wanted->arrays[i] != NULL && overlaps(wanted->arrays[i], data, bytes)) return true;
+  }
+  return false;
+}
+
 static kiln_status *ask_for_memory(const kiln_wanted_outputs *wanted, size_t index, size_t bytes,
                                    void **out_data) {
   const kiln_run_options *options = wanted->options;
@@ -49,6 +70,7 @@ static kiln_status *ask_for_memory(const kiln_wanted_outputs *wanted, size_t ind
   kiln_array described = {name, tensor.dtype, tensor.rank, tensor.extents};
   tensor.data = options->place_output(options->place_output_context, index, &described);
   if (tensor.data == NULL || !kiln_tensor_is_dense(&tensor)) return NULL;
+  if (is_in_use(wanted, tensor.data, bytes)) return NULL;
   *out_data = tensor.data;
   return kiln_array_adopt(name, &tensor, &wanted->arrays[index]);
 }

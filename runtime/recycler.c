@@ -15,11 +15,14 @@ enum {
 typedef struct shelf {
   alignas(KILN_ALIGNMENT) atomic_bool is_locked;
   kiln_buffer *top;
+  int count;
+  int untouched_count; /* The lowest that `count` has been since the last sweep. */
 } shelf;
 
 static shelf shelves[CLASS_COUNT];
 static atomic_size_t kept_bytes;
 static atomic_int user_count;
+static atomic_uint run_count;
 
 typedef struct size_class {
   shelf *shelf;
@@ -46,12 +49,20 @@ static void unlock(shelf *stack) {
   atomic_store_explicit(&stack->is_locked, false, memory_order_release);
 }
 
+/* The shelf is locked, and not empty. */
+static kiln_buffer *remove_top(shelf *stack) {
+  kiln_buffer *buffer = stack->top;
+  stack->top = *link_of(buffer);
+  stack->count--;
+  if (stack->untouched_count > stack->count) stack->untouched_count = stack->count;
+  atomic_fetch_sub(&kept_bytes, buffer->bytes);
+  return buffer;
+}
+
 static kiln_buffer *pop(shelf *stack) {
   if (!try_lock(stack)) return NULL;
-  kiln_buffer *buffer = stack->top;
-  if (buffer != NULL) stack->top = *link_of(buffer);
+  kiln_buffer *buffer = stack->count > 0 ? remove_top(stack) : NULL;
   unlock(stack);
-  if (buffer != NULL) atomic_fetch_sub(&kept_bytes, buffer->bytes);
   return buffer;
 }
 
@@ -60,6 +71,7 @@ static bool push(shelf *stack, kiln_buffer *buffer) {
   atomic_fetch_add(&kept_bytes, buffer->bytes);
   *link_of(buffer) = stack->top;
   stack->top = buffer;
+  stack->count++;
   unlock(stack);
   return true;
 }
@@ -69,6 +81,23 @@ static void free_all(void) {
     for (kiln_buffer *buffer = pop(&shelves[i]); buffer != NULL; buffer = pop(&shelves[i])) {
       kiln_buffer_release(buffer);
     }
+  }
+}
+
+/* The buffers of a class are alike, so only the number that were never needed matters. */
+static void sweep(shelf *stack) {
+  if (!try_lock(stack)) return;
+  for (int spare = stack->untouched_count; spare > 0; spare--) {
+    kiln_buffer_release(remove_top(stack));
+  }
+  stack->untouched_count = stack->count;
+  unlock(stack);
+}
+
+void kiln_recycler_count_run(void) {
+  if (++run_count % KILN_RUNS_BEFORE_FREEING != 0) return;
+  for (int i = 0; i < CLASS_COUNT; i++) {
+    sweep(&shelves[i]);
   }
 }
 

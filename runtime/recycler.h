@@ -6,9 +6,16 @@
 
 #include "base/buffer.h"
 
+/* Memory that this many runs in a row have done without is freed. A workload that needs it more
+   often keeps it, and one that needs it less often faults it in for under one run in this many. */
+enum { KILN_RUNS_BEFORE_FREEING = 256 };
+
 /* Buffers are kept only while there is a user, and all are freed whenever one leaves. */
 void kiln_recycler_join(void);
 void kiln_recycler_leave(void);
+
+/* Call it after each run. Now and then it frees the buffers that no run has taken for long. */
+void kiln_recycler_count_run(void);
 
 /* A buffer of at least `bytes`. */
 kiln_status *kiln_recycler_take(size_t bytes, kiln_buffer **out_buffer);

@@ -231,8 +231,8 @@ static kiln_status *run_edition(const request *call, const kiln_executable *exec
   kiln_workspace *workspace;
   KILN_RETURN_IF_ERROR(
       kiln_routine_take_workspace(routine, &model->settings, everything, &workspace));
-  kiln_wanted_outputs wanted = {workspace, &call->options, call->signature, call->outputs,
-                                call->output_count};
+  kiln_wanted_outputs wanted = {workspace,          &call->options, call->signature,  call->outputs,
+                                call->output_count, call->inputs,   call->input_count};
   kiln_run run = {
       .workspace = workspace,
       .layout = &executable->layout,
@@ -245,7 +245,6 @@ static kiln_status *run_edition(const request *call, const kiln_executable *exec
   kiln_status *status = transact(call, routine, &run);
   if (status != NULL) kiln_abandon_run(&run);
   kiln_routine_return_workspace(routine, workspace);
-  model->counters.runs += status == NULL;
   if (status == NULL && edition->falls_back) model->counters.fallbacks++;
   return status;
 }
@@ -276,6 +275,13 @@ static kiln_status *acquire(const request *call, kiln_cache_entry **out_entry) {
   return status;
 }
 
+/* Memory is given back by the runs that follow, which needs no thread and no clock. */
+static void count_run(kiln_model *model) {
+  enum { RUNS_BETWEEN_TRIMS = 32 };
+  if (++model->counters.runs % RUNS_BETWEEN_TRIMS == 0) kiln_compile_cache_trim(model->cache);
+  kiln_recycler_count_run();
+}
+
 static void serve(void *context) {
   request *call = context;
   kiln_cache_entry *entry = NULL;
@@ -286,6 +292,7 @@ static void serve(void *context) {
   call->status = run_edition(call, executable, edition);
   kiln_executable_end_run(executable, edition);
   kiln_compile_cache_release(call->session->model->cache, entry);
+  if (call->status == NULL) count_run(call->session->model);
 }
 
 static void serve_on_borrowed_threads(request *call) {

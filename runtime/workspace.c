@@ -5,6 +5,9 @@
 
 #include "runtime/recycler.h"
 
+/* Freeing less than this is not worth an allocation in the next run. */
+enum { HARMLESS_SPARE_BYTES = 64 * 1024 };
+
 static void destroy_launch(void *launch) {
   kiln_launch_destroy(launch);
 }
@@ -51,7 +54,6 @@ static void furnish(void *context) {
     int count = program->segments.items[i]->symbols.count;
     workspace->segments[i].symbol_values = KILN_NEW_ARRAY(memory, int64_t, count);
   }
-  kiln_raise_if_error(kiln_recycler_take(0, &workspace->arena));
 }
 
 kiln_status *kiln_workspace_create(const kiln_program *program, const kiln_settings *settings,
@@ -81,6 +83,14 @@ void kiln_workspace_allow(kiln_workspace *workspace, kiln_allowance allowance) {
     workspace->segments[i].is_valid = false;
   }
   workspace->allowance = allowance;
+}
+
+void kiln_workspace_trim(kiln_workspace *workspace, int64_t run_count) {
+  if (workspace->fills_arena) workspace->filled_at = run_count;
+  workspace->fills_arena = false;
+  if (run_count - workspace->filled_at <= KILN_RUNS_BEFORE_FREEING) return;
+  kiln_buffer_release(workspace->arena);
+  workspace->arena = NULL;
 }
 
 kiln_status *kiln_over_memory_limit(int64_t needed, int64_t limit) {
@@ -187,11 +197,12 @@ static kiln_status *plan_step(kiln_workspace *workspace, const kiln_step *step,
 static kiln_status *reserve_arena(kiln_workspace *workspace, size_t bytes) {
   int64_t limit = workspace->allowance.memory_limit;
   if (bytes > (size_t)limit) return kiln_over_memory_limit((int64_t)bytes, limit);
-  if (bytes <= workspace->arena->bytes) return NULL;
-  kiln_buffer *larger;
-  KILN_RETURN_IF_ERROR(kiln_recycler_take(bytes, &larger));
-  kiln_buffer_release(workspace->arena);
-  workspace->arena = larger;
+  if (workspace->arena == NULL || bytes > workspace->arena->bytes) {
+    kiln_buffer_release(workspace->arena);
+    workspace->arena = NULL;
+    KILN_RETURN_IF_ERROR(kiln_recycler_take(bytes, &workspace->arena));
+  }
+  workspace->fills_arena |= workspace->arena->bytes <= 2 * bytes + HARMLESS_SPARE_BYTES;
   return NULL;
 }
 
@@ -207,7 +218,7 @@ static kiln_status *replan(kiln_workspace *workspace, const kiln_segment *segmen
     if (status != NULL) return kiln_error_at(status, segment->steps.items[i]->node);
   }
   workspace->segments[segment->index].arena_bytes = packer.bytes;
-  return reserve_arena(workspace, packer.bytes);
+  return NULL;
 }
 
 kiln_status *kiln_workspace_plan(kiln_workspace *workspace, const kiln_segment *segment) {
@@ -217,8 +228,7 @@ kiln_status *kiln_workspace_plan(kiln_workspace *workspace, const kiln_segment *
     if (value != plan->symbol_values[i]) plan->is_valid = false;
     plan->symbol_values[i] = value;
   }
-  if (plan->is_valid) return NULL;
-  KILN_RETURN_IF_ERROR(replan(workspace, segment));
+  if (!plan->is_valid) KILN_RETURN_IF_ERROR(replan(workspace, segment));
   plan->is_valid = true;
-  return NULL;
+  return reserve_arena(workspace, plan->arena_bytes);
 }

@@ -1,5 +1,5 @@
 /* What one run of a program needs for itself. Workspaces are kept and used again, with their plans,
-   so a warm run allocates nothing here. */
+   so a warm run allocates nothing here. An arena that runs have long left mostly empty is freed. */
 #ifndef KILN_RUNTIME_WORKSPACE_H
 #define KILN_RUNTIME_WORKSPACE_H
 
@@ -60,7 +60,9 @@ typedef struct kiln_workspace {
   const kiln_program *program;
   const kiln_settings *settings;
   kiln_allowance allowance; /* What its plans are for. */
-  kiln_buffer *arena;
+  kiln_buffer *arena;       /* NULL until a plan asks for it. */
+  bool fills_arena;         /* A segment has needed over half of it, since it was last trimmed. */
+  int64_t filled_at;        /* The count of the model's runs when that last happened. */
   int64_t *symbols;
   bool *gates;
   kiln_cell *cells;
@@ -80,7 +82,12 @@ void kiln_workspace_destroy(kiln_workspace *workspace);
 /* Drops the plans, if they were made for another allowance. */
 void kiln_workspace_allow(kiln_workspace *workspace, kiln_allowance allowance);
 
-/* Checks the segment's requirements and lays out its memory, unless its symbols are as before. */
+/* Frees an arena that has not been filled for KILN_RUNS_BEFORE_FREEING of the model's runs. No run
+   may be using the workspace. */
+void kiln_workspace_trim(kiln_workspace *workspace, int64_t run_count);
+
+/* Checks the segment's requirements and lays out its memory, unless its symbols are as before. Then
+   makes sure that the arena holds it. */
 kiln_status *kiln_workspace_plan(kiln_workspace *workspace, const kiln_segment *segment);
 
 kiln_status *kiln_over_memory_limit(int64_t needed, int64_t limit);

@@ -214,6 +214,7 @@ void kiln_import_tensorflow(kiln_module *module, kiln_buffer *file, const char *
   declare_ports(&entry);
   /* Later imports get further than this one, and must read the checkpoint as it is now. */
   if (folder != NULL && importer->checkpoint_keys.count > 0) {
-    tf_checkpoint_map_shards(tf_checkpoint_open(arena, request->files, importer->checkpoint_prefix));
+    tf_checkpoint_map_shards(
+        tf_checkpoint_open(arena, request->files, importer->checkpoint_prefix));
   }
 }

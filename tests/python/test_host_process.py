@@ -25,8 +25,9 @@ for size in ((folder / "weights").stat().st_size, 0):
     (folder / "weights").write_bytes(bytes(size))
     (folder / "model.onnx").write_bytes(b"")
     assert numpy.array_equal(session.run(None, feed)[0], expected)
-while sys.argv[2] == "--async_compilation" and session.stats()["fallbacks"] == session.stats()["runs"]:
+while sys.argv[2] == "--async_compilation" and session.stats()["compiled_signatures"] == 0:
     assert numpy.array_equal(session.run(None, feed)[0], expected)
+assert numpy.array_equal(session.run(None, feed)[0], expected)
 """
 
 FORK_WHILE_COMPILING = """
@@ -106,3 +107,32 @@ def test_memory_stays_flat_as_code_is_loaded_and_freed(tmp_path):
 @pytest.mark.parametrize("cycles", [300, pytest.param(10_000, marks=pytest.mark.large)])
 def test_memory_stays_flat_when_every_model_differs(cycles):
     run_host("cycles", cycles, 2 * cycles, "")
+
+
+@pytest.mark.parametrize(
+    ("host", "flags"),
+    [
+        ("session", ""),
+        ("session", "--replicas=2"),
+        ("session", "--contractions=onednn"),
+        ("any rank", ""),
+        ("any rank", "--async_compilation"),
+        ("provider", ""),
+    ],
+)
+def test_memory_is_given_back_after_a_spike(tmp_path, host, flags):
+    shape = "" if host == "any rank" else "n, 256"
+    text = f"""(float[{shape}] x) => (float[{shape}] y) <int64 last = {{-1}}> {{
+        same = MatMul(x, w)
+        counts = CumSum(same, last)
+        y = CumSum(counts, last)
+    }}"""
+    onnx.save(make_model(text, w=np.eye(256, dtype=np.float32)), tmp_path / "model.onnx")
+    run_host("spike", tmp_path / "model.onnx", host, flags)
+
+
+def test_a_background_compilation_frees_its_copy_of_the_files(tmp_path):
+    text = "(float[n, 4096] x) => (float[n, 4096] y) { y = MatMul(x, w) }"
+    weights = np.random.default_rng(0).integers(-9, 9, (4096, 4096)).astype(np.float32)
+    onnx.save(make_model(text, w=weights), tmp_path / "model.onnx", save_as_external_data=True)
+    run_host("background", tmp_path / "model.onnx", weights.nbytes)

@@ -444,6 +444,22 @@ def test_outputs_go_to_bound_memory():
     assert memory[0] == memory[-1] == 0
 
 
+@pytest.mark.parametrize("shift", [0, 1, 64, -64])
+def test_an_output_may_be_bound_over_an_input(shift):
+    text = "(float[n, 64] x) => (float[n, 64] y) { a = MatMul(x, w) y = Add(a, x) }"
+    weights = normal(64, 64) / 8
+    session = open_session(parse(text, w=weights))
+    assert groups_of(session) == ["Gemm"]
+    memory = normal(42 * 64)
+    x, y = (memory[start : start + 40 * 64].reshape(40, 64) for start in (64, 64 + shift))
+    expected = x @ weights + x
+    binding = session.io_binding()
+    binding.bind_input("x", "cpu", 0, np.float32, x.shape, x.ctypes.data)
+    binding.bind_output("y", "cpu", 0, np.float32, y.shape, y.ctypes.data)
+    session.run_with_iobinding(binding)
+    expect_equal(y, expected)
+
+
 def resident_megabytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 2**20
 

@@ -66,10 +66,42 @@ static void test_a_shape_may_be_learned_after_the_data(void **state) {
       (kiln_session_options){0}, check_late_sizes);
 }
 
+static void *place_at(void *places, size_t index, const kiln_array *output) {
+  return ((float **)places)[index];
+}
+
+/* The input lies in the middle of `memory`, and each output is offered every place in it. */
+static void check_overlaps(kiln_session *session) {
+  enum { LENGTH = 3, INPUT = 3, PLACES = 7 };
+  for (int trial = 0; trial < PLACES * PLACES; trial++) {
+    float memory[PLACES + LENGTH - 1] = {[INPUT] = 1, 2, 3};
+    float *places[] = {memory + trial / PLACES, memory + trial % PLACES};
+    kiln_array input = {"x", KILN_F32, 1, (int64_t[]){LENGTH}, memory + INPUT};
+    kiln_run_options options = {sizeof options, .place_output = place_at,
+                                .place_output_context = (void *)places};
+    kiln_array *outputs[2];
+    expect_success(kiln_session_run(session, &options, &input, 1, outputs));
+    assert_memory_equal(outputs[0]->data, ((float[]){1, 3, 6}), sizeof(float[LENGTH]));
+    assert_memory_equal(outputs[1]->data, ((float[]){1, 6, 18}), sizeof(float[LENGTH]));
+    assert_memory_equal(input.data, ((float[]){1, 2, 3}), sizeof(float[LENGTH]));
+    bool is_apart = places[0] == memory || places[0] == memory + INPUT + LENGTH;
+    assert_int_equal(outputs[0]->data == places[0], is_apart);
+    kiln_array_destroy(outputs[0]);
+    kiln_array_destroy(outputs[1]);
+  }
+}
+
+static void test_memory_that_the_run_still_reads_is_not_used(void **state) {
+  check_both_ways(
+      "%x = input f32[n]\n %a = scan %x combiner=add axis=0\n %b = mul %a, %x\n return %a, %b",
+      (kiln_session_options){0}, check_overlaps);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(test_kernels_write_where_the_caller_says),
       cmocka_unit_test(test_a_shape_may_be_learned_after_the_data),
+      cmocka_unit_test(test_memory_that_the_run_still_reads_is_not_used),
   };
   return RUN_TESTS(tests);
 }
