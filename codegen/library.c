@@ -19,6 +19,7 @@ __extension__ static _Float16 narrow_to_f16(float x) {
 
 const kiln_library_function kiln_library_functions[] = {
     F64_ONLY(KILN_OP_ERF, erf),
+    F64_ONLY(KILN_OP_ERFC, erfc),
     BOTH_WIDTHS(KILN_OP_SIN, sin),
     BOTH_WIDTHS(KILN_OP_COS, cos),
     BOTH_WIDTHS(KILN_OP_TAN, tan),

@@ -169,17 +169,29 @@ static kiln_value *build_indexed(kiln_builder *builder, kiln_op op, kiln_value_l
   return kiln_build(builder, op, operands.items, operands.count, attributes);
 }
 
+kiln_value *kiln_gather_with(kiln_builder *builder, kiln_value *data, kiln_value *const *indices,
+                             int index_count, const kiln_attributes *attributes) {
+  return build_indexed(builder, KILN_OP_GATHER, (kiln_value_list){&data, 1, 1}, indices,
+                       index_count, attributes);
+}
+
+kiln_value *kiln_scatter_with(kiln_builder *builder, kiln_value *data, kiln_value *updates,
+                              kiln_value *const *indices, int index_count,
+                              const kiln_attributes *attributes) {
+  kiln_value *leading[] = {data, updates};
+  return build_indexed(builder, KILN_OP_SCATTER, (kiln_value_list){leading, 2, 2}, indices,
+                       index_count, attributes);
+}
+
 kiln_value *kiln_gather(kiln_builder *builder, kiln_value *data, kiln_value *const *indices,
                         int index_count, int axis) {
-  return build_indexed(builder, KILN_OP_GATHER, (kiln_value_list){&data, 1, 1}, indices,
-                       index_count, &(kiln_attributes){.axis = axis});
+  return kiln_gather_with(builder, data, indices, index_count, &(kiln_attributes){.axis = axis});
 }
 
 kiln_value *kiln_scatter(kiln_builder *builder, kiln_value *data, kiln_value *updates,
                          kiln_value *const *indices, int index_count, int axis, kiln_op combiner) {
-  kiln_value *leading[] = {data, updates};
-  return build_indexed(builder, KILN_OP_SCATTER, (kiln_value_list){leading, 2, 2}, indices,
-                       index_count, &(kiln_attributes){.axis = axis, .combiner = combiner});
+  return kiln_scatter_with(builder, data, updates, indices, index_count,
+                           &(kiln_attributes){.axis = axis, .combiner = combiner});
 }
 
 kiln_value *kiln_reduce(kiln_builder *builder, kiln_op combiner, kiln_value *operand,

@@ -60,6 +60,13 @@ kiln_value *kiln_gather(kiln_builder *builder, kiln_value *data, kiln_value *con
 kiln_value *kiln_scatter(kiln_builder *builder, kiln_value *data, kiln_value *updates,
                          kiln_value *const *indices, int index_count, int axis, kiln_op combiner);
 
+/* The same two with all their attributes, such as `from_start`. */
+kiln_value *kiln_gather_with(kiln_builder *builder, kiln_value *data, kiln_value *const *indices,
+                             int index_count, const kiln_attributes *attributes);
+kiln_value *kiln_scatter_with(kiln_builder *builder, kiln_value *data, kiln_value *updates,
+                              kiln_value *const *indices, int index_count,
+                              const kiln_attributes *attributes);
+
 /* The axes may come in any order. */
 kiln_value *kiln_reduce(kiln_builder *builder, kiln_op combiner, kiln_value *operand,
                         const kiln_integers *axes);

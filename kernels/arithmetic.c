@@ -47,6 +47,7 @@ static real_function *const real_functions[KILN_OP_LIMIT] = {
     [KILN_OP_ASIN] = asin,    [KILN_OP_ACOS] = acos,         [KILN_OP_ATAN] = atan,
     [KILN_OP_SINH] = sinh,    [KILN_OP_COSH] = cosh,         [KILN_OP_TANH] = tanh,
     [KILN_OP_ASINH] = asinh,  [KILN_OP_ACOSH] = acosh,       [KILN_OP_ATANH] = atanh,
+    [KILN_OP_ERFC] = erfc,
 };
 
 /* Each of the next three returns whether the op is one of its own. */

@@ -17,8 +17,10 @@ typedef struct addressing {
 } addressing;
 
 /* Appends one more index to each pick, as the last digit of a mixed-radix number. */
-static kiln_status *append_index(const addressing *layout, const kiln_tensor *indices, int axis) {
+static kiln_status *append_index(const addressing *layout, const kiln_tensor *indices, int axis,
+                                 bool from_start) {
   int64_t extent = layout->data->extents[axis];
+  int64_t least = from_start ? 0 : -extent;
   kiln_tensor tensors[] = {layout->picks, *indices};
   kiln_walk walk = kiln_walk_over(tensors, KILN_COUNT_OF(tensors));
   int64_t *picks = layout->picks.data;
@@ -29,7 +31,7 @@ static kiln_status *append_index(const addressing *layout, const kiln_tensor *in
     kiln_span_load(&spans[1], loaded);
     for (int64_t i = 0; i < count; i++, position++) {
       int64_t index = loaded[i].integer;
-      if (index < -extent || index >= extent) {
+      if (index < least || index >= extent) {
         return kiln_error(KILN_INVALID_ARGUMENT,
                           "index %" PRId64 " is out of range for an axis of size %" PRId64, index,
                           extent);
@@ -76,7 +78,8 @@ static kiln_status *resolve(const kiln_call *call, addressing *layout) {
   memset(picks->data, 0, kiln_tensor_bytes(picks));
   layout->pick_count = kiln_tensor_count(picks);
   for (int i = 0; i < index_count; i++) {
-    KILN_RETURN_IF_ERROR(append_index(layout, &call->operands[first_index + i], axis + i));
+    KILN_RETURN_IF_ERROR(append_index(layout, &call->operands[first_index + i], axis + i,
+                                      call->node->attributes->from_start));
   }
   return NULL;
 }

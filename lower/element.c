@@ -174,9 +174,11 @@ static const kiln_size *checked_position(kiln_emitter *emitter, const kiln_node 
   kiln_loop_builder *loops = emitter->loops;
   kiln_instruction *extent = kiln_emit_size(emitter, size);
   given = kiln_emit_cast(loops, given, KILN_I64);
-  kiln_instruction *position =
-      kiln_emit_select(loops, kiln_emit_with(loops, KILN_OP_LESS, given, 0),
-                       kiln_emit(loops, KILN_OP_ADD, given, extent), given);
+  kiln_instruction *position = given;
+  if (!node->attributes->from_start) {
+    position = kiln_emit_select(loops, kiln_emit_with(loops, KILN_OP_LESS, given, 0),
+                                kiln_emit(loops, KILN_OP_ADD, given, extent), given);
+  }
   /* Unsigned, a position that is still negative is also too large. */
   kiln_instruction *is_bad = kiln_emit(
       loops, KILN_OP_LESS_EQUAL, kiln_emit_convert(loops, KILN_OP_BITCAST, extent, KILN_U64),

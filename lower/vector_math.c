@@ -12,6 +12,7 @@ static kiln_unary_math *const unary_f32[KILN_OP_LIMIT] = {
     [KILN_OP_SINH] = kiln_emit_sinh,         [KILN_OP_ASINH] = kiln_emit_asinh,
     [KILN_OP_COSH] = kiln_emit_cosh,         [KILN_OP_ACOSH] = kiln_emit_acosh,
     [KILN_OP_TANH] = kiln_emit_tanh,         [KILN_OP_ATANH] = kiln_emit_atanh,
+    [KILN_OP_ERFC] = kiln_emit_erfc,
 };
 
 static kiln_unary_math *const unary_f64[KILN_OP_LIMIT] = {

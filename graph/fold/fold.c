@@ -27,7 +27,8 @@ static kiln_value *gather_as_slice(kiln_builder *builder, const kiln_node *node)
   int axis = (int)node->attributes->axis;
   const kiln_size *extent = kiln_dimension(data, axis);
   int64_t most = kiln_smaller(extent->bounds.high, KILN_MAX_DIMENSION);
-  if (position >= most || position < -kiln_larger(most, 0)) return NULL;
+  int64_t least = node->attributes->from_start ? 0 : -kiln_larger(most, 0);
+  if (position >= most || position < least) return NULL;
   const kiln_size *offset = position < 0 ? kiln_size_add(extent, index) : index;
   kiln_value *slice = kiln_slice_axis(builder, data, axis, offset, kiln_fixed_size(builder, 1), 1);
   return kiln_reshape(builder, slice, &node->results[0].type.shape);

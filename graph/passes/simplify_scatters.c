@@ -69,8 +69,10 @@ typedef struct block {
 
 /* Narrows one axis of the block to what an index addresses. Indices must count along their own
    axes in order, so that the updates lie as the block does. */
-static bool narrow_to_index(kiln_builder *builder, kiln_value *index, int axis,
+static bool narrow_to_index(kiln_builder *builder, const kiln_node *scatter, int operand,
                             int *last_counted_axis, block *written) {
+  int axis = (int)scatter->attributes->axis + operand - FIRST_INDEX;
+  kiln_value *index = kiln_operand(scatter, operand);
   const kiln_value *vector = without_broadcast(index);
   const kiln_size *first = first_of_run(builder, vector, MAX_TRACED_STEPS);
   if (first == NULL) return false;
@@ -84,7 +86,9 @@ static bool narrow_to_index(kiln_builder *builder, kiln_value *index, int axis,
     *last_counted_axis = counted_axis;
   }
   const kiln_size *extent = written->shape.sizes[axis];
-  if (kiln_size_add(first, count)->bounds.high <= 0) first = kiln_size_add(first, extent);
+  if (!scatter->attributes->from_start && kiln_size_add(first, count)->bounds.high <= 0) {
+    first = kiln_size_add(first, extent);
+  }
   written->offsets[axis] = first;
   written->shape.sizes[axis] = count;
   return first->bounds.low >= 0 && kiln_size_is_at_most(kiln_size_add(first, count), extent);
@@ -95,10 +99,7 @@ static bool find_block(kiln_builder *builder, const kiln_node *scatter, block *o
   out_block->shape = scatter->results[0].type.shape;
   int last_counted_axis = -1;
   for (int i = FIRST_INDEX; i < scatter->operands.count; i++) {
-    int axis = (int)scatter->attributes->axis + i - FIRST_INDEX;
-    if (!narrow_to_index(builder, kiln_operand(scatter, i), axis, &last_counted_axis, out_block)) {
-      return false;
-    }
+    if (!narrow_to_index(builder, scatter, i, &last_counted_axis, out_block)) return false;
   }
   kiln_size_pool *sizes = kiln_builder_sizes(builder);
   return kiln_shape_count(sizes, &out_block->shape) ==
@@ -168,8 +169,8 @@ static kiln_value *scatter_rows(kiln_builder *builder, const kiln_node *scatter)
     shape.rank--;
     indices[i] = kiln_broadcast(builder, kiln_reshape(builder, index, &shape), &picks);
   }
-  return kiln_scatter(builder, kiln_operand(scatter, 0), updates, indices, index_count, axis,
-                      scatter->attributes->combiner);
+  return kiln_scatter_with(builder, kiln_operand(scatter, 0), updates, indices, index_count,
+                           scatter->attributes);
 }
 
 kiln_value *kiln_simplify_scatters(kiln_rewriter *rewriter, kiln_node *node) {

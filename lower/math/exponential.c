@@ -44,19 +44,62 @@ static kiln_instruction *clamp_exponent(kiln_loop_builder *loops, kiln_instructi
   return kiln_emit_clamp(loops, x, -ceil(halvings * M_LN2), ceil(doublings * M_LN2));
 }
 
-/* Scaling by 2^n in two halves lets the result overflow and underflow as it should. */
-kiln_instruction *kiln_emit_exp(kiln_loop_builder *loops, kiln_instruction *x) {
+/* e^x, for parts that were split with twice the format's bias. Scaling by 2^n in two halves lets
+   the result overflow and underflow as it should. */
+static kiln_instruction *join_exponent(kiln_loop_builder *loops, exponent_parts parts) {
   static const double series[] = {
       1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873558, 0.00138145597};
-  const kiln_float_format *format = kiln_float_format_of(x);
-  x = clamp_exponent(loops, x, format->exponent_bias + format->mantissa_bits);
-  exponent_parts parts = split_exponent(loops, x, 1, 2 * format->exponent_bias);
   kiln_instruction *half = kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, parts.biased_n, 1);
   kiln_instruction *other_half = kiln_emit(loops, KILN_OP_SUB, parts.biased_n, half);
-  kiln_instruction *result = x->dtype == KILN_F32 ? KILN_POLYNOMIAL(loops, parts.r, series)
-                                                  : KILN_POLYNOMIAL(loops, parts.r, wide_series);
+  kiln_instruction *result = parts.r->dtype == KILN_F32
+                                 ? KILN_POLYNOMIAL(loops, parts.r, series)
+                                 : KILN_POLYNOMIAL(loops, parts.r, wide_series);
   result = kiln_emit(loops, KILN_OP_MUL, result, kiln_power_of_two(loops, half));
   return kiln_emit(loops, KILN_OP_MUL, result, kiln_power_of_two(loops, other_half));
+}
+
+kiln_instruction *kiln_emit_exp(kiln_loop_builder *loops, kiln_instruction *x) {
+  const kiln_float_format *format = kiln_float_format_of(x);
+  x = clamp_exponent(loops, x, format->exponent_bias + format->mantissa_bits);
+  return join_exponent(loops, split_exponent(loops, x, 1, 2 * format->exponent_bias));
+}
+
+/* e^-(x^2) in f32, for x from 0 to a little over 10. Rounding the square would cost up to 64 ULPs,
+   so x is cut to 12 bits, whose square is exact, and the rest joins the reduced exponent. */
+static kiln_instruction *gaussian(kiln_loop_builder *loops, kiln_instruction *x) {
+  const double leading_bits = -0x1000;
+  const kiln_float_format *format = kiln_float_format_of(x);
+  kiln_instruction *cut = kiln_float_of(
+      loops, kiln_emit_with(loops, KILN_OP_AND, kiln_bits_of(loops, x), leading_bits));
+  kiln_instruction *rest = kiln_emit(loops, KILN_OP_MUL, kiln_emit(loops, KILN_OP_SUB, x, cut),
+                                     kiln_emit(loops, KILN_OP_ADD, x, cut));
+  double rounder = kiln_rounder_for(x, 2 * format->exponent_bias);
+  kiln_instruction *shifted = kiln_add_multiple(loops, kiln_emit_like(loops, x, rounder),
+                                                kiln_emit(loops, KILN_OP_MUL, x, x), -M_LOG2E);
+  kiln_instruction *n = kiln_emit_with(loops, KILN_OP_SUB, shifted, rounder);
+  kiln_instruction *nearly =
+      kiln_add_multiple(loops, kiln_emit(loops, KILN_OP_MUL, cut, cut), n, format->ln2_high);
+  kiln_instruction *small = kiln_add_multiple(loops, rest, n, format->ln2_low);
+  kiln_instruction *r =
+      kiln_emit_unary(loops, KILN_OP_NEG, kiln_emit(loops, KILN_OP_ADD, nearly, small));
+  return join_exponent(loops, (exponent_parts){kiln_bits_of(loops, shifted), r});
+}
+
+/* In f32, erfc|x| = e^-(x^2) * P(|x|) / Q(|x|), and erfc(-x) = 2 - erfc(x). */
+kiln_instruction *kiln_emit_erfc(kiln_loop_builder *loops, kiln_instruction *x) {
+  static const double numerator[] = {1, 1.23645824, 0.729456249, 0.228152588, 0.0325548857};
+  static const double denominator[] = {1,          2.3648378,   2.3978823,
+                                       1.32134012, 0.404416868, 0.0577013177};
+  const double gives_zero = 10.1;
+  kiln_instruction *magnitude =
+      kiln_emit_prefer(loops, KILN_OP_MIN, kiln_emit_unary(loops, KILN_OP_ABS, x),
+                       kiln_emit_like(loops, x, gives_zero));
+  kiln_instruction *ratio =
+      kiln_emit(loops, KILN_OP_DIV, KILN_POLYNOMIAL(loops, magnitude, numerator),
+                KILN_POLYNOMIAL(loops, magnitude, denominator));
+  kiln_instruction *tail = kiln_emit(loops, KILN_OP_MUL, gaussian(loops, magnitude), ratio);
+  return kiln_emit_select(loops, kiln_emit_with(loops, KILN_OP_LESS, x, 0),
+                          kiln_emit_from(loops, KILN_OP_SUB, 2, tail), tail);
 }
 
 /* (e^r - 1 - r) / r^2 */

@@ -10,7 +10,7 @@ typedef kiln_instruction *kiln_binary_math(kiln_loop_builder *loops, kiln_instru
 
 /* exponential.c */
 kiln_unary_math kiln_emit_exp, kiln_emit_expm1, kiln_emit_sinh, kiln_emit_cosh;
-kiln_unary_math kiln_emit_logistic, kiln_emit_wide_logistic, kiln_emit_wide_tanh;
+kiln_unary_math kiln_emit_logistic, kiln_emit_wide_logistic, kiln_emit_wide_tanh, kiln_emit_erfc;
 
 /* sigmoid.c */
 kiln_unary_math kiln_emit_tanh, kiln_emit_erf;

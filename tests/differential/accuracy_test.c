@@ -69,6 +69,7 @@ static const promise promises[] = {
     {"log1p", 2, log1p},
     {"tanh", 7, tanh},
     {"erf", 7, erf},
+    {"erfc", 8, erfc},
     {"logistic", 3, logistic, .may_flush = true},
     {"sin", 3, sin},
     {"cos", 3, cos},

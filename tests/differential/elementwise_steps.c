@@ -82,6 +82,7 @@ static const tame_range tame_ranges[] = {
     {KILN_OP_LOGISTIC, 0.25, 1},
     {KILN_OP_TANH, 1, 1},
     {KILN_OP_ERF, 1.2, 1},
+    {KILN_OP_ERFC, 1.2, 2},
     {KILN_OP_SIN, 1, 1},
     {KILN_OP_COS, 1, 1},
     {KILN_OP_ATAN, 1, 1.6},

@@ -25,6 +25,7 @@ static void other_scatters_stay(void **state) {
   static const rewrite_case cases[] = {
       {"%i = constant i64[2]{1, 3}; %r = scatter %x, %u, %i axis=1; return %r"},
       {"%i = constant i64[2]{2, 1}; %r = scatter %x, %u, %i axis=1; return %r"},
+      {"%i = constant i64[1]{-1}; %r = scatter %x, %c, %i axis=1 from_start=1; return %r"},
       {"%i = constant i64[2]{-1, 0}; %r = scatter %x, %u, %i axis=1; return %r"},
       {"%i = constant i64[2]{4, 5}; %r = scatter %x, %u, %i axis=1; return %r"},
       {"%i = constant i64[2]{9223372036854775807, 0}; %r = scatter %x, %u, %i axis=1; return %r"},
