@@ -92,10 +92,6 @@ static kiln_value *import_fill_like(tf_call *call) {
   return kiln_broadcast(call->builder, filler, &x->type.shape);
 }
 
-static kiln_value *import_range(tf_call *call) {
-  return kiln_range(call->builder, tf_input(call, 0), tf_input(call, 1), tf_input(call, 2));
-}
-
 /* Rearranging */
 
 /* 1 if `size` is -1, else 0. Which size that is may be known only at run time. */
@@ -202,9 +198,26 @@ static kiln_value *import_pad(tf_call *call) {
   kiln_shape before;
   kiln_shape after;
   tf_size_pairs(call, 1, kiln_rank(x), &before, &after);
-  kiln_pad_mode mode = tf_text_is(call, "mode", "SYMMETRIC") ? KILN_PAD_MIRROR : call->variant;
   kiln_value *filler = call->inputs.count > 2 ? tf_input(call, 2) : NULL;
-  return kiln_pad_by(call->builder, x, &before, &after, mode, filler);
+  return kiln_pad_by(call->builder, x, &before, &after, KILN_PAD_CONSTANT, filler);
+}
+
+/* A margin may be as wide as the part of its axis that is mirrored, and no wider. */
+static kiln_value *import_mirror_pad(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  kiln_value *x = tf_input(call, 0);
+  kiln_shape before;
+  kiln_shape after;
+  tf_size_pairs(call, 1, kiln_rank(x), &before, &after);
+  bool repeats_edge = tf_choice(call, "mode", "REFLECT SYMMETRIC") == 1;
+  for (int axis = 0; axis < kiln_rank(x); axis++) {
+    const kiln_size *margin = kiln_size_max(before.sizes[axis], after.sizes[axis]);
+    if (kiln_size_is(margin, 0)) continue;
+    const kiln_size *mirrored = kiln_size_plus(kiln_dimension(x, axis), repeats_edge ? 0 : -1);
+    kiln_require(builder, margin, KILN_AT_MOST, mirrored, "a margin and what it mirrors");
+  }
+  kiln_pad_mode mode = repeats_edge ? KILN_PAD_MIRROR : KILN_PAD_REFLECT;
+  return kiln_pad_by(builder, x, &before, &after, mode, NULL);
 }
 
 const tf_op tf_array_ops[] = {
@@ -228,7 +241,6 @@ const tf_op tf_array_ops[] = {
     {"Fill", import_fill},
     {"ZerosLike", import_fill_like, 0},
     {"OnesLike", import_fill_like, 1},
-    {"Range", import_range},
     {"Reshape", import_reshape},
     {"ExpandDims", import_expand_dims},
     {"Squeeze", import_squeeze},
@@ -240,8 +252,8 @@ const tf_op tf_array_ops[] = {
     {"Pack", import_pack},
     {"Concat", import_concat, AXIS_FIRST},
     {"ConcatV2", import_concat, AXIS_LAST},
-    {"Pad", import_pad, KILN_PAD_CONSTANT},
-    {"PadV2", import_pad, KILN_PAD_CONSTANT},
-    {"MirrorPad", import_pad, KILN_PAD_REFLECT},
+    {"Pad", import_pad},
+    {"PadV2", import_pad},
+    {"MirrorPad", import_mirror_pad},
     {0},
 };

@@ -133,8 +133,12 @@ const char *tf_text(const tf_call *call, const char *name, const char *fallback)
   return value == NULL ? fallback : value->text;
 }
 
-bool tf_text_is(const tf_call *call, const char *name, const char *text) {
-  return strcmp(tf_text(call, name, ""), text) == 0;
+int tf_choice(const tf_call *call, const char *name, const char *choices) {
+  const char *text = tf_text(call, name, "");
+  int position = text[0] == '\0' ? 0 : tf_word_position(choices, text, strlen(text));
+  if (position >= 0) return position;
+  kiln_raise(KILN_UNSUPPORTED, "the attribute \"%s\" is \"%s\", but must be one of: %s", name, text,
+             choices);
 }
 
 kiln_integers tf_integers(const tf_call *call, const char *name) {

@@ -44,8 +44,10 @@ int64_t tf_integer(const tf_call *call, const char *name, int64_t fallback);
 double tf_real(const tf_call *call, const char *name, double fallback);
 bool tf_truth(const tf_call *call, const char *name, bool fallback);
 const char *tf_text(const tf_call *call, const char *name, const char *fallback);
-bool tf_text_is(const tf_call *call, const char *name, const char *text);
 kiln_integers tf_integers(const tf_call *call, const char *name);
+
+/* The place of a text among `choices`, which spaces divide. The first is the default. */
+int tf_choice(const tf_call *call, const char *name, const char *choices);
 
 /* With KILN_NO_DTYPE as the fallback the attribute must be there. */
 kiln_dtype tf_type(const tf_call *call, const char *name, kiln_dtype fallback);

@@ -1,10 +1,13 @@
 /* Runs a function's nodes in order, each through its handler. */
+#include "import/tensorflow/attributes.h"
 #include "import/tensorflow/branches.h"
+#include "import/tensorflow/initialize.h"
 
 typedef struct outcome {
   tf_values outputs;
   const tf_guard *guard;
   bool is_dead;
+  const char *failure; /* Why a node of the init op could not be run. */
 } outcome;
 
 typedef struct activation {
@@ -25,6 +28,7 @@ static outcome *outcome_of(activation *current, const tf_node *node) {
 
 static tf_value value_of(activation *current, tf_edge edge) {
   const outcome *source = outcome_of(current, edge.node);
+  if (source->failure != NULL) kiln_raise(KILN_UNSUPPORTED, "%s", source->failure);
   if (source->is_dead) return (tf_value){TF_DEAD};
   if (edge.output < source->outputs.count) return source->outputs.items[edge.output];
   kiln_raise(KILN_INVALID_MODEL, "output %d of %s \"%s\" is needed, but it gives only %d",
@@ -94,6 +98,7 @@ static void run_handler(tf_call *call) {
   call->variant = op->variant;
   kiln_dtype narrow = op->widens ? widen_inputs(call) : KILN_NO_DTYPE;
   kiln_value *last = op->handler(call);
+  tf_refuse_unread_attributes(call->node);
   if (last != NULL) tf_give(call, last);
   if (narrow == KILN_NO_DTYPE || call->outputs.count == 0) return;
   kiln_value **first = &call->outputs.items[0].tensor;
@@ -128,6 +133,57 @@ static void evaluate_node(activation *current, const tf_node *node) {
   *call.builder = saved;
   *result = (outcome){call.outputs, call.site.guard};
 }
+
+/* The init op: see initialize.h. */
+
+typedef struct node_attempt {
+  activation *current;
+  const tf_node *node;
+} node_attempt;
+
+static void attempt_node(void *context) {
+  const node_attempt *attempt = context;
+  evaluate_node(attempt->current, attempt->node);
+}
+
+static const char *earlier_failure(activation *current, const tf_node *node) {
+  const char *failure = NULL;
+  for (int i = 0; i < node->inputs.count && failure == NULL; i++) {
+    failure = outcome_of(current, node->inputs.items[i].node)->failure;
+  }
+  for (int i = 0; i < node->controls.count && failure == NULL; i++) {
+    failure = outcome_of(current, node->controls.items[i])->failure;
+  }
+  return failure;
+}
+
+static const char *own_failure(activation *current, const tf_node *node) {
+  tf_importer *importer = current->importer;
+  int call_count = importer->calls.count;
+  kiln_status *status = kiln_attempt(attempt_node, &(node_attempt){current, node});
+  if (status == NULL) return NULL;
+  importer->calls.count = call_count;
+  const char *failure = kiln_format(importer->arena, "%s \"%s\": %s", node->op, node->name,
+                                    kiln_status_message(status));
+  kiln_status_destroy(status);
+  return failure;
+}
+
+static void evaluate_or_spoil(activation *current, const tf_node *node) {
+  const char *failure = earlier_failure(current, node);
+  if (failure == NULL) failure = own_failure(current, node);
+  if (failure == NULL) return;
+  outcome_of(current, node)->failure = failure;
+  tf_spoil_named_by(current->importer, node, failure);
+  for (int i = 0; i < node->inputs.count; i++) {
+    tf_edge edge = node->inputs.items[i];
+    const tf_values *given = &outcome_of(current, edge.node)->outputs;
+    if (edge.output >= given->count || given->items[edge.output].kind != TF_VARIABLE) continue;
+    tf_spoil(current->importer, given->items[edge.output].variable->name, failure);
+  }
+}
+
+/* Functions */
 
 /* Refuses too large a model before it is built. Recursion and depth are left to `enter`. */
 static int64_t count_inlined(tf_graph *graph, tf_function *function, int depth) {
@@ -173,7 +229,11 @@ tf_values tf_evaluate(tf_importer *importer, const tf_site *site, tf_function *f
   }
   const tf_nodes *nodes = tf_schedule(importer->arena, function);
   for (int i = 0; i < nodes->count; i++) {
-    evaluate_node(&current, nodes->items[i]);
+    if (importer->initializer != NULL) {
+      evaluate_or_spoil(&current, nodes->items[i]);
+    } else {
+      evaluate_node(&current, nodes->items[i]);
+    }
   }
   importer->current = caller;
   importer->calls.count--;

@@ -16,12 +16,18 @@ typedef struct node_table {
   kiln_arena *arena;
   tf_nodes nodes;
   kiln_map by_name;
+  const kiln_map *library; /* Only a function's nodes refer to outputs by name, and need this. */
 } node_table;
 
 const Kiln__TfValue *tf_attribute(const tf_node *node, const char *name) {
   for (size_t i = 0; i < node->message->n_attributes; i++) {
     const Kiln__TfAttribute *attribute = node->message->attributes[i];
-    if (strcmp(attribute->name, name) == 0) return attribute->value;
+    if (strcmp(attribute->name, name) != 0) continue;
+    if (attribute->value != NULL && attribute->value->placeholder != NULL) {
+      kiln_raise(KILN_UNSUPPORTED, "the attribute \"%s\" is left to the function's caller", name);
+    }
+    node->was_attribute_read[i] = true;
+    return attribute->value;
   }
   return NULL;
 }
@@ -46,8 +52,21 @@ static bool is_number(const char *text) {
   return digits > 0 && digits <= MAX_OUTPUT_DIGITS && text[digits] == '\0';
 }
 
+/* An op may be a function of the library, whose results have names of their own. */
+static int output_position(const kiln_map *library, const char *op, const char *name,
+                           size_t length) {
+  const library_entry *callee = library == NULL ? NULL : kiln_map_find_name(library, op);
+  if (callee == NULL) return tf_output_position(op, name, length);
+  const Kiln__TfPrototype *prototype = callee->message->prototype;
+  for (size_t i = 0; i < prototype->n_results; i++) {
+    const char *result = prototype->results[i]->name;
+    if (strlen(result) == length && memcmp(result, name, length) == 0) return (int)i;
+  }
+  return (int)prototype->n_results;
+}
+
 /* A graph writes `node` or `node:1`, and a function `node:output_name:1`. */
-static tf_edge find_edge(const kiln_map *by_name, const char *text) {
+static tf_edge find_edge(const kiln_map *by_name, const kiln_map *library, const char *text) {
   size_t name_length = strcspn(text, ":");
   tf_edge edge = {kiln_map_find(by_name, text, name_length)};
   if (edge.node == NULL || text[name_length] == '\0') return edge;
@@ -56,13 +75,13 @@ static tf_edge find_edge(const kiln_map *by_name, const char *text) {
   if (!is_number(number)) return (tf_edge){0};
   edge.output = (int)strtol(number, NULL, 10);
   if (output_name != number) {
-    edge.output += tf_output_position(edge.node->op, output_name, number - output_name - 1);
+    edge.output += output_position(library, edge.node->op, output_name, number - output_name - 1);
   }
   return edge;
 }
 
 static tf_edge needed_edge(const node_table *table, const char *text, const char *user) {
-  tf_edge edge = find_edge(&table->by_name, text);
+  tf_edge edge = find_edge(&table->by_name, table->library, text);
   if (edge.node != NULL) return edge;
   kiln_raise(KILN_INVALID_MODEL, "\"%s\" needs \"%s\", which no node gives", user, text);
 }
@@ -70,6 +89,7 @@ static tf_edge needed_edge(const node_table *table, const char *text, const char
 static tf_node *add_node(node_table *table, const Kiln__TfNode *message) {
   tf_node *node = KILN_NEW(table->arena, tf_node);
   *node = (tf_node){message->name, message->op, message};
+  node->was_attribute_read = KILN_NEW_ARRAY(table->arena, bool, message->n_attributes);
   void **slot = kiln_map_name_slot(&table->by_name, node->name);
   if (*slot != NULL) kiln_raise(KILN_INVALID_MODEL, "two nodes are named \"%s\"", node->name);
   *slot = node;
@@ -107,11 +127,12 @@ static const char *returned_source(const Kiln__TfFunction *message, const char *
              message->prototype->name, result);
 }
 
-static tf_function *read_function(kiln_arena *arena, const Kiln__TfFunction *message) {
+static tf_function *read_function(const tf_graph *graph, const Kiln__TfFunction *message) {
+  kiln_arena *arena = graph->arena;
   const Kiln__TfPrototype *prototype = message->prototype;
   tf_function *function = KILN_NEW(arena, tf_function);
   function->name = prototype->name;
-  node_table table = {arena, .by_name = {arena}};
+  node_table table = {arena, .by_name = {arena}, .library = &graph->library};
   for (size_t i = 0; i < prototype->n_parameters; i++) {
     Kiln__TfNode *parameter = KILN_NEW(arena, Kiln__TfNode);
     *parameter = (Kiln__TfNode){.name = prototype->parameters[i]->name, .op = "_Arg"};
@@ -145,7 +166,7 @@ tf_graph *tf_graph_read(kiln_arena *arena, kiln_span source) {
 }
 
 tf_edge tf_graph_edge(const tf_graph *graph, const char *name) {
-  tf_edge edge = find_edge(&graph->nodes_by_name, name);
+  tf_edge edge = find_edge(&graph->nodes_by_name, NULL, name);
   if (edge.node == NULL) kiln_raise(KILN_INVALID_ARGUMENT, "the graph has no tensor \"%s\"", name);
   return edge;
 }
@@ -153,7 +174,7 @@ tf_edge tf_graph_edge(const tf_graph *graph, const char *name) {
 tf_function *tf_graph_function(tf_graph *graph, const char *name) {
   library_entry *entry = kiln_map_find_name(&graph->library, name);
   if (entry == NULL) return NULL;
-  if (entry->function == NULL) entry->function = read_function(graph->arena, entry->message);
+  if (entry->function == NULL) entry->function = read_function(graph, entry->message);
   return entry->function;
 }
 

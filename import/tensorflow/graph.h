@@ -28,6 +28,7 @@ struct tf_node {
   /* The condition and the body of a While that was outlined from a frame. */
   tf_function *frame_condition;
   tf_function *frame_body;
+  bool *was_attribute_read; /* For each of the message's. */
 };
 
 /* What lies between some nodes and others: a library function, a signature or a part of a frame. */
@@ -68,7 +69,7 @@ const tf_nodes *tf_schedule(kiln_arena *arena, tf_function *function);
 /* Replaces each loop of Enter, Merge, Switch, NextIteration and Exit nodes by a While. */
 void tf_outline_frames(kiln_arena *arena, const tf_nodes *nodes);
 
-/* NULL if the node does not have it. */
+/* NULL if the node does not have it. The attribute counts as read: see attributes.h. */
 const Kiln__TfValue *tf_attribute(const tf_node *node, const char *name);
 
 /* Also true of the op's form for references, such as RefSwitch. */

@@ -12,7 +12,7 @@
 typedef struct tf_variable {
   const char *name;
   const tf_node *node;
-  const kiln_tensor *initial; /* NULL if the checkpoint does not have it. */
+  const kiln_tensor *initial; /* NULL if neither the checkpoint nor the init op gives it. */
   kiln_dtype dtype;
   kiln_integers extents; /* -1 where a write may change the size. */
   bool is_written;
@@ -68,6 +68,14 @@ typedef struct tf_site {
   kiln_compile_mark mark;
 } tf_site;
 
+/* What is kept while the model's init op runs: see initialize.h. */
+typedef struct tf_initializer {
+  const tf_region *place;
+  kiln_map constants; /* By the id of a value that has been computed. */
+  kiln_map spoiled_functions;
+  int64_t computed_bytes;
+} tf_initializer;
+
 typedef struct tf_importer {
   kiln_module *module;
   kiln_arena *arena;
@@ -78,7 +86,9 @@ typedef struct tf_importer {
   tf_checkpoint *checkpoint;     /* Opened for the first variable. */
   kiln_map checkpoint_keys;
   kiln_map variables;
-  kiln_map stages; /* By queue: a node that puts items on it. */
+  kiln_map stages;             /* By queue: a node that puts items on it. */
+  kiln_map spoiled;            /* By variable or queue: why the init op left it unknown. */
+  tf_initializer *initializer; /* NULL unless the init op is running. */
   bool met_unsupported_op;
   bool must_restart; /* More has become known of a variable or a queue. */
 

@@ -1,4 +1,5 @@
-/* TensorFlow's gathers and scatters, which ops on tensors and on variables share. */
+/* TensorFlow's gathers and scatters, which ops on tensors and on variables share. A negative
+   index is out of range in all of them. */
 #ifndef KILN_IMPORT_TENSORFLOW_INDEXING_H
 #define KILN_IMPORT_TENSORFLOW_INDEXING_H
 
@@ -7,6 +8,10 @@
 /* Integers of any width, in a type that gathers and scatters take. */
 kiln_value *tf_as_index(kiln_builder *builder, kiln_value *indices);
 
+/* The same indices, by way of a gather that fails the run if one lies outside an axis of this size.
+   Unlike an assertion, that compiles along with its users. */
+kiln_value *tf_checked_index(kiln_builder *builder, kiln_value *indices, const kiln_size *size);
+
 /* The least size of an axis that has a place for each of the indices. */
 const kiln_size *tf_size_to_hold(kiln_builder *builder, kiln_value *indices);
 
@@ -14,11 +19,12 @@ const kiln_size *tf_size_to_hold(kiln_builder *builder, kiln_value *indices);
 kiln_value *tf_gather(kiln_builder *builder, kiln_value *data, kiln_value *indices, int64_t axis,
                       int64_t batch_rank);
 
-/* The last axis of `tuples` lists coordinates on the first axes of the data. */
-kiln_value *tf_gather_tuples(kiln_builder *builder, kiln_value *data, kiln_value *tuples);
+/* The last axis of `tuples` lists coordinates on the first axes of the data. This and the next
+   heed the node's `bad_indices_policy`. */
+kiln_value *tf_gather_tuples(tf_call *call, kiln_value *data, kiln_value *tuples);
 
 /* `combiner` may also be KILN_OP_SUB, and `updates` may be a scalar. */
-kiln_value *tf_scatter_tuples(kiln_builder *builder, kiln_value *data, kiln_value *tuples,
+kiln_value *tf_scatter_tuples(tf_call *call, kiln_value *data, kiln_value *tuples,
                               kiln_value *updates, kiln_op combiner);
 
 #endif

@@ -14,7 +14,7 @@ static kiln_value *matrices(tf_call *call, int position) {
 
 static kiln_value *factor(tf_call *call, int position, const char *flag, const char *batch_flag) {
   kiln_value *value = matrices(call, position);
-  bool is_transposed = tf_truth(call, flag, false) || tf_truth(call, batch_flag, false);
+  bool is_transposed = tf_truth(call, flag, tf_truth(call, batch_flag, false));
   return is_transposed ? kiln_transpose_matrices(call->builder, value) : value;
 }
 

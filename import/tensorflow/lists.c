@@ -72,10 +72,11 @@ static kiln_value *store(tf_call *call, tf_value list, kiln_value *indices, kiln
   kiln_builder *builder = call->builder;
   kiln_shape item = kiln_rank(indices) == 0 ? items->type.shape : shape_of_items(items);
   allocate(builder, &list, &item);
-  if (list.list.grows || tf_truth(call, "resize_if_index_out_of_bounds", false)) {
+  if (tf_truth(call, "resize_if_index_out_of_bounds", false) || list.list.grows) {
     resize(builder, &list, kiln_size_max(length_of(&list), tf_size_to_hold(builder, indices)));
   }
-  list.tensor = kiln_scatter(builder, list.tensor, items, &indices, 1, 0, KILN_NO_OP);
+  list.tensor = kiln_scatter_with(builder, list.tensor, items, &indices, 1,
+                                  &(kiln_attributes){.from_start = true});
   return give_list(call, list);
 }
 
@@ -164,12 +165,17 @@ static kiln_value *import_resize(tf_call *call) {
 /* Reading lists */
 
 static kiln_value *import_get(tf_call *call) {
-  kiln_value *indices = tf_input(call, 1);
-  return kiln_gather(call->builder, items_of(call, 2), &indices, 1, 0);
+  return tf_gather(call->builder, items_of(call, 2), tf_input(call, 1), 0, 0);
 }
 
 static kiln_value *import_stack(tf_call *call) {
-  return items_of(call, 1);
+  kiln_value *items = items_of(call, 1);
+  int64_t stated = tf_integer(call, "num_elements", -1);
+  if (stated >= 0) {
+    kiln_require(call->builder, kiln_dimension(items, 0), KILN_EQUALS,
+                 kiln_fixed_size(call->builder, stated), "the list's length and num_elements");
+  }
+  return items;
 }
 
 static kiln_value *import_concat(tf_call *call) {

@@ -1,8 +1,9 @@
 /* Elementwise ops. */
 #include <math.h>
 
+#include "graph/fold/constants.h"
 #include "import/arithmetic.h"
-#include "import/tensorflow/call.h"
+#include "import/tensorflow/assertions.h"
 
 static kiln_value *import_unary(tf_call *call) {
   return kiln_unary(call->builder, call->variant, tf_input(call, 0));
@@ -16,8 +17,31 @@ static kiln_value *import_swapped(tf_call *call) {
   return kiln_binary(call->builder, call->variant, tf_input(call, 1), tf_input(call, 0));
 }
 
+/* Whether two sizes that face each other are constants that do not broadcast. */
+static bool surely_clash(const kiln_value *left, const kiln_value *right) {
+  for (int back = 1; back <= kiln_rank(left) && back <= kiln_rank(right); back++) {
+    int64_t first = 1;
+    int64_t second = 1;
+    kiln_size_is_constant(kiln_dimension(left, kiln_rank(left) - back), &first);
+    kiln_size_is_constant(kiln_dimension(right, kiln_rank(right) - back), &second);
+    if (first != second && first != 1 && second != 1) return true;
+  }
+  return false;
+}
+
+/* Python's == asks for a scalar false if the shapes clash. A rank cannot depend on the run, so a
+   clash that shows only then is an error still. */
+static kiln_value *import_equal(tf_call *call) {
+  kiln_value *left = tf_input(call, 0);
+  kiln_value *right = tf_input(call, 1);
+  if (!tf_truth(call, "incompatible_shape_error", true) && surely_clash(left, right)) {
+    return kiln_bool_constant(call->builder, false);
+  }
+  return kiln_equal(call->builder, left, right);
+}
+
 static kiln_value *import_not_equal(tf_call *call) {
-  return kiln_not(call->builder, kiln_equal(call->builder, tf_input(call, 0), tf_input(call, 1)));
+  return kiln_not(call->builder, import_equal(call));
 }
 
 static kiln_value *import_sum_of_all(tf_call *call) {
@@ -52,13 +76,6 @@ static kiln_value *import_reciprocal_root(tf_call *call) {
   return kiln_reciprocal(call->builder, kiln_sqrt(call->builder, tf_input(call, 0)));
 }
 
-/* As 1 + erf(-x), which is how GELU is usually spelled. */
-static kiln_value *import_erfc(tf_call *call) {
-  kiln_builder *builder = call->builder;
-  kiln_value *reflected = kiln_erf(builder, kiln_neg(builder, tf_input(call, 0)));
-  return kiln_with_number(builder, KILN_OP_ADD, reflected, 1);
-}
-
 static kiln_value *import_sign(tf_call *call) {
   return kiln_sign(call->builder, tf_input(call, 0));
 }
@@ -72,19 +89,57 @@ static kiln_value *import_against_infinity(tf_call *call) {
   return kiln_with_number(call->builder, call->variant, magnitude, INFINITY);
 }
 
+/* The primitives give a number for any integers, where TensorFlow fails on some right operands. It
+   looks at none if the result is empty. */
+static void check_right_operand(tf_call *call, kiln_value *is_valid, const char *message) {
+  kiln_builder *builder = call->builder;
+  if (kiln_lies_within(is_valid, 1, 1)) return;
+  const kiln_size *count =
+      kiln_shape_count(kiln_builder_sizes(builder), &tf_input(call, 0)->type.shape);
+  kiln_value *is_empty = kiln_not(builder, kiln_size_value(builder, count, KILN_BOOL));
+  tf_assert(builder, kiln_or(builder, is_valid, is_empty), message);
+}
+
+static kiln_value *checked_divisor(tf_call *call) {
+  kiln_value *divisor = tf_input(call, 1);
+  if (kiln_dtype_is(divisor->type.dtype, KILN_KIND_INTEGER)) {
+    check_right_operand(call, kiln_cast(call->builder, divisor, KILN_BOOL),
+                        "an integer is divided by zero");
+  }
+  return divisor;
+}
+
 static kiln_value *import_power(tf_call *call) {
-  return kiln_power(call->builder, tf_input(call, 0), tf_input(call, 1));
+  kiln_builder *builder = call->builder;
+  kiln_value *exponent = tf_input(call, 1);
+  if (kiln_dtype_is(exponent->type.dtype, KILN_KIND_SIGNED)) {
+    kiln_value *zero = kiln_number_like(builder, exponent, 0);
+    check_right_operand(call, kiln_less_equal(builder, zero, exponent),
+                        "an integer is raised to a negative power");
+  }
+  return kiln_power(builder, tf_input(call, 0), exponent);
+}
+
+static kiln_value *import_divide(tf_call *call) {
+  return kiln_binary(call->builder, call->variant, tf_input(call, 0), checked_divisor(call));
 }
 
 static kiln_value *import_floor_mod(tf_call *call) {
-  return kiln_floor_mod(call->builder, tf_input(call, 0), tf_input(call, 1));
+  return kiln_floor_mod(call->builder, tf_input(call, 0), checked_divisor(call));
+}
+
+/* A 16-bit quotient is rounded to its type before it is made whole, as in TensorFlow. */
+static kiln_value *rounded_quotient(kiln_builder *builder, kiln_value *dividend,
+                                    kiln_value *divisor) {
+  kiln_value *wide = kiln_div(builder, kiln_widen(builder, dividend), kiln_widen(builder, divisor));
+  return kiln_cast(builder, wide, dividend->type.dtype);
 }
 
 static kiln_value *import_floor_divide(tf_call *call) {
   kiln_builder *builder = call->builder;
   kiln_value *dividend = tf_input(call, 0);
-  kiln_value *divisor = tf_input(call, 1);
-  kiln_value *quotient = kiln_div(builder, dividend, divisor);
+  kiln_value *divisor = checked_divisor(call);
+  kiln_value *quotient = rounded_quotient(builder, dividend, divisor);
   if (kiln_dtype_is(quotient->type.dtype, KILN_KIND_FLOAT)) return kiln_floor(builder, quotient);
   kiln_value *was_floor = kiln_equal(builder, kiln_rem(builder, dividend, divisor),
                                      kiln_floor_mod(builder, dividend, divisor));
@@ -94,29 +149,32 @@ static kiln_value *import_floor_divide(tf_call *call) {
 
 static kiln_value *import_truncate_divide(tf_call *call) {
   kiln_builder *builder = call->builder;
-  kiln_value *quotient = kiln_div(builder, tf_input(call, 0), tf_input(call, 1));
+  kiln_value *quotient = rounded_quotient(builder, tf_input(call, 0), checked_divisor(call));
   if (!kiln_dtype_is(quotient->type.dtype, KILN_KIND_FLOAT)) return quotient;
   return kiln_select(builder, kiln_is_positive(builder, quotient), kiln_floor(builder, quotient),
                      kiln_ceil(builder, quotient));
 }
 
-static kiln_value *zero_where_zero(kiln_builder *builder, kiln_value *tested, kiln_value *result) {
-  kiln_value *zero = kiln_number_like(builder, tested, 0);
-  return kiln_select(builder, kiln_equal(builder, tested, zero), zero, result);
+static kiln_value *import_unless_right_is_zero(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  kiln_value *right = tf_input(call, 1);
+  kiln_value *zero = kiln_number_like(builder, right, 0);
+  return kiln_select(builder, kiln_equal(builder, right, zero), zero, import_binary(call));
 }
 
-static kiln_value *import_unless_right_is_zero(tf_call *call) {
-  return zero_where_zero(call->builder, tf_input(call, 1), import_binary(call));
+/* A zero keeps its sign. */
+static kiln_value *itself_where_zero(kiln_builder *builder, kiln_value *x, kiln_value *result) {
+  return kiln_select(builder, kiln_with_number(builder, KILN_OP_EQUAL, x, 0), x, result);
 }
 
 static kiln_value *import_unless_left_is_zero(tf_call *call) {
-  return zero_where_zero(call->builder, tf_input(call, 0), import_binary(call));
+  return itself_where_zero(call->builder, tf_input(call, 0), import_binary(call));
 }
 
 static kiln_value *import_times_logarithm(tf_call *call) {
   kiln_value *x = tf_input(call, 0);
   kiln_value *logarithm = kiln_unary(call->builder, call->variant, tf_input(call, 1));
-  return zero_where_zero(call->builder, x, kiln_mul(call->builder, x, logarithm));
+  return itself_where_zero(call->builder, x, kiln_mul(call->builder, x, logarithm));
 }
 
 /* TensorFlow clamps the count to the width. */
@@ -146,16 +204,6 @@ static kiln_value *import_select_rows(tf_call *call) {
   return kiln_select(call->builder, condition, if_true, tf_input(call, 2));
 }
 
-static kiln_value *import_cast(tf_call *call) {
-  return kiln_cast(call->builder, tf_input(call, 0), tf_type(call, "DstT", KILN_NO_DTYPE));
-}
-
-static kiln_value *import_bitcast(tf_call *call) {
-  kiln_value *x = tf_input(call, 0);
-  kiln_attributes attributes = {.dtype = tf_type(call, "type", KILN_NO_DTYPE)};
-  return kiln_build(call->builder, KILN_OP_BITCAST, &x, 1, &attributes);
-}
-
 const tf_op tf_math_ops[] = {
     {"Add", import_binary, KILN_OP_ADD},
     {"AddV2", import_binary, KILN_OP_ADD},
@@ -163,14 +211,14 @@ const tf_op tf_math_ops[] = {
     {"Sub", import_binary, KILN_OP_SUB},
     {"Mul", import_binary, KILN_OP_MUL},
     {"MulNoNan", import_unless_right_is_zero, KILN_OP_MUL},
-    {"Div", import_binary, KILN_OP_DIV},
-    {"RealDiv", import_binary, KILN_OP_DIV},
+    {"Div", import_divide, KILN_OP_DIV},
+    {"RealDiv", import_divide, KILN_OP_DIV},
     {"DivNoNan", import_unless_right_is_zero, KILN_OP_DIV},
     {"Xdivy", import_unless_left_is_zero, KILN_OP_DIV},
     {"FloorDiv", import_floor_divide},
     {"TruncateDiv", import_truncate_divide},
-    {"Mod", import_binary, KILN_OP_REM},
-    {"TruncateMod", import_binary, KILN_OP_REM},
+    {"Mod", import_divide, KILN_OP_REM},
+    {"TruncateMod", import_divide, KILN_OP_REM},
     {"FloorMod", import_floor_mod},
     {"Pow", import_power},
     {"Maximum", import_binary, KILN_OP_MAX},
@@ -197,7 +245,7 @@ const tf_op tf_math_ops[] = {
     {"Xlog1py", import_times_logarithm, KILN_OP_LOG1P},
     {"Sigmoid", import_unary, KILN_OP_LOGISTIC},
     {"Erf", import_unary, KILN_OP_ERF},
-    {"Erfc", import_erfc, .widens = true},
+    {"Erfc", import_unary, KILN_OP_ERFC},
     {"Sin", import_unary, KILN_OP_SIN},
     {"Cos", import_unary, KILN_OP_COS},
     {"Tan", import_unary, KILN_OP_TAN},
@@ -211,7 +259,7 @@ const tf_op tf_math_ops[] = {
     {"Asinh", import_unary, KILN_OP_ASINH},
     {"Acosh", import_unary, KILN_OP_ACOSH},
     {"Atanh", import_unary, KILN_OP_ATANH},
-    {"Equal", import_binary, KILN_OP_EQUAL},
+    {"Equal", import_equal},
     {"NotEqual", import_not_equal},
     {"Less", import_binary, KILN_OP_LESS},
     {"LessEqual", import_binary, KILN_OP_LESS_EQUAL},
@@ -231,7 +279,5 @@ const tf_op tf_math_ops[] = {
     {"RightShift", import_shift, KILN_OP_SHIFT_RIGHT},
     {"Select", import_select_rows},
     {"SelectV2", import_select},
-    {"Cast", import_cast},
-    {"Bitcast", import_bitcast},
     {0},
 };

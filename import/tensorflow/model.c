@@ -201,6 +201,35 @@ static void expect_distinct_names(kiln_arena *arena, const Kiln__TfMetaGraph *me
   }
 }
 
+static const Kiln__TfNamedCollection *find_collection(const Kiln__TfMetaGraph *meta,
+                                                      const char *name) {
+  for (size_t i = 0; i < meta->n_collections; i++) {
+    if (strcmp(meta->collections[i]->name, name) == 0) return meta->collections[i];
+  }
+  return NULL;
+}
+
+/* TensorFlow 2 names the init op in a signature, and TensorFlow 1 in one of two collections. Only
+   the first of the three that exists counts. */
+static const char *find_init_op(const Kiln__TfMetaGraph *meta) {
+  for (size_t i = 0; i < meta->n_signatures; i++) {
+    if (strcmp(meta->signatures[i]->name, "__saved_model_init_op") != 0) continue;
+    const Kiln__TfSignature *signature = meta->signatures[i]->signature;
+    if (signature == NULL || signature->n_outputs != 1 || signature->outputs[0]->info == NULL) {
+      kiln_raise(KILN_INVALID_MODEL, "the signature of the init op must name one op");
+    }
+    return signature->outputs[0]->info->name;
+  }
+  const Kiln__TfNamedCollection *named = find_collection(meta, "saved_model_main_op");
+  if (named == NULL) named = find_collection(meta, "legacy_init_op");
+  if (named == NULL) return NULL;
+  const Kiln__TfNodeList *nodes = named->collection == NULL ? NULL : named->collection->nodes;
+  if (nodes == NULL || nodes->n_names != 1) {
+    kiln_raise(KILN_INVALID_MODEL, "the collection \"%s\" must name one op", named->name);
+  }
+  return nodes->names[0];
+}
+
 static tf_model read_saved_model(kiln_arena *arena, kiln_span file, const kiln_name_list *outputs) {
   static const char INTERNAL[] = "__saved_model_";
   const Kiln__TfMetaGraph *meta =
@@ -209,6 +238,7 @@ static tf_model read_saved_model(kiln_arena *arena, kiln_span file, const kiln_n
   if (meta->saver != NULL && meta->saver->restore_op[0] != '\0') {
     model.restore_op = meta->saver->restore_op;
   }
+  model.init_op = find_init_op(meta);
   expect_distinct_names(arena, meta);
   sort_pointers((void *)meta->signatures, meta->n_signatures, compare_signatures);
   for (size_t i = 0; i < meta->n_signatures; i++) {

@@ -24,6 +24,7 @@ typedef struct tf_model {
   tf_graph *graph;
   KILN_LIST(tf_signature *) signatures; /* The first is the default. */
   const char *restore_op;               /* Or NULL. */
+  const char *init_op;                  /* Or NULL. It runs once, after the restore op. */
 } tf_model;
 
 /* If `outputs` lists any, the signatures keep only those. Raises. */

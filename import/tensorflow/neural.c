@@ -5,6 +5,8 @@
 #include "graph/quantized.h"
 #include "import/indexing.h"
 #include "import/normalize.h"
+#include "import/tensorflow/assertions.h"
+#include "import/tensorflow/indexing.h"
 #include "import/tensorflow/windows.h"
 
 #define SELU_ALPHA 1.6732632423543772
@@ -71,31 +73,38 @@ static kiln_value *import_log_softmax(tf_call *call) {
   return kiln_log_softmax(call->builder, tf_input(call, 0), &last);
 }
 
-/* Gives the loss and its gradient. A class with no weight adds nothing, even if it is impossible.
- */
-static kiln_value *cross_entropy(tf_call *call, kiln_value *weights) {
+/* Gives the loss, which is the sum of `terms` over the classes, and then its gradient. */
+static kiln_value *give_loss(tf_call *call, kiln_value *terms, kiln_value *weights) {
   kiln_builder *builder = call->builder;
-  kiln_integers last = last_axis(tf_input(call, 0));
-  kiln_value *surprises = kiln_neg(builder, import_log_softmax(call));
-  kiln_value *zero = kiln_number_like(builder, weights, 0);
-  kiln_value *terms = kiln_select(builder, kiln_equal(builder, weights, zero), zero,
-                                  kiln_mul(builder, weights, surprises));
+  kiln_integers last = last_axis(terms);
   tf_give(call, kiln_squeeze(builder, kiln_reduce(builder, KILN_OP_ADD, terms, &last), &last));
   return kiln_sub(builder, import_softmax(call), weights);
 }
 
-static kiln_value *import_cross_entropy(tf_call *call) {
-  return cross_entropy(call, tf_input(call, 1));
+static kiln_value *surprises(tf_call *call) {
+  return kiln_neg(call->builder, import_log_softmax(call));
 }
 
+static kiln_value *import_cross_entropy(tf_call *call) {
+  kiln_value *weights = tf_input(call, 1);
+  return give_loss(call, kiln_mul(call->builder, weights, surprises(call)), weights);
+}
+
+/* The other classes add nothing, even if they are impossible. */
 static kiln_value *import_sparse_cross_entropy(tf_call *call) {
   kiln_builder *builder = call->builder;
   kiln_value *logits = tf_input(call, 0);
-  kiln_value *labels = kiln_cast(builder, tf_input(call, 1), KILN_I64);
+  kiln_value *labels = tf_input(call, 1);
   kiln_expect_rank(logits, 2, "the logits");
   kiln_expect_rank(labels, 1, "the labels");
-  kiln_value *is_label = kiln_one_hot_mask(builder, labels, kiln_dimension(logits, 1), 1);
-  return cross_entropy(call, kiln_cast(builder, is_label, logits->type.dtype));
+  kiln_require(builder, kiln_dimension(labels, 0), KILN_EQUALS, kiln_dimension(logits, 0),
+               "the numbers of labels and of rows");
+  const kiln_size *classes = kiln_dimension(logits, 1);
+  kiln_value *is_label =
+      kiln_one_hot_mask(builder, tf_checked_index(builder, labels, classes), classes, 1);
+  kiln_value *terms =
+      kiln_select(builder, is_label, surprises(call), kiln_number_like(builder, logits, 0));
+  return give_loss(call, terms, kiln_cast(builder, is_label, logits->type.dtype));
 }
 
 /* Blends a batch's statistic into the running one at input `position`. */
@@ -129,12 +138,15 @@ static kiln_value *normalize_by_batch(tf_call *call, double epsilon) {
   return running_statistic(call, 4, kiln_mul(builder, normalized.variance, correction));
 }
 
+/* The mean is taken off first. Scaled apart, a large mean would cancel the input's digits. */
 static kiln_value *import_batch_norm(tf_call *call) {
+  kiln_builder *builder = call->builder;
   double epsilon = tf_real(call, "epsilon", 1e-4);
   if (tf_truth(call, "is_training", true)) return normalize_by_batch(call, epsilon);
-  tf_give(call, kiln_batch_normalize(call->builder, tf_input(call, 0), per_channel(call, 3),
-                                     per_channel(call, 4), per_channel(call, 1),
-                                     per_channel(call, 2), epsilon));
+  kiln_value *factor = kiln_mul(builder, per_channel(call, 1),
+                                kiln_inverse_deviation(builder, per_channel(call, 4), epsilon));
+  kiln_value *centred = kiln_sub(builder, tf_input(call, 0), per_channel(call, 3));
+  tf_give(call, kiln_add(builder, kiln_mul(builder, centred, factor), per_channel(call, 2)));
   tf_give(call, tf_input(call, 3));
   return tf_input(call, 4);
 }
@@ -161,7 +173,15 @@ static kiln_value *import_local_response_norm(tf_call *call) {
    is a quantization and its reverse, with the levels counted from 0 also in a narrow range. */
 static kiln_value *fake_quantize(tf_call *call, kiln_value *low, kiln_value *high) {
   kiln_builder *builder = call->builder;
-  double last = exp2((double)tf_integer(call, "num_bits", CHAR_BIT)) - 1;
+  int64_t bits = tf_integer(call, "num_bits", CHAR_BIT);
+  if (bits < 2 || bits > kiln_dtype_bits(KILN_U16)) {
+    kiln_raise(KILN_INVALID_MODEL, "\"num_bits\" must be from 2 to 16");
+  }
+  kiln_value *is_unset = kiln_and(builder, kiln_with_number(builder, KILN_OP_EQUAL, low, 0),
+                                  kiln_with_number(builder, KILN_OP_EQUAL, high, 0));
+  tf_assert(builder, kiln_or(builder, kiln_less(builder, low, high), is_unset),
+            "the range's minimum is not below its maximum");
+  double last = exp2((double)bits) - 1;
   if (tf_truth(call, "narrow_range", false)) last--;
   kiln_value *step = kiln_with_number(builder, KILN_OP_DIV, kiln_sub(builder, high, low), last);
   kiln_dtype dtype = last <= UINT8_MAX ? KILN_U8 : KILN_U16;

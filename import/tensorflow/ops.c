@@ -1,9 +1,10 @@
 #include "import/tensorflow/ops.h"
 
 static const tf_op *const families[] = {
-    tf_array_ops,  tf_math_ops,    tf_state_ops,     tf_control_ops,  tf_neural_ops, tf_linear_ops,
-    tf_slice_ops,  tf_window_ops,  tf_reduction_ops, tf_indexing_ops, tf_list_ops,   tf_image_ops,
-    tf_branch_ops, tf_segment_ops, tf_random_ops,    tf_resizing_ops,
+    tf_array_ops,    tf_math_ops,  tf_state_ops,  tf_control_ops,   tf_neural_ops,
+    tf_linear_ops,   tf_slice_ops, tf_window_ops, tf_reduction_ops, tf_indexing_ops,
+    tf_list_ops,     tf_image_ops, tf_branch_ops, tf_segment_ops,   tf_random_ops,
+    tf_resizing_ops, tf_cast_ops,  tf_range_ops,  tf_assertion_ops,
 };
 
 const tf_op *tf_op_named(const char *name) {
@@ -15,16 +16,22 @@ const tf_op *tf_op_named(const char *name) {
   return NULL;
 }
 
-int tf_output_position(const char *op, const char *output, size_t output_length) {
-  const tf_op *row = tf_op_named(op);
-  const char *names = row == NULL || row->outputs == NULL ? "" : row->outputs;
-  int position = 0;
-  for (; *names != '\0'; position++) {
-    size_t length = strcspn(names, " ");
-    if (length == output_length && memcmp(names, output, length) == 0) break;
-    names += length + strspn(names + length, " ");
+int tf_word_position(const char *words, const char *word, size_t word_length) {
+  for (int position = 0; *words != '\0'; position++) {
+    size_t length = strcspn(words, " ");
+    if (length == word_length && memcmp(words, word, length) == 0) return position;
+    words += length + strspn(words + length, " ");
   }
-  return position;
+  return -1;
+}
+
+/* An output that the row does not name lies after those that it does, so using it is an error. */
+int tf_output_position(const char *op, const char *output, size_t output_length) {
+  enum { PAST_ALL = 16 };
+  const tf_op *row = tf_op_named(op);
+  if (row == NULL || row->outputs == NULL) return 0;
+  int position = tf_word_position(row->outputs, output, output_length);
+  return position < 0 ? PAST_ALL : position;
 }
 
 typedef struct census {

@@ -19,13 +19,16 @@ typedef struct tf_op {
 } tf_op;
 
 /* Each ends with a row that has no name. */
-extern const tf_op tf_array_ops[], tf_branch_ops[], tf_control_ops[], tf_image_ops[],
-    tf_indexing_ops[], tf_linear_ops[], tf_list_ops[], tf_math_ops[], tf_neural_ops[],
-    tf_reduction_ops[], tf_resizing_ops[], tf_random_ops[], tf_segment_ops[], tf_slice_ops[],
-    tf_state_ops[], tf_window_ops[];
+extern const tf_op tf_array_ops[], tf_assertion_ops[], tf_branch_ops[], tf_cast_ops[],
+    tf_control_ops[], tf_image_ops[], tf_indexing_ops[], tf_linear_ops[], tf_list_ops[],
+    tf_math_ops[], tf_neural_ops[], tf_reduction_ops[], tf_resizing_ops[], tf_random_ops[],
+    tf_range_ops[], tf_segment_ops[], tf_slice_ops[], tf_state_ops[], tf_window_ops[];
 
 /* NULL if it is not supported. */
 const tf_op *tf_op_named(const char *name);
+
+/* The place of a word in a list with spaces between its words, or -1. */
+int tf_word_position(const char *words, const char *word, size_t word_length);
 
 /* Zero unless the op has several named outputs. */
 int tf_output_position(const char *op, const char *output, size_t output_length);

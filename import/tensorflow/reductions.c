@@ -46,9 +46,15 @@ static kiln_value *import_l2_loss(tf_call *call) {
   return kiln_scale(call->builder, sum, 0.5);
 }
 
+/* TensorFlow passes over a NaN, which the primitive would choose. */
 static kiln_value *import_arg_reduce(tf_call *call) {
   kiln_builder *builder = call->builder;
   kiln_value *x = tf_input(call, 0);
+  if (kiln_dtype_is(x->type.dtype, KILN_KIND_FLOAT)) {
+    kiln_scalar worst = kiln_op_identity(call->variant, x->type.dtype);
+    x = kiln_select(builder, kiln_is_nan(builder, x),
+                    kiln_scalar_constant(builder, x->type.dtype, worst), x);
+  }
   int axis = kiln_axis(tf_constant_integer(call, 1), kiln_rank(x));
   kiln_value *positions = kiln_arg_reduce(builder, call->variant, x, axis, false);
   positions = kiln_squeeze(builder, positions, &(kiln_integers){1, {axis}});

@@ -1,7 +1,7 @@
 /* Resizing, and the ops on boxes that detection models end with. */
 #include "import/arithmetic.h"
 #include "import/resize.h"
-#include "import/tensorflow/call.h"
+#include "import/tensorflow/indexing.h"
 
 enum { IMAGE_RANK = 4, ROW_AXIS = 1, SPATIAL_RANK = 2, BOX_WIDTH = 4, CUBIC_TABLE_STEPS = 1024 };
 
@@ -17,8 +17,9 @@ static kiln_shape new_sizes(tf_call *call, int position) {
 }
 
 static kiln_alignment alignment_of(const tf_call *call) {
+  bool aligns_corners = tf_truth(call, "align_corners", false);
   if (tf_truth(call, "half_pixel_centers", false)) return KILN_HALF_PIXEL;
-  return tf_truth(call, "align_corners", false) ? KILN_ALIGN_CORNERS : KILN_ASYMMETRIC;
+  return aligns_corners ? KILN_ALIGN_CORNERS : KILN_ASYMMETRIC;
 }
 
 static kiln_value *import_interpolate(tf_call *call) {
@@ -94,11 +95,12 @@ static kiln_value *import_crop(tf_call *call) {
   kiln_value *image = kiln_cast(builder, tf_input(call, 0), KILN_F32);
   kiln_value *boxes = tf_input(call, 1);
   kiln_expect_rank(boxes, 2, "the boxes");
-  bool is_nearest = tf_text_is(call, "method", "nearest");
+  bool is_nearest = tf_choice(call, "method", "bilinear nearest") == 1;
 
   /* Channels join the batch as whole coordinates, since the sampled axes must come last. */
+  kiln_value *images = tf_checked_index(builder, tf_input(call, 2), kiln_dimension(image, 0));
   kiln_indices at = {IMAGE_RANK};
-  at.items[0] = kiln_along_axis(builder, tf_input(call, 2), 0, IMAGE_RANK);
+  at.items[0] = kiln_along_axis(builder, images, 0, IMAGE_RANK);
   at.items[1] = kiln_positions(builder, KILN_I32, kiln_dimension(image, IMAGE_RANK - 1),
                                IMAGE_RANK - 1, IMAGE_RANK);
   kiln_value *is_inside = kiln_bool_constant(builder, true);

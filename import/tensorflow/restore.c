@@ -9,11 +9,14 @@ typedef struct activation {
   const struct activation *caller;
 } activation;
 
-const char *tf_variable_name(const tf_node *node) {
+const char *tf_variable_name(kiln_arena *arena, const tf_node *node) {
   const Kiln__TfValue *shared = tf_attribute(node, "shared_name");
   bool is_shared =
       shared != NULL && shared->text[0] != '\0' && strcmp(shared->text, ANONYMOUS) != 0;
-  return is_shared ? shared->text : node->name;
+  const char *name = is_shared ? shared->text : node->name;
+  const Kiln__TfValue *container = tf_attribute(node, "container");
+  if (container == NULL || container->text[0] == '\0') return name;
+  return kiln_format(arena, "%s/%s", container->text, name);
 }
 
 /* Where an input is made, through identities and calls. Its node is NULL if there is no input. */
@@ -35,7 +38,8 @@ static void note_assignment(kiln_map *keys, const activation *current, const tf_
   const Kiln__TfValue *constant = names == NULL ? NULL : tf_attribute(names, "value");
   if (constant == NULL || constant->tensor == NULL) return;
   if ((size_t)value.output >= constant->tensor->n_strings) return;
-  *kiln_map_name_slot(keys, tf_variable_name(variable)) = constant->tensor->strings[value.output];
+  *kiln_map_name_slot(keys, tf_variable_name(keys->arena, variable)) =
+      constant->tensor->strings[value.output];
 }
 
 /* A function restores its variables once, so a second call of it is not followed. */

@@ -4,33 +4,49 @@
 
 #include "import/arithmetic.h"
 #include "import/indexing.h"
+#include "import/tensorflow/assertions.h"
 #include "import/tensorflow/indexing.h"
 
-/* An empty segment holds the combiner's identity, or the finite number that is nearest to it. */
-static kiln_value *empty_segment(kiln_builder *builder, kiln_op combiner, kiln_dtype dtype) {
-  kiln_scalar empty = kiln_op_identity(combiner, dtype);
-  if (kiln_dtype_is(dtype, KILN_KIND_FLOAT) && isinf(empty.real)) {
-    empty.real = copysign(dtype == KILN_F64 ? DBL_MAX : FLT_MAX, empty.real);
-  }
-  return kiln_scalar_constant(builder, dtype, empty);
+/* The greatest finite number of a float type. */
+static double largest_float(kiln_dtype dtype) {
+  if (dtype == KILN_F16) return 0x1.ffcp15;
+  if (dtype == KILN_BF16) return 0x1.fep127;
+  return dtype == KILN_F64 ? DBL_MAX : FLT_MAX;
 }
 
-/* Rows of a negative segment go to a spare one at the end, which is dropped. */
-static kiln_value *fold_segments(kiln_builder *builder, kiln_op combiner, kiln_value *data,
-                                 kiln_value *segments, const kiln_size *count) {
+/* Each segment starts as `empty`. Rows of a negative segment go to a spare one at the end, which is
+   dropped. */
+static kiln_value *fold_from(kiln_builder *builder, kiln_op combiner, kiln_scalar empty,
+                             kiln_value *data, kiln_value *segments, const kiln_size *count) {
   int segment_rank = kiln_axis(kiln_rank(segments), kiln_rank(data) + 1);
   kiln_shape rows = {1, {kiln_size_plus(count, 1)}};
   kiln_shape shape = kiln_shape_splice(&data->type.shape, 0, segment_rank, &rows);
   kiln_value *start =
-      kiln_broadcast(builder, empty_segment(builder, combiner, data->type.dtype), &shape);
+      kiln_broadcast(builder, kiln_scalar_constant(builder, data->type.dtype, empty), &shape);
   segments = kiln_with_number(builder, KILN_OP_MAX, tf_as_index(builder, segments), -1);
   kiln_value *folded = kiln_scatter(builder, start, data, &segments, 1, 0, combiner);
   return kiln_slice_axis(builder, folded, 0, kiln_fixed_size(builder, 0), count, 1);
 }
 
+static kiln_value *fold_segments(kiln_builder *builder, kiln_op combiner, kiln_value *data,
+                                 kiln_value *segments, const kiln_size *count) {
+  kiln_scalar identity = kiln_op_identity(combiner, data->type.dtype);
+  return fold_from(builder, combiner, identity, data, segments, count);
+}
+
+/* An empty segment holds the combiner's identity, or the finite number that is nearest to it. */
 static kiln_value *import_unsorted(tf_call *call) {
-  return fold_segments(call->builder, call->variant, tf_input(call, 0), tf_input(call, 1),
-                       tf_size(call, 2, 0));
+  kiln_builder *builder = call->builder;
+  kiln_value *data = tf_input(call, 0);
+  kiln_value *segments = tf_as_index(builder, tf_input(call, 1));
+  const kiln_size *count = tf_size(call, 2, 0);
+  kiln_value *limit = kiln_size_value(builder, count, segments->type.dtype);
+  tf_assert(builder, kiln_less(builder, segments, limit), "a segment's number is out of range");
+  kiln_scalar empty = kiln_op_identity(call->variant, data->type.dtype);
+  if (kiln_dtype_is(data->type.dtype, KILN_KIND_FLOAT) && isinf(empty.real)) {
+    empty.real = copysign(largest_float(data->type.dtype), empty.real);
+  }
+  return fold_from(builder, call->variant, empty, data, segments, count);
 }
 
 static kiln_value *ones_like(kiln_builder *builder, const kiln_value *shaped,
@@ -45,6 +61,11 @@ static kiln_value *import_sorted(tf_call *call) {
   kiln_builder *builder = call->builder;
   kiln_value *data = tf_input(call, 0);
   kiln_value *segments = tf_input(call, 1);
+  kiln_expect_rank(segments, 1, "the segments' numbers");
+  kiln_value *highest_so_far =
+      kiln_accumulate(builder, KILN_OP_MAX, kiln_relu(builder, segments), 0, false, false);
+  tf_assert(builder, kiln_equal(builder, segments, highest_so_far),
+            "the segments' numbers are negative, or not sorted");
   const kiln_size *count = tf_size_to_hold(builder, segments);
   kiln_op combiner = call->variant == MEAN ? KILN_OP_ADD : call->variant;
   kiln_value *folded = fold_segments(builder, combiner, data, segments, count);
@@ -57,13 +78,15 @@ static kiln_value *import_sorted(tf_call *call) {
 
 enum { ALL_AT_ONCE, BY_ROW };
 
-/* Numbers past the last bin are ignored. Weights that are empty count as ones. */
+/* Numbers past the last bin are ignored. Weights count as ones if they are empty, or if the result
+   only tells which bins are used. */
 static kiln_value *import_bins(tf_call *call) {
   kiln_builder *builder = call->builder;
   kiln_value *numbers = kiln_cast(builder, tf_input(call, 0), KILN_I64);
   const kiln_size *width = tf_size(call, 1, 0);
   kiln_value *weights = tf_input(call, 2);
-  if (kiln_size_is(kiln_shape_count(width->pool, &weights->type.shape), 0)) {
+  bool is_binary = tf_truth(call, "binary_output", false);
+  if (is_binary || kiln_size_is(kiln_shape_count(width->pool, &weights->type.shape), 0)) {
     weights = ones_like(builder, numbers, weights);
   }
   kiln_value *bins = numbers;
@@ -75,15 +98,12 @@ static kiln_value *import_bins(tf_call *call) {
     bins = kiln_add(builder, kiln_mul(builder, rows, limit), numbers);
   }
   kiln_value *is_valid = kiln_less_equal(builder, kiln_index_constant(builder, 0), numbers);
-  kiln_build(builder, KILN_OP_ASSERT, &is_valid, 1,
-             &(kiln_attributes){"a bin's number is negative"});
+  tf_assert(builder, is_valid, "a bin's number is negative");
   bins = kiln_select(builder, kiln_less(builder, numbers, limit), bins,
                      kiln_index_constant(builder, -1));
   kiln_value *counts =
       fold_segments(builder, KILN_OP_ADD, weights, bins, kiln_shape_count(width->pool, &shape));
-  if (tf_truth(call, "binary_output", false)) {
-    counts = kiln_with_number(builder, KILN_OP_MIN, counts, 1);
-  }
+  if (is_binary) counts = kiln_with_number(builder, KILN_OP_MIN, counts, 1);
   return kiln_reshape(builder, counts, &shape);
 }
 

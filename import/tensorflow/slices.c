@@ -8,15 +8,25 @@ typedef struct subscripts {
   kiln_shape begins;
   kiln_shape ends;
   kiln_integers steps;
+  int64_t begin_mask;
+  int64_t end_mask;
+  int64_t ellipsis_mask;
+  int64_t new_axis_mask;
+  int64_t shrink_axis_mask;
   int first_bound_symbol; /* Later symbols stand for bounds that are known only at run time. */
 } subscripts;
 
-static bool has_bit(const tf_call *call, const char *mask, int position) {
-  return (uint64_t)tf_integer(call, mask, 0) >> position & 1;
+static bool has_bit(int64_t mask, int position) {
+  return (uint64_t)mask >> position & 1;
 }
 
 static subscripts read_subscripts(tf_call *call) {
   subscripts read = {.begin = tf_input(call, 1),
+                     .begin_mask = tf_integer(call, "begin_mask", 0),
+                     .end_mask = tf_integer(call, "end_mask", 0),
+                     .ellipsis_mask = tf_integer(call, "ellipsis_mask", 0),
+                     .new_axis_mask = tf_integer(call, "new_axis_mask", 0),
+                     .shrink_axis_mask = tf_integer(call, "shrink_axis_mask", 0),
                      .first_bound_symbol = call->importer->module->sizes.symbols.count};
   read.begins = tf_sizes(call, 1, INT32_MIN);
   read.ends = tf_sizes(call, 2, INT32_MIN);
@@ -49,8 +59,8 @@ static kiln_value *take_range(tf_call *call, kiln_value *x, int axis, const subs
   int64_t far = step > 0 ? KILN_MAX_TENSOR_BYTES : -KILN_MAX_TENSOR_BYTES;
   const kiln_size *begin = read->begins.sizes[i];
   const kiln_size *end = read->ends.sizes[i];
-  if (has_bit(call, "begin_mask", i)) begin = kiln_fixed_size(call->builder, -far);
-  if (has_bit(call, "end_mask", i)) end = kiln_fixed_size(call->builder, far);
+  if (has_bit(read->begin_mask, i)) begin = kiln_fixed_size(call->builder, -far);
+  if (has_bit(read->end_mask, i)) end = kiln_fixed_size(call->builder, far);
   return kiln_slice_range(call->builder, x, axis, begin, end, step);
 }
 
@@ -58,14 +68,14 @@ static kiln_value *apply_subscripts(tf_call *call, kiln_value *x) {
   subscripts read = read_subscripts(call);
   int axis = 0;
   for (int i = 0; i < read.steps.count; i++) {
-    if (has_bit(call, "ellipsis_mask", i)) {
+    if (has_bit(read.ellipsis_mask, i)) {
       axis = kiln_rank(x);
       for (int later = i + 1; later < read.steps.count; later++) {
-        axis -= !has_bit(call, "new_axis_mask", later);
+        axis -= !has_bit(read.new_axis_mask, later);
       }
-    } else if (has_bit(call, "new_axis_mask", i)) {
+    } else if (has_bit(read.new_axis_mask, i)) {
       x = kiln_insert_axis(call->builder, x, kiln_axis(axis++, kiln_rank(x) + 1));
-    } else if (has_bit(call, "shrink_axis_mask", i)) {
+    } else if (has_bit(read.shrink_axis_mask, i)) {
       x = take_position(call->builder, x, kiln_axis(axis, kiln_rank(x)), &read, i);
     } else {
       x = take_range(call, x, kiln_axis(axis++, kiln_rank(x)), &read, i);
@@ -154,6 +164,9 @@ static kiln_value *import_split_unevenly(tf_call *call) {
   kiln_builder *builder = call->builder;
   kiln_value *x = tf_input(call, 0);
   kiln_size_list counts = kiln_value_as_sizes(builder, tf_input(call, 1), -1);
+  if (counts.count != tf_output_count(call, "num_split")) {
+    kiln_raise(KILN_INVALID_MODEL, "\"num_split\" is not the number of its %d sizes", counts.count);
+  }
   int axis = kiln_axis(tf_constant_integer(call, 2), kiln_rank(x));
   const kiln_size *offset = kiln_fixed_size(builder, 0);
   const kiln_size *rest = kiln_dimension(x, axis);

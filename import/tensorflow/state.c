@@ -1,9 +1,7 @@
-/* Ops with state or effects: variables, queues and assertions. */
-#include <math.h>
-
-#include "import/arithmetic.h"
+/* Ops with state: variables and queues. */
 #include "import/tensorflow/effects.h"
 #include "import/tensorflow/indexing.h"
+#include "import/tensorflow/initialize.h"
 #include "import/tensorflow/restore.h"
 #include "import/tensorflow/variables.h"
 
@@ -22,7 +20,11 @@ static kiln_value *import_read(tf_call *call) {
 }
 
 static kiln_value *import_is_initialized(tf_call *call) {
-  if (variable_input(call)->initial != NULL) return kiln_bool_constant(call->builder, true);
+  const tf_variable *variable = variable_input(call);
+  tf_refuse_spoiled(call->importer, variable->name);
+  if (variable->initial != NULL || call->importer->initializer != NULL) {
+    return kiln_bool_constant(call->builder, variable->initial != NULL);
+  }
   kiln_raise(KILN_UNSUPPORTED, "the variable has no saved value, so the answer is not known");
 }
 
@@ -38,19 +40,29 @@ static kiln_value *write_back(tf_call *call, kiln_value *value) {
   return NULL;
 }
 
-static kiln_value *import_assign(tf_call *call) {
-  return write_back(call, tf_input(call, 1));
-}
-
-static kiln_value *import_update(tf_call *call) {
-  kiln_value *current = import_read(call);
+/* Input 1, which must have the shape of the variable's current value. */
+static kiln_value *shaped_like(tf_call *call, const kiln_value *current) {
   kiln_value *change = tf_input(call, 1);
   kiln_expect_rank(change, kiln_rank(current), "the change");
   for (int axis = 0; axis < kiln_rank(current); axis++) {
     kiln_require(call->builder, kiln_dimension(change, axis), KILN_EQUALS,
                  kiln_dimension(current, axis), "sizes of a change and its variable");
   }
-  change = kiln_reshape(call->builder, change, &current->type.shape);
+  return kiln_reshape(call->builder, change, &current->type.shape);
+}
+
+/* The variant is the default of `validate_shape`. The init op gives a variable its shape. */
+static kiln_value *import_assign(tf_call *call) {
+  bool keeps_shape = tf_truth(call, "validate_shape", call->variant);
+  if (keeps_shape && call->importer->initializer == NULL && variable_input(call)->initial != NULL) {
+    return write_back(call, shaped_like(call, import_read(call)));
+  }
+  return write_back(call, tf_input(call, 1));
+}
+
+static kiln_value *import_update(tf_call *call) {
+  kiln_value *current = import_read(call);
+  kiln_value *change = shaped_like(call, current);
   return write_back(call, kiln_binary(call->builder, call->variant, current, change));
 }
 
@@ -60,19 +72,19 @@ static kiln_value *import_gather(tf_call *call) {
 }
 
 static kiln_value *import_gather_tuples(tf_call *call) {
-  return tf_gather_tuples(call->builder, import_read(call), tf_input(call, 1));
+  return tf_gather_tuples(call, import_read(call), tf_input(call, 1));
 }
 
 static kiln_value *import_scatter(tf_call *call) {
   kiln_builder *builder = call->builder;
   kiln_value *indices = tf_input(call, 1);
   kiln_value *tuples = kiln_insert_axis(builder, indices, kiln_rank(indices));
-  return write_back(call, tf_scatter_tuples(builder, import_read(call), tuples, tf_input(call, 2),
-                                            call->variant));
+  return write_back(
+      call, tf_scatter_tuples(call, import_read(call), tuples, tf_input(call, 2), call->variant));
 }
 
 static kiln_value *import_scatter_tuples(tf_call *call) {
-  return write_back(call, tf_scatter_tuples(call->builder, import_read(call), tf_input(call, 1),
+  return write_back(call, tf_scatter_tuples(call, import_read(call), tf_input(call, 1),
                                             tf_input(call, 2), call->variant));
 }
 
@@ -80,7 +92,11 @@ static kiln_value *import_scatter_tuples(tf_call *call) {
 
 /* Queues and variables may share names, which at worst orders more than it need. */
 static kiln_attributes queue_attributes(const tf_call *call) {
-  return (kiln_attributes){.name = tf_variable_name(call->node)};
+  const tf_importer *importer = call->importer;
+  if (importer->initializer != NULL) kiln_raise(KILN_UNSUPPORTED, "a queue always starts empty");
+  const char *name = tf_variable_name(importer->arena, call->node);
+  tf_refuse_spoiled(importer, name);
+  return (kiln_attributes){.name = name};
 }
 
 static kiln_value *import_stage(tf_call *call) {
@@ -136,43 +152,12 @@ static kiln_value *import_unstage(tf_call *call) {
   return NULL;
 }
 
-/* Assertions */
-
-static void build_assertion(tf_call *call, kiln_value *condition, const char *message) {
-  if (kiln_holds_number(condition, 1)) return;
-  kiln_build(call->builder, KILN_OP_ASSERT, &condition, 1, &(kiln_attributes){message});
-}
-
-/* The message is made of the constant strings among what the op would print. */
-static kiln_value *import_assert(tf_call *call) {
-  kiln_text message = {call->importer->arena};
-  kiln_text_print(&message, "an assertion failed:");
-  for (int i = 1; i < call->node->inputs.count; i++) {
-    const Kiln__TfValue *value = tf_attribute(tf_source(call->node->inputs.items[i]).node, "value");
-    if (value == NULL || value->tensor == NULL || value->tensor->n_strings != 1) continue;
-    kiln_text_print(&message, " %s", value->tensor->strings[0]);
-  }
-  build_assertion(call, tf_input(call, 0), message.bytes);
-  return NULL;
-}
-
-static kiln_value *import_check_numerics(tf_call *call) {
-  kiln_builder *builder = call->builder;
-  kiln_value *x = tf_input(call, 0);
-  kiln_value *is_finite = kiln_with_number(builder, KILN_OP_LESS, kiln_abs(builder, x), INFINITY);
-  const char *subject = tf_text(call, "message", "");
-  build_assertion(
-      call, is_finite,
-      kiln_format(call->importer->arena, "%s: a tensor holds NaN or infinity", subject));
-  return x;
-}
-
 const tf_op tf_state_ops[] = {
     {"VarHandleOp", import_variable},
     {"ReadVariableOp", import_read},
     {"VarIsInitializedOp", import_is_initialized},
     {"VariableShape", import_shape},
-    {"AssignVariableOp", import_assign},
+    {"AssignVariableOp", import_assign, false},
     {"AssignAddVariableOp", import_update, KILN_OP_ADD},
     {"AssignSubVariableOp", import_update, KILN_OP_SUB},
     {"ResourceGather", import_gather},
@@ -191,7 +176,7 @@ const tf_op tf_state_ops[] = {
     {"Variable", import_variable},
     {"VariableV2", import_variable},
     {"IsVariableInitialized", import_is_initialized},
-    {"Assign", import_assign},
+    {"Assign", import_assign, true},
     {"AssignAdd", import_update, KILN_OP_ADD},
     {"AssignSub", import_update, KILN_OP_SUB},
     {"ScatterUpdate", import_scatter, KILN_NO_OP},
@@ -199,9 +184,6 @@ const tf_op tf_state_ops[] = {
     {"ScatterSub", import_scatter, KILN_OP_SUB},
     {"Stage", import_stage},
     {"Unstage", import_unstage},
-    {"Assert", import_assert},
-    {"CheckNumerics", import_check_numerics},
-    {"CheckNumericsV2", import_check_numerics},
     /* Kiln never prints. */
     {"PrintV2", tf_give_opaque},
     {"StringFormat", tf_give_opaque},

@@ -2,6 +2,7 @@
 #include "import/tensorflow/tensorflow.h"
 
 #include "import/tensorflow/branches.h"
+#include "import/tensorflow/initialize.h"
 #include "import/tensorflow/model.h"
 #include "import/tensorflow/restore.h"
 #include "import/tensorflow/variables.h"
@@ -185,7 +186,8 @@ void kiln_import_tensorflow(kiln_module *module, kiln_buffer *file, const char *
                    model.graph,
                    .checkpoint_keys = {arena},
                    .variables = {arena},
-                   .stages = {arena}},
+                   .stages = {arena},
+                   .spoiled = {arena}},
       .model = model,
   };
   tf_importer *importer = &entry.importer;
@@ -195,6 +197,7 @@ void kiln_import_tensorflow(kiln_module *module, kiln_buffer *file, const char *
   if (folder != NULL) {
     importer->checkpoint_prefix = kiln_format(arena, "%s/variables/variables", folder);
   }
+  if (model.init_op != NULL) tf_initialize(importer, model.init_op);
 
   /* A model that is imported for each run's inputs can offer only its default signature. */
   if (request->deferral != NULL && request->deferral->inputs != NULL) {

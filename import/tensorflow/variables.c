@@ -1,6 +1,7 @@
 #include "import/tensorflow/variables.h"
 
 #include "import/tensorflow/effects.h"
+#include "import/tensorflow/initialize.h"
 #include "import/tensorflow/restore.h"
 
 bool tf_is_named_mutable(const tf_importer *importer, const char *name) {
@@ -61,7 +62,7 @@ static void describe(tf_variable *variable) {
 }
 
 tf_variable *tf_variable_of(tf_importer *importer, const tf_node *node) {
-  const char *name = tf_variable_name(node);
+  const char *name = tf_variable_name(importer->arena, node);
   void **slot = kiln_map_name_slot(&importer->variables, name);
   if (*slot != NULL) return *slot;
   tf_variable *variable = KILN_NEW(importer->arena, tf_variable);
@@ -104,6 +105,11 @@ static kiln_value *read_on_entry(tf_call *call, kiln_region *region, const tf_va
 }
 
 kiln_value *tf_read(tf_call *call, tf_variable *variable) {
+  tf_refuse_spoiled(call->importer, variable->name);
+  if (call->importer->initializer != NULL) {
+    if (variable->initial != NULL) return kiln_constant(call->builder, variable->initial);
+    kiln_raise(KILN_INVALID_MODEL, "the variable \"%s\" has no value yet", variable->name);
+  }
   if (variable->is_written || variable->initial == NULL) {
     kiln_node *read = build_read(call->builder, variable);
     tf_order_read(call, read, variable->name);
@@ -138,7 +144,18 @@ static void note_write(tf_call *call, tf_variable *variable, const kiln_value *v
   }
 }
 
+static void write_initial_value(tf_call *call, tf_variable *variable, kiln_value *value) {
+  variable->initial = tf_initializer_value(call, value);
+  describe(variable);
+  tf_spoil(call->importer, variable->name, NULL);
+}
+
 void tf_write(tf_call *call, tf_variable *variable, kiln_value *value) {
+  if (call->importer->initializer != NULL) {
+    write_initial_value(call, variable, value);
+    return;
+  }
+  tf_refuse_spoiled(call->importer, variable->name);
   note_write(call, variable, value);
   kiln_value *operands[] = {build_handle(call->builder, variable), value};
   kiln_node_spec spec = {KILN_OP_ASSIGN, operands, KILN_COUNT_OF(operands)};

@@ -15,6 +15,8 @@ static inline bool tf_is_reference(tf_value value) {
 }
 
 kiln_value *tf_read(tf_call *call, tf_variable *variable);
+
+/* While the init op runs, this sets the variable's first value and builds nothing. */
 void tf_write(tf_call *call, tf_variable *variable, kiln_value *value);
 
 #endif

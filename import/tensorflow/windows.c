@@ -5,8 +5,9 @@
 #include "import/linear.h"
 
 bool tf_has_channels_first(const tf_call *call) {
-  return strncmp(tf_text(call, "data_format", ""), "NC", 2) == 0 ||
-         tf_text_is(call, "data_format", "CHANNELS_FIRST");
+  enum { FIRST_WITH_CHANNELS_FIRST = 3 };
+  return tf_choice(call, "data_format", "NHWC NDHWC CHANNELS_LAST NCHW NCDHW CHANNELS_FIRST") >=
+         FIRST_WITH_CHANNELS_FIRST;
 }
 
 kiln_value *tf_image_input(tf_call *call, int position) {
@@ -50,13 +51,18 @@ static kiln_integers spatial_attribute(const tf_call *call, const char *name, in
 }
 
 static kiln_window window_of(const tf_call *call, kiln_integers sizes) {
+  static const kiln_padding paddings[] = {KILN_PADDING_VALID, KILN_PADDING_SAME_UPPER,
+                                          KILN_PADDING_EXPLICIT};
   int rank = sizes.count + 2;
   kiln_window window = {sizes, spatial_attribute(call, "strides", rank),
-                        spatial_attribute(call, "dilations", rank), KILN_PADDING_VALID};
-  if (tf_text_is(call, "padding", "SAME")) window.padding = KILN_PADDING_SAME_UPPER;
-  if (!tf_text_is(call, "padding", "EXPLICIT")) return window;
-  window.padding = KILN_PADDING_EXPLICIT;
+                        spatial_attribute(call, "dilations", rank)};
+  window.padding = paddings[tf_choice(call, "padding", "VALID SAME EXPLICIT")];
   kiln_integers pairs = tf_integers(call, "explicit_paddings");
+  int needed = window.padding == KILN_PADDING_EXPLICIT ? 2 * rank : 0;
+  if (pairs.count != needed) {
+    kiln_raise(KILN_INVALID_MODEL, "\"explicit_paddings\" has %d entries instead of %d",
+               pairs.count, needed);
+  }
   for (int i = 2 * first_spatial_axis(call); i < pairs.count && window.after.count < sizes.count;
        i++) {
     kiln_integers_append(i % 2 == 0 ? &window.before : &window.after, pairs.items[i]);
@@ -95,8 +101,22 @@ static kiln_value *import_convolution(tf_call *call) {
   int64_t per_group = static_size(filter, kiln_axis(-2, kiln_rank(filter)));
   int64_t channels = per_group;
   kiln_size_is_constant(kiln_dimension(image, kiln_rank(image) - 1), &channels);
-  return convolve(call, image, filter,
-                  channels > per_group && per_group > 0 ? channels / per_group : 1);
+  int64_t groups = channels > per_group && per_group > 0 ? channels / per_group : 1;
+  int64_t stated = tf_integer(call, "groups", 1);
+  return convolve(call, image, filter, stated == 1 ? groups : stated);
+}
+
+/* Conv may have any number of batch axes, which become one and are then restored. */
+static kiln_value *import_batched_convolution(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  kiln_value *image = tf_input(call, 0);
+  int batch_rank = kiln_axis(tf_integer(call, "batch_dims", 1), kiln_rank(image));
+  kiln_shape batch = image->type.shape;
+  batch.rank = batch_rank;
+  call->inputs.items[0] = (tf_value){TF_TENSOR, kiln_merge_axes(builder, image, 0, batch_rank)};
+  kiln_value *result = import_convolution(call);
+  kiln_shape shape = kiln_shape_splice(&result->type.shape, 0, 1, &batch);
+  return kiln_reshape(builder, result, &shape);
 }
 
 static kiln_value *import_depthwise(tf_call *call) {
@@ -116,6 +136,9 @@ static kiln_value *import_transposed(tf_call *call) {
   kiln_shape given = tf_sizes(call, 0, 0);
   kiln_shape result = image->type.shape;
   kiln_expect_rank(image, given.rank, "its input");
+  int channel_axis = tf_has_channels_first(call) ? 1 : given.rank - 1;
+  kiln_require(builder, given.sizes[channel_axis], KILN_EQUALS,
+               kiln_dimension(filter, given.rank - 2), "channels of the result and the filter");
   kiln_shape spatial = {0};
   for (int i = 0; i < window.sizes.count; i++) {
     result.sizes[i + 1] = given.sizes[first_spatial_axis(call) + i];
@@ -180,7 +203,7 @@ static kiln_value *import_patches(tf_call *call) {
 }
 
 const tf_op tf_window_ops[] = {
-    {"Conv", import_convolution},
+    {"Conv", import_batched_convolution},
     {"Conv2D", import_convolution},
     {"Conv3D", import_convolution},
     {"DepthwiseConv2dNative", import_depthwise},

@@ -5,7 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-TYPES = {"float32": 1, "float64": 2, "int32": 3, "str": 7, "int64": 9, "bool": 10, "float16": 19}
+TYPES = {
+    "float32": 1,
+    "float64": 2,
+    "int32": 3,
+    "uint8": 4,
+    "str": 7,
+    "int64": 9,
+    "bool": 10,
+    "bfloat16": 14,
+    "float16": 19,
+}
 TABLE_MAGIC = 0xDB4775248B80FB57
 
 
@@ -148,8 +158,11 @@ def signature(inputs, outputs):
     return entries(1, feeds) + entries(2, {key: field(1, name) for key, name in outputs.items()})
 
 
-def write_saved_model(folder, nodes, signatures, variables, library=()):
-    """Adds a node for each variable, and the nodes that restore them."""
+def write_saved_model(folder, nodes, signatures, variables, library=(), collections=None):
+    """Adds a node for each variable, and the nodes that restore them.
+
+    `collections` maps names to lists of nodes.
+    """
     keys = {f"{name}/VALUE": value for name, value in variables.items()}
     restoring = [strings("keys", *keys), node("saved", "RestoreV2", "keys", "keys")]
     for i, (name, value) in enumerate(variables.items()):
@@ -157,6 +170,8 @@ def write_saved_model(folder, nodes, signatures, variables, library=()):
         restoring.append(node(f"restore/{name}", "AssignVariableOp", name, f"saved:{i}"))
     restoring.append(node("restore", "NoOp", *(f"^restore/{name}" for name in variables)))
     meta = field(2, graph(*nodes, *restoring, library=library)) + field(3, field(3, "restore"))
+    for name, members in (collections or {}).items():
+        meta += entries(4, {name: field(1, field(1, members))})
     (folder / "saved_model.pb").write_bytes(field(1, 1) + field(2, meta + entries(5, signatures)))
     write_checkpoint(folder / "variables", keys)
     return folder

@@ -92,6 +92,13 @@ def test_marks_and_scopes_reach_clustering():
     assert cluster_count("--auto_jit=-1", {"_XlaCompile": True}, {}) == 1
 
 
+def test_a_function_that_is_called_as_an_op_names_its_results():
+    signs = function("signs", "v", [node("n", "Neg", "v")], ["v", "n:y:0"])
+    second = function("second", "v", [node("both", "signs", "v")], ["both:result1:0"])
+    model = graph(X, node("y", "second", "x"), library=[signs, second])
+    assert run(kiln.Session(model), x=f32([1, 2])) == [[-1, -2]]
+
+
 def test_a_branch_runs_one_of_two_functions(flags):
     library = [
         function("negate", "v", [node("n", "Neg", "v")], ["n:y:0"]),

@@ -12,6 +12,7 @@ from tensorflow_files import (
     function,
     node,
     placeholder,
+    shape,
     signature,
     write_saved_model,
 )
@@ -131,6 +132,32 @@ def test_a_write_may_change_a_shape(tmp_path, flags):
     assert call(session, "get") == [[5]]
     call(session, "set")
     assert call(session, "get") == [[1, 2, 3]]
+
+
+def test_a_write_that_validates_its_shape_may_not_change_it(tmp_path):
+    nodes = [
+        constant("longer", f32([1, 2, 3])),
+        node("write", "AssignVariableOp", "v", "longer", validate_shape=True),
+        node("done", "Identity", "longer", "^write"),
+    ]
+    model = write_saved_model(
+        tmp_path, nodes, {"set": signature({}, {"v": "done"})}, {"v": f32([5])}
+    )
+    with pytest.raises(kiln.Error, match="sizes of a change and its variable"):
+        kiln.Session(model)
+
+
+def test_each_container_has_its_own_variables(tmp_path):
+    nodes = [
+        placeholder("x", [2]),
+        node("other", "VarHandleOp", dtype=f32, shape=shape([2]), shared_name="v", container="c"),
+        node("write", "AssignVariableOp", "other", "x"),
+        node("read", "ReadVariableOp", "v", "^write"),
+    ]
+    signatures = {"get": signature(X, {"v": "read"})}
+    session = kiln.Session(write_saved_model(tmp_path, nodes, signatures, {"v": f32([5, 6])}))
+    assert call(session, None, [1, 2]) == [[5, 6]]
+    assert list(session.variables()) == ["c/v"]
 
 
 def test_a_read_follows_a_write_that_may_be_skipped(tmp_path, flags):

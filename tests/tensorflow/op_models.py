@@ -322,6 +322,44 @@ def old_saved_model(folder):
     v1.enable_control_flow_v2()
 
 
+def edge_values(folder):
+    """What is easily almost right: counts of floats, tails, truncation and bad indices."""
+
+    def function(x, step, pairs):
+        ignoring = {"indices": pairs, "bad_indices_policy": "IGNORE"}
+        return [
+            tf.range(0.0, 1.0, step),
+            tf.raw_ops.LinSpace(start=step, stop=2.0, num=7),
+            tf.math.log(tf.math.erfc(x * 2)),
+            tf.bitcast(tf.raw_ops.Cast(x=x, DstT=tf.bfloat16, Truncate=True), tf.int16),
+            tf.cast(x * 300, tf.uint8),
+            tf.argmax(tf.sqrt(tf.concat([x, -x], 1)), 1),
+            tf.raw_ops.GatherNd(params=x, **ignoring),
+            tf.raw_ops.TensorScatterAdd(tensor=x, updates=x[0], **ignoring),
+        ]
+
+    calls = [(normal(n, 4), np.float32(0.01 * n), integers(6, 4, 2) - 1) for n in (1, 3, 10)]
+    record_function(folder, function, calls)
+
+
+def main_op(folder):
+    """After the restore, it changes a saved variable and fills a local one and a table."""
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, (None, 3), "x")
+        scale = v1.Variable(normal(3), name="scale", use_resource=False)
+        local = [v1.GraphKeys.LOCAL_VARIABLES]
+        bias = v1.Variable(tf.ones((3000, 3)), name="bias", collections=local)
+        tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [1]), 0)
+        outputs = {"y": tf.identity(x * scale + tf.reduce_mean(bias, 0), "y")}
+        initializers = [v1.local_variables_initializer(), v1.tables_initializer()]
+        init = tf.group(scale.assign_add([1.0, 2.0, 3.0]), *initializers)
+        session.run(scale.initializer)
+        v1.saved_model.simple_save(session, str(folder / "model"), {"x": x}, outputs, init)
+        session.run(init)
+        feed = {"x": normal(2, 3)}
+        write_calls(folder, [({}, feed, run_session(session, outputs, feed))])
+
+
 MODELS = [
     arithmetic,
     shapes,
@@ -336,4 +374,6 @@ MODELS = [
     unknown_rank,
     old_control_flow,
     old_saved_model,
+    edge_values,
+    main_op,
 ]
