@@ -15,6 +15,7 @@ typedef struct renaming {
   kiln_map rules;   /* By atom id: the size that it equals. */
   kiln_map renamed; /* By size id, under the rules so far. */
   kiln_map input_symbols;
+  kiln_map derived_symbols; /* They only name other sizes. */
   int depth;
 } renaming;
 
@@ -56,17 +57,30 @@ static void note_input_symbol(void *context, int symbol) {
   *kiln_map_slot(&state->input_symbols, &symbol, sizeof symbol) = state;
 }
 
+static void note_derived_symbol(void *context, int symbol) {
+  renaming *state = context;
+  *kiln_map_slot(&state->derived_symbols, &symbol, sizeof symbol) = state;
+}
+
 typedef struct availability {
   const renaming *state;
-  const kiln_size *replaced;
+  const kiln_size *within;
   bool holds;
 } availability;
 
 static void check_available(void *context, int symbol) {
   availability *check = context;
   if (kiln_map_find(&check->state->input_symbols, &symbol, sizeof symbol) != NULL) return;
-  const kiln_size *size = check->replaced->pool->symbols.items[symbol];
-  check->holds = check->holds && kiln_size_mentions(check->replaced, size);
+  const kiln_size *size = check->within->pool->symbols.items[symbol];
+  check->holds = check->holds && kiln_size_mentions(check->within, size);
+}
+
+/* A symbol that comes from a run's data must stay in use. Otherwise its binder would be dead code,
+   and the requirement that allows the renaming would go with it. */
+static void check_kept(void *context, int symbol) {
+  availability *check = context;
+  if (kiln_map_find(&check->state->derived_symbols, &symbol, sizeof symbol) != NULL) return;
+  check_available(check, symbol);
 }
 
 /* `simpler` must be known wherever `size` is. A symbol must come from an input, as one that a later
@@ -82,7 +96,9 @@ static bool can_replace(const renaming *state, const kiln_size *size, const kiln
   }
   availability check = {state, size, true};
   kiln_size_visit_symbols(simpler, check_available, &check);
-  return check.holds;
+  availability kept = {state, simpler, true};
+  kiln_size_visit_symbols(size, check_kept, &kept);
+  return check.holds && kept.holds;
 }
 
 static void add_rule(renaming *state, const kiln_size *size, const kiln_size *simpler,
@@ -151,6 +167,11 @@ static void find_rules(void *context) {
   for (int i = 0; i < state->entry->inputs.count; i++) {
     kiln_node_visit_bindable(state->entry->inputs.items[i]->node, note_input_symbol, state);
   }
+  for (int i = 0; i < state->entry->nodes.count; i++) {
+    const kiln_node *node = state->entry->nodes.items[i];
+    if (node->op != KILN_OP_BIND_SIZES || !kiln_is_known(kiln_operand(node, 0))) continue;
+    kiln_node_visit_bindable(node, note_derived_symbol, state);
+  }
   add_rules(state, true);
   add_rules(state, false);
   if (state->rules.count > 0) rehearse(state, state->entry);
@@ -208,7 +229,7 @@ bool kiln_merge_equal_sizes(kiln_optimizer *optimizer) {
   kiln_arena *scratch = &module->scratch;
   bool has_changed = false;
   for (int i = 0; i < module->entries.count; i++) {
-    renaming state = {module->entries.items[i], {scratch}, {scratch}, {scratch}};
+    renaming state = {module->entries.items[i], {scratch}, {scratch}, {scratch}, {scratch}};
     if (!kiln_succeeded(kiln_attempt(find_rules, &state)) || state.rules.count == 0) continue;
     rename_function(&state, state.entry);
     has_changed = true;
