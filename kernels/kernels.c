@@ -59,7 +59,9 @@ kiln_status *kiln_run_primitive(const kiln_call *call) {
   kiln_primitive *run = kiln_op_has(op, KILN_ELEMENTWISE) ? kiln_run_elementwise : primitives[op];
   if (run == NULL) return kiln_error(KILN_INTERNAL, "%s has no kernel", kiln_op_name(op));
   bool only_fills_results = !kiln_op_has(op, KILN_DECLARED) && !kiln_op_has(op, KILN_EFFECT);
-  if (only_fills_results && kiln_tensor_bytes(&call->results[0]) == 0) return NULL;
+  /* A scatter of something into nothing has a bad index to report. */
+  bool has_updates = op == KILN_OP_SCATTER && kiln_tensor_bytes(&call->operands[1]) > 0;
+  if (only_fills_results && !has_updates && kiln_tensor_bytes(&call->results[0]) == 0) return NULL;
   bool lacks_scratch = call->scratch == NULL && scratch_rules[op] != NULL;
   return lacks_scratch ? run_with_own_scratch(run, *call) : run(call);
 }

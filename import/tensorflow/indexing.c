@@ -50,6 +50,19 @@ kiln_value *tf_gather(kiln_builder *builder, kiln_value *data, kiln_value *indic
   return gather(builder, data, all, chosen + 1, 0);
 }
 
+/* A scatter whose result is known to be empty is folded away, and its check with it. */
+kiln_value *tf_scatter(kiln_builder *builder, kiln_value *data, kiln_value *updates,
+                       kiln_value *const *indices, int index_count, kiln_op combiner) {
+  kiln_size_pool *sizes = kiln_builder_sizes(builder);
+  if (kiln_size_is(kiln_shape_count(sizes, &data->type.shape), 0)) {
+    const kiln_size *count = kiln_shape_count(sizes, &updates->type.shape);
+    tf_assert(builder, kiln_not(builder, kiln_size_value(builder, count, KILN_BOOL)),
+              "an index is out of range, since what it writes to is empty");
+  }
+  kiln_attributes attributes = {.combiner = combiner, .from_start = true};
+  return kiln_scatter_with(builder, data, updates, indices, index_count, &attributes);
+}
+
 /* Tuples of coordinates */
 
 static bool ignores_bad_indices(const tf_call *call) {
@@ -126,8 +139,7 @@ kiln_value *tf_scatter_tuples(tf_call *call, kiln_value *data, kiln_value *tuple
   if (ignores_bad_indices(call)) {
     return scatter_ignoring_bad(builder, data, updates, indices, combiner);
   }
-  kiln_attributes attributes = {.combiner = combiner, .from_start = true};
-  return kiln_scatter_with(builder, data, updates, indices.items, indices.count, &attributes);
+  return tf_scatter(builder, data, updates, indices.items, indices.count, combiner);
 }
 
 /* Ops */

@@ -19,6 +19,10 @@ const kiln_size *tf_size_to_hold(kiln_builder *builder, kiln_value *indices);
 kiln_value *tf_gather(kiln_builder *builder, kiln_value *data, kiln_value *indices, int64_t axis,
                       int64_t batch_rank);
 
+/* The indices address the first axes. `combiner` is KILN_NO_OP to overwrite. */
+kiln_value *tf_scatter(kiln_builder *builder, kiln_value *data, kiln_value *updates,
+                       kiln_value *const *indices, int index_count, kiln_op combiner);
+
 /* The last axis of `tuples` lists coordinates on the first axes of the data. This and the next
    heed the node's `bad_indices_policy`. */
 kiln_value *tf_gather_tuples(tf_call *call, kiln_value *data, kiln_value *tuples);

@@ -67,16 +67,19 @@ static void resize(kiln_builder *builder, tf_value *list, const kiln_size *lengt
   list->tensor = kiln_pad_by(builder, list->tensor, &none, &after, KILN_PAD_CONSTANT, NULL);
 }
 
+static void grow_to_hold(kiln_builder *builder, tf_value *list, kiln_value *indices) {
+  resize(builder, list, kiln_size_max(length_of(list), tf_size_to_hold(builder, indices)));
+}
+
 /* `indices` is a scalar for one item, or a vector for as many. */
 static kiln_value *store(tf_call *call, tf_value list, kiln_value *indices, kiln_value *items) {
   kiln_builder *builder = call->builder;
   kiln_shape item = kiln_rank(indices) == 0 ? items->type.shape : shape_of_items(items);
   allocate(builder, &list, &item);
   if (tf_truth(call, "resize_if_index_out_of_bounds", false) || list.list.grows) {
-    resize(builder, &list, kiln_size_max(length_of(&list), tf_size_to_hold(builder, indices)));
+    grow_to_hold(builder, &list, indices);
   }
-  list.tensor = kiln_scatter_with(builder, list.tensor, items, &indices, 1,
-                                  &(kiln_attributes){.from_start = true});
+  list.tensor = tf_scatter(builder, list.tensor, items, &indices, 1, KILN_NO_OP);
   return give_list(call, list);
 }
 
@@ -132,8 +135,12 @@ static kiln_value *import_set(tf_call *call) {
   return store(call, list_input(call), tf_input(call, 1), tf_input(call, 2));
 }
 
+/* The list grows to hold the indices. */
 static kiln_value *import_scatter_into(tf_call *call) {
-  return store(call, list_input(call), tf_input(call, 2), tf_input(call, 1));
+  tf_value list = list_input(call);
+  kiln_value *indices = tf_input(call, 2);
+  grow_to_hold(call->builder, &list, indices);
+  return store(call, list, indices, tf_input(call, 1));
 }
 
 static kiln_value *import_push(tf_call *call) {

@@ -70,10 +70,15 @@ static kiln_value *import_sorted(tf_call *call) {
   kiln_op combiner = call->variant == MEAN ? KILN_OP_ADD : call->variant;
   kiln_value *folded = fold_segments(builder, combiner, data, segments, count);
   if (call->variant == KILN_OP_ADD || call->variant == KILN_OP_MUL) return folded;
-  kiln_value *sizes =
-      fold_segments(builder, KILN_OP_ADD, ones_like(builder, data, data), segments, count);
-  if (call->variant == MEAN) folded = kiln_div(builder, folded, sizes);
-  return kiln_select(builder, kiln_is_positive(builder, sizes), folded, sizes);
+  kiln_value *ones =
+      kiln_broadcast(builder, kiln_index_constant(builder, 1), &segments->type.shape);
+  kiln_value *sizes = kiln_along_axis(
+      builder, fold_segments(builder, KILN_OP_ADD, ones, segments, count), 0, kiln_rank(folded));
+  if (call->variant == MEAN) {
+    folded = kiln_div(builder, folded, kiln_cast(builder, sizes, folded->type.dtype));
+  }
+  return kiln_select(builder, kiln_is_positive(builder, sizes), folded,
+                     kiln_number_like(builder, folded, 0));
 }
 
 enum { ALL_AT_ONCE, BY_ROW };

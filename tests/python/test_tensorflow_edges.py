@@ -131,6 +131,7 @@ EXACT = [
     ),
     case(f32([[0, 0, 0]]), "UnsortedSegmentSum", M, i32([-1, -5]), i32(1)),
     case(f16([2, -65504]), "UnsortedSegmentMax", f16([1, 2]), i32([0, 0]), i32(2)),
+    case(u8([7]), "SegmentMax", np.full(256, 7, u8), np.zeros(256, i32)),
     case(f32([-INF, 0, 1]), "SegmentMax", f32([-INF, 1]), i32([0, 2])),
     case(
         f32([1, 1, 0]),
@@ -180,6 +181,7 @@ FAILURES = [
         case(NEGATIVE, f"TensorScatter{kind}", M, i32([[-1]]), ROW[None])
         for kind in ["Update", "Add", "Sub", "Min", "Max"]
     ),
+    case("out of range", "TensorScatterUpdate", M[:0], i32([[0]]), ROW[None]),
     case(NEGATIVE, "SparseSoftmaxCrossEntropyWithLogits", M, i32([0, -1])),
     case("index 3 is out of range", "SparseSoftmaxCrossEntropyWithLogits", M, i64([3, 0])),
     case(NEGATIVE, "CropAndResize", IMAGE, f32([[0, 0, 1, 1]]), i32([-1]), i32([2, 2])),
@@ -255,6 +257,37 @@ def test_lists_and_variables_take_no_negative_index(run, nodes, index):
     assert run.nodes(nodes, M, i32(index) + 1).size in (3, 6)
     with pytest.raises(kiln.Error, match=NEGATIVE):
         run.nodes(nodes, M, i32(index))
+
+
+def test_a_scatter_lengthens_a_list(run):
+    nodes = on_list(
+        node("new", "TensorListScatterIntoExistingList", "list", "x1", "x2"),
+        node("y", "TensorListStack", "new", "any"),
+    )
+    assert_array_equal(run.nodes(nodes, M, ROW[None], i32([3])), [*M, [0, 0, 0], ROW])
+
+
+def test_an_item_whose_size_depends_on_the_data_must_fit_its_list(run):
+    nodes = on_list(
+        constant("zero", i32([0])),
+        constant("one", i32([1])),
+        constant("first", i32(0)),
+        node("item", "StridedSlice", "row", "zero", "x1", "one"),
+        node("new", "TensorListSetItem", "list", "first", "item"),
+        node("y", "TensorListStack", "new", "any"),
+    )
+    assert_array_equal(run.nodes(nodes, M, i32([3])), [ROW, M[1]])
+    with pytest.raises(kiln.Error, match="sizes of a scatter's updates"):
+        run.nodes(nodes, M, i32([2]))
+
+
+@pytest.mark.parametrize("flags", ["--auto_jit=-1", "--enable_lazy_compilation=false"])
+def test_a_list_that_turns_out_empty_takes_no_item(flags):
+    write = node("new", "TensorListSetItem", "list", "first", "row")
+    nodes = on_list(constant("first", i32(0)), write, node("y", "TensorListStack", "new", "any"))
+    session = kiln.Session(graph(placeholder("x0", [-1, 3]), *nodes), flags=flags)
+    with pytest.raises(kiln.Error, match="out of range"):
+        session.run(None, {"x0": M[:0]})
 
 
 def test_a_stack_has_the_stated_length(run):
