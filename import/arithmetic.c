@@ -141,18 +141,19 @@ kiln_value *kiln_swish(kiln_builder *builder, kiln_value *x, double steepness) {
   return kiln_mul(builder, x, kiln_logistic(builder, kiln_scale(builder, x, steepness)));
 }
 
-/* tanh(sqrt(2/pi) * (x + 0.044715 x^3)) */
+/* (1 + tanh(u)) / 2, where u = sqrt(2/pi) * (x + 0.044715 x^3). That is the logistic function of
+   2u, in which nothing cancels for a negative x. */
 static kiln_value *approximate_gelu_gate(kiln_builder *builder, kiln_value *x) {
-  const double linear = M_2_SQRTPI * M_SQRT1_2;
+  const double linear = 2 * M_2_SQRTPI * M_SQRT1_2;
   const double cubic = 0.044715 * linear;
   kiln_value *square = kiln_scale(builder, kiln_mul(builder, x, x), cubic);
-  return kiln_tanh(builder,
-                   kiln_mul(builder, x, kiln_with_number(builder, KILN_OP_ADD, square, linear)));
+  return kiln_logistic(
+      builder, kiln_mul(builder, x, kiln_with_number(builder, KILN_OP_ADD, square, linear)));
 }
 
 kiln_value *kiln_gelu(kiln_builder *builder, kiln_value *x, bool through_tanh) {
-  kiln_value *gate = through_tanh ? approximate_gelu_gate(builder, x)
-                                  : kiln_erf(builder, kiln_scale(builder, x, M_SQRT1_2));
+  if (through_tanh) return kiln_mul(builder, x, approximate_gelu_gate(builder, x));
+  kiln_value *gate = kiln_erf(builder, kiln_scale(builder, x, M_SQRT1_2));
   kiln_value *doubled = kiln_with_number(builder, KILN_OP_ADD, gate, 1);
   return kiln_mul(builder, kiln_scale(builder, x, 0.5), doubled);
 }

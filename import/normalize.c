@@ -2,19 +2,26 @@
 
 #include <math.h>
 
+#include "import/integer_mean.h"
+
+static kiln_value *integer_mean(kiln_builder *builder, kiln_value *x, const kiln_integers *axes,
+                                const kiln_size *count) {
+  kiln_integer_parts sums = kiln_cut_integers(builder, x);
+  for (int i = 0; i < sums.count; i++) {
+    sums.items[i] = kiln_reduce(builder, KILN_OP_ADD, sums.items[i], axes);
+  }
+  return kiln_truncated_mean(builder, &sums, kiln_size_value(builder, count, KILN_I64));
+}
+
 kiln_value *kiln_mean(kiln_builder *builder, kiln_value *x, const kiln_integers *axes) {
-  kiln_value *sum = kiln_reduce(builder, KILN_OP_ADD, x, axes);
   const kiln_size *count = kiln_fixed_size(builder, 1);
   for (int i = 0; i < axes->count; i++) {
     count = kiln_size_multiply(count, kiln_dimension(x, axes->items[i]));
   }
+  if (kiln_dtype_is(x->type.dtype, KILN_KIND_INTEGER)) return integer_mean(builder, x, axes, count);
+  kiln_value *sum = kiln_reduce(builder, KILN_OP_ADD, x, axes);
   if (kiln_size_is(count, 1)) return sum;
   return kiln_div(builder, sum, kiln_size_value(builder, count, x->type.dtype));
-}
-
-static kiln_value *log_of_summed_exp(kiln_builder *builder, kiln_value *x,
-                                     const kiln_integers *axes) {
-  return kiln_log(builder, kiln_reduce(builder, KILN_OP_ADD, kiln_exp(builder, x), axes));
 }
 
 /* An infinite maximum is not subtracted, since that would turn the result into NaN. */
@@ -23,7 +30,9 @@ kiln_value *kiln_log_sum_exp(kiln_builder *builder, kiln_value *x, const kiln_in
   kiln_value *is_finite =
       kiln_with_number(builder, KILN_OP_LESS, kiln_abs(builder, peak), INFINITY);
   kiln_value *shift = kiln_select(builder, is_finite, peak, kiln_number_like(builder, x, 0));
-  return kiln_add(builder, log_of_summed_exp(builder, kiln_sub(builder, x, shift), axes), shift);
+  kiln_value *terms = kiln_exp(builder, kiln_sub(builder, x, shift));
+  return kiln_add(builder, kiln_log(builder, kiln_reduce(builder, KILN_OP_ADD, terms, axes)),
+                  shift);
 }
 
 static kiln_value *below_peak(kiln_builder *builder, kiln_value *x, const kiln_integers *axes) {
@@ -36,9 +45,18 @@ kiln_value *kiln_softmax(kiln_builder *builder, kiln_value *x, const kiln_intege
   return kiln_mul(builder, weights, kiln_reciprocal(builder, sum));
 }
 
+/* The peak's own term is 1, which would swallow small ones. It stays out of the sum, so that the
+   logarithm of a probability near 1 keeps its digits. */
 kiln_value *kiln_log_softmax(kiln_builder *builder, kiln_value *x, const kiln_integers *axes) {
   kiln_value *shifted = below_peak(builder, x, axes);
-  return kiln_sub(builder, shifted, log_of_summed_exp(builder, shifted, axes));
+  kiln_value *zero = kiln_number_like(builder, x, 0);
+  kiln_value *is_peak = kiln_equal(builder, shifted, zero);
+  kiln_value *lower = kiln_select(builder, is_peak, zero, kiln_exp(builder, shifted));
+  kiln_value *peaks =
+      kiln_reduce(builder, KILN_OP_ADD, kiln_cast(builder, is_peak, x->type.dtype), axes);
+  kiln_value *others = kiln_add(builder, kiln_with_number(builder, KILN_OP_SUB, peaks, 1),
+                                kiln_reduce(builder, KILN_OP_ADD, lower, axes));
+  return kiln_sub(builder, shifted, kiln_log1p(builder, others));
 }
 
 kiln_value *kiln_arg_reduce(kiln_builder *builder, kiln_op combiner, kiln_value *x, int axis,

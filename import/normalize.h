@@ -4,7 +4,9 @@
 
 #include "import/arithmetic.h"
 
+/* That of integers is exact, and rounded towards zero. */
 kiln_value *kiln_mean(kiln_builder *builder, kiln_value *x, const kiln_integers *axes);
+
 kiln_value *kiln_log_sum_exp(kiln_builder *builder, kiln_value *x, const kiln_integers *axes);
 kiln_value *kiln_softmax(kiln_builder *builder, kiln_value *x, const kiln_integers *axes);
 kiln_value *kiln_log_softmax(kiln_builder *builder, kiln_value *x, const kiln_integers *axes);

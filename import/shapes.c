@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "graph/fold/constants.h"
+
 int kiln_axis(int64_t axis, int rank) {
   if (axis < -rank || axis >= rank) {
     kiln_raise(KILN_INVALID_MODEL, "axis %" PRId64 " does not fit rank %d", axis, rank);
@@ -52,6 +54,16 @@ void kiln_expect_rank(const kiln_value *value, int rank, const char *subject) {
   if (kiln_rank(value) == rank) return;
   kiln_raise(KILN_INVALID_MODEL, "%s must have rank %d, but has rank %d", subject, rank,
              kiln_rank(value));
+}
+
+void kiln_expect_floats(const kiln_value *value) {
+  if (kiln_dtype_is(value->type.dtype, KILN_KIND_FLOAT)) return;
+  kiln_raise(KILN_INVALID_MODEL, "expected floats, but got %s", kiln_dtype_name(value->type.dtype));
+}
+
+void kiln_assert(kiln_builder *builder, kiln_value *condition, const char *message) {
+  if (kiln_lies_within(condition, 1, 1)) return;
+  kiln_build(builder, KILN_OP_ASSERT, &condition, 1, &(kiln_attributes){message});
 }
 
 kiln_value *kiln_index_constant(kiln_builder *builder, int64_t index) {

@@ -27,6 +27,13 @@ kiln_shape kiln_zero_sizes(kiln_builder *builder, int rank);
 /* Raises unless the value, which `subject` names, has this rank. */
 void kiln_expect_rank(const kiln_value *value, int rank, const char *subject);
 
+/* For an op that is defined on floats alone, but whose primitives would take integers too. */
+void kiln_expect_floats(const kiln_value *value);
+
+/* Fails the run with `message` unless every element of `condition` holds. It builds nothing if
+   that is known at import. */
+void kiln_assert(kiln_builder *builder, kiln_value *condition, const char *message);
+
 kiln_value *kiln_index_constant(kiln_builder *builder, int64_t index);
 kiln_value *kiln_bool_constant(kiln_builder *builder, bool truth);
 kiln_value *kiln_zeros(kiln_builder *builder, kiln_dtype dtype, const kiln_shape *shape);

@@ -183,6 +183,7 @@ static kiln_value *taps_inside(kiln_builder *builder, const kiln_window *window,
 
 kiln_value *kiln_average_pool(kiln_builder *builder, kiln_value *input, const kiln_window *window,
                               bool counts_padding) {
+  kiln_expect_floats(input);
   kiln_value *sum = kiln_pool(builder, KILN_OP_ADD, input, window);
   kiln_value *divisor = NULL;
   for (int axis = 0; axis < window->sizes.count; axis++) {

@@ -1,14 +1,8 @@
-#include "import/tensorflow/assertions.h"
-
+/* The ops that check a run's values. */
 #include <math.h>
 
-#include "graph/fold/constants.h"
 #include "import/arithmetic.h"
-
-void tf_assert(kiln_builder *builder, kiln_value *condition, const char *message) {
-  if (kiln_lies_within(condition, 1, 1)) return;
-  kiln_build(builder, KILN_OP_ASSERT, &condition, 1, &(kiln_attributes){message});
-}
+#include "import/tensorflow/call.h"
 
 /* The message is made of the constant strings among what the op would print. */
 static kiln_value *import_assert(tf_call *call) {
@@ -19,7 +13,7 @@ static kiln_value *import_assert(tf_call *call) {
     if (value == NULL || value->tensor == NULL || value->tensor->n_strings != 1) continue;
     kiln_text_print(&message, " %s", value->tensor->strings[0]);
   }
-  tf_assert(call->builder, tf_input(call, 0), message.bytes);
+  kiln_assert(call->builder, tf_input(call, 0), message.bytes);
   return NULL;
 }
 
@@ -28,8 +22,8 @@ static kiln_value *import_check_numerics(tf_call *call) {
   kiln_value *x = tf_input(call, 0);
   kiln_value *is_finite = kiln_with_number(builder, KILN_OP_LESS, kiln_abs(builder, x), INFINITY);
   const char *subject = tf_text(call, "message", "");
-  tf_assert(builder, is_finite,
-            kiln_format(call->importer->arena, "%s: a tensor holds NaN or infinity", subject));
+  kiln_assert(builder, is_finite,
+              kiln_format(call->importer->arena, "%s: a tensor holds NaN or infinity", subject));
   return x;
 }
 

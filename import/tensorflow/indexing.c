@@ -2,7 +2,6 @@
 
 #include "import/arithmetic.h"
 #include "import/indexing.h"
-#include "import/tensorflow/assertions.h"
 
 kiln_value *tf_as_index(kiln_builder *builder, kiln_value *indices) {
   return indices->type.dtype == KILN_I32 ? indices : kiln_cast(builder, indices, KILN_I64);
@@ -56,8 +55,8 @@ kiln_value *tf_scatter(kiln_builder *builder, kiln_value *data, kiln_value *upda
   kiln_size_pool *sizes = kiln_builder_sizes(builder);
   if (kiln_size_is(kiln_shape_count(sizes, &data->type.shape), 0)) {
     const kiln_size *count = kiln_shape_count(sizes, &updates->type.shape);
-    tf_assert(builder, kiln_not(builder, kiln_size_value(builder, count, KILN_BOOL)),
-              "an index is out of range, since what it writes to is empty");
+    kiln_assert(builder, kiln_not(builder, kiln_size_value(builder, count, KILN_BOOL)),
+                "an index is out of range, since what it writes to is empty");
   }
   kiln_attributes attributes = {.combiner = combiner, .from_start = true};
   return kiln_scatter_with(builder, data, updates, indices, index_count, &attributes);
@@ -186,8 +185,8 @@ static kiln_value *import_reverse_sequence(tf_call *call) {
   int time_axis = kiln_axis(tf_integer(call, "seq_dim", 0), kiln_rank(x));
   kiln_value *clamped =
       kiln_clamp_index(builder, lengths, kiln_size_plus(kiln_dimension(x, time_axis), 1));
-  tf_assert(builder, kiln_equal(builder, lengths, clamped),
-            "a length is negative, or longer than the sequence");
+  kiln_assert(builder, kiln_equal(builder, lengths, clamped),
+              "a length is negative, or longer than the sequence");
   return kiln_reverse_sequences(builder, x, clamped, batch_axis, time_axis);
 }
 

@@ -3,7 +3,7 @@
 
 #include "graph/fold/constants.h"
 #include "import/arithmetic.h"
-#include "import/tensorflow/assertions.h"
+#include "import/tensorflow/call.h"
 
 static kiln_value *import_unary(tf_call *call) {
   return kiln_unary(call->builder, call->variant, tf_input(call, 0));
@@ -97,7 +97,7 @@ static void check_right_operand(tf_call *call, kiln_value *is_valid, const char 
   const kiln_size *count =
       kiln_shape_count(kiln_builder_sizes(builder), &tf_input(call, 0)->type.shape);
   kiln_value *is_empty = kiln_not(builder, kiln_size_value(builder, count, KILN_BOOL));
-  tf_assert(builder, kiln_or(builder, is_valid, is_empty), message);
+  kiln_assert(builder, kiln_or(builder, is_valid, is_empty), message);
 }
 
 static kiln_value *checked_divisor(tf_call *call) {

@@ -5,7 +5,6 @@
 #include "graph/quantized.h"
 #include "import/indexing.h"
 #include "import/normalize.h"
-#include "import/tensorflow/assertions.h"
 #include "import/tensorflow/indexing.h"
 #include "import/tensorflow/windows.h"
 
@@ -179,8 +178,8 @@ static kiln_value *fake_quantize(tf_call *call, kiln_value *low, kiln_value *hig
   }
   kiln_value *is_unset = kiln_and(builder, kiln_with_number(builder, KILN_OP_EQUAL, low, 0),
                                   kiln_with_number(builder, KILN_OP_EQUAL, high, 0));
-  tf_assert(builder, kiln_or(builder, kiln_less(builder, low, high), is_unset),
-            "the range's minimum is not below its maximum");
+  kiln_assert(builder, kiln_or(builder, kiln_less(builder, low, high), is_unset),
+              "the range's minimum is not below its maximum");
   double last = exp2((double)bits) - 1;
   if (tf_truth(call, "narrow_range", false)) last--;
   kiln_value *step = kiln_with_number(builder, KILN_OP_DIV, kiln_sub(builder, high, low), last);

@@ -1,6 +1,6 @@
 /* Evenly spaced numbers. */
 #include "import/arithmetic.h"
-#include "import/tensorflow/assertions.h"
+#include "import/tensorflow/call.h"
 
 static kiln_value *scalar_input(tf_call *call, int position) {
   return kiln_as_scalar(call->builder, tf_input(call, position));
@@ -52,7 +52,7 @@ static kiln_value *import_range(tf_call *call) {
   kiln_value *limit = scalar_input(call, 1);
   kiln_value *step = scalar_input(call, 2);
   kiln_value *is_valid = leads_to_limit(builder, start, limit, step);
-  tf_assert(builder, is_valid, "the step does not lead from the start to the limit");
+  kiln_assert(builder, is_valid, "the step does not lead from the start to the limit");
   if (!kiln_dtype_is(start->type.dtype, KILN_KIND_FLOAT)) {
     return kiln_range(builder, start, limit, step);
   }

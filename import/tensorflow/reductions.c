@@ -33,10 +33,14 @@ static kiln_value *sum_of_squares(kiln_builder *builder, kiln_value *x, const ki
   return kiln_reduce(builder, KILN_OP_ADD, kiln_mul(builder, x, x), axes);
 }
 
+/* The squares of integers may not fit in their type, so they go through f64. */
 static kiln_value *import_norm(tf_call *call) {
   kiln_integers axes = reduced_axes(call);
-  kiln_value *sum = sum_of_squares(call->builder, tf_input(call, 0), &axes);
-  return drop_unless_kept(call, kiln_sqrt(call->builder, sum), &axes);
+  kiln_value *x = tf_input(call, 0);
+  kiln_dtype dtype = x->type.dtype;
+  if (kiln_dtype_is(dtype, KILN_KIND_INTEGER)) x = kiln_cast(call->builder, x, KILN_F64);
+  kiln_value *norm = kiln_sqrt(call->builder, sum_of_squares(call->builder, x, &axes));
+  return drop_unless_kept(call, kiln_cast(call->builder, norm, dtype), &axes);
 }
 
 static kiln_value *import_l2_loss(tf_call *call) {

@@ -4,7 +4,7 @@
 
 #include "import/arithmetic.h"
 #include "import/indexing.h"
-#include "import/tensorflow/assertions.h"
+#include "import/integer_mean.h"
 #include "import/tensorflow/indexing.h"
 
 /* The greatest finite number of a float type. */
@@ -41,7 +41,7 @@ static kiln_value *import_unsorted(tf_call *call) {
   kiln_value *segments = tf_as_index(builder, tf_input(call, 1));
   const kiln_size *count = tf_size(call, 2, 0);
   kiln_value *limit = kiln_size_value(builder, count, segments->type.dtype);
-  tf_assert(builder, kiln_less(builder, segments, limit), "a segment's number is out of range");
+  kiln_assert(builder, kiln_less(builder, segments, limit), "a segment's number is out of range");
   kiln_scalar empty = kiln_op_identity(call->variant, data->type.dtype);
   if (kiln_dtype_is(data->type.dtype, KILN_KIND_FLOAT) && isinf(empty.real)) {
     empty.real = copysign(largest_float(data->type.dtype), empty.real);
@@ -54,6 +54,25 @@ static kiln_value *ones_like(kiln_builder *builder, const kiln_value *shaped,
   return kiln_broadcast(builder, kiln_number_like(builder, typed, 1), &shaped->type.shape);
 }
 
+/* The i64 number of rows in each segment, along the first axis of `rank`. */
+static kiln_value *segment_sizes(kiln_builder *builder, kiln_value *segments,
+                                 const kiln_size *count, int rank) {
+  kiln_value *ones =
+      kiln_broadcast(builder, kiln_index_constant(builder, 1), &segments->type.shape);
+  return kiln_along_axis(builder, fold_segments(builder, KILN_OP_ADD, ones, segments, count), 0,
+                         rank);
+}
+
+static kiln_value *integer_means(kiln_builder *builder, kiln_value *data, kiln_value *segments,
+                                 const kiln_size *count) {
+  kiln_integer_parts sums = kiln_cut_integers(builder, data);
+  for (int i = 0; i < sums.count; i++) {
+    sums.items[i] = fold_segments(builder, KILN_OP_ADD, sums.items[i], segments, count);
+  }
+  return kiln_truncated_mean(builder, &sums,
+                             segment_sizes(builder, segments, count, kiln_rank(data)));
+}
+
 enum { MEAN = KILN_OP_DIV };
 
 /* There are as many segments as the numbers need. Empty ones hold 0, or 1 for a product. */
@@ -64,16 +83,16 @@ static kiln_value *import_sorted(tf_call *call) {
   kiln_expect_rank(segments, 1, "the segments' numbers");
   kiln_value *highest_so_far =
       kiln_accumulate(builder, KILN_OP_MAX, kiln_relu(builder, segments), 0, false, false);
-  tf_assert(builder, kiln_equal(builder, segments, highest_so_far),
-            "the segments' numbers are negative, or not sorted");
+  kiln_assert(builder, kiln_equal(builder, segments, highest_so_far),
+              "the segments' numbers are negative, or not sorted");
   const kiln_size *count = tf_size_to_hold(builder, segments);
+  if (call->variant == MEAN && kiln_dtype_is(data->type.dtype, KILN_KIND_INTEGER)) {
+    return integer_means(builder, data, segments, count);
+  }
   kiln_op combiner = call->variant == MEAN ? KILN_OP_ADD : call->variant;
   kiln_value *folded = fold_segments(builder, combiner, data, segments, count);
   if (call->variant == KILN_OP_ADD || call->variant == KILN_OP_MUL) return folded;
-  kiln_value *ones =
-      kiln_broadcast(builder, kiln_index_constant(builder, 1), &segments->type.shape);
-  kiln_value *sizes = kiln_along_axis(
-      builder, fold_segments(builder, KILN_OP_ADD, ones, segments, count), 0, kiln_rank(folded));
+  kiln_value *sizes = segment_sizes(builder, segments, count, kiln_rank(folded));
   if (call->variant == MEAN) {
     folded = kiln_div(builder, folded, kiln_cast(builder, sizes, folded->type.dtype));
   }
@@ -103,7 +122,7 @@ static kiln_value *import_bins(tf_call *call) {
     bins = kiln_add(builder, kiln_mul(builder, rows, limit), numbers);
   }
   kiln_value *is_valid = kiln_less_equal(builder, kiln_index_constant(builder, 0), numbers);
-  tf_assert(builder, is_valid, "a bin's number is negative");
+  kiln_assert(builder, is_valid, "a bin's number is negative");
   bins = kiln_select(builder, kiln_less(builder, numbers, limit), bins,
                      kiln_index_constant(builder, -1));
   kiln_value *counts =

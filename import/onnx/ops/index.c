@@ -1,5 +1,6 @@
 #include "import/arithmetic.h"
 #include "import/indexing.h"
+#include "import/integer_mean.h"
 #include "import/onnx/ops.h"
 
 static kiln_shape slice_bounds(kiln_builder *builder, const onnx_node *node, const char *name,
@@ -101,12 +102,43 @@ static kiln_value *gather_at(kiln_builder *builder, const onnx_node *node, kiln_
   return kiln_gather(builder, onnx_input(node, 0), indices.items, indices.count, 0);
 }
 
+static kiln_value *add_at(kiln_builder *builder, kiln_value *data, kiln_value *updates,
+                          const kiln_indices *indices) {
+  return kiln_scatter(builder, data, updates, indices->items, indices->count, 0, KILN_OP_ADD);
+}
+
+/* Of each element and its updates. Floats are summed in f64, where they cannot overflow. */
+static kiln_value *scatter_mean(kiln_builder *builder, kiln_value *data, kiln_value *updates,
+                                const kiln_indices *indices) {
+  kiln_value *one = kiln_index_constant(builder, 1);
+  kiln_value *counts = add_at(builder, kiln_broadcast(builder, one, &data->type.shape),
+                              kiln_broadcast(builder, one, &updates->type.shape), indices);
+  if (kiln_dtype_is(data->type.dtype, KILN_KIND_INTEGER)) {
+    kiln_integer_parts sums = kiln_cut_integers(builder, data);
+    kiln_integer_parts added = kiln_cut_integers(builder, kiln_cast(builder, updates, sums.dtype));
+    for (int i = 0; i < sums.count; i++) {
+      sums.items[i] = add_at(builder, sums.items[i], added.items[i], indices);
+    }
+    return kiln_floored_mean(builder, &sums, counts);
+  }
+  kiln_expect_floats(data);
+  kiln_value *sums = add_at(builder, kiln_cast(builder, data, KILN_F64),
+                            kiln_cast(builder, updates, KILN_F64), indices);
+  return kiln_cast(builder, kiln_div(builder, sums, kiln_cast(builder, counts, KILN_F64)),
+                   data->type.dtype);
+}
+
 static kiln_value *scatter_at(kiln_builder *builder, const onnx_node *node, kiln_indices indices) {
   static const char *const names[] = {"none", "add", "mul", "max", "min", NULL};
   static const kiln_op combiners[] = {KILN_NO_OP, KILN_OP_ADD, KILN_OP_MUL, KILN_OP_MAX,
                                       KILN_OP_MIN};
-  return kiln_scatter(builder, onnx_input(node, 0), onnx_input(node, 2), indices.items,
-                      indices.count, 0, combiners[onnx_choice(node, "reduction", names)]);
+  kiln_value *data = onnx_input(node, 0);
+  kiln_value *updates = onnx_input(node, 2);
+  if (strcmp(onnx_text(node, "reduction", ""), "mean") == 0) {
+    return scatter_mean(builder, data, updates, &indices);
+  }
+  return kiln_scatter(builder, data, updates, indices.items, indices.count, 0,
+                      combiners[onnx_choice(node, "reduction", names)]);
 }
 
 static kiln_value *gather_elements(kiln_builder *builder, onnx_node *node) {
