@@ -461,7 +461,7 @@ static kiln_inferred infer_suppression(kiln_builder *builder, const kiln_node *n
   return infer_declared(builder, node);
 }
 
-static kiln_inferred infer_random_key(kiln_builder *builder, const kiln_node *node) {
+static kiln_inferred infer_word(kiln_builder *builder, const kiln_node *node) {
   return one_result(KILN_U64, (kiln_shape){0});
 }
 

@@ -242,6 +242,42 @@ static kiln_carried *collect_flat(kiln_loop *loop, kiln_value *item) {
   return buffer;
 }
 
+/* A size of the body in terms of the outer region, as the first trip has it; or else 0. */
+static const kiln_size *on_first_trip(kiln_loop *loop, const kiln_size *size) {
+  kiln_builder *builder = &loop->body.builder;
+  kiln_size_pool *pool = kiln_builder_sizes(builder);
+  const kiln_size **initial_sizes =
+      KILN_NEW_ARRAY(kiln_scratch(builder), const kiln_size *, pool->symbols.count);
+  for (int i = 0; i < loop->carried.count; i++) {
+    const kiln_carried *carried = loop->carried.items[i];
+    for (int axis = 0; axis < kiln_rank(carried->current); axis++) {
+      if ((carried->varying_axes & (1U << axis)) == 0) continue;
+      int symbol = kiln_size_as_symbol(kiln_dimension(carried->current, axis));
+      initial_sizes[symbol] = kiln_dimension(carried->initial, axis);
+    }
+  }
+  size = kiln_size_substitute(pool, size, initial_sizes);
+  const kiln_size *zero = kiln_fixed_size(builder, 0);
+  return kiln_size_is_older(size, loop->first_inner_symbol) ? kiln_size_max(size, zero) : zero;
+}
+
+/* Carries the sizes of the latest item. Those of all items must be the same. */
+static void track_item_sizes(kiln_loop *loop, kiln_collection *collection) {
+  kiln_builder *builder = &loop->body.builder;
+  for (int axis = 0; axis < collection->item_shape.rank; axis++) {
+    kiln_shape_append(&collection->unrun_shape,
+                      on_first_trip(loop, collection->item_shape.sizes[axis]));
+  }
+  kiln_carried *sizes =
+      carry(loop, kiln_shape_value(&loop->outer->builder, &collection->unrun_shape), 0);
+  sizes->next = kiln_shape_value(builder, &collection->item_shape);
+  kiln_value *is_first =
+      kiln_equal(builder, loop->counter->current, kiln_index_constant(builder, 0));
+  kiln_assert(builder, kiln_or(builder, is_first, kiln_equal(builder, sizes->current, sizes->next)),
+              "the items of a scan output must have one shape");
+  collection->item_sizes = sizes;
+}
+
 kiln_collection kiln_loop_collect(kiln_loop *loop, kiln_value *item, const kiln_size *count,
                                   bool reverse) {
   kiln_collection collection = {.item_shape = item->type.shape};
@@ -257,13 +293,19 @@ kiln_collection kiln_loop_collect(kiln_loop *loop, kiln_value *item, const kiln_
   collection.is_flat = true;
   collection.is_reversed = reverse;
   collection.elements = collect_flat(loop, item);
-  if (!is_regular) {
-    kiln_value *sizes = kiln_shape_value(&loop->body.builder, &item->type.shape);
-    collection.item_sizes =
-        carry(loop, kiln_zeros(&loop->outer->builder, KILN_I64, &sizes->type.shape), 0);
-    collection.item_sizes->next = sizes;
-  }
+  if (!is_regular) track_item_sizes(loop, &collection);
   return collection;
+}
+
+void kiln_loop_declare_item(kiln_loop *loop, kiln_collection *collection,
+                            const kiln_integers *extents) {
+  if (collection->item_sizes == NULL || extents->count != collection->unrun_shape.rank) return;
+  kiln_builder *builder = &loop->outer->builder;
+  for (int axis = 0; axis < extents->count; axis++) {
+    if (extents->items[axis] < 0) continue;
+    collection->unrun_shape.sizes[axis] = kiln_fixed_size(builder, extents->items[axis]);
+  }
+  collection->item_sizes->initial = kiln_shape_value(builder, &collection->unrun_shape);
 }
 
 kiln_value *kiln_loop_collected(kiln_loop *loop, const kiln_collection *collection) {

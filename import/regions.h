@@ -12,6 +12,8 @@ typedef struct kiln_region {
   kiln_value_list arguments; /* and the inputs that stand for them. */
   kiln_map inside;
   kiln_value *trip; /* In a loop's body, the i64 number of the iteration; else NULL. */
+  /* Tells apart the copies of a body that is being built here once for each trip; else 0. */
+  uint64_t unrolled_trip;
 } kiln_region;
 
 void kiln_region_begin(kiln_region *region, kiln_region *outer, const char *name);
@@ -68,6 +70,7 @@ typedef struct kiln_collection {
   kiln_carried *elements;
   kiln_carried *item_sizes; /* If the body computes them, else NULL. */
   kiln_shape item_shape;
+  kiln_shape unrun_shape; /* An item's, if the loop makes no trip. */
   bool is_flat;
   bool is_reversed;
 } kiln_collection;
@@ -76,6 +79,12 @@ typedef struct kiln_collection {
    if `reverse`. With NULL the buffer grows. */
 kiln_collection kiln_loop_collect(kiln_loop *loop, kiln_value *item, const kiln_size *count,
                                   bool reverse);
+
+/* If the loop makes no trip, an item has the sizes that the first trip would have given it, or 0
+   where only running the body could tell. This states them instead, but for entries of -1. It
+   changes only sizes that the body computes. */
+void kiln_loop_declare_item(kiln_loop *loop, kiln_collection *collection,
+                            const kiln_integers *extents);
 
 /* The items of a finished loop, stacked along a new first axis. */
 kiln_value *kiln_loop_collected(kiln_loop *loop, const kiln_collection *collection);

@@ -94,6 +94,11 @@ kiln_status *kiln_run_random_key(const kiln_call *call) {
   return kiln_error(KILN_IO_ERROR, "cannot get a random number: %s", strerror(errno));
 }
 
+kiln_status *kiln_run_run_number(const kiln_call *call) {
+  *(uint64_t *)call->results[0].data = call->run_number;
+  return NULL;
+}
+
 kiln_status *kiln_run_assert(const kiln_call *call) {
   const kiln_tensor *conditions = &call->operands[0];
   size_t bytes = kiln_tensor_bytes(conditions);

@@ -11,7 +11,7 @@ typedef size_t kiln_scratch_rule(const kiln_call *call);
 
 /* elementwise.c */
 kiln_primitive kiln_run_elementwise, kiln_run_iota, kiln_run_sizes, kiln_run_random_key,
-    kiln_run_assert;
+    kiln_run_run_number, kiln_run_assert;
 /* movement.c */
 kiln_primitive kiln_run_reshape, kiln_run_transpose, kiln_run_broadcast, kiln_run_slice,
     kiln_run_pad, kiln_run_concat;

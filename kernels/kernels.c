@@ -29,6 +29,7 @@ static kiln_primitive *const primitives[KILN_OP_LIMIT] = {
     [KILN_OP_NONZERO] = kiln_run_nonzero,
     [KILN_OP_NON_MAX_SUPPRESSION] = kiln_run_non_max_suppression,
     [KILN_OP_RANDOM_KEY] = kiln_run_random_key,
+    [KILN_OP_RUN_NUMBER] = kiln_run_run_number,
     [KILN_OP_CUSTOM] = kiln_run_custom,
     [KILN_OP_ASSERT] = kiln_run_assert,
 };

@@ -16,6 +16,7 @@ typedef struct kiln_call {
   const int64_t *symbols; /* May be NULL if the node mentions none. */
   kiln_threads threads;
   void *scratch; /* Aligned. If it is NULL, a call that needs some allocates its own. */
+  uint64_t run_number;
 } kiln_call;
 
 /* What the call needs as `scratch`. Its tensors need no data yet, and a scatter needs no result. */

@@ -23,6 +23,7 @@ typedef struct kiln_placer {
 typedef struct kiln_run {
   kiln_workspace *workspace;
   const kiln_layout *layout;
+  uint64_t number; /* Among the runs of its session. */
   kiln_transaction transaction;
   kiln_undo_record *undo_log; /* The latest first. */
   kiln_watch watch;

@@ -217,6 +217,7 @@ static kiln_status *transact(const request *call, kiln_routine *routine, kiln_ru
   }
   KILN_RETURN_IF_ERROR(kiln_receive_inputs(run, call->signature->inputs));
   KILN_RETURN_IF_ERROR(kiln_transaction_begin(&run->transaction, &run->watch));
+  run->number = atomic_fetch_add(&call->session->next_run_number, 1);
   kiln_status *status = compute(call, routine, run);
   kiln_end_undo_log(run, status != NULL);
   kiln_transaction_end(&run->transaction, status == NULL);

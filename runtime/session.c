@@ -234,6 +234,7 @@ static kiln_status *open_session(kiln_model *model, kiln_session *original,
   if (session == NULL) return kiln_out_of_memory();
   atomic_fetch_add(&model->references, 1);
   session->model = model;
+  if (original != NULL) session->next_run_number = kiln_session_run_number(original);
   kiln_status *status = kiln_store_create(&model->interface.layout, &session->store);
   if (status == NULL) status = kiln_initialize_variables(session, original);
   if (status != NULL) kiln_session_destroy(session);
@@ -296,6 +297,14 @@ kiln_status *kiln_session_create_from_module(kiln_module *module,
 
 kiln_status *kiln_session_clone(kiln_session *session, kiln_session **out_session) {
   return open_session(session->model, session, out_session);
+}
+
+uint64_t kiln_session_run_number(const kiln_session *session) {
+  return atomic_load(&session->next_run_number);
+}
+
+void kiln_session_set_run_number(kiln_session *session, uint64_t number) {
+  atomic_store(&session->next_run_number, number);
 }
 
 void kiln_session_destroy(kiln_session *session) {

@@ -20,6 +20,7 @@ typedef struct kiln_model {
 struct kiln_session {
   kiln_model *model;
   kiln_store *store;
+  _Atomic uint64_t next_run_number;
 };
 
 /* Takes over the module, even if it fails. The module evaluates with kiln_evaluate, and already has

@@ -21,7 +21,9 @@ static const char *effect_of(kiln_arena *arena, const kiln_node *node) {
     if (handle->op != KILN_OP_VARIABLE) return "writes a variable";
     return kiln_format(arena, "writes the variable \"%s\"", handle->attributes->name);
   }
-  if (node->op == KILN_OP_RANDOM_KEY) return "draws random numbers";
+  if (node->op == KILN_OP_RANDOM_KEY || node->op == KILN_OP_RUN_NUMBER) {
+    return "draws random numbers";
+  }
   bool is_harmless = node->op == KILN_OP_READ || node->op == KILN_OP_ASSERT;
   return is_harmless || !kiln_op_has(node->op, KILN_STATEFUL) ? NULL
                                                               : "must run once for each call";

@@ -182,6 +182,20 @@ static PyObject *reset(PyObject *module, PyObject *capsule) {
   return none_or_raise(status);
 }
 
+static PyObject *run_number(PyObject *module, PyObject *capsule) {
+  kiln_session *session = NULL;
+  if (!parse_session(capsule, &session)) return NULL;
+  return PyLong_FromUnsignedLongLong(kiln_session_run_number(session));
+}
+
+static PyObject *set_run_number(PyObject *module, PyObject *arguments) {
+  kiln_session *session = NULL;
+  unsigned long long number = 0;
+  if (!PyArg_ParseTuple(arguments, "O&K", parse_session, &session, &number)) return NULL;
+  kiln_session_set_run_number(session, number);
+  return none_or_raise(NULL);
+}
+
 static PyObject *call_with_path(kiln_status *(*call)(kiln_session *, const char *),
                                 PyObject *arguments) {
   kiln_session *session = NULL;
@@ -210,6 +224,8 @@ static PyMethodDef functions[] = {
     {"read_variables", read_variables, METH_O},
     {"assign", assign, METH_VARARGS},
     {"reset", reset, METH_O},
+    {"run_number", run_number, METH_O},
+    {"set_run_number", set_run_number, METH_VARARGS},
     {"save_variables", save_variables, METH_VARARGS},
     {"load_variables", load_variables, METH_VARARGS},
     {NULL},

@@ -27,6 +27,17 @@ static bool has_extent(const Kiln__OnnxDimension *dimension) {
   return dimension->has_extent && dimension->extent >= 0;
 }
 
+kiln_integers onnx_declared_extents(const onnx_declarations *declarations, const char *name) {
+  const Kiln__OnnxTensorType *declared = onnx_declared_tensor(declarations, name);
+  kiln_integers extents = {0};
+  if (declared == NULL || declared->shape == NULL) return extents;
+  for (size_t i = 0; i < declared->shape->n_dimensions; i++) {
+    const Kiln__OnnxDimension *dimension = declared->shape->dimensions[i];
+    kiln_integers_append(&extents, has_extent(dimension) ? dimension->extent : -1);
+  }
+  return extents;
+}
+
 /* Exporters write these for sizes that are unknown, and not for sizes that are equal. */
 static bool has_name(const Kiln__OnnxDimension *dimension) {
   static const char *const placeholders[] = {"",     "?",   "-1",      "None",

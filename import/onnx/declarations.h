@@ -19,6 +19,10 @@ onnx_declarations onnx_read_declarations(kiln_module *module, const Kiln__OnnxGr
 const Kiln__OnnxTensorType *onnx_declared_tensor(const onnx_declarations *declarations,
                                                  const char *name);
 
+/* The sizes that the graph declares for a tensor, with -1 for each that is not a number. There are
+   none if it declares no shape. */
+kiln_integers onnx_declared_extents(const onnx_declarations *declarations, const char *name);
+
 /* A size that varies is the same symbol each time. Raises if Kiln lacks the element type. */
 kiln_type onnx_declared_type(onnx_declarations *declarations, const Kiln__OnnxTensorType *declared);
 

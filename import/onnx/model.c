@@ -343,6 +343,7 @@ static void read_nodes(graph_reader *reader, Kiln__OnnxNode *const *stored, size
 static void read_graph(graph_reader *reader, const Kiln__OnnxGraph *stored) {
   kiln_arena *arena = reader->model->arena;
   onnx_graph *graph = reader->graph;
+  graph->stored = stored;
   for (size_t i = 0; i < stored->n_initializers; i++) {
     define(reader, stored->initializers[i]->name)->dense = stored->initializers[i];
   }

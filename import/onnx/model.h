@@ -23,6 +23,7 @@ typedef struct onnx_initializer {
 
 /* A graph, or the body of a function. */
 struct onnx_graph {
+  const Kiln__OnnxGraph *stored; /* NULL for a function. */
   kiln_name_list inputs;
   kiln_name_list outputs;
   kiln_name_list captured; /* What it uses of the graphs around it. */

@@ -46,6 +46,11 @@ void onnx_refuse_flag(const onnx_node *node, const char *name) {
   kiln_raise(KILN_UNSUPPORTED, "the attribute \"%s\" is not supported", name);
 }
 
+bool onnx_has_output(const onnx_node *node, int position) {
+  if (position >= node->output_count) return false;
+  return node->output_names == NULL || node->output_names[position][0] != '\0';
+}
+
 void onnx_set_output(onnx_node *node, int position, kiln_value *tensor) {
   if (position < node->output_count) node->outputs[position] = onnx_tensor(tensor);
 }
@@ -130,11 +135,20 @@ kiln_value *onnx_attribute_or_input(kiln_builder *builder, const onnx_node *node
 
 /* Attributes */
 
+/* Of several with one name the first counts, as a caller's does before a function's default. */
 const onnx_attribute *onnx_find_attribute(const onnx_node *node, const char *name) {
+  const onnx_attribute *first = NULL;
   for (int i = 0; i < node->attributes.count; i++) {
-    if (strcmp(node->attributes.items[i].name, name) == 0) return &node->attributes.items[i];
+    onnx_attribute *attribute = &node->attributes.items[i];
+    if (strcmp(attribute->name, name) != 0) continue;
+    attribute->is_read = true;
+    if (first == NULL) first = attribute;
   }
-  return NULL;
+  return first;
+}
+
+void onnx_ignore(const onnx_node *node, const char *name) {
+  onnx_find_attribute(node, name);
 }
 
 static void expect_attribute(bool holds, const char *name, const char *expectation) {

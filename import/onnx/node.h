@@ -36,6 +36,7 @@ typedef struct onnx_attribute {
   const kiln_tensor *tensor;
   const onnx_graph *graph;
   const char *reference; /* In a function: the caller's attribute that this one stands for. */
+  bool is_read;          /* The op's decomposition has asked for it. */
 } onnx_attribute;
 
 typedef KILN_LIST(onnx_attribute) onnx_attribute_list;
@@ -48,7 +49,9 @@ typedef struct onnx_node {
   onnx_attribute_list attributes;
   onnx_value *outputs; /* Zeroed by the caller. */
   int output_count;
-  onnx_scope *scope; /* NULL outside a model. */
+  onnx_scope *scope;               /* NULL outside a model, as are the next two. */
+  const char *name;                /* With those of the functions that it was inlined from. */
+  const char *const *output_names; /* An omitted output's is empty. */
 } onnx_node;
 
 /* Inputs and outputs */
@@ -65,6 +68,8 @@ kiln_value_list onnx_inputs_from(kiln_builder *builder, const onnx_node *node, i
 /* Both raise if the node uses what they name. */
 void onnx_refuse_input(const onnx_node *node, int position, const char *name);
 void onnx_refuse_flag(const onnx_node *node, const char *name);
+
+bool onnx_has_output(const onnx_node *node, int position);
 
 /* Does nothing if the node has no such output. */
 void onnx_set_output(onnx_node *node, int position, kiln_value *tensor);
@@ -95,10 +100,13 @@ kiln_value *onnx_attribute_or_input(kiln_builder *builder, const onnx_node *node
 /* Likewise `axes` of a tensor of `rank`; if there are none, its first `fallback_count`. */
 kiln_integers onnx_known_axes(const onnx_node *node, int position, int fallback_count, int rank);
 
-/* Attributes */
+/* Attributes. A decomposition must ask for each one that the node has, or the node is refused. */
 
 /* NULL if it is not there. */
 const onnx_attribute *onnx_find_attribute(const onnx_node *node, const char *name);
+
+/* Accepts an attribute that cannot change this node's results. */
+void onnx_ignore(const onnx_node *node, const char *name);
 
 int64_t onnx_integer(const onnx_node *node, const char *name, int64_t fallback);
 int64_t onnx_required_integer(const onnx_node *node, const char *name);

@@ -48,6 +48,7 @@ static onnx_attribute_list resolve_attributes(const onnx_scope *scope, onnx_attr
     if (source == NULL) continue;
     onnx_attribute attribute = *source;
     attribute.name = stored.items[i].name;
+    attribute.is_read = false;
     KILN_APPEND(scope->values.arena, &resolved, attribute);
   }
   return resolved;
@@ -97,6 +98,8 @@ static void build_step(void *context) {
       .outputs = KILN_NEW_ARRAY(kiln_scratch(builder), onnx_value, stored->n_outputs),
       .output_count = (int)stored->n_outputs,
       .scope = scope,
+      .name = name,
+      .output_names = (const char *const *)stored->outputs,
   };
   if (step->op != NULL) {
     onnx_build(builder, &node);

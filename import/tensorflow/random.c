@@ -1,8 +1,9 @@
 /* Random numbers from Philox 4x32-10, so that a stateless op gives what it does in TensorFlow. A
-   stateful op draws a new key in each run. */
+   stateful op takes its key from its seeds, or draws a new one each time if it has none. */
 #include <math.h>
 
 #include "import/arithmetic.h"
+#include "import/random.h"
 #include "import/tensorflow/call.h"
 
 enum { WORDS = 4, WORD_BITS = 32, ROUNDS = 10, FRACTION_BITS = 23 };
@@ -11,7 +12,7 @@ enum { UNIFORM, NORMAL };
 
 static const uint32_t MULTIPLIERS[] = {0xD2511F53, 0xCD9E8D57};
 static const uint32_t KEY_STEPS[] = {0x9E3779B9, 0xBB67AE85};
-static const int64_t SEEDING_KEY = 0x02461E293EC8F720;
+static const uint64_t SEEDING_KEY = 0x02461E293EC8F720;
 
 /* The least number whose logarithm a normal sample is made from. */
 static const double LEAST_UNIFORM = 1e-7;
@@ -51,10 +52,6 @@ static void philox(kiln_builder *builder, pair key, pair *first, pair *second) {
   }
 }
 
-static kiln_value *wide_constant(kiln_builder *builder, int64_t bits) {
-  return kiln_scalar_constant(builder, KILN_U64, (kiln_scalar){.integer = bits});
-}
-
 /* Element `i` of an input, as a u64 vector of one. */
 static kiln_value *wide_element(tf_call *call, int position, int i) {
   kiln_builder *builder = call->builder;
@@ -67,9 +64,9 @@ static kiln_value *import_key_and_counter(tf_call *call) {
   kiln_builder *builder = call->builder;
   pair key = split(builder, wide_element(call, 0, 0));
   pair stream = split(builder, wide_element(call, 0, 1));
-  philox(builder, split(builder, wide_constant(builder, SEEDING_KEY)), &key, &stream);
+  philox(builder, split(builder, kiln_u64_constant(builder, SEEDING_KEY)), &key, &stream);
   tf_give(call, join(builder, key));
-  kiln_value *halves[] = {kiln_raise_rank(builder, wide_constant(builder, 0), 1),
+  kiln_value *halves[] = {kiln_raise_rank(builder, kiln_u64_constant(builder, 0), 1),
                           join(builder, stream)};
   return kiln_concat(builder, halves, KILN_COUNT_OF(halves), 0);
 }
@@ -120,10 +117,19 @@ static kiln_value *import_stateless(tf_call *call) {
   return sample(call, wide_element(call, 1, 0), wide_element(call, 2, 0), wide_element(call, 2, 1));
 }
 
+/* TensorFlow goes on along the stream that the second seed names. Here each later occasion has a
+   stream of its own, so that no op needs a counter. */
 static kiln_value *import_stateful(tf_call *call) {
-  kiln_value *key = kiln_build(call->builder, KILN_OP_RANDOM_KEY, NULL, 0, NULL);
-  kiln_value *zero = wide_constant(call->builder, 0);
-  return sample(call, key, zero, zero);
+  kiln_builder *builder = call->builder;
+  int64_t first_seed = tf_integer(call, "seed", 0);
+  int64_t second_seed = tf_integer(call, "seed2", 0);
+  kiln_value *zero = kiln_u64_constant(builder, 0);
+  if (first_seed == 0 && second_seed == 0) {
+    return sample(call, kiln_build(builder, KILN_OP_RANDOM_KEY, NULL, 0, NULL), zero, zero);
+  }
+  kiln_value *stream = kiln_add(builder, kiln_u64_constant(builder, second_seed),
+                                kiln_occasion(call->site.place->region));
+  return sample(call, kiln_u64_constant(builder, first_seed), zero, stream);
 }
 
 const tf_op tf_random_ops[] = {

@@ -215,6 +215,11 @@ KILN_API kiln_status *kiln_session_reset(kiln_session *session);
 KILN_API kiln_status *kiln_session_save_variables(kiln_session *session, const char *path);
 KILN_API kiln_status *kiln_session_load_variables(kiln_session *session, const char *path);
 
+/* The number that the next run takes: 0 in a new session, and the original's in a clone. What a
+   seeded random op draws depends on it, so setting it repeats or resumes the op's sequence. */
+KILN_API uint64_t kiln_session_run_number(const kiln_session *session);
+KILN_API void kiln_session_set_run_number(kiln_session *session, uint64_t number);
+
 /* Reports */
 
 /* What a report holds besides its "stats". */

@@ -289,6 +289,26 @@ static void sources_read_symbols(void **state) {
   }
 }
 
+static uint64_t number_of_a_run(kiln_session *session) {
+  kiln_array *output;
+  expect_success(kiln_session_run(session, NULL, NULL, 0, &output));
+  uint64_t number = *(const uint64_t *)output->data;
+  kiln_array_destroy(output);
+  return number;
+}
+
+static void runs_are_numbered_from_where_the_host_says(void **state) {
+  const char *text = "%number = run_number; return %number";
+  kiln_session *session;
+  expect_success(kiln_session_create_from_bytes(text, strlen(text), NULL, &session));
+  assert_int_equal(number_of_a_run(session), 0);
+  assert_int_equal(number_of_a_run(session), 1);
+  assert_int_equal(kiln_session_run_number(session), 2);
+  kiln_session_set_run_number(session, 40);
+  assert_int_equal(number_of_a_run(session), 40);
+  kiln_session_destroy(session);
+}
+
 static void each_random_key_is_new(void **state) {
   const char *text = "%a = random_key; %b = random_key; return %a, %b";
   kiln_session *session;
@@ -334,6 +354,7 @@ int main(void) {
       cmocka_unit_test(products_sum),
       cmocka_unit_test(blocks_unpack_lowest_bits_first),
       cmocka_unit_test(each_random_key_is_new),
+      cmocka_unit_test(runs_are_numbered_from_where_the_host_says),
       cmocka_unit_test(sources_read_symbols),
   };
   return RUN_TESTS(tests);

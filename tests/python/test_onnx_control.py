@@ -206,3 +206,65 @@ def test_a_carried_value_cannot_change_rank():
     )
     with pytest.raises(kiln.Error, match=r'Loop "y": a carried value .* f32\[2\] and f32\[1,2\]'):
         kiln.Session(model.SerializeToString())
+
+
+@MODES
+def test_a_counter_and_a_condition_keep_their_declared_axis(flags):
+    model = parse(
+        """(float[n, 4] x, int64[1] trips) => (float[k, 1, 4] rows, bool[k, 1] conditions) {
+            rows, conditions = Loop(trips, yes) <body = b (int64[1] i, bool[1] go)
+                    => (bool[1] still, float[1, 4] row, bool[1] seen) {
+                row = Gather(x, i)
+                still = Identity(go)
+                seen = Identity(go)
+            }>
+        }""",
+        yes=[True],
+    )
+    feeds = [{"x": normal(5, 4), "trips": np.int64([trips])} for trips in (5, 1, 0)]
+    expect_like_onnxruntime(model, feeds, flags)
+
+
+@MODES
+@pytest.mark.parametrize("declared", ["float[4]", "float[?]", "float[]"])
+def test_a_loop_of_no_trips_keeps_the_sizes_of_its_items(declared, flags):
+    model = parse(
+        f"""(float[m] x, float[k] step, int64 n) => (float[t, 4] items) {{
+            last, items = Loop(n, "", x) <body = b (int64 i, bool go, float[4] old)
+                    => (bool still, float[4] new, {declared} item) {{
+                new = Add(old, step)
+                item = Identity(new)
+                still = Identity(go)
+            }}>
+        }}"""
+    )
+    feeds = [{"x": normal(4), "step": normal(4), "n": np.array(n)} for n in (0, 2)]
+    expect_like_onnxruntime(model, feeds, flags)
+
+
+@MODES
+def test_sizes_that_only_a_trip_would_give_are_the_declared_ones(flags):
+    model = parse(
+        """(float[n, 5] x) => (int64[n, 1, 2] items) {
+            items = Scan <num_scan_inputs = 1, body = b (float[5] row) => (int64[1, 2] item) {
+                item = NonZero(row)
+            }> (x)
+        }"""
+    )
+    session = kiln.Session(model.SerializeToString(), flags=flags)
+    assert session.run(None, {"x": np.zeros((0, 5), np.float32)})[0].shape == (0, 1, 2)
+    assert session.run(None, {"x": np.float32([[0, 1, 0, 1, 0]])})[0].tolist() == [[[1, 3]]]
+
+
+@MODES
+def test_items_that_differ_in_size_are_an_error_even_if_they_would_fill_a_stack(flags):
+    model = parse(
+        """(float[n, 3] x) => (int64[n, 1, ?] items) {
+            items = Scan <num_scan_inputs = 1, body = b (float[3] row) => (int64[1, ?] item) {
+                item = NonZero(row)
+            }> (x)
+        }"""
+    )
+    session = kiln.Session(model.SerializeToString(), flags=flags)
+    with pytest.raises(kiln.Error, match="the items of a scan output must have one shape"):
+        session.run(None, {"x": np.float32([[1, 0, 0], [1, 1, 1], [1, 1, 0]])})

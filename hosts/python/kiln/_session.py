@@ -149,6 +149,7 @@ class Session:
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         loaded = ("_handle", "_signatures", "_variables")
         attributes = {name: value for name, value in vars(self).items() if name not in loaded}
+        attributes["_run_number"] = _native.run_number(self._handle)
         return {**attributes, "_source": self._source.read()}, self.variables()
 
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, NDArray[Any]]]) -> None:
@@ -161,6 +162,7 @@ class Session:
         else:
             self._load(content.model, is_path=False)
         self.assign(values)
+        _native.set_run_number(self._handle, vars(self).pop("_run_number", 0))
 
     def stats(self) -> dict[str, int | float]:
         """Counters such as "clusters", "compilations" and "runs"."""

@@ -1,3 +1,4 @@
+#include "import/onnx/declarations.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/ops/sequence.h"
 #include "import/onnx/scope.h"
@@ -55,6 +56,8 @@ static void build_both_branches(void *context) {
 static kiln_value *branch(kiln_builder *builder, onnx_node *node) {
   kiln_value *condition = scalar_of(builder, onnx_input(node, 0), KILN_BOOL, "the condition");
   if (kiln_literal(condition) != NULL) {
+    onnx_ignore(node, "then_branch"); /* One of the two is never built. */
+    onnx_ignore(node, "else_branch");
     const onnx_value *results =
         build_branch(node, node->scope->region, kiln_holds_number(condition, 1));
     memcpy(node->outputs, results, node->output_count * sizeof *results);
@@ -77,6 +80,8 @@ typedef struct iteration {
   onnx_value *initial;
   kiln_carried **states; /* NULL for a list that is empty, and so has no type yet. */
   kiln_collection *collections;
+  const onnx_graph *body;
+  onnx_declarations declarations; /* The body's. */
 } iteration;
 
 static iteration start_iteration(kiln_builder *builder, onnx_node *node, int first_state,
@@ -86,13 +91,16 @@ static iteration start_iteration(kiln_builder *builder, onnx_node *node, int fir
     kiln_raise(KILN_INVALID_MODEL, "it has %d states, but %d outputs", state_count,
                node->output_count);
   }
+  const onnx_graph *body = onnx_subgraph(node, "body");
   return (iteration){
       node,
       {node->scope->region},
       state_count,
       kiln_arena_copy(scratch, node->inputs + first_state, state_count, sizeof(onnx_value)),
       KILN_NEW_ARRAY(scratch, kiln_carried *, state_count),
-      KILN_NEW_ARRAY(scratch, kiln_collection, node->output_count - state_count)};
+      KILN_NEW_ARRAY(scratch, kiln_collection, node->output_count - state_count),
+      body,
+      onnx_read_declarations(kiln_builder_module(builder), body->stored)};
 }
 
 static void carry_states(iteration *run, onnx_value *out_arguments) {
@@ -130,6 +138,17 @@ static bool advance_states(iteration *run, const onnx_value *results) {
   return is_settled;
 }
 
+/* Collects the item for the node's output `position`. The body's last outputs are the items. */
+static void collect(iteration *run, int position, kiln_value *item, const kiln_size *count,
+                    bool reverse) {
+  kiln_collection *collection = &run->collections[position - run->state_count];
+  *collection = kiln_loop_collect(&run->loop, item, count, reverse);
+  const kiln_name_list *names = &run->body->outputs;
+  const char *name = names->items[names->count - run->node->output_count + position];
+  kiln_integers declared = onnx_declared_extents(&run->declarations, name);
+  kiln_loop_declare_item(&run->loop, collection, &declared);
+}
+
 static void give_results(iteration *run) {
   for (int i = 0; i < run->state_count; i++) {
     const kiln_carried *state = run->states[i];
@@ -155,35 +174,39 @@ static kiln_value *loop_condition(kiln_builder *builder, kiln_value *value) {
   return condition != NULL && kiln_holds_number(condition, 1) ? NULL : condition;
 }
 
-static bool try_loop(kiln_builder *builder, iteration *run, const onnx_graph *body,
-                     kiln_value *enters) {
+/* A body may declare its counter and its condition as vectors of one element. */
+static onnx_value as_declared(iteration *run, int position, kiln_value *scalar) {
+  if (position >= run->body->inputs.count) return onnx_tensor(scalar);
+  int rank = onnx_declared_extents(&run->declarations, run->body->inputs.items[position]).count;
+  return onnx_tensor(kiln_raise_rank(&run->loop.body.builder, scalar, rank));
+}
+
+static bool try_loop(kiln_builder *builder, iteration *run, kiln_value *enters) {
   enum { COUNTER, CONDITION, FIRST_STATE };
   onnx_node *node = run->node;
   kiln_builder *inner = &run->loop.body.builder;
   onnx_value *arguments = KILN_NEW_ARRAY(kiln_scratch(builder), onnx_value, node->input_count);
   carry_states(run, arguments + FIRST_STATE);
-  arguments[COUNTER] = onnx_tensor(run->loop.counter->current);
-  arguments[CONDITION] = onnx_tensor(kiln_bool_constant(inner, true));
+  arguments[COUNTER] = as_declared(run, COUNTER, run->loop.counter->current);
+  arguments[CONDITION] = as_declared(run, CONDITION, kiln_bool_constant(inner, true));
   const onnx_value *results =
-      onnx_build_subgraph(node, &run->loop.body, body, arguments, node->input_count);
+      onnx_build_subgraph(node, &run->loop.body, run->body, arguments, node->input_count);
   kiln_value *repeats = loop_condition(inner, onnx_result_tensor(results++, 0));
   if (!advance_states(run, results)) return false;
   bool is_counted = repeats == NULL && run->loop.limit != NULL;
   for (int i = run->state_count; i < node->output_count; i++) {
     const kiln_size *count = is_counted ? trip_count(builder, run->loop.limit, enters) : NULL;
-    run->collections[i - run->state_count] =
-        kiln_loop_collect(&run->loop, onnx_result_tensor(results, i), count, false);
+    collect(run, i, onnx_result_tensor(results, i), count, false);
   }
   return kiln_loop_finish(&run->loop, enters, repeats);
 }
 
 static kiln_value *loop(kiln_builder *builder, onnx_node *node) {
-  const onnx_graph *body = onnx_subgraph(node, "body");
-  onnx_expect_results(body, 1 + node->output_count);
+  onnx_expect_results(onnx_subgraph(node, "body"), 1 + node->output_count);
   iteration run = start_iteration(builder, node, 2, node->input_count - 2);
   run.loop.limit = scalar_of(builder, onnx_optional_input(node, 0), KILN_I64, "the trip count");
   kiln_value *enters = loop_condition(builder, onnx_optional_input(node, 1));
-  while (!try_loop(builder, &run, body, enters)) {
+  while (!try_loop(builder, &run, enters)) {
   }
   give_results(&run);
   return NULL;
@@ -206,14 +229,14 @@ static bool try_scan(kiln_builder *builder, iteration *run, kiln_value_list scan
         onnx_tensor(onnx_item(&body->builder, stack, run->loop.counter->current));
   }
   const onnx_value *results =
-      onnx_build_subgraph(node, body, onnx_subgraph(node, "body"), arguments, node->input_count);
+      onnx_build_subgraph(node, body, run->body, arguments, node->input_count);
   if (!advance_states(run, results)) return false;
   int collected_count = node->output_count - run->state_count;
   for (int i = 0; i < collected_count; i++) {
     bool reverse = listed(node, "scan_output_directions", i, collected_count) != 0;
-    run->collections[i] =
-        kiln_loop_collect(&run->loop, onnx_result_tensor(results, run->state_count + i),
-                          kiln_dimension(scanned.items[0], 0), reverse);
+    int position = run->state_count + i;
+    collect(run, position, onnx_result_tensor(results, position),
+            kiln_dimension(scanned.items[0], 0), reverse);
   }
   return kiln_loop_finish(&run->loop, NULL, NULL);
 }

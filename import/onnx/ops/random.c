@@ -1,50 +1,41 @@
 /* A random tensor is a hash of a key and of each element's position, so it compiles and fuses like
-   any other. The key comes from the node's seed and the trips of the loops around it, or else is
-   drawn each time that the node runs. */
+   any other. The key comes from the node's seed, the run and the trips of the loops around it, or
+   else is drawn each time that the node runs. */
 #include <math.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 #include "import/indexing.h"
 #include "import/normalize.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/scope.h"
+#include "import/random.h"
 
-static kiln_value *word(kiln_builder *builder, uint64_t bits) {
-  return kiln_scalar_constant(builder, KILN_U64, (kiln_scalar){.integer = (int64_t)bits});
+/* Nodes with one seed draw the same numbers, as in ONNX Runtime. But tf2onnx gives the seed 0 to
+   all ops that had none, and two dropouts must not share a mask. There the node's name is the seed.
+ */
+static uint64_t seed_of(const onnx_node *node) {
+  kiln_scalar seed = {.real = onnx_real(node, "seed", 0)};
+  if (seed.real != 0 || node->name == NULL) return (uint64_t)seed.integer;
+  return XXH3_64bits(node->name, strlen(node->name));
 }
 
-static kiln_value *fold_high_bits(kiln_builder *builder, kiln_value *bits, int shift) {
-  return kiln_xor(builder, bits, kiln_shift_right(builder, bits, word(builder, shift)));
-}
-
-/* The finalizer of SplitMix64. */
-static kiln_value *scramble(kiln_builder *builder, kiln_value *bits) {
-  bits = kiln_mul(builder, fold_high_bits(builder, bits, 30), word(builder, 0xBF58476D1CE4E5B9));
-  bits = kiln_mul(builder, fold_high_bits(builder, bits, 27), word(builder, 0x94D049BB133111EB));
-  return fold_high_bits(builder, bits, 31);
-}
-
-static kiln_value *seeded_key(kiln_builder *builder, kiln_region *region, uint64_t seed) {
-  if (region->outer == NULL) return scramble(builder, word(builder, seed));
-  kiln_value *outer = seeded_key(&region->outer->builder, region->outer, seed);
-  kiln_value *key = kiln_region_capture(region, outer);
-  if (region->trip == NULL) return key;
-  return scramble(builder, kiln_add(builder, key, kiln_cast(builder, region->trip, KILN_U64)));
+static kiln_value *key_of(kiln_builder *builder, const onnx_node *node) {
+  if (onnx_find_attribute(node, "seed") == NULL) {
+    return kiln_build(builder, KILN_OP_RANDOM_KEY, NULL, 0, NULL);
+  }
+  kiln_value *seed = kiln_scramble(builder, kiln_u64_constant(builder, seed_of(node)));
+  return kiln_scramble(builder, kiln_add(builder, seed, kiln_occasion(onnx_region(builder, node))));
 }
 
 static kiln_value *random_bits(kiln_builder *builder, const onnx_node *node,
                                const kiln_shape *shape) {
-  kiln_value *key;
-  if (onnx_find_attribute(node, "seed") != NULL) {
-    kiln_scalar seed = {.real = onnx_real(node, "seed", 0)};
-    key = seeded_key(builder, onnx_region(builder, node), seed.integer);
-  } else {
-    key = kiln_build(builder, KILN_OP_RANDOM_KEY, NULL, 0, NULL);
-  }
+  kiln_value *key = key_of(builder, node);
   kiln_value *positions =
       kiln_positions(builder, KILN_U64, kiln_shape_count(kiln_builder_sizes(builder), shape), 0, 1);
   kiln_value *steps = kiln_mul(builder, kiln_with_number(builder, KILN_OP_ADD, positions, 1),
-                               word(builder, 0x9E3779B97F4A7C15));
-  return kiln_reshape(builder, scramble(builder, kiln_add(builder, steps, key)), shape);
+                               kiln_u64_constant(builder, 0x9E3779B97F4A7C15));
+  return kiln_reshape(builder, kiln_scramble(builder, kiln_add(builder, steps, key)), shape);
 }
 
 /* The top bits as a number in [0, 1). It takes only as many as `dtype` holds, so none rounds to 1.
@@ -55,7 +46,7 @@ static kiln_value *fraction(kiln_builder *builder, kiln_value *bits, kiln_dtype 
   if (digits[dtype] == 0) {
     kiln_raise(KILN_INVALID_MODEL, "expected a float type, but got %s", kiln_dtype_name(dtype));
   }
-  kiln_value *top = kiln_shift_right(builder, bits, word(builder, 64 - digits[dtype]));
+  kiln_value *top = kiln_shift_right(builder, bits, kiln_u64_constant(builder, 64 - digits[dtype]));
   return kiln_scale(builder, kiln_cast(builder, top, kiln_dtype_computed(dtype)),
                     ldexp(1, -digits[dtype]));
 }
@@ -92,7 +83,7 @@ static kiln_value *normal(kiln_builder *builder, onnx_node *node) {
   kiln_value *logarithm = kiln_log1p(builder, kiln_neg(builder, fraction(builder, bits, computed)));
   kiln_value *radius = kiln_sqrt(builder, kiln_scale(builder, logarithm, -2));
   kiln_value *angle =
-      kiln_scale(builder, fraction(builder, scramble(builder, bits), computed), 2 * M_PI);
+      kiln_scale(builder, fraction(builder, kiln_scramble(builder, bits), computed), 2 * M_PI);
   kiln_value *standard = kiln_mul(builder, radius, kiln_cos(builder, angle));
   return rescaled(builder, standard, onnx_real(node, "scale", 1), onnx_real(node, "mean", 0),
                   type.dtype);

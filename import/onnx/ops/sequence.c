@@ -55,6 +55,11 @@ static kiln_value *construct(kiln_builder *builder, onnx_node *node) {
   return give_list(node, onnx_inputs_from(builder, node, 0));
 }
 
+static kiln_value *empty(kiln_builder *builder, onnx_node *node) {
+  onnx_ignore(node, "dtype"); /* The first item that is added gives it. */
+  return give_list(node, (kiln_value_list){0});
+}
+
 static kiln_value *length(kiln_builder *builder, onnx_node *node) {
   return kiln_size_value(builder, length_of(builder, sequence_input(node, 0)), KILN_I64);
 }
@@ -170,15 +175,14 @@ static kiln_size_list split_lengths(kiln_builder *builder, const onnx_node *node
 static kiln_value *split(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
   int axis = onnx_axis(node, 0, kiln_rank(x));
+  bool keeps_axis = onnx_integer(node, "keepdims", 1) != 0;
   kiln_value *given = onnx_optional_input(node, 1);
   if (given != NULL && (kiln_rank(given) > 0 || !kiln_holds_number(given, 1))) {
     kiln_size_list lengths = split_lengths(builder, node, kiln_dimension(x, axis));
     return give_list(node, kiln_split(builder, x, axis, lengths));
   }
   kiln_value *stack = kiln_move_axis(builder, x, axis, 0);
-  if (given != NULL || onnx_integer(node, "keepdims", 1) != 0) {
-    stack = kiln_insert_axis(builder, stack, axis + 1);
-  }
+  if (given != NULL || keeps_axis) stack = kiln_insert_axis(builder, stack, axis + 1);
   return give(node, (onnx_value){ONNX_STACK, stack});
 }
 
@@ -206,16 +210,20 @@ static kiln_value *map(kiln_builder *builder, onnx_node *node) {
     node->outputs[i].kind = ONNX_LIST;
   }
   onnx_value *arguments = KILN_NEW_ARRAY(kiln_scratch(builder), onnx_value, node->input_count);
+  kiln_region *region = node->scope->region;
+  uint64_t enclosing_trip = region->unrolled_trip;
   for (int position = 0; !kiln_size_is(count, position); position++) {
+    region->unrolled_trip = enclosing_trip * MAX_LIST_ITEMS + position + 1;
     for (int i = 0; i < node->input_count; i++) {
       arguments[i] = mapped_argument(builder, node->inputs[i], position);
     }
     const onnx_value *results =
-        onnx_build_subgraph(node, node->scope->region, body, arguments, node->input_count);
+        onnx_build_subgraph(node, region, body, arguments, node->input_count);
     for (int i = 0; i < node->output_count; i++) {
       KILN_APPEND(kiln_scratch(builder), &node->outputs[i].items, onnx_result_tensor(results, i));
     }
   }
+  region->unrolled_trip = enclosing_trip;
   return NULL;
 }
 
@@ -226,6 +234,7 @@ static bool has_element(const onnx_node *node) {
 }
 
 static kiln_value *optional(kiln_builder *builder, onnx_node *node) {
+  onnx_ignore(node, "type"); /* Nothing can use the type of an element that is absent. */
   return has_element(node) ? give(node, node->inputs[0]) : NULL;
 }
 
@@ -245,7 +254,7 @@ const onnx_op onnx_sequence_ops[] = {
     {"OptionalHasElement", optional_has_element},
     {"SequenceAt", item_at},
     {"SequenceConstruct", construct},
-    {"SequenceEmpty", construct},
+    {"SequenceEmpty", empty},
     {"SequenceErase", erase},
     {"SequenceInsert", insert},
     {"SequenceLength", length},

@@ -14,4 +14,10 @@ static inline kiln_value *onnx_item(kiln_builder *builder, kiln_value *stack,
   return kiln_gather(builder, stack, &position, 1, 0);
 }
 
+/* The same for ONNX Runtime's ops, to which a negative position is an error. */
+static inline kiln_value *onnx_table_row(kiln_builder *builder, kiln_value *table,
+                                         kiln_value *position) {
+  return kiln_gather_with(builder, table, &position, 1, &(kiln_attributes){.from_start = true});
+}
+
 #endif
