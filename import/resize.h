@@ -6,17 +6,6 @@
 
 typedef enum kiln_interpolation { KILN_NEAREST, KILN_LINEAR, KILN_CUBIC } kiln_interpolation;
 
-/* Where position x of the result lies in the input. */
-typedef enum kiln_alignment {
-  KILN_HALF_PIXEL,           /* (x + 0.5) / scale - 0.5 */
-  KILN_HALF_PIXEL_SYMMETRIC, /* Centred, where the scaled size is not whole. */
-  KILN_HALF_PIXEL_OR_ZERO,   /* 0 if the result has one element. */
-  KILN_PIXEL_CENTRE,         /* (x + 0.5) / scale */
-  KILN_ALIGN_CORNERS,
-  KILN_ASYMMETRIC, /* x / scale */
-  KILN_CROP,       /* Corners aligned to those of a region. */
-} kiln_alignment;
-
 typedef enum kiln_rounding {
   KILN_HALF_DOWN,
   KILN_HALF_UP,
@@ -26,30 +15,17 @@ typedef enum kiln_rounding {
 
 typedef struct kiln_resizing {
   kiln_interpolation interpolation;
-  kiln_alignment alignment;
   kiln_rounding rounding; /* For the nearest. */
   double cubic_coefficient;
   bool excludes_outside; /* Else taps outside the input read its edge. */
-  bool keeps_fraction;   /* Corners align to the scaled length before it is rounded down. */
-  bool antialias;        /* Needs a constant scale. */
-  double extrapolation;  /* What a crop gives outside the input. */
-  int coordinate_steps;  /* Unless 0, coordinates are rounded to this many for each element. */
+  double antialiasing;   /* Unless 0, the axis's scale. The filter widens as much as it shrinks. */
 } kiln_resizing;
 
-typedef struct kiln_resized_axis {
-  int axis;
-  const kiln_size *size;
-  kiln_value *scale; /* An f32 scalar. NULL means the ratio of the sizes. */
-  kiln_value *start; /* A crop's region, as f32 scalars in which the axis is [0, 1]. */
-  kiln_value *end;
-} kiln_resized_axis;
-
-/* floor(size * scale), for an f32 scalar. */
-const kiln_size *kiln_scaled_size(kiln_builder *builder, const kiln_size *size, kiln_value *scale);
-
-/* The input is a float, unless the nearest element is taken. */
+/* `coordinates` is a vector of floats that says where each position of the result lies on the
+   input's `axis`. Each format has its own way to find them. The input is a float, unless the
+   nearest element is taken. */
 kiln_value *kiln_resize_axis(kiln_builder *builder, kiln_value *input, const kiln_resizing *how,
-                             const kiln_resized_axis *target);
+                             int axis, kiln_value *coordinates);
 
 typedef struct kiln_sampling {
   kiln_interpolation interpolation; /* The nearest rounds halves to even. */

@@ -16,55 +16,65 @@ static kiln_shape new_sizes(tf_call *call, int position) {
   kiln_raise(KILN_INVALID_MODEL, "expected a height and a width, but got %d sizes", sizes.rank);
 }
 
-static kiln_alignment alignment_of(const tf_call *call) {
+typedef enum alignment { FIRST_CORNER, BOTH_CORNERS, PIXEL_CENTRES } alignment;
+
+static alignment alignment_of(const tf_call *call) {
   bool aligns_corners = tf_truth(call, "align_corners", false);
-  if (tf_truth(call, "half_pixel_centers", false)) return KILN_HALF_PIXEL;
-  return aligns_corners ? KILN_ALIGN_CORNERS : KILN_ASYMMETRIC;
+  if (tf_truth(call, "half_pixel_centers", false)) return PIXEL_CENTRES;
+  return aligns_corners ? BOTH_CORNERS : FIRST_CORNER;
 }
 
-static kiln_value *import_interpolate(tf_call *call) {
-  kiln_shape sizes = new_sizes(call, 1);
-  kiln_resizing how = {call->variant, alignment_of(call)};
-  if (how.interpolation == KILN_CUBIC) {
-    how.excludes_outside = how.alignment == KILN_HALF_PIXEL;
-    how.cubic_coefficient = how.excludes_outside ? -0.5 : -0.75;
-    how.coordinate_steps = CUBIC_TABLE_STEPS;
-  }
-  kiln_value *image = kiln_cast(call->builder, tf_input(call, 0), KILN_F32);
-  for (int i = 0; i < SPATIAL_RANK; i++) {
-    kiln_resized_axis target = {ROW_AXIS + i, sizes.sizes[i]};
-    image = kiln_resize_axis(call->builder, image, &how, &target);
-  }
-  return image;
-}
-
-/* TensorFlow multiplies by a rounded step, and that rounding decides between two nearest pixels. */
-static kiln_value *nearest_pixels(kiln_builder *builder, kiln_alignment alignment,
-                                  const kiln_size *old_size, const kiln_size *new_size) {
-  int64_t ends = alignment == KILN_ALIGN_CORNERS;
+/* Where each new pixel, or its centre, lies among the old ones. TensorFlow multiplies by a step
+   that it has rounded to f32, and that rounding decides between two nearest pixels. */
+static kiln_value *places_of(kiln_builder *builder, alignment aligned, const kiln_size *old_size,
+                             const kiln_size *new_size) {
+  int64_t ends = aligned == BOTH_CORNERS;
   const kiln_size *gaps =
       kiln_size_max(kiln_size_plus(new_size, -ends), kiln_fixed_size(builder, 1));
   kiln_value *step = kiln_exact_quotient(builder, as_real(builder, kiln_size_plus(old_size, -ends)),
                                          as_real(builder, gaps));
   kiln_value *places = kiln_positions(builder, KILN_F32, new_size, 0, 1);
-  if (alignment == KILN_HALF_PIXEL) places = kiln_with_number(builder, KILN_OP_ADD, places, 0.5);
-  places = kiln_mul(builder, places, step);
-  if (alignment == KILN_ALIGN_CORNERS) places = kiln_with_number(builder, KILN_OP_ADD, places, 0.5);
-  return kiln_clamp_index(builder, kiln_cast(builder, places, KILN_I32), old_size);
+  if (aligned == PIXEL_CENTRES) places = kiln_with_number(builder, KILN_OP_ADD, places, 0.5);
+  return kiln_mul(builder, places, step);
+}
+
+static kiln_value *import_interpolate(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  kiln_shape sizes = new_sizes(call, 1);
+  alignment aligned = alignment_of(call);
+  kiln_resizing how = {call->variant};
+  if (how.interpolation == KILN_CUBIC) {
+    how.excludes_outside = aligned == PIXEL_CENTRES;
+    how.cubic_coefficient = aligned == PIXEL_CENTRES ? -0.5 : -0.75;
+  }
+  kiln_value *image = kiln_cast(builder, tf_input(call, 0), KILN_F32);
+  for (int i = 0; i < SPATIAL_RANK; i++) {
+    const kiln_size *size = kiln_dimension(image, ROW_AXIS + i);
+    if (size == sizes.sizes[i]) continue;
+    kiln_value *places = places_of(builder, aligned, size, sizes.sizes[i]);
+    if (aligned == PIXEL_CENTRES) places = kiln_with_number(builder, KILN_OP_SUB, places, 0.5);
+    if (how.interpolation == KILN_CUBIC) { /* TensorFlow looks its weights up in a table. */
+      places = kiln_round(builder, kiln_scale(builder, places, CUBIC_TABLE_STEPS));
+      places = kiln_scale(builder, places, 1.0 / CUBIC_TABLE_STEPS);
+    }
+    image = kiln_resize_axis(builder, image, &how, ROW_AXIS + i, places);
+  }
+  return image;
 }
 
 static kiln_value *import_nearest(tf_call *call) {
   kiln_builder *builder = call->builder;
   kiln_shape sizes = new_sizes(call, 1);
-  kiln_alignment alignment = alignment_of(call);
+  alignment aligned = alignment_of(call);
+  kiln_resizing how = {KILN_NEAREST, aligned == BOTH_CORNERS ? KILN_HALF_UP : KILN_ROUND_DOWN};
   kiln_value *image = tf_input(call, 0);
   for (int i = 0; i < SPATIAL_RANK; i++) {
     const kiln_size *size = kiln_dimension(image, ROW_AXIS + i);
-    if (alignment != KILN_ALIGN_CORNERS && sizes.sizes[i] == kiln_size_times(size, 2)) {
+    if (aligned != BOTH_CORNERS && sizes.sizes[i] == kiln_size_times(size, 2)) {
       image = kiln_repeat_elements(builder, image, ROW_AXIS + i, kiln_fixed_size(builder, 2));
     } else {
-      kiln_value *pixels = nearest_pixels(builder, alignment, size, sizes.sizes[i]);
-      image = kiln_gather(builder, image, &pixels, 1, ROW_AXIS + i);
+      kiln_value *places = places_of(builder, aligned, size, sizes.sizes[i]);
+      image = kiln_resize_axis(builder, image, &how, ROW_AXIS + i, places);
     }
   }
   return image;
@@ -84,9 +94,10 @@ static kiln_value *box_coordinates(kiln_builder *builder, kiln_value *boxes, int
   kiln_value *gaps = as_real(builder, kiln_size_plus(count, -1));
   kiln_value *even = kiln_mul(builder, kiln_positions(builder, KILN_F32, count, ROW_AXIS + i, rank),
                               kiln_exact_quotient(builder, span, gaps));
-  kiln_value *within =
-      kiln_select(builder, kiln_is_positive(builder, gaps), even, kiln_scale(builder, span, 0.5));
-  return kiln_add(builder, kiln_mul(builder, start, last), within);
+  even = kiln_add(builder, kiln_mul(builder, start, last), even);
+  kiln_value *middle = kiln_scale(builder, kiln_add(builder, start, end), 0.5);
+  return kiln_select(builder, kiln_is_positive(builder, gaps), even,
+                     kiln_mul(builder, middle, last));
 }
 
 static kiln_value *import_crop(tf_call *call) {
