@@ -105,12 +105,24 @@ static kiln_value *score(kiln_builder *builder, const kiln_attention *attention)
                     attention->softcap);
 }
 
+static kiln_value *weigh_keys(kiln_builder *builder, const kiln_attention *attention,
+                              kiln_value *scores, const kiln_integers *keys) {
+  if (attention->sinks == NULL) return kiln_softmax(builder, scores, keys);
+  kiln_value *sinks =
+      grouped(builder, attention, kiln_along_axis(builder, attention->sinks, HEAD_AXIS, RANK));
+  kiln_value *peak = kiln_max(builder, kiln_reduce(builder, KILN_OP_MAX, scores, keys), sinks);
+  kiln_value *weights = kiln_exp(builder, kiln_sub(builder, scores, peak));
+  kiln_value *sum = kiln_add(builder, kiln_reduce(builder, KILN_OP_ADD, weights, keys),
+                             kiln_exp(builder, kiln_sub(builder, sinks, peak)));
+  return kiln_mul(builder, weights, kiln_reciprocal(builder, sum));
+}
+
 kiln_attended kiln_attend(kiln_builder *builder, const kiln_attention *attention) {
   kiln_value *scores = score(builder, attention);
   kiln_value *bias = attention->bias == NULL ? NULL : grouped(builder, attention, attention->bias);
   kiln_value *biased = kiln_add_optional(builder, scores, bias);
   kiln_integers keys = {1, {kiln_rank(scores) - 1}};
-  kiln_value *weights = kiln_softmax(builder, biased, &keys);
+  kiln_value *weights = weigh_keys(builder, attention, biased, &keys);
   kiln_value *result = kiln_dot(builder, weights, grouped(builder, attention, attention->value),
                                 weights->type.dtype);
   if (attention->zeroes_blind_queries && bias != NULL) {

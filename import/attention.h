@@ -17,6 +17,7 @@ typedef struct kiln_attention {
   kiln_value *key;
   kiln_value *value;
   kiln_value *bias;          /* Broadcasts to [batch, heads, queries, keys]; or NULL. */
+  kiln_value *sinks;         /* Scores that only join the softmax's sum: [heads or 1]; or NULL. */
   double scale;              /* 0 means 1 / sqrt(features). */
   double softcap;            /* 0 means none. */
   bool zeroes_blind_queries; /* Those whose bias is all -inf, which would give NaN. */

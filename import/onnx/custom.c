@@ -143,6 +143,10 @@ static void build_call(kiln_builder *builder, onnx_node *node, const kiln_custom
   }
   kiln_value_list operands = onnx_inputs_from(builder, node, 0);
   require_sizes(builder, &operands, type);
+  /* The host's function gets them all. */
+  for (int i = 0; i < node->attributes.count; i++) {
+    node->attributes.items[i].is_read = true;
+  }
   kiln_arena *arena = &kiln_builder_module(builder)->arena;
   kiln_attributes attributes = {op->name, .host_function = bind(arena, op, &node->attributes)};
   kiln_node_spec spec = {KILN_OP_CUSTOM,

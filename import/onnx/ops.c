@@ -41,10 +41,26 @@ static void decompose_widened(kiln_builder *builder, onnx_node *node) {
   }
 }
 
-void onnx_build(kiln_builder *builder, onnx_node *node) {
+void onnx_decompose(kiln_builder *builder, onnx_node *node) {
   if (node->op->precision == ONNX_WIDENED) {
     decompose_widened(builder, node);
   } else {
     decompose(builder, node);
+  }
+}
+
+/* An empty list asks for the default. ONNX leaves names that start with two underscores to tools,
+   and its first opset gave many ops a hint about their memory. */
+static bool is_harmless(const onnx_attribute *attribute) {
+  return attribute->count == 0 || strncmp(attribute->name, "__", 2) == 0 ||
+         strcmp(attribute->name, "consumed_inputs") == 0;
+}
+
+void onnx_build(kiln_builder *builder, onnx_node *node) {
+  onnx_decompose(builder, node);
+  for (int i = 0; i < node->attributes.count; i++) {
+    const onnx_attribute *attribute = &node->attributes.items[i];
+    if (attribute->is_read || is_harmless(attribute)) continue;
+    kiln_raise(KILN_UNSUPPORTED, "the attribute \"%s\" is not supported", attribute->name);
   }
 }

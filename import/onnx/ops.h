@@ -33,7 +33,11 @@ extern const onnx_family onnx_families[];
 /* The default domain is "". NULL if there is no such op. */
 const onnx_op *onnx_find_op(const char *domain, const char *name);
 
-/* Appends the node's primitives and sets its outputs. */
+/* Appends the node's primitives and sets its outputs. Raises if the op has not read an attribute
+   that may matter. */
 void onnx_build(kiln_builder *builder, onnx_node *node);
+
+/* The same without that check, for an op that is one part of a larger one. */
+void onnx_decompose(kiln_builder *builder, onnx_node *node);
 
 #endif

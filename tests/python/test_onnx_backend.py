@@ -1,7 +1,7 @@
 """The node tests of the installed onnx package, through kiln.backend."""
 
 import re
-from pathlib import Path
+import warnings
 
 import numpy as np
 import onnx
@@ -10,13 +10,11 @@ from onnx.backend.test.loader import load_model_tests
 
 import kiln
 import kiln.backend
-from onnx_checks import MODES
+from onnx_checks import MODES, plain_onnxruntime
 from text_models import ELEMENT_TYPES
 
-# Releases contradict each other: 1.24 expects other results of Resize with aligned corners.
-if not onnx.__version__.startswith("1.22."):
-    reason = "other releases expect other results; tools/requirements.txt pins onnx 1.22"
-    pytest.skip(reason, allow_module_level=True)
+# Releases expect different results, so the cases of another one would prove nothing.
+RELEASE = "1.24"
 
 TENSOR_TYPES = {getattr(onnx.TensorProto, name.upper()) for name in ELEMENT_TYPES}
 
@@ -28,6 +26,7 @@ REFUSED = {
     "adagrad": "Adagrad",
     "adam": "Adam",
     "ai_onnx_ml": "ai.onnx.ml",
+    "dequantizepacked": "DequantizePacked",
     "flexattention(?!.*expanded)": "FlexAttention",
     "image_decoder": "ImageDecoder",
     "maxunpool_export_with_output_shape": "output_shape",
@@ -39,9 +38,23 @@ REFUSED = {
 # Their files hold the rounding noise of an f32 transform, 2e-7, where the answer is 0.
 INVERSE_TRANSFORMS = ["test_dft_inverse", "test_dft_inverse_opset19"]
 
+# Their stated results do not follow from their graphs, so ONNX Runtime's stand in. The first counts
+# the overhang of ceil_mode as padding. The others spell out log(sum(exp(x))), which rounds to 0,
+# but state what only the later spelling with Log1p gives.
+MISSTATED = re.compile(
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    "|logsoftmax_small_log_probability_float(32|64).*expanded(_ver18)?$"
+)
 
-def read_model(case):
-    return onnx.load(Path(case.model_dir, "model.onnx"))
+# What onnx's own runner allows, as no case's tolerance reaches one step of this type.
+BFLOAT16_TOLERANCE = 2**-6
+
+
+def load_cases():
+    """The package makes them as it is asked, and some of them overflow on purpose."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return sorted(load_model_tests(kind="node"), key=lambda case: case.name)
 
 
 def is_plain(port):
@@ -49,11 +62,11 @@ def is_plain(port):
 
 
 def has_plain_tensors(case):
-    graph = read_model(case).graph
+    graph = case.model.graph
     return all(map(is_plain, [*graph.input, *graph.output]))
 
 
-ALL_CASES = sorted(load_model_tests(kind="node"), key=lambda case: case.name)
+ALL_CASES = load_cases() if onnx.__version__.startswith(f"{RELEASE}.") else []
 CASES = [case for case in ALL_CASES if has_plain_tensors(case) and not RANDOM.search(case.name)]
 
 
@@ -61,27 +74,42 @@ def refusal_of(case):
     return next((name for part, name in REFUSED.items() if re.search(part, case.name)), None)
 
 
-def read_tensors(case, kind):
-    files = Path(case.model_dir, "test_data_set_0").glob(f"{kind}_*.pb")
-    in_order = sorted(files, key=lambda file: int(file.stem.split("_")[1]))
-    return [onnx.numpy_helper.to_array(onnx.load_tensor(file)) for file in in_order]
+def as_arrays(values):
+    return [
+        onnx.numpy_helper.to_array(value)
+        if isinstance(value, onnx.TensorProto)
+        else np.asarray(value)
+        for value in values
+    ]
+
+
+def inputs_of(case):
+    inputs, _ = case.data_sets[0]
+    return as_arrays(inputs)
 
 
 def expected_results(case):
+    if MISSTATED.search(case.name):
+        names = [port.name for port in case.model.graph.input]
+        return plain_onnxruntime(case.model).run(None, dict(zip(names, inputs_of(case))))
     if case.name not in INVERSE_TRANSFORMS:
-        return read_tensors(case, "output")
-    signal = read_tensors(case, "input")[0].astype(float) @ [1, 1j]
+        _, outputs = case.data_sets[0]
+        return as_arrays(outputs)
+    signal = inputs_of(case)[0].astype(float) @ [1, 1j]
     exact = np.fft.ifft(signal, axis=1)
     return [np.stack([exact.real, exact.imag], -1).astype(np.float32)]
 
 
 def run_case(case, flags):
-    model = read_model(case)
-    return kiln.backend.run_model(model, read_tensors(case, "input"), flags=flags)
+    return kiln.backend.run_model(case.model, inputs_of(case), flags=flags)
 
 
 def for_cases(cases):
     return pytest.mark.parametrize("case", cases, ids=[case.name for case in cases])
+
+
+def test_the_cases_are_those_of_the_pinned_release():
+    assert ALL_CASES, f"expected onnx {RELEASE}, but {onnx.__version__} is installed"
 
 
 @MODES
@@ -92,8 +120,9 @@ def test_gives_the_expected_results(case, flags):
         if expected.dtype.kind in "biu":
             np.testing.assert_array_equal(result, expected)
         else:
+            rtol = BFLOAT16_TOLERANCE if expected.dtype.name == "bfloat16" else case.rtol
             np.testing.assert_allclose(
-                result.astype(float), expected.astype(float), case.rtol, case.atol
+                result.astype(float), expected.astype(float), rtol, case.atol
             )
 
 
@@ -106,10 +135,9 @@ def test_refuses_by_name(case):
 def test_refuses_other_types_and_sequences_as_ports():
     for case in ALL_CASES:
         if not has_plain_tensors(case):
-            model = read_model(case)
-            inputs = read_tensors(case, "input") if all(map(is_plain, model.graph.input)) else []
+            inputs = inputs_of(case) if all(map(is_plain, case.model.graph.input)) else []
             with pytest.raises(kiln.Error, match="supported"):
-                kiln.backend.run_model(model, inputs)
+                kiln.backend.run_model(case.model, inputs)
 
 
 def test_runs_one_node():

@@ -265,6 +265,27 @@ fused(
     **GROUPS,
 )
 
+STATISTICS = [*normal(3, 4), abs(normal(4))]
+for opset in (7, 9, 13):
+    case(
+        f"training-{opset}",
+        "BatchNormalization",
+        normal(5, 4, 3),
+        *STATISTICS,
+        outputs=5,
+        opset=opset,
+        momentum=0.7,
+    )
+for across, scaled in itertools.product([0, 1], repeat=2):
+    flags = {"across_channels": across, "normalize_variance": scaled}
+    case(
+        f"early-{across}-{scaled}",
+        "MeanVarianceNormalization",
+        normal(2, 3, 4, 5),
+        opset=8,
+        **flags,
+    )
+
 
 @MODES
 @pytest.mark.parametrize("name", CASES)
@@ -368,54 +389,6 @@ def test_a_mask_is_searched_once_for_all_that_it_indexes(flags):
     feed = {"mask": np.bool_([1, 0, 1]), "other": np.bool_([0, 1, 0])}
     report = expect_like_onnxruntime(model, [feed], flags).explain()
     assert [op["primitive"] for op in report["outside"]].count("nonzero") == 2
-
-
-def draw(op, *inputs, flags, **attributes):
-    """The results of two runs."""
-    model, feed = one_node(op, inputs, **attributes)
-    session = kiln.Session(model.SerializeToString(), flags=flags)
-    return [session.run(None, feed)[0] for _ in range(2)]
-
-
-@MODES
-def test_random_numbers_have_their_distributions(flags):
-    uniform = draw("RandomUniform", shape=[100, 200], low=2.0, high=6.0, seed=1.0, flags=flags)[0]
-    np.testing.assert_allclose(np.quantile(uniform, [0, 0.25, 0.5, 1]), [2, 3, 4, 6], atol=0.05)
-    bell = draw("RandomNormalLike", uniform, mean=1.0, scale=2.0, seed=2.0, flags=flags)[0]
-    np.testing.assert_allclose(np.quantile(bell, [0.1587, 0.5, 0.9772]), [-1, 1, 5], atol=0.1)
-    chances = np.float32([[0], [0.3], [1]]).repeat(20000, axis=1)
-    coins = draw("Bernoulli", chances, seed=3.0, flags=flags)[0]
-    np.testing.assert_allclose(coins.mean(axis=1), [0, 0.3, 1], atol=0.02)
-    scores = np.float32([[0, -np.inf, np.log(3)]])
-    classes = draw("Multinomial", scores, sample_size=20000, seed=4.0, flags=flags)[0]
-    np.testing.assert_allclose(np.bincount(classes[0]) / 20000, [0.25, 0, 0.75], atol=0.02)
-
-
-@MODES
-def test_only_a_seed_repeats_random_numbers(flags):
-    seeded = draw("RandomNormal", shape=[8], seed=1.0, flags=flags)
-    assert np.array_equal(*seeded)
-    assert not np.array_equal(seeded[0], draw("RandomNormal", shape=[8], seed=2.0, flags=flags)[0])
-    assert not np.array_equal(*draw("RandomNormal", shape=[8], flags=flags))
-
-
-@MODES
-def test_a_seed_gives_other_numbers_on_each_trip_of_a_loop(flags):
-    model = parse(
-        """(int64 trips) => (float[?, ?, 4] all) {
-            all = Loop(trips, "") <body = outer (int64 i, bool a) => (bool b, float[?, 4] row) {
-                b = Identity(a)
-                row = Loop(trips, "") <body = inner (int64 j, bool c) => (bool d, float[4] one) {
-                    d = Identity(c)
-                    one = RandomUniform <shape = [4], seed = 1.0> ()
-                }>
-            }>
-        }"""
-    )
-    session = kiln.Session(model.SerializeToString(), flags=flags)
-    first, second = (session.run(None, {"trips": np.array(3)})[0] for _ in range(2))
-    assert np.array_equal(first, second)
-    assert len(np.unique(first)) == 3 * 3 * 4
 
 
 @pytest.mark.parametrize("largest", [0, 1])

@@ -135,6 +135,10 @@ static kiln_value *hardmax(kiln_builder *builder, onnx_node *node) {
 
 static kiln_value *dropout(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
+  /* These matter only in training. ONNX Runtime does not train for an is_test of 0 either. */
+  onnx_ignore(node, "ratio");
+  onnx_ignore(node, "seed");
+  onnx_ignore(node, "is_test");
   bool trains = onnx_optional_input(node, 2) != NULL && onnx_known_integer(node, 2) != 0;
   if (trains && (onnx_optional_input(node, 1) == NULL || onnx_known_real(node, 1) != 0)) {
     kiln_raise(KILN_UNSUPPORTED, "training mode is not supported");

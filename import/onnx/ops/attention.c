@@ -13,7 +13,9 @@
 static kiln_value *with_heads(kiln_builder *builder, const onnx_node *node, int position,
                               const char *attribute) {
   kiln_value *x = onnx_input(node, position);
-  return kiln_rank(x) == 4 ? x : kiln_split_heads(builder, x, onnx_count(node, attribute));
+  if (kiln_rank(x) != 4) return kiln_split_heads(builder, x, onnx_count(node, attribute));
+  onnx_ignore(node, attribute);
+  return x;
 }
 
 static kiln_value *like_first_input(kiln_builder *builder, const onnx_node *node,
@@ -42,7 +44,9 @@ static kiln_value *attention(kiln_builder *builder, onnx_node *node) {
   kiln_value *mask = onnx_optional_input(node, MASK);
   kiln_value *lengths = onnx_optional_input(node, LENGTHS);
   int64_t behind = onnx_integer(node, "left_window_size", -1);
-  int64_t ahead = onnx_flag(node, "is_causal") ? 0 : onnx_integer(node, "right_window_size", -1);
+  int64_t ahead = onnx_integer(node, "right_window_size", -1);
+  if (onnx_flag(node, "is_causal")) ahead = 0;
+  onnx_ignore(node, "softmax_precision"); /* It is never below f32 here, nor below the input's. */
   kiln_attention operands = {
       .scale = onnx_real(node, "scale", 0),
       .softcap = onnx_real(node, "softcap", 0),
@@ -182,6 +186,7 @@ static kiln_value *update_state(kiln_builder *builder, kiln_value *state, kiln_v
 static kiln_value *linear_attention(kiln_builder *builder, onnx_node *node) {
   kiln_value *operands[LINEAR_INPUTS] = {NULL};
   linear_operands(builder, node, operands);
+  onnx_ignore(node, "chunk_size"); /* It is a hint about speed. */
   const kiln_value *key = operands[LINEAR_KEY];
   const kiln_size *steps = kiln_dimension(key, 1);
   kiln_shape shape = {4,

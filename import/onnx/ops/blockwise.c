@@ -172,7 +172,7 @@ static kiln_value *matmul_bits(kiln_builder *builder, onnx_node *node) {
   kiln_value *left = onnx_input(node, NBITS_LEFT);
   kiln_require(builder, kiln_dimension(left, kiln_axis(-1, kiln_rank(left))), KILN_EQUALS, depth,
                "columns of A and K");
-  if (groups == NULL && onnx_integer(node, "accuracy_level", 0) == ACCURACY_OF_BYTES) {
+  if (onnx_integer(node, "accuracy_level", 0) == ACCURACY_OF_BYTES && groups == NULL) {
     left = kiln_round_in_blocks(builder, left, block_size);
     depth = kiln_dimension(left, kiln_rank(left) - 1);
   }
@@ -228,6 +228,7 @@ static kiln_value *gather_blocks(kiln_builder *builder, onnx_node *node) {
     if (blocked > gathered) blocked += kiln_rank(indices) - 1;
   }
   bool holds_bytes = node->inputs[TABLE_CODES].packed == NULL;
+  onnx_ignore(node, "bits"); /* Any type but u8 has a width of its own. */
   if (holds_bytes) unpack_lines(builder, &table, code_bits(node));
   int64_t block_size =
       onnx_find_attribute(node, "block_size") ? onnx_count(node, "block_size") : UNIFORM_BLOCK_SIZE;

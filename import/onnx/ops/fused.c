@@ -31,25 +31,37 @@ static kiln_normalized normalize_features(kiln_builder *builder, const onnx_node
   return normalize(builder, x, &features, onnx_real(node, "epsilon", 1e-12F));
 }
 
+/* Widens by itself, since the statistics are f32 for any input. */
 static kiln_value *normalize_after_skip(kiln_builder *builder, onnx_node *node,
-                                        normalizer *normalize, int bias_position) {
-  kiln_value *sum =
-      kiln_add_optional(builder, onnx_input(node, 0), onnx_optional_input(node, bias_position));
-  sum = kiln_add(builder, sum, onnx_input(node, 1));
+                                        normalizer *normalize, kiln_value *shift,
+                                        kiln_value *bias) {
+  enum { INPUT, SKIP, SCALE };
+  kiln_dtype dtype = onnx_input(node, INPUT)->type.dtype;
+  kiln_value *sum = kiln_widen(builder, onnx_input(node, INPUT));
+  if (bias != NULL) sum = kiln_add(builder, sum, kiln_widen(builder, bias));
+  sum = kiln_add(builder, sum, kiln_widen(builder, onnx_input(node, SKIP)));
   kiln_normalized normalized = normalize_features(builder, node, normalize, sum);
-  if (normalized.mean != NULL) onnx_set_output(node, 1, normalized.mean);
-  onnx_set_output(node, 2, normalized.inverse_deviation);
-  onnx_set_output(node, 3, sum);
-  return kiln_mul(builder, normalized.result, onnx_input(node, 2));
+  kiln_value *inverse_deviation = kiln_cast(builder, normalized.inverse_deviation, KILN_F32);
+  kiln_value *mean = normalized.mean != NULL
+                         ? kiln_cast(builder, normalized.mean, KILN_F32)
+                         : kiln_zeros(builder, KILN_F32, &inverse_deviation->type.shape);
+  onnx_set_output(node, 1, mean);
+  onnx_set_output(node, 2, inverse_deviation);
+  onnx_set_output(node, 3, kiln_cast(builder, sum, dtype));
+  kiln_value *result =
+      kiln_mul(builder, normalized.result, kiln_widen(builder, onnx_input(node, SCALE)));
+  if (shift != NULL) result = kiln_add(builder, result, kiln_widen(builder, shift));
+  return kiln_cast(builder, result, dtype);
 }
 
 static kiln_value *skip_layer_normalization(kiln_builder *builder, onnx_node *node) {
-  kiln_value *scaled = normalize_after_skip(builder, node, kiln_standardize, 4);
-  return kiln_add_optional(builder, scaled, onnx_optional_input(node, 3));
+  return normalize_after_skip(builder, node, kiln_standardize, onnx_optional_input(node, 3),
+                              onnx_optional_input(node, 4));
 }
 
 static kiln_value *skip_rms_normalization(kiln_builder *builder, onnx_node *node) {
-  return normalize_after_skip(builder, node, kiln_rms_normalize, 3);
+  return normalize_after_skip(builder, node, kiln_rms_normalize, NULL,
+                              onnx_optional_input(node, 3));
 }
 
 static kiln_value *embed_layer_normalization(kiln_builder *builder, onnx_node *node) {
@@ -60,17 +72,20 @@ static kiln_value *embed_layer_normalization(kiln_builder *builder, onnx_node *n
   if (positions == NULL) {
     positions = kiln_positions(builder, KILN_I32, kiln_dimension(words, 1), 1, 2);
   }
-  kiln_value *sum = kiln_widen(builder, onnx_item(builder, onnx_input(node, WORD_TABLE), words));
+  kiln_value *sum =
+      kiln_widen(builder, onnx_table_row(builder, onnx_input(node, WORD_TABLE), words));
   sum = kiln_add(
       builder, sum,
-      kiln_widen(builder, onnx_item(builder, onnx_input(node, POSITION_TABLE), positions)));
+      kiln_widen(builder, onnx_table_row(builder, onnx_input(node, POSITION_TABLE), positions)));
   if (onnx_optional_input(node, SEGMENTS) != NULL) {
     kiln_value *segments =
-        onnx_item(builder, onnx_input(node, SEGMENT_TABLE), onnx_input(node, SEGMENTS));
+        onnx_table_row(builder, onnx_input(node, SEGMENT_TABLE), onnx_input(node, SEGMENTS));
     sum = kiln_add(builder, sum, kiln_widen(builder, segments));
   }
   kiln_value *mask = onnx_optional_input(node, MASK);
   if (mask == NULL) mask = kiln_zeros(builder, KILN_I32, &words->type.shape);
+  mask = kiln_cast(builder, kiln_with_number(builder, KILN_OP_EQUAL, mask, 1), KILN_I32);
+  onnx_ignore(node, "mask_index_type"); /* It only guides ONNX Runtime's shape inference. */
   onnx_set_output(
       node, 1,
       kiln_flatten(builder, kiln_reduce(builder, KILN_OP_ADD, mask, &(kiln_integers){1, {1}})));
@@ -86,9 +101,11 @@ static kiln_value *embed_layer_normalization(kiln_builder *builder, onnx_node *n
 
 static kiln_value *arranged(kiln_builder *builder, const onnx_node *node, kiln_value *x,
                             const char *batch_flag, const char *flag) {
+  bool moves_batch = onnx_flag(node, batch_flag);
+  bool transposes = onnx_flag(node, flag);
   if (kiln_rank(x) < 2) return x;
-  if (onnx_flag(node, batch_flag)) x = kiln_move_axis(builder, x, 0, kiln_rank(x) - 2);
-  return onnx_flag(node, flag) ? kiln_transpose_matrices(builder, x) : x;
+  if (moves_batch) x = kiln_move_axis(builder, x, 0, kiln_rank(x) - 2);
+  return transposes ? kiln_transpose_matrices(builder, x) : x;
 }
 
 static kiln_value *fused_matmul(kiln_builder *builder, onnx_node *node) {
@@ -105,8 +122,8 @@ const onnx_op onnx_fused_ops[] = {
     {"FusedMatMul", fused_matmul},
     {"Gelu", gelu, ONNX_WIDENED},
     {"QuickGelu", quick_gelu, ONNX_WIDENED},
-    {"SkipLayerNormalization", skip_layer_normalization, ONNX_WIDENED},
-    {"SkipSimplifiedLayerNormalization", skip_rms_normalization, ONNX_WIDENED},
+    {"SkipLayerNormalization", skip_layer_normalization},
+    {"SkipSimplifiedLayerNormalization", skip_rms_normalization},
     {"TransposeMatMul", fused_matmul},
     {NULL},
 };

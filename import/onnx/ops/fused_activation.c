@@ -40,7 +40,7 @@ static kiln_value *build_as(kiln_builder *builder, onnx_node node, const char *o
   node.opset = ONNX_NEWEST_OPSET;
   node.outputs = &output;
   node.output_count = 1;
-  onnx_build(builder, &node);
+  onnx_decompose(builder, &node);
   return output.tensor;
 }
 
@@ -60,6 +60,11 @@ static const float *parameter(kiln_builder *builder, const onnx_node *node, cons
 }
 
 static kiln_value *activate(kiln_builder *builder, const onnx_node *node, kiln_value *x) {
+  /* An activation reads only those that it has a use for. */
+  onnx_ignore(node, "activation_params");
+  onnx_ignore(node, "activation_alpha");
+  onnx_ignore(node, "activation_beta");
+  onnx_ignore(node, "activation_gamma");
   if (onnx_find_attribute(node, "activation") == NULL) return x;
   const activation *function = activation_named(onnx_text(node, "activation", ""));
   onnx_value input = onnx_tensor(x);

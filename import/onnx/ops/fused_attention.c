@@ -1,50 +1,73 @@
 /* The forms of attention that ONNX Runtime's optimizers write. */
-#include <math.h>
+#include <float.h>
 
 #include "import/attention.h"
 #include "import/linear.h"
 #include "import/onnx/ops.h"
-#include "import/onnx/ops/sequence.h"
 
 enum { HEAD_AXIS = 1, STEP_AXIS, FEATURE_AXIS, RANK };
 enum { PROJECTIONS = 3 }; /* Query, key and value. */
 
-/* A vector gives each batch entry's length, and then perhaps each one's start. */
-static void mask_by_bounds(kiln_builder *builder, const onnx_node *node, kiln_attention *operands,
-                           kiln_value *bounds, double penalty) {
-  const kiln_size *batch = kiln_dimension(operands->query, 0);
-  const kiln_size *count = kiln_dimension(bounds, 0);
-  if (count == batch ||
-      onnx_known_size(builder, node, count) == onnx_known_size(builder, node, batch)) {
-    kiln_mask_padding(builder, operands, bounds, penalty);
-    return;
-  }
-  kiln_require(builder, count, KILN_EQUALS, kiln_size_times(batch, 2), "length of the mask");
-  kiln_mask_padding(builder, operands, kiln_part(builder, bounds, 0, 0, 2), penalty);
-  kiln_value *starts = kiln_along_axis(
-      builder, kiln_cast(builder, kiln_part(builder, bounds, 0, 1, 2), KILN_I64), 0, RANK);
-  kiln_mask_keys(builder, operands,
-                 kiln_less_equal(builder, starts, kiln_key_positions(builder, operands)), penalty);
+static kiln_value *by_batch_entry(kiln_builder *builder, kiln_value *numbers) {
+  return kiln_along_axis(builder, kiln_cast(builder, numbers, KILN_I64), 0, RANK);
 }
 
-/* Applies the node's masks. `past` holds the keys before the first query, or is NULL. */
+/* A vector gives each batch entry's length, and then perhaps each one's start. A third form follows
+   the lengths with 2 * batch + 2 offsets, which only ONNX Runtime's GPU kernels need. */
+static kiln_value *within_bounds(kiln_builder *builder, const onnx_node *node,
+                                 const kiln_attention *operands, kiln_value *bounds) {
+  const kiln_size *batch = kiln_dimension(operands->query, 0);
+  const kiln_size *count = kiln_dimension(bounds, 0);
+  kiln_value *keys = kiln_key_positions(builder, operands);
+  kiln_value *lengths = kiln_slice_axis(builder, bounds, 0, kiln_fixed_size(builder, 0), batch, 1);
+  kiln_value *is_seen = kiln_less(builder, keys, by_batch_entry(builder, lengths));
+  if (count == batch) return is_seen;
+  int64_t known_count = onnx_known_size(builder, node, count);
+  int64_t known_batch = onnx_known_size(builder, node, batch);
+  if (known_count == known_batch || known_count == 3 * known_batch + 2) return is_seen;
+  kiln_require(builder, count, KILN_EQUALS, kiln_size_times(batch, 2), "length of the mask");
+  kiln_value *starts = by_batch_entry(builder, kiln_part(builder, bounds, 0, 1, 2));
+  return kiln_and(builder, is_seen, kiln_less_equal(builder, starts, keys));
+}
+
+static kiln_value *unmasked_keys(kiln_builder *builder, const onnx_node *node,
+                                 const kiln_attention *operands, kiln_value *mask) {
+  if (kiln_rank(mask) == 1) return within_bounds(builder, node, operands, mask);
+  if (kiln_rank(mask) == 2) mask = kiln_insert_axis(builder, mask, 1);
+  kiln_expect_rank(mask, 3, "the largest mask");
+  return kiln_is_positive(builder, kiln_insert_axis(builder, mask, HEAD_AXIS));
+}
+
+/* A query sees the `past` keys and the new ones up to its own position. The last query sees all,
+   even if there are more new keys than queries. */
+static kiln_value *earlier_keys(kiln_builder *builder, const kiln_attention *operands,
+                                const kiln_value *past) {
+  kiln_value *queries = kiln_query_positions(builder, operands);
+  const kiln_size *last = kiln_size_plus(kiln_dimension(operands->query, STEP_AXIS), -1);
+  const kiln_size *start =
+      past == NULL ? kiln_fixed_size(builder, 0) : kiln_dimension(past, STEP_AXIS);
+  kiln_value *is_last = kiln_equal(builder, queries, kiln_size_value(builder, last, KILN_I64));
+  kiln_value *reach = kiln_add(builder, queries, kiln_size_value(builder, start, KILN_I64));
+  reach = kiln_select(builder, is_last, kiln_index_constant(builder, INT64_MAX), reach);
+  return kiln_less_equal(builder, kiln_key_positions(builder, operands), reach);
+}
+
+/* Applies the node's masks. A key that both hide has one penalty and not their sum, which decides
+   what a query gives if it sees no key at all. */
 static kiln_attended attend_masked(kiln_builder *builder, const onnx_node *node,
                                    kiln_attention *operands, kiln_value *mask,
                                    const kiln_value *past) {
-  double penalty = onnx_real(node, "mask_filter_value", -10000);
-  if (mask != NULL && kiln_rank(mask) == 1) {
-    mask_by_bounds(builder, node, operands, mask, penalty);
-  } else if (mask != NULL) {
-    if (kiln_rank(mask) == 2) mask = kiln_insert_axis(builder, mask, 1);
-    kiln_expect_rank(mask, 3, "the largest mask");
-    kiln_mask_keys(builder, operands,
-                   kiln_is_positive(builder, kiln_insert_axis(builder, mask, HEAD_AXIS)), penalty);
+  kiln_value *zero = kiln_number_like(builder, operands->query, 0);
+  kiln_value *penalty = kiln_number_like(builder, zero, onnx_real(node, "mask_filter_value", -1e4));
+  kiln_value *penalties = zero;
+  if (mask != NULL) {
+    penalties = kiln_select(builder, unmasked_keys(builder, node, operands, mask), zero, penalty);
   }
   if (onnx_flag(node, "unidirectional")) {
-    const kiln_size *start =
-        past == NULL ? kiln_fixed_size(builder, 0) : kiln_dimension(past, STEP_AXIS);
-    kiln_mask_band(builder, operands, kiln_size_value(builder, start, KILN_I64), -1, 0);
+    penalties = kiln_select(builder, earlier_keys(builder, operands, past), penalties,
+                            kiln_number_like(builder, zero, -FLT_MAX));
   }
+  if (penalties != zero) operands->bias = kiln_add_optional(builder, penalties, operands->bias);
   operands->scale = onnx_real(node, "scale", 0);
   return kiln_attend(builder, operands);
 }
@@ -66,6 +89,7 @@ static kiln_value_list unpack(kiln_builder *builder, const onnx_node *node, kiln
 static kiln_value *attention(kiln_builder *builder, onnx_node *node) {
   enum { INPUT, WEIGHTS, BIAS, MASK, PAST, ATTENTION_BIAS };
   onnx_refuse_flag(node, "do_rotary");
+  onnx_ignore(node, "rotary_embedding_dim"); /* It is for do_rotary. */
   onnx_refuse_flag(node, "past_present_share_buffer");
   kiln_value *x = onnx_input(node, INPUT);
   kiln_value_list weights = unpack(builder, node, onnx_input(node, WEIGHTS));
@@ -123,152 +147,8 @@ static kiln_value *multi_head_attention(kiln_builder *builder, onnx_node *node) 
   return kiln_join_heads(builder, attended.result);
 }
 
-/* Rotary embedding */
-
-/* [batch or 1, steps], counting on from each entry's start. */
-static kiln_value *positions_from(kiln_builder *builder, kiln_value *starts, const kiln_value *x) {
-  kiln_value *steps = kiln_positions(builder, KILN_I64, kiln_dimension(x, STEP_AXIS), 1, 2);
-  return kiln_add(builder, steps, kiln_along_axis(builder, starts, 0, 2));
-}
-
-/* The node's tables of cosines and sines are the inputs from `tables` on. */
-static kiln_value *rotate(kiln_builder *builder, const onnx_node *node, kiln_value *x,
-                          kiln_value *positions, int tables, const char *interleaving) {
-  kiln_value *cosines = onnx_item(builder, onnx_input(node, tables), positions);
-  kiln_value *sines = onnx_item(builder, onnx_input(node, tables + 1), positions);
-  return kiln_rotate_pairs(builder, x, cosines, sines, onnx_flag(node, interleaving));
-}
-
-static int rotary_head_count(kiln_builder *builder, const onnx_node *node) {
-  if (onnx_flag(node, "num_heads")) return onnx_count(node, "num_heads");
-  const kiln_value *x = onnx_input(node, 0);
-  const kiln_value *table = onnx_input(node, 2);
-  kiln_expect_rank(x, RANK - 1, "an input with joined heads");
-  kiln_expect_rank(table, 2, "the cosines");
-  const kiln_size *features = kiln_size_times(kiln_dimension(table, 1), 2);
-  return (int)onnx_known_size(builder, node,
-                              kiln_size_floor_divide(kiln_dimension(x, 2), features));
-}
-
-static kiln_value *rotary_embedding(kiln_builder *builder, onnx_node *node) {
-  onnx_refuse_flag(node, "is_packed_batching");
-  kiln_value *x = onnx_input(node, 0);
-  bool has_heads = kiln_rank(x) == RANK;
-  if (!has_heads) x = kiln_split_heads(builder, x, rotary_head_count(builder, node));
-  kiln_value *positions = onnx_input(node, 1);
-  if (kiln_rank(positions) < 2) positions = positions_from(builder, positions, x);
-  x = rotate(builder, node, x, positions, 2, "interleaved");
-  return has_heads ? x : kiln_join_heads(builder, x);
-}
-
-/* GroupQueryAttention */
-
-enum {
-  GROUP_QUERY,
-  GROUP_KEY,
-  GROUP_VALUE,
-  GROUP_PAST_KEY,
-  GROUP_PAST_VALUE,
-  GROUP_LAST_STEPS,
-  GROUP_TOTAL,
-  GROUP_COSINES,
-  GROUP_SINES,
-  GROUP_POSITIONS,
-  GROUP_BIAS,
-  GROUP_INPUTS,
-};
-
-static void refuse_group_variants(const onnx_node *node) {
-  static const char *const flags[] = {"smooth_softmax", "qk_output", "kv_cache_bit_width",
-                                      "sliding_window_cache"};
-  for (int i = 0; i < KILN_COUNT_OF(flags); i++) {
-    onnx_refuse_flag(node, flags[i]);
-  }
-  for (int i = GROUP_INPUTS; i < node->input_count; i++) {
-    onnx_refuse_input(node, i, "head_sink or a later one");
-  }
-}
-
-static kiln_attention group_operands(kiln_builder *builder, const onnx_node *node) {
-  int64_t heads[PROJECTIONS] = {onnx_count(node, "num_heads"), onnx_count(node, "kv_num_heads"),
-                                onnx_count(node, "kv_num_heads")};
-  bool is_packed = onnx_optional_input(node, GROUP_KEY) == NULL;
-  kiln_value *parts[PROJECTIONS];
-  int64_t first_head = 0;
-  for (int i = 0; i < PROJECTIONS; i++) {
-    if (is_packed) {
-      kiln_value *all =
-          kiln_split_heads(builder, onnx_input(node, GROUP_QUERY), heads[0] + heads[1] + heads[2]);
-      parts[i] = kiln_slice_axis(builder, all, HEAD_AXIS, kiln_fixed_size(builder, first_head),
-                                 kiln_fixed_size(builder, heads[i]), 1);
-      first_head += heads[i];
-    } else {
-      parts[i] = kiln_split_heads(builder, onnx_input(node, i), heads[i]);
-    }
-  }
-  return (kiln_attention){parts[0], parts[1], parts[2], .scale = onnx_real(node, "scale", 0),
-                          .softcap = onnx_real(node, "softcap", 0)};
-}
-
-/* Writes the fresh steps into the cache at `positions`. It grows to `total` steps if it has fewer.
- */
-static kiln_value *write_cache(kiln_builder *builder, kiln_value *past, kiln_value *fresh,
-                               kiln_value *positions, const kiln_size *total) {
-  if (past == NULL) return fresh;
-  kiln_expect_rank(past, RANK, "the cache");
-  kiln_shape shape = past->type.shape;
-  shape.sizes[STEP_AXIS] = kiln_size_max(shape.sizes[STEP_AXIS], total);
-  kiln_shape origin = kiln_zero_sizes(builder, RANK);
-  kiln_value *cache = kiln_pad(builder, past, kiln_number_like(builder, past, 0), &origin, &shape);
-  kiln_value *indices[] = {
-      kiln_positions(builder, KILN_I64, kiln_dimension(fresh, 0), 0, FEATURE_AXIS),
-      kiln_positions(builder, KILN_I64, kiln_dimension(fresh, HEAD_AXIS), HEAD_AXIS, FEATURE_AXIS),
-      kiln_insert_axis(builder, positions, HEAD_AXIS)};
-  return kiln_scatter(builder, cache, fresh, indices, KILN_COUNT_OF(indices), 0, KILN_NO_OP);
-}
-
-static kiln_value *group_query_attention(kiln_builder *builder, onnx_node *node) {
-  refuse_group_variants(node);
-  kiln_attention operands = group_operands(builder, node);
-  kiln_value *last_steps =
-      kiln_flatten(builder, kiln_cast(builder, onnx_input(node, GROUP_LAST_STEPS), KILN_I64));
-  kiln_value *lengths = kiln_with_number(builder, KILN_OP_ADD, last_steps, 1);
-  /* A first prompt may be padded at its end, and so be longer than its entry. */
-  kiln_value *steps = kiln_size_value(builder, kiln_dimension(operands.query, STEP_AXIS), KILN_I64);
-  kiln_value *starts = kiln_relu(builder, kiln_sub(builder, lengths, steps));
-  kiln_value *positions = positions_from(builder, starts, operands.query);
-  if (onnx_flag(node, "do_rotary")) {
-    kiln_value *given = onnx_optional_input(node, GROUP_POSITIONS);
-    kiln_value *turns = given != NULL ? given : positions;
-    operands.query =
-        rotate(builder, node, operands.query, turns, GROUP_COSINES, "rotary_interleaved");
-    operands.key = rotate(builder, node, operands.key, turns, GROUP_COSINES, "rotary_interleaved");
-  }
-  kiln_value *past = onnx_optional_input(node, GROUP_PAST_KEY);
-  const kiln_size *total = past == NULL
-                               ? kiln_dimension(operands.key, STEP_AXIS)
-                               : kiln_value_as_size(builder, onnx_input(node, GROUP_TOTAL), 0);
-  kiln_value **cached[] = {&operands.key, &operands.value};
-  for (int i = 0; i < KILN_COUNT_OF(cached); i++) {
-    kiln_value *cache = write_cache(builder, onnx_optional_input(node, GROUP_PAST_KEY + i),
-                                    *cached[i], positions, total);
-    onnx_set_output(node, 1 + i, cache);
-    *cached[i] = kiln_slice_axis(builder, cache, STEP_AXIS, kiln_fixed_size(builder, 0), total, 1);
-  }
-  operands.bias = onnx_optional_input(node, GROUP_BIAS);
-  int64_t window = onnx_integer(node, "local_window_size", -1);
-  kiln_mask_band(builder, &operands, starts, window > 0 ? window - 1 : -1,
-                 onnx_integer(node, "causal", 1) != 0 ? 0 : -1);
-  if (onnx_integer(node, "causal", 1) == 0) {
-    kiln_mask_padding(builder, &operands, lengths, -INFINITY);
-  }
-  return kiln_join_heads(builder, kiln_attend(builder, &operands).result);
-}
-
 const onnx_op onnx_fused_attention_ops[] = {
     {"Attention", attention, ONNX_WIDENED},
-    {"GroupQueryAttention", group_query_attention, ONNX_WIDENED},
     {"MultiHeadAttention", multi_head_attention, ONNX_WIDENED},
-    {"RotaryEmbedding", rotary_embedding, ONNX_WIDENED},
     {NULL},
 };

@@ -7,20 +7,25 @@ static kiln_value *unary(kiln_builder *builder, onnx_node *node) {
   return kiln_unary(builder, node->op->primitive, onnx_input(node, 0));
 }
 
+/* Before opset 7, `axis` said where the right operand's axes lie among the left's. */
+static kiln_value *right_operand(kiln_builder *builder, const onnx_node *node) {
+  kiln_value *right = onnx_input(node, 1);
+  bool has_axis = onnx_find_attribute(node, "axis") != NULL;
+  if (!onnx_flag(node, "broadcast") || !has_axis) return right;
+  int rank = kiln_rank(onnx_input(node, 0));
+  int trailing = rank - onnx_axis(node, 0, rank) - kiln_rank(right);
+  kiln_integers added = kiln_axis_range(-trailing, 0);
+  return kiln_unsqueeze(builder, right, &added);
+}
+
 static kiln_value *binary(kiln_builder *builder, onnx_node *node) {
   kiln_value *left = onnx_input(node, 0);
-  kiln_value *right = onnx_input(node, 1);
-  /* Before opset 7, `axis` said where the right operand's axes lie among the left's. */
-  if (onnx_flag(node, "broadcast") && onnx_find_attribute(node, "axis") != NULL) {
-    int trailing = kiln_rank(left) - onnx_axis(node, 0, kiln_rank(left)) - kiln_rank(right);
-    kiln_integers added = kiln_axis_range(-trailing, 0);
-    right = kiln_unsqueeze(builder, right, &added);
-  }
-  return kiln_binary(builder, node->op->primitive, left, right);
+  return kiln_binary(builder, node->op->primitive, left, right_operand(builder, node));
 }
 
 static kiln_value *swapped(kiln_builder *builder, onnx_node *node) {
-  return kiln_binary(builder, node->op->primitive, onnx_input(node, 1), onnx_input(node, 0));
+  kiln_value *left = onnx_input(node, 0);
+  return kiln_binary(builder, node->op->primitive, right_operand(builder, node), left);
 }
 
 static kiln_value *variadic(kiln_builder *builder, onnx_node *node) {
@@ -32,6 +37,7 @@ static kiln_value *variadic(kiln_builder *builder, onnx_node *node) {
 }
 
 static kiln_value *mean(kiln_builder *builder, onnx_node *node) {
+  kiln_expect_floats(onnx_input(node, 0));
   return kiln_with_number(builder, KILN_OP_DIV, variadic(builder, node), node->input_count);
 }
 
@@ -44,7 +50,7 @@ static kiln_value *sign(kiln_builder *builder, onnx_node *node) {
 }
 
 static kiln_value *power(kiln_builder *builder, onnx_node *node) {
-  return kiln_power(builder, onnx_input(node, 0), onnx_input(node, 1));
+  return kiln_power(builder, onnx_input(node, 0), right_operand(builder, node));
 }
 
 static kiln_value *mod(kiln_builder *builder, onnx_node *node) {
@@ -89,12 +95,19 @@ static kiln_value *where(kiln_builder *builder, onnx_node *node) {
   return kiln_select(builder, onnx_input(node, 0), onnx_input(node, 1), onnx_input(node, 2));
 }
 
+static kiln_value *cast_to(kiln_builder *builder, const onnx_node *node, kiln_dtype dtype) {
+  /* These are for floats of 8 bits, which are refused. */
+  onnx_ignore(node, "saturate");
+  onnx_ignore(node, "round_mode");
+  return kiln_cast(builder, onnx_input(node, 0), dtype);
+}
+
 static kiln_value *cast(kiln_builder *builder, onnx_node *node) {
-  return kiln_cast(builder, onnx_input(node, 0), onnx_dtype(onnx_required_integer(node, "to")));
+  return cast_to(builder, node, onnx_dtype(onnx_required_integer(node, "to")));
 }
 
 static kiln_value *cast_like(kiln_builder *builder, onnx_node *node) {
-  return kiln_cast(builder, onnx_input(node, 0), onnx_input(node, 1)->type.dtype);
+  return cast_to(builder, node, onnx_input(node, 1)->type.dtype);
 }
 
 static kiln_value *bit_cast(kiln_builder *builder, onnx_node *node) {

@@ -32,14 +32,25 @@ static kiln_value *scale_channels(kiln_builder *builder, const onnx_node *node, 
   return kiln_add(builder, scaled, by_channel(builder, node, 2, x));
 }
 
+/* The statistics are computed in f32 at least, and in f64 if the node asks for that. */
+static kiln_value *stashed_input(kiln_builder *builder, const onnx_node *node) {
+  kiln_value *x = onnx_input(node, 0);
+  bool wants_f64 = onnx_dtype_attribute(node, "stash_type", KILN_F32) == KILN_F64;
+  return wants_f64 ? kiln_cast(builder, x, KILN_F64) : kiln_widen(builder, x);
+}
+
+static void set_statistic(kiln_builder *builder, onnx_node *node, int output, kiln_value *value) {
+  kiln_dtype dtype = onnx_dtype_attribute(node, "stash_type", KILN_F32);
+  onnx_set_output(node, output, kiln_cast(builder, value, dtype));
+}
+
 /* Widens by itself, since the statistics do not take the input's type. */
 static kiln_value *layer_normalization(kiln_builder *builder, onnx_node *node) {
-  kiln_value *x = kiln_widen(builder, onnx_input(node, 0));
+  kiln_value *x = stashed_input(builder, node);
   kiln_integers axes = trailing_axes(node);
   kiln_normalized normalized = kiln_standardize(builder, x, &axes, epsilon_of(node));
-  kiln_dtype stash = onnx_dtype_attribute(node, "stash_type", KILN_F32);
-  onnx_set_output(node, 1, kiln_cast(builder, normalized.mean, stash));
-  onnx_set_output(node, 2, kiln_cast(builder, normalized.inverse_deviation, stash));
+  set_statistic(builder, node, 1, normalized.mean);
+  set_statistic(builder, node, 2, normalized.inverse_deviation);
   kiln_value *result =
       kiln_mul(builder, normalized.result, kiln_cast(builder, onnx_input(node, 1), x->type.dtype));
   result = kiln_add_optional(builder, result, parameter(builder, node, 2, x));
@@ -47,43 +58,72 @@ static kiln_value *layer_normalization(kiln_builder *builder, onnx_node *node) {
 }
 
 static kiln_value *rms_normalization(kiln_builder *builder, onnx_node *node) {
-  kiln_value *x = kiln_widen(builder, onnx_input(node, 0));
+  kiln_value *x = stashed_input(builder, node);
   kiln_value *scale = onnx_input(node, 1);
   kiln_integers axes = trailing_axes(node);
   kiln_normalized normalized = kiln_rms_normalize(builder, x, &axes, epsilon_of(node));
-  onnx_set_output(node, 1, normalized.inverse_deviation);
+  set_statistic(builder, node, 1, normalized.inverse_deviation);
   kiln_value *result =
       kiln_mul(builder, normalized.result, kiln_cast(builder, scale, x->type.dtype));
   return kiln_cast(builder, result, scale->type.dtype);
 }
 
-static void update_running_average(kiln_builder *builder, onnx_node *node, int output,
-                                   kiln_value *running, kiln_value *current) {
+enum { RUNNING_MEAN = 3, RUNNING_VARIANCE };
+
+/* A statistic of the batch, in the shape and type of the input `running`. */
+static kiln_value *like_running(kiln_builder *builder, const onnx_node *node, int running,
+                                kiln_value *statistic) {
+  const kiln_type *type = &onnx_input(node, running)->type;
+  return kiln_cast(builder, kiln_reshape(builder, statistic, &type->shape), type->dtype);
+}
+
+static kiln_value *running_average(kiln_builder *builder, const onnx_node *node, int running,
+                                   kiln_value *current) {
   double momentum = onnx_real(node, "momentum", 0.9F);
-  current = kiln_cast(builder, kiln_flatten(builder, current), running->type.dtype);
-  kiln_value *kept = kiln_scale(builder, running, momentum);
-  onnx_set_output(node, output,
-                  kiln_add(builder, kept, kiln_scale(builder, current, 1 - momentum)));
+  kiln_value *kept = kiln_scale(builder, by_channel(builder, node, running, current), momentum);
+  return like_running(builder, node, running,
+                      kiln_add(builder, kept, kiln_scale(builder, current, 1 - momentum)));
 }
 
-static kiln_value *batch_normalization_in_training(kiln_builder *builder, onnx_node *node) {
-  kiln_value *x = onnx_input(node, 0);
-  kiln_integers axes = kiln_axis_range(2, kiln_rank(x));
-  kiln_integers_append(&axes, 0);
-  kiln_normalized normalized = kiln_standardize(builder, x, &axes, epsilon_of(node));
-  update_running_average(builder, node, 1, onnx_input(node, 3), normalized.mean);
-  update_running_average(builder, node, 2, onnx_input(node, 4), normalized.variance);
-  return scale_channels(builder, node, normalized.result);
+/* The last output is named the saved variance, but ONNX Runtime gives the inverse deviation. */
+static kiln_value *normalize_by_batch(kiln_builder *builder, onnx_node *node, kiln_value *x) {
+  bool is_spatial = onnx_integer(node, "spatial", 1) != 0;
+  kiln_integers axes = is_spatial ? kiln_axis_range(2, kiln_rank(x)) : (kiln_integers){0};
+  kiln_integers_append(&axes, kiln_axis(0, kiln_rank(x)));
+  kiln_normalized batch = kiln_standardize(builder, x, &axes, epsilon_of(node));
+  onnx_set_output(node, 1, running_average(builder, node, RUNNING_MEAN, batch.mean));
+  onnx_set_output(node, 2, running_average(builder, node, RUNNING_VARIANCE, batch.variance));
+  onnx_set_output(node, 3, like_running(builder, node, RUNNING_MEAN, batch.mean));
+  onnx_set_output(node, 4, like_running(builder, node, RUNNING_VARIANCE, batch.inverse_deviation));
+  return scale_channels(builder, node, batch.result);
 }
 
-static kiln_value *batch_normalization(kiln_builder *builder, onnx_node *node) {
-  if (onnx_flag(node, "training_mode")) return batch_normalization_in_training(builder, node);
-  kiln_value *x = onnx_input(node, 0);
+static kiln_value *normalize_by_running(kiln_builder *builder, onnx_node *node, kiln_value *x) {
+  onnx_ignore(node, "momentum");
+  onnx_ignore(node, "spatial"); /* The shapes of the statistics say the same. */
   kiln_value *scale = by_channel(builder, node, 1, x);
   kiln_value *bias = by_channel(builder, node, 2, x);
-  kiln_value *mean = by_channel(builder, node, 3, x);
-  kiln_value *variance = by_channel(builder, node, 4, x);
+  kiln_value *mean = by_channel(builder, node, RUNNING_MEAN, x);
+  kiln_value *variance = by_channel(builder, node, RUNNING_VARIANCE, x);
   return kiln_batch_normalize(builder, x, mean, variance, scale, bias, epsilon_of(node));
+}
+
+/* Before opset 14, a node said that it trains by having outputs for the statistics. */
+static bool is_training(const onnx_node *node) {
+  if (onnx_flag(node, "training_mode")) return true;
+  if (onnx_flag(node, "is_test") || node->opset >= 14) return false;
+  for (int i = 1; i < node->output_count; i++) {
+    if (onnx_has_output(node, i)) return true;
+  }
+  return false;
+}
+
+/* Widens by itself, since the statistics may have another type than the input. */
+static kiln_value *batch_normalization(kiln_builder *builder, onnx_node *node) {
+  kiln_value *x = kiln_widen(builder, onnx_input(node, 0));
+  kiln_value *result = is_training(node) ? normalize_by_batch(builder, node, x)
+                                         : normalize_by_running(builder, node, x);
+  return kiln_cast(builder, result, onnx_input(node, 0)->type.dtype);
 }
 
 /* The scale and the bias have an element for each group. */
@@ -133,21 +173,32 @@ static kiln_value *instance_normalization(kiln_builder *builder, onnx_node *node
 
 static kiln_value *group_normalization(kiln_builder *builder, onnx_node *node) {
   expect_channels(node);
-  kiln_value *x = onnx_input(node, 0);
+  kiln_value *x = stashed_input(builder, node);
   const kiln_size *groups = kiln_fixed_size(builder, onnx_count(node, "num_groups"));
-  if (node->opset < 21) return normalize_groups(builder, node, x, groups);
-  return scale_channels(builder, node,
-                        kiln_standardize_groups(builder, x, groups, epsilon_of(node)));
+  if (node->opset < 21) {
+    x = normalize_groups(builder, node, x, groups);
+  } else {
+    x = kiln_standardize_groups(builder, x, groups, epsilon_of(node));
+    x = scale_channels(builder, node, x);
+  }
+  return kiln_cast(builder, x, onnx_input(node, 0)->type.dtype);
 }
 
+/* The two flags are those of the experimental op that came before opset 9. */
 static kiln_value *mean_variance_normalization(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
   kiln_integers axes = onnx_integers(node, "axes");
-  axes = kiln_axes(axes.count > 0 ? &axes : &(kiln_integers){3, {0, 2, 3}}, kiln_rank(x));
+  if (axes.count == 0) {
+    axes = (kiln_integers){3, {0, 2, 3}};
+    if (onnx_flag(node, "across_channels")) kiln_integers_append(&axes, 1);
+  }
+  axes = kiln_axes(&axes, kiln_rank(x));
   kiln_normalized moments = kiln_standardize(builder, x, &axes, 0);
+  kiln_value *centred = kiln_sub(builder, x, moments.mean);
   kiln_value *deviation = kiln_sqrt(builder, moments.variance);
   deviation = kiln_with_number(builder, KILN_OP_ADD, deviation, onnx_real(node, "epsilon", 1e-9F));
-  return kiln_div(builder, kiln_sub(builder, x, moments.mean), deviation);
+  if (onnx_integer(node, "normalize_variance", 1) == 0) return centred;
+  return kiln_div(builder, centred, deviation);
 }
 
 static kiln_value *lp_normalization(kiln_builder *builder, onnx_node *node) {
@@ -183,8 +234,8 @@ static kiln_value *local_response_normalization(kiln_builder *builder, onnx_node
 }
 
 const onnx_op onnx_normalization_ops[] = {
-    {"BatchNormalization", batch_normalization, ONNX_WIDENED},
-    {"GroupNormalization", group_normalization, ONNX_WIDENED},
+    {"BatchNormalization", batch_normalization},
+    {"GroupNormalization", group_normalization},
     {"InstanceNormalization", instance_normalization},
     {"LRN", local_response_normalization, ONNX_WIDENED},
     {"LayerNormalization", layer_normalization},

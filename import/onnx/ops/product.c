@@ -19,6 +19,7 @@ static kiln_value *gemm_operand(kiln_builder *builder, const onnx_node *node, in
 }
 
 static kiln_value *gemm(kiln_builder *builder, onnx_node *node) {
+  onnx_ignore(node, "broadcast"); /* From opset 7 on, C always may. */
   kiln_value *left = gemm_operand(builder, node, 0, "transA");
   kiln_value *right = gemm_operand(builder, node, 1, "transB");
   kiln_dtype dtype = left->type.dtype;
@@ -34,6 +35,29 @@ static kiln_value *gemm(kiln_builder *builder, onnx_node *node) {
                       kiln_scale(builder, kiln_cast(builder, bias, scaled_dtype), beta));
   }
   return kiln_cast(builder, result, dtype);
+}
+
+/* Every row meets every group's matrix, and the wanted products are then picked. That does more
+   arithmetic than picking the matrices first, but does not copy one for each row. */
+static kiln_value *grouped_matmul(kiln_builder *builder, onnx_node *node) {
+  kiln_value *rows = onnx_input(node, 0);
+  kiln_value *weights = onnx_input(node, 1);
+  kiln_value *groups = kiln_cast(builder, onnx_input(node, 2), KILN_I64);
+  kiln_expect_rank(rows, 2, "the input");
+  kiln_expect_rank(weights, 3, "the weights");
+  kiln_expect_rank(groups, 2, "the group indices");
+  kiln_require(builder, kiln_dimension(groups, 0), KILN_EQUALS, kiln_dimension(rows, 0),
+               "rows of the input and the group indices");
+  if (onnx_flag(node, "transB")) weights = kiln_transpose_matrices(builder, weights);
+  kiln_value *products = kiln_matmul(builder, rows, weights, rows->type.dtype);
+  kiln_value *bias = onnx_optional_input(node, 3);
+  if (bias != NULL) {
+    kiln_expect_rank(bias, 2, "the bias");
+    products = kiln_add(builder, products, kiln_insert_axis(builder, bias, 1));
+  }
+  kiln_value *indices[] = {groups,
+                           kiln_positions(builder, KILN_I64, kiln_dimension(rows, 0), 0, 2)};
+  return kiln_gather(builder, products, indices, KILN_COUNT_OF(indices), 0);
 }
 
 static kiln_value *einsum(kiln_builder *builder, onnx_node *node) {
@@ -97,6 +121,7 @@ const onnx_op onnx_product_ops[] = {
     {"Det", determinant, ONNX_WIDENED},
     {"Einsum", einsum},
     {"Gemm", gemm},
+    {"GroupedMatMul", grouped_matmul, ONNX_WIDENED},
     {"MatMul", matmul},
     {NULL},
 };

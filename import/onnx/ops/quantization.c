@@ -30,8 +30,10 @@ static kiln_value *centred(kiln_builder *builder, kiln_value *x, kiln_value *zer
 }
 
 kiln_value *onnx_quantize_linear(kiln_builder *builder, onnx_node *node) {
+  onnx_ignore(node, "saturate"); /* It is for floats of 8 bits, which are refused. */
   kiln_value *scale = spread_parameter(builder, node, 1);
   kiln_value *zero_point = spread_parameter(builder, node, 2);
+  if (zero_point != NULL) onnx_ignore(node, "output_dtype"); /* It must be the zero point's. */
   kiln_dtype dtype = zero_point != NULL ? zero_point->type.dtype
                                         : onnx_dtype_attribute(node, "output_dtype", KILN_U8);
   kiln_dtype precision = onnx_dtype_attribute(node, "precision", scale->type.dtype);

@@ -95,7 +95,11 @@ static double listed_real(const onnx_node *node, const char *name, int position,
 /* Each activation in the list takes the next alpha and beta only if it has a use for them. */
 static activation listed_activation(const onnx_node *node, int position, const char *fallback) {
   const onnx_attribute *names = onnx_find_attribute(node, "activations");
-  if (names == NULL || names->texts == NULL) return activation_named(fallback);
+  if (names == NULL || names->texts == NULL) {
+    onnx_ignore(node, "activation_alpha"); /* No default activation has a parameter. */
+    onnx_ignore(node, "activation_beta");
+    return activation_named(fallback);
+  }
   if (position >= names->count) kiln_raise(KILN_INVALID_MODEL, "it lists too few activations");
   int alphas_taken = 0;
   int betas_taken = 0;
@@ -323,6 +327,10 @@ static pass prepare_pass(kiln_builder *builder, const onnx_node *node, const lay
   const kiln_size *hidden_size = kiln_dimension(run.weights.recurrence, 0);
   kiln_require(builder, kiln_dimension(run.weights.recurrence, 1), KILN_EQUALS,
                kiln_size_times(hidden_size, kind->gate_count), "size of the gates");
+  if (onnx_find_attribute(node, "hidden_size") != NULL) {
+    kiln_require(builder, kiln_fixed_size(builder, onnx_count(node, "hidden_size")), KILN_EQUALS,
+                 hidden_size, "hidden_size and the size of R");
+  }
 
   kiln_value *x = swap_layout(builder, node, onnx_input(node, INPUT_X));
   kiln_value *projection = kiln_transpose_matrices(
@@ -362,6 +370,7 @@ static kiln_value *layer(kiln_builder *builder, onnx_node *node, const layer_kin
   static const char *const names[] = {
       [FORWARD] = "forward", [REVERSE] = "reverse", [BOTH] = "bidirectional", NULL};
   int directions = onnx_choice(node, "direction", names);
+  onnx_ignore(node, "output_sequence"); /* Before opset 7 it said whether Y may be omitted. */
   int count = directions == BOTH ? 2 : 1;
   kiln_value *outputs[2];
   kiln_value *states[MAX_STATES][2];

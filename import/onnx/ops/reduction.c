@@ -1,6 +1,9 @@
+#include <math.h>
+
 #include "import/indexing.h"
 #include "import/normalize.h"
 #include "import/onnx/ops.h"
+#include "import/onnx/scope.h"
 
 static kiln_integers reduced_axes(const onnx_node *node) {
   int rank = kiln_rank(onnx_input(node, 0));
@@ -75,7 +78,35 @@ static kiln_value *accumulate(kiln_builder *builder, onnx_node *node) {
                          onnx_flag(node, "exclusive"), onnx_flag(node, "reverse"));
 }
 
+/* No one shift suits all prefixes, so a loop adds one element at a time. It works in f64, where
+   its errors do not pile up. */
+static kiln_value *log_accumulate_exp(kiln_builder *builder, onnx_node *node) {
+  kiln_value *x = onnx_input(node, 0);
+  int axis = onnx_axis(node, 0, kiln_rank(x));
+  kiln_value *terms = kiln_move_axis(builder, kiln_cast(builder, x, KILN_F64), axis, 0);
+  const kiln_size *count = kiln_dimension(terms, 0);
+  kiln_shape item_shape = kiln_shape_splice(&terms->type.shape, 0, 1, &(kiln_shape){0});
+  kiln_value *nothing =
+      kiln_broadcast(builder, kiln_number_like(builder, terms, -INFINITY), &item_shape);
+  kiln_loop loop = {onnx_region(builder, node), kiln_size_value(builder, count, KILN_I64)};
+  kiln_builder *inner = &loop.body.builder;
+  kiln_collection totals;
+  do {
+    kiln_loop_begin(&loop);
+    kiln_carried *total = kiln_loop_carry(&loop, nothing);
+    kiln_value *term =
+        kiln_gather(inner, kiln_region_capture(&loop.body, terms), &loop.counter->current, 1, 0);
+    kiln_value *pair = kiln_stack(inner, (kiln_value *[]){total->current, term}, 2, 0);
+    total->next =
+        kiln_reshape(inner, kiln_log_sum_exp(inner, pair, &(kiln_integers){1, {0}}), &item_shape);
+    totals = kiln_loop_collect(&loop, total->next, count, false);
+  } while (!kiln_loop_finish(&loop, NULL, NULL));
+  kiln_value *result = kiln_move_axis(builder, kiln_loop_collected(&loop, &totals), 0, axis);
+  return kiln_cast(builder, result, x->type.dtype);
+}
+
 static kiln_value *top_k(kiln_builder *builder, onnx_node *node) {
+  onnx_ignore(node, "sorted"); /* If it is 0, any order will do. */
   kiln_value *x = onnx_input(node, 0);
   const kiln_size *count = node->opset < 10
                                ? kiln_fixed_size(builder, onnx_required_integer(node, "k"))
@@ -136,6 +167,7 @@ const onnx_op onnx_reduction_ops[] = {
     {"ArgMin", arg_reduce, .primitive = KILN_OP_MIN},
     {"CumProd", accumulate, ONNX_WIDENED, KILN_OP_MUL},
     {"CumSum", accumulate, ONNX_WIDENED, KILN_OP_ADD},
+    {"LogCumSumExp", log_accumulate_exp},
     {"NegativeLogLikelihoodLoss", likelihood_loss, ONNX_WIDENED},
     {"ReduceL1", reduce_l1, ONNX_WIDENED},
     {"ReduceL2", reduce_l2, ONNX_WIDENED},

@@ -24,9 +24,10 @@ static kiln_value *reshape(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
   kiln_value *target = kiln_flatten(builder, onnx_sized_input(builder, node, 1));
   kiln_shape shape = kiln_value_as_shape(builder, target, -1);
+  bool allows_zero = onnx_flag(node, "allowzero");
   kiln_shape copied = {0}; /* What a 0 stands for. */
   for (int axis = 0; axis < shape.rank; axis++) {
-    bool copies = axis < kiln_rank(x) && !onnx_flag(node, "allowzero");
+    bool copies = axis < kiln_rank(x) && !allows_zero;
     kiln_shape_append(&copied, copies ? kiln_dimension(x, axis) : kiln_fixed_size(builder, 0));
   }
   kiln_shape resolved = {0};
@@ -106,6 +107,10 @@ static kiln_value *concat(kiln_builder *builder, onnx_node *node) {
 static kiln_value *split(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
   int axis = onnx_axis(node, 0, kiln_rank(x));
+  if (onnx_integer(node, "num_outputs", node->output_count) != node->output_count) {
+    kiln_raise(KILN_INVALID_MODEL, "the attribute \"num_outputs\" must be %d, as the outputs are",
+               node->output_count);
+  }
   kiln_value *given = onnx_attribute_or_input(builder, node, "split", 1);
   kiln_size_list lengths =
       given == NULL ? (kiln_size_list){0} : kiln_value_as_sizes(builder, given, 0);

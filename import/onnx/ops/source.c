@@ -3,14 +3,18 @@
 #include "import/onnx/ops.h"
 
 static kiln_value *constant(kiln_builder *builder, onnx_node *node) {
-  if (node->attributes.count != 1) {
-    kiln_raise(KILN_INVALID_MODEL, "expected 1 attribute, but got %d", node->attributes.count);
+  static const struct {
+    const char *name;
+    bool is_scalar;
+  } forms[] = {{"value"},      {"sparse_value"}, {"value_int", true}, {"value_float", true},
+               {"value_ints"}, {"value_floats"}, {"value_string"},    {"value_strings"}};
+  for (int i = 0; i < KILN_COUNT_OF(forms); i++) {
+    const onnx_attribute *attribute = onnx_find_attribute(node, forms[i].name);
+    if (attribute == NULL) continue;
+    kiln_value *value = onnx_attribute_value(builder, attribute);
+    return forms[i].is_scalar ? kiln_as_scalar(builder, value) : value;
   }
-  const onnx_attribute *attribute = &node->attributes.items[0];
-  kiln_value *value = onnx_attribute_value(builder, attribute);
-  bool is_scalar =
-      strcmp(attribute->name, "value_int") == 0 || strcmp(attribute->name, "value_float") == 0;
-  return is_scalar ? kiln_as_scalar(builder, value) : value;
+  kiln_raise(KILN_INVALID_MODEL, "the attribute \"value\" must be given");
 }
 
 static kiln_value *constant_of_shape(kiln_builder *builder, onnx_node *node) {
@@ -41,6 +45,7 @@ static kiln_value *size_of(kiln_builder *builder, onnx_node *node) {
 }
 
 static kiln_value *range(kiln_builder *builder, onnx_node *node) {
+  onnx_ignore(node, "stash_type"); /* It is for 16-bit floats, which are computed in f32. */
   kiln_value *start = kiln_as_scalar(builder, onnx_input(node, 0));
   kiln_value *limit = kiln_as_scalar(builder, onnx_input(node, 1));
   return kiln_range(builder, start, limit, kiln_as_scalar(builder, onnx_input(node, 2)));

@@ -30,6 +30,12 @@ kiln_window onnx_filter_window(kiln_builder *builder, const onnx_node *node,
   for (int axis = 2; axis < kiln_rank(filter); axis++) {
     kiln_integers_append(&sizes, onnx_known_size(builder, node, kiln_dimension(filter, axis)));
   }
+  kiln_integers stated = onnx_integer_range(node, "kernel_shape", 0, sizes.count, sizes.count, -1);
+  for (int i = 0; i < sizes.count; i++) {
+    if (stated.items[i] < 0 || stated.items[i] == sizes.items[i]) continue;
+    kiln_raise(KILN_INVALID_MODEL, "the attribute \"kernel_shape\" does not fit a filter of %s",
+               kiln_shape_text(kiln_scratch(builder), &filter->type.shape));
+  }
   return onnx_window(node, sizes);
 }
 
@@ -150,11 +156,10 @@ static kiln_value *positions_of_maxima(kiln_builder *builder, const onnx_node *n
 static kiln_value *max_pool(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
   kiln_value *maxima = pool(builder, node, KILN_OP_MAX, x);
+  bool is_column_major = onnx_flag(node, "storage_order");
   if (node->output_count > 1) {
     kiln_value *positions = positions_of_maxima(builder, node, x, maxima);
-    if (onnx_flag(node, "storage_order")) {
-      positions = column_major(builder, positions, &x->type.shape);
-    }
+    if (is_column_major) positions = column_major(builder, positions, &x->type.shape);
     onnx_set_output(node, 1, positions);
   }
   return maxima;

@@ -1,0 +1,189 @@
+"""The corners of the com.microsoft ops, against ONNX Runtime's own kernels."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import kiln
+from onnx_checks import MODES, expect_like_onnxruntime, normal, one_node, plain_onnxruntime
+
+
+def contrib(op, *inputs, **options):
+    return one_node(f"com.microsoft.{op}", inputs, **options)
+
+
+def expect_alike(model_and_feed, flags):
+    model, feed = model_and_feed
+    expect_like_onnxruntime(model, [feed], flags)
+
+
+def expect_error(model_and_feed, message, flags=None):
+    model, feed = model_and_feed
+    with pytest.raises(kiln.Error, match=message):
+        kiln.Session(model.SerializeToString(), flags=flags).run(None, feed)
+
+
+# Attention and MultiHeadAttention
+
+
+@MODES
+@pytest.mark.parametrize("past", [0, 2])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 5), (3, 5), (3, 2)])
+def test_causal_attention_with_more_or_fewer_keys_than_queries(queries, keys, past, flags):
+    caches = normal(2, 2, 2, past, 4) if past else []
+    inputs = [normal(2, queries, 8), *normal(2, 2, keys, 8), None, None, None, *caches]
+    options = {"outputs": 3, "num_heads": 2, "unidirectional": 1}
+    expect_alike(contrib("MultiHeadAttention", *inputs, **options), flags)
+
+
+@MODES
+@pytest.mark.parametrize("penalty", [-2.0, float(np.finfo(np.float32).min)])
+def test_a_query_that_sees_no_key(penalty, flags):
+    mask = np.int32([[0, 0, 1], [0, 0, 0]])
+    options = {"num_heads": 2, "unidirectional": 1, "mask_filter_value": penalty}
+    expect_alike(contrib("MultiHeadAttention", *normal(3, 2, 3, 8), None, mask, **options), flags)
+
+
+@MODES
+def test_masks_that_are_vectors(flags):
+    with_offsets = np.int32([3, 2, 0, 3, 6, 0, 3, 6])
+    inputs = [*normal(3, 2, 3, 8), None, with_offsets]
+    expect_alike(contrib("MultiHeadAttention", *inputs, num_heads=2), flags)
+    starts_after_ends = np.int32([0, 1, 2, 3])
+    inputs = [normal(2, 3, 8), normal(8, 24), normal(24), starts_after_ends]
+    expect_alike(contrib("Attention", *inputs, num_heads=2, mask_filter_value=-3.0), flags)
+
+
+# RotaryEmbedding
+
+
+def rotary(x, width, positions=((0, 4, 2), (5, 1, 1)), **options):
+    return contrib("RotaryEmbedding", x, np.int64(positions), *normal(2, 9, width), **options)
+
+
+@MODES
+@pytest.mark.parametrize("shape", [(2, 3, 16), (2, 2, 3, 8)])
+@pytest.mark.parametrize(("width", "interleaved"), list(itertools.product([2, 4], [0, 1])))
+def test_only_the_rotary_dimension_is_rotated(shape, width, interleaved, flags):
+    options = {"rotary_embedding_dim": 4, "num_heads": 2, "interleaved": interleaved, "scale": 2.0}
+    expect_alike(rotary(normal(*shape), width, **options), flags)
+
+
+def test_rotation_refuses_what_does_not_fit():
+    x = normal(2, 2, 3, 8)
+    expect_error(rotary(x, 2, rotary_embedding_dim=8, num_heads=2), "rotary_embedding_dim")
+    expect_error(rotary(x, 2), "half of a head")
+    expect_error(rotary(x, 4, [[0, 1, 2], [-1, 0, 1]]), "index -1")
+
+
+# GroupQueryAttention
+
+
+def grouped(steps, cache, last_steps, total, positions=None, sinks=None, **options):
+    """A `cache` of None is omitted."""
+    batch = len(last_steps)
+    caches = [None, None] if cache is None else normal(2, batch, 2, cache, 16)
+    inputs = [normal(batch, steps, 64), *normal(2, batch, steps, 32), *caches]
+    inputs += [np.int32(last_steps), np.int32(total), *normal(2, 20, 8)]
+    inputs += [None if positions is None else np.int64(positions), None, sinks]
+    options = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, **options}
+    return contrib("GroupQueryAttention", *inputs, outputs=3, **options)
+
+
+GROUPED = {
+    "first_prompt_takes_one_position": grouped(3, 0, [2, 2], 3, [[4, 1, 7], [2, 9, 3]]),
+    "first_prompt_without_cache": grouped(3, None, [2, 2], 3, [[4, 1, 7], [2, 9, 3]]),
+    "first_prompt_of_one_token": grouped(1, 0, [0, 0], 1, [[4], [2]]),
+    "later_prompt_takes_all_positions": grouped(2, 4, [5], 6, [[7, 3]]),
+    "token_takes_its_position": grouped(1, 4, [4, 4], 5, [[4], [9]]),
+    "too_many_positions": grouped(1, 4, [4, 4], 5, [[4, 1, 2], [9, 3, 3]]),
+    "padded_prompt": grouped(4, 0, [3, 1], 4),
+    "padded_prompt_in_a_window": grouped(4, 0, [3, 0], 4, local_window_size=2),
+    "padded_prompt_not_causal": grouped(4, 0, [3, 1], 4, causal=0),
+    "prompt_in_a_roomy_cache": grouped(3, 6, [2, 2], 3),
+    "uneven_entries": grouped(1, 8, [4, 2], 5),
+    "smooth": grouped(3, 0, [2], 3, smooth_softmax=1),
+    "sinks": grouped(3, 0, [2, 2], 3, sinks=normal(4), local_window_size=2),
+}
+
+
+@MODES
+@pytest.mark.parametrize("name", GROUPED)
+def test_group_query_attention(name, flags):
+    expect_alike(GROUPED[name], flags)
+
+
+@MODES
+def test_the_unused_room_of_a_cache_may_hold_anything(flags):
+    model, feed = grouped(1, 8, [4, 2], 5)
+    for name in ("x3", "x4"):
+        feed[name][0, :, 4:] = feed[name][1, :, 2:] = np.nan
+    expect_like_onnxruntime(model, [feed], flags)
+
+
+@MODES
+@pytest.mark.parametrize(
+    ("lengths", "message"),
+    [
+        ((1, 4, [6], 7), "total_sequence_length and the cache plus the new tokens"),
+        ((1, None, [3], 4), "total_sequence_length and the cache plus the new tokens"),
+        ((3, 4, [1], 2), "new tokens and total_sequence_length"),
+        ((1, 8, [6], 5), "seqlens_k"),
+        ((1, 4, [-1], 5), "seqlens_k"),
+        ((3, 4, [1], 7), "seqlens_k"),
+    ],
+)
+def test_lengths_must_fit_the_cache(lengths, message, flags):
+    expect_error(grouped(*lengths, do_rotary=0), message, flags)
+
+
+def test_a_quantized_cache_is_refused():
+    expect_error(grouped(3, 0, [2], 3, k_quant_type="PER_TENSOR"), "k_quant_type")
+
+
+# Normalization
+
+
+@MODES
+@pytest.mark.parametrize("op", ["SkipLayerNormalization", "SkipSimplifiedLayerNormalization"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_statistics_after_a_skip_are_f32(op, dtype, flags):
+    x = dtype([[[1, 3, 5, 7.5], [2, 2, 6, 6]]])
+    model, feed = contrib(op, x, x, np.ones(4, dtype), outputs=4)
+    results = kiln.Session(model.SerializeToString(), flags=flags).run(None, feed)
+    assert [result.dtype for result in results] == [dtype, np.float32, np.float32, dtype]
+    for result, expected in zip(results, plain_onnxruntime(model).run(None, feed), strict=True):
+        tolerance = 1e-3 if expected.dtype == np.float16 else 1e-5
+        np.testing.assert_allclose(result, expected, tolerance, strict=True)
+
+
+@MODES
+def test_the_mask_index_of_an_embedding_counts_ones(flags):
+    ids, mask = np.int32([[1, 2, 3], [0, 1, 2]]), np.int32([[1, 0, 1], [1, 2, 0]])
+    inputs = [ids, None, *normal(2, 5, 4), None, *normal(2, 4), mask]
+    expect_alike(contrib("EmbedLayerNormalization", *inputs, outputs=3, mask_index_type=1), flags)
+
+
+# MatMulNBits
+
+
+@MODES
+def test_rows_take_the_zero_point_of_the_group_that_they_name(flags):
+    """With g_idx, ONNX Runtime heeds zero points only if they are floats."""
+    random = np.random.default_rng(0)
+    codes = random.integers(0, 256, (3, 4, 8), np.uint8)
+    zero_points = random.integers(0, 16, (3, 4), np.uint8)
+    groups = np.int32(random.permutation(64) // 16)
+
+    def product(points):
+        inputs = [normal(2, 64), codes, normal(12), points.ravel(), groups]
+        sizes = {"K": 64, "N": 3, "bits": 4, "block_size": 16}
+        return contrib("MatMulNBits", *inputs, constants=[1, 2, 3, 4], **sizes)
+
+    as_floats, feed = product(np.float32(zero_points))
+    packed, _ = product(zero_points[:, ::2] | zero_points[:, 1::2] << 4)
+    (expected,) = plain_onnxruntime(as_floats).run(None, feed)
+    for model in (as_floats, packed):
+        (result,) = kiln.Session(model.SerializeToString(), flags=flags).run(None, feed)
+        np.testing.assert_allclose(result, expected, rtol=1e-4)
