@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import onnx
 import pytest
 
 import kiln
@@ -163,6 +164,36 @@ def test_the_mask_index_of_an_embedding_counts_ones(flags):
     ids, mask = np.int32([[1, 2, 3], [0, 1, 2]]), np.int32([[1, 0, 1], [1, 2, 0]])
     inputs = [ids, None, *normal(2, 5, 4), None, *normal(2, 4), mask]
     expect_alike(contrib("EmbedLayerNormalization", *inputs, outputs=3, mask_index_type=1), flags)
+
+
+# Quantized layers
+
+
+def expect_codes_alike(model, feed, flags):
+    """A rounding may go either way."""
+    (result,) = kiln.Session(model.SerializeToString(), flags=flags).run(None, feed)
+    np.testing.assert_allclose(result, plain_onnxruntime(model).run(None, feed)[0], atol=1)
+
+
+def quantized(op, result_scale, **options):
+    codes = np.random.default_rng(0).integers(0, 256, (2, 6, 6, 6), np.uint8)
+    inputs = [codes, np.float32(0.02), np.uint8(3), np.float32(result_scale), np.uint8(0)]
+    return contrib(op, *inputs, constants=[1, 2, 3, 4], **options)
+
+
+@MODES
+def test_a_quantized_softmax_of_an_early_opset_takes_the_last_axis(flags):
+    model, feed = quantized("QLinearSoftmax", 1 / 256)
+    model.graph.node[0].attribute.append(onnx.helper.make_attribute("opset", 11))
+    expect_codes_alike(model, feed, flags)
+
+
+@MODES
+@pytest.mark.parametrize("channels_last", [0, 1])
+def test_a_quantized_average_counts_its_overhang_as_padding(channels_last, flags):
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1], "ceil_mode": 1}
+    options = {"count_include_pad": 1, "channels_last": channels_last}
+    expect_codes_alike(*quantized("QLinearAveragePool", 0.02, **window, **options), flags)
 
 
 # MatMulNBits

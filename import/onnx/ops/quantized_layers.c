@@ -5,6 +5,7 @@
 #include "import/linear.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/ops/quantization.h"
+#include "import/onnx/ops/window.h"
 #include "import/windows.h"
 
 /* Builds another op, with this node's attributes and outputs, on `operands`; any may be NULL. */
@@ -65,6 +66,29 @@ static kiln_value *unary(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = channels_first(builder, node, operand_at(builder, node, 0));
   x = channels_as_given(builder, node, apply(builder, node, "", float_name(node), &x, 1));
   return quantized(builder, node, x, OPERAND_INPUTS);
+}
+
+/* Unlike that of Softmax, its axis is the last by default in every opset. */
+static kiln_value *softmax(kiln_builder *builder, onnx_node *node) {
+  static const int64_t last = -1;
+  if (onnx_find_attribute(node, "axis") == NULL) {
+    KILN_APPEND(kiln_scratch(builder), &node->attributes, (onnx_attribute){"axis", 1, &last});
+  }
+  return unary(builder, node);
+}
+
+/* Unlike AveragePool, it counts as padding what ceil_mode lets a window hang over the end. */
+static kiln_value *average_pool(kiln_builder *builder, onnx_node *node) {
+  if (!onnx_flag(node, "count_include_pad")) return unary(builder, node);
+  kiln_window window = onnx_window(node, onnx_integers(node, "kernel_shape"));
+  double taps = 1;
+  for (int i = 0; i < window.sizes.count; i++) {
+    taps *= (double)window.sizes.items[i];
+  }
+  kiln_value *x = channels_first(builder, node, operand_at(builder, node, 0));
+  x = kiln_pool(builder, KILN_OP_ADD, kiln_to_channels_last(builder, x), &window);
+  x = kiln_to_channels_first(builder, kiln_with_number(builder, KILN_OP_DIV, x, taps));
+  return quantized(builder, node, channels_as_given(builder, node, x), OPERAND_INPUTS);
 }
 
 static kiln_value *binary(kiln_builder *builder, onnx_node *node) {
@@ -207,7 +231,7 @@ const onnx_op onnx_quantized_layers_ops[] = {
     {"QAttention", attention},
     {"QGemm", gemm},
     {"QLinearAdd", binary, .primitive = KILN_OP_ADD},
-    {"QLinearAveragePool", unary},
+    {"QLinearAveragePool", average_pool},
     {"QLinearConcat", concat},
     {"QLinearConv", convolution},
     {"QLinearGlobalAveragePool", unary},
@@ -215,7 +239,7 @@ const onnx_op onnx_quantized_layers_ops[] = {
     {"QLinearMul", binary, .primitive = KILN_OP_MUL},
     {"QLinearReduceMean", unary},
     {"QLinearSigmoid", unary},
-    {"QLinearSoftmax", unary},
+    {"QLinearSoftmax", softmax},
     {"QLinearWhere", where},
     {"QuantizeLinear", onnx_quantize_linear},
     {NULL},
