@@ -31,7 +31,7 @@ SHORT_RUNS = {
     "flags": 2000,
 }
 SHORT_RUN_SEEDS = 200
-SEEDING_TESTS = ["test_onnx_*.py", "test_quant*.py", "test_tensorflow_*.py"]
+SEEDING_TESTS = ["test_onnx_*.py", "test_quant*.py", "test_seeded_*.py", "test_tensorflow_*.py"]
 # A model seldom survives more than two changes at once.
 OPTIONS = [
     "-max_len=16384",
