@@ -41,6 +41,11 @@ enum { KILN_BF16_DROPPED_BITS = 16, KILN_BF16_QUIET_BIT = 0x40 };
 /* The type that arithmetic is done in: f32 for the 16-bit floats, else `dtype` itself. */
 kiln_dtype kiln_dtype_computed(kiln_dtype dtype);
 
+/* Whether it is f16 or bf16. */
+static inline bool kiln_dtype_is_half(kiln_dtype dtype) {
+  return dtype == KILN_F16 || dtype == KILN_BF16;
+}
+
 /* An element, widened without loss. Floats use `real`; all other types use `integer`, sign- or
    zero-extended, with a u64 kept as its bits. */
 typedef union kiln_scalar {

@@ -51,6 +51,7 @@ static const char *const attributes_of_ops[KILN_OP_LIMIT] = {
     [KILN_OP_IOTA] = "dtype, shape, axis",
     [KILN_OP_BIND_SIZES] = "elements",
     [KILN_OP_CAST] = "dtype",
+    [KILN_OP_NARROW] = "dtype",
     [KILN_OP_BITCAST] = "dtype",
     [KILN_OP_RESHAPE] = "shape",
     [KILN_OP_TRANSPOSE] = "axes",

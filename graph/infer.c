@@ -142,6 +142,12 @@ static kiln_inferred infer_cast(kiln_builder *builder, const kiln_node *node) {
   return one_result(node->attributes->dtype, kiln_operand(node, 0)->type.shape);
 }
 
+static kiln_inferred infer_narrow(kiln_builder *builder, const kiln_node *node) {
+  expect(node, kiln_operand(node, 0)->type.dtype == KILN_F32, "an operand of f32");
+  expect(node, kiln_dtype_is_half(node->attributes->dtype), "a dtype of f16 or bf16");
+  return infer_cast(builder, node);
+}
+
 static kiln_inferred infer_bitcast(kiln_builder *builder, const kiln_node *node) {
   kiln_dtype dtype = node->attributes->dtype;
   expect_kind(node, dtype, KILN_KIND_NUMBER);

@@ -101,6 +101,14 @@ kiln_value *kiln_cast(kiln_builder *builder, kiln_value *operand, kiln_dtype dty
   return kiln_build(builder, KILN_OP_CAST, &operand, 1, &(kiln_attributes){.dtype = dtype});
 }
 
+kiln_value *kiln_narrow(kiln_builder *builder, kiln_value *result, kiln_dtype dtype) {
+  if (result->type.dtype == dtype || !kiln_dtype_is_half(dtype)) {
+    return kiln_cast(builder, result, dtype);
+  }
+  result = kiln_cast(builder, result, KILN_F32);
+  return kiln_build(builder, KILN_OP_NARROW, &result, 1, &(kiln_attributes){.dtype = dtype});
+}
+
 kiln_value *kiln_reshape(kiln_builder *builder, kiln_value *operand, const kiln_shape *shape) {
   if (kiln_shape_equal(&operand->type.shape, shape)) return operand;
   return kiln_build(builder, KILN_OP_RESHAPE, &operand, 1, &(kiln_attributes){.shape = *shape});

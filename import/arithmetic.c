@@ -92,7 +92,7 @@ kiln_value *kiln_power(kiln_builder *builder, kiln_value *base, kiln_value *expo
     /* In 16 bits the exponent would be rounded, and an odd one could turn even. */
     base = kiln_widen(builder, base);
     exponent = kiln_cast(builder, exponent, base->type.dtype);
-    return kiln_cast(builder, kiln_pow(builder, base, exponent), dtype);
+    return kiln_narrow(builder, kiln_pow(builder, base, exponent), dtype);
   }
   if (kiln_dtype_is(exponent->type.dtype, KILN_KIND_INTEGER)) {
     return integer_power(builder, base, exponent);

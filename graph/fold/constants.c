@@ -14,10 +14,20 @@ bool kiln_succeeded(kiln_status *status) {
   return false;
 }
 
+bool kiln_computes_halves(const kiln_node *node) {
+  kiln_op op = node->op;
+  if (op == KILN_OP_CAST || op == KILN_OP_BITCAST || op == KILN_OP_SELECT) return false;
+  bool computes = kiln_op_has(op, KILN_ELEMENTWISE) || kiln_op_has(op, KILN_CONTRACTION) ||
+                  node->attributes->combiner != KILN_NO_OP;
+  if (!computes) return false;
+  return kiln_dtype_is_half(node->results[0].type.dtype) ||
+         kiln_dtype_is_half(kiln_operand(node, 0)->type.dtype);
+}
+
 bool kiln_is_evaluable(const kiln_node *node) {
   if (node->op == KILN_OP_CONSTANT || node->op == KILN_OP_SWITCH) return false;
   if (kiln_op_has(node->op, KILN_BINDS) || kiln_op_has(node->op, KILN_STATEFUL)) return false;
-  return kiln_dtype_is(node->results[0].type.dtype, KILN_KIND_DATA);
+  return kiln_dtype_is(node->results[0].type.dtype, KILN_KIND_DATA) && !kiln_computes_halves(node);
 }
 
 bool kiln_widens_matrix(const kiln_node *node) {

@@ -18,15 +18,22 @@ static void mark_constant(void *context, kiln_node *node) {
   marks->is_constant[node->id] = is_constant;
 }
 
+static bool widens_halves(const kiln_node *node) {
+  return node->op == KILN_OP_CAST && kiln_dtype_is_half(kiln_operand(node, 0)->type.dtype);
+}
+
 static void mark_weights(void *context, kiln_node *node) {
   weight_marks *marks = context;
   bool reads_table = node->op == KILN_OP_GATHER && kiln_widens_matrix(kiln_operand(node, 0)->node);
   bool takes_weights =
       (kiln_op_has(node->op, KILN_CONTRACTION) || reads_table) && !marks->is_constant[node->id];
   if (!takes_weights && !marks->is_weight[node->id]) return;
+  bool computes = !takes_weights && !kiln_op_has(node->op, KILN_VIEW);
   for (int i = 0; i < node->operands.count; i++) {
-    int producer = kiln_operand(node, i)->node->id;
-    marks->is_weight[producer] = marks->is_constant[producer];
+    const kiln_node *producer = kiln_operand(node, i)->node;
+    /* Kernels scale and shift codes in registers, but do no arithmetic on stored 16-bit floats. */
+    if (computes && widens_halves(producer)) continue;
+    marks->is_weight[producer->id] = marks->is_constant[producer->id];
   }
 }
 

@@ -73,6 +73,7 @@ void kiln_optimize(kiln_module *module, const kiln_flags *flags) {
       kiln_hoist_loop_invariants,
   };
   kiln_optimizer optimizer = kiln_optimizer_start(module, flags);
+  run(&optimizer, kiln_widen_halves);
   run(&optimizer, kiln_freeze_variables);
   run(&optimizer, kiln_remove_dead_code);
   run(&optimizer, kiln_merge_equal_sizes);

@@ -21,6 +21,7 @@ kiln_pass kiln_merge_equal_nodes;
 kiln_pass kiln_merge_equal_sizes;
 kiln_pass kiln_fold_constant_nodes;
 kiln_pass kiln_simplify;
+kiln_pass kiln_widen_halves;
 kiln_pass kiln_freeze_variables;
 kiln_pass kiln_inline_known_branches;
 kiln_pass kiln_move_captured_constants;

@@ -1,7 +1,8 @@
 /* Turns division by a constant into multiplication by its reciprocal, if that is finite and normal.
 
-   The product may differ from the quotient in its last bit: 49 * (1 / 49) is below 1. So a quotient
-   that goes on to be rounded or compared stays one, unless the reciprocal is exact. */
+   The product may differ from the quotient in its last bit: 49 * (1 / 49) is below 1. So the
+   divisor must be a power of two, whose reciprocal is exact. With --fast_math any other will do,
+   unless the quotient is plainly a mean, or on its way to be rounded or compared. */
 #include <math.h>
 
 #include "graph/fold/constants.h"
@@ -44,6 +45,7 @@ static kiln_value *multiply_instead(kiln_rewriter *rewriter, kiln_node *node) {
   if (node->op != KILN_OP_DIV) return NULL;
   /* A mean is cheap to divide, and its last bit shows once it is subtracted from its own row. */
   bool is_mean = kiln_produced_by(kiln_operand(node, 0), KILN_OP_REDUCE) != NULL;
+  bool may_round = rewriter->optimizer->flags->fast_math && !is_mean && !must_be_exact[node->id];
   kiln_value *divisor = kiln_operand(node, 1);
   const kiln_tensor *literal = kiln_literal(divisor);
   if (literal == NULL || (literal->dtype != KILN_F32 && literal->dtype != KILN_F64) ||
@@ -52,7 +54,7 @@ static kiln_value *multiply_instead(kiln_rewriter *rewriter, kiln_node *node) {
   }
   for (int64_t i = 0; i < kiln_tensor_count(literal); i++) {
     double element = kiln_tensor_element(literal, i).real;
-    if (!has_reciprocal(literal->dtype, element, is_mean || must_be_exact[node->id])) return NULL;
+    if (!has_reciprocal(literal->dtype, element, !may_round)) return NULL;
   }
   kiln_builder *builder = rewriter->builder;
   kiln_value *reciprocal = kiln_div(builder, kiln_number_like(builder, divisor, 1), divisor);

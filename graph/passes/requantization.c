@@ -1,6 +1,6 @@
 /* Makes the step from one tensor of codes to the next cheap. A quantizer's saturation stands in for
-   a Relu or Clip, its scale joins the scales before it, and it cancels against a dequantizer with
-   its own parameters. A quantizer of plain floats keeps its exact division. */
+   a Relu or Clip, its scale joins those of a product of integers before it, and it cancels against
+   a dequantizer with its own parameters. Any other quantizer keeps its exact division. */
 #include <math.h>
 
 #include "graph/fold/constants.h"
@@ -50,14 +50,26 @@ static kiln_value *restored_codes(const kiln_quantizer *quantizer) {
   return cancels ? source.codes : NULL;
 }
 
-static bool is_scaled_integer(const kiln_node *node) {
+/* Whether a value is a contraction's sums, with whatever corrects them for zero points and bias. */
+static bool is_corrected_contraction(const kiln_node *node) {
+  for (int depth = 0; depth < MAX_DEPTH; depth++) {
+    if (node->op != KILN_OP_ADD && node->op != KILN_OP_SUB) break;
+    node = kiln_operand(node, 0)->node;
+  }
+  return kiln_op_has(node->op, KILN_CONTRACTION);
+}
+
+/* With --fast_math, the scale of any dequantized integer may be merged. */
+static bool has_mergeable_scale(const kiln_rewriter *rewriter, const kiln_node *node) {
   if (node->op != KILN_OP_MUL || !kiln_lies_within(kiln_operand(node, 1), -MAX_SCALE, MAX_SCALE)) {
     return false;
   }
-  const kiln_node *integer = kiln_operand(node, 0)->node;
-  if (integer->op == KILN_OP_SUB) integer = kiln_operand(integer, 0)->node;
-  return integer->op == KILN_OP_CAST &&
-         kiln_dtype_is(kiln_operand(integer, 0)->type.dtype, KILN_KIND_INTEGER);
+  const kiln_node *cast = kiln_operand(node, 0)->node;
+  if (cast->op == KILN_OP_SUB) cast = kiln_operand(cast, 0)->node;
+  if (cast->op != KILN_OP_CAST) return false;
+  const kiln_value *integer = kiln_operand(cast, 0);
+  if (!kiln_dtype_is(integer->type.dtype, KILN_KIND_INTEGER)) return false;
+  return rewriter->optimizer->flags->fast_math || is_corrected_contraction(integer->node);
 }
 
 static bool is_product(const kiln_node *node) {
@@ -72,7 +84,7 @@ static bool commutes_with_scaling(const kiln_node *node) {
 /* Whether dividing the value only changes constants, of which dequantization has put some there. */
 static bool absorbs_division(kiln_rewriter *rewriter, const kiln_value *value, int depth) {
   const kiln_node *node = value->node;
-  if (is_scaled_integer(node)) return true;
+  if (has_mergeable_scale(rewriter, node)) return true;
   if (depth == MAX_DEPTH || node->operands.count != 2 || kiln_use_count(rewriter, value) > 1) {
     return false;
   }
@@ -91,7 +103,7 @@ static kiln_value *divide(kiln_rewriter *rewriter, kiln_value *value, kiln_value
   if (kiln_literal(value) != NULL) return kiln_fold_now(builder, kiln_div(builder, value, scale));
   const kiln_node *node = value->node;
   kiln_value *operands[] = {kiln_operand(node, 0), kiln_operand(node, 1)};
-  bool is_leaf = is_scaled_integer(node);
+  bool is_leaf = has_mergeable_scale(rewriter, node);
   if (!is_leaf) operands[0] = divide(rewriter, operands[0], scale);
   if (is_leaf || !is_product(node)) operands[1] = divide(rewriter, operands[1], scale);
   return kiln_rebuild(rewriter, node, operands, NULL);

@@ -1,5 +1,7 @@
 /* Folds what is left of a BatchNorm, a chain of constant scales and shifts by channel, into the
-   contraction before it. The scales go into the weights, and the shifts become one add.
+   contraction before it. The scales go into the weights, and the shifts become one add. That
+   changes how each of them rounds, so it takes --fast_math; otherwise they run in the epilogue as
+   written.
 
    The weights are only multiplied when constants are next folded, so a chain copies them once. */
 #include <float.h>
@@ -96,9 +98,7 @@ static kiln_value *fold_step(kiln_rewriter *rewriter, kiln_node *node) {
   kiln_builder *builder = rewriter->builder;
   bool shifts = node->op == KILN_OP_ADD || node->op == KILN_OP_SUB;
   if (!shifts && node->op != KILN_OP_MUL && node->op != KILN_OP_DIV) return NULL;
-  /* Rounding the new weights to 16 bits would show in the result. */
-  kiln_dtype dtype = node->results[0].type.dtype;
-  if (dtype != KILN_F32 && dtype != KILN_F64) return NULL;
+  if (!kiln_dtype_is(node->results[0].type.dtype, KILN_KIND_FLOAT)) return NULL;
   kiln_value *other;
   kiln_value *constant;
   if (!split(rewriter, node, &other, &constant)) return NULL;
@@ -116,6 +116,6 @@ static kiln_value *fold_step(kiln_rewriter *rewriter, kiln_node *node) {
 }
 
 bool kiln_fold_scales(kiln_optimizer *optimizer) {
-  if (optimizer->flags->disable_constant_folding) return false;
+  if (!optimizer->flags->fast_math || optimizer->flags->disable_constant_folding) return false;
   return kiln_rewrite(optimizer, (kiln_rewrite_plan){fold_step});
 }

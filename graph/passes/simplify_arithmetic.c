@@ -54,13 +54,15 @@ static kiln_value *negated(kiln_builder *builder, kiln_value *value) {
   return other != NULL ? other : kiln_neg(builder, value);
 }
 
-/* 1 / (1 + exp(x)) is logistic(-x). */
+/* 1 / (1 + exp(x)) is logistic(-x), unless another reader sees the parts. */
 static kiln_value *simplify_div(kiln_rewriter *rewriter, kiln_node *node) {
   if (kiln_is_number(kiln_operand(node, 1), 1)) return kiln_operand(node, 0);
   const kiln_node *sum = kiln_produced_by(kiln_operand(node, 1), KILN_OP_ADD);
   if (sum == NULL || !kiln_is_number(kiln_operand(node, 0), 1)) return NULL;
   const kiln_value *power = operand_beside(sum, 1);
   if (power == NULL || power->node->op != KILN_OP_EXP) return NULL;
+  if (kiln_use_count(rewriter, power) > 1 || kiln_use_count(rewriter, sum->results) > 1)
+    return NULL;
   return kiln_logistic(rewriter->builder, negated(rewriter->builder, kiln_operand(power->node, 0)));
 }
 
@@ -82,8 +84,6 @@ static kiln_value *simplify_pow(kiln_rewriter *rewriter, kiln_node *node) {
   if (kiln_is_number(exponent, 2)) return kiln_mul(builder, base, base);
   if (kiln_is_number(exponent, -1)) return kiln_div(builder, number_for(rewriter, node, 1), base);
   if (kiln_is_number(exponent, 0.5)) return half_power(rewriter, node, base);
-  /* The rest round twice, which is too coarse in 16 bits. */
-  if (kiln_dtype_computed(base->type.dtype) != base->type.dtype) return NULL;
   if (kiln_is_number(exponent, 3)) return kiln_mul(builder, kiln_mul(builder, base, base), base);
   if (!kiln_is_number(exponent, -0.5)) return NULL;
   kiln_value *root = half_power(rewriter, node, base);

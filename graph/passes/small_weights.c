@@ -24,10 +24,8 @@ static kiln_value *along_depth(kiln_builder *builder, kiln_value *parameter) {
 
 static kiln_value *contract_codes(kiln_rewriter *rewriter, const kiln_node *node, kiln_value *left,
                                   kiln_value *codes) {
-  kiln_attributes attributes = *node->attributes;
-  attributes.dtype = KILN_F32;
   kiln_value *operands[] = {left, kiln_cast(rewriter->builder, codes, KILN_F32)};
-  return kiln_rebuild(rewriter, node, operands, &attributes);
+  return kiln_rebuild(rewriter, node, operands, node->attributes);
 }
 
 /* What a zero point adds to each result. */
@@ -77,19 +75,11 @@ static bool keeps_first_rows(const kiln_node *slice) {
   return last == 1 && attributes->shape.sizes[last] == kiln_dimension(kiln_operand(slice, 0), last);
 }
 
-/* A model of 16-bit floats rounds its weights to that type, which it can do without. */
-static kiln_value *unrounded(kiln_value *weights) {
-  const kiln_node *cast = kiln_produced_by(weights, KILN_OP_CAST);
-  return cast != NULL && kiln_operand(cast, 0)->type.dtype == KILN_F32 ? kiln_operand(cast, 0)
-                                                                       : weights;
-}
-
 /* The dequantize_blocks whose first rows are a dot's right operand; or NULL. */
 static const kiln_node *blocks_behind(kiln_value *right) {
   if (right->node->op == KILN_OP_RESHAPE && kiln_adds_leading_axes(right->node)) {
     right = kiln_operand(right->node, 0);
   }
-  right = unrounded(right);
   if (right->node->op == KILN_OP_SLICE && keeps_first_rows(right->node)) {
     right = kiln_operand(right->node, 0);
   }
@@ -99,7 +89,7 @@ static const kiln_node *blocks_behind(kiln_value *right) {
 static kiln_value *multiply_blocks(kiln_rewriter *rewriter, const kiln_node *dot,
                                    const kiln_node *blocks) {
   kiln_builder *builder = rewriter->builder;
-  kiln_value *left = kiln_cast(builder, kiln_operand(dot, 0), KILN_F32);
+  kiln_value *left = kiln_operand(dot, 0);
   int last = kiln_rank(left) - 1;
   kiln_attributes attributes = *blocks->attributes;
   attributes.axis = last - 1;
@@ -108,25 +98,17 @@ static kiln_value *multiply_blocks(kiln_rewriter *rewriter, const kiln_node *dot
   return kiln_dot(builder, left, weights, KILN_F32);
 }
 
-/* The node's result in f32, or NULL. */
-static kiln_value *with_small_weights(kiln_rewriter *rewriter, const kiln_node *node) {
+static kiln_value *shrink(kiln_rewriter *rewriter, kiln_node *node) {
+  if (!kiln_op_has(node->op, KILN_CONTRACTION) || node->attributes->dtype != KILN_F32) return NULL;
   kiln_value *right = kiln_operand(node, 1);
   const kiln_node *blocks = node->op == KILN_OP_DOT ? blocks_behind(right) : NULL;
   if (blocks != NULL) return blocks == right->node ? NULL : multiply_blocks(rewriter, node, blocks);
-  kiln_quantized weights = kiln_as_quantized(unrounded(right));
+  kiln_quantized weights = kiln_as_quantized(right);
   if (weights.scale == NULL && weights.zero_point == NULL) return NULL;
   if (!kiln_is_weight_matrix(node, weights.codes)) return NULL;
-  kiln_value *left = kiln_cast(rewriter->builder, kiln_operand(node, 0), KILN_F32);
+  kiln_value *left = kiln_operand(node, 0);
   return node->op == KILN_OP_DOT ? shrink_dot(rewriter, node, left, weights)
                                  : widen_filter(rewriter, node, left, weights);
-}
-
-static kiln_value *shrink(kiln_rewriter *rewriter, kiln_node *node) {
-  kiln_dtype dtype = node->attributes->dtype;
-  if (!kiln_op_has(node->op, KILN_CONTRACTION) || kiln_dtype_computed(dtype) != KILN_F32)
-    return NULL;
-  kiln_value *result = with_small_weights(rewriter, node);
-  return result == NULL ? NULL : kiln_cast(rewriter->builder, result, dtype);
 }
 
 bool kiln_keep_weights_small(kiln_optimizer *optimizer) {

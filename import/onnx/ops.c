@@ -37,7 +37,7 @@ static void decompose_widened(kiln_builder *builder, onnx_node *node) {
   for (int i = 0; i < node->output_count; i++) {
     kiln_value *output = node->outputs[i].tensor;
     if (output == NULL || output->type.dtype != kiln_dtype_computed(dtype)) continue;
-    onnx_set_output(node, i, kiln_cast(builder, output, dtype));
+    onnx_set_output(node, i, kiln_narrow(builder, output, dtype));
   }
 }
 

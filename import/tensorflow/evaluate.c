@@ -102,7 +102,7 @@ static void run_handler(tf_call *call) {
   if (last != NULL) tf_give(call, last);
   if (narrow == KILN_NO_DTYPE || call->outputs.count == 0) return;
   kiln_value **first = &call->outputs.items[0].tensor;
-  *first = kiln_cast(call->builder, *first, narrow);
+  *first = kiln_narrow(call->builder, *first, narrow);
 }
 
 /* A symbol that a dead node names would never be bound, so only unguarded sizes are abbreviated. */

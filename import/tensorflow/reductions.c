@@ -40,7 +40,7 @@ static kiln_value *import_norm(tf_call *call) {
   kiln_dtype dtype = x->type.dtype;
   if (kiln_dtype_is(dtype, KILN_KIND_INTEGER)) x = kiln_cast(call->builder, x, KILN_F64);
   kiln_value *norm = kiln_sqrt(call->builder, sum_of_squares(call->builder, x, &axes));
-  return drop_unless_kept(call, kiln_cast(call->builder, norm, dtype), &axes);
+  return drop_unless_kept(call, kiln_narrow(call->builder, norm, dtype), &axes);
 }
 
 static kiln_value *import_l2_loss(tf_call *call) {

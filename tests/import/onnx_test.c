@@ -58,10 +58,10 @@ static void test_gemm_multiplies_by_no_ones(void **state) {
             "%product = dot %a, %b dtype=f32; %sum = add %product, %c; return %sum");
 }
 
-static void test_half_precision_rounds_once(void **state) {
+static void test_half_precision_is_computed_in_f32(void **state) {
   expect_op("Swish", "%x = input f16[n]; return %x",
             "%x = input f16[n]; %wide = cast %x dtype=f32; %gate = logistic %wide\n"
-            "%product = mul %wide, %gate; %y = cast %product dtype=f16; return %y");
+            "%product = mul %wide, %gate; %y = narrow %product dtype=f16; return %y");
 }
 
 static void test_each_op_has_one_row(void **state) {
@@ -91,7 +91,7 @@ int main(void) {
       cmocka_unit_test(test_payloads_stay_in_the_source),
       cmocka_unit_test(test_damaged_messages),
       cmocka_unit_test(test_gemm_multiplies_by_no_ones),
-      cmocka_unit_test(test_half_precision_rounds_once),
+      cmocka_unit_test(test_half_precision_is_computed_in_f32),
       cmocka_unit_test(test_each_op_has_one_row),
       cmocka_unit_test(test_manual_is_current),
   };

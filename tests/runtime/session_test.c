@@ -263,13 +263,13 @@ static void test_numerics_checks(void **state) {
   kiln_session_destroy(session);
 }
 
-/* Op by op, the sum is rounded to f16 and loses the 1. Compiled code keeps it. */
+/* With --fast_math, compiled code does not round the square, and so keeps its last 1. */
 static void test_verify_names_the_cluster_that_differs(void **state) {
   kiln_session *session = open_session(
-      "%x = input f16[1]; %y = input f16[1]; %sum = add %x, %y; %z = sub %sum, %x; return %z",
-      "--verify_clusters");
-  expect_run(session, "x=f16[1]{2} y=f16[1]{1}", "z=f16[1]{1}");
-  expect_run_error(session, "x=f16[1]{4096} y=f16[1]{1}",
+      "%x = input f32[1]; %y = input f32[1]; %square = mul %x, %x; %z = sub %square, %y; return %z",
+      "--verify_clusters --fast_math");
+  expect_run(session, "x=f32[1]{2} y=f32[1]{3}", "z=f32[1]{1}");
+  expect_run_error(session, "x=f32[1]{4097} y=f32[1]{16785408}",
                    "result 0 of cluster_0: element 0 is 1 compiled and 0 op by op");
   kiln_session_destroy(session);
 }

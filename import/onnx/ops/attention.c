@@ -218,7 +218,7 @@ static kiln_value *linear_attention(kiln_builder *builder, onnx_node *node) {
       states = kiln_loop_collect(&loop, kiln_cast(inner, state->next, state_dtype), steps, false);
     }
   } while (!kiln_loop_finish(&loop, NULL, NULL));
-  onnx_set_output(node, 1, kiln_cast(builder, state->final, state_dtype));
+  onnx_set_output(node, 1, kiln_narrow(builder, state->final, state_dtype));
   if (node->output_count > 2) {
     onnx_set_output(node, 2, kiln_move_axis(builder, kiln_loop_collected(&loop, &states), 0, 1));
   }
@@ -226,7 +226,7 @@ static kiln_value *linear_attention(kiln_builder *builder, onnx_node *node) {
   if (scale == 0) scale = 1 / sqrt((double)onnx_known_size(builder, node, shape.sizes[2]));
   kiln_value *result = kiln_move_axis(builder, kiln_loop_collected(&loop, &reads), 0, 1);
   result = kiln_scale(builder, kiln_merge_axes(builder, result, 2, kiln_rank(result)), scale);
-  return kiln_cast(builder, result, dtype);
+  return kiln_narrow(builder, result, dtype);
 }
 
 const onnx_op onnx_attention_ops[] = {

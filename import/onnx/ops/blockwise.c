@@ -241,7 +241,7 @@ static kiln_value *gather_blocks(kiln_builder *builder, onnx_node *node) {
   }
   kiln_value *entries = kiln_dequantize(builder, table, KILN_F32);
   if (!picks_first) entries = kiln_gather(builder, entries, &indices, 1, gathered);
-  return kiln_cast(builder, entries, onnx_input(node, TABLE_SCALES)->type.dtype);
+  return kiln_narrow(builder, entries, onnx_input(node, TABLE_SCALES)->type.dtype);
 }
 
 const onnx_op onnx_blockwise_ops[] = {

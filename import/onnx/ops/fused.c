@@ -47,11 +47,11 @@ static kiln_value *normalize_after_skip(kiln_builder *builder, onnx_node *node,
                          : kiln_zeros(builder, KILN_F32, &inverse_deviation->type.shape);
   onnx_set_output(node, 1, mean);
   onnx_set_output(node, 2, inverse_deviation);
-  onnx_set_output(node, 3, kiln_cast(builder, sum, dtype));
+  onnx_set_output(node, 3, kiln_narrow(builder, sum, dtype));
   kiln_value *result =
       kiln_mul(builder, normalized.result, kiln_widen(builder, onnx_input(node, SCALE)));
   if (shift != NULL) result = kiln_add(builder, result, kiln_widen(builder, shift));
-  return kiln_cast(builder, result, dtype);
+  return kiln_narrow(builder, result, dtype);
 }
 
 static kiln_value *skip_layer_normalization(kiln_builder *builder, onnx_node *node) {
@@ -90,11 +90,11 @@ static kiln_value *embed_layer_normalization(kiln_builder *builder, onnx_node *n
       node, 1,
       kiln_flatten(builder, kiln_reduce(builder, KILN_OP_ADD, mask, &(kiln_integers){1, {1}})));
   kiln_dtype dtype = onnx_input(node, WORD_TABLE)->type.dtype;
-  onnx_set_output(node, 2, kiln_cast(builder, sum, dtype));
+  onnx_set_output(node, 2, kiln_narrow(builder, sum, dtype));
   kiln_value *result = normalize_features(builder, node, kiln_standardize, sum).result;
   result = kiln_mul(builder, result, kiln_widen(builder, onnx_input(node, SCALE)));
-  return kiln_cast(builder, kiln_add(builder, result, kiln_widen(builder, onnx_input(node, BIAS))),
-                   dtype);
+  return kiln_narrow(builder,
+                     kiln_add(builder, result, kiln_widen(builder, onnx_input(node, BIAS))), dtype);
 }
 
 /* Products */

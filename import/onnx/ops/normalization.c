@@ -41,7 +41,7 @@ static kiln_value *stashed_input(kiln_builder *builder, const onnx_node *node) {
 
 static void set_statistic(kiln_builder *builder, onnx_node *node, int output, kiln_value *value) {
   kiln_dtype dtype = onnx_dtype_attribute(node, "stash_type", KILN_F32);
-  onnx_set_output(node, output, kiln_cast(builder, value, dtype));
+  onnx_set_output(node, output, kiln_narrow(builder, value, dtype));
 }
 
 /* Widens by itself, since the statistics do not take the input's type. */
@@ -54,7 +54,7 @@ static kiln_value *layer_normalization(kiln_builder *builder, onnx_node *node) {
   kiln_value *result =
       kiln_mul(builder, normalized.result, kiln_cast(builder, onnx_input(node, 1), x->type.dtype));
   result = kiln_add_optional(builder, result, parameter(builder, node, 2, x));
-  return kiln_cast(builder, result, onnx_input(node, 0)->type.dtype);
+  return kiln_narrow(builder, result, onnx_input(node, 0)->type.dtype);
 }
 
 static kiln_value *rms_normalization(kiln_builder *builder, onnx_node *node) {
@@ -65,7 +65,7 @@ static kiln_value *rms_normalization(kiln_builder *builder, onnx_node *node) {
   set_statistic(builder, node, 1, normalized.inverse_deviation);
   kiln_value *result =
       kiln_mul(builder, normalized.result, kiln_cast(builder, scale, x->type.dtype));
-  return kiln_cast(builder, result, scale->type.dtype);
+  return kiln_narrow(builder, result, scale->type.dtype);
 }
 
 enum { RUNNING_MEAN = 3, RUNNING_VARIANCE };
@@ -74,7 +74,7 @@ enum { RUNNING_MEAN = 3, RUNNING_VARIANCE };
 static kiln_value *like_running(kiln_builder *builder, const onnx_node *node, int running,
                                 kiln_value *statistic) {
   const kiln_type *type = &onnx_input(node, running)->type;
-  return kiln_cast(builder, kiln_reshape(builder, statistic, &type->shape), type->dtype);
+  return kiln_narrow(builder, kiln_reshape(builder, statistic, &type->shape), type->dtype);
 }
 
 static kiln_value *running_average(kiln_builder *builder, const onnx_node *node, int running,
@@ -123,7 +123,7 @@ static kiln_value *batch_normalization(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = kiln_widen(builder, onnx_input(node, 0));
   kiln_value *result = is_training(node) ? normalize_by_batch(builder, node, x)
                                          : normalize_by_running(builder, node, x);
-  return kiln_cast(builder, result, onnx_input(node, 0)->type.dtype);
+  return kiln_narrow(builder, result, onnx_input(node, 0)->type.dtype);
 }
 
 /* The scale and the bias have an element for each group. */
@@ -168,7 +168,7 @@ static kiln_value *instance_normalization(kiln_builder *builder, onnx_node *node
     result = kiln_standardize(builder, source, &axes, epsilon_of(node)).result;
     result = scale_channels(builder, node, result);
   }
-  return kiln_reshape(builder, kiln_cast(builder, result, x->type.dtype), &x->type.shape);
+  return kiln_reshape(builder, kiln_narrow(builder, result, x->type.dtype), &x->type.shape);
 }
 
 static kiln_value *group_normalization(kiln_builder *builder, onnx_node *node) {
@@ -181,7 +181,7 @@ static kiln_value *group_normalization(kiln_builder *builder, onnx_node *node) {
     x = kiln_standardize_groups(builder, x, groups, epsilon_of(node));
     x = scale_channels(builder, node, x);
   }
-  return kiln_cast(builder, x, onnx_input(node, 0)->type.dtype);
+  return kiln_narrow(builder, x, onnx_input(node, 0)->type.dtype);
 }
 
 /* The two flags are those of the experimental op that came before opset 9. */

@@ -34,7 +34,7 @@ static kiln_value *gemm(kiln_builder *builder, onnx_node *node) {
     result = kiln_add(builder, result,
                       kiln_scale(builder, kiln_cast(builder, bias, scaled_dtype), beta));
   }
-  return kiln_cast(builder, result, dtype);
+  return kiln_narrow(builder, result, dtype);
 }
 
 /* Every row meets every group's matrix, and the wanted products are then picked. That does more

@@ -60,8 +60,8 @@ static kiln_value *dequantize_elements(kiln_builder *builder, const onnx_node *n
 kiln_value *onnx_dequantize_linear(kiln_builder *builder, onnx_node *node) {
   kiln_value *result = onnx_dequantize_matrix(builder, node);
   if (result == NULL) result = dequantize_elements(builder, node);
-  return kiln_cast(builder, result,
-                   onnx_dtype_attribute(node, "output_dtype", onnx_input(node, 1)->type.dtype));
+  return kiln_narrow(builder, result,
+                     onnx_dtype_attribute(node, "output_dtype", onnx_input(node, 1)->type.dtype));
 }
 
 /* Of the elements and 0. Rows come first, so that threads share the work as they make the rows. */

@@ -161,7 +161,7 @@ static kiln_value *dequantized_product(kiln_builder *builder, kiln_quantized lef
       onnx_integer_matmul(builder, left.codes, left.zero_point, right.codes, right.zero_point);
   kiln_value *scale = kiln_mul(builder, left.scale, right.scale);
   kiln_value *product = scale_sums(builder, sums, kiln_widen(builder, scale));
-  return kiln_add_optional(builder, kiln_cast(builder, product, scale->type.dtype), bias);
+  return kiln_add_optional(builder, kiln_narrow(builder, product, scale->type.dtype), bias);
 }
 
 static kiln_value *dynamic_quantize_matmul(kiln_builder *builder, onnx_node *node) {

@@ -102,7 +102,7 @@ static kiln_value *log_accumulate_exp(kiln_builder *builder, onnx_node *node) {
     totals = kiln_loop_collect(&loop, total->next, count, false);
   } while (!kiln_loop_finish(&loop, NULL, NULL));
   kiln_value *result = kiln_move_axis(builder, kiln_loop_collected(&loop, &totals), 0, axis);
-  return kiln_cast(builder, result, x->type.dtype);
+  return kiln_narrow(builder, result, x->type.dtype);
 }
 
 static kiln_value *top_k(kiln_builder *builder, onnx_node *node) {

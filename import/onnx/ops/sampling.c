@@ -48,7 +48,7 @@ static kiln_value *grid_sample(kiln_builder *builder, onnx_node *node) {
     indices.items[axis] = kiln_scale(builder, doubled, 0.5);
   }
   kiln_sampling how = grid_sampling(node);
-  return kiln_cast(builder, kiln_sample(builder, x, &how, &indices, rank - 2), dtype);
+  return kiln_narrow(builder, kiln_sample(builder, x, &how, &indices, rank - 2), dtype);
 }
 
 static kiln_value *affine_grid(kiln_builder *builder, onnx_node *node) {
@@ -72,7 +72,7 @@ static kiln_value *affine_grid(kiln_builder *builder, onnx_node *node) {
     kiln_value *column = kiln_entry(builder, theta, -1, spatial_rank - 1 - i, spatial_rank + 1);
     grid = kiln_add(builder, grid, kiln_mul(builder, unit, column));
   }
-  return kiln_cast(builder, grid, onnx_input(node, 0)->type.dtype);
+  return kiln_narrow(builder, grid, onnx_input(node, 0)->type.dtype);
 }
 
 /* Both ops on regions work on [regions, channels, rows, columns, samples down, samples across]. */

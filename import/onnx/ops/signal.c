@@ -61,7 +61,7 @@ static kiln_value *fourier_transform(kiln_builder *builder, onnx_node *node) {
   result = inverse && is_one_sided ? inverse_of_one_side(builder, node, result, length)
                                    : transform(builder, node, result, length,
                                                is_one_sided ? one_side(length) : length, inverse);
-  return kiln_move_axis(builder, kiln_cast(builder, result, x->type.dtype), last, axis);
+  return kiln_move_axis(builder, kiln_narrow(builder, result, x->type.dtype), last, axis);
 }
 
 static kiln_value *short_time_transform(kiln_builder *builder, onnx_node *node) {
@@ -82,8 +82,8 @@ static kiln_value *short_time_transform(kiln_builder *builder, onnx_node *node) 
   kiln_value *frames = kiln_gather(builder, signal, &positions, 1, 1);
   if (window != NULL) frames = kiln_mul(builder, frames, kiln_along_axis(builder, window, 0, 2));
   const kiln_size *count = onnx_integer(node, "onesided", 1) != 0 ? one_side(length) : length;
-  return kiln_cast(builder, transform(builder, node, frames, length, count, false),
-                   signal->type.dtype);
+  return kiln_narrow(builder, transform(builder, node, frames, length, count, false),
+                     signal->type.dtype);
 }
 
 /* Windows */

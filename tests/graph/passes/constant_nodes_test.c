@@ -40,9 +40,13 @@ static void an_empty_result_folds_whatever_its_operands(void **state) {
   EXPECT_REWRITES(kiln_fold_constant_nodes, "%x = input f32[0,3]; %y = input f32[3,n]", cases);
 }
 
-static void weights_are_never_widened(void **state) {
+static void weights_that_a_kernel_can_widen_stay_narrow(void **state) {
   static const rewrite_case cases[] = {
-      {"%s = constant f32[]{3}; %m = mul %w, %s; %r = dot %x, %m dtype=f32; return %r"},
+      {"%r = dot %x, %w dtype=f32; return %r"},
+      {"%q = constant i8[2,1]{1, 2}; %c = cast %q dtype=f32; %s = constant f32[]{3};"
+       "%m = mul %c, %s; %r = dot %x, %m dtype=f32; return %r"},
+      {"%s = constant f32[]{3}; %m = mul %w, %s; %r = dot %x, %m dtype=f32; return %r",
+       "%m = constant f32[2,1]{3, 6}; %r = dot %x, %m dtype=f32; return %r"},
       {"%y = input f32[2,1]; %a = add %y, %w; %r = dot %x, %a dtype=f32; return %r",
        "%y = input f32[2,1]; %v = constant f32[2,1]{1, 2}; %a = add %y, %v; "
        "%r = dot %x, %a dtype=f32; return %r"},
@@ -108,7 +112,7 @@ int main(void) {
       cmocka_unit_test(folding_agrees_with_execution),
       cmocka_unit_test(the_size_policy_holds),
       cmocka_unit_test(an_empty_result_folds_whatever_its_operands),
-      cmocka_unit_test(weights_are_never_widened),
+      cmocka_unit_test(weights_that_a_kernel_can_widen_stay_narrow),
       cmocka_unit_test(a_large_constant_may_double),
       cmocka_unit_test(views_of_a_large_constant_share_its_buffer),
       cmocka_unit_test(a_reshape_that_strides_cannot_express_copies),

@@ -9,7 +9,7 @@
 #include "graph/text.h"
 #include "graph/verify.h"
 #include "kernels/kernels.h"
-#include "tests/support/ir.h"
+#include "tests/support/passes.h"
 #include "tests/support/random.h"
 
 enum { GRAPH_COUNT = 1500, NODE_COUNT = 24, MOST_ELEMENTS = 4000, RECENT_VALUES = 3 };
@@ -274,6 +274,7 @@ static bool agree(const kiln_tensor *left, const kiln_tensor *right) {
 
 static void check_graph(kiln_module *module, uint64_t seed) {
   generate(module, seed);
+  widen_halves(module);
   kiln_tensor *expected[KILN_COUNT_OF(symbol_values)];
   for (int i = 0; i < KILN_COUNT_OF(symbol_values); i++) {
     expected[i] = interpret(module, symbol_values[i]);

@@ -44,6 +44,18 @@ static void the_scale_joins_those_before_it(void **state) {
       {"%k = constant f32[]{3e38}; %d = mul %c, %k;" QUANTIZE("%d")},
       {"%k = constant f32[]{3}; %d = mul %c, %k; %a = add %d, %s;" QUANTIZE("%a") ", %a"},
   };
+  EXPECT_REWRITES_WITH(kiln_merge_requantization, "--fast_math", shared, cases);
+}
+
+#define SUMS "%f = input i8[2,2]; %p = dot %q, %f dtype=i32; %b = input i32[1,2]; %t = add %p, %b;"
+
+static void by_default_only_the_scale_of_a_product_is_joined(void **state) {
+  static const rewrite_case cases[] = {
+      {SUMS "%e = cast %t dtype=f32; %k = constant f32[]{3}; %d = mul %e, %k;" QUANTIZE("%d"),
+       SUMS "%e = cast %t dtype=f32; %k = constant f32[]{6}; %d = mul %e, %k;"
+            "%w = round %d; %r = cast %w dtype=u8; return %r"},
+      {"%k = constant f32[]{3}; %d = mul %c, %k;" QUANTIZE("%d")},
+  };
   EXPECT_REWRITES(kiln_merge_requantization, shared, cases);
 }
 
@@ -52,6 +64,7 @@ int main(void) {
       cmocka_unit_test(saturation_stands_in_for_bounds),
       cmocka_unit_test(equal_parameters_cancel),
       cmocka_unit_test(the_scale_joins_those_before_it),
+      cmocka_unit_test(by_default_only_the_scale_of_a_product_is_joined),
   };
   return RUN_TESTS(tests);
 }

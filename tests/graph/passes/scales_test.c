@@ -17,7 +17,7 @@ static void scales_go_into_the_weights_and_shifts_into_one_add(void **state) {
        "%v = constant f32[2,2]{0.5, 1.5, 1.5, 3}; %e = dot %x, %v dtype=f32; "
        "%c = constant f32[1,2]{1.5, 1.75}; %r = add %e, %c; return %r"},
   };
-  EXPECT_REWRITES(fold_scales_then_constants, product, cases);
+  EXPECT_REWRITES_WITH(fold_scales_then_constants, "--fast_math", product, cases);
 }
 
 static void near_misses_stay(void **state) {
@@ -36,11 +36,21 @@ static void near_misses_stay(void **state) {
        "%rows = constant f32[2,1]{2, 4}; %r = mul %e, %rows; return %r"},
       {"%v = input f32[2,2]; %e = dot %x, %v dtype=f32; %r = mul %e, %s; return %r"},
   };
+  EXPECT_REWRITES_WITH(kiln_fold_scales, "--fast_math", product, cases);
+}
+
+static void by_default_each_scale_and_shift_rounds_as_written(void **state) {
+  static const rewrite_case cases[] = {
+      {"%r = mul %d, %s; return %r"},
+      {"%r = div %d, %b; return %r"},
+      {"%a = add %d, %b; %r = add %a, %s; return %r"},
+  };
   EXPECT_REWRITES(kiln_fold_scales, product, cases);
 }
 
 static void batch_norm_folds_into_a_grouped_convolution(void **state) {
-  expect_ir(after_optimizing(
+  expect_ir(after_optimizing_with(
+                "--fast_math",
                 "%x = input f32[n,5,2]; %w = constant f32[1,1,2]{1, 2}; "
                 "%c = convolution %x, %w dtype=f32 groups=2 strides=[1] dilations=[1] offsets=[0] "
                 "shape=[5] origins=[Conv c]; "
@@ -56,6 +66,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(scales_go_into_the_weights_and_shifts_into_one_add),
       cmocka_unit_test(near_misses_stay),
+      cmocka_unit_test(by_default_each_scale_and_shift_rounds_as_written),
       cmocka_unit_test(batch_norm_folds_into_a_grouped_convolution),
   };
   return RUN_TESTS(tests);

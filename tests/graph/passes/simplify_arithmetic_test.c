@@ -86,7 +86,6 @@ static void small_powers_become_arithmetic(void **state) {
        "%e = equal %x, %low; %r = select %e, %high, %a; return %r"},
       {"%c = constant f32[]{2}; %r = pow %c, %x; return %r"},
       {"%c = constant f32[]{2.5}; %r = pow %x, %c; return %r"},
-      {"%c = constant f16[]{3}; %r = pow %h, %c; return %r"},
   };
   EXPECT_REWRITES(kiln_simplify, inputs, cases);
 }
