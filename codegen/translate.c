@@ -259,7 +259,7 @@ static LLVMValueRef declare_entry(const kiln_translation *state) {
 
 kiln_status *kiln_llvm_translate(LLVMModuleRef module, const kiln_target *host,
                                  const kiln_loop_kernel *kernel) {
-  kiln_translation state = {LLVMGetModuleContext(module), module, host};
+  kiln_translation state = {LLVMGetModuleContext(module), module, host, kernel->may_fuse};
   state.values = (LLVMValueRef *)calloc(kernel->instruction_count + 1, sizeof(LLVMValueRef));
   if (state.values == NULL) return kiln_out_of_memory();
   state.builder = LLVMCreateBuilderInContext(state.context);

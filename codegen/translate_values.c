@@ -96,7 +96,7 @@ static LLVMValueRef build_binary(const kiln_translation *state, kiln_op op, int 
     return LLVMBuildICmp(state->builder, predicate, left, right, "");
   }
   LLVMValueRef result = LLVMBuildBinOp(state->builder, binary_opcodes[op][column], left, right, "");
-  if (column == ON_FLOAT && LLVMIsAInstruction(result) != NULL) {
+  if (state->may_fuse && column == ON_FLOAT && LLVMIsAInstruction(result) != NULL) {
     LLVMSetFastMathFlags(result, LLVMFastMathAllowContract);
   }
   return result;

@@ -8,6 +8,7 @@ typedef struct kiln_translation {
   LLVMContextRef context;
   LLVMModuleRef module;
   const kiln_target *host;
+  bool may_fuse;
   LLVMBuilderRef builder;
   LLVMValueRef function;
   LLVMValueRef *values; /* By instruction id. */

@@ -5,7 +5,10 @@
 #include "kernels/window.h"
 
 enum {
-  TILE_BYTES = 128,   /* Sums that stay in registers. */
+  TILE_BYTES = 128, /* Sums that stay in registers. */
+  /* Longer sums of floats are split, or kept in f64, so that their error does not grow. */
+  CHUNK_DEPTH = 256,
+  MAX_PLAIN_TAPS = 64,
   PANEL_COLUMNS = 64, /* Of a dot's right operand, which stay in cache from row to row. */
 };
 
@@ -22,18 +25,31 @@ typedef struct row_product {
 typedef void accumulator(const row_product *product);
 
 /* Inlining gives the tile a constant width, so the compiler turns its loops into vectors. */
-#define DEFINE_ACCUMULATOR(name, type, left_type, right_type, product_type)                     \
-  static inline void name##_tile(const row_product *product, int64_t first, int width) {        \
-    type tile[TILE_BYTES / sizeof(type)];                                                       \
-    memcpy(tile, (type *)product->sums + first, width * sizeof(type));                          \
-    for (int64_t k = 0; k < product->depth; k++) {                                              \
+#define DEFINE_ACCUMULATOR(name, type, total_type, left_type, right_type, product_type)         \
+  static inline void name##_chunk(const row_product *product, int64_t first, int width,         \
+                                  int64_t begin, total_type *totals) {                          \
+    type tile[TILE_BYTES / sizeof(type)] = {0};                                                 \
+    int64_t end = kiln_smaller(begin + CHUNK_DEPTH, product->depth);                            \
+    for (int64_t k = begin; k < end; k++) {                                                     \
       product_type factor = ((const left_type *)product->vector)[k];                            \
       const right_type *row = (const right_type *)product->matrix + k * product->matrix_stride; \
       _Pragma("GCC unroll 32") for (int column = 0; column < width; column++) {                 \
         tile[column] += (product_type)(factor * row[first + column]);                           \
       }                                                                                         \
     }                                                                                           \
-    memcpy((type *)product->sums + first, tile, width * sizeof(type));                          \
+    for (int column = 0; column < width; column++) {                                            \
+      totals[column] += tile[column];                                                           \
+    }                                                                                           \
+  }                                                                                             \
+                                                                                                \
+  static inline void name##_tile(const row_product *product, int64_t first, int width) {        \
+    total_type totals[TILE_BYTES / sizeof(type)] = {0};                                         \
+    for (int64_t begin = 0; begin < product->depth; begin += CHUNK_DEPTH) {                     \
+      name##_chunk(product, first, width, begin, totals);                                       \
+    }                                                                                           \
+    for (int column = 0; column < width; column++) {                                            \
+      ((type *)product->sums)[first + column] += (type)totals[column];                          \
+    }                                                                                           \
   }                                                                                             \
                                                                                                 \
   static void name(const row_product *product) {                                                \
@@ -47,12 +63,12 @@ typedef void accumulator(const row_product *product);
     }                                                                                           \
   }
 
-DEFINE_ACCUMULATOR(accumulate_f32, float, float, float, float)
-DEFINE_ACCUMULATOR(accumulate_f64, double, double, double, double)
-DEFINE_ACCUMULATOR(accumulate_32_bits, uint32_t, uint32_t, uint32_t, uint32_t)
-DEFINE_ACCUMULATOR(accumulate_64_bits, uint64_t, uint64_t, uint64_t, uint64_t)
+DEFINE_ACCUMULATOR(accumulate_f32, float, double, float, float, float)
+DEFINE_ACCUMULATOR(accumulate_f64, double, long double, double, double, double)
+DEFINE_ACCUMULATOR(accumulate_32_bits, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t)
+DEFINE_ACCUMULATOR(accumulate_64_bits, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t)
 /* One product of bytes fits in 16 bits, which every processor multiplies in vectors. */
-DEFINE_ACCUMULATOR(accumulate_bytes, uint32_t, uint8_t, int8_t, int16_t)
+DEFINE_ACCUMULATOR(accumulate_bytes, uint32_t, uint32_t, uint8_t, int8_t, int16_t)
 
 /* By the type of the right operand. */
 static accumulator *const accumulators[KILN_DTYPE_LIMIT] = {
@@ -61,8 +77,14 @@ static accumulator *const accumulators[KILN_DTYPE_LIMIT] = {
 };
 
 /* Integers wrap, so summing in a wider type and then narrowing changes nothing. */
-static kiln_dtype summing_type(kiln_dtype result) {
-  if (kiln_dtype_is(result, KILN_KIND_FLOAT)) return kiln_dtype_computed(result);
+static kiln_dtype summing_type(const kiln_call *call) {
+  kiln_dtype result = call->results[0].dtype;
+  if (kiln_dtype_is(result, KILN_KIND_FLOAT)) {
+    const kiln_tensor *right = &call->operands[1];
+    bool has_many_taps = call->node->op != KILN_OP_DOT &&
+                         kiln_extent_product(right, 0, right->rank - 2) > MAX_PLAIN_TAPS;
+    return has_many_taps ? KILN_F64 : kiln_dtype_computed(result);
+  }
   return kiln_dtype_bits(result) > kiln_dtype_bits(KILN_I32) ? KILN_I64 : KILN_I32;
 }
 
@@ -86,7 +108,7 @@ static kiln_status *stand_in(const kiln_tensor *tensor, kiln_dtype dtype, kiln_t
 static kiln_status *sum_products(contraction *work, void (*add_all)(contraction *work)) {
   const kiln_call *call = work->call;
   const kiln_tensor *result = &call->results[0];
-  kiln_dtype dtype = summing_type(result->dtype);
+  kiln_dtype dtype = summing_type(call);
   bool has_bytes =
       dtype == KILN_I32 && call->operands[0].dtype == KILN_U8 && call->operands[1].dtype == KILN_I8;
   KILN_RETURN_IF_ERROR(stand_in(&call->operands[0], has_bytes ? KILN_U8 : dtype, &work->left));

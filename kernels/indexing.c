@@ -1,6 +1,7 @@
 /* The ops that take or give indices. */
 #include <inttypes.h>
 
+#include "base/integer.h"
 #include "kernels/arithmetic.h"
 #include "kernels/families.h"
 
@@ -55,10 +56,25 @@ static int index_rank_of(const kiln_call *call) {
   return picked_of(call)->rank - call->operands[0].rank + index_count;
 }
 
-/* For the picks. */
-size_t kiln_indexing_scratch(const kiln_call *call) {
+static int64_t count_picks(const kiln_call *call) {
   int axis = (int)call->node->attributes->axis;
-  return kiln_extent_product(picked_of(call), axis, axis + index_rank_of(call)) * sizeof(int64_t);
+  return kiln_extent_product(picked_of(call), axis, axis + index_rank_of(call));
+}
+
+/* Whether a scatter might add so many floats to one element that rounding errors would pile up. */
+static bool may_make_long_sums(const kiln_call *call) {
+  enum { MAX_PLAIN_PICKS = 1024 };
+  return call->node->attributes->combiner == KILN_OP_ADD && call->operands[0].dtype == KILN_F32 &&
+         count_picks(call) > MAX_PLAIN_PICKS;
+}
+
+/* For the picks, and then for the totals of long sums. */
+size_t kiln_indexing_scratch(const kiln_call *call) {
+  size_t bytes = count_picks(call) * sizeof(int64_t);
+  if (!may_make_long_sums(call)) return bytes;
+  const kiln_tensor *data = &call->operands[0];
+  int axis = (int)call->node->attributes->axis;
+  return bytes + kiln_extent_product(data, axis, data->rank) * sizeof(double);
 }
 
 static kiln_status *resolve(const kiln_call *call, addressing *layout) {
@@ -149,10 +165,45 @@ static updater *choose_updater(const addressing *layout, kiln_op combiner) {
                                                                            : overwrite;
 }
 
+/* Adds the updates of one outer position in f64. With fewer picks than addressed blocks, only the
+   picked blocks are converted. */
+static void add_long_sums(const addressing *layout, int64_t outer) {
+  const int64_t *picks = layout->picks.data;
+  double *totals = (double *)layout->picks.data + layout->pick_count;
+  int64_t block = layout->block;
+  float *data = (float *)layout->data->data + outer * layout->addressed * block;
+  const float *updates = (const float *)layout->picked->data + outer * layout->pick_count * block;
+  bool converts_all = layout->addressed <= layout->pick_count;
+  int64_t converted = kiln_smaller(layout->addressed, layout->pick_count);
+  for (int64_t i = 0; i < converted; i++) {
+    int64_t first = (converts_all ? i : picks[i]) * block;
+    for (int64_t j = first; j < first + block; j++) {
+      totals[j] = data[j];
+    }
+  }
+  for (int64_t i = 0; i < layout->pick_count; i++) {
+    for (int64_t j = 0; j < block; j++) {
+      totals[picks[i] * block + j] += updates[i * block + j];
+    }
+  }
+  for (int64_t i = 0; i < converted; i++) {
+    int64_t first = (converts_all ? i : picks[i]) * block;
+    for (int64_t j = first; j < first + block; j++) {
+      data[j] = (float)totals[j];
+    }
+  }
+}
+
 kiln_status *kiln_run_scatter(const kiln_call *call) {
   KILN_RETURN_IF_ERROR(kiln_run_reshape(call));
   addressing layout = {.data = &call->results[0], .picked = picked_of(call)};
   KILN_RETURN_IF_ERROR(resolve(call, &layout));
+  if (may_make_long_sums(call)) {
+    for (int64_t outer = 0; outer < layout.block_count / layout.pick_count; outer++) {
+      add_long_sums(&layout, outer);
+    }
+    return NULL;
+  }
   kiln_op combiner = call->node->attributes->combiner;
   updater *update = choose_updater(&layout, combiner);
   const int64_t *picks = layout.picks.data;

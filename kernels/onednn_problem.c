@@ -99,8 +99,23 @@ static bool has_fitting_size(const kiln_tensor *tensor) {
   return kiln_tensor_count(tensor) > 0 && kiln_tensor_bytes(tensor) <= INT32_MAX;
 }
 
+/* oneDNN adds up floats in f32 however many there are, so the C kernel takes the longest sums. It
+   mostly adds them in blocks, but for one row by a computed matrix it adds them one after another.
+ */
+static bool has_modest_depth(const kiln_call *call) {
+  enum { MAX_SERIAL_DEPTH = 1024, MAX_BLOCKED_DEPTH = 16384 };
+  const kiln_tensor *right = &call->operands[1];
+  if (right->dtype != KILN_F32) return true;
+  bool is_dot = call->node->op == KILN_OP_DOT;
+  int64_t depth = kiln_extent_product(right, is_dot ? right->rank - 2 : 0, right->rank - 1);
+  bool is_serial = is_dot && call->results[0].extents[right->rank - 2] == 1 &&
+                   kiln_literal(kiln_operand(call->node, 1)) == NULL;
+  return depth <= (is_serial ? MAX_SERIAL_DEPTH : MAX_BLOCKED_DEPTH);
+}
+
 /* Completes a problem that has its `padding_before`. */
 static bool complete_problem(const kiln_call *call, kiln_onednn_problem *problem) {
+  if (!has_modest_depth(call)) return false;
   /* oneDNN picks its kernels by strides, so even an axis of size 1 gets the row-major one. */
   kiln_tensor tensors[] = {call->operands[0], call->operands[1], call->results[0]};
   for (int i = 0; i < KILN_COUNT_OF(tensors); i++) {

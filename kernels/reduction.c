@@ -1,4 +1,6 @@
 /* The ops that fold elements with a combiner. They fold in order, on widened elements. */
+#include <math.h>
+
 #include "base/integer.h"
 #include "kernels/arithmetic.h"
 #include "kernels/families.h"
@@ -46,10 +48,30 @@ static kiln_scalar fold_line(const folding *fold, int64_t line) {
   return running[0];
 }
 
+/* No type is wider than f64, so Neumaier's method collects what each addition rounds off. */
+static kiln_scalar sum_line_of_doubles(const folding *fold, int64_t line) {
+  double sum = 0;
+  double lost = 0;
+  int64_t end = (line + 1) * fold->line_length;
+  for (int64_t position = line * fold->line_length; position < end;) {
+    kiln_span span;
+    position += kiln_walk_spans(&fold->walk, position, end, &span);
+    for (int64_t i = 0; i < span.count; i++) {
+      double term = ((const double *)span.data)[i * span.stride];
+      double next = sum + term;
+      lost += fabs(sum) >= fabs(term) ? sum - next + term : term - next + sum;
+      sum = next;
+    }
+  }
+  return (kiln_scalar){.real = isfinite(sum) ? sum + lost : sum};
+}
+
 static void reduce_range(void *context, int worker, int64_t begin, int64_t end) {
   const folding *fold = context;
+  bool sums_doubles = fold->combiner == KILN_OP_ADD && fold->result->dtype == KILN_F64;
   for (int64_t line = begin; line < end; line++) {
-    kiln_scalar_store(fold->result->dtype, fold_line(fold, line), kiln_address(fold->result, line));
+    kiln_scalar result = sums_doubles ? sum_line_of_doubles(fold, line) : fold_line(fold, line);
+    kiln_scalar_store(fold->result->dtype, result, kiln_address(fold->result, line));
   }
 }
 

@@ -192,8 +192,8 @@ kiln_instruction *kiln_emit_combine(kiln_loop_builder *loops, kiln_op op, kiln_i
 }
 
 kiln_instruction *kiln_emit_fold_lanes(kiln_loop_builder *loops, kiln_op combiner,
-                                       kiln_instruction *vector) {
-  while (vector->lanes > 1) {
+                                       kiln_instruction *vector, int lanes) {
+  while (vector->lanes > lanes) {
     int half = vector->lanes / 2;
     kiln_instruction *low = kiln_emit_extract(loops, vector, 0, half);
     kiln_instruction *high = kiln_emit_extract(loops, vector, half, half);

@@ -19,9 +19,9 @@ kiln_instruction *kiln_emit_cast(kiln_loop_builder *loops, kiln_instruction *val
 kiln_instruction *kiln_emit_combine(kiln_loop_builder *loops, kiln_op op, kiln_instruction *left,
                                     kiln_instruction *right);
 
-/* Folds a vector's lanes into a scalar. */
+/* Folds the halves of a vector together until it has no more than `lanes`. */
 kiln_instruction *kiln_emit_fold_lanes(kiln_loop_builder *loops, kiln_op combiner,
-                                       kiln_instruction *vector);
+                                       kiln_instruction *vector, int lanes);
 
 kiln_instruction *kiln_emit_elementwise(kiln_loop_builder *loops, const kiln_node *node,
                                         kiln_instruction *const *operands);

@@ -47,8 +47,10 @@ static void visit_blocks(kiln_contraction *state, kiln_carried carried,
 
 void kiln_sum_blocks(kiln_contraction *state) {
   bool has_bytes = state->tiling->product == KILN_PRODUCT_BYTE_BLOCKS;
+  kiln_clear_sums(state, kiln_tile_sums(state), state->dtype);
   visit_blocks(state, kiln_tile_sums(state),
                has_bytes ? kiln_sum_block_of_bytes : kiln_sum_block_of_floats);
+  kiln_store_sums(state);
 }
 
 void kiln_widen_panel(kiln_contraction *state) {

@@ -61,13 +61,12 @@ static void add_scaled_sums(const kiln_code_block *block, kiln_instruction *cons
   kiln_loop_builder *loops = block->loops;
   for (int vector = 0; vector < block->vectors; vector++) {
     kiln_instruction *scale = kiln_block_scale(block, vector);
-    kiln_instruction *zero_point = kiln_block_zero_point(block, vector);
+    kiln_instruction *offset =
+        kiln_emit_unary(loops, KILN_OP_NEG, kiln_block_zero_point(block, vector));
     for (int row = 0; row < block->state->height; row++) {
       int position = row * block->vectors + vector;
-      kiln_instruction *excess =
-          kiln_emit(loops, KILN_OP_MUL, zero_point, left_parameter(block, LEFT_SUMS, row));
-      kiln_instruction *sum =
-          kiln_emit(loops, KILN_OP_SUB, kiln_emit_cast(loops, sums[position], KILN_F32), excess);
+      kiln_instruction *sum = kiln_emit_fma(loops, offset, left_parameter(block, LEFT_SUMS, row),
+                                            kiln_emit_cast(loops, sums[position], KILN_F32));
       sum = kiln_emit(loops, KILN_OP_MUL, sum, left_parameter(block, LEFT_SCALES, row));
       kiln_instruction **total = &block->state->sums[position];
       *total = kiln_emit_fma(loops, sum, scale, *total);

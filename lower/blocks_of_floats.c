@@ -80,9 +80,9 @@ static void add_scaled_sums(float_block *current) {
       int position = row * block->vectors + vector;
       kiln_instruction *sum = current->sums[position];
       if (current->adjusts_left) {
-        kiln_instruction *excess = kiln_emit(
-            loops, KILN_OP_MUL, kiln_block_zero_point(block, vector), *row_sum(current, row));
-        sum = kiln_emit(loops, KILN_OP_SUB, sum, excess);
+        kiln_instruction *offset =
+            kiln_emit_unary(loops, KILN_OP_NEG, kiln_block_zero_point(block, vector));
+        sum = kiln_emit_fma(loops, offset, *row_sum(current, row), sum);
       }
       kiln_instruction **total = &block->state->sums[position];
       *total = kiln_emit_fma(loops, sum, scale, *total);

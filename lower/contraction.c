@@ -29,27 +29,20 @@ static void compute_tile(kiln_contraction *state, const kiln_size *row, int heig
                          bool may_overrun, const kiln_size *slot) {
   kiln_emitter *emitter = state->emitter;
   const kiln_tiling *tiling = state->tiling;
-  int vectors = kiln_tile_vectors(state);
   emitter->vector = kiln_whole_vector(emitter, tiling->lanes);
   state->height = height;
+  state->tile_start = kiln_size_times(slot, tiling->width);
   for (int i = 0; i < height; i++) {
     const kiln_size *own_row = kiln_size_plus(row, i);
     if (may_overrun && i > 0) own_row = kiln_size_min(own_row, kiln_size_plus(state->end_row, -1));
     state->row_indices[i] = result_index(state, own_row, kiln_first_column(state));
   }
-  kiln_clear_sums(state, kiln_tile_sums(state), state->dtype);
   if (tiling->widens_panels && height == tiling->height) {
     kiln_sum_widened(state);
   } else if (kiln_has_blocks(tiling->product)) {
     kiln_sum_blocks(state);
   } else {
     kiln_sum_tile(state);
-  }
-  const kiln_size *start =
-      kiln_size_add(kiln_size_times(slot, tiling->width), emitter->vector.lane);
-  for (int i = 0; i < height * vectors; i++) {
-    kiln_store(emitter, state->tile_buffer, state->dtype,
-               kiln_size_plus(start, (int64_t)i * tiling->lanes), state->sums[i]);
   }
   emitter->vector = kiln_whole_vector(emitter, 1);
 }
@@ -249,7 +242,7 @@ static kiln_shape count_steps(kiln_emitter *emitter, const kiln_node *node,
 void kiln_emit_contraction(kiln_emitter *emitter) {
   const kiln_node *node = emitter->stage->anchor;
   const kiln_tiling *tiling = &emitter->stage->tiling;
-  kiln_contraction state = {emitter, node, tiling, kiln_dtype_computed(node->attributes->dtype)};
+  kiln_contraction state = {emitter, node, tiling, node->attributes->dtype};
   state.shape = kiln_local_shape(emitter, &node->results[0].type.shape);
   state.steps = count_steps(emitter, node, tiling);
   state.rows = kiln_local(emitter, tiling->rows);

@@ -7,6 +7,16 @@
 
 enum { KILN_MAX_TILE_SUMS = KILN_MAX_TILE_ROWS * KILN_MAX_TILE_VECTORS };
 
+/* A part of a long depth. */
+typedef struct kiln_depth_chunk {
+  int axis;         /* The axis of the depth that is cut, or -1 if the depth is summed whole. */
+  int64_t length;   /* Along that axis. */
+  kiln_index index; /* Positions on the axes before it, then the chunk's number on it. */
+  const kiln_size *count;
+  kiln_loop loop;
+  kiln_instruction *totals;
+} kiln_depth_chunk;
+
 typedef struct kiln_contraction {
   kiln_emitter *emitter;
   const kiln_node *node;
@@ -28,6 +38,8 @@ typedef struct kiln_contraction {
   /* The tile in hand. */
   int height;
   kiln_index row_indices[KILN_MAX_TILE_ROWS];
+  const kiln_size *tile_start; /* In the tile buffer. */
+  kiln_depth_chunk chunk;
   kiln_index step_index;
   bool prefetches_own_panel;
   const kiln_size *prefetch_start; /* Otherwise its share of the next panel, or NULL. */
@@ -78,6 +90,18 @@ void kiln_plan_prefetch(kiln_contraction *state, const kiln_size *tile,
 void kiln_plan_lone_prefetch(kiln_contraction *state);
 void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step);
 
+/* long_depth.c */
+
+/* Between these, the sums of one chunk of `depth` go to the tile buffer. Afterwards it holds those
+   of all chunks. */
+void kiln_open_depth_chunks(kiln_contraction *state, const kiln_shape *depth);
+void kiln_close_depth_chunks(kiln_contraction *state);
+
+/* A loop that carries the tile's sums over the chunk's part of an axis, `unroll` steps in a trip.
+ */
+kiln_loop kiln_open_depth_loop(kiln_contraction *state, int axis, const kiln_size *extent,
+                               int unroll);
+
 /* tile.c and blocks.c */
 
 void kiln_clear_sums(const kiln_contraction *state, kiln_carried sums, kiln_dtype dtype);
@@ -90,7 +114,10 @@ kiln_instruction *kiln_left_element(const kiln_contraction *state, int row, cons
 kiln_instruction *kiln_left_lane(const kiln_contraction *state, const kiln_value *left, int row,
                                  const kiln_size *position);
 
-/* Each adds the whole depth to the tile's sums: from panels and lists, from blocks of codes, or
+/* Moves the tile's sums from registers to the tile buffer. */
+void kiln_store_sums(const kiln_contraction *state);
+
+/* Each sums the whole depth into the tile buffer: from panels and lists, from blocks of codes, or
    from the floats that kiln_widen_panel has made of those. */
 void kiln_sum_tile(kiln_contraction *state);
 void kiln_sum_blocks(kiln_contraction *state);

@@ -164,7 +164,7 @@ static void exit_if_any(kiln_emitter *emitter, const kiln_node *node, kiln_instr
   kiln_instruction *others = kiln_emit_integer(loops, INT64_MIN);
   kiln_instruction *bad_only =
       kiln_emit_select(loops, kiln_emit_pinned(loops, is_bad), given, others);
-  kiln_instruction *details[] = {kiln_emit_fold_lanes(loops, KILN_OP_MAX, bad_only), extent};
+  kiln_instruction *details[] = {kiln_emit_fold_lanes(loops, KILN_OP_MAX, bad_only, 1), extent};
   kiln_emit_exit(loops, call->checked.count, details, KILN_COUNT_OF(details));
   kiln_close_if(loops, NULL);
 }

@@ -146,7 +146,7 @@ static void inline_node(kiln_fusion *fusion, kiln_fused_list *stages, const kiln
     stage->anchor = node;
   }
   if (kiln_template_of(node) == KILN_TEMPLATE_CONTRACTION) {
-    stage->tiling = kiln_choose_tiling(node, fusion->target, fusion->tile_vectors);
+    stage->tiling = kiln_choose_tiling(node, fusion->target, fusion->flags->tile_vectors);
     if (stage->tiling.is_packed) {
       pack_right_operand(fusion, stages, stage);
       read_operands = 1;

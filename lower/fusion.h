@@ -3,6 +3,7 @@
 #ifndef KILN_LOWER_FUSION_H
 #define KILN_LOWER_FUSION_H
 
+#include "base/flags.h"
 #include "lower/panels.h"
 
 enum { KILN_NO_BUFFER = -1 };
@@ -53,7 +54,7 @@ typedef struct kiln_fusion {
   kiln_schedule *schedule;
   kiln_arena *scratch;
   kiln_arena *trial; /* Released after each attempt at a kernel. */
-  int64_t tile_vectors;
+  const kiln_flags *flags;
   int first_value; /* The tables below start at this id. */
   int *buffers;
   struct kiln_demand *demands;

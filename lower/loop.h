@@ -67,6 +67,8 @@ struct kiln_loop_kernel {
   const char *text;
   kiln_block body;
   int instruction_count;
+  bool may_fuse; /* Any multiplication and addition may become an FMA, not only those that are one.
+                  */
 };
 
 /* Appends to a kernel. Scalar operands of a vector operation are splatted. A pure instruction goes

@@ -93,7 +93,7 @@ static void print_block(kiln_text *text, const kiln_block *block) {
 
 const char *kiln_loop_print(kiln_arena *arena, const kiln_loop_kernel *kernel) {
   kiln_text text = {arena};
-  kiln_text_print(&text, "kernel %s", kernel->name);
+  kiln_text_print(&text, "kernel %s%s", kernel->name, kernel->may_fuse ? " may_fuse" : "");
   print_block(&text, &kernel->body);
   kiln_text_print(&text, "\n");
   return text.bytes;

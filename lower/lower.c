@@ -12,7 +12,7 @@ kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
   fusion.kernels = &(kiln_map){&module->scratch};
   fusion.panels = &(kiln_map){&module->scratch};
   fusion.plans = &(kiln_map){&module->scratch};
-  fusion.tile_vectors = flags->tile_vectors;
+  fusion.flags = flags;
   fusion.first_value = module->value_count;
   kiln_fused_list stages =
       kiln_fuse(&fusion, kiln_prepare(body, &(kiln_preparation){target, flags}));

@@ -85,9 +85,6 @@ static void emit_body(kiln_emitter *emitter, const kiln_nest *nest, const kiln_s
     case KILN_TEMPLATE_WINDOW:
       kiln_emit_window_block(emitter, domain, index);
       break;
-    case KILN_TEMPLATE_WINOGRAD:
-      kiln_emit_winograd_tile(emitter, index);
-      break;
     default:
       kiln_finish_element(emitter, index, NULL);
   }
@@ -115,6 +112,17 @@ static kiln_sweep plan_sweep(kiln_emitter *emitter, const kiln_nest *nest,
                       kiln_size_multiply(tasks, length), nest->lanes};
 }
 
+static void emit_vectors(kiln_emitter *emitter, const kiln_nest *nest, const kiln_shape *domain,
+                         kiln_index index, kiln_sweep *sweep) {
+  while (kiln_sweep_next(emitter, sweep)) {
+    kiln_loop inner_rows = {0};
+    if (nest->is_interchanged) inner_rows = open_rows(emitter, nest, domain, &index);
+    kiln_unflatten(emitter, domain, nest->vector_axis, domain->rank, sweep->position, &index);
+    emit_body(emitter, nest, domain, &index);
+    kiln_close_loop(emitter, &inner_rows);
+  }
+}
+
 void kiln_emit_nest(kiln_emitter *emitter, const kiln_nest *nest) {
   kiln_shape model_domain = kiln_nest_shape(emitter->stage);
   kiln_shape domain = kiln_local_shape(emitter, &model_domain);
@@ -124,12 +132,10 @@ void kiln_emit_nest(kiln_emitter *emitter, const kiln_nest *nest) {
     outer_rows = open_rows(emitter, nest, &domain, &index);
   }
   kiln_sweep sweep = plan_sweep(emitter, nest, &domain);
-  while (kiln_sweep_next(emitter, &sweep)) {
-    kiln_loop inner_rows = {0};
-    if (nest->is_interchanged) inner_rows = open_rows(emitter, nest, &domain, &index);
-    kiln_unflatten(emitter, &domain, nest->vector_axis, domain.rank, sweep.position, &index);
-    emit_body(emitter, nest, &domain, &index);
-    kiln_close_loop(emitter, &inner_rows);
+  if (emitter->stage->kind == KILN_TEMPLATE_WINOGRAD) {
+    kiln_emit_winograd_tile(emitter, &index, &sweep);
+  } else {
+    emit_vectors(emitter, nest, &domain, index, &sweep);
   }
   kiln_close_loop(emitter, &outer_rows);
 }

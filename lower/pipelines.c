@@ -93,7 +93,9 @@ static bool passes_axis(const kiln_node *node, int position, int axis) {
 static rank_set aligned_with_operand(const grouping *state, const kiln_node *node, int position,
                                      rank_set aligned) {
   if (node->op == KILN_OP_RESHAPE) return aligned;
-  if (node->op == KILN_OP_WINOGRAD_OUTPUT) return 1U << node->attributes->axis;
+  if (node->op == KILN_OP_WINOGRAD_OUTPUT) {
+    return position == KILN_WINOGRAD_PRODUCTS ? 1U << node->attributes->axis : 0;
+  }
   for (int rank = 1; rank <= KILN_MAX_RANK; rank++) {
     if (!(aligned & 1U << rank)) continue;
     int own_rank = rank_for(state->pool, &node->results[0].type.shape, state->row_counts[rank]);

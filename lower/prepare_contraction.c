@@ -11,18 +11,10 @@
 /* The contraction on other operands, itself rewritten as far as it goes. */
 static kiln_value *contract(kiln_builder *builder, const kiln_node *node, kiln_value *left,
                             kiln_value *right, const kiln_preparation *setting) {
-  kiln_attributes attributes = *node->attributes;
-  attributes.dtype = kiln_dtype_computed(attributes.dtype);
-  kiln_value *result = kiln_build(builder, node->op, (kiln_value *[]){left, right}, 2, &attributes);
+  kiln_value *operands[] = {left, right};
+  kiln_value *result = kiln_build(builder, node->op, operands, 2, node->attributes);
   kiln_value *rewritten = kiln_prepare_contraction(builder, result->node, setting);
-  return kiln_cast(builder, rewritten != NULL ? rewritten : result, node->attributes->dtype);
-}
-
-/* A tile would convert each left element once for every panel. */
-static kiln_value *widen_halves(kiln_builder *builder, const kiln_node *node,
-                                const kiln_preparation *setting) {
-  return contract(builder, node, kiln_cast(builder, kiln_operand(node, 0), KILN_F32),
-                  kiln_cast(builder, kiln_operand(node, 1), KILN_F32), setting);
+  return rewritten != NULL ? rewritten : result;
 }
 
 kiln_tensor kiln_blank_constant(kiln_builder *builder, const kiln_tensor *model) {
@@ -100,8 +92,6 @@ static kiln_value *guard_pruned(kiln_builder *builder, const kiln_node *node,
 
 kiln_value *kiln_prepare_contraction(kiln_builder *builder, const kiln_node *node,
                                      const kiln_preparation *setting) {
-  kiln_dtype dtype = node->attributes->dtype;
-  if (kiln_dtype_computed(dtype) != dtype) return widen_halves(builder, node, setting);
   if (has_ragged_bytes(node)) return pad_bytes(builder, node, setting);
   if (is_better_widened(node, setting)) {
     kiln_value *words = kiln_cast(builder, kiln_operand(node, 0), KILN_I16);
@@ -110,7 +100,7 @@ kiln_value *kiln_prepare_contraction(kiln_builder *builder, const kiln_node *nod
   kiln_value *other_form = node->op == KILN_OP_DOT ? kiln_prepare_dot(builder, node) : NULL;
   if (other_form != NULL) return other_form;
   bool is_guarded = kiln_operand(node, 1)->node->op == KILN_OP_PRUNED;
-  if (dtype == KILN_F32 && !is_guarded && kiln_is_pruned(node)) {
+  if (node->attributes->dtype == KILN_F32 && !is_guarded && kiln_is_pruned(node)) {
     return guard_pruned(builder, node, setting);
   }
   return node->op == KILN_OP_DOT ? NULL : kiln_prepare_convolution(builder, node, setting);

@@ -94,7 +94,8 @@ kiln_value *kiln_prepare_convolution(kiln_builder *builder, const kiln_node *con
   if (has_too_few_columns(convolution, setting->target))
     return spread_taps(builder, convolution, setting);
   kiln_value *transformed = setting->flags->winograd
-                                ? kiln_rewrite_as_winograd(builder, convolution, setting->target)
+                                ? kiln_rewrite_as_winograd(builder, convolution, setting->target,
+                                                           setting->flags->fast_math)
                                 : NULL;
   if (transformed != NULL || kiln_windows_stay_inside(convolution)) return transformed;
   return pad_convolution(builder, convolution);

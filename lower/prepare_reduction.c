@@ -57,9 +57,7 @@ kiln_value *kiln_prepare_reduction(kiln_builder *builder, const kiln_node *reduc
   kiln_size_pool *pool = kiln_builder_sizes(builder);
   kiln_op combiner = reduce->attributes->combiner;
   kiln_integers axes = axes_that_fold(reduce);
-  /* The first step's results would be rounded. */
-  if (axes.count == 0 || kiln_dtype_computed(operand->type.dtype) != operand->type.dtype)
-    return NULL;
+  if (axes.count == 0) return NULL;
   int first = (int)axes.items[0];
   if (!has_few_rows(pool, shape, first) ||
       kiln_typical(kiln_shape_product(pool, shape, first, shape->rank)) < FEWEST_SPLIT_ELEMENTS) {

@@ -52,6 +52,7 @@ void kiln_add_stage(const kiln_fusion *fusion, const kiln_fused *stage, int task
   kiln_kernel_builder kernel = {
       kiln_loop_start(kiln_arena_within(arena), fusion->target, template_names[stage->kind]),
       arena};
+  kernel.loops.kernel->may_fuse = fusion->flags->fast_math;
   kernel.call.origins = stage->origins;
   if (stage->kind == KILN_TEMPLATE_CONTROL) {
     kiln_emit_control(&kernel, fusion, stage);

@@ -23,15 +23,22 @@ void kiln_emit_nest(kiln_emitter *emitter, const kiln_nest *nest);
 kiln_instruction *kiln_emit_reduction(kiln_emitter *emitter, const kiln_nest *nest,
                                       const kiln_index *index);
 
-/* Each finishes all of the elements that an index of the nest stands for. */
+/* Finishes all of the elements that an index of the nest stands for. */
 void kiln_emit_window_block(kiln_emitter *emitter, const kiln_shape *domain,
                             const kiln_index *index);
-void kiln_emit_winograd_tile(kiln_emitter *emitter, const kiln_index *index);
+
+/* Transforms the tile at `index`, for all of its `channels`. */
+void kiln_emit_winograd_tile(kiln_emitter *emitter, const kiln_index *index, kiln_sweep *channels);
 
 void kiln_emit_contraction(kiln_emitter *emitter);
 
 /* Where tap `tap` of the window at `position` reads, along a spatial axis. */
 const kiln_size *kiln_tap_position(kiln_emitter *emitter, const kiln_node *node, int spatial_axis,
                                    const kiln_size *position, const kiln_size *tap);
+
+/* A loop over those of the first `tap_count` taps that fall inside an input of `extent`. */
+kiln_loop kiln_open_taps(kiln_emitter *emitter, const kiln_node *node, int spatial_axis,
+                         const kiln_size *position, const kiln_size *tap_count,
+                         const kiln_size *extent, kiln_carried carried);
 
 #endif

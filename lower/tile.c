@@ -20,6 +20,25 @@ void kiln_clear_sums(const kiln_contraction *state, kiln_carried sums, kiln_dtyp
   }
 }
 
+void kiln_store_sums(const kiln_contraction *state) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_size *start = kiln_size_add(state->tile_start, emitter->vector.lane);
+  for (int i = 0; i < state->height * kiln_tile_vectors(state); i++) {
+    kiln_store(emitter, state->tile_buffer, state->dtype,
+               kiln_size_plus(start, (int64_t)i * state->tiling->lanes), state->sums[i]);
+  }
+}
+
+static void start_sums(kiln_contraction *state, const kiln_shape *depth) {
+  kiln_open_depth_chunks(state, depth);
+  kiln_clear_sums(state, kiln_tile_sums(state), state->dtype);
+}
+
+static void finish_sums(kiln_contraction *state) {
+  kiln_store_sums(state);
+  kiln_close_depth_chunks(state);
+}
+
 static kiln_index left_index(const kiln_contraction *state, int row, const kiln_size *depth) {
   kiln_emitter *emitter = state->emitter;
   kiln_index index = state->row_indices[row];
@@ -169,9 +188,7 @@ static int unroll_factor(const kiln_size *extent) {
 static void sum_innermost_steps(kiln_contraction *state, int axis) {
   kiln_emitter *emitter = state->emitter;
   int unroll = unroll_factor(state->steps.sizes[axis]);
-  kiln_loop loop =
-      kiln_open_loop(emitter, kiln_number(emitter, 0),
-                     kiln_size_floor_over(state->steps.sizes[axis], unroll), kiln_tile_sums(state));
+  kiln_loop loop = kiln_open_depth_loop(state, axis, state->steps.sizes[axis], unroll);
   for (int step = 0; step < unroll; step++) {
     state->step_index.sizes[axis] = kiln_size_plus(kiln_size_times(loop.counter, unroll), step);
     kiln_prefetch_step(state, step);
@@ -187,8 +204,7 @@ static void sum_panel(kiln_contraction *state, int axis) {
     sum_innermost_steps(state, axis);
     return;
   }
-  kiln_loop taps = kiln_open_loop(emitter, kiln_number(emitter, 0), state->steps.sizes[axis],
-                                  kiln_tile_sums(state));
+  kiln_loop taps = kiln_open_depth_loop(state, axis, state->steps.sizes[axis], 1);
   state->step_index.sizes[axis] = taps.counter;
   sum_panel(state, axis + 1);
   kiln_close_loop(emitter, &taps);
@@ -221,42 +237,62 @@ static const kiln_size *count_list_trips(const kiln_contraction *state, const ki
   return kiln_bind(emitter, trips, listed->bounds, kiln_expected(emitter, listed));
 }
 
-static void sum_list(kiln_contraction *state) {
+typedef struct step_list {
+  const kiln_size *length;
+  const kiln_size *trips;
+} step_list;
+
+static step_list measure_list(const kiln_contraction *state) {
+  int64_t steps = kiln_step_count(state)->bounds.high;
+  const kiln_size *length = read_field(state, KILN_LIST_COUNT, steps + 1);
+  return (step_list){length, count_list_trips(state, length)};
+}
+
+static void sum_list(kiln_contraction *state, step_list list) {
   kiln_emitter *emitter = state->emitter;
   int64_t width = state->tiling->width;
   int64_t lane_bytes = (int64_t)kiln_dtype_bytes(kiln_part_dtype(state, KILN_PANEL_LIST));
   int64_t steps = kiln_step_count(state)->bounds.high;
   const kiln_size *start = read_field(state, KILN_LIST_OFFSET, KILN_MAX_TENSOR_BYTES);
-  const kiln_size *listed = read_field(state, KILN_LIST_COUNT, steps + 1);
-  const kiln_size *step_bytes = kiln_size_times(kiln_size_plus(listed, 1), width * lane_bytes);
+  const kiln_size *step_bytes = kiln_size_times(kiln_size_plus(list.length, 1), width * lane_bytes);
   const kiln_size *positions =
       kiln_size_floor_over(kiln_size_add(start, step_bytes), sizeof(int32_t));
 
-  const kiln_size *trips = count_list_trips(state, listed);
-  kiln_loop loop = kiln_open_loop(emitter, kiln_number(emitter, 0), trips, kiln_tile_sums(state));
+  kiln_loop loop = kiln_open_depth_loop(state, 0, list.trips, 1);
   const kiln_size *position =
       read_list(state, KILN_I32, kiln_size_add(positions, loop.counter), steps);
   kiln_unflatten(emitter, &state->steps, 0, state->steps.rank, position, &state->step_index);
-  const kiln_size *entry = trips == listed ? loop.counter : kiln_size_min(loop.counter, listed);
+  const kiln_size *entry =
+      list.trips == list.length ? loop.counter : kiln_size_min(loop.counter, list.length);
   multiply(state, KILN_PANEL_LIST,
            kiln_size_add(kiln_size_floor_over(start, lane_bytes), kiln_size_times(entry, width)));
   kiln_close_loop(emitter, &loop);
 }
 
 void kiln_sum_tile(kiln_contraction *state) {
-  if (state->tiling->listing != KILN_LIST_NONZERO) sum_panel(state, 0);
-  if (state->tiling->listing != KILN_LIST_NOTHING) sum_list(state);
+  if (state->tiling->listing == KILN_LIST_NONZERO) {
+    step_list list = measure_list(state);
+    start_sums(state, &(kiln_shape){1, {list.trips}});
+    sum_list(state, list);
+  } else {
+    start_sums(state, &state->steps);
+    sum_panel(state, 0);
+    /* Only bytes have such a list, and their depth is summed whole. */
+    if (state->tiling->listing == KILN_LIST_LARGE) sum_list(state, measure_list(state));
+  }
+  finish_sums(state);
 }
 
 void kiln_sum_widened(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
   const kiln_size *depth = kiln_size_times(state->steps.sizes[0], state->tiling->step_depth);
-  kiln_loop loop = kiln_open_loop(emitter, kiln_number(emitter, 0),
-                                  kiln_size_floor_over(depth, STEP_UNROLL), kiln_tile_sums(state));
+  start_sums(state, &(kiln_shape){1, {depth}});
+  kiln_loop loop = kiln_open_depth_loop(state, 0, depth, STEP_UNROLL);
   for (int step = 0; step < STEP_UNROLL; step++) {
     const kiln_size *position = kiln_size_plus(kiln_size_times(loop.counter, STEP_UNROLL), step);
     state->step_index.sizes[0] = position;
     multiply_elements(state, KILN_PANEL_WIDENED, kiln_size_times(position, state->tiling->width));
   }
   kiln_close_loop(emitter, &loop);
+  finish_sums(state);
 }

@@ -77,7 +77,7 @@ static kiln_tiling measure(const kiln_node *node, const kiln_target *target) {
   }
   tiling.rows = kiln_shape_product(pool, shape, tiling.batch_rank, last);
 
-  int64_t sum_bytes = (int64_t)kiln_dtype_bytes(kiln_dtype_computed(node->attributes->dtype));
+  int64_t sum_bytes = (int64_t)kiln_dtype_bytes(node->attributes->dtype);
   tiling.lanes = (int)kiln_smaller(target->vector_bytes / sum_bytes, MAX_LANES);
   tiling.product = product_of(node);
   tiling.step_depth = step_depth_of(node, tiling.product);

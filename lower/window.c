@@ -2,6 +2,7 @@
    block of neighbouring results stays in registers, so each input and weight that is loaded serves
    several of them. */
 
+#include "lower/accumulator.h"
 #include "lower/arithmetic.h"
 #include "lower/element.h"
 #include "lower/structure.h"
@@ -16,9 +17,13 @@ typedef struct window {
   kiln_index taps;
   kiln_vector vector;
   kiln_instruction *stack;
-  kiln_instruction *identity;
-  kiln_instruction *totals[KILN_MAX_WINDOW_BLOCK];
+  kiln_accumulator accumulator;
+  kiln_instruction *totals[KILN_MAX_WINDOW_BLOCK * KILN_MAX_TOTAL_PARTS];
 } window;
+
+static kiln_instruction **total_of(window *state, int result) {
+  return &state->totals[(int64_t)result * state->accumulator.part_count];
+}
 
 const kiln_size *kiln_tap_position(kiln_emitter *emitter, const kiln_node *node, int spatial_axis,
                                    const kiln_size *position, const kiln_size *tap) {
@@ -26,6 +31,18 @@ const kiln_size *kiln_tap_position(kiln_emitter *emitter, const kiln_node *node,
   const kiln_size *start = kiln_size_times(position, attributes->strides.items[spatial_axis]);
   start = kiln_size_subtract(start, kiln_local(emitter, attributes->offsets.sizes[spatial_axis]));
   return kiln_size_add(start, kiln_size_times(tap, attributes->dilations.items[spatial_axis]));
+}
+
+kiln_loop kiln_open_taps(kiln_emitter *emitter, const kiln_node *node, int spatial_axis,
+                         const kiln_size *position, const kiln_size *tap_count,
+                         const kiln_size *extent, kiln_carried carried) {
+  const kiln_size *zero = kiln_number(emitter, 0);
+  int64_t dilation = node->attributes->dilations.items[spatial_axis];
+  const kiln_size *start = kiln_tap_position(emitter, node, spatial_axis, position, zero);
+  const kiln_size *before = kiln_size_ceil_over(kiln_size_times(start, -1), dilation);
+  const kiln_size *room = kiln_size_ceil_over(kiln_size_subtract(extent, start), dilation);
+  return kiln_open_loop(emitter, kiln_size_max(before, zero), kiln_size_min(room, tap_count),
+                        carried);
 }
 
 static const kiln_size *position_of(const window *state, int axis, const kiln_size *tap) {
@@ -58,7 +75,7 @@ static kiln_instruction *input_element(const window *state, int64_t distance, bo
           : NULL;
   const kiln_value *input = kiln_operand(node, 0);
   kiln_instruction *padding =
-      kiln_emit_cast(emitter->loops, state->identity, kiln_dtype_computed(input->type.dtype));
+      kiln_emit_cast(emitter->loops, kiln_neutral_term(&state->accumulator), input->type.dtype);
   return kiln_element_if(emitter, is_inside, input, &place, padding);
 }
 
@@ -66,9 +83,9 @@ static kiln_instruction *input_element(const window *state, int64_t distance, bo
 static void accumulate(window *state, int result, int64_t tap, kiln_instruction *element) {
   kiln_emitter *emitter = state->emitter;
   const kiln_node *node = state->node;
-  kiln_instruction **total = &state->totals[result];
+  kiln_instruction **total = total_of(state, result);
   if (node->op == KILN_OP_REDUCE_WINDOW) {
-    *total = kiln_emit_combine(emitter->loops, node->attributes->combiner, *total, element);
+    kiln_fold_term(&state->accumulator, total, element);
     return;
   }
   kiln_index in_filter = state->taps;
@@ -76,9 +93,9 @@ static void accumulate(window *state, int result, int64_t tap, kiln_instruction 
   kiln_shape_append(&in_filter, kiln_number(emitter, 0));
   kiln_shape_append(&in_filter, state->result.sizes[state->result.rank - 1]);
   kiln_instruction *weight = kiln_element(emitter, kiln_operand(node, 1), &in_filter);
-  element = kiln_emit_cast(emitter->loops, element, (*total)->dtype);
-  weight = kiln_emit_cast(emitter->loops, weight, (*total)->dtype);
-  *total = kiln_emit_fma(emitter->loops, element, weight, *total);
+  element = kiln_emit_cast(emitter->loops, element, state->accumulator.dtype);
+  weight = kiln_emit_cast(emitter->loops, weight, state->accumulator.dtype);
+  kiln_fold_product(&state->accumulator, total, element, weight);
 }
 
 /* Unrolls every pair of a result and a tap along the last axis, taking together those that read
@@ -116,16 +133,10 @@ static void accumulate_from(window *state, int axis) {
     accumulate(state, 0, 0, input_element(state, 0, false));
     return;
   }
-  const kiln_size *zero = kiln_number(emitter, 0);
-  int64_t dilation = state->node->attributes->dilations.items[axis];
-  const kiln_size *start = position_of(state, axis, zero);
-  const kiln_size *before = kiln_size_ceil_over(kiln_size_times(start, -1), dilation);
-  const kiln_size *room =
-      kiln_size_ceil_over(kiln_size_subtract(extent_of(state, axis), start), dilation);
   const kiln_size *tap_count = kiln_local(emitter, kiln_tap_count(state->node, axis));
-  kiln_loop loop =
-      kiln_open_loop(emitter, kiln_size_max(before, zero), kiln_size_min(room, tap_count),
-                     (kiln_carried){state->totals, state->block});
+  kiln_carried totals = {state->totals, state->block * state->accumulator.part_count};
+  kiln_loop loop = kiln_open_taps(emitter, state->node, axis, state->result.sizes[1 + axis],
+                                  tap_count, extent_of(state, axis), totals);
   state->taps.sizes[axis] = loop.counter;
   accumulate_from(state, axis + 1);
   kiln_close_loop(emitter, &loop);
@@ -139,19 +150,19 @@ static void finish_result(const window *state, const kiln_size *result, const ki
   index.sizes[1 + state->last_axis] = kiln_size_add(index.sizes[1 + state->last_axis], result);
   const kiln_size *slot = kiln_size_add(kiln_size_times(result, state->vector.lanes), lane);
   kiln_finish_element(emitter, &index,
-                      kiln_load(emitter, state->stack, state->identity->dtype, slot));
+                      kiln_load(emitter, state->stack, state->accumulator.dtype, slot));
 }
 
 /* The totals pass through the stack, so that the epilogue is emitted once. */
 static void finish_block(window *state) {
   kiln_emitter *emitter = state->emitter;
   kiln_vector vector = state->vector;
-  kiln_dtype dtype = state->identity->dtype;
+  kiln_dtype dtype = state->accumulator.dtype;
   int64_t bytes = (int64_t)state->block * vector.lanes * (int64_t)kiln_dtype_bytes(dtype);
   state->stack = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL, bytes);
   for (int i = 0; i < state->block; i++) {
     kiln_store(emitter, state->stack, dtype, kiln_size_plus(vector.lane, (int64_t)i * vector.lanes),
-               state->totals[i]);
+               kiln_finish_total(&state->accumulator, total_of(state, i), false));
   }
   int axis = 1 + state->last_axis;
   const kiln_size *zero = kiln_number(emitter, 0);
@@ -184,11 +195,12 @@ void kiln_emit_window_block(kiln_emitter *emitter, const kiln_shape *domain,
   const kiln_size *number = kiln_name(emitter, index->sizes[axis], domain->sizes[axis]);
   state.result.sizes[axis] = kiln_size_times(number, state.block);
 
-  kiln_dtype dtype = kiln_dtype_computed(node->results[0].type.dtype);
-  state.identity = kiln_emit_constant(emitter->loops, dtype,
-                                      kiln_op_identity(node->attributes->combiner, dtype));
+  kiln_op combiner = node->op == KILN_OP_CONVOLUTION ? KILN_OP_ADD : node->attributes->combiner;
+  int64_t most_taps = kiln_depth_of(&emitter->fusion->module->sizes, node)->bounds.high;
+  state.accumulator = kiln_choose_accumulator(emitter->loops, combiner, node->results[0].type.dtype,
+                                              most_taps > KILN_MAX_PLAIN_PRODUCTS);
   for (int i = 0; i < state.block; i++) {
-    state.totals[i] = kiln_emit_splat(emitter->loops, state.identity, emitter->vector.lanes);
+    kiln_start_total(&state.accumulator, total_of(&state, i), emitter->vector.lanes);
   }
   accumulate_from(&state, 0);
   emitter->lookahead = kiln_size_times(domain->sizes[domain->rank - 1], state.block);

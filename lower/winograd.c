@@ -38,15 +38,21 @@ static kiln_attributes attributes_of(kiln_builder *builder, const kiln_node *con
   return attributes;
 }
 
-static kiln_value *transform(kiln_builder *builder, kiln_op op, kiln_value *operand,
-                             kiln_attributes attributes, kiln_type type) {
-  kiln_shape_append(&attributes.shape, kiln_dimension(operand, kiln_rank(operand) - 1));
-  kiln_node_spec spec = {op, &operand, 1, &attributes, .result_types = &type, .result_count = 1};
+static kiln_value *transform(kiln_builder *builder, kiln_op op, kiln_value *const *operands,
+                             int count, kiln_attributes attributes, kiln_type type) {
+  kiln_shape_append(&attributes.shape, kiln_dimension(operands[0], kiln_rank(operands[0]) - 1));
+  kiln_node_spec spec = {
+      op, operands, count, &attributes, .result_types = &type, .result_count = 1};
   return &kiln_build_node(builder, &spec)->results[0];
 }
 
+static kiln_value *pixel_norms(kiln_builder *builder, kiln_value *image) {
+  kiln_integers channels = {1, {kiln_rank(image) - 1}};
+  return kiln_reduce(builder, KILN_OP_ADD, kiln_abs(builder, image), &channels);
+}
+
 static kiln_value *build(kiln_builder *builder, const kiln_node *convolution,
-                         const kiln_winograd_plan *plan) {
+                         const kiln_winograd_plan *plan, bool is_checked) {
   kiln_attributes attributes = attributes_of(builder, convolution, plan);
   kiln_size_pool *pool = kiln_builder_sizes(builder);
   const kiln_size *groups = kiln_shape_product(pool, &attributes.shape, 0, (int)attributes.axis);
@@ -58,16 +64,24 @@ static kiln_value *build(kiln_builder *builder, const kiln_node *convolution,
       inputs.dtype,
       {4, {kiln_fixed_size(builder, 1), points, depth, kiln_fixed_size(builder, plan->columns)}}};
 
-  kiln_value *left = transform(builder, KILN_OP_WINOGRAD_INPUT, plan->input, attributes, inputs);
-  kiln_value *right = transform(builder, KILN_OP_WINOGRAD_FILTER, kiln_operand(convolution, 1),
-                                attributes, weights);
+  /* The norms come first, so that they can join the pipeline that computes the image. */
+  kiln_value *norms = is_checked ? pixel_norms(builder, plan->input) : NULL;
+  kiln_value *filter = kiln_operand(convolution, 1);
+  kiln_value *left =
+      transform(builder, KILN_OP_WINOGRAD_INPUT, &plan->input, 1, attributes, inputs);
+  kiln_value *right = transform(builder, KILN_OP_WINOGRAD_FILTER, &filter, 1, attributes, weights);
   kiln_type result = convolution->results[0].type;
-  return transform(builder, KILN_OP_WINOGRAD_OUTPUT, kiln_dot(builder, left, right, result.dtype),
-                   attributes, result);
+  kiln_value *operands[] = {kiln_dot(builder, left, right, result.dtype), plan->input, filter,
+                            norms};
+  return transform(builder, KILN_OP_WINOGRAD_OUTPUT, operands,
+                   is_checked ? KILN_WINOGRAD_CHECKED_OPERANDS : 1, attributes, result);
 }
 
 kiln_value *kiln_rewrite_as_winograd(kiln_builder *builder, const kiln_node *convolution,
-                                     const kiln_target *target) {
+                                     const kiln_target *target, bool fast_math) {
   kiln_winograd_plan plan = kiln_choose_winograd(convolution, target);
-  return plan.kind.outputs == 0 ? NULL : build(builder, convolution, &plan);
+  if (plan.kind.outputs == 0) return NULL;
+  bool is_checked = plan.transformed == KILN_F32 && !fast_math;
+  if (is_checked && kiln_is_exact_filter(kiln_literal(kiln_operand(convolution, 1)))) return NULL;
+  return build(builder, convolution, &plan, is_checked);
 }

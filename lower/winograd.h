@@ -25,11 +25,27 @@ static inline kiln_winograd_kind kiln_winograd_kind_of(const kiln_node *node) {
                               attributes->axes.count > 0 ? (int)attributes->axes.items[0] : 0};
 }
 
+/* The operands of a winograd_output. Only one that is checked (winograd_check.h) has any but the
+   first. The norms are [N, spatial.., 1]. */
+typedef enum kiln_winograd_operand {
+  KILN_WINOGRAD_PRODUCTS,
+  KILN_WINOGRAD_IMAGE,
+  KILN_WINOGRAD_FILTER,
+  KILN_WINOGRAD_NORMS,
+  KILN_WINOGRAD_CHECKED_OPERANDS,
+} kiln_winograd_operand;
+
+static inline bool kiln_is_checked_output(const kiln_node *node) {
+  return node->op == KILN_OP_WINOGRAD_OUTPUT &&
+         node->operands.count == KILN_WINOGRAD_CHECKED_OPERANDS;
+}
+
 /* Whether a node is one of the three steps of a convolution that goes by rows of tiles. */
 bool kiln_goes_by_tile_rows(const kiln_node *node);
 
-/* The convolution in the form that should be quickest, or NULL if that is the direct one. */
+/* The convolution in the form that should be quickest, or NULL if that is the direct one. With
+   `fast_math`, floats go unchecked. */
 kiln_value *kiln_rewrite_as_winograd(kiln_builder *builder, const kiln_node *convolution,
-                                     const kiln_target *target);
+                                     const kiln_target *target, bool fast_math);
 
 #endif

@@ -98,7 +98,7 @@ static candidate describe(const kiln_node *convolution, const arithmetic *costs,
   way.plan.tiles.rank = last;
   for (int axis = 1; axis < last; axis++) {
     int64_t pieces = filter->extents[axis - 1];
-    if (kind.outputs > 0 && (kind.line_axis == 0 || kind.line_axis == axis)) {
+    if (kind.outputs > 0 && kiln_winograd_transforms(kind, axis)) {
       int64_t dilation = convolution->attributes->dilations.items[axis - 1];
       const kiln_size *spans =
           kiln_size_ceil_over(way.plan.tiles.sizes[axis], kind.outputs * dilation);
@@ -199,4 +199,37 @@ kiln_winograd_plan kiln_choose_winograd(const kiln_node *convolution, const kiln
   best.plan.transformed = costs->transformed;
   best.plan.is_by_rows = is_better_by_rows(&best, target);
   return best.plan;
+}
+
+/* Whether the weights of one result channel are all multiples of a simple fraction, and not all 0.
+ */
+static bool counts(const kiln_tensor *filter, int64_t column) {
+  const double denominator = 256;
+  int64_t columns = filter->extents[filter->rank - 1];
+  bool has_weight = false;
+  for (int64_t i = column; i < kiln_tensor_count(filter); i += columns) {
+    double numerator = kiln_tensor_element(filter, i).real * denominator;
+    if (numerator != trunc(numerator)) return false;
+    has_weight |= numerator != 0;
+  }
+  return has_weight;
+}
+
+static bool are_zeros(const kiln_tensor *filter, int64_t first, int64_t count) {
+  for (int64_t i = first; i < first + count; i++) {
+    if (kiln_tensor_element(filter, i).real != 0) return false;
+  }
+  return true;
+}
+
+bool kiln_is_exact_filter(const kiln_tensor *filter) {
+  int64_t columns = filter->extents[filter->rank - 1];
+  for (int64_t column = 0; column < columns; column++) {
+    if (counts(filter, column)) return true;
+  }
+  int64_t tap_weights = filter->extents[filter->rank - 2] * columns;
+  for (int64_t first = 0; first < kiln_tensor_count(filter); first += tap_weights) {
+    if (are_zeros(filter, first, tap_weights)) return true;
+  }
+  return false;
 }

@@ -26,4 +26,9 @@ typedef struct kiln_winograd_plan {
 /* Its kind has no outputs if the direct form is best. */
 kiln_winograd_plan kiln_choose_winograd(const kiln_node *convolution, const kiln_target *target);
 
+/* Whether a filter of floats looks made for results that are exact, which only the direct form
+   keeps: it counts, with weights that are small integers or simple fractions, or it masks a tap
+   out. */
+bool kiln_is_exact_filter(const kiln_tensor *filter);
+
 #endif

@@ -19,6 +19,10 @@ typedef struct kiln_winograd_kind {
   int line_axis; /* Of the image, where the spatial axes count from 1. For a square, 0. */
 } kiln_winograd_kind;
 
+static inline bool kiln_winograd_transforms(kiln_winograd_kind kind, int image_axis) {
+  return kind.line_axis == 0 || kind.line_axis == image_axis;
+}
+
 /* For bytes, the matrices are whole numbers, and the transformed input and filter fit in i16. The
    output is then a multiple of the convolution, modulo 2^32. Multiplying it by `inverse` takes out
    the odd factor, and shifting it by `shift` the rest, so a result that fits in the other bits is

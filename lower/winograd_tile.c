@@ -1,9 +1,10 @@
-/* Winograd's input and output transforms of one tile, for one vector of channels. A square goes
+/* Winograd's input and output transforms of one tile, a vector of channels at a time. A square goes
    down its columns and then along its rows, through the stack, which keeps the code small. */
 #include "lower/arithmetic.h"
 #include "lower/element.h"
 #include "lower/templates.h"
 #include "lower/winograd.h"
+#include "lower/winograd_check.h"
 
 typedef struct tile {
   kiln_emitter *emitter;
@@ -12,6 +13,8 @@ typedef struct tile {
   kiln_dtype dtype;
   kiln_index index; /* [batch, tile row, tile column, channel] */
   kiln_index place; /* Of the tile in the image, and the channel. For a square that is the same. */
+  const kiln_size *is_real; /* 1, or 0 for a line that only fills up the last row of tiles. */
+  kiln_tile_check check;    /* If the node is checked. */
   kiln_instruction *stack;
   kiln_instruction *line[KILN_WINOGRAD_MAX_POINTS];
 } tile;
@@ -22,8 +25,9 @@ static void transform_line(tile *state, const kiln_winograd_matrix factors, int 
   for (int i = 0; i < result_count; i++) {
     for (int j = state->form->points - 1; j >= 0; j--) {
       if (factors[i][j] == 0) continue;
-      kiln_instruction *term = kiln_emit_with(loops, KILN_OP_MUL, state->line[j], factors[i][j]);
-      results[i] = results[i] == NULL ? term : kiln_emit(loops, KILN_OP_ADD, results[i], term);
+      kiln_instruction *factor = kiln_emit_like(loops, state->line[j], factors[i][j]);
+      results[i] = results[i] == NULL ? kiln_emit(loops, KILN_OP_MUL, state->line[j], factor)
+                                      : kiln_emit_fma(loops, state->line[j], factor, results[i]);
     }
   }
   memcpy((void *)state->line, (const void *)results, sizeof results);
@@ -147,6 +151,14 @@ static kiln_instruction *remove_multiple(const tile *state, kiln_instruction *mu
   return kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, shifted, state->form->shift);
 }
 
+static void finish_result(const tile *state, const kiln_index *index, kiln_instruction *result) {
+  result = remove_multiple(state, result);
+  if (kiln_is_checked_output(state->node)) {
+    result = kiln_checked_result(state->emitter, &state->check, index, result);
+  }
+  kiln_finish_element(state->emitter, index, result);
+}
+
 static void transform_square_output(tile *state) {
   kiln_emitter *emitter = state->emitter;
   const kiln_winograd *form = state->form;
@@ -168,8 +180,7 @@ static void transform_square_output(tile *state) {
   }
   kiln_loop pixels = open_count(state, outputs_along(state, 2));
   kiln_index pixel = pixel_index(state, rows.counter, pixels.counter);
-  kiln_instruction *result = load_stacked(state, rows.counter, pixels.counter);
-  kiln_finish_element(emitter, &pixel, remove_multiple(state, result));
+  finish_result(state, &pixel, load_stacked(state, rows.counter, pixels.counter));
   kiln_close_loop(emitter, &pixels);
   kiln_close_loop(emitter, &rows);
 }
@@ -185,9 +196,8 @@ static kiln_shape tiles_of_line(const tile *state) {
   return tiles;
 }
 
-/* Returns 1, or 0 for a tile that only fills up the last row, and stands in the last one's place.
- */
-static const kiln_size *place_line(tile *state) {
+/* A tile that only fills up the last row stands in the last real one's place. */
+static void place_line(tile *state) {
   kiln_emitter *emitter = state->emitter;
   kiln_shape rows = kiln_local_shape(emitter, &state->node->attributes->shape);
   kiln_shape tiles = tiles_of_line(state);
@@ -202,7 +212,7 @@ static const kiln_size *place_line(tile *state) {
   }
   kiln_shape_append(&state->place, state->index.sizes[3]);
   const kiln_size *left = kiln_size_max(kiln_size_subtract(count, number), kiln_number(emitter, 0));
-  return kiln_size_min(left, kiln_number(emitter, 1));
+  state->is_real = kiln_size_min(left, kiln_number(emitter, 1));
 }
 
 /* `piece` has a position along each spatial axis of the filter. */
@@ -227,7 +237,6 @@ static kiln_index pixel_of_piece(const tile *state, int line_axis, const kiln_in
 static void transform_line_input(tile *state, int line_axis) {
   kiln_emitter *emitter = state->emitter;
   const kiln_attributes *attributes = state->node->attributes;
-  place_line(state);
   kiln_shape pieces = kiln_shape_of_extents(&emitter->indices, attributes->strides.count,
                                             attributes->window.items + KILN_WINOGRAD_FIRST_PIECES);
   kiln_loop loop = open_count(state, kiln_shape_count(&emitter->indices, &pieces));
@@ -250,7 +259,6 @@ static void transform_line_input(tile *state, int line_axis) {
 static void transform_line_output(tile *state, int line_axis) {
   kiln_emitter *emitter = state->emitter;
   const kiln_size *zero = kiln_number(emitter, 0);
-  const kiln_size *is_real = place_line(state);
   for (int i = 0; i < state->form->points; i++) {
     kiln_index index = point_index(state, zero, kiln_number(emitter, i));
     state->line[i] = kiln_element(emitter, kiln_operand(state->node, 0), &index);
@@ -258,26 +266,51 @@ static void transform_line_output(tile *state, int line_axis) {
   transform_line(state, state->form->output, state->form->outputs);
   stack_column(state, zero, state->form->outputs);
   kiln_loop pixels =
-      open_count(state, kiln_size_multiply(is_real, outputs_along(state, line_axis)));
+      open_count(state, kiln_size_multiply(state->is_real, outputs_along(state, line_axis)));
   kiln_index pixel = state->place;
   pixel.sizes[line_axis] = pixel_along(state, line_axis, pixels.counter);
-  kiln_finish_element(emitter, &pixel, load_stacked(state, pixels.counter, zero));
+  finish_result(state, &pixel, load_stacked(state, pixels.counter, zero));
   kiln_close_loop(emitter, &pixels);
 }
 
-void kiln_emit_winograd_tile(kiln_emitter *emitter, const kiln_index *index) {
+/* Both forms */
+
+static void check_tile(tile *state, kiln_winograd_kind kind) {
+  kiln_emitter *emitter = state->emitter;
+  kiln_index first = state->place;
+  kiln_index last = state->place;
+  for (int axis = 1; axis < first.rank - 1; axis++) {
+    if (!kiln_winograd_transforms(kind, axis)) continue;
+    first.sizes[axis] = pixel_along(state, axis, kiln_number(emitter, 0));
+    last.sizes[axis] = pixel_along(state, axis, kiln_size_plus(outputs_along(state, axis), -1));
+  }
+  state->check = kiln_check_tile(emitter, &first, &last);
+}
+
+static void transform_vector(tile *state, kiln_winograd_kind kind, const kiln_size *channel) {
+  kiln_emitter *emitter = state->emitter;
+  state->index.sizes[state->index.rank - 1] = channel;
+  state->place.sizes[state->place.rank - 1] = channel;
+  int64_t elements = (int64_t)state->form->points * state->form->points * emitter->vector.lanes;
+  state->stack = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL,
+                                    elements * (int64_t)kiln_dtype_bytes(state->dtype));
+  bool is_input = state->node->op == KILN_OP_WINOGRAD_INPUT;
+  if (kind.line_axis > 0) {
+    (is_input ? transform_line_input : transform_line_output)(state, kind.line_axis);
+  } else {
+    (is_input ? transform_square_input : transform_square_output)(state);
+  }
+}
+
+void kiln_emit_winograd_tile(kiln_emitter *emitter, const kiln_index *index, kiln_sweep *channels) {
   const kiln_node *node = emitter->stage->anchor;
   kiln_dtype dtype = node->results[0].type.dtype;
   kiln_winograd_kind kind = kiln_winograd_kind_of(node);
   const kiln_winograd form = kiln_winograd_form(kind, dtype);
   tile state = {emitter, node, &form, dtype, *index, *index};
-  int64_t elements = (int64_t)form.points * form.points * emitter->vector.lanes;
-  state.stack = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL,
-                                   elements * (int64_t)kiln_dtype_bytes(dtype));
-  bool is_input = node->op == KILN_OP_WINOGRAD_INPUT;
-  if (kind.line_axis > 0) {
-    (is_input ? transform_line_input : transform_line_output)(&state, kind.line_axis);
-  } else {
-    (is_input ? transform_square_input : transform_square_output)(&state);
+  if (kind.line_axis > 0) place_line(&state);
+  if (kiln_is_checked_output(node)) check_tile(&state, kind);
+  while (kiln_sweep_next(emitter, channels)) {
+    transform_vector(&state, kind, channels->position);
   }
 }

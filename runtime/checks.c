@@ -23,8 +23,8 @@ kiln_status *kiln_step_check_numerics(kiln_run *run, const kiln_step *step) {
   return NULL;
 }
 
-/* Compiled code reorders sums and keeps wider intermediates, so floats may differ by this much of
-   the element plus a tenth as much of the tensor's largest. */
+/* Compiled code reorders sums and has maths functions of its own, so floats may differ by this much
+   of the element plus a tenth as much of the tensor's largest. */
 static double tolerance_of(kiln_dtype dtype) {
   if (dtype == KILN_F64) return 1e-9;
   if (dtype == KILN_F32) return 1e-3;

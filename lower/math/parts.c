@@ -107,10 +107,13 @@ kiln_float_parts kiln_split_float(kiln_loop_builder *loops, kiln_instruction *x)
                             kiln_float_of(loops, kiln_emit(loops, KILN_OP_SUB, bits, scale))};
 }
 
-void kiln_open_common_case(kiln_loop_builder *loops, kiln_instruction *is_common, kiln_op op,
-                           kiln_instruction *left, kiln_instruction *right) {
+kiln_instruction *kiln_call_unless_common(kiln_loop_builder *loops, kiln_instruction *is_common,
+                                          kiln_instruction *common_result, kiln_op op,
+                                          kiln_instruction *left, kiln_instruction *right) {
   kiln_open_if(loops, kiln_emit_unary(loops, KILN_OP_NOT, kiln_emit_all(loops, is_common)), 0);
   left = kiln_emit_pinned(loops, left);
   if (right != NULL) right = kiln_emit_pinned(loops, right);
-  kiln_open_else(loops, kiln_emit_call(loops, op, left, right));
+  kiln_instruction *called = kiln_emit_call(loops, op, left, right);
+  kiln_open_else(loops, kiln_emit_select(loops, is_common, common_result, called));
+  return kiln_close_if(loops, common_result);
 }

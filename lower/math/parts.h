@@ -72,9 +72,11 @@ typedef struct kiln_float_parts {
 /* Unless x is positive and finite, the parts are in range but mean nothing. */
 kiln_float_parts kiln_split_float(kiln_loop_builder *loops, kiln_instruction *x);
 
-/* A rare branch: the C library computes all lanes of `op` unless all are common. The caller goes on
-   to emit the common case, and gives it to kiln_close_if. `right` is NULL for a unary function. */
-void kiln_open_common_case(kiln_loop_builder *loops, kiln_instruction *is_common, kiln_op op,
-                           kiln_instruction *left, kiln_instruction *right);
+/* `common_result` where `is_common` holds, and the C library's `op` elsewhere, on a rare branch.
+   Each lane chooses for itself, so its bits do not depend on its neighbours. `right` is NULL for a
+   unary function. */
+kiln_instruction *kiln_call_unless_common(kiln_loop_builder *loops, kiln_instruction *is_common,
+                                          kiln_instruction *common_result, kiln_op op,
+                                          kiln_instruction *left, kiln_instruction *right);
 
 #endif

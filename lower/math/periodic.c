@@ -35,11 +35,12 @@ static reduced_angle reduce_angle(kiln_loop_builder *loops, kiln_instruction *x,
                          kiln_emit_convert(loops, KILN_OP_CAST, wide, KILN_F32)};
 }
 
-static void open_common_angles(kiln_loop_builder *loops, kiln_op op, kiln_instruction *x) {
+static kiln_instruction *call_if_large(kiln_loop_builder *loops, kiln_op op, kiln_instruction *x,
+                                       kiln_instruction *result) {
   kiln_instruction *magnitude = kiln_emit_unary(loops, KILN_OP_ABS, x);
   kiln_instruction *is_common =
       kiln_emit_with(loops, KILN_OP_LESS, magnitude, LARGEST_COMMON_ANGLE);
-  kiln_open_common_case(loops, is_common, op, x, NULL);
+  return kiln_call_unless_common(loops, is_common, result, op, x, NULL);
 }
 
 /* The reduction loses the sign of a zero. */
@@ -60,25 +61,22 @@ static kiln_instruction *shifted_sine(kiln_loop_builder *loops, kiln_instruction
 }
 
 kiln_instruction *kiln_emit_sin(kiln_loop_builder *loops, kiln_instruction *x) {
-  open_common_angles(loops, KILN_OP_SIN, x);
-  return kiln_close_if(loops, itself_if_zero(loops, x, shifted_sine(loops, x, 0)));
+  return call_if_large(loops, KILN_OP_SIN, x, itself_if_zero(loops, x, shifted_sine(loops, x, 0)));
 }
 
 kiln_instruction *kiln_emit_cos(kiln_loop_builder *loops, kiln_instruction *x) {
-  open_common_angles(loops, KILN_OP_COS, x);
-  return kiln_close_if(loops, shifted_sine(loops, x, 0.5));
+  return call_if_large(loops, KILN_OP_COS, x, shifted_sine(loops, x, 0.5));
 }
 
 /* An odd number of right angles turns tan(r) into -1 / tan(r). */
 kiln_instruction *kiln_emit_tan(kiln_loop_builder *loops, kiln_instruction *x) {
   static const double tail[] = {0.333331565,  0.133388093,   0.053410452,
                                 0.0244331315, 0.00311506249, 0.0093883071};
-  open_common_angles(loops, KILN_OP_TAN, x);
   reduced_angle angle = reduce_angle(loops, x, 0.5, 0);
   kiln_instruction *result = kiln_emit_odd_series(loops, angle.r, tail, KILN_COUNT_OF(tail));
   kiln_instruction *is_odd = kiln_emit_with(loops, KILN_OP_LESS, angle.parity, 0);
   result = kiln_emit_select(loops, is_odd, kiln_emit_from(loops, KILN_OP_DIV, -1, result), result);
-  return kiln_close_if(loops, itself_if_zero(loops, x, result));
+  return call_if_large(loops, KILN_OP_TAN, x, itself_if_zero(loops, x, result));
 }
 
 /* This is exact. A quotient of two f32 that is not whole is over 2^-24 short of the next whole
@@ -93,7 +91,6 @@ kiln_instruction *kiln_emit_remainder(kiln_loop_builder *loops, kiln_instruction
   kiln_instruction *is_common =
       kiln_emit(loops, KILN_OP_AND, kiln_emit(loops, KILN_OP_LESS, dividend, limit),
                 kiln_emit_with(loops, KILN_OP_LESS, divisor, INFINITY));
-  kiln_open_common_case(loops, is_common, KILN_OP_REM, left, right);
   dividend = widen(loops, dividend);
   divisor = widen(loops, divisor);
   kiln_instruction *quotient =
@@ -101,5 +98,6 @@ kiln_instruction *kiln_emit_remainder(kiln_loop_builder *loops, kiln_instruction
   kiln_instruction *rest =
       kiln_emit(loops, KILN_OP_SUB, dividend, kiln_emit(loops, KILN_OP_MUL, quotient, divisor));
   rest = kiln_emit_convert(loops, KILN_OP_CAST, rest, KILN_F32);
-  return kiln_close_if(loops, kiln_apply_sign(loops, rest, left));
+  return kiln_call_unless_common(loops, is_common, kiln_apply_sign(loops, rest, left), KILN_OP_REM,
+                                 left, right);
 }

@@ -210,12 +210,12 @@ static void only_a_padded_convolution_copies_its_input(void **state) {
 
 static void winograd_takes_wide_convolutions_of_stride_one(void **state) {
   expect_schedule(
-      "%x = input f32[1,28,28,64]; %w = constant f32[3,3,64,64]{1}; %c = convolution %x, %w "
+      "%x = input f32[1,28,28,64]; %w = constant f32[3,3,64,64]{0.1}; %c = convolution %x, %w "
       "dtype=f32 groups=1 strides=[1,1] dilations=[1,1] offsets=[1,1] shape=[28,28]; %y = neg %c;"
       "return %y",
-      "winograd contract winograd");
+      "reduce winograd contract winograd");
   expect_schedule(
-      "%x = input f32[1,57,57,64]; %w = constant f32[3,3,64,64]{1}; %y = convolution %x, %w "
+      "%x = input f32[1,57,57,64]; %w = constant f32[3,3,64,64]{0.1}; %y = convolution %x, %w "
       "dtype=f32 groups=1 strides=[2,2] dilations=[1,1] offsets=[0,0] shape=[28,28]; return %y",
       "contract");
 }

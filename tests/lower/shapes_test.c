@@ -103,7 +103,7 @@ static void rows_that_are_a_difference_get_a_usual_tile(void **state) {
   assert_int_equal(widths[1], widths[0]);
 }
 
-static const char *convolution(int side, int channels, int columns, int stride) {
+static const char *convolution(int side, int channels, int columns, int stride, pattern *weight) {
   kiln_arena *arena = &empty_module()->arena;
   const char *type = kiln_format(arena, "f32[3,3,%d,%d]", channels, columns);
   return kiln_format(arena,
@@ -111,8 +111,8 @@ static const char *convolution(int side, int channels, int columns, int stride) 
                      "%%y = convolution %%x, %%w dtype=f32 groups=1 strides=[1,%d] dilations=[1,1] "
                      "offsets=[1,1] shape=[%d,%d]; return %%y",
                      side, side, channels,
-                     constant_text(type, (int64_t)3 * 3 * channels, columns, small_number), stride,
-                     side, side / stride);
+                     constant_text(type, (int64_t)3 * 3 * channels, columns, weight), stride, side,
+                     side / stride);
 }
 
 static kiln_array images(int side, int channels) {
@@ -120,20 +120,22 @@ static kiln_array images(int side, int channels) {
 }
 
 static void few_result_channels_get_columns_for_each_tap(void **state) {
-  expect_summary(convolution(30, 16, 3, 1), "map contract+map");
-  expect_agreement(convolution(30, 16, 3, 1), (kiln_array[]){images(30, 16)}, 1);
-  expect_summary(convolution(30, 16, 5, 1), "map contract");
-  expect_summary(convolution(30, 16, 3, 2), "map+contract");
+  expect_summary(convolution(30, 16, 3, 1, small_number), "map contract+map");
+  expect_agreement(convolution(30, 16, 3, 1, small_number), (kiln_array[]){images(30, 16)}, 1);
+  expect_summary(convolution(30, 16, 5, 1, small_number), "map contract");
+  expect_summary(convolution(30, 16, 3, 2, small_number), "map+contract");
 }
 
-/* Winograd's form is not exact, but here its error is far below the half that rounding takes off.
- */
+/* Winograd's form is not exact, but here its error is far below the tenth that results are rounded
+ * to. */
 static void a_large_image_takes_winograd_by_rows_of_tiles(void **state) {
-  const char *model = convolution(70, 32, 32, 1);
-  expect_summary(model, "winograd+contract+winograd");
-  expect_summary(convolution(40, 32, 32, 1), "winograd contract winograd");
-  const char *rounded = kiln_format(&empty_module()->arena, "%.*s %%z = round %%y; return %%z",
-                                    (int)(strstr(model, "return") - model), model);
+  const char *model = convolution(70, 32, 32, 1, small_tenths);
+  expect_summary(model, "reduce winograd+contract+winograd");
+  expect_summary(convolution(40, 32, 32, 1, small_tenths), "reduce winograd contract winograd");
+  const char *rounded = kiln_format(
+      &empty_module()->arena,
+      "%.*s %%ten = constant f32[]{10}; %%t = mul %%y, %%ten; %%z = round %%t; return %%z",
+      (int)(strstr(model, "return") - model), model);
   expect_agreement(rounded, (kiln_array[]){images(70, 32)}, 1);
 }
 

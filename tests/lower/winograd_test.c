@@ -1,5 +1,5 @@
-/* Winograd's form. On bytes it must be exact. On floats that are small whole numbers its error is
-   far below a half, so rounding makes it so. */
+/* Winograd's form. On bytes it must be exact. Floats here give multiples of a tenth, with an
+   error far below that, so rounding makes them exact too. */
 #include <math.h>
 
 #include "lower/winograd_form.h"
@@ -164,10 +164,10 @@ static const char *on_floats(const char *input, const char *taps, int tap_count,
   const char *type = kiln_format(arena, "f32[%s,%d,%d]", taps, LINE_CHANNELS, LINE_CHANNELS);
   return kiln_format(
       arena,
-      "%%x = input f32[%s,%d]; %%w = %s; %%c = convolution %%x, %%w dtype=f32 groups=1 %s; %%y = "
-      "round %%c; %s",
+      "%%x = input f32[%s,%d]; %%w = %s; %%c = convolution %%x, %%w dtype=f32 groups=1 %s;"
+      "%%ten = constant f32[]{10}; %%tenths = mul %%c, %%ten; %%y = round %%tenths; %s",
       input, LINE_CHANNELS,
-      constant_text(type, (int64_t)tap_count * LINE_CHANNELS, LINE_CHANNELS, small_number), windows,
+      constant_text(type, (int64_t)tap_count * LINE_CHANNELS, LINE_CHANNELS, small_tenths), windows,
       ending);
 }
 
@@ -220,10 +220,44 @@ static void a_long_line_goes_by_rows_of_its_own(void **state) {
   const char *model =
       on_floats("23,92", "15", 15, "strides=[1] dilations=[1] offsets=[7] shape=[92]",
                 "%m = reduce %x combiner=max axes=[2]; %z = add %y, %m; return %z");
-  assert_string_equal(summarize(lower_for("avx2", model)), "reduce winograd+contract+winograd");
+  assert_string_equal(summarize(lower_for("avx2", model)),
+                      "reduce reduce winograd+contract+winograd");
   kiln_array signals =
       make_input(KILN_F32, 3, (int64_t[]){SIGNALS, LENGTH, LINE_CHANNELS}, small_number);
   expect_agreement(model, &signals, 1);
+}
+
+static double one_column_of_ones(int64_t row, int64_t column) {
+  return column == 1 ? 1 : small_tenths(row, column);
+}
+
+static double one_column_of_zeros(int64_t row, int64_t column) {
+  return column == 1 ? 0 : small_tenths(row, column);
+}
+
+static double sixteenths(int64_t row, int64_t column) {
+  return small_number(row, column) / 16;
+}
+
+static double last_tap_masked(int64_t row, int64_t column) {
+  return row / LINE_CHANNELS == TAPS - 1 ? 0 : small_tenths(row, column);
+}
+
+static void filters_made_for_exact_results_stay_direct(void **state) {
+  static const struct {
+    pattern *weight;
+    bool is_direct;
+  } cases[] = {{small_number, true},    {sixteenths, true},    {one_column_of_ones, true},
+               {last_tap_masked, true}, {small_tenths, false}, {one_column_of_zeros, false}};
+  for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
+    const char *model = kiln_format(
+        &empty_module()->arena,
+        "%%x = input f32[1,28,28,44]; %%w = %s; %%y = convolution %%x, %%w dtype=f32 groups=1 "
+        "strides=[1,1] dilations=[1,1] offsets=[1,1] shape=[28,28]; return %%y",
+        constant_text("f32[3,3,44,44]", (int64_t)TAPS * LINE_CHANNELS, LINE_CHANNELS,
+                      cases[i].weight));
+    assert_int_equal(tile_side(model) == DIRECT, cases[i].is_direct);
+  }
 }
 
 int main(void) {
@@ -237,6 +271,7 @@ int main(void) {
       cmocka_unit_test(a_line_takes_a_filter_of_any_length_in_pieces),
       cmocka_unit_test(a_line_runs_along_an_axis_of_stride_one),
       cmocka_unit_test(a_long_line_goes_by_rows_of_its_own),
+      cmocka_unit_test(filters_made_for_exact_results_stay_direct),
   };
   return RUN_TESTS(tests);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "tests/support/passes.h"
 #include "tests/support/random.h"
 #include "tests/support/session.h"
 
@@ -10,6 +11,10 @@ double small_number(int64_t row, int64_t column) {
   enum { GREATEST = 8 };
   static random_source source;
   return (double)random_between(&source, -GREATEST, GREATEST);
+}
+
+double small_tenths(int64_t row, int64_t column) {
+  return small_number(row, column) / 10;
 }
 
 kiln_array make_input(kiln_dtype dtype, int rank, const int64_t *shape, pattern *element) {
@@ -76,6 +81,7 @@ void expect_agreement(const char *model, const kiln_array *inputs, int count) {
 
 const kiln_schedule *lower_for(const char *target, const char *model) {
   kiln_module *module = parse_ir(model);
+  widen_halves(module);
   kiln_flags flags = kiln_flags_default(&module->arena);
   return kiln_lower(module->entries.items[0], kiln_target_named(target), &flags);
 }

@@ -17,6 +17,9 @@ typedef double pattern(int64_t row, int64_t column);
 /* Random and whole, so that sums and products of floats are exact in any order. */
 pattern small_number;
 
+/* A tenth of that. A filter of whole numbers would never take Winograd's form. */
+pattern small_tenths;
+
 kiln_array make_input(kiln_dtype dtype, int rank, const int64_t *shape, pattern *element);
 kiln_array make_matrix(kiln_dtype dtype, int64_t rows, int64_t columns, pattern *element);
 
