@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "graph/fold/constants.h"
 #include "tests/differential/generator.h"
 
 enum { MOST_PRODUCTS = 60000000 };
@@ -237,6 +238,16 @@ static int64_t pick_groups(generator *graph, const kiln_size *channels) {
   return count % groups == 0 ? groups : 1;
 }
 
+/* A filter of simple fractions keeps the direct form. */
+static term *make_inexact(generator *graph, term *filter) {
+  const double nearly_one = 0.999;
+  kiln_builder *builder = &graph->builder;
+  kiln_value *factor = kiln_number_like(builder, filter->value, nearly_one);
+  bounds known = filter->known;
+  known.quantum = 0;
+  return make_term(graph, kiln_fold_now(builder, kiln_mul(builder, filter->value, factor)), known);
+}
+
 term *convolution_step(generator *graph, term *operand) {
   int last = shape_of(operand)->rank - 1;
   if (last < 2 || dtype_of(operand) == KILN_BOOL) return NULL;
@@ -258,6 +269,10 @@ term *convolution_step(generator *graph, term *operand) {
   term *filter = (one_in(graph, 4) ? term_of_type : weights_of_type)(graph, dtype, &shape);
   /* Whether padding is multiplied or skipped shows only with such a filter, and is left open. */
   if (filter == NULL || filter->known.may_be_infinite || filter->known.may_be_nan) return NULL;
+  if (graph->allows_winograd && filter->value->type.dtype == KILN_F32) {
+    filter = make_inexact(graph, filter);
+  }
+  if (filter == NULL) return NULL;
   kiln_value *result = kiln_build(
       &graph->builder, is_transposed ? KILN_OP_TRANSPOSED_CONVOLUTION : KILN_OP_CONVOLUTION,
       (kiln_value *[]){operand->value, filter->value}, 2, &attributes);

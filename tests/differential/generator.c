@@ -1,5 +1,6 @@
 #include "tests/differential/generator.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "base/integer.h"
@@ -91,6 +92,25 @@ static double random_float(random_source *random, bounds known, int rarity) {
   return sign * (double)steps * known.quantum;
 }
 
+/* Mostly ordinary numbers with all of their bits in use. The rest are what masks hold, multiples of
+   divisors whose reciprocals are inexact, and outliers of any size. */
+static double arbitrary_float(random_source *random) {
+  static const double masks[] = {0, -0.0, 1, 1, -1e4, -1e12, -FLT_MAX, -INFINITY, NAN};
+  static const double divisors[] = {3, 41, 49, 97, 255, 0.7};
+  double ordinary = random_real(random, -4, 4);
+  switch (random_between(random, 0, 15)) {
+    case 0:
+      return RANDOM_ITEM(random, masks);
+    case 1:
+    case 2:
+      return RANDOM_ITEM(random, divisors) * (double)random_between(random, 1, 3);
+    case 3:
+      return ldexp(ordinary, (int)random_between(random, FLT_MIN_EXP - FLT_MANT_DIG, FLT_MAX_EXP));
+    default:
+      return ordinary;
+  }
+}
+
 static int64_t random_integer(random_source *random, kiln_dtype dtype) {
   if (dtype == KILN_BOOL) return random_one_in(random, 2);
   if (random_one_in(random, 16)) return kiln_scalar_lowest(dtype).integer;
@@ -98,14 +118,20 @@ static int64_t random_integer(random_source *random, kiln_dtype dtype) {
   return random_one_in(random, 4) ? (int64_t)random_bits(random) : random_between(random, -3, 9);
 }
 
-void fill_tensor(random_source *random, bounds known, const kiln_tensor *tensor) {
+void fill_tensor(const generator *graph, random_source *random, bounds known,
+                 const kiln_tensor *tensor) {
   int64_t count = kiln_tensor_count(tensor);
   /* A few special values leave most sums finite. */
   int rarity = 4 + (int)(count / 4);
   for (int64_t i = 0; i < count; i++) {
-    kiln_scalar element = kiln_dtype_is(tensor->dtype, KILN_KIND_FLOAT)
-                              ? (kiln_scalar){.real = random_float(random, known, rarity)}
-                              : (kiln_scalar){.integer = random_integer(random, tensor->dtype)};
+    kiln_scalar element;
+    if (!kiln_dtype_is(tensor->dtype, KILN_KIND_FLOAT)) {
+      element.integer = random_integer(random, tensor->dtype);
+    } else if (graph->numbers == ARBITRARY_NUMBERS) {
+      element.real = arbitrary_float(random);
+    } else {
+      element.real = random_float(random, known, rarity);
+    }
     kiln_scalar_store(tensor->dtype, element,
                       (char *)tensor->data + i * kiln_dtype_bytes(tensor->dtype));
   }
@@ -114,6 +140,7 @@ void fill_tensor(random_source *random, bounds known, const kiln_tensor *tensor)
 /* Terms */
 
 term *make_term(generator *graph, kiln_value *value, bounds known) {
+  if (graph->numbers == ARBITRARY_NUMBERS) known = (bounds){1, 1, .may_be_nan = true};
   if (!kiln_dtype_is(value->type.dtype, KILN_KIND_FLOAT)) known = (bounds){0};
   if (!bounds_are_useful(value->type.dtype, known) || !fits(graph, &value->type.shape)) return NULL;
   return kiln_arena_copy(&graph->module->arena, &(term){value, known}, 1, sizeof(term));
@@ -139,19 +166,33 @@ static term *new_constant(generator *graph, const kiln_type *type) {
   kiln_raise_if_error(kiln_type_evaluate(type, NULL, &tensor));
   tensor.data = kiln_arena_allocate(&graph->module->arena, kiln_tensor_bytes(&tensor) + 1, 1);
   bounds known = pick_bounds(graph, type->dtype);
-  fill_tensor(&graph->random, known, &tensor);
+  fill_tensor(graph, &graph->random, known, &tensor);
   return make_term(graph, kiln_constant(&graph->builder, &tensor), known);
 }
 
-/* An input or a constant, with size 1 on the axes where it cannot have the type's. */
-static term *new_source(generator *graph, kiln_type type) {
-  bool is_input = graph->depth == 0 && !one_in(graph, 3);
+/* The type, with size 1 on the axes where an input or a constant cannot have its size. */
+static kiln_type source_type(const generator *graph, kiln_type type, bool is_input) {
   for (int axis = 0; axis < type.shape.rank; axis++) {
     const kiln_size *size = type.shape.sizes[axis];
     if (kiln_size_is_constant(size, NULL) || (is_input && kiln_size_as_symbol(size) >= 0)) continue;
     type.shape.sizes[axis] = fixed(graph, 1);
   }
+  return type;
+}
+
+static term *new_source(generator *graph, kiln_type type) {
+  bool is_input = graph->depth == 0 && !one_in(graph, 3);
+  type = source_type(graph, type, is_input);
   return is_input ? new_input(graph, &type) : new_constant(graph, &type);
+}
+
+bool twin_inputs(generator *graph, const term *like, term **out_twins) {
+  if (graph->depth > 0) return false;
+  kiln_type type = source_type(graph, like->value->type, true);
+  out_twins[0] = new_input(graph, &type);
+  out_twins[1] = new_input(graph, &type);
+  out_twins[1]->is_twin = true;
+  return true;
 }
 
 static term *new_iota(generator *graph, kiln_dtype dtype, const kiln_shape *shape) {
@@ -250,7 +291,18 @@ static step *const sequence_steps[] = {
     slice_step,    concat_step, select_step,  while_step,
 };
 
+static step *const correctly_rounded_steps[] = {
+    unary_step,      binary_step,  binary_step,       binary_step,       quotient_step,
+    quotient_step,   root_step,    multiply_add_step, multiply_add_step, cancellation_step,
+    comparison_step, select_step,  cast_step,         reshape_step,      transpose_step,
+    broadcast_step,  slice_step,   pad_step,          concat_step,       gather_step,
+    extreme_step,    extreme_step, scan_step,         ranking_step,      picking_dot_step,
+    if_step,         while_step,
+};
+
 static step *pick_step(generator *graph) {
+  if (graph->numbers == ARBITRARY_NUMBERS)
+    return RANDOM_ITEM(&graph->random, correctly_rounded_steps);
   if (graph->style == IMAGE_THEME) return RANDOM_ITEM(&graph->random, image_steps);
   if (graph->style == SEQUENCE_THEME) return RANDOM_ITEM(&graph->random, sequence_steps);
   return RANDOM_ITEM(&graph->random, steps);
@@ -309,8 +361,8 @@ static void add_shared_symbol(generator *graph) {
   new_input(graph, &(kiln_type){KILN_BOOL, {1, {symbol}}});
 }
 
-void generate_graph(generator *graph, uint64_t seed, int step_count) {
-  *graph = (generator){.random = {seed}, .usual_dtype = KILN_F32};
+void generate_graph(generator *graph, number_kind numbers, uint64_t seed, int step_count) {
+  *graph = (generator){numbers, .random = {seed}, .usual_dtype = KILN_F32};
   kiln_raise_if_error(kiln_module_create(kiln_evaluate, &graph->module));
   kiln_arena *arena = &graph->module->arena;
   graph->builder.function = kiln_function_create(graph->module, "main");
@@ -318,7 +370,8 @@ void generate_graph(generator *graph, uint64_t seed, int step_count) {
   if (one_in(graph, 3)) graph->style = one_in(graph, 2) ? IMAGE_THEME : SEQUENCE_THEME;
   bool is_network = graph->style != ANY_THEME;
   if (one_in(graph, is_network ? 8 : 3)) {
-    graph->usual_dtype = (kiln_dtype)pick(graph, KILN_BOOL, KILN_F64);
+    kiln_dtype first = numbers == ARBITRARY_NUMBERS ? KILN_F16 : KILN_BOOL;
+    graph->usual_dtype = (kiln_dtype)pick(graph, (int)first, KILN_F64);
   }
   graph->most_elements = one_in(graph, is_network ? 2 : 12) ? THREADED_ELEMENTS : USUAL_ELEMENTS;
   graph->allows_winograd = graph->style == IMAGE_THEME && one_in(graph, 3);

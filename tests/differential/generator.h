@@ -15,6 +15,7 @@ typedef struct term {
   kiln_value *value;
   bounds known;
   bool is_used;
+  bool is_twin; /* An input with the same elements as the one before it. */
 } term;
 
 typedef KILN_LIST(term *) term_list;
@@ -22,7 +23,15 @@ typedef KILN_LIST(term *) term_list;
 /* Most graphs take any step. The others look like networks, to reach the tuned schedules. */
 typedef enum theme { ANY_THEME, IMAGE_THEME, SEQUENCE_THEME } theme;
 
+typedef enum number_kind {
+  TAME_NUMBERS, /* As bounds.h has them. */
+  /* Any floats, with masks and outliers among them. Only ops that round correctly are applied, so
+     all results must match to the bit. */
+  ARBITRARY_NUMBERS,
+} number_kind;
+
 typedef struct generator {
+  number_kind numbers;
   random_source random;
   kiln_module *module;
   kiln_builder builder;
@@ -32,7 +41,7 @@ typedef struct generator {
   kiln_dtype usual_dtype;
   int64_t most_elements;
   bool has_special_values;
-  /* Winograd's form is never exact, and spreads non-finite inputs, so only some graphs allow it. */
+  /* Winograd's form is never exact, so only some graphs have filters that it takes. */
   bool allows_winograd;
   int depth;       /* Of regions. */
   term_list terms; /* What the next step may use. */
@@ -42,10 +51,11 @@ typedef struct generator {
 
 /* The caller destroys the module, which holds everything. With fewer steps, the same seed gives the
    start of the same graph. */
-void generate_graph(generator *graph, uint64_t seed, int step_count);
+void generate_graph(generator *graph, number_kind numbers, uint64_t seed, int step_count);
 
 /* Fills a dense tensor with elements that keep within `known`. */
-void fill_tensor(random_source *random, bounds known, const kiln_tensor *tensor);
+void fill_tensor(const generator *graph, random_source *random, bounds known,
+                 const kiln_tensor *tensor);
 
 /* For the steps */
 
@@ -58,6 +68,7 @@ step reshape_step, transpose_step, broadcast_step, slice_step, pad_step, concat_
 step reduce_step, scan_step, ranking_step, softmax_step, dot_step, attention_step, convolution_step,
     window_step;
 step if_step, while_step;
+step quotient_step, root_step, multiply_add_step, cancellation_step, extreme_step, picking_dot_step;
 
 void take_step(generator *graph);
 
@@ -82,6 +93,10 @@ term *partner_of_type(generator *graph, kiln_dtype dtype, const kiln_shape *shap
 
 /* A new constant if the shape is static, or else as term_of_type. */
 term *weights_of_type(generator *graph, kiln_dtype dtype, const kiln_shape *shape);
+
+/* Two new inputs with equal elements, which are elementwise operands for `like`. False in a region.
+ */
+bool twin_inputs(generator *graph, const term *like, term **out_twins);
 
 /* An input whose size on `axis` is 1 in some runs, and that of `shape` in others. */
 term *stretching_input(generator *graph, kiln_dtype dtype, const kiln_shape *shape, int axis);

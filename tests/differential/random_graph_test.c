@@ -10,6 +10,7 @@
 #include "graph/text.h"
 #include "tests/differential/generator.h"
 #include "tests/differential/interpreter.h"
+#include "tests/support/passes.h"
 #include "tests/support/session.h"
 
 enum { USUAL_SEED_COUNT = 200, MOST_STEPS = 14, ALL_OUTPUTS = -1 };
@@ -19,6 +20,7 @@ typedef struct trial {
   int step_count;
   int only_output;
   const char *flags;
+  number_kind numbers;
 
   generator graph;
   const char *text;
@@ -50,7 +52,7 @@ static void drop_unused_nodes(kiln_function *function) {
 
 static void write_graph(trial *test) {
   generator *graph = &test->graph;
-  generate_graph(graph, test->seed, test->step_count);
+  generate_graph(graph, test->numbers, test->seed, test->step_count);
   kiln_arena *arena = &graph->module->arena;
   if (test->only_output != ALL_OUTPUTS && test->only_output < graph->outputs.count) {
     graph->outputs = (term_list){&graph->outputs.items[test->only_output], 1};
@@ -62,6 +64,7 @@ static void write_graph(trial *test) {
   kiln_text text = {arena};
   kiln_print_module(&text, graph->module);
   test->text = kiln_text_string(&text);
+  if (test->numbers == ARBITRARY_NUMBERS) widen_halves(graph->module);
 }
 
 static const char *element_text(kiln_arena *arena, kiln_dtype dtype, kiln_scalar element) {
@@ -131,8 +134,13 @@ static void run_both_ways(trial *test) {
   random_source random = {test->seed * RUN_COUNT + test->run};
   for (int i = 0; i < graph->inputs.count; i++) {
     kiln_tensor *tensor = &tensors[i];
-    *tensor = new_tensor(arena, &graph->inputs.items[i]->value->type, symbols);
-    fill_tensor(&random, graph->inputs.items[i]->known, tensor);
+    const term *input = graph->inputs.items[i];
+    if (input->is_twin) {
+      *tensor = tensors[i - 1];
+    } else {
+      *tensor = new_tensor(arena, &input->value->type, symbols);
+      fill_tensor(graph, &random, input->known, tensor);
+    }
     const void *data = guarded_copy(arena, tensor, test->run > 0);
     inputs[i] = (kiln_array){NULL, tensor->dtype, tensor->rank, tensor->extents, data};
   }
@@ -153,8 +161,7 @@ static void run_trial(void *context) {
   write_graph(test);
   /* With lazy compilation, a cluster that fails to compile would quietly run op by op. */
   const char *flags =
-      kiln_format(&test->graph.module->arena, "--enable_lazy_compilation=false --winograd=%s %s",
-                  test->graph.allows_winograd ? "true" : "false", test->flags);
+      kiln_format(&test->graph.module->arena, "--enable_lazy_compilation=false %s", test->flags);
   kiln_session_options options = {sizeof options, .threads = 1 + test->seed % 3, .flags = flags};
   kiln_raise_if_error(
       kiln_session_create_from_bytes(test->text, strlen(test->text), &options, &test->session));
@@ -166,7 +173,7 @@ static void run_trial(void *context) {
 static void clear(trial *test) {
   kiln_session_destroy(test->session);
   if (test->graph.module != NULL) kiln_module_destroy(test->graph.module);
-  *test = (trial){test->seed, test->step_count, test->only_output, test->flags};
+  *test = (trial){test->seed, test->step_count, test->only_output, test->flags, test->numbers};
 }
 
 /* Leaves the graph of a failed trial for the report. */
@@ -209,13 +216,14 @@ static int report_unfinished_trial(void **state) {
 }
 
 /* Seeds take turns at the sets of flags. Gives the number of runs that were split. */
-static int64_t check_seeds(trial *test, const char *const *flag_sets, int flag_set_count) {
+static int64_t check_seeds(trial *test, number_kind numbers, const char *const *flag_sets,
+                           int flag_set_count) {
   int64_t replicated_runs = 0;
   seed_range seeds = chosen_seeds(USUAL_SEED_COUNT);
   for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
     random_source random = {~seed};
     *test = (trial){seed, (int)random_between(&random, 2, MOST_STEPS), ALL_OUTPUTS,
-                    flag_sets[seed % flag_set_count]};
+                    flag_sets[seed % flag_set_count], numbers};
     kiln_status *status = attempt(test);
     if (status != NULL) {
       print_error("%s\nCut down to the graph below:\n", kiln_status_message(status));
@@ -232,7 +240,7 @@ static int64_t check_seeds(trial *test, const char *const *flag_sets, int flag_s
 
 static void optimized_graphs_agree(void **state) {
   static const char *const flag_sets[] = {"--auto_jit=-1"};
-  check_seeds(*state, flag_sets, KILN_COUNT_OF(flag_sets));
+  check_seeds(*state, TAME_NUMBERS, flag_sets, KILN_COUNT_OF(flag_sets));
 }
 
 static void compiled_graphs_agree(void **state) {
@@ -246,13 +254,22 @@ static void compiled_graphs_agree(void **state) {
       "--target_cpu=avx512 --max_cluster_size=4",
       "--contractions=jit --disable_constant_folding",
   };
-  check_seeds(*state, flag_sets, KILN_COUNT_OF(flag_sets));
+  check_seeds(*state, TAME_NUMBERS, flag_sets, KILN_COUNT_OF(flag_sets));
+}
+
+static void arbitrary_floats_agree_to_the_bit(void **state) {
+  static const char *const flag_sets[] = {
+      "--target_cpu=host",   "--target_cpu=avx2 --max_cluster_size=4",
+      "--target_cpu=avx512", "--target_cpu=generic --disable_constant_folding",
+      "--auto_jit=-1",
+  };
+  check_seeds(*state, ARBITRARY_NUMBERS, flag_sets, KILN_COUNT_OF(flag_sets));
 }
 
 /* Whatever the proof lets through must give the same results in parts. */
 static void replicated_graphs_agree(void **state) {
   static const char *const flag_sets[] = {"--replicas=3 --auto_jit=-1"};
-  int64_t replicated_runs = check_seeds(*state, flag_sets, KILN_COUNT_OF(flag_sets));
+  int64_t replicated_runs = check_seeds(*state, TAME_NUMBERS, flag_sets, KILN_COUNT_OF(flag_sets));
   seed_range seeds = chosen_seeds(USUAL_SEED_COUNT);
   assert_true(replicated_runs > 0 || seeds.end - seeds.first < USUAL_SEED_COUNT);
 }
@@ -265,6 +282,8 @@ int main(int argc, char **argv) {
                                                report_unfinished_trial, &current),
       cmocka_unit_test_prestate_setup_teardown(compiled_graphs_agree, NULL, report_unfinished_trial,
                                                &current),
+      cmocka_unit_test_prestate_setup_teardown(arbitrary_floats_agree_to_the_bit, NULL,
+                                               report_unfinished_trial, &current),
       cmocka_unit_test_prestate_setup_teardown(replicated_graphs_agree, NULL,
                                                report_unfinished_trial, &current),
   };

@@ -105,7 +105,7 @@ static void write_random_graph(trial *test, kiln_text *text) {
   generator *graph = KILN_NEW(&test->arena, generator);
   kiln_arena_defer(&test->arena, destroy_graph, graph);
   int step_count = (int)random_between(&test->random, 1, MAX_NEW_STEPS);
-  generate_graph(graph, random_bits(&test->random), step_count);
+  generate_graph(graph, TAME_NUMBERS, random_bits(&test->random), step_count);
   for (int i = 0; i < graph->outputs.count; i++) {
     const char *name = kiln_format(&graph->module->arena, "y%d", i);
     kiln_output(&graph->builder, name, graph->outputs.items[i]->value);
