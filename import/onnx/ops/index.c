@@ -124,8 +124,8 @@ static kiln_value *scatter_mean(kiln_builder *builder, kiln_value *data, kiln_va
   kiln_expect_floats(data);
   kiln_value *sums = add_at(builder, kiln_cast(builder, data, KILN_F64),
                             kiln_cast(builder, updates, KILN_F64), indices);
-  return kiln_cast(builder, kiln_div(builder, sums, kiln_cast(builder, counts, KILN_F64)),
-                   data->type.dtype);
+  return kiln_narrow(builder, kiln_div(builder, sums, kiln_cast(builder, counts, KILN_F64)),
+                     data->type.dtype);
 }
 
 static kiln_value *scatter_at(kiln_builder *builder, const onnx_node *node, kiln_indices indices) {
