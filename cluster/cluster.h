@@ -1,7 +1,7 @@
 #ifndef KILN_CLUSTER_CLUSTER_H
 #define KILN_CLUSTER_CLUSTER_H
 
-#include "base/flags.h"
+#include "base/flags/flags.h"
 #include "graph/graph.h"
 
 /* Why the compiler cannot take a node with all that its regions hold; NULL if it can. */

@@ -2,8 +2,8 @@
 #ifndef KILN_CODEGEN_CODEGEN_H
 #define KILN_CODEGEN_CODEGEN_H
 
-#include "base/buffer.h"
-#include "lower/lower.h"
+#include "base/tensor/buffer.h"
+#include "lower/ir/schedule.h"
 
 /* Runs the tasks from `begin` up to `end`. Returns 0, or the code of an early exit, whose details
    it writes (see kiln_stage). */

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/headroom.h"
+#include "base/system/headroom.h"
 #include "codegen/codegen.h"
 #include "codegen/llvm.h"
 

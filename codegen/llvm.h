@@ -6,7 +6,7 @@
 #include <llvm-c/Error.h>
 #include <llvm-c/TargetMachine.h>
 
-#include "lower/loop.h"
+#include "lower/ir/loop.h"
 
 /* The name of every kernel's function. Loading writes a serial number over the zeros. */
 #define KILN_ENTRY_SYMBOL "kiln_kernel_0000000000000000"

@@ -2,7 +2,7 @@
 #ifndef KILN_GRAPH_OP_H
 #define KILN_GRAPH_OP_H
 
-#include "base/dtype.h"
+#include "base/tensor/dtype.h"
 
 typedef enum kiln_op {
   KILN_NO_OP,

@@ -2,8 +2,8 @@
 #ifndef KILN_GRAPH_TYPE_H
 #define KILN_GRAPH_TYPE_H
 
-#include "base/tensor.h"
-#include "graph/size.h"
+#include "base/tensor/tensor.h"
+#include "graph/size/size.h"
 
 typedef struct kiln_shape {
   int rank;

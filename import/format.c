@@ -3,9 +3,9 @@
    from its first bytes. */
 #include "import/format.h"
 
-#include "base/encoding.h"
-#include "import/foreign.h"
-#include "import/protobuf.h"
+#include "base/files/encoding.h"
+#include "import/common/protobuf.h"
+#include "import/wrong_format.h"
 
 /* The numbers of fields in ModelProto, GraphDef and NodeDef. */
 enum {

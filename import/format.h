@@ -2,7 +2,7 @@
 #ifndef KILN_IMPORT_FORMAT_H
 #define KILN_IMPORT_FORMAT_H
 
-#include "base/buffer.h"
+#include "base/tensor/buffer.h"
 
 typedef enum kiln_model_format {
   KILN_FORMAT_ONNX,

@@ -3,27 +3,14 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
-#include "base/encoding.h"
+#include "base/files/encoding.h"
 #include "graph/builder.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "graph/verify.h"
-#include "import/foreign.h"
 #include "import/format.h"
 #include "import/onnx/onnx.h"
 #include "import/tensorflow/tensorflow.h"
-
-enum { MAX_SOURCE_NODES = 500000, MAX_PRIMITIVES = 2000000 };
-
-void kiln_limit_source_nodes(int64_t count) {
-  if (count <= MAX_SOURCE_NODES) return;
-  kiln_raise(KILN_UNSUPPORTED, "the model expands to more than %d nodes once its calls are inlined",
-             MAX_SOURCE_NODES);
-}
-
-void kiln_limit_primitives(const kiln_module *module) {
-  if (module->node_count <= MAX_PRIMITIVES) return;
-  kiln_raise(KILN_UNSUPPORTED, "the model expands to more than %d primitives", MAX_PRIMITIVES);
-}
+#include "import/wrong_format.h"
 
 static kiln_value *find_output(const kiln_function *entry, const char *name) {
   for (int i = 0; i < entry->outputs.count; i++) {

@@ -1,5 +1,5 @@
 /* Calls an op that the host implements. */
-#include "graph/custom.h"
+#include "graph/host_function.h"
 #include "kernels/families.h"
 
 static void describe_all(const kiln_tensor *tensors, int count, kiln_array *out_arrays) {

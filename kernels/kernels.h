@@ -4,7 +4,7 @@
 #ifndef KILN_KERNELS_KERNELS_H
 #define KILN_KERNELS_KERNELS_H
 
-#include "base/pool.h"
+#include "base/threads/pool.h"
 #include "graph/graph.h"
 
 typedef struct kiln_call {

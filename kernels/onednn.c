@@ -8,8 +8,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "base/headroom.h"
 #include "base/integer.h"
+#include "base/system/headroom.h"
 #include "kernels/onednn_adapter.h"
 #include "kernels/onednn_digits.h"
 #include "kernels/onednn_primitive.h"

@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-#include "base/pool.h"
+#include "base/threads/pool.h"
 
 typedef dnnl_status_t kiln_onednn_body(void *context, dnnl_stream_t stream);
 

@@ -1,6 +1,6 @@
 #include "kernels/onednn_primitive.h"
 
-#include "base/forks.h"
+#include "base/system/fork_guard.h"
 
 static dnnl_status_t describe_memory(const kiln_onednn_layout *layout,
                                      dnnl_memory_desc_t *out_memory) {

@@ -3,7 +3,7 @@
 #ifndef KILN_KERNELS_SPAN_H
 #define KILN_KERNELS_SPAN_H
 
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 
 enum { KILN_MAX_SPAN = 256, KILN_MAX_WALKED = 4 };
 

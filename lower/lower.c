@@ -1,8 +1,8 @@
 #include "lower/lower.h"
 
-#include "lower/pipelines.h"
-#include "lower/prepare.h"
-#include "lower/sharing.h"
+#include "lower/pipeline/kernel_sharing.h"
+#include "lower/pipeline/pipelines.h"
+#include "lower/prepare/prepare.h"
 
 kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
                           const kiln_flags *flags) {

@@ -2,8 +2,8 @@
 #ifndef KILN_LOWER_LOWER_H
 #define KILN_LOWER_LOWER_H
 
-#include "base/flags.h"
-#include "lower/schedule.h"
+#include "base/flags/flags.h"
+#include "lower/ir/schedule.h"
 
 /* Why a node cannot be lowered, its regions aside; NULL if it can. */
 const char *kiln_lower_refusal(const kiln_node *node);
@@ -12,19 +12,5 @@ const char *kiln_lower_refusal(const kiln_node *node);
    symbols that are bound before the cluster runs. Raises. */
 kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
                           const kiln_flags *flags);
-
-/* Names the kernel's template, such as "dot" or "reduce". */
-const char *kiln_loop_kernel_name(const kiln_loop_kernel *kernel);
-
-/* The kernel as text. Kernels with the same text are the same kernel. */
-const char *kiln_loop_kernel_text(const kiln_loop_kernel *kernel);
-
-typedef struct kiln_buffer_use {
-  bool is_read;
-  bool is_written;
-} kiln_buffer_use;
-
-/* What the kernel does with its buffer argument at `position`. */
-kiln_buffer_use kiln_loop_kernel_use(const kiln_loop_kernel *kernel, int position);
 
 #endif

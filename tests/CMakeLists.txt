@@ -31,7 +31,7 @@ if(TARGET kiln_onnxruntime)
   add_subdirectory(onnxruntime)
 endif()
 add_subdirectory(fuzz)
-target_link_libraries(hosts_search_test PRIVATE kiln_command_parts)
-target_link_options(runtime_allocation_test PRIVATE
+target_link_libraries(hosts_cli_tuner_search_test PRIVATE kiln_command_parts)
+target_link_options(runtime_memory_allocation_test PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc)
-target_link_options(base_new_file_test PRIVATE LINKER:--wrap=open)
+target_link_options(base_files_new_file_test PRIVATE LINKER:--wrap=open)

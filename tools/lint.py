@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tools.build import JOBS, build, clang_options
 from tools.environment import ROOT, announce, conda_environment, development_python
+from tools.layers import check_includes
 
 
 def list_files(paths: list[Path]) -> list[Path]:
@@ -48,6 +49,7 @@ def check(tool: str | Path, *arguments: str | Path) -> bool:
 def lint_c(files: list[Path], fix: bool) -> dict[str, bool]:
     format_options = ["-i"] if fix else ["--dry-run", "--Werror"]
     return {
+        "includes": check_includes(files),
         "clang-format": check(linters() / "clang-format", *format_options, *files),
         "clang-tidy": tidy([file for file in files if file.suffix != ".h"]),
     }

@@ -7,7 +7,7 @@
 #ifndef KILN_GRAPH_BATCH_PROVER_H
 #define KILN_GRAPH_BATCH_PROVER_H
 
-#include "graph/batch.h"
+#include "graph/batch/batch.h"
 
 typedef struct kiln_batch_fact {
   int axis; /* Or KILN_NO_BATCH_AXIS. */

@@ -1,4 +1,4 @@
-#include "graph/fold.h"
+#include "graph/fold/fold.h"
 
 #include "base/integer.h"
 #include "graph/fold/constants.h"

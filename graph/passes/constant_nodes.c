@@ -1,6 +1,6 @@
 /* Constant folding. graph/fold/constants.c has the size policy. */
-#include "graph/fold.h"
 #include "graph/fold/constants.h"
+#include "graph/fold/fold.h"
 #include "graph/passes/rewrite.h"
 
 /* By node id, for the nodes that were there before the pass. */

@@ -8,7 +8,7 @@
 
 #include "base/integer.h"
 #include "graph/passes/rewrite.h"
-#include "graph/passes/weight_matrix.h"
+#include "graph/quantize/weight_matrix.h"
 
 enum { CHUNK = 32, BLOCK_SIZE = CHUNK, NIBBLE_BITS = 4, NIBBLE_MIDDLE = 8, LARGEST_NIBBLE = 15 };
 enum { SIGN_BIT = 31, INFINITY_BITS = 0x7f800000 };

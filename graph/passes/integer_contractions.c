@@ -3,9 +3,9 @@
    Zero points leave the sum, as (A - a)(B - b) = AB - a sums(B - b) - b sums(A), where the sums run
    over the depth. Scales leave it as one factor. Both then fuse as the contraction's epilogue. */
 #include "graph/fold/constants.h"
-#include "graph/padding.h"
 #include "graph/passes/rewrite.h"
-#include "graph/passes/weight_matrix.h"
+#include "graph/quantize/weight_matrix.h"
+#include "graph/windows.h"
 
 /* A sum of more products than this might wrap in i32, where the floats that it stands for do not.
  */

@@ -4,8 +4,8 @@
    any order of axes. Such nodes that touch form a group, and a group takes the order that leaves
    the least data to transpose at its border. Deciding for whole groups handles values with several
    users, and never makes a graph worse. The weights' transposes are free: they fold to views. */
-#include "graph/passes/permutation.h"
 #include "graph/passes/simplify.h"
+#include "graph/permutation.h"
 
 enum { MAX_CANDIDATES = 8, GUESSED_SIZE = 64 };
 

@@ -8,7 +8,7 @@
 
 #include "graph/fold/constants.h"
 #include "graph/passes/simplify.h"
-#include "graph/quantized.h"
+#include "graph/quantize/quantized.h"
 
 static bool is_scalar_or_absent(const kiln_value *parameter) {
   return parameter == NULL || kiln_rank(parameter) == 0;

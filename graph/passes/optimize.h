@@ -1,7 +1,7 @@
 #ifndef KILN_GRAPH_PASSES_OPTIMIZE_H
 #define KILN_GRAPH_PASSES_OPTIMIZE_H
 
-#include "base/flags.h"
+#include "base/flags/flags.h"
 #include "graph/graph.h"
 
 /* Runs the passes that come before placement, on every function and region. Raises. */

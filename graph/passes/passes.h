@@ -3,7 +3,7 @@
 #ifndef KILN_GRAPH_PASSES_PASSES_H
 #define KILN_GRAPH_PASSES_PASSES_H
 
-#include "base/flags.h"
+#include "base/flags/flags.h"
 #include "graph/graph.h"
 
 typedef struct kiln_optimizer {

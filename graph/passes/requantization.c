@@ -5,7 +5,7 @@
 
 #include "graph/fold/constants.h"
 #include "graph/passes/rewrite.h"
-#include "graph/quantized.h"
+#include "graph/quantize/quantized.h"
 
 /* Within these, a quotient of two scales stays finite. */
 #define MIN_SCALE 0x1p-60

@@ -1,8 +1,8 @@
 /* Takes reshapes out from between transposes, so that the layout pass can cancel those. A model
    that goes back and forth between images and tokens splits an axis after one transpose, and merges
    axes before the next. Either reshape can change places with its transpose. */
-#include "graph/passes/permutation.h"
 #include "graph/passes/rewrite.h"
+#include "graph/permutation.h"
 
 /* For each axis of `coarse`, the first of the axes of `fine` that make it up; then their count.
    Empty unless that is all that the two differ in. */

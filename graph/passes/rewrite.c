@@ -1,6 +1,6 @@
 #include "graph/passes/rewrite.h"
 
-#include "graph/fold.h"
+#include "graph/fold/fold.h"
 
 /* Rules fire on the nodes that rules build; past this depth those wait for the next pass. */
 enum { MAX_RULE_DEPTH = 16, MAX_GUARDS = 16 };

@@ -1,7 +1,7 @@
 /* Rules for ops that only move elements. */
 #include "base/integer.h"
-#include "graph/passes/permutation.h"
 #include "graph/passes/simplify.h"
+#include "graph/permutation.h"
 
 /* Flattening a long chain of concats one link at a time would take quadratic time. */
 enum { MAX_FLATTENED_PARTS = 64 };

@@ -3,7 +3,7 @@
    it becomes a bare dequantize_blocks. */
 #include "graph/fold/constants.h"
 #include "graph/passes/simplify.h"
-#include "graph/passes/weight_matrix.h"
+#include "graph/quantize/weight_matrix.h"
 
 static bool varies_by_row(const kiln_value *parameter) {
   for (int axis = 0; parameter != NULL && axis < kiln_rank(parameter) - 1; axis++) {

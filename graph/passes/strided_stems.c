@@ -2,8 +2,8 @@
    input, with longer runs of channels. Its filter gains taps of zero, so an infinity in the input
    may poison more of the result. */
 #include "base/integer.h"
-#include "graph/passes/blocks.h"
 #include "graph/passes/rewrite.h"
+#include "graph/passes/space_to_depth.h"
 
 enum { MAX_STEM_CHANNELS = 4, MAX_STEM_STRIDE = 4 };
 

@@ -6,10 +6,10 @@
    spread out in space. None is given a tap of zero, which would spread an infinity as NaN. */
 #include "base/integer.h"
 #include "graph/fold/constants.h"
-#include "graph/padding.h"
-#include "graph/passes/blocks.h"
 #include "graph/passes/rewrite.h"
-#include "graph/quantized.h"
+#include "graph/passes/space_to_depth.h"
+#include "graph/quantize/quantized.h"
+#include "graph/windows.h"
 
 /* Some phases of each spatial axis. */
 typedef struct phases {

@@ -2,7 +2,7 @@
 #ifndef KILN_GRAPH_TEXT_LITERAL_H
 #define KILN_GRAPH_TEXT_LITERAL_H
 
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 #include "graph/text/scanner.h"
 
 void kiln_print_elements(kiln_text *text, const kiln_tensor *tensor);

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "graph/builder.h"
-#include "graph/text.h"
 #include "graph/text/keywords.h"
 #include "graph/text/parse_type.h"
+#include "graph/text/text.h"
 
 typedef struct module_parser {
   kiln_type_parser types;

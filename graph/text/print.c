@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
-#include "graph/text.h"
 #include "graph/text/keywords.h"
 #include "graph/text/literal.h"
+#include "graph/text/text.h"
 
 enum { MAX_ABRIDGED_ELEMENTS = 16, INDENT = 2 };
 

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "hosts/cli/commands.h"
-#include "hosts/cli/support.h"
+#include "hosts/cli/commands/commands.h"
+#include "hosts/cli/support/support.h"
 
 static const struct {
   const char *name;

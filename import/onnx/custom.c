@@ -2,7 +2,7 @@
    has it alone, and every other size of an operand becomes a requirement. */
 #include "import/onnx/custom.h"
 
-#include "graph/custom.h"
+#include "graph/host_function.h"
 #include "graph/text/parse_type.h"
 
 typedef struct type_list {

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "import/common/protobuf.h"
 #include "import/onnx/custom.h"
-#include "import/protobuf.h"
 
 typedef enum progress { UNSEEN, STARTED, FINISHED } progress;
 

@@ -3,7 +3,7 @@
 #ifndef KILN_IMPORT_ONNX_MODEL_H
 #define KILN_IMPORT_ONNX_MODEL_H
 
-#include "import/import.h"
+#include "import/common/request.h"
 #include "import/onnx/node.h"
 #include "import/onnx/tensors.h"
 

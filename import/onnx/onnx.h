@@ -2,7 +2,7 @@
 #ifndef KILN_IMPORT_ONNX_ONNX_H
 #define KILN_IMPORT_ONNX_ONNX_H
 
-#include "import/import.h"
+#include "import/common/request.h"
 
 /* `file` holds the model; constants retain it. External data is looked for beside the request's
    path. Raises. */

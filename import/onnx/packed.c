@@ -3,7 +3,7 @@
 #include <limits.h>
 
 #include "base/integer.h"
-#include "import/arithmetic.h"
+#include "import/decompose/elementwise.h"
 
 /* Each code moves to the top of a byte and back down, which extends its sign if it has one. */
 kiln_value *onnx_unpack_codes(kiln_builder *builder, kiln_value *bytes, int bits, kiln_dtype dtype,

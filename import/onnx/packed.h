@@ -3,7 +3,7 @@
 #ifndef KILN_IMPORT_ONNX_PACKED_H
 #define KILN_IMPORT_ONNX_PACKED_H
 
-#include "import/shapes.h"
+#include "import/common/shapes.h"
 
 /* Row-major elements without gaps, the first in the lowest bits of its byte. */
 typedef struct onnx_packed {

@@ -1,6 +1,6 @@
 #include "import/onnx/scope.h"
 
-#include "graph/fold.h"
+#include "graph/fold/fold.h"
 #include "import/onnx/ops.h"
 
 void onnx_bind(onnx_scope *scope, const char *name, onnx_value value) {

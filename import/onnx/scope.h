@@ -2,8 +2,8 @@
 #ifndef KILN_IMPORT_ONNX_SCOPE_H
 #define KILN_IMPORT_ONNX_SCOPE_H
 
+#include "import/common/specialize.h"
 #include "import/onnx/model.h"
-#include "import/specialize.h"
 
 /* What the scopes of one import share. */
 typedef struct onnx_import {

@@ -1,8 +1,8 @@
 #include "import/onnx/survey.h"
 
+#include "import/common/protobuf.h"
 #include "import/onnx/declarations.h"
 #include "import/onnx/scope.h"
-#include "import/protobuf.h"
 
 typedef struct surveyor {
   onnx_survey survey;

@@ -6,10 +6,10 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "base/bools.h"
 #include "base/integer.h"
+#include "base/tensor/bools.h"
+#include "import/common/protobuf.h"
 #include "import/onnx/node.h"
-#include "import/protobuf.h"
 
 /* External data */
 

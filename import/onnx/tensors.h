@@ -2,7 +2,7 @@
 #ifndef KILN_IMPORT_ONNX_TENSORS_H
 #define KILN_IMPORT_ONNX_TENSORS_H
 
-#include "import/import.h"
+#include "import/common/request.h"
 #include "import/onnx/packed.h"
 #include "import/onnx/schema.pb-c.h"
 

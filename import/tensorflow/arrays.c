@@ -1,5 +1,5 @@
 /* Ops that make tensors, tell their shapes, or rearrange them whole. */
-#include "import/indexing.h"
+#include "import/decompose/indexing.h"
 #include "import/tensorflow/variables.h"
 
 static kiln_value *import_constant(tf_call *call) {

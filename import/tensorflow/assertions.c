@@ -1,7 +1,7 @@
 /* The ops that check a run's values. */
 #include <math.h>
 
-#include "import/arithmetic.h"
+#include "import/decompose/elementwise.h"
 #include "import/tensorflow/call.h"
 
 /* The message is made of the constant strings among what the op would print. */

@@ -2,7 +2,7 @@
 #ifndef KILN_IMPORT_TENSORFLOW_CALL_H
 #define KILN_IMPORT_TENSORFLOW_CALL_H
 
-#include "import/shapes.h"
+#include "import/common/shapes.h"
 #include "import/tensorflow/importer.h"
 
 struct tf_call {

@@ -1,7 +1,7 @@
 /* Conversions between element types. */
 #include <float.h>
 
-#include "import/arithmetic.h"
+#include "import/decompose/elementwise.h"
 #include "import/tensorflow/call.h"
 
 enum { F16_MANT_DIG = 11, BF16_MANT_DIG = 8 };

@@ -3,7 +3,7 @@
 #ifndef KILN_IMPORT_TENSORFLOW_CHECKPOINT_H
 #define KILN_IMPORT_TENSORFLOW_CHECKPOINT_H
 
-#include "base/file_set.h"
+#include "base/files/mapped_files.h"
 #include "import/tensorflow/tensor.h"
 
 typedef struct tf_checkpoint tf_checkpoint;

@@ -2,7 +2,7 @@
 #ifndef KILN_IMPORT_TENSORFLOW_CHECKSUM_H
 #define KILN_IMPORT_TENSORFLOW_CHECKSUM_H
 
-#include "import/protobuf.h"
+#include "import/common/protobuf.h"
 
 uint32_t tf_checksum(kiln_span content);
 

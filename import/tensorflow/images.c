@@ -1,5 +1,5 @@
 /* Ops that move an image's pixels: blocks and resizing. */
-#include "import/indexing.h"
+#include "import/decompose/indexing.h"
 #include "import/tensorflow/windows.h"
 
 /* Blocks */

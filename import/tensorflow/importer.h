@@ -4,7 +4,7 @@
 #ifndef KILN_IMPORT_TENSORFLOW_IMPORTER_H
 #define KILN_IMPORT_TENSORFLOW_IMPORTER_H
 
-#include "import/specialize.h"
+#include "import/common/specialize.h"
 #include "import/tensorflow/checkpoint.h"
 #include "import/tensorflow/ops.h"
 

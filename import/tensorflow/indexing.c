@@ -1,7 +1,7 @@
 #include "import/tensorflow/indexing.h"
 
-#include "import/arithmetic.h"
-#include "import/indexing.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/indexing.h"
 
 kiln_value *tf_as_index(kiln_builder *builder, kiln_value *indices) {
   return indices->type.dtype == KILN_I32 ? indices : kiln_cast(builder, indices, KILN_I64);

@@ -1,8 +1,8 @@
 /* Products, bands and diagonals of matrices. */
-#include "import/linear.h"
+#include "import/decompose/products.h"
 
-#include "import/arithmetic.h"
-#include "import/indexing.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/indexing.h"
 #include "import/tensorflow/call.h"
 
 static kiln_value *matrices(tf_call *call, int position) {

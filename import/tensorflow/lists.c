@@ -1,6 +1,6 @@
 #include "import/tensorflow/lists.h"
 
-#include "import/indexing.h"
+#include "import/decompose/indexing.h"
 #include "import/tensorflow/indexing.h"
 
 /* A tensor list is an op's first input. A TensorArray is a handle, which comes first, and a flow,

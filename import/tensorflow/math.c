@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "graph/fold/constants.h"
-#include "import/arithmetic.h"
+#include "import/decompose/elementwise.h"
 #include "import/tensorflow/call.h"
 
 static kiln_value *import_unary(tf_call *call) {

@@ -2,9 +2,9 @@
 #include <limits.h>
 #include <math.h>
 
-#include "graph/quantized.h"
-#include "import/indexing.h"
-#include "import/normalize.h"
+#include "graph/quantize/quantized.h"
+#include "import/decompose/indexing.h"
+#include "import/decompose/normalization.h"
 #include "import/tensorflow/indexing.h"
 #include "import/tensorflow/windows.h"
 

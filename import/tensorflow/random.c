@@ -2,8 +2,8 @@
    stateful op takes its key from its seeds, or draws a new one each time if it has none. */
 #include <math.h>
 
-#include "import/arithmetic.h"
-#include "import/random.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/random.h"
 #include "import/tensorflow/call.h"
 
 enum { WORDS = 4, WORD_BITS = 32, ROUNDS = 10, FRACTION_BITS = 23 };

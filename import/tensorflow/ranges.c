@@ -1,5 +1,5 @@
 /* Evenly spaced numbers. */
-#include "import/arithmetic.h"
+#include "import/decompose/elementwise.h"
 #include "import/tensorflow/call.h"
 
 static kiln_value *scalar_input(tf_call *call, int position) {

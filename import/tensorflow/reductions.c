@@ -1,5 +1,5 @@
-#include "import/indexing.h"
-#include "import/normalize.h"
+#include "import/decompose/indexing.h"
+#include "import/decompose/normalization.h"
 #include "import/tensorflow/call.h"
 
 /* An axis may be listed twice. */

@@ -1,6 +1,6 @@
 /* Resizing, and the ops on boxes that detection models end with. */
-#include "import/arithmetic.h"
-#include "import/resize.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/resize.h"
 #include "import/tensorflow/indexing.h"
 
 enum { IMAGE_RANK = 4, ROW_AXIS = 1, SPATIAL_RANK = 2, BOX_WIDTH = 4, CUBIC_TABLE_STEPS = 1024 };

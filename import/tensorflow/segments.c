@@ -2,9 +2,9 @@
 #include <float.h>
 #include <math.h>
 
-#include "import/arithmetic.h"
-#include "import/indexing.h"
-#include "import/integer_mean.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/indexing.h"
+#include "import/decompose/integer_mean.h"
 #include "import/tensorflow/indexing.h"
 
 /* The greatest finite number of a float type. */

@@ -1,5 +1,5 @@
 /* Ops that take a tensor apart, or replace a part of it. */
-#include "import/indexing.h"
+#include "import/decompose/indexing.h"
 #include "import/tensorflow/variables.h"
 
 /* Entry i of the bounds and bit i of each mask belong to the i-th subscript, as in Python. */

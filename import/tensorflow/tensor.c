@@ -1,7 +1,7 @@
 #include "import/tensorflow/tensor.h"
 
-#include "base/bools.h"
 #include "base/integer.h"
+#include "base/tensor/bools.h"
 
 /* The type of a reference to a variable is the variable's, plus this. */
 enum { REFERENCE_OFFSET = 100 };

@@ -3,7 +3,7 @@
 #define KILN_IMPORT_TENSORFLOW_TENSOR_H
 
 #include "graph/graph.h"
-#include "import/protobuf.h"
+#include "import/common/protobuf.h"
 #include "import/tensorflow/schema.pb-c.h"
 
 enum { TF_STRING_TYPE = 7 };

@@ -1,7 +1,7 @@
 #ifndef KILN_IMPORT_TENSORFLOW_TENSORFLOW_H
 #define KILN_IMPORT_TENSORFLOW_TENSORFLOW_H
 
-#include "import/import.h"
+#include "import/common/request.h"
 
 /* The file in a SavedModel's folder that holds its graph. */
 #define KILN_SAVED_MODEL_FILE "saved_model.pb"

@@ -1,8 +1,8 @@
 /* Convolutions, pooling and patches. */
 #include "import/tensorflow/windows.h"
 
-#include "import/indexing.h"
-#include "import/linear.h"
+#include "import/decompose/indexing.h"
+#include "import/decompose/products.h"
 
 bool tf_has_channels_first(const tf_call *call) {
   enum { FIRST_WITH_CHANNELS_FIRST = 3 };

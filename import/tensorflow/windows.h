@@ -2,8 +2,8 @@
 #ifndef KILN_IMPORT_TENSORFLOW_WINDOWS_H
 #define KILN_IMPORT_TENSORFLOW_WINDOWS_H
 
+#include "import/decompose/windows.h"
 #include "import/tensorflow/call.h"
-#include "import/windows.h"
 
 bool tf_has_channels_first(const tf_call *call);
 

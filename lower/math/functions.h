@@ -1,8 +1,8 @@
-/* The maths functions that have a vector form. lower/vector_math.c says for which types. */
+/* The maths functions that have a vector form. lower/math/dispatch.c says for which types. */
 #ifndef KILN_LOWER_MATH_FUNCTIONS_H
 #define KILN_LOWER_MATH_FUNCTIONS_H
 
-#include "lower/loop.h"
+#include "lower/ir/loop.h"
 
 typedef kiln_instruction *kiln_unary_math(kiln_loop_builder *loops, kiln_instruction *x);
 typedef kiln_instruction *kiln_binary_math(kiln_loop_builder *loops, kiln_instruction *left,

@@ -5,7 +5,7 @@
 #ifndef KILN_LOWER_MATH_PARTS_H
 #define KILN_LOWER_MATH_PARTS_H
 
-#include "lower/loop.h"
+#include "lower/ir/loop.h"
 
 typedef struct kiln_float_format {
   kiln_dtype bits_dtype;

@@ -6,7 +6,7 @@
 #ifndef KILN_TESTS_DIFFERENTIAL_BOUNDS_H
 #define KILN_TESTS_DIFFERENTIAL_BOUNDS_H
 
-#include "base/dtype.h"
+#include "base/tensor/dtype.h"
 
 typedef struct bounds {
   double magnitude; /* Of the finite elements. At least 1. */

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/integer.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "tests/differential/generator.h"
 #include "tests/differential/interpreter.h"
 #include "tests/support/passes.h"

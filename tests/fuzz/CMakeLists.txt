@@ -15,7 +15,8 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c ../differential/*.c)
 list(FILTER sources EXCLUDE REGEX "_test\\.c$")
-set(command_sources array.c npy.c npz.c output_file.c support.c)
+set(command_sources arrays/array.c arrays/npy.c arrays/npz.c support/output_file.c
+                    support/support.c)
 list(TRANSFORM command_sources PREPEND ${PROJECT_SOURCE_DIR}/hosts/cli/)
 add_executable(kiln_fuzzer ${sources} ${command_sources} ../support/random.c)
 target_link_libraries(kiln_fuzzer PRIVATE kiln_parts ${ZLIB_ARCHIVE})

@@ -7,7 +7,7 @@
 
 #include "base/integer.h"
 #include "kernels/kernels.h"
-#include "runtime/launch.h"
+#include "runtime/execute/launch.h"
 #include "tests/fuzz/fuzzer.h"
 
 /* Wide, since a wrong index may land far from its buffer. */

@@ -2,8 +2,8 @@
 #include <sanitizer/asan_interface.h>
 #include <string.h>
 
-#include "base/buffer.h"
 #include "base/integer.h"
+#include "base/tensor/buffer.h"
 #include "import/tensorflow/checksum.h"
 #include "tests/fuzz/fuzzer.h"
 

@@ -2,7 +2,7 @@
  */
 #include <math.h>
 
-#include "base/dtype.h"
+#include "base/tensor/dtype.h"
 #include "base/text.h"
 #include "tests/support/session.h"
 

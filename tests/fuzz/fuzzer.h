@@ -4,7 +4,7 @@
 #define KILN_TESTS_FUZZ_FUZZER_H
 
 #include "base/text.h"
-#include "import/protobuf.h"
+#include "import/common/protobuf.h"
 #include "tests/fuzz/allocators.h"
 #include "tests/support/random.h"
 

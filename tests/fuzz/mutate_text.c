@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "tests/differential/generator.h"
 #include "tests/fuzz/fuzzer.h"
 

@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/flags.h"
-#include "base/tensor.h"
-#include "hosts/cli/npy.h"
-#include "hosts/cli/npz.h"
+#include "base/flags/flags.h"
+#include "base/tensor/tensor.h"
+#include "hosts/cli/arrays/npy.h"
+#include "hosts/cli/arrays/npz.h"
 #include "tests/fuzz/fuzzer.h"
 
 /* Compiling takes most of the time, so only some models get it. */

@@ -1,5 +1,6 @@
-#include "import/import.h"
+#include "import/common/request.h"
 
+#include "import/import.h"
 #include "tests/support/ir.h"
 
 typedef struct import_call {

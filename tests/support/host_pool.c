@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 
-#include "base/cpu.h"
-#include "base/pool.h"
+#include "base/system/cpu.h"
+#include "base/threads/pool.h"
 
 typedef struct host_task {
   host_pool *pool;

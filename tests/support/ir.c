@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "graph/verify.h"
 #include "kernels/kernels.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/buffer.h"
+#include "base/tensor/buffer.h"
 #include "base/text.h"
 #include "tests/support/test.h"
 

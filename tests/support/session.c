@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/tensor.h"
+#include "base/tensor/tensor.h"
 #include "base/text.h"
 
 kiln_status *try_open(const char *model, kiln_session_options options, kiln_session **out_session) {

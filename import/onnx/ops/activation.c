@@ -1,4 +1,4 @@
-#include "import/normalize.h"
+#include "import/decompose/normalization.h"
 #include "import/onnx/ops.h"
 
 static kiln_value *relu(kiln_builder *builder, onnx_node *node) {

@@ -1,13 +1,13 @@
-#include "import/attention.h"
+#include "import/decompose/attention.h"
 
 #include <math.h>
 
-#include "import/indexing.h"
-#include "import/linear.h"
+#include "import/decompose/indexing.h"
+#include "import/decompose/products.h"
+#include "import/decompose/windows.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/ops/sequence.h"
 #include "import/onnx/scope.h"
-#include "import/windows.h"
 
 /* An input as [batch, heads, sequence, features], whose heads the attribute counts if joined. */
 static kiln_value *with_heads(kiln_builder *builder, const onnx_node *node, int position,

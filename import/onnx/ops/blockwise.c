@@ -5,8 +5,8 @@
 
 #include "base/integer.h"
 #include "graph/fold/constants.h"
-#include "import/arithmetic.h"
-#include "import/linear.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/products.h"
 #include "import/onnx/ops.h"
 
 /* For codes with one scale for a whole line. Repeating it this seldom costs little memory. */

@@ -2,7 +2,7 @@
 #ifndef KILN_IMPORT_ONNX_OPS_BLOCKWISE_H
 #define KILN_IMPORT_ONNX_OPS_BLOCKWISE_H
 
-#include "graph/quantized.h"
+#include "graph/quantize/quantized.h"
 #include "import/onnx/node.h"
 
 /* A parameter for each block along `axis`, as one for each of the `codes`. NULL stays NULL. */

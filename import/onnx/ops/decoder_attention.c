@@ -1,7 +1,7 @@
 /* ONNX Runtime's ops for language models, which keep a cache and rotate by position. */
 #include <math.h>
 
-#include "import/attention.h"
+#include "import/decompose/attention.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/ops/sequence.h"
 

@@ -1,6 +1,6 @@
 /* What ONNX Runtime's optimizers fuse, taken apart again. */
-#include "import/linear.h"
-#include "import/normalize.h"
+#include "import/decompose/normalization.h"
+#include "import/decompose/products.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/ops/sequence.h"
 

@@ -1,6 +1,6 @@
 /* ONNX Runtime's optimizer joins a convolution or a Gemm to the activation after it. Both halves
    are built as the standard ops that they were. */
-#include "import/arithmetic.h"
+#include "import/decompose/elementwise.h"
 #include "import/onnx/ops.h"
 
 enum { MAX_PARAMETERS = 2 };

@@ -1,8 +1,8 @@
 /* The forms of attention that ONNX Runtime's optimizers write. */
 #include <float.h>
 
-#include "import/attention.h"
-#include "import/linear.h"
+#include "import/decompose/attention.h"
+#include "import/decompose/products.h"
 #include "import/onnx/ops.h"
 
 enum { HEAD_AXIS = 1, STEP_AXIS, FEATURE_AXIS, RANK };

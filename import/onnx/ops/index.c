@@ -1,6 +1,6 @@
-#include "import/arithmetic.h"
-#include "import/indexing.h"
-#include "import/integer_mean.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/indexing.h"
+#include "import/decompose/integer_mean.h"
 #include "import/onnx/ops.h"
 
 static kiln_shape slice_bounds(kiln_builder *builder, const onnx_node *node, const char *name,

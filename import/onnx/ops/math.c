@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "import/arithmetic.h"
+#include "import/decompose/elementwise.h"
 #include "import/onnx/ops.h"
 
 static kiln_value *unary(kiln_builder *builder, onnx_node *node) {

@@ -1,6 +1,6 @@
-#include "import/normalize.h"
+#include "import/decompose/normalization.h"
+#include "import/decompose/windows.h"
 #include "import/onnx/ops.h"
-#include "import/windows.h"
 
 static double epsilon_of(const onnx_node *node) {
   return onnx_real(node, "epsilon", 1e-5F);

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "import/arithmetic.h"
-#include "import/indexing.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/indexing.h"
 #include "import/onnx/ops.h"
 
 enum { MAX_RADIX = 256, MAX_GROUP_BITS = 63 };

@@ -1,7 +1,7 @@
 
-#include "import/indexing.h"
-#include "import/linear.h"
-#include "import/normalize.h"
+#include "import/decompose/indexing.h"
+#include "import/decompose/normalization.h"
+#include "import/decompose/products.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/scope.h"
 

@@ -1,7 +1,7 @@
 #include "import/onnx/ops/quantization.h"
 
-#include "import/arithmetic.h"
-#include "import/linear.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/products.h"
 #include "import/onnx/ops/blockwise.h"
 #include "import/onnx/ops/window.h"
 

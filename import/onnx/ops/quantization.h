@@ -3,7 +3,7 @@
 #ifndef KILN_IMPORT_ONNX_OPS_QUANTIZATION_H
 #define KILN_IMPORT_ONNX_OPS_QUANTIZATION_H
 
-#include "graph/quantized.h"
+#include "graph/quantize/quantized.h"
 #include "import/onnx/ops.h"
 
 onnx_decomposition onnx_quantize_linear, onnx_dequantize_linear;

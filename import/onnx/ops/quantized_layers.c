@@ -1,12 +1,12 @@
 /* The layers that ONNX Runtime's quantizer and optimizer write. Most are a float op between a
    dequantization and a quantization, and are built as just that: the passes do the rest. */
 #include "graph/fold/constants.h"
-#include "import/arithmetic.h"
-#include "import/linear.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/products.h"
+#include "import/decompose/windows.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/ops/quantization.h"
 #include "import/onnx/ops/window.h"
-#include "import/windows.h"
 
 /* Builds another op, with this node's attributes and outputs, on `operands`; any may be NULL. */
 static kiln_value *apply(kiln_builder *builder, const onnx_node *node, const char *domain,

@@ -5,11 +5,11 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "import/indexing.h"
-#include "import/normalize.h"
+#include "import/decompose/indexing.h"
+#include "import/decompose/normalization.h"
+#include "import/decompose/random.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/scope.h"
-#include "import/random.h"
 
 /* Nodes with one seed draw the same numbers, as in ONNX Runtime. But tf2onnx gives the seed 0 to
    all ops that had none, and two dropouts must not share a mask. There the node's name is the seed.

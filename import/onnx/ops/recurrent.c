@@ -2,9 +2,9 @@
    cell, whose gates come from one more. */
 #include <strings.h>
 
-#include "import/arithmetic.h"
-#include "import/indexing.h"
-#include "import/linear.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/indexing.h"
+#include "import/decompose/products.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/ops/sequence.h"
 #include "import/onnx/scope.h"

@@ -1,7 +1,7 @@
 #include <math.h>
 
-#include "import/indexing.h"
-#include "import/normalize.h"
+#include "import/decompose/indexing.h"
+#include "import/decompose/normalization.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/scope.h"
 

@@ -1,6 +1,6 @@
-#include "import/resize.h"
+#include "import/decompose/resize.h"
 
-#include "import/arithmetic.h"
+#include "import/decompose/elementwise.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/ops/resize_geometry.h"
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "import/arithmetic.h"
+#include "import/decompose/elementwise.h"
 
 static kiln_value *real(kiln_builder *builder, const kiln_size *size) {
   return kiln_size_value(builder, size, KILN_F64);

@@ -5,7 +5,7 @@
 #ifndef KILN_IMPORT_ONNX_OPS_RESIZE_GEOMETRY_H
 #define KILN_IMPORT_ONNX_OPS_RESIZE_GEOMETRY_H
 
-#include "import/shapes.h"
+#include "import/common/shapes.h"
 
 /* Where position x of the result lies in the input. */
 typedef enum onnx_alignment {

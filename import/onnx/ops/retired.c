@@ -1,6 +1,6 @@
 /* Experimental ops that ONNX 1.5 dropped. Files of opsets 7 to 9 hold them, and ONNX Runtime still
    runs them. */
-#include "import/arithmetic.h"
+#include "import/decompose/elementwise.h"
 #include "import/onnx/ops.h"
 
 static kiln_value *affine(kiln_builder *builder, onnx_node *node) {

@@ -1,8 +1,8 @@
-#include "import/arithmetic.h"
-#include "import/linear.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/products.h"
+#include "import/decompose/resize.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/ops/window.h"
-#include "import/resize.h"
 
 static kiln_value *size_like(kiln_builder *builder, const kiln_size *size, const kiln_value *like) {
   return kiln_size_value(builder, size, like->type.dtype);

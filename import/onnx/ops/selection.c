@@ -1,8 +1,8 @@
 /* Ops whose data decides how many results there are. */
 #include <math.h>
 
-#include "import/arithmetic.h"
-#include "import/indexing.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/indexing.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/ops/sequence.h"
 

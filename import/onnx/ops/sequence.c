@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "import/indexing.h"
+#include "import/decompose/indexing.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/scope.h"
 

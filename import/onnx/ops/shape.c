@@ -1,5 +1,5 @@
-#include "import/arithmetic.h"
-#include "import/indexing.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/indexing.h"
 #include "import/onnx/ops.h"
 
 static kiln_value *identity(kiln_builder *builder, onnx_node *node) {

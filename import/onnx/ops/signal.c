@@ -1,8 +1,8 @@
 #include <math.h>
 
-#include "import/arithmetic.h"
-#include "import/fourier.h"
-#include "import/indexing.h"
+#include "import/decompose/elementwise.h"
+#include "import/decompose/fourier.h"
+#include "import/decompose/indexing.h"
 #include "import/onnx/ops.h"
 
 static kiln_value *real_size(kiln_builder *builder, const kiln_size *size) {

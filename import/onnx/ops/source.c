@@ -1,5 +1,5 @@
 #include "base/integer.h"
-#include "import/indexing.h"
+#include "import/decompose/indexing.h"
 #include "import/onnx/ops.h"
 
 static kiln_value *constant(kiln_builder *builder, onnx_node *node) {

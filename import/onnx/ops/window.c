@@ -1,8 +1,8 @@
 #include "import/onnx/ops/window.h"
 
-#include "import/indexing.h"
-#include "import/linear.h"
-#include "import/normalize.h"
+#include "import/decompose/indexing.h"
+#include "import/decompose/normalization.h"
+#include "import/decompose/products.h"
 #include "import/onnx/ops.h"
 
 kiln_window onnx_window(const onnx_node *node, kiln_integers sizes) {

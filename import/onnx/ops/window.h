@@ -2,8 +2,8 @@
 #ifndef KILN_IMPORT_ONNX_OPS_WINDOW_H
 #define KILN_IMPORT_ONNX_OPS_WINDOW_H
 
+#include "import/decompose/windows.h"
 #include "import/onnx/node.h"
-#include "import/windows.h"
 
 /* A window of these sizes, with the node's strides, dilations and padding. */
 kiln_window onnx_window(const onnx_node *node, kiln_integers sizes);

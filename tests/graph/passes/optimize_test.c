@@ -6,7 +6,7 @@
 #include <math.h>
 
 #include "graph/primitives.h"
-#include "graph/text.h"
+#include "graph/text/text.h"
 #include "graph/verify.h"
 #include "kernels/kernels.h"
 #include "tests/support/passes.h"

@@ -1,0 +1,107 @@
+#include "base/files/mapped_files.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct member {
+  struct member *next;
+  kiln_buffer *content;
+  char *real_path; /* NULL if there is nothing to check. */
+  struct stat facts;
+  char name[];
+} member;
+
+/* Members are only ever pushed, so the list needs no lock. */
+struct kiln_file_set {
+  member *_Atomic newest;
+  atomic_int reader_count;
+};
+
+static void destroy_member(member *file) {
+  kiln_buffer_release(file->content);
+  free(file->real_path);
+  free(file);
+}
+
+static void destroy_members(void *resource) {
+  kiln_file_set *files = resource;
+  while (files->newest != NULL) {
+    member *file = files->newest;
+    files->newest = file->next;
+    destroy_member(file);
+  }
+}
+
+kiln_file_set *kiln_file_set_create(kiln_arena *arena) {
+  kiln_file_set *files = KILN_NEW(arena, kiln_file_set);
+  files->reader_count = 1;
+  kiln_arena_defer(arena, destroy_members, files);
+  return files;
+}
+
+kiln_buffer *kiln_file_set_find(kiln_file_set *files, const char *name) {
+  for (const member *file = files->newest; file != NULL; file = file->next) {
+    if (strcmp(file->name, name) == 0) return file->content;
+  }
+  return NULL;
+}
+
+kiln_buffer *kiln_file_set_add(kiln_file_set *files, const char *name, const char *path) {
+  kiln_buffer *known = kiln_file_set_find(files, name);
+  if (known != NULL) return known;
+  size_t name_bytes = strlen(name) + 1;
+  member *file = calloc(1, sizeof *file + name_bytes);
+  if (file == NULL) kiln_raise_status(kiln_out_of_memory());
+  memcpy(file->name, name, name_bytes);
+  if (stat(path, &file->facts) == 0) file->real_path = realpath(path, NULL);
+  kiln_status *status = kiln_buffer_map_file(path, &file->content);
+  if (status != NULL) {
+    destroy_member(file);
+    kiln_raise_status(status);
+  }
+  while (!atomic_compare_exchange_weak(&files->newest, &file->next, file)) {
+  }
+  return file->content;
+}
+
+static bool was_rewritten(const member *file) {
+  const struct stat *then = &file->facts;
+  struct stat now;
+  if (file->real_path == NULL || stat(file->real_path, &now) != 0) return false;
+  if (now.st_dev != then->st_dev || now.st_ino != then->st_ino) return false;
+  return now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+         now.st_mtim.tv_nsec != then->st_mtim.tv_nsec;
+}
+
+kiln_status *kiln_file_set_check(kiln_file_set *files) {
+  for (const member *file = files->newest; file != NULL; file = file->next) {
+    if (!was_rewritten(file)) continue;
+    return kiln_error(KILN_IO_ERROR, "%s was written while it was being loaded; load it again",
+                      file->real_path);
+  }
+  return NULL;
+}
+
+void kiln_file_set_detach(kiln_file_set *files, kiln_copy_life life) {
+  for (const member *file = files->newest; file != NULL; file = file->next) {
+    kiln_raise_if_error(kiln_buffer_detach(file->content));
+    file->content->is_staged = life == KILN_COPIES_ARE_STAGED;
+  }
+  kiln_raise_if_error(kiln_file_set_check(files));
+  for (member *file = files->newest; file != NULL; file = file->next) {
+    free(file->real_path);
+    file->real_path = NULL;
+  }
+}
+
+void kiln_file_set_enter(kiln_file_set *files) {
+  atomic_fetch_add(&files->reader_count, 1);
+}
+
+void kiln_file_set_leave(kiln_file_set *files) {
+  if (atomic_fetch_sub(&files->reader_count, 1) > 1) return;
+  for (const member *file = files->newest; file != NULL; file = file->next) {
+    kiln_buffer_discard(file->content);
+  }
+}

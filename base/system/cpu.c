@@ -1,0 +1,54 @@
+#include "base/system/cpu.h"
+
+#include <immintrin.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/integer.h"
+#include "base/system/cgroup.h"
+
+enum { LINE_BYTES = 64 };
+
+int64_t kiln_read_system_number(const char *path, int field) {
+  FILE *file = fopen(path, "re");
+  if (file == NULL) return 0;
+  char line[LINE_BYTES];
+  char *cursor = fgets(line, sizeof line, file);
+  fclose(file);
+  int64_t number = 0;
+  for (int i = 0; cursor != NULL && i <= field; i++) {
+    number = strtoll(cursor, &cursor, 10);
+  }
+  return number;
+}
+
+int kiln_cpu_count(void) {
+  cpu_set_t allowed;
+  int64_t count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  return (int)kiln_smaller(count, kiln_cgroup_cores("/proc/self"));
+}
+
+int64_t kiln_cpu_nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+void kiln_cpu_pause(void) {
+  _mm_pause();
+}
+
+uint64_t kiln_cpu_float_mode(void) {
+  return _mm_getcsr();
+}
+
+void kiln_cpu_set_float_mode(uint64_t mode) {
+  _mm_setcsr((unsigned)mode);
+}
+
+uint64_t kiln_cpu_standard_float_mode(bool flush_denormals) {
+  uint64_t mode = _MM_MASK_MASK | _MM_ROUND_NEAREST;
+  return flush_denormals ? mode | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON : mode;
+}

@@ -1,0 +1,17 @@
+/* What a `custom` node calls. It lives in the module's arena. */
+#ifndef KILN_GRAPH_HOST_FUNCTION_H
+#define KILN_GRAPH_HOST_FUNCTION_H
+
+#include "kiln/custom_op.h"
+
+/* Of inputs, and of outputs. A call describes them on the stack. */
+enum { KILN_MAX_CUSTOM_ARRAYS = 32 };
+
+typedef struct kiln_host_function {
+  const char *(*run)(void *context, const kiln_custom_call *call);
+  void *context;
+  const kiln_graph_attribute *attributes;
+  size_t attribute_count;
+} kiln_host_function;
+
+#endif

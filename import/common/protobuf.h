@@ -1,0 +1,33 @@
+/* Reads protobuf messages into an arena, through protobuf-c.
+
+   protobuf-c copies every `bytes` field and recurses without a limit. So here a `bytes` field is
+   never copied, but refers to the source; and schemas declare recursive fields as `bytes`, which
+   their readers unpack under a depth count. */
+#ifndef KILN_IMPORT_COMMON_PROTOBUF_H
+#define KILN_IMPORT_COMMON_PROTOBUF_H
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "base/arena.h"
+
+typedef struct kiln_span {
+  const uint8_t *data;
+  size_t bytes;
+} kiln_span;
+
+/* Both take from the front of `source`, and raise if it is too short. */
+kiln_span kiln_span_take(kiln_span *source, uint64_t count);
+uint64_t kiln_span_take_varint(kiln_span *source);
+
+/* Raises if the message is damaged. Fields that the schema does not list are skipped. */
+void *kiln_protobuf_unpack(kiln_arena *arena, const ProtobufCMessageDescriptor *descriptor,
+                           kiln_span source);
+
+/* The value of a message's last field of this number and wire type, without any length before it.
+   Its data is NULL if there is none. Raises unless the whole message is a sequence of fields. */
+kiln_span kiln_protobuf_find(kiln_span message, int number, ProtobufCWireType wire_type);
+
+/* The part of the source that a `bytes` field covers. Its data is NULL if the field is absent. */
+kiln_span kiln_protobuf_span(ProtobufCBinaryData field);
+
+#endif

@@ -1,0 +1,130 @@
+/* What the parts of the contraction template share: contraction.c walks over the tiles and
+   finishes their results, tile.c or blocks.c sums one of them, and steps.c finds the weights. */
+#ifndef KILN_LOWER_CONTRACTION_CONTRACTION_H
+#define KILN_LOWER_CONTRACTION_CONTRACTION_H
+
+#include "lower/emit/emitter.h"
+
+enum { KILN_MAX_TILE_SUMS = KILN_MAX_TILE_ROWS * KILN_MAX_TILE_VECTORS };
+
+/* A part of a long depth. */
+typedef struct kiln_depth_chunk {
+  int axis;         /* The axis of the depth that is cut, or -1 if the depth is summed whole. */
+  int64_t length;   /* Along that axis. */
+  kiln_index index; /* Positions on the axes before it, then the chunk's number on it. */
+  const kiln_size *count;
+  kiln_loop loop;
+  kiln_instruction *totals;
+} kiln_depth_chunk;
+
+typedef struct kiln_contraction {
+  kiln_emitter *emitter;
+  const kiln_node *node;
+  const kiln_tiling *tiling;
+  kiln_dtype dtype; /* Of the sums. */
+  kiln_shape shape; /* Of the result. */
+  kiln_shape steps; /* The depth: a convolution's taps, then the steps that take the channels. */
+  const kiln_size *rows;
+  const kiln_size *columns;
+  const kiln_size *panel_count;
+  kiln_instruction *tile_buffer;
+
+  /* The panel in hand. */
+  const kiln_size *batch;
+  const kiln_size *panel;
+  const kiln_size *first_row;
+  const kiln_size *end_row;
+
+  /* The tile in hand. */
+  int height;
+  kiln_index row_indices[KILN_MAX_TILE_ROWS];
+  const kiln_size *tile_start; /* In the tile buffer. */
+  kiln_depth_chunk chunk;
+  kiln_index step_index;
+  bool prefetches_own_panel;
+  const kiln_size *prefetch_start; /* Otherwise its share of the next panel, or NULL. */
+  const kiln_size *prefetch_step;
+  kiln_instruction *sums[KILN_MAX_TILE_SUMS];
+} kiln_contraction;
+
+static inline int kiln_tile_vectors(const kiln_contraction *state) {
+  return state->tiling->width / state->tiling->lanes;
+}
+
+static inline const kiln_size *kiln_first_column(const kiln_contraction *state) {
+  return kiln_size_times(state->panel, state->tiling->width);
+}
+
+static inline kiln_carried kiln_tile_sums(kiln_contraction *state) {
+  return (kiln_carried){state->sums, state->height * kiln_tile_vectors(state)};
+}
+
+void kiln_emit_contraction(kiln_emitter *emitter);
+
+/* steps.c */
+
+kiln_instruction *kiln_part_buffer(const kiln_contraction *state, kiln_panel_part part);
+
+/* What a lane of the part is loaded as. */
+kiln_dtype kiln_part_dtype(const kiln_contraction *state, kiln_panel_part part);
+
+/* The position of the panel in hand among those of all matrices. */
+const kiln_size *kiln_panel_number(const kiln_contraction *state);
+
+/* Of one panel, and of the step in hand within it. */
+const kiln_size *kiln_step_count(const kiln_contraction *state);
+const kiln_size *kiln_step_position(const kiln_contraction *state);
+
+/* How many steps lie in memory before this one of the panel in hand. */
+const kiln_size *kiln_step_place(const kiln_contraction *state, const kiln_size *step);
+
+const kiln_size *kiln_column_in_tile(const kiln_contraction *state, int vector);
+
+/* One vector of a step, in a part of the panels. `offset` is the step's, in lanes. */
+kiln_instruction *kiln_panel_vector(const kiln_contraction *state, kiln_panel_part part,
+                                    const kiln_size *offset, int vector);
+
+bool kiln_streams_weights(const kiln_contraction *state);
+
+/* For one of a panel's tiles, or for its only one. */
+void kiln_plan_prefetch(kiln_contraction *state, const kiln_size *tile,
+                        const kiln_size *tile_count);
+void kiln_plan_lone_prefetch(kiln_contraction *state);
+void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step);
+
+/* long_depth.c */
+
+/* Between these, the sums of one chunk of `depth` go to the tile buffer. Afterwards it holds those
+   of all chunks. */
+void kiln_open_depth_chunks(kiln_contraction *state, const kiln_shape *depth);
+void kiln_close_depth_chunks(kiln_contraction *state);
+
+/* A loop that carries the tile's sums over the chunk's part of an axis, `unroll` steps in a trip.
+ */
+kiln_loop kiln_open_depth_loop(kiln_contraction *state, int axis, const kiln_size *extent,
+                               int unroll);
+
+/* tile.c and blocks.c */
+
+void kiln_clear_sums(const kiln_contraction *state, kiln_carried sums, kiln_dtype dtype);
+
+/* The left operand for a row of the tile, at `depth` along its last axis, as a scalar if that is
+   uniform. */
+kiln_instruction *kiln_left_element(const kiln_contraction *state, int row, const kiln_size *depth);
+
+/* The 32 bits at `position` along the depth, in every lane. `left` has the left operand's shape. */
+kiln_instruction *kiln_left_lane(const kiln_contraction *state, const kiln_value *left, int row,
+                                 const kiln_size *position);
+
+/* Moves the tile's sums from registers to the tile buffer. */
+void kiln_store_sums(const kiln_contraction *state);
+
+/* Each sums the whole depth into the tile buffer: from panels and lists, from blocks of codes, or
+   from the floats that kiln_widen_panel has made of those. */
+void kiln_sum_tile(kiln_contraction *state);
+void kiln_sum_blocks(kiln_contraction *state);
+void kiln_sum_widened(kiln_contraction *state);
+
+void kiln_widen_panel(kiln_contraction *state);
+
+#endif

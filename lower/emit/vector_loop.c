@@ -1,0 +1,97 @@
+/* Counted loops, and loops over vectors. */
+#include "lower/emit/emitter.h"
+
+typedef enum sweep_part { BEFORE_SWEEP, WHOLE_VECTORS, REMAINDER } sweep_part;
+
+enum { MAX_UNROLLED_SCALARS = 4 };
+
+kiln_loop kiln_open_loop(kiln_emitter *emitter, const kiln_size *begin, const kiln_size *end,
+                         kiln_carried carried) {
+  const kiln_size *trips = kiln_size_subtract(end, begin);
+  if (kiln_size_is(trips, 1)) return (kiln_loop){begin};
+  kiln_instruction *first = kiln_emit_size(emitter, begin);
+  kiln_instruction *limit = kiln_emit_size(emitter, end);
+  kiln_instruction *counter = kiln_open_for(emitter->loops, first, limit, 1,
+                                            (double)kiln_expected(emitter, trips), carried);
+  kiln_bounds bounds = {begin->bounds.low, kiln_size_plus(end, -1)->bounds.high};
+  int64_t middle = kiln_expected(emitter, begin) + kiln_expected(emitter, trips) / 2;
+  return (kiln_loop){kiln_bind(emitter, counter, bounds, middle), carried, true};
+}
+
+void kiln_close_loop(kiln_emitter *emitter, const kiln_loop *loop) {
+  if (loop->is_emitted) kiln_close_for(emitter->loops, loop->carried);
+}
+
+kiln_vector kiln_whole_vector(kiln_emitter *emitter, int lanes) {
+  if (lanes == 1) return (kiln_vector){1, kiln_number(emitter, 0)};
+  kiln_instruction *numbers[KILN_MAX_LANES];
+  for (int lane = 0; lane < lanes; lane++) {
+    numbers[lane] = kiln_emit_integer(emitter->loops, lane);
+  }
+  kiln_instruction *all = kiln_emit_pack(emitter->loops, numbers, lanes);
+  return (kiln_vector){lanes, kiln_bind(emitter, all, (kiln_bounds){0, lanes - 1}, 0)};
+}
+
+static void enter_vector(kiln_emitter *emitter, kiln_sweep *sweep, const kiln_size *vector_number,
+                         int lanes) {
+  emitter->vector = kiln_whole_vector(emitter, lanes);
+  const kiln_size *first =
+      kiln_size_add(sweep->start, kiln_size_times(vector_number, sweep->lanes));
+  sweep->position = kiln_size_add(first, emitter->vector.lane);
+}
+
+static bool open_whole_vectors(kiln_emitter *emitter, kiln_sweep *sweep) {
+  const kiln_size *whole = kiln_size_floor_over(sweep->count, sweep->lanes);
+  if (whole->bounds.high <= 0) return false;
+  sweep->loop = kiln_open_loop(emitter, kiln_number(emitter, 0), whole, sweep->carried);
+  enter_vector(emitter, sweep, sweep->loop.counter, sweep->lanes);
+  return true;
+}
+
+/* The remainder is a loop of one trip or none. Carried vectors fix its width; otherwise it is only
+   as wide as it must be. */
+static bool open_remainder(kiln_emitter *emitter, kiln_sweep *sweep) {
+  if (kiln_size_is_multiple(sweep->count, sweep->lanes)) return false;
+  const kiln_size *whole = kiln_size_floor_over(sweep->count, sweep->lanes);
+  const kiln_size *left_over =
+      kiln_size_subtract(sweep->count, kiln_size_times(whole, sweep->lanes));
+  int lanes = sweep->lanes;
+  while (sweep->carried.count == 0 && lanes > 1 && left_over->bounds.high <= lanes / 2) {
+    lanes /= 2;
+  }
+  const kiln_size *trips = kiln_size_min(left_over, kiln_number(emitter, 1));
+  sweep->loop = kiln_open_loop(emitter, kiln_number(emitter, 0), trips, sweep->carried);
+  enter_vector(emitter, sweep, whole, lanes);
+  if (lanes == 1 || kiln_size_is(left_over, lanes)) return true;
+
+  kiln_loop_builder *loops = emitter->loops;
+  kiln_instruction *lane = kiln_emit_size(emitter, emitter->vector.lane);
+  kiln_instruction *active = kiln_emit_size(emitter, left_over);
+  /* Comparing at the width of a float gives the mask in the form that a masked load takes. */
+  lane = kiln_emit_convert(loops, KILN_OP_CAST, lane, KILN_I32);
+  active = kiln_emit_convert(loops, KILN_OP_CAST, active, KILN_I32);
+  emitter->vector.mask = kiln_emit(loops, KILN_OP_LESS, lane, active);
+  return true;
+}
+
+bool kiln_sweep_next(kiln_emitter *emitter, kiln_sweep *sweep) {
+  int64_t count;
+  if (sweep->lanes == 1 && emitter->vector.lanes == 1 &&
+      kiln_size_is_constant(sweep->count, &count) && count <= MAX_UNROLLED_SCALARS) {
+    sweep->position = kiln_size_plus(sweep->start, sweep->unrolled);
+    return sweep->unrolled++ < count;
+  }
+  if (sweep->part == BEFORE_SWEEP) {
+    sweep->outer = emitter->vector;
+    sweep->part = WHOLE_VECTORS;
+    if (open_whole_vectors(emitter, sweep)) return true;
+  } else {
+    kiln_close_loop(emitter, &sweep->loop);
+  }
+  if (sweep->part == WHOLE_VECTORS) {
+    sweep->part = REMAINDER;
+    if (open_remainder(emitter, sweep)) return true;
+  }
+  emitter->vector = sweep->outer;
+  return false;
+}

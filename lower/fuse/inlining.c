@@ -1,0 +1,134 @@
+#include "lower/fuse/inlining.h"
+
+#include "base/integer.h"
+#include "lower/strategy/graph_queries.h"
+
+enum {
+  MAX_STAGE_NODES = 128, /* Bounds a kernel's compile time, and the recursion that emits it. */
+  MAX_INLINED_PARTS = 4,
+  MAX_DEQUANTIZING_STEPS = 2,
+};
+
+kiln_template kiln_template_of(const kiln_node *node) {
+  if (kiln_is_reduction(node)) return KILN_TEMPLATE_REDUCTION;
+  if (node->op == KILN_OP_WINOGRAD_INPUT || node->op == KILN_OP_WINOGRAD_OUTPUT) {
+    return KILN_TEMPLATE_WINOGRAD;
+  }
+  if (node->op == KILN_OP_REDUCE_WINDOW || kiln_is_depthwise(node)) return KILN_TEMPLATE_WINDOW;
+  return kiln_op_has(node->op, KILN_CONTRACTION) ? KILN_TEMPLATE_CONTRACTION : KILN_TEMPLATE_MAP;
+}
+
+static int cast_growth(const kiln_node *node) {
+  if (node->op != KILN_OP_CAST) return 0;
+  return kiln_dtype_bits(node->results[0].type.dtype) -
+         kiln_dtype_bits(kiln_operand(node, 0)->type.dtype);
+}
+
+static bool is_affine(const kiln_node *node) {
+  return node->op == KILN_OP_MUL || node->op == KILN_OP_SUB || node->op == KILN_OP_ADD;
+}
+
+/* Whether a value is a narrow one, widened and then shifted or scaled by constants. It is cheaper
+   to do that again than to store it. */
+static bool only_dequantizes(const kiln_node *node) {
+  for (int steps = 0; steps < MAX_DEQUANTIZING_STEPS; steps++) {
+    if (!is_affine(node) || kiln_literal(kiln_operand(node, 1)) == NULL) break;
+    node = kiln_operand(node, 0)->node;
+  }
+  return cast_growth(node) > 0 && kiln_operand(node, 0)->type.dtype != KILN_BOOL;
+}
+
+/* Whether a value narrows a contraction's result, which belongs in that one's epilogue. */
+static bool only_requantizes(const kiln_node *node) {
+  if (cast_growth(node) >= 0) return false;
+  for (int steps = 0; steps < MAX_STAGE_NODES && kiln_op_has(node->op, KILN_ELEMENTWISE); steps++) {
+    node = kiln_operand(node, 0)->node;
+  }
+  return kiln_op_has(node->op, KILN_CONTRACTION);
+}
+
+/* Whether a value only shifts or scales one that several nodes read, and so is in memory anyway. */
+static bool only_adjusts(const kiln_fusion *fusion, const kiln_node *node) {
+  if (!is_affine(node)) return false;
+  const kiln_shape *shape = &node->results[0].type.shape;
+  const kiln_value *adjusted = kiln_operand(node, 0);
+  return kiln_demand_of(fusion, adjusted)->uses > 1 &&
+         kiln_shape_equal(&adjusted->type.shape, shape) &&
+         !kiln_shape_equal(&kiln_operand(node, 1)->type.shape, shape);
+}
+
+/* Whether each reader had better compute the value for itself. */
+static bool is_worth_repeating(const kiln_fusion *fusion, const kiln_node *node,
+                               const kiln_demand *read) {
+  if (read->is_repeated || !kiln_op_has(node->op, KILN_ELEMENTWISE)) return false;
+  return read->is_picked || only_dequantizes(node) || only_adjusts(fusion, node);
+}
+
+bool kiln_can_inline(const kiln_fusion *fusion, const kiln_node *node, const kiln_demand *read) {
+  if (node->op == KILN_OP_BYTE_BLOCKS) return true;
+  if (read->depth < MAX_STAGE_NODES && node->op == KILN_OP_RESHAPE) return true;
+  if (read->needs_memory || read->depth >= MAX_STAGE_NODES) return false;
+  if (node->operands.count == 0 || kiln_op_has(node->op, KILN_VIEW)) return true;
+  if (is_worth_repeating(fusion, node, read)) return true;
+  if (!read->in_epilogue && only_requantizes(node)) return false;
+  if (read->context == KILN_MANY_CONTEXTS || read->stage->node_count >= MAX_STAGE_NODES) {
+    return false;
+  }
+  if (kiln_template_of(node) != KILN_TEMPLATE_MAP) {
+    return read->in_epilogue && read->stage->anchor == NULL;
+  }
+  if (node->op == KILN_OP_CONCAT && node->operands.count > MAX_INLINED_PARTS) return false;
+  return !read->is_repeated || kiln_is_single(&node->results[0]);
+}
+
+static bool picks_from_few(const kiln_node *node) {
+  int last = kiln_rank(&node->results[0]) - 1;
+  if (node->op != KILN_OP_SLICE || last < 0) return false;
+  int64_t choices = kiln_dimension(kiln_operand(node, 0), last)->bounds.high;
+  return kiln_size_is(kiln_dimension(&node->results[0], last), 1) && choices > 1 &&
+         choices <= MAX_INLINED_PARTS;
+}
+
+kiln_demand kiln_demand_on_operand(kiln_fusion *fusion, const kiln_node *node, int position,
+                                   kiln_demand read) {
+  const kiln_value *operand = kiln_operand(node, position);
+  const kiln_value *result = &node->results[0];
+  bool is_elementwise = kiln_op_has(node->op, KILN_ELEMENTWISE);
+  bool is_reshape = node->op == KILN_OP_RESHAPE;
+  read.depth++;
+  if (is_elementwise && kiln_shape_equal(&operand->type.shape, &result->type.shape)) return read;
+
+  if (read.context != KILN_MANY_CONTEXTS) read.context = ++fusion->context_count;
+  read.is_picked = picks_from_few(node);
+  read.in_epilogue = read.in_epilogue && is_reshape && kiln_same_inner_size(operand, result);
+  /* Indices that cross a reshape and then another view need divisions, too dear to repeat. */
+  read.needs_memory = is_reshape && (read.is_repeated || read.needs_memory);
+  bool reads_once = kiln_template_of(node) == KILN_TEMPLATE_MAP || kiln_is_reduction(node);
+  read.is_repeated |= is_elementwise || node->op == KILN_OP_BROADCAST || !reads_once;
+  return read;
+}
+
+void kiln_add_demand(kiln_fusion *fusion, const kiln_value *value, kiln_demand read) {
+  kiln_demand *known = kiln_demand_of(fusion, value);
+  if (known->context != 0 && known->context != read.context) read.context = KILN_MANY_CONTEXTS;
+  read.depth = (int)kiln_larger(read.depth, known->depth);
+  read.is_repeated |= known->is_repeated;
+  read.needs_memory |= known->needs_memory;
+  read.is_picked &= known->context == 0 || known->is_picked;
+  read.uses = known->uses;
+  *known = read;
+}
+
+void kiln_count_uses(kiln_fusion *fusion, const kiln_function *function) {
+  for (int i = 0; i < function->nodes.count; i++) {
+    const kiln_node *node = function->nodes.items[i];
+    if (node->op == KILN_OP_INPUT) kiln_demand_of(fusion, &node->results[0])->uses++;
+    for (int j = 0; j < node->operands.count; j++) {
+      kiln_demand_of(fusion, kiln_operand(node, j))->uses++;
+    }
+  }
+}
+
+bool kiln_is_read_again(const kiln_fusion *fusion, const kiln_value *value) {
+  return kiln_demand_of(fusion, value)->context == KILN_MANY_CONTEXTS;
+}

@@ -1,0 +1,94 @@
+/* What a cluster is lowered to: pipelines that run one after another, over numbered buffers. */
+#ifndef KILN_LOWER_IR_SCHEDULE_H
+#define KILN_LOWER_IR_SCHEDULE_H
+
+#include "base/system/target.h"
+#include "graph/graph.h"
+#include "lower/layout/panel_layout.h"
+#include "lower/layout/winograd_matrices.h"
+
+typedef struct kiln_loop_kernel kiln_loop_kernel;
+
+/* Names the kernel's template, such as "contract" or "reduce". */
+const char *kiln_loop_kernel_name(const kiln_loop_kernel *kernel);
+
+/* The kernel as text. Kernels with the same text are the same kernel. */
+const char *kiln_loop_kernel_text(const kiln_loop_kernel *kernel);
+
+typedef struct kiln_buffer_use {
+  bool is_read;
+  bool is_written;
+} kiln_buffer_use;
+
+/* What the kernel does with its buffer argument at `position`. */
+kiln_buffer_use kiln_loop_kernel_use(const kiln_loop_kernel *kernel, int position);
+
+typedef enum kiln_storage_kind {
+  KILN_STORAGE_INPUT,     /* The body's argument at `position`. */
+  KILN_STORAGE_OUTPUT,    /* The body's result at `position`. */
+  KILN_STORAGE_WEIGHTS,   /* `literal`, prepared once at load. */
+  KILN_STORAGE_TEMPORARY, /* Live from the first pipeline that names it to the last. */
+  KILN_STORAGE_STRIP,     /* Part of one pipeline's scratch memory; its pointer is not read. */
+} kiln_storage_kind;
+
+/* All buffers are dense and aligned to their element type. No two that are live overlap. */
+typedef struct kiln_storage {
+  kiln_storage_kind kind;
+  kiln_type type;
+  int position;
+  const kiln_tensor *literal;
+  /* If its width is not 0, the weights are panels, or with a listing they are the list. */
+  kiln_panel_layout layout;
+  int panels; /* For KILN_LIST_LARGE: the buffer that the steps are taken out of. */
+  int batch_rank;
+  bool is_packed;              /* A temporary that one stage fills with panels. */
+  kiln_winograd_kind winograd; /* If there is one, the weights are this transform of `literal`. */
+  const kiln_size *task_bytes; /* A strip's bytes for each task. */
+  int64_t fixed_bytes;         /* And those that it has whatever its tasks. */
+} kiln_storage;
+
+/* A kernel exits early with this code when a native loop pauses. With the code n > 0, the gather or
+   scatter at n - 1 in its stage's `checked` met a bad index; the details are the index and the
+   size. */
+enum { KILN_EXIT_PAUSED = -1, KILN_EXIT_DETAILS = 2 };
+
+/* One call of a kernel. */
+typedef struct kiln_stage {
+  const kiln_loop_kernel *kernel;
+  KILN_LIST(int) buffers; /* Positions in the schedule's buffers. */
+  kiln_size_list sizes;
+  KILN_LIST(const kiln_node *) checked;
+  kiln_origins origins;
+} kiln_stage;
+
+/* The tasks of a fed pipeline are the rows of images of `height`. Those of its first stage are the
+   rows of images of `fed_height`, which it writes to the strip `buffer`. Row i of an image reads
+   `reach` of these, from i * stride - offset on. */
+typedef struct kiln_feed {
+  int buffer;
+  int64_t height; /* 0 if the pipeline has no feed. */
+  int64_t fed_height;
+  int64_t stride;
+  int64_t offset;
+  int64_t reach;
+} kiln_feed;
+
+/* Stages that divide into the same tasks. A thread takes a strip of tasks through all of the
+   stages, so what passes between them stays in its cache. */
+typedef struct kiln_pipeline {
+  KILN_LIST(kiln_stage) stages;
+  const kiln_size *task_count;
+  const kiln_size *cycles; /* An estimate, for all of the tasks. */
+  const kiln_size *flops;  /* Of its contractions, for profiles. */
+  int64_t grain;           /* Strips work best as multiples of this many tasks. */
+  int64_t strip_tasks;     /* The best length for a strip, or 0 if that is what fits in cache. */
+  kiln_feed feed;
+  bool is_side_by_side; /* Instead, its stages are independent loops, and each is one task. */
+} kiln_pipeline;
+
+typedef struct kiln_schedule {
+  KILN_LIST(kiln_storage) buffers;
+  KILN_LIST(kiln_pipeline) pipelines;
+} kiln_schedule;
+
+#endif

@@ -1,0 +1,155 @@
+#include "lower/layout/panel_layout.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/integer.h"
+
+enum {
+  SAMPLES = 128,
+
+  /* The narrowest step of bytes. Loops of this fixed length vectorize. */
+  CHUNK_BYTES = 16,
+  CHUNK_PAIRS = CHUNK_BYTES / 2,
+  /* Times 255, this is the most that 16 bits hold. */
+  MAX_WEIGHT_SUM = 128,
+};
+
+/* Swaps the bits under `mask` with those that lie `distance` higher. */
+static uint32_t swap_bits(uint32_t word, uint32_t mask, int distance) {
+  uint32_t difference = (word ^ word >> distance) & mask;
+  return word ^ difference ^ difference << distance;
+}
+
+/* Shuffles the two halves of a word together, like cards: first in bytes, then in nibbles. */
+static void interleave_nibbles(uint32_t *words, int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    uint32_t bytes = swap_bits(words[i], UINT32_C(0x0000ff00), CHAR_BIT);
+    words[i] = swap_bits(bytes, UINT32_C(0x00f000f0), CHAR_BIT / 2);
+  }
+}
+
+/* Copies one position of each step at a time, so that both sides keep the same axes. */
+void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights, int stripe,
+                     void *out_panel) {
+  int last = weights->rank - 1;
+  int64_t element_bytes = (int64_t)kiln_dtype_bytes(weights->dtype);
+  kiln_tensor source = *weights;
+  int64_t spacing = (int64_t)layout->step_depth * kiln_stripe_count(layout->is_striped);
+  source.extents[last - 1] /= spacing;
+  source.strides[last - 1] *= spacing;
+  kiln_tensor panel = source;
+  panel.strides[last] = layout->step_depth;
+  int64_t count = (int64_t)layout->width * layout->step_depth;
+  for (int axis = last - 1; axis >= 0; axis--) {
+    panel.strides[axis] = count;
+    count *= panel.extents[axis];
+  }
+  if (panel.extents[last] < layout->width) memset(out_panel, 0, count * element_bytes);
+  for (int position = 0; position < layout->step_depth; position++) {
+    int64_t depth = (int64_t)stripe * layout->step_depth + position;
+    source.data = (char *)weights->data + depth * weights->strides[last - 1] * element_bytes;
+    panel.data = (char *)out_panel + position * element_bytes;
+    kiln_tensor_copy(&source, &panel);
+  }
+  if (layout->interleaves_nibbles) interleave_nibbles(out_panel, count);
+}
+
+int kiln_listing_run(const kiln_panel_layout *layout) {
+  return layout->listing == KILN_LIST_LARGE ? layout->narrow_steps : 1;
+}
+
+/* Pruning by a mask leaves zeros of both signs. */
+static bool has_nonzero(kiln_dtype dtype, const char *step, size_t bytes) {
+  uint32_t magnitudes = UINT32_MAX;
+  if (dtype == KILN_F32) magnitudes = UINT32_C(0x7fffffff);
+  if (dtype == KILN_F16 || dtype == KILN_BF16) magnitudes = UINT32_C(0x7fff7fff);
+  for (size_t byte = 0; byte < bytes; byte += sizeof magnitudes) {
+    uint32_t word;
+    memcpy(&word, step + byte, sizeof word);
+    if (word & magnitudes) return true;
+  }
+  return false;
+}
+
+static void add_pairs(const int8_t *restrict weights, int16_t *restrict sums,
+                      int16_t *restrict magnitudes) {
+  for (size_t pair = 0; pair < CHUNK_PAIRS; pair++) {
+    const int8_t *both = weights + 2 * pair;
+    sums[pair] = (int16_t)(sums[pair] + both[0] + both[1]);
+    magnitudes[pair] = (int16_t)(magnitudes[pair] + abs(both[0]) + abs(both[1]));
+  }
+}
+
+/* A 16-bit sum takes two neighbouring weights from each step. At worst, 255 meets all those of one
+   sign, and 0 the others. */
+static bool may_overflow(const int8_t *run, unsigned steps, size_t step_bytes) {
+  int16_t most = 0;
+  for (size_t first = 0; first < step_bytes; first += CHUNK_BYTES) {
+    int16_t sums[CHUNK_PAIRS] = {0};
+    int16_t magnitudes[CHUNK_PAIRS] = {0};
+    for (int step = 0; steps >> step != 0; step++) {
+      if (steps & 1U << step) add_pairs(run + step * step_bytes + first, sums, magnitudes);
+    }
+    for (int pair = 0; pair < CHUNK_PAIRS; pair++) {
+      int16_t twice_of_one_sign = (int16_t)(magnitudes[pair] + abs(sums[pair]));
+      if (twice_of_one_sign > most) most = twice_of_one_sign;
+    }
+  }
+  return most > 2 * MAX_WEIGHT_SUM;
+}
+
+/* Few of `steps` without which the rest cannot overflow. Usually one is enough. */
+static unsigned steps_to_leave_out(const int8_t *run, unsigned steps, size_t step_bytes) {
+  if (!may_overflow(run, steps, step_bytes)) return 0;
+  unsigned last = 0;
+  for (unsigned step = 1; step <= steps; step *= 2) {
+    if (!(steps & step)) continue;
+    if (!may_overflow(run, steps - step, step_bytes)) return step;
+    last = step;
+  }
+  return last | steps_to_leave_out(run, steps - last, step_bytes);
+}
+
+unsigned kiln_listed_steps(const kiln_panel_layout *layout, kiln_dtype dtype, const void *run) {
+  size_t step_bytes = kiln_dtype_bytes(dtype) * layout->width * layout->step_depth;
+  if (layout->listing == KILN_LIST_NONZERO) return has_nonzero(dtype, run, step_bytes);
+  return steps_to_leave_out(run, (1U << layout->narrow_steps) - 1, step_bytes);
+}
+
+/* Packs the run whose first weight is at `row` and `column` of the weights taken as a matrix. */
+static void pack_run(const kiln_panel_layout *layout, const kiln_tensor *weights, int64_t row,
+                     int64_t column, char *out_run) {
+  int last = weights->rank - 1;
+  kiln_tensor run = {weights->dtype,
+                     2,
+                     {(int64_t)kiln_listing_run(layout) * layout->step_depth,
+                      kiln_smaller(layout->width, weights->extents[last] - column)},
+                     {weights->strides[last - 1], weights->strides[last]},
+                     kiln_tensor_address(weights, row * weights->extents[last] + column)};
+  kiln_panel_layout whole = *layout;
+  whole.is_striped = false;
+  kiln_pack_panel(&whole, &run, 0, out_run);
+}
+
+/* The samples follow Roberts's R2 sequence, which covers a square evenly and falls into step with
+   no regular pattern. */
+double kiln_listed_share(const kiln_panel_layout *layout, const kiln_tensor *weights) {
+  static const double row_turn = 0.7548776662466927;
+  static const double column_turn = 0.5698402909980532;
+  if (kiln_tensor_count(weights) == 0) return 1;
+  int64_t columns = weights->extents[weights->rank - 1];
+  int64_t run_depth = (int64_t)kiln_listing_run(layout) * layout->step_depth;
+  int64_t runs = kiln_tensor_count(weights) / columns / run_depth;
+  int64_t panels = kiln_ceil_divide(columns, layout->width);
+  int listed = 0;
+  for (int sample = 0; sample < SAMPLES; sample++) {
+    int64_t run = (int64_t)(sample * row_turn * (double)runs) % runs;
+    int64_t panel = (int64_t)(sample * column_turn * (double)panels) % panels;
+    char packed[KILN_MAX_RUN_BYTES];
+    pack_run(layout, weights, run * run_depth, panel * layout->width, packed);
+    listed += __builtin_popcount(kiln_listed_steps(layout, weights->dtype, packed));
+  }
+  return (double)listed / SAMPLES / kiln_listing_run(layout);
+}

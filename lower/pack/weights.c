@@ -1,0 +1,176 @@
+#include "lower/pack/weights.h"
+
+#include "base/integer.h"
+#include "lower/pack/sparse_lists.h"
+#include "lower/pack/winograd_filters.h"
+
+enum { PACKED_BYTES_PER_RANGE = 256 * 1024 };
+
+typedef struct packing {
+  const kiln_storage *storage;
+  kiln_packed_panels panels;
+  int64_t panels_per_matrix;
+  int64_t panel_bytes;
+} packing;
+
+static packing describe_packing(const kiln_storage *storage, char *data) {
+  const kiln_tensor *weights = storage->literal;
+  const kiln_panel_layout *layout = &storage->layout;
+  int last = weights->rank - 1;
+  packing job = {storage, {layout, weights->dtype, .data = data}};
+  job.panels_per_matrix = kiln_ceil_divide(weights->extents[last], layout->width);
+  job.panels.panel_count = job.panels_per_matrix;
+  int64_t depth = 1;
+  for (int axis = 0; axis < last; axis++) {
+    if (axis < storage->batch_rank) job.panels.panel_count *= weights->extents[axis];
+    if (axis >= storage->batch_rank) depth *= weights->extents[axis];
+  }
+  job.panels.step_count = depth / layout->step_depth;
+  job.panels.step_bytes =
+      (int64_t)kiln_dtype_bytes(weights->dtype) * layout->width * layout->step_depth;
+  job.panel_bytes = job.panels.step_count * job.panels.step_bytes;
+  return job;
+}
+
+/* The weights of one panel, as a view [depth.., columns]. */
+static kiln_tensor panel_source(const packing *job, int64_t panel) {
+  const kiln_tensor *weights = job->storage->literal;
+  int batch_rank = job->storage->batch_rank;
+  int64_t width = job->storage->layout.width;
+  int64_t first_column = panel % job->panels_per_matrix * width;
+  int64_t offset = first_column * weights->strides[weights->rank - 1];
+  int64_t matrix = panel / job->panels_per_matrix;
+  for (int axis = batch_rank - 1; axis >= 0; axis--) {
+    offset += matrix % weights->extents[axis] * weights->strides[axis];
+    matrix /= weights->extents[axis];
+  }
+  kiln_tensor source = {weights->dtype, weights->rank - batch_rank};
+  memcpy(source.extents, weights->extents + batch_rank, source.rank * sizeof(int64_t));
+  memcpy(source.strides, weights->strides + batch_rank, source.rank * sizeof(int64_t));
+  source.extents[source.rank - 1] =
+      kiln_smaller(width, weights->extents[weights->rank - 1] - first_column);
+  source.data = (char *)weights->data + offset * (int64_t)kiln_dtype_bytes(weights->dtype);
+  return source;
+}
+
+static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
+  const packing *job = context;
+  const kiln_packed_panels *panels = &job->panels;
+  for (int64_t panel = begin; panel < end; panel++) {
+    kiln_tensor source = panel_source(job, panel);
+    for (int stripe = 0; stripe < kiln_stripe_count(panels->layout->is_striped); stripe++) {
+      kiln_pack_panel(panels->layout, &source, stripe,
+                      kiln_packed_step(panels, panel * panels->step_count + stripe));
+    }
+  }
+}
+
+static void pack(packing job, kiln_threads threads) {
+  int64_t grain = kiln_ceil_divide(PACKED_BYTES_PER_RANGE, job.panel_bytes);
+  kiln_parallel_for(threads, job.panels.panel_count, grain, pack_panels, &job);
+}
+
+static int64_t packed_bytes(const kiln_storage *storage) {
+  packing job = describe_packing(storage, NULL);
+  return job.panels.panel_count * job.panel_bytes;
+}
+
+static bool is_list(const kiln_storage *storage) {
+  return storage->layout.listing != KILN_LIST_NOTHING;
+}
+
+/* Its share of the block of all weights: 0 if it can be read where it is, or is a list. */
+static int64_t prepared_bytes(const kiln_storage *storage) {
+  if (storage->kind != KILN_STORAGE_WEIGHTS || is_list(storage)) return 0;
+  int64_t bytes = 0;
+  if (storage->winograd.outputs > 0) {
+    bytes = kiln_winograd_weights_bytes(storage);
+  } else if (storage->layout.width > 0) {
+    bytes = packed_bytes(storage);
+  } else if (!kiln_tensor_is_dense(storage->literal) || kiln_tensor_is_in_file(storage->literal)) {
+    bytes = (int64_t)kiln_tensor_bytes(storage->literal);
+  }
+  return kiln_round_up(bytes, KILN_ALIGNMENT);
+}
+
+static void evict_source(const kiln_tensor *weights) {
+  int64_t element_bytes = (int64_t)kiln_dtype_bytes(weights->dtype);
+  const char *start = weights->data;
+  int64_t bytes = element_bytes;
+  for (int axis = 0; axis < weights->rank; axis++) {
+    int64_t span = (weights->extents[axis] - 1) * weights->strides[axis] * element_bytes;
+    if (span < 0) start += span;
+    bytes += span < 0 ? -span : span;
+  }
+  kiln_buffer_evict(weights->buffer, start, bytes);
+}
+
+static void prepare(const kiln_storage *storage, kiln_threads threads, char *memory) {
+  const kiln_tensor *weights = storage->literal;
+  if (storage->winograd.outputs > 0) {
+    kiln_winograd_weights_pack(storage, threads, memory);
+  } else if (storage->layout.width > 0) {
+    pack(describe_packing(storage, memory), threads);
+  } else {
+    kiln_tensor dense;
+    kiln_raise_if_error(
+        kiln_tensor_describe(weights->dtype, weights->rank, weights->extents, &dense));
+    dense.data = memory;
+    kiln_tensor_copy(weights, &dense);
+  }
+  evict_source(weights);
+}
+
+/* A list that takes the place of its panels needs them only while it is made. */
+static kiln_status *list_nonzero(const kiln_storage *storage, kiln_threads threads,
+                                 kiln_buffer **out_list) {
+  kiln_buffer *panels;
+  KILN_RETURN_IF_ERROR(kiln_buffer_create(packed_bytes(storage), &panels));
+  packing job = describe_packing(storage, panels->data);
+  pack(job, threads);
+  evict_source(storage->literal);
+  kiln_status *status = kiln_list_steps(&job.panels, threads, out_list);
+  kiln_buffer_release(panels);
+  return status;
+}
+
+static void *prepare_list(kiln_arena *arena, const kiln_storage *storage, kiln_threads threads,
+                          void *const *prepared) {
+  kiln_buffer *list;
+  if (storage->layout.listing == KILN_LIST_NONZERO) {
+    kiln_raise_if_error(list_nonzero(storage, threads, &list));
+  } else {
+    packing job = describe_packing(storage, prepared[storage->panels]);
+    kiln_raise_if_error(kiln_list_steps(&job.panels, threads, &list));
+  }
+  kiln_buffer_release_with(arena, list);
+  return list->data;
+}
+
+/* One block holds them all, in the order that a run reads them, so that small weights share huge
+   pages and a prefetch past the end of one matrix starts on the next. */
+void kiln_weights_prepare(kiln_arena *arena, const kiln_schedule *schedule, kiln_threads threads,
+                          void **out_data) {
+  int64_t total_bytes = 0;
+  for (int i = 0; i < schedule->buffers.count; i++) {
+    total_bytes += prepared_bytes(&schedule->buffers.items[i]);
+  }
+
+  kiln_buffer *block;
+  kiln_raise_if_error(kiln_buffer_create(total_bytes, &block));
+  kiln_buffer_release_with(arena, block);
+
+  char *memory = block->data;
+  for (int i = schedule->buffers.count - 1; i >= 0; i--) {
+    const kiln_storage *storage = &schedule->buffers.items[i];
+    if (storage->kind != KILN_STORAGE_WEIGHTS) continue;
+    int64_t bytes = prepared_bytes(storage);
+    out_data[i] = bytes == 0 ? storage->literal->data : memory;
+    if (bytes > 0) prepare(storage, threads, memory);
+    memory += bytes;
+  }
+  for (int i = 0; i < schedule->buffers.count; i++) {
+    const kiln_storage *storage = &schedule->buffers.items[i];
+    if (is_list(storage)) out_data[i] = prepare_list(arena, storage, threads, out_data);
+  }
+}

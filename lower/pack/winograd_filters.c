@@ -1,0 +1,184 @@
+#include "lower/pack/winograd_filters.h"
+
+#include "base/integer.h"
+
+/* Every panel's width is a multiple of this, so the loops over it vectorize. */
+enum { COLUMNS = 4, MAX_WIDTH = 128, WORDS_PER_LANE = 2 };
+enum {
+  SQUARE_TAPS = KILN_WINOGRAD_TAPS,
+  LARGE_SQUARE_SIDE = KILN_WINOGRAD_LARGE_OUTPUTS + SQUARE_TAPS - 1
+};
+
+/* One row of a panel, for each point. */
+typedef float panel_rows[LARGE_SQUARE_SIDE * LARGE_SQUARE_SIDE][MAX_WIDTH];
+
+typedef struct packing {
+  const kiln_storage *storage;
+  kiln_winograd form;
+  char *panels;
+} packing;
+
+/* The transformed weights are [1, points, depth, columns]. */
+enum { POINT_AXIS = 1, DEPTH_AXIS, COLUMN_AXIS };
+
+static int64_t extent_of(const kiln_storage *storage, int axis) {
+  return storage->type.shape.sizes[axis]->bounds.low;
+}
+
+static int64_t count_panels(const kiln_storage *storage) {
+  return kiln_ceil_divide(extent_of(storage, COLUMN_AXIS), storage->layout.width);
+}
+
+static int64_t row_bytes(const kiln_storage *storage) {
+  return storage->layout.width * (int64_t)kiln_dtype_bytes(storage->type.dtype);
+}
+
+static int64_t bytes_per_point(const kiln_storage *storage) {
+  return count_panels(storage) * extent_of(storage, DEPTH_AXIS) * row_bytes(storage);
+}
+
+int64_t kiln_winograd_weights_bytes(const kiln_storage *storage) {
+  return extent_of(storage, POINT_AXIS) * bytes_per_point(storage);
+}
+
+/* Neighbouring taps of the filter, for one input channel. */
+typedef struct tap_run {
+  int64_t offset;
+  int64_t stride;
+  int64_t count;
+} tap_run;
+
+/* Floats hold bytes exactly, and their transforms too. */
+static float read_weight(const kiln_tensor *filter, int64_t offset) {
+  if (filter->dtype == KILN_I8) return ((const int8_t *)filter->data)[offset];
+  float weight;
+  memcpy(&weight, (const char *)filter->data + offset * (int64_t)sizeof weight, sizeof weight);
+  return weight;
+}
+
+/* Taps and columns past the last stay as they are. */
+static void read_taps(const kiln_tensor *filter, tap_run run, int64_t first_column,
+                      float (*taps)[COLUMNS]) {
+  int last = filter->rank - 1;
+  int64_t count = kiln_smaller(COLUMNS, filter->extents[last] - first_column);
+  for (int64_t column = 0; column < count; column++) {
+    int64_t first = run.offset + (first_column + column) * filter->strides[last];
+    for (int64_t tap = 0; tap < run.count; tap++) {
+      taps[tap][column] = read_weight(filter, first + tap * run.stride);
+    }
+  }
+}
+
+static inline void weigh(const double *factors, float (*terms)[COLUMNS], int count,
+                         float *restrict out_sums) {
+  float sums[COLUMNS] = {0};
+  for (int tap = 0; tap < count; tap++) {
+    for (int column = 0; column < COLUMNS; column++) {
+      sums[column] += (float)factors[tap] * terms[tap][column];
+    }
+  }
+  memcpy(out_sums, sums, sizeof sums);
+}
+
+static void transform_square(const packing *job, int64_t channel, int64_t first_column,
+                             panel_rows rows) {
+  const kiln_tensor *filter = job->storage->literal;
+  const kiln_winograd *form = &job->form;
+  float taps[SQUARE_TAPS][SQUARE_TAPS][COLUMNS] = {0};
+  for (int row = 0; row < SQUARE_TAPS; row++) {
+    tap_run run = {row * filter->strides[0] + channel * filter->strides[2], filter->strides[1],
+                   SQUARE_TAPS};
+    read_taps(filter, run, first_column, taps[row]);
+  }
+  int64_t place = first_column % job->storage->layout.width;
+  for (int j = 0; j < form->points; j++) {
+    float along_rows[SQUARE_TAPS][COLUMNS];
+    for (int row = 0; row < SQUARE_TAPS; row++) {
+      weigh(form->filter[j], taps[row], SQUARE_TAPS, along_rows[row]);
+    }
+    for (int i = 0; i < form->points; i++) {
+      weigh(form->filter[i], along_rows, SQUARE_TAPS, rows[i * form->points + j] + place);
+    }
+  }
+}
+
+/* The taps that a position along the depth of a line stands for. */
+static tap_run find_piece(const kiln_storage *storage, int64_t position) {
+  const kiln_tensor *filter = storage->literal;
+  int line_axis = storage->winograd.line_axis - 1;
+  tap_run run = {.stride = filter->strides[line_axis]};
+  for (int axis = filter->rank - 2; axis >= 0; axis--) {
+    int64_t length = axis == line_axis ? storage->winograd.taps : 1;
+    int64_t pieces = kiln_ceil_divide(filter->extents[axis], length);
+    int64_t first = position % pieces * length;
+    position /= pieces;
+    run.offset += first * filter->strides[axis];
+    if (axis == line_axis) run.count = kiln_smaller(length, filter->extents[axis] - first);
+  }
+  return run;
+}
+
+static void transform_line(const packing *job, tap_run piece, int64_t first_column,
+                           panel_rows rows) {
+  float taps[KILN_WINOGRAD_MAX_TAPS][COLUMNS] = {0};
+  read_taps(job->storage->literal, piece, first_column, taps);
+  int64_t place = first_column % job->storage->layout.width;
+  for (int i = 0; i < job->form.points; i++) {
+    weigh(job->form.filter[i], taps, job->form.taps, rows[i] + place);
+  }
+}
+
+/* Rows are counted through all panels. */
+static void transform_row(const packing *job, int64_t row, panel_rows rows) {
+  const kiln_storage *storage = job->storage;
+  int64_t position = row % extent_of(storage, DEPTH_AXIS);
+  int64_t start = row / extent_of(storage, DEPTH_AXIS) * storage->layout.width;
+  bool is_line = storage->winograd.line_axis > 0;
+  tap_run piece = is_line ? find_piece(storage, position) : (tap_run){0};
+  for (int64_t column = start; column < start + storage->layout.width; column += COLUMNS) {
+    if (is_line) {
+      transform_line(job, piece, column, rows);
+    } else {
+      transform_square(job, position, column, rows);
+    }
+  }
+}
+
+static void pair_as_words(const float *first, const float *second, int width,
+                          int16_t *restrict step) {
+  for (int64_t start = 0; start < width; start += COLUMNS) {
+    for (int64_t column = start; column < start + COLUMNS; column++) {
+      step[WORDS_PER_LANE * column] = (int16_t)first[column];
+      step[WORDS_PER_LANE * column + 1] = (int16_t)second[column];
+    }
+  }
+}
+
+/* The points of one weight lie far apart, so each step of a panel is made in cache and then dealt
+   out whole. */
+static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
+  const packing *job = context;
+  const kiln_storage *storage = job->storage;
+  const kiln_panel_layout *layout = &storage->layout;
+  int64_t depth = extent_of(storage, DEPTH_AXIS);
+  int64_t point_bytes = bytes_per_point(storage);
+  panel_rows rows[WORDS_PER_LANE];
+  for (int64_t row = begin * depth; row < end * depth; row += layout->step_depth) {
+    for (int i = 0; i < layout->step_depth; i++) {
+      transform_row(job, row + i, rows[i]);
+    }
+    for (int point = 0; point < extent_of(storage, POINT_AXIS); point++) {
+      char *step = job->panels + point * point_bytes + row * row_bytes(storage);
+      if (layout->step_depth == WORDS_PER_LANE) {
+        pair_as_words(rows[0][point], rows[1][point], layout->width, (int16_t *)step);
+      } else {
+        memcpy(step, rows[0][point], layout->width * sizeof(float));
+      }
+    }
+  }
+}
+
+void kiln_winograd_weights_pack(const kiln_storage *storage, kiln_threads threads, void *memory) {
+  packing job = {storage, kiln_winograd_form(storage->winograd, storage->type.dtype), memory};
+  kiln_parallel_for(threads, count_panels(storage), 1, pack_panels, &job);
+}

@@ -1,0 +1,70 @@
+/* A large reduction may have too few rows for threads or a pipeline, as the sum of a vector has, or
+   the pooling of a whole image. It is then done in two steps, and the first leaves rows. */
+#include "graph/primitives.h"
+#include "lower/prepare/prepare.h"
+#include "lower/strategy/graph_queries.h"
+
+enum {
+  FEW_ROWS = 8,
+  FEWEST_SPLIT_ELEMENTS = 16384,
+  CHUNK_ELEMENTS = 4096,
+  /* The hardware follows this many streams of memory. */
+  FEWEST_CHUNK_ROWS = 32,
+};
+
+static kiln_integers axes_that_fold(const kiln_node *reduce) {
+  kiln_integers axes = {0};
+  for (int i = 0; i < reduce->attributes->axes.count; i++) {
+    int64_t axis = reduce->attributes->axes.items[i];
+    if (!kiln_size_is(kiln_dimension(kiln_operand(reduce, 0), axis), 1)) {
+      kiln_integers_append(&axes, axis);
+    }
+  }
+  return axes;
+}
+
+/* A symbolic first size is a batch, and often 1. */
+static bool has_few_rows(kiln_size_pool *pool, const kiln_shape *shape, int rank) {
+  int first = rank > 0 && !kiln_size_is_constant(shape->sizes[0], NULL) ? 1 : 0;
+  return kiln_typical(kiln_shape_product(pool, shape, first, rank)) < FEW_ROWS;
+}
+
+static kiln_value *reduce_chunks(kiln_builder *builder, const kiln_node *reduce, int axis) {
+  kiln_value *operand = kiln_operand(reduce, 0);
+  kiln_type type = operand->type;
+  int64_t row_elements = kiln_typical(
+      kiln_shape_product(kiln_builder_sizes(builder), &type.shape, axis + 1, type.shape.rank));
+  int64_t chunk = FEWEST_CHUNK_ROWS;
+  while (chunk * row_elements < CHUNK_ELEMENTS) {
+    chunk *= 2;
+  }
+  int64_t extent;
+  bool is_long = kiln_size_is_constant(type.shape.sizes[axis], &extent) &&
+                 extent >= KILN_MOST_UNCHUNKED_ELEMENTS / row_elements &&
+                 extent >= FEW_ROWS * chunk;
+  if (!is_long) return NULL;
+  type.shape.sizes[axis] = kiln_size_ceil_over(type.shape.sizes[axis], chunk);
+  kiln_attributes attributes = {
+      .combiner = reduce->attributes->combiner, .axes = {1, {axis}}, .window = {1, {chunk}}};
+  kiln_node_spec spec = {KILN_OP_REDUCE_CHUNKS, &operand,         1, &attributes,
+                         .result_types = &type, .result_count = 1};
+  return &kiln_build_node(builder, &spec)->results[0];
+}
+
+kiln_value *kiln_prepare_reduction(kiln_builder *builder, const kiln_node *reduce) {
+  kiln_value *operand = kiln_operand(reduce, 0);
+  const kiln_shape *shape = &operand->type.shape;
+  kiln_size_pool *pool = kiln_builder_sizes(builder);
+  kiln_op combiner = reduce->attributes->combiner;
+  kiln_integers axes = axes_that_fold(reduce);
+  if (axes.count == 0) return NULL;
+  int first = (int)axes.items[0];
+  if (!has_few_rows(pool, shape, first) ||
+      kiln_typical(kiln_shape_product(pool, shape, first, shape->rank)) < FEWEST_SPLIT_ELEMENTS) {
+    return NULL;
+  }
+  axes.items[0] = axes.items[--axes.count];
+  kiln_value *rows = axes.count > 0 ? kiln_reduce(builder, combiner, operand, &axes)
+                                    : reduce_chunks(builder, reduce, first);
+  return rows == NULL ? NULL : kiln_reduce(builder, combiner, rows, &(kiln_integers){1, {first}});
+}

@@ -1,0 +1,184 @@
+#include "lower/strategy/graph_queries.h"
+
+#include "base/integer.h"
+#include "graph/size/polynomial.h"
+
+enum { TYPICAL_SYMBOL = 200 };
+
+const kiln_value *kiln_under_reshapes(const kiln_value *value) {
+  while (value->node->op == KILN_OP_RESHAPE) {
+    value = kiln_operand(value->node, 0);
+  }
+  return value;
+}
+
+/* NULL if all sizes are 1. */
+static const kiln_size *inner_size(const kiln_value *value) {
+  for (int axis = kiln_rank(value) - 1; axis >= 0; axis--) {
+    if (!kiln_size_is(kiln_dimension(value, axis), 1)) return kiln_dimension(value, axis);
+  }
+  return NULL;
+}
+
+bool kiln_is_single(const kiln_value *value) {
+  return inner_size(value) == NULL;
+}
+
+bool kiln_same_inner_size(const kiln_value *first, const kiln_value *second) {
+  return inner_size(first) == inner_size(second);
+}
+
+bool kiln_has_adjacent_columns(const kiln_value *value) {
+  for (; kiln_op_has(value->node->op, KILN_VIEW); value = kiln_operand(value->node, 0)) {
+    const kiln_attributes *attributes = value->node->attributes;
+    int last = kiln_rank(value) - 1;
+    if (value->node->op == KILN_OP_RESHAPE) break;
+    if (value->node->op == KILN_OP_TRANSPOSE && attributes->axes.items[last] != last) return false;
+    if (value->node->op == KILN_OP_SLICE && attributes->strides.items[last] != 1) return false;
+  }
+  return true;
+}
+
+/* The codes, if all operands are constants and each block is whole words. */
+static const kiln_tensor *constant_codes(const kiln_node *blocks) {
+  for (int i = 0; i < blocks->operands.count; i++) {
+    if (kiln_literal(kiln_operand(blocks, i)) == NULL) return NULL;
+  }
+  const kiln_tensor *codes = kiln_literal(kiln_operand(blocks, 0));
+  bool has_words = kiln_tensor_count(codes) > 0 && codes->extents[2] % sizeof(int32_t) == 0;
+  return has_words && kiln_tensor_is_dense(codes) ? codes : NULL;
+}
+
+const kiln_tensor *kiln_weights_of(const kiln_node *node) {
+  const kiln_value *right = kiln_operand(node, 1);
+  kiln_op op = right->node->op;
+  if (op == KILN_OP_DEQUANTIZE_BLOCKS) {
+    bool sums_floats = node->op == KILN_OP_DOT && node->attributes->dtype == KILN_F32;
+    return sums_floats ? constant_codes(right->node) : NULL;
+  }
+  if (op == KILN_OP_WINOGRAD_FILTER || op == KILN_OP_PRUNED) right = kiln_operand(right->node, 0);
+  if (right->node->op == KILN_OP_CAST && right->type.dtype == KILN_F32) {
+    const kiln_value *narrow = kiln_operand(right->node, 0);
+    if (kiln_dtype_bits(narrow->type.dtype) < kiln_dtype_bits(KILN_F32)) right = narrow;
+  }
+  return kiln_literal(right);
+}
+
+bool kiln_multiplies_bytes(const kiln_node *node) {
+  return node->attributes->dtype == KILN_I32 && kiln_operand(node, 0)->type.dtype == KILN_U8 &&
+         kiln_operand(node, 1)->type.dtype == KILN_I8;
+}
+
+bool kiln_is_depthwise(const kiln_node *node) {
+  if (node->op != KILN_OP_CONVOLUTION || node->attributes->groups == 1) return false;
+  const kiln_value *filter = kiln_operand(node, 1);
+  return kiln_size_is(kiln_dimension(filter, kiln_rank(filter) - 2), 1);
+}
+
+int kiln_window_block(const kiln_node *node) {
+  int last_axis = node->attributes->shape.rank - 1;
+  int64_t taps;
+  if (!kiln_size_is_constant(kiln_tap_count(node, last_axis), &taps) ||
+      taps > KILN_MAX_UNROLLED_TAPS) {
+    return 1;
+  }
+  /* A block costs about its results, and the inputs at its edge that it shares with no one. */
+  int64_t results = kiln_typical(node->attributes->shape.sizes[last_axis]);
+  int best = 1;
+  for (int block = 2; block <= KILN_MAX_WINDOW_BLOCK; block++) {
+    if (kiln_ceil_divide(results, block) * (block + taps) <
+        kiln_ceil_divide(results, best) * (best + taps)) {
+      best = block;
+    }
+  }
+  return best;
+}
+
+bool kiln_is_pointwise_along(const kiln_node *node, int spatial_axis) {
+  const kiln_attributes *attributes = node->attributes;
+  return spatial_axis < attributes->shape.rank && attributes->strides.items[spatial_axis] == 1 &&
+         kiln_size_is(attributes->offsets.sizes[spatial_axis], 0) &&
+         kiln_size_is(kiln_tap_count(node, spatial_axis), 1);
+}
+
+bool kiln_windows_stay_inside(const kiln_node *node) {
+  for (int i = 0; i < node->attributes->shape.rank; i++) {
+    const kiln_size *extent = kiln_dimension(kiln_operand(node, 0), 1 + i);
+    if (!kiln_size_is(node->attributes->offsets.sizes[i], 0)) return false;
+    if (!kiln_size_is_at_most(kiln_window_reach(node, i), extent)) return false;
+  }
+  return true;
+}
+
+static int count_in(const kiln_value_list *values, const kiln_value *wanted) {
+  int count = 0;
+  for (int i = 0; i < values->count; i++) {
+    count += values->items[i] == wanted;
+  }
+  return count;
+}
+
+static int count_uses(const kiln_function *function, const kiln_value *value) {
+  int count = count_in(&function->outputs, value);
+  for (int i = 0; i < function->nodes.count; i++) {
+    count += count_in(&function->nodes.items[i]->operands, value);
+  }
+  return count;
+}
+
+bool kiln_is_collector(const kiln_function *body, int position) {
+  const kiln_value *present = body->inputs.items[position];
+  const kiln_value *next = body->outputs.items[1 + position];
+  const kiln_node *scatter = next->node;
+  if (scatter->op != KILN_OP_SCATTER || scatter->attributes->combiner != KILN_NO_OP) return false;
+  for (int i = 2; i < scatter->operands.count; i++) {
+    if (kiln_rank(kiln_operand(scatter, i)) > 0) return false;
+  }
+  return kiln_operand(scatter, 0) == present && count_uses(body, present) == 1 &&
+         count_uses(body, next) == 1;
+}
+
+const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node) {
+  const kiln_size *depth = kiln_size_constant(pool, 1);
+  const kiln_attributes *attributes = node->attributes;
+  switch (node->op) {
+    case KILN_OP_DOT:
+      return kiln_dimension(kiln_operand(node, 0), kiln_rank(&node->results[0]) - 1);
+    case KILN_OP_CONVOLUTION:
+      return kiln_shape_product(pool, &kiln_operand(node, 1)->type.shape, 0,
+                                kiln_rank(&node->results[0]) - 1);
+    case KILN_OP_REDUCE_CHUNKS:
+      return kiln_size_constant(pool, attributes->window.items[0]);
+    case KILN_OP_REDUCE:
+      for (int i = 0; i < attributes->axes.count; i++) {
+        const kiln_size *size = kiln_dimension(kiln_operand(node, 0), attributes->axes.items[i]);
+        depth = kiln_size_multiply(depth, size);
+      }
+      return depth;
+    default:
+      for (int i = 0; i < attributes->window.count; i++) {
+        depth = kiln_size_times(depth, attributes->window.items[i]);
+      }
+      return depth;
+  }
+}
+
+static int64_t typical_atom(const kiln_atom *atom) {
+  if (atom->kind != KILN_ATOM_SYMBOL) {
+    return kiln_atom_apply(atom->kind, kiln_typical(atom->left), kiln_typical(atom->right));
+  }
+  return kiln_larger(atom->bounds.low, kiln_smaller(atom->bounds.high, TYPICAL_SYMBOL));
+}
+
+int64_t kiln_typical(const kiln_size *size) {
+  double sum = 0;
+  for (int i = 0; i < size->term_count; i++) {
+    double product = (double)size->terms[i].coefficient;
+    for (int j = 0; j < size->terms[i].degree; j++) {
+      product *= (double)typical_atom(size->terms[i].atoms[j]);
+    }
+    sum += product;
+  }
+  if (sum < 0) return 0;
+  return sum < (double)KILN_MAX_TENSOR_BYTES ? (int64_t)sum : KILN_MAX_TENSOR_BYTES;
+}

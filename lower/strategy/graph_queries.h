@@ -1,0 +1,51 @@
+/* Questions about the graph that several steps of the lowering ask. */
+#ifndef KILN_LOWER_STRATEGY_GRAPH_QUERIES_H
+#define KILN_LOWER_STRATEGY_GRAPH_QUERIES_H
+
+#include "graph/windows.h"
+
+const kiln_value *kiln_under_reshapes(const kiln_value *value);
+
+/* Whether the value has exactly one element. */
+bool kiln_is_single(const kiln_value *value);
+
+/* Whether the last axes that are not 1 have one size, so that vectors run alike along both. */
+bool kiln_same_inner_size(const kiln_value *first, const kiln_value *second);
+
+/* Whether neighbours along the last axis are likely to be neighbours in memory. */
+bool kiln_has_adjacent_columns(const kiln_value *value);
+
+/* The content of a contraction's constant right operand, under whatever only widens it; or NULL. */
+const kiln_tensor *kiln_weights_of(const kiln_node *node);
+
+/* Whether a contraction sums products of u8 and i8 in i32. */
+bool kiln_multiplies_bytes(const kiln_node *node);
+
+static inline bool kiln_is_reduction(const kiln_node *node) {
+  return node->op == KILN_OP_REDUCE || node->op == KILN_OP_REDUCE_CHUNKS;
+}
+
+/* A convolution in which each result reads one channel. */
+bool kiln_is_depthwise(const kiln_node *node);
+
+enum { KILN_MAX_WINDOW_BLOCK = 8, KILN_MAX_UNROLLED_TAPS = 32 };
+
+/* How many neighbours along the last spatial axis a window stage computes together. */
+int kiln_window_block(const kiln_node *node);
+
+/* Whether result i reads just input i along an axis, if that is a spatial one. */
+bool kiln_is_pointwise_along(const kiln_node *node, int spatial_axis);
+
+/* Whether every window lies wholly inside the input. */
+bool kiln_windows_stay_inside(const kiln_node *node);
+
+/* Whether a loop does nothing with a carried value but overwrite one slice of it. */
+bool kiln_is_collector(const kiln_function *body, int position);
+
+/* How many of its operands' elements go into one result of a node. */
+const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node);
+
+/* A likely value for a size, where a choice must be made before the real one is known. */
+int64_t kiln_typical(const kiln_size *size);
+
+#endif

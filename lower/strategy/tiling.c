@@ -1,0 +1,270 @@
+#include "lower/strategy/tiling.h"
+
+#include <limits.h>
+#include <math.h>
+
+#include "base/integer.h"
+#include "lower/strategy/graph_queries.h"
+#include "lower/strategy/winograd_nodes.h"
+
+enum {
+  /* A core starts two multiply-adds and two loads in a cycle, and one takes four cycles. */
+  PORTS = 2,
+  LATENCY = 4,
+  MAX_LANES = 16,
+  SHALLOW_DEPTH = 256,
+  FEWEST_EXPECTED = 48,
+  /* Bytes are multiplied in two halves, unless they are whole and the machine has their dot. */
+  SPLIT_BYTE_SPARE_REGISTERS = 4,
+  /* The shares of the second-level cache that an operand may take and still stay in it. */
+  RIGHT_CACHE_DIVISOR = 3,
+  LEFT_CACHE_DIVISOR = 2,
+  BATCHED_CACHE_MULTIPLE = 4,
+  /* Reading weights twice is worth it while they are no more than this many times the activations.
+   */
+  WEIGHTS_PER_ACTIVATION = 4,
+  MIN_SPLIT_TILES = 4,
+  MIN_BLOCK_ROWS = 64,
+  MAX_BLOCK_TILES = 64,
+  /* Fewer weights than this are not worth a kernel of their own. */
+  FEWEST_SPARSE_WEIGHTS = 4096,
+};
+
+/* Measured costs of a step, against one of a panel. A listed one loads its position, and reads the
+   left operand out of order. */
+static const double LISTED_STEP_COST = 1.5;
+static const double WIDENED_STEP_COST = 1.25;
+static const double LISTED_BYTE_STEP_COST = 2.5;
+static const double NARROW_STEP_COSTS[] = {[1] = 1, [2] = 0.79, [KILN_MAX_NARROW_STEPS] = 0.72};
+
+static kiln_product product_of(const kiln_node *node) {
+  const kiln_value *right = kiln_operand(node, 1);
+  if (right->node->op == KILN_OP_DEQUANTIZE_BLOCKS && kiln_weights_of(node) != NULL) {
+    bool has_bytes = kiln_operand(node, 0)->node->op == KILN_OP_BYTE_BLOCKS;
+    return has_bytes ? KILN_PRODUCT_BYTE_BLOCKS : KILN_PRODUCT_FLOAT_BLOCKS;
+  }
+  const kiln_size *depth = kiln_dimension(right, kiln_rank(right) - 2);
+  if (!kiln_size_is_multiple(depth, KILN_BYTES_PER_LANE)) return KILN_PRODUCT_ELEMENTS;
+  if (kiln_multiplies_bytes(node)) return KILN_PRODUCT_BYTES;
+  bool has_words = node->attributes->dtype == KILN_I32 &&
+                   kiln_operand(node, 0)->type.dtype == KILN_I16 &&
+                   (right->type.dtype == KILN_I8 || right->type.dtype == KILN_I16);
+  return has_words ? KILN_PRODUCT_WORDS : KILN_PRODUCT_ELEMENTS;
+}
+
+static int step_depth_of(const kiln_node *node, kiln_product product) {
+  if (product == KILN_PRODUCT_ELEMENTS) return 1;
+  int64_t bits = kiln_has_blocks(product) ? kiln_operand(node, 1)->node->attributes->bits
+                                          : kiln_dtype_bits(kiln_operand(node, 0)->type.dtype);
+  return (int)(kiln_dtype_bits(KILN_I32) / bits);
+}
+
+static kiln_tiling measure(const kiln_node *node, const kiln_target *target) {
+  const kiln_shape *shape = &node->results[0].type.shape;
+  const kiln_value *right = kiln_operand(node, 1);
+  kiln_size_pool *pool = shape->sizes[0]->pool;
+  int last = shape->rank - 1;
+  kiln_tiling tiling = {.depth = kiln_depth_of(pool, node), .columns = shape->sizes[last]};
+  if (node->op == KILN_OP_CONVOLUTION) {
+    tiling.batch = kiln_size_constant(pool, node->attributes->groups);
+    tiling.columns = kiln_size_floor_divide(tiling.columns, tiling.batch);
+  } else {
+    for (int axis = 0; axis < last - 1; axis++) {
+      if (!kiln_size_is(kiln_dimension(right, axis), 1)) tiling.batch_rank = axis + 1;
+    }
+    tiling.panel_axis = last - 1;
+    tiling.batch = kiln_shape_product(pool, shape, 0, tiling.batch_rank);
+  }
+  tiling.rows = kiln_shape_product(pool, shape, tiling.batch_rank, last);
+
+  int64_t sum_bytes = (int64_t)kiln_dtype_bytes(node->attributes->dtype);
+  tiling.lanes = (int)kiln_smaller(target->vector_bytes / sum_bytes, MAX_LANES);
+  tiling.product = product_of(node);
+  tiling.step_depth = step_depth_of(node, tiling.product);
+  return tiling;
+}
+
+kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling) {
+  return (kiln_panel_layout){tiling->width, tiling->step_depth, tiling->listing,
+                             tiling->narrow_steps, .is_striped = tiling->is_striped};
+}
+
+/* For one step of the depth. A small last term prefers tiles that load less. A shallow product
+   counts only the panel's loads, which keeps its tiles narrow and their epilogue simple. */
+static double tile_cycles(const kiln_tiling *tiling, int64_t height) {
+  int vectors = tiling->width / tiling->lanes;
+  double rows = (double)height;
+  double busiest = fmax(rows * vectors, rows + vectors + 1) / PORTS;
+  bool is_shallow = kiln_typical(tiling->depth) < SHALLOW_DEPTH;
+  return fmax(busiest, LATENCY) + (is_shallow ? 0.25 * vectors : 0.15 * vectors + 0.1 * rows);
+}
+
+/* A size that is made of differences may look as if it were always 0 or 1. A tile must suit it
+   whatever it turns out to be. */
+static int64_t expected_extent(const kiln_size *size) {
+  return kiln_larger(kiln_typical(size), kiln_smaller(size->bounds.high, FEWEST_EXPECTED));
+}
+
+static double product_cycles(const kiln_tiling *tiling) {
+  int64_t rows = expected_extent(tiling->rows);
+  int64_t whole_tiles = rows / tiling->height;
+  double panel = (double)whole_tiles * tile_cycles(tiling, tiling->height);
+  if (rows % tiling->height != 0) panel += tile_cycles(tiling, rows % tiling->height);
+  double panels = (double)expected_extent(tiling->columns) / tiling->width;
+  return panel * (kiln_size_is_constant(tiling->columns, NULL) ? ceil(panels) : panels + 1);
+}
+
+/* A tile needs a register for each sum, for each vector of the panel, and for one broadcast. */
+static int tallest_tile(const kiln_tiling *tiling, const kiln_target *target, int vectors) {
+  int others = vectors + 1 + (tiling->product == KILN_PRODUCT_WORDS);
+  bool is_split =
+      tiling->product == KILN_PRODUCT_BYTES && target->byte_products != KILN_BYTES_FUSED;
+  if (is_split || tiling->product == KILN_PRODUCT_BYTE_BLOCKS) {
+    others = 2 * vectors + SPLIT_BYTE_SPARE_REGISTERS;
+  }
+  int64_t height = kiln_smaller((target->vector_registers - others) / vectors, KILN_MAX_TILE_ROWS);
+
+  return (int)kiln_larger(kiln_smaller(height, tiling->rows->bounds.high), 1);
+}
+
+static double listed_share(const kiln_node *node, const kiln_tiling *tiling) {
+  kiln_panel_layout layout = kiln_layout_of(tiling);
+  return kiln_listed_share(&layout, kiln_weights_of(node));
+}
+
+/* Floats may skip their zeros only if the lowering has prepared a guard for them. */
+static bool may_skip_zeros(const kiln_node *node, const kiln_tiling *tiling) {
+  if (tiling->product == KILN_PRODUCT_BYTES) return kiln_is_pruned(node);
+  return kiln_operand(node, 1)->node->op == KILN_OP_PRUNED;
+}
+
+bool kiln_is_pruned(const kiln_node *node) {
+  enum { NARROWEST_PANEL = 8 };
+  const kiln_tensor *weights = kiln_weights_of(node);
+  kiln_product product = product_of(node);
+  if (weights == NULL || kiln_has_blocks(product)) return false;
+  if (kiln_tensor_count(weights) < FEWEST_SPARSE_WEIGHTS) return false;
+  if (product != KILN_PRODUCT_BYTES && node->attributes->dtype != KILN_F32) return false;
+  kiln_panel_layout layout = {NARROWEST_PANEL, step_depth_of(node, product), KILN_LIST_NONZERO};
+  return kiln_listed_share(&layout, weights) * LISTED_STEP_COST < 1;
+}
+
+static void choose_tile(const kiln_node *node, kiln_tiling *tiling, const kiln_target *target,
+                        int64_t fixed_vectors) {
+  bool skips_zeros = may_skip_zeros(node, tiling);
+  double fewest = INFINITY;
+  kiln_tiling candidate = *tiling;
+  for (int vectors = 1; vectors <= KILN_MAX_TILE_VECTORS; vectors++) {
+    if (fixed_vectors > 0 && vectors != fixed_vectors) continue;
+    candidate.height = tallest_tile(&candidate, target, vectors);
+    candidate.width = vectors * candidate.lanes;
+    candidate.listing = KILN_LIST_NONZERO;
+    double cost = skips_zeros ? listed_share(node, &candidate) * LISTED_STEP_COST : INFINITY;
+    if (cost >= 1) candidate.listing = KILN_LIST_NOTHING;
+    double cycles = product_cycles(&candidate) * fmin(cost, 1);
+    if (cycles >= fewest) continue;
+    fewest = cycles;
+    *tiling = candidate;
+  }
+}
+
+/* Summing in 16 bits is quicker, and the more steps are summed so, the quicker. But more of them
+   may then overflow, and those go to the list, to be multiplied exactly. */
+static void choose_narrow_steps(const kiln_node *node, kiln_tiling *tiling) {
+  const kiln_tensor *weights = kiln_weights_of(node);
+  int64_t steps = weights->extents[weights->rank - 2] / KILN_BYTES_PER_LANE;
+  double lowest = WIDENED_STEP_COST;
+  kiln_tiling candidate = *tiling;
+  candidate.listing = KILN_LIST_LARGE;
+  for (int run = 1; run <= KILN_MAX_NARROW_STEPS && steps % run == 0; run *= 2) {
+    candidate.narrow_steps = run;
+    double cost = NARROW_STEP_COSTS[run] + listed_share(node, &candidate) * LISTED_BYTE_STEP_COST;
+    if (cost >= lowest) return;
+    lowest = cost;
+    *tiling = candidate;
+  }
+}
+
+/* A block of the left operand stays in cache while the panels pass. Once there are enough rows,
+   there are also at least two blocks: threads then split the rows, as they do in the stages before
+   and after, and activations stay in the cache of the core that made them. */
+static const kiln_size *count_blocks(const kiln_tiling *tiling, int64_t element_bytes,
+                                     const kiln_target *target) {
+  int64_t depth = kiln_larger(kiln_typical(tiling->depth), 1);
+  int64_t columns = kiln_typical(tiling->columns);
+  int64_t tiles =
+      target->level2_bytes / LEFT_CACHE_DIVISOR / (depth * element_bytes) / tiling->height;
+  int64_t most_rows =
+      tiling->height *
+      kiln_smaller(kiln_larger(tiles, kiln_ceil_divide(MIN_BLOCK_ROWS, tiling->height)),
+                   MAX_BLOCK_TILES);
+
+  double rows_like_weights = (double)depth * (double)columns / (double)(depth + columns);
+  int64_t enough_rows = kiln_larger((int64_t)(rows_like_weights / WEIGHTS_PER_ACTIVATION),
+                                    (int64_t)MIN_SPLIT_TILES * tiling->height);
+  enough_rows = kiln_smaller(enough_rows, most_rows + 1);
+  const kiln_size *one = kiln_size_constant(tiling->rows->pool, 1);
+  const kiln_size *is_split = kiln_size_min(kiln_size_floor_over(tiling->rows, enough_rows), one);
+  const kiln_size *pairs = kiln_size_ceil_over(tiling->rows, 2 * most_rows);
+  return kiln_size_max(kiln_size_times(kiln_size_multiply(pairs, is_split), 2), one);
+}
+
+static void choose_tasks(const kiln_node *node, kiln_tiling *tiling, const kiln_target *target) {
+  int64_t element_bytes = (int64_t)kiln_dtype_bytes(kiln_operand(node, 0)->type.dtype);
+  int64_t right_elements = kiln_typical(kiln_size_multiply(tiling->depth, tiling->columns));
+  /* A batch of constants is seldom in cache, however small each one is. */
+  bool is_by_tile_rows = kiln_goes_by_tile_rows(node);
+  bool is_streamed =
+      kiln_weights_of(node) != NULL && !kiln_size_is(tiling->batch, 1) && !is_by_tile_rows;
+  /* A batch of computed operands is attention, which gains more from a pipeline of rows than it
+     loses to the next level of cache. */
+  int64_t room = kiln_size_is(tiling->batch, 1)
+                     ? target->level2_bytes / RIGHT_CACHE_DIVISOR
+                     : (int64_t)target->level2_bytes * BATCHED_CACHE_MULTIPLE;
+  if (is_streamed || right_elements > room / element_bytes) {
+    tiling->blocks = count_blocks(tiling, element_bytes, target);
+  }
+
+  /* Strips of rows can end anywhere, so only blocks of a static size know what is left over. */
+  int64_t rows;
+  if ((tiling->blocks != NULL || is_by_tile_rows) && kiln_size_is_constant(tiling->rows, &rows)) {
+    tiling->tail_height = (int)(rows % tiling->height);
+  } else if (tiling->height > 1) {
+    tiling->tail_height = 3 * tiling->height / 4;
+  }
+}
+
+/* It is a dot of few rows that waits for its weights. Convolutions have rows enough. */
+static bool is_better_striped(const kiln_node *node, const kiln_tiling *tiling) {
+  return node->op == KILN_OP_DOT && kiln_weights_of(node) != NULL && tiling->blocks != NULL &&
+         kiln_operand(node, 1)->node->op != KILN_OP_WINOGRAD_FILTER &&
+         tiling->listing != KILN_LIST_NONZERO &&
+         kiln_size_is_multiple(tiling->depth, (int64_t)KILN_STRIPES * tiling->step_depth);
+}
+
+kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
+                               int64_t tile_vectors) {
+  kiln_tiling tiling = measure(node, target);
+  choose_tile(node, &tiling, target, kiln_smaller(tile_vectors, KILN_MAX_TILE_VECTORS));
+  bool has_weights = kiln_weights_of(node) != NULL;
+  bool has_bytes = tiling.product == KILN_PRODUCT_BYTES;
+  if (has_bytes && has_weights && tiling.listing == KILN_LIST_NOTHING &&
+      target->byte_products == KILN_BYTES_SATURATING) {
+    choose_narrow_steps(node, &tiling);
+  }
+  choose_tasks(node, &tiling, target);
+  tiling.is_striped = is_better_striped(node, &tiling);
+  tiling.widens_panels = tiling.product == KILN_PRODUCT_FLOAT_BLOCKS &&
+                         tiling.rows->bounds.high > (int64_t)MIN_SPLIT_TILES * tiling.height;
+
+  bool is_read_once = node->op == KILN_OP_DOT && tiling.rows->bounds.high <= tiling.height;
+  tiling.is_packed = has_weights || tiling.step_depth > 1 || !is_read_once ||
+                     !kiln_has_adjacent_columns(kiln_operand(node, 1));
+  return tiling;
+}
+
+const kiln_value *kiln_finite_guard_of(const kiln_node *node, const kiln_tiling *tiling) {
+  const kiln_node *right = kiln_operand(node, 1)->node;
+  bool is_guarded = right->op == KILN_OP_PRUNED && tiling->listing == KILN_LIST_NONZERO;
+  return is_guarded ? kiln_operand(right, 1) : NULL;
+}

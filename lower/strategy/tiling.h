@@ -1,0 +1,65 @@
+/* How a dot or convolution is cut up. Either is a batch of products of [rows, depth] by
+   [depth, columns]; a convolution's rows are its pixels, and its batch is its groups. */
+#ifndef KILN_LOWER_STRATEGY_TILING_H
+#define KILN_LOWER_STRATEGY_TILING_H
+
+#include "lower/ir/schedule.h"
+
+enum { KILN_MAX_TILE_ROWS = 12, KILN_MAX_TILE_VECTORS = 8 };
+
+typedef enum kiln_product {
+  KILN_PRODUCT_ELEMENTS,
+  KILN_PRODUCT_BYTES, /* u8 by i8, four to a lane. */
+  KILN_PRODUCT_WORDS, /* i16 by i8 or i16, two to a lane. */
+  /* The right operand is the codes of a dequantize_blocks, a word of them to a lane. */
+  KILN_PRODUCT_FLOAT_BLOCKS,
+  KILN_PRODUCT_BYTE_BLOCKS,
+} kiln_product;
+
+/* Blocks of bytes are a multiple of this long. */
+enum { KILN_BYTE_BLOCK_GRAIN = KILN_MAX_NARROW_STEPS * KILN_BYTES_PER_LANE };
+
+static inline bool kiln_has_blocks(kiln_product product) {
+  return product == KILN_PRODUCT_FLOAT_BLOCKS || product == KILN_PRODUCT_BYTE_BLOCKS;
+}
+
+typedef struct kiln_tiling {
+  int batch_rank; /* A dot's leading axes along which the right operand varies. */
+  const kiln_size *batch;
+  const kiln_size *rows;
+  const kiln_size *depth;
+  const kiln_size *columns;
+
+  /* The register tile: `height` rows of `width` columns, in vectors of `lanes`. */
+  int height;
+  int width;
+  int lanes;
+  int tail_height; /* A lower tile for the rows that are left over, or 0. */
+
+  kiln_product product;
+  int step_depth; /* How much of the depth a lane of a panel holds. */
+  kiln_listing listing;
+  int narrow_steps;
+  bool is_striped;
+  bool widens_panels; /* Whole tiles share one widening of the codes. */
+
+  int panel_axis; /* The right operand's first axis of depth, where its panels are counted. */
+  bool is_packed; /* The right operand is read as panels of `width` columns. */
+  /* NULL if the right operand stays in cache, and tasks are rows. Otherwise the rows are cut into
+ this many blocks, and a task is one panel for one block. */
+  const kiln_size *blocks;
+} kiln_tiling;
+
+/* `tile_vectors` fixes the tile's width, unless it is 0. */
+kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
+                               int64_t tile_vectors);
+
+kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling);
+
+/* Whether a contraction's weights have so many zeros side by side that skipping them may pay. */
+bool kiln_is_pruned(const kiln_node *node);
+
+/* The scalar that says whether zeros may be skipped in this run; NULL if that is never in doubt. */
+const kiln_value *kiln_finite_guard_of(const kiln_node *node, const kiln_tiling *tiling);
+
+#endif

@@ -1,0 +1,235 @@
+#include "lower/strategy/winograd_choice.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/integer.h"
+#include "lower/strategy/graph_queries.h"
+#include "lower/strategy/tiling.h"
+
+/* Costs in cycles of one core with 256-bit vectors, in a model whose weights do not stay in cache.
+ */
+typedef struct arithmetic {
+  kiln_dtype transformed;
+  double multiply_add_cycles;
+  double direct_multiply_add_cycles;
+  double transformed_element_cycles;
+} arithmetic;
+
+static const arithmetic ON_FLOATS = {KILN_F32, 1.0 / 14, 1.0 / 14, 0.9};
+static const arithmetic ON_BYTES = {KILN_I16, 1.0 / 21, 1.0 / 31, 0.6};
+static const arithmetic ON_WIDENED_BYTES = {KILN_I16, 1.0 / 21, 1.0 / 20, 0.6};
+static const arithmetic ON_FUSED_BYTES = {KILN_I16, 1.0 / 21, 1.0 / 56, 0.6};
+static const double WEIGHT_BYTE_CYCLES = 0.2;
+static const double WORTHWHILE_FRACTION = 0.85;
+
+enum { MOST_PIECES = 16 };
+
+enum { FEWEST_CHANNELS = 16, FEWEST_TILE_ROWS = 8, FEWEST_TILE_COLUMNS = 7 };
+/* In second-level caches. */
+enum { WEIGHT_CACHES = 8, TRANSFORMED_CACHES = 4 };
+
+/* Bytes may have been widened for the direct form. */
+static kiln_value *input_of(const kiln_node *convolution) {
+  kiln_value *input = kiln_operand(convolution, 0);
+  bool is_widened = input->node->op == KILN_OP_CAST && input->type.dtype == KILN_I16;
+  return is_widened ? kiln_operand(input->node, 0) : input;
+}
+
+/* NULL for types that have no such form. */
+static const arithmetic *arithmetic_of(const kiln_node *convolution, const kiln_target *target) {
+  const kiln_value *input = input_of(convolution);
+  kiln_dtype filter = kiln_operand(convolution, 1)->type.dtype;
+  kiln_dtype sums = convolution->attributes->dtype;
+  if (input->type.dtype == KILN_F32 && filter == KILN_F32 && sums == KILN_F32) return &ON_FLOATS;
+  if (input->type.dtype != KILN_U8 || filter != KILN_I8 || sums != KILN_I32) return NULL;
+  if (input != kiln_operand(convolution, 0)) return &ON_WIDENED_BYTES;
+  return target->byte_products == KILN_BYTES_FUSED ? &ON_FUSED_BYTES : &ON_BYTES;
+}
+
+static bool is_eligible(const kiln_node *convolution) {
+  const kiln_tensor *filter = kiln_literal(kiln_operand(convolution, 1));
+  if (filter == NULL || convolution->attributes->groups != 1) return false;
+  int64_t inputs = filter->extents[filter->rank - 2];
+  bool fills_lanes = filter->dtype == KILN_F32 || inputs % KILN_BYTES_PER_LANE == 0;
+  return fills_lanes && kiln_smaller(inputs, filter->extents[filter->rank - 1]) >= FEWEST_CHANNELS;
+}
+
+static int64_t sum_magnitudes(const kiln_tensor *filter, int64_t output) {
+  const int64_t *strides = filter->strides;
+  int64_t sum = 0;
+  for (int tap = 0; tap < KILN_WINOGRAD_TAPS * KILN_WINOGRAD_TAPS; tap++) {
+    const int8_t *first = (const int8_t *)filter->data + output * strides[3] +
+                          tap / KILN_WINOGRAD_TAPS * strides[0] +
+                          tap % KILN_WINOGRAD_TAPS * strides[1];
+    for (int64_t input = 0; input < filter->extents[2]; input++) {
+      sum += abs(first[input * strides[2]]);
+    }
+  }
+  return sum;
+}
+
+/* Whether a form's shift leaves room for every result that bytes can give. */
+static bool has_room(const kiln_tensor *filter, kiln_winograd_kind kind) {
+  if (filter->dtype != KILN_I8) return true;
+  int64_t most = (INT32_MAX >> kiln_winograd_form(kind, KILN_I8).shift) / UINT8_MAX;
+  if (kiln_tensor_count(filter) / filter->extents[3] * -INT8_MIN <= most) return true;
+  for (int64_t output = 0; output < filter->extents[3]; output++) {
+    if (sum_magnitudes(filter, output) > most) return false;
+  }
+  return true;
+}
+
+/* One way to run a convolution. The direct one has no outputs in its kind. */
+typedef struct candidate {
+  const kiln_node *convolution;
+  const arithmetic *costs;
+  kiln_winograd_plan plan;
+} candidate;
+
+static candidate describe(const kiln_node *convolution, const arithmetic *costs,
+                          kiln_winograd_kind kind) {
+  const kiln_tensor *filter = kiln_literal(kiln_operand(convolution, 1));
+  int last = filter->rank - 1;
+  candidate way = {convolution, costs, {kind, convolution->results[0].type.shape}};
+  way.plan.points = kind.outputs > 0 ? kiln_winograd_points(kind) : 1;
+  way.plan.depth = filter->extents[last - 1];
+  way.plan.columns = filter->extents[last];
+  way.plan.tiles.rank = last;
+  for (int axis = 1; axis < last; axis++) {
+    int64_t pieces = filter->extents[axis - 1];
+    if (kind.outputs > 0 && kiln_winograd_transforms(kind, axis)) {
+      int64_t dilation = convolution->attributes->dilations.items[axis - 1];
+      const kiln_size *spans =
+          kiln_size_ceil_over(way.plan.tiles.sizes[axis], kind.outputs * dilation);
+      way.plan.tiles.sizes[axis] = kiln_size_times(spans, dilation);
+      pieces = kiln_ceil_divide(pieces, kind.taps);
+    }
+    kiln_integers_append(&way.plan.pieces, pieces);
+    way.plan.depth *= pieces;
+  }
+  return way;
+}
+
+/* A batch of unknown size may well be one image. */
+static double typical_tiles(const candidate *way) {
+  double tiles = 1;
+  const kiln_shape *shape = &way->plan.tiles;
+  int first_axis = kiln_size_is_constant(shape->sizes[0], NULL) ? 0 : 1;
+  for (int axis = first_axis; axis < shape->rank; axis++) {
+    tiles *= (double)kiln_typical(shape->sizes[axis]);
+  }
+  return tiles;
+}
+
+static double estimate_cycles(const candidate *way) {
+  const arithmetic *costs = way->costs;
+  bool is_direct = way->plan.kind.outputs == 0;
+  kiln_dtype weight =
+      is_direct ? kiln_operand(way->convolution, 1)->type.dtype : costs->transformed;
+  double multiply_add = is_direct ? costs->direct_multiply_add_cycles : costs->multiply_add_cycles;
+  double tiles = typical_tiles(way);
+  double per_weight =
+      fmax(tiles * multiply_add, (double)kiln_dtype_bytes(weight) * WEIGHT_BYTE_CYCLES);
+  double transformed = is_direct ? 0 : tiles * (double)(way->plan.depth + way->plan.columns);
+  return (double)way->plan.points *
+         ((double)way->plan.depth * (double)way->plan.columns * per_weight +
+          transformed * costs->transformed_element_cycles);
+}
+
+static void consider_squares(candidate *best) {
+  const kiln_node *convolution = best->convolution;
+  const kiln_tensor *filter = kiln_literal(kiln_operand(convolution, 1));
+  if (convolution->attributes->shape.rank != 2) return;
+  for (int axis = 0; axis < 2; axis++) {
+    if (filter->extents[axis] != KILN_WINOGRAD_TAPS ||
+        convolution->attributes->strides.items[axis] != 1)
+      return;
+  }
+  for (int outputs = KILN_WINOGRAD_SMALL_OUTPUTS; outputs <= KILN_WINOGRAD_LARGE_OUTPUTS;
+       outputs *= 2) {
+    candidate square =
+        describe(convolution, best->costs, (kiln_winograd_kind){outputs, KILN_WINOGRAD_TAPS});
+    bool is_quicker = estimate_cycles(&square) < WORTHWHILE_FRACTION * estimate_cycles(best);
+    if (is_quicker && has_room(filter, square.plan.kind)) *best = square;
+  }
+}
+
+static void consider_lines(candidate *best) {
+  const kiln_node *convolution = best->convolution;
+  const kiln_tensor *filter = kiln_literal(kiln_operand(convolution, 1));
+  int64_t channels = filter->extents[filter->rank - 2];
+  double fewest = WORTHWHILE_FRACTION * estimate_cycles(best);
+  for (int axis = best->plan.tiles.rank - 1; axis > 0; axis--) {
+    if (convolution->attributes->strides.items[axis - 1] != 1) continue;
+    for (int taps = KILN_WINOGRAD_TAPS; taps <= KILN_WINOGRAD_MAX_TAPS; taps++) {
+      candidate line = describe(convolution, best->costs,
+                                (kiln_winograd_kind){KILN_WINOGRAD_LARGE_OUTPUTS, taps, axis});
+      if (line.plan.depth > MOST_PIECES * channels || estimate_cycles(&line) >= fewest) continue;
+      fewest = estimate_cycles(&line);
+      *best = line;
+    }
+  }
+}
+
+/* The transforms of a large image would pass through memory. Taking one row of tiles at a time
+   keeps them in cache, but reads the weights again for each. */
+static bool is_better_by_rows(const candidate *way, const kiln_target *target) {
+  double input_bytes = (double)(way->plan.points * way->plan.depth) *
+                       (double)kiln_dtype_bytes(way->costs->transformed);
+  double sum_bytes = (double)(way->plan.points * way->plan.columns) * sizeof(float);
+  bool is_line = way->plan.kind.line_axis > 0;
+  double columns = is_line ? KILN_LINE_ROW_TILES : (double)kiln_typical(way->plan.tiles.sizes[2]);
+  double rows =
+      is_line ? typical_tiles(way) / columns : (double)kiln_typical(way->plan.tiles.sizes[1]);
+  return rows >= FEWEST_TILE_ROWS && columns >= FEWEST_TILE_COLUMNS &&
+         input_bytes * (double)way->plan.columns <= WEIGHT_CACHES * (double)target->level2_bytes &&
+         rows * columns * (input_bytes + sum_bytes) >
+             TRANSFORMED_CACHES * (double)target->level2_bytes;
+}
+
+kiln_winograd_plan kiln_choose_winograd(const kiln_node *convolution, const kiln_target *target) {
+  const arithmetic *costs = arithmetic_of(convolution, target);
+  if (costs == NULL || !is_eligible(convolution)) return (kiln_winograd_plan){0};
+  candidate best = describe(convolution, costs, (kiln_winograd_kind){0});
+  consider_squares(&best);
+  if (best.plan.kind.outputs == 0 && costs == &ON_FLOATS) consider_lines(&best);
+  if (best.plan.kind.outputs == 0 || kiln_is_pruned(convolution)) return (kiln_winograd_plan){0};
+  best.plan.input = input_of(convolution);
+  best.plan.transformed = costs->transformed;
+  best.plan.is_by_rows = is_better_by_rows(&best, target);
+  return best.plan;
+}
+
+/* Whether the weights of one result channel are all multiples of a simple fraction, and not all 0.
+ */
+static bool counts(const kiln_tensor *filter, int64_t column) {
+  const double denominator = 256;
+  int64_t columns = filter->extents[filter->rank - 1];
+  bool has_weight = false;
+  for (int64_t i = column; i < kiln_tensor_count(filter); i += columns) {
+    double numerator = kiln_tensor_element(filter, i).real * denominator;
+    if (numerator != trunc(numerator)) return false;
+    has_weight |= numerator != 0;
+  }
+  return has_weight;
+}
+
+static bool are_zeros(const kiln_tensor *filter, int64_t first, int64_t count) {
+  for (int64_t i = first; i < first + count; i++) {
+    if (kiln_tensor_element(filter, i).real != 0) return false;
+  }
+  return true;
+}
+
+bool kiln_is_exact_filter(const kiln_tensor *filter) {
+  int64_t columns = filter->extents[filter->rank - 1];
+  for (int64_t column = 0; column < columns; column++) {
+    if (counts(filter, column)) return true;
+  }
+  int64_t tap_weights = filter->extents[filter->rank - 2] * columns;
+  for (int64_t first = 0; first < kiln_tensor_count(filter); first += tap_weights) {
+    if (are_zeros(filter, first, tap_weights)) return true;
+  }
+  return false;
+}

@@ -1,0 +1,51 @@
+/* The nodes of a convolution in Winograd's form (winograd_form.h).
+
+   A winograd_input and a winograd_filter are the operands of a dot, whose result goes to a
+   winograd_output. Their `strides`, `dilations` and `offsets` are the convolution's; with a
+   dilation of d, each d neighbouring tiles interleave. `window` starts with the form's outputs and
+   taps. `shape` is [N, tile rows, tile columns, channels]. A transformed tensor is [groups, points,
+   tiles, depth], with the first `axis` axes of `shape` as groups.
+
+   A line has its axis in `axes`, and its `window` goes on with the pieces of the filter along each
+   axis; the depth is the channels of one piece after another. Its tiles are `elements`, which is
+   [N, spatial..]. They are dealt into the rows of `shape` in that order, and may not fill the last.
+ */
+#ifndef KILN_LOWER_STRATEGY_WINOGRAD_NODES_H
+#define KILN_LOWER_STRATEGY_WINOGRAD_NODES_H
+
+#include "base/system/target.h"
+#include "graph/builder.h"
+#include "lower/layout/winograd_matrices.h"
+
+enum { KILN_WINOGRAD_FIRST_PIECES = 2 }; /* In `window`. */
+
+static inline kiln_winograd_kind kiln_winograd_kind_of(const kiln_node *node) {
+  const kiln_attributes *attributes = node->attributes;
+  return (kiln_winograd_kind){(int)attributes->window.items[0], (int)attributes->window.items[1],
+                              attributes->axes.count > 0 ? (int)attributes->axes.items[0] : 0};
+}
+
+/* The operands of a winograd_output. Only one that is checked (winograd_check.h) has any but the
+   first. The norms are [N, spatial.., 1]. */
+typedef enum kiln_winograd_operand {
+  KILN_WINOGRAD_PRODUCTS,
+  KILN_WINOGRAD_IMAGE,
+  KILN_WINOGRAD_FILTER,
+  KILN_WINOGRAD_NORMS,
+  KILN_WINOGRAD_CHECKED_OPERANDS,
+} kiln_winograd_operand;
+
+static inline bool kiln_is_checked_output(const kiln_node *node) {
+  return node->op == KILN_OP_WINOGRAD_OUTPUT &&
+         node->operands.count == KILN_WINOGRAD_CHECKED_OPERANDS;
+}
+
+/* Whether a node is one of the three steps of a convolution that goes by rows of tiles. */
+bool kiln_goes_by_tile_rows(const kiln_node *node);
+
+/* The convolution in the form that should be quickest, or NULL if that is the direct one. With
+   `fast_math`, floats go unchecked. */
+kiln_value *kiln_rewrite_as_winograd(kiln_builder *builder, const kiln_node *convolution,
+                                     const kiln_target *target, bool fast_math);
+
+#endif

@@ -1,0 +1,209 @@
+/* The window template, for pooling and depthwise convolution. Vectors run along the channels, and a
+   block of neighbouring results stays in registers, so each input and weight that is loaded serves
+   several of them. */
+
+#include "lower/emit/element.h"
+#include "lower/math/accumulator.h"
+#include "lower/math/elementwise.h"
+#include "lower/strategy/graph_queries.h"
+#include "lower/templates/templates.h"
+
+typedef struct window {
+  kiln_emitter *emitter;
+  const kiln_node *node;
+  int last_axis; /* The spatial axis that blocks lie along. */
+  int block;
+  kiln_index result; /* Of the block's first result. */
+  kiln_index taps;
+  kiln_vector vector;
+  kiln_instruction *stack;
+  kiln_accumulator accumulator;
+  kiln_instruction *totals[KILN_MAX_WINDOW_BLOCK * KILN_MAX_TOTAL_PARTS];
+} window;
+
+static kiln_instruction **total_of(window *state, int result) {
+  return &state->totals[(int64_t)result * state->accumulator.part_count];
+}
+
+const kiln_size *kiln_tap_position(kiln_emitter *emitter, const kiln_node *node, int spatial_axis,
+                                   const kiln_size *position, const kiln_size *tap) {
+  const kiln_attributes *attributes = node->attributes;
+  const kiln_size *start = kiln_size_times(position, attributes->strides.items[spatial_axis]);
+  start = kiln_size_subtract(start, kiln_local(emitter, attributes->offsets.sizes[spatial_axis]));
+  return kiln_size_add(start, kiln_size_times(tap, attributes->dilations.items[spatial_axis]));
+}
+
+kiln_loop kiln_open_taps(kiln_emitter *emitter, const kiln_node *node, int spatial_axis,
+                         const kiln_size *position, const kiln_size *tap_count,
+                         const kiln_size *extent, kiln_carried carried) {
+  const kiln_size *zero = kiln_number(emitter, 0);
+  int64_t dilation = node->attributes->dilations.items[spatial_axis];
+  const kiln_size *start = kiln_tap_position(emitter, node, spatial_axis, position, zero);
+  const kiln_size *before = kiln_size_ceil_over(kiln_size_times(start, -1), dilation);
+  const kiln_size *room = kiln_size_ceil_over(kiln_size_subtract(extent, start), dilation);
+  return kiln_open_loop(emitter, kiln_size_max(before, zero), kiln_size_min(room, tap_count),
+                        carried);
+}
+
+static const kiln_size *position_of(const window *state, int axis, const kiln_size *tap) {
+  return kiln_tap_position(state->emitter, state->node, axis, state->result.sizes[1 + axis], tap);
+}
+
+static const kiln_size *extent_of(const window *state, int axis) {
+  return kiln_local(state->emitter, kiln_dimension(kiln_operand(state->node, 0), 1 + axis));
+}
+
+/* The input under the current taps, `distance` further along the last axis. */
+static kiln_instruction *input_element(const window *state, int64_t distance, bool may_be_padding) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_node *node = state->node;
+  kiln_index place = state->result;
+  for (int axis = 0; axis <= state->last_axis; axis++) {
+    place.sizes[1 + axis] = position_of(state, axis, state->taps.sizes[axis]);
+  }
+  const kiln_size **position = &place.sizes[1 + state->last_axis];
+  *position = kiln_size_plus(*position, distance);
+  if (node->op == KILN_OP_CONVOLUTION) {
+    int last = place.rank - 1;
+    const kiln_size *channels = kiln_local(emitter, kiln_dimension(&node->results[0], last));
+    const kiln_size *multiplier = kiln_size_floor_over(channels, node->attributes->groups);
+    place.sizes[last] = kiln_size_floor_divide(place.sizes[last], multiplier);
+  }
+  kiln_instruction *is_inside =
+      may_be_padding
+          ? kiln_emit_inside(emitter, NULL, *position, extent_of(state, state->last_axis))
+          : NULL;
+  const kiln_value *input = kiln_operand(node, 0);
+  kiln_instruction *padding =
+      kiln_emit_cast(emitter->loops, kiln_neutral_term(&state->accumulator), input->type.dtype);
+  return kiln_element_if(emitter, is_inside, input, &place, padding);
+}
+
+/* `tap` counts on from the current tap of the last axis. */
+static void accumulate(window *state, int result, int64_t tap, kiln_instruction *element) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_node *node = state->node;
+  kiln_instruction **total = total_of(state, result);
+  if (node->op == KILN_OP_REDUCE_WINDOW) {
+    kiln_fold_term(&state->accumulator, total, element);
+    return;
+  }
+  kiln_index in_filter = state->taps;
+  in_filter.sizes[state->last_axis] = kiln_size_plus(in_filter.sizes[state->last_axis], tap);
+  kiln_shape_append(&in_filter, kiln_number(emitter, 0));
+  kiln_shape_append(&in_filter, state->result.sizes[state->result.rank - 1]);
+  kiln_instruction *weight = kiln_element(emitter, kiln_operand(node, 1), &in_filter);
+  element = kiln_emit_cast(emitter->loops, element, state->accumulator.dtype);
+  weight = kiln_emit_cast(emitter->loops, weight, state->accumulator.dtype);
+  kiln_fold_product(&state->accumulator, total, element, weight);
+}
+
+/* Unrolls every pair of a result and a tap along the last axis, taking together those that read
+   the same input. */
+static void accumulate_block(window *state) {
+  const kiln_attributes *attributes = state->node->attributes;
+  int64_t stride = attributes->strides.items[state->last_axis];
+  int64_t dilation = attributes->dilations.items[state->last_axis];
+  int tap_count = (int)kiln_tap_count(state->node, state->last_axis)->bounds.high;
+  state->taps.sizes[state->last_axis] = kiln_number(state->emitter, 0);
+  bool is_done[KILN_MAX_WINDOW_BLOCK * KILN_MAX_UNROLLED_TAPS] = {0};
+  int pair_count = state->block * tap_count;
+  for (int first = 0; first < pair_count; first++) {
+    if (is_done[first]) continue;
+    int64_t distance = first / tap_count * stride + first % tap_count * dilation;
+    kiln_instruction *element = input_element(state, distance, true);
+    for (int pair = first; pair < pair_count; pair++) {
+      int result = pair / tap_count;
+      int tap = pair % tap_count;
+      if (result * stride + tap * dilation != distance) continue;
+      accumulate(state, result, tap, element);
+      is_done[pair] = true;
+    }
+  }
+}
+
+/* Loops over just the taps that fall inside the input. */
+static void accumulate_from(window *state, int axis) {
+  kiln_emitter *emitter = state->emitter;
+  if (axis == state->last_axis && state->block > 1) {
+    accumulate_block(state);
+    return;
+  }
+  if (axis > state->last_axis) {
+    accumulate(state, 0, 0, input_element(state, 0, false));
+    return;
+  }
+  const kiln_size *tap_count = kiln_local(emitter, kiln_tap_count(state->node, axis));
+  kiln_carried totals = {state->totals, state->block * state->accumulator.part_count};
+  kiln_loop loop = kiln_open_taps(emitter, state->node, axis, state->result.sizes[1 + axis],
+                                  tap_count, extent_of(state, axis), totals);
+  state->taps.sizes[axis] = loop.counter;
+  accumulate_from(state, axis + 1);
+  kiln_close_loop(emitter, &loop);
+}
+
+static void finish_result(const window *state, const kiln_size *result, const kiln_size *lane) {
+  kiln_emitter *emitter = state->emitter;
+  kiln_index index = state->result;
+  const kiln_size **channel = &index.sizes[index.rank - 1];
+  *channel = kiln_size_add(kiln_size_subtract(*channel, state->vector.lane), lane);
+  index.sizes[1 + state->last_axis] = kiln_size_add(index.sizes[1 + state->last_axis], result);
+  const kiln_size *slot = kiln_size_add(kiln_size_times(result, state->vector.lanes), lane);
+  kiln_finish_element(emitter, &index,
+                      kiln_load(emitter, state->stack, state->accumulator.dtype, slot));
+}
+
+/* The totals pass through the stack, so that the epilogue is emitted once. */
+static void finish_block(window *state) {
+  kiln_emitter *emitter = state->emitter;
+  kiln_vector vector = state->vector;
+  kiln_dtype dtype = state->accumulator.dtype;
+  int64_t bytes = (int64_t)state->block * vector.lanes * (int64_t)kiln_dtype_bytes(dtype);
+  state->stack = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL, bytes);
+  for (int i = 0; i < state->block; i++) {
+    kiln_store(emitter, state->stack, dtype, kiln_size_plus(vector.lane, (int64_t)i * vector.lanes),
+               kiln_finish_total(&state->accumulator, total_of(state, i), false));
+  }
+  int axis = 1 + state->last_axis;
+  const kiln_size *zero = kiln_number(emitter, 0);
+  const kiln_size *extent = kiln_local(emitter, kiln_dimension(&state->node->results[0], axis));
+  const kiln_size *length =
+      kiln_block_length(emitter, extent, state->result.sizes[axis], state->block);
+  int lanes = kiln_epilogue_lanes(emitter, vector.lanes);
+  if (lanes > vector.lanes && vector.mask == NULL) {
+    const kiln_size *width = kiln_number(emitter, vector.lanes);
+    kiln_sweep sweep = {zero, kiln_size_multiply(length, width), lanes};
+    while (kiln_sweep_next(emitter, &sweep)) {
+      finish_result(state, kiln_size_floor_divide(sweep.position, width),
+                    kiln_size_modulo(sweep.position, width));
+    }
+    return;
+  }
+  kiln_loop results = kiln_open_loop(emitter, zero, length, (kiln_carried){0});
+  finish_result(state, results.counter, vector.lane);
+  kiln_close_loop(emitter, &results);
+}
+
+void kiln_emit_window_block(kiln_emitter *emitter, const kiln_shape *domain,
+                            const kiln_index *index) {
+  const kiln_node *node = emitter->stage->anchor;
+  window state = {
+      emitter,           node,           index->rank - 3, kiln_window_block(node), *index,
+      {index->rank - 2}, emitter->vector};
+  /* Bounds on the block's number prove that most of its inputs are never padding. */
+  int axis = 1 + state.last_axis;
+  const kiln_size *number = kiln_name(emitter, index->sizes[axis], domain->sizes[axis]);
+  state.result.sizes[axis] = kiln_size_times(number, state.block);
+
+  kiln_op combiner = node->op == KILN_OP_CONVOLUTION ? KILN_OP_ADD : node->attributes->combiner;
+  int64_t most_taps = kiln_depth_of(&emitter->fusion->module->sizes, node)->bounds.high;
+  state.accumulator = kiln_choose_accumulator(emitter->loops, combiner, node->results[0].type.dtype,
+                                              most_taps > KILN_MAX_PLAIN_PRODUCTS);
+  for (int i = 0; i < state.block; i++) {
+    kiln_start_total(&state.accumulator, total_of(&state, i), emitter->vector.lanes);
+  }
+  accumulate_from(&state, 0);
+  emitter->lookahead = kiln_size_times(domain->sizes[domain->rank - 1], state.block);
+  finish_block(&state);
+  emitter->lookahead = NULL;
+}

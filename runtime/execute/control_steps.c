@@ -1,0 +1,111 @@
+/* The steps of control flow. */
+#include "runtime/execute/execute.h"
+
+static bool holds(const kiln_run *run, int slot) {
+  return *(const uint8_t *)kiln_cell_at(run, slot)->data != 0;
+}
+
+/* A handover has two halves, so that the old slots can be released in between: a loop's outputs may
+   be its own inputs, in any order. */
+static kiln_status *pick_up(kiln_run *run, const kiln_handover *handover) {
+  kiln_tensor *passed = run->workspace->passed;
+  for (int i = 0; handover->changes_types && i < handover->slots.count; i++) {
+    KILN_RETURN_IF_ERROR(
+        kiln_type_evaluate(&handover->values.items[i]->type, run->workspace->symbols, &passed[i]));
+  }
+  for (int i = 0; i < handover->slots.count; i++) {
+    const kiln_cell *cell = kiln_cell_at(run, handover->slots.items[i]);
+    passed[i].data = cell->data;
+    passed[i].buffer = kiln_buffer_retain(cell->buffer);
+  }
+  return NULL;
+}
+
+static kiln_status *put_down(kiln_run *run, const kiln_handover *handover) {
+  if (handover->changes_types) return kiln_receive(run, &handover->receivers, NULL);
+  const kiln_tensor *passed = run->workspace->passed;
+  for (int i = 0; i < handover->receivers.count; i++) {
+    kiln_cell *cell = kiln_cell_at(run, handover->receivers.items[i].slot);
+    cell->data = passed[i].data;
+    cell->buffer = passed[i].buffer;
+  }
+  return NULL;
+}
+
+static kiln_status *hand_over(kiln_run *run, const kiln_handover *handover) {
+  KILN_RETURN_IF_ERROR(pick_up(run, handover));
+  return put_down(run, handover);
+}
+
+/* An operand that dies here is released at once, so that the region may update it in place. */
+static kiln_status *enter(kiln_run *run, const kiln_step *step, const kiln_region *region) {
+  KILN_RETURN_IF_ERROR(hand_over(run, &region->enter));
+  for (int i = 0; i < region->moved.count; i++) {
+    int slot = region->moved.items[i];
+    if (kiln_dies_at(run, slot, step)) kiln_release_slot(run, slot);
+  }
+  return NULL;
+}
+
+static kiln_status *run_region(kiln_run *run, const kiln_block *block) {
+  KILN_RETURN_IF_ERROR(kiln_run_block(run, block));
+  for (int i = 0; i < block->output_gates.count; i++) {
+    if (!run->workspace->gates[block->output_gates.items[i]]) {
+      return kiln_error(KILN_INVALID_MODEL, "output %d of a region is dead", i);
+    }
+  }
+  return NULL;
+}
+
+static kiln_status *hand_on(kiln_run *run, const kiln_block *block, const kiln_handover *handover) {
+  KILN_RETURN_IF_ERROR(pick_up(run, handover));
+  kiln_leave_block(run, block);
+  return put_down(run, handover);
+}
+
+kiln_status *kiln_step_if(kiln_run *run, const kiln_step *step) {
+  const kiln_region *branch = &step->regions[holds(run, step->operands.items[0]) ? 0 : 1];
+  KILN_RETURN_IF_ERROR(enter(run, step, branch));
+  KILN_RETURN_IF_ERROR(run_region(run, branch->block));
+  return hand_on(run, branch->block, &branch->leave);
+}
+
+kiln_status *kiln_step_while(kiln_run *run, const kiln_step *step) {
+  const kiln_region *body = step->regions;
+  if (!holds(run, step->operands.items[0])) return hand_over(run, &body->bypass);
+  KILN_RETURN_IF_ERROR(enter(run, step, body));
+  for (;;) {
+    KILN_RETURN_IF_ERROR(run_region(run, body->block));
+    if (!holds(run, body->block->outputs.items[0])) return hand_on(run, body->block, &body->leave);
+    KILN_RETURN_IF_ERROR(hand_on(run, body->block, &body->repeat));
+    KILN_RETURN_IF_ERROR(kiln_watch_poll(&run->watch));
+  }
+}
+
+kiln_status *kiln_step_switch(kiln_run *run, const kiln_step *step) {
+  bool condition = holds(run, step->operands.items[0]);
+  run->workspace->gates[step->gate] = !condition;
+  run->workspace->gates[step->gate + 1] = condition;
+  return NULL;
+}
+
+kiln_status *kiln_step_merge(kiln_run *run, const kiln_step *step) {
+  bool *gates = run->workspace->gates;
+  int chosen = 0;
+  while (chosen < step->gates.count && !gates[step->gates.items[chosen]]) {
+    chosen++;
+  }
+  gates[step->gate] = chosen < step->gates.count;
+  if (!gates[step->gate]) return NULL;
+  *(int32_t *)kiln_cell_at(run, step->results.items[0])->data = chosen;
+  return hand_over(run, &step->regions[chosen].leave);
+}
+
+kiln_status *kiln_step_all_live(kiln_run *run, const kiln_step *step) {
+  bool *gates = run->workspace->gates;
+  gates[step->gate] = true;
+  for (int i = 0; i < step->gates.count; i++) {
+    gates[step->gate] &= gates[step->gates.items[i]];
+  }
+  return NULL;
+}

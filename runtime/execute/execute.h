@@ -1,0 +1,97 @@
+/* The executor: one run of a program, and the steps that it is made of. */
+#ifndef KILN_RUNTIME_EXECUTE_EXECUTE_H
+#define KILN_RUNTIME_EXECUTE_EXECUTE_H
+
+#include "runtime/execute/workspace.h"
+
+/* Totals for one step, over the runs that were profiled. */
+typedef struct kiln_step_profile {
+  _Atomic int64_t calls;
+  _Atomic int64_t nanoseconds; /* Not counting the steps in its regions. */
+  _Atomic int64_t bytes;
+  _Atomic int64_t flops;
+} kiln_step_profile;
+
+typedef struct kiln_undo_record kiln_undo_record;
+
+/* Offers a step's result a place outside the run's own memory, or leaves `out_data` NULL. */
+typedef struct kiln_placer {
+  kiln_status *(*place)(void *context, int slot, size_t bytes, void **out_data);
+  void *context;
+} kiln_placer;
+
+typedef struct kiln_run {
+  kiln_workspace *workspace;
+  const kiln_layout *layout;
+  uint64_t number; /* Among the runs of its session. */
+  kiln_transaction transaction;
+  kiln_undo_record *undo_log; /* The latest first. */
+  kiln_watch watch;
+  kiln_step_profile *profile; /* By step, or NULL. */
+  int64_t profiled_nanoseconds;
+  int64_t arena_bytes; /* What the running segment uses. */
+  int64_t held_bytes;  /* In buffers, for --memory_limit. */
+  kiln_placer placer;  /* May be zeroed. */
+  kiln_joint *joints;  /* By output, if replicas have computed them; else NULL. */
+} kiln_run;
+
+/* Runs a block whose inputs are in place. Its outputs then stay until kiln_leave_block. */
+kiln_status *kiln_run_block(kiln_run *run, const kiln_block *block);
+void kiln_leave_block(kiln_run *run, const kiln_block *block);
+
+/* An output of the entry block, once that has run. The tensor borrows its data. */
+bool kiln_output_is_live(const kiln_run *run, int position);
+kiln_status *kiln_view_output(const kiln_run *run, int position, kiln_tensor *out_tensor);
+
+/* Releases whatever a run that stops short still holds. */
+void kiln_abandon_run(kiln_run *run);
+
+/* Memory and buffers that count against the run's limit. */
+kiln_status *kiln_run_hold(kiln_run *run, size_t bytes);
+kiln_status *kiln_run_allocate(kiln_run *run, size_t bytes, kiln_buffer **out_buffer);
+kiln_status *kiln_run_allocate_tensor(kiln_run *run, kiln_tensor *tensor);
+void kiln_release_slot(kiln_run *run, int slot);
+
+/* Replaces a tensor's data with a dense copy, in a new buffer. The old one is not released. */
+kiln_status *kiln_run_copy_tensor(kiln_run *run, kiln_tensor *tensor);
+
+/* Moves the workspace's `passed` tensors into the receivers' slots, even if it fails. Binds the
+   symbols that the receivers bind, and checks every other size. `names` is for messages, or NULL.
+ */
+kiln_status *kiln_receive(kiln_run *run, const kiln_receiver_list *receivers,
+                          const kiln_port *names);
+
+/* The same for the entry block's inputs, of which it copies any that is not dense. */
+kiln_status *kiln_receive_inputs(kiln_run *run, const kiln_port *names);
+
+typedef kiln_status *kiln_step_runner(kiln_run *run, const kiln_step *step);
+
+/* The step's described operands, with their data. None has a reference to its buffer. */
+kiln_tensor *kiln_step_operands(kiln_run *run, const kiln_step *step);
+
+/* control.c */
+kiln_step_runner kiln_step_if, kiln_step_while, kiln_step_switch, kiln_step_merge,
+    kiln_step_all_live;
+
+/* effects.c */
+kiln_step_runner kiln_step_read, kiln_step_assign, kiln_step_append, kiln_step_stage,
+    kiln_step_unstage;
+
+/* checks.c */
+kiln_step_runner kiln_step_check_numerics, kiln_step_verify;
+
+/* receive.c */
+kiln_step_runner kiln_step_bind_sizes;
+
+/* profile.c: runs the step, and adds to its totals. */
+kiln_status *kiln_profile_step(kiln_run *run, const kiln_step *step, kiln_step_runner *runner);
+
+static inline kiln_cell *kiln_cell_at(const kiln_run *run, int slot) {
+  return &run->workspace->cells[slot];
+}
+
+static inline bool kiln_dies_at(const kiln_run *run, int slot, const kiln_step *step) {
+  return run->workspace->program->slots.items[slot].last_step == step;
+}
+
+#endif

@@ -1,0 +1,190 @@
+/* The steps that use variables and queues. They touch only the run's transaction. */
+#include <stdlib.h>
+
+#include "base/integer.h"
+#include "runtime/execute/execute.h"
+#include "runtime/memory/array.h"
+#include "runtime/memory/buffer_pool.h"
+
+enum { LEAST_CAPACITY = 32 };
+
+/* A handle can be computed, and so is checked like any other data. */
+static kiln_status *find_variable(kiln_run *run, const kiln_step *step, kiln_use use,
+                                  int *out_variable) {
+  int64_t handle = *(const int64_t *)kiln_cell_at(run, step->operands.items[0])->data;
+  if (handle < 0 || handle >= run->layout->variable_count ||
+      run->transaction.access->uses[handle] < use) {
+    return kiln_error(KILN_INVALID_MODEL, "the handle names no variable of this function");
+  }
+  *out_variable = (int)handle;
+  return NULL;
+}
+
+static kiln_status *in_variable(kiln_status *status, const kiln_run *run, int variable) {
+  if (status == NULL) return NULL;
+  return kiln_error_in(status, "variable \"%s\"", run->layout->variables[variable].name);
+}
+
+/* An operand with a reference that lets it outlive the run. Borrowed data is copied. */
+static kiln_status *keep_operand(kiln_run *run, const kiln_step *step, int position,
+                                 kiln_tensor *out_tensor) {
+  *out_tensor = kiln_step_operands(run, step)[position];
+  out_tensor->buffer =
+      kiln_buffer_retain(kiln_cell_at(run, step->operands.items[position])->buffer);
+  return out_tensor->buffer != NULL ? NULL : kiln_run_copy_tensor(run, out_tensor);
+}
+
+static kiln_status *fit_fresh_state(kiln_run *run, int variable) {
+  kiln_content zeros = {0};
+  KILN_RETURN_IF_ERROR(kiln_type_evaluate(run->layout->fresh_types[variable],
+                                          run->workspace->symbols, &zeros.tensor));
+  KILN_RETURN_IF_ERROR(kiln_run_allocate_tensor(run, &zeros.tensor));
+  memset(zeros.tensor.data, 0, kiln_tensor_bytes(&zeros.tensor));
+  kiln_transaction_write(&run->transaction, variable, zeros);
+  return NULL;
+}
+
+static kiln_status *read_variable(kiln_run *run, const kiln_step *step, int variable) {
+  const kiln_content *content = &run->transaction.view[variable];
+  if (content->is_fresh) KILN_RETURN_IF_ERROR(fit_fresh_state(run, variable));
+  if (content->tensor.dtype == KILN_NO_DTYPE) {
+    return kiln_error(KILN_INVALID_ARGUMENT, "it is read before it has a value");
+  }
+  kiln_tensor *value = run->workspace->passed;
+  *value = content->tensor;
+  bool only_binds_sizes = kiln_dies_at(run, step->receivers.items[0].slot, step);
+  if (only_binds_sizes || kiln_tensor_is_dense(value)) {
+    kiln_buffer_retain(value->buffer);
+  } else {
+    KILN_RETURN_IF_ERROR(kiln_run_copy_tensor(run, value));
+  }
+  KILN_RETURN_IF_ERROR(kiln_receive(run, &step->receivers, NULL));
+  if (run->transaction.access->uses[variable] == KILN_USE_READ) {
+    kiln_cell_at(run, step->receivers.items[0].slot)->version = content->version;
+  }
+  return NULL;
+}
+
+kiln_status *kiln_step_read(kiln_run *run, const kiln_step *step) {
+  int variable = 0;
+  KILN_RETURN_IF_ERROR(find_variable(run, step, KILN_USE_READ, &variable));
+  return in_variable(read_variable(run, step, variable), run, variable);
+}
+
+kiln_status *kiln_step_assign(kiln_run *run, const kiln_step *step) {
+  int variable = 0;
+  KILN_RETURN_IF_ERROR(find_variable(run, step, KILN_USE_WRITE, &variable));
+  const kiln_variable *declared = &run->layout->variables[variable];
+  const kiln_tensor *value = &kiln_step_operands(run, step)[1];
+  if (value->dtype != declared->dtype || value->rank != declared->rank) {
+    return kiln_error(KILN_INVALID_MODEL, "variable \"%s\": expected %s of rank %d, got %s",
+                      declared->name, kiln_dtype_name(declared->dtype), declared->rank,
+                      kiln_spell_tensor(value).text);
+  }
+  kiln_content content = {0};
+  KILN_RETURN_IF_ERROR(keep_operand(run, step, 1, &content.tensor));
+  kiln_transaction_write(&run->transaction, variable, content);
+  return NULL;
+}
+
+/* Appending */
+
+static bool can_follow(const kiln_tensor *head, const kiln_tensor *tail, int64_t axis) {
+  if (head->dtype != tail->dtype || head->rank != tail->rank) return false;
+  for (int other = 0; other < head->rank; other++) {
+    if (other != axis && head->extents[other] != tail->extents[other]) return false;
+  }
+  return axis >= 0 && axis < head->rank;
+}
+
+/* Spare room may be written while the store and this view alone hold the buffer: no clone appends
+   to it too, and a failed run leaves the published length as it was. */
+static bool has_room(const kiln_content *content, int64_t length) {
+  enum { STORE_AND_VIEW = 2 };
+  return content->capacity > 0 && length <= content->capacity &&
+         atomic_load(&content->tensor.buffer->references) <= STORE_AND_VIEW;
+}
+
+static kiln_status *make_room(kiln_run *run, int variable, int64_t axis, int64_t length) {
+  const kiln_tensor *old = &run->transaction.view[variable].tensor;
+  kiln_content roomy = {*old, kiln_larger(length + length / 2, LEAST_CAPACITY)};
+  roomy.tensor.extents[axis] = roomy.capacity;
+  KILN_RETURN_IF_ERROR(
+      kiln_tensor_describe(old->dtype, old->rank, roomy.tensor.extents, &roomy.tensor));
+  KILN_RETURN_IF_ERROR(kiln_run_allocate_tensor(run, &roomy.tensor));
+  memset(roomy.tensor.data, 0, kiln_tensor_bytes(&roomy.tensor));
+  roomy.tensor.extents[axis] = old->extents[axis];
+  kiln_tensor_copy(old, &roomy.tensor);
+  kiln_transaction_write(&run->transaction, variable, roomy);
+  return NULL;
+}
+
+static kiln_status *append(kiln_run *run, const kiln_step *step, int variable) {
+  kiln_content *content = &run->transaction.view[variable];
+  kiln_tensor *head = &content->tensor;
+  const kiln_tensor *tail = &kiln_step_operands(run, step)[1];
+  int64_t axis = step->node->attributes->axis;
+  if (!can_follow(head, tail, axis)) {
+    return kiln_error(KILN_INVALID_ARGUMENT, "cannot append %s to %s", kiln_spell_tensor(tail).text,
+                      kiln_spell_tensor(head).text);
+  }
+  int64_t length = head->extents[axis] + tail->extents[axis];
+  if (!has_room(content, length)) KILN_RETURN_IF_ERROR(make_room(run, variable, axis, length));
+
+  kiln_tensor room = *head;
+  int64_t element_bytes = (int64_t)kiln_dtype_bytes(head->dtype);
+  if (kiln_tensor_bytes(tail) > 0) {
+    room.data = (char *)head->data + head->extents[axis] * head->strides[axis] * element_bytes;
+    room.extents[axis] = tail->extents[axis];
+    kiln_tensor_copy(tail, &room);
+  }
+  head->extents[axis] = length;
+  content->version = KILN_NO_VERSION;
+
+  kiln_tensor *storage = run->workspace->passed;
+  *storage = *head;
+  storage->extents[axis] = content->capacity;
+  kiln_buffer_retain(storage->buffer);
+  return kiln_receive(run, &step->receivers, NULL);
+}
+
+kiln_status *kiln_step_append(kiln_run *run, const kiln_step *step) {
+  int variable = 0;
+  KILN_RETURN_IF_ERROR(find_variable(run, step, KILN_USE_WRITE, &variable));
+  return in_variable(append(run, step, variable), run, variable);
+}
+
+/* Queues */
+
+kiln_status *kiln_step_stage(kiln_run *run, const kiln_step *step) {
+  kiln_item *item = calloc(1, sizeof *item + step->operands.count * sizeof(kiln_tensor));
+  if (item == NULL) return kiln_out_of_memory();
+  item->queue = kiln_layout_find_queue(run->layout, step->node->attributes->name);
+  kiln_item **end = &run->transaction.staged;
+  while (*end != NULL) {
+    end = &(*end)->next;
+  }
+  *end = item;
+  for (; item->count < step->operands.count; item->count++) {
+    KILN_RETURN_IF_ERROR(keep_operand(run, step, item->count, &item->tensors[item->count]));
+  }
+  return NULL;
+}
+
+kiln_status *kiln_step_unstage(kiln_run *run, const kiln_step *step) {
+  int queue = kiln_layout_find_queue(run->layout, step->node->attributes->name);
+  kiln_item *item = run->transaction.taken;
+  while (item->queue != queue || item->is_spent) {
+    item = item->next;
+  }
+  if (item->count != step->receivers.count) {
+    return kiln_error(KILN_INVALID_MODEL, "expected %d tensors from the queue, got %d",
+                      step->receivers.count, item->count);
+  }
+  item->is_spent = true;
+  for (int i = 0; i < item->count; i++) {
+    run->workspace->passed[i] = item->tensors[i];
+    kiln_buffer_retain(item->tensors[i].buffer);
+  }
+  return kiln_receive(run, &step->receivers, NULL);
+}

@@ -1,0 +1,34 @@
+/* The process's compiled kernels. Equal kernels share one piece of code, which is compiled once and
+   freed with its last user. Any thread may call these. */
+#ifndef KILN_RUNTIME_JIT_KERNEL_TABLE_H
+#define KILN_RUNTIME_JIT_KERNEL_TABLE_H
+
+#include "base/flags/flags.h"
+#include "codegen/codegen.h"
+
+typedef struct kiln_shared_kernel kiln_shared_kernel;
+
+typedef enum kiln_code_source {
+  KILN_CODE_SHARED,
+  KILN_CODE_LOADED, /* From the persistent cache. */
+  KILN_CODE_COMPILED,
+} kiln_code_source;
+
+typedef struct kiln_acquisition {
+  kiln_shared_kernel *shared; /* NULL after an error. */
+  kiln_code_source source;
+  /* What went wrong with the persistent cache, or NULL. The caller destroys it in any case. */
+  kiln_status *cache_failure;
+} kiln_acquisition;
+
+/* Waits if another thread is compiling the same kernel. */
+kiln_status *kiln_kernel_acquire(const kiln_loop_kernel *kernel, const kiln_flags *flags,
+                                 kiln_acquisition *out_result);
+
+/* Accepts NULL. */
+void kiln_kernel_release(kiln_shared_kernel *shared);
+
+kiln_kernel_entry *kiln_kernel_code(const kiln_shared_kernel *shared);
+size_t kiln_kernel_bytes(const kiln_shared_kernel *shared);
+
+#endif

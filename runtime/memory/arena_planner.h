@@ -1,0 +1,29 @@
+/* Packs values into one range of memory as they are born and die, in constant time for each. It
+   prefers the memory that was freed last, which is the likeliest to be in cache. */
+#ifndef KILN_RUNTIME_MEMORY_ARENA_PLANNER_H
+#define KILN_RUNTIME_MEMORY_ARENA_PLANNER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct kiln_span {
+  size_t offset;
+  size_t bytes;
+  bool is_free;
+  struct kiln_span *below, *above; /* Its neighbours in memory. */
+  struct kiln_span *older, *newer; /* Its neighbours among the free spans. */
+} kiln_span;
+
+/* Start one as `kiln_packer packer = {spans}`, with a span for each call of kiln_packer_take. */
+typedef struct kiln_packer {
+  kiln_span *unused;
+  kiln_span *top;
+  kiln_span *newest_free;
+  size_t bytes; /* The length of the range so far. */
+} kiln_packer;
+
+/* The offset is a multiple of KILN_ALIGNMENT, and holds until the span is given back. */
+kiln_span *kiln_packer_take(kiln_packer *packer, size_t bytes);
+void kiln_packer_give(kiln_packer *packer, kiln_span *span);
+
+#endif

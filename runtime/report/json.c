@@ -1,0 +1,89 @@
+#include "runtime/report/json.h"
+
+#include <ctype.h>
+
+json_t *kiln_set_json(json_t *object, const char *key, json_t *value) {
+  if (json_object_set_new(object, key, value) != 0) kiln_raise_status(kiln_out_of_memory());
+  return value;
+}
+
+json_t *kiln_add_json(json_t *array, json_t *value) {
+  if (json_array_append_new(array, value) != 0) kiln_raise_status(kiln_out_of_memory());
+  return value;
+}
+
+json_t *kiln_add_object(json_t *array) {
+  return kiln_add_json(array, json_object());
+}
+
+void kiln_set_count(json_t *object, const char *key, int64_t count) {
+  kiln_set_json(object, key, json_integer(count));
+}
+
+void kiln_set_text(kiln_arena *arena, json_t *object, const char *key, const char *text) {
+  json_t *value = json_string(text);
+  if (value == NULL) {
+    kiln_text escaped = {arena};
+    for (const unsigned char *byte = (const unsigned char *)text; *byte != '\0'; byte++) {
+      kiln_text_print(&escaped, isascii(*byte) ? "%c" : "\\x%02x", *byte);
+    }
+    value = json_string(kiln_text_string(&escaped));
+  }
+  kiln_set_json(object, key, value);
+}
+
+void kiln_set_type(kiln_arena *arena, json_t *object, const kiln_type *type) {
+  kiln_set_text(arena, object, "type", type == NULL ? "" : kiln_type_text(arena, type));
+}
+
+kiln_origin_set kiln_begin_origins(kiln_arena *arena, json_t *object) {
+  return (kiln_origin_set){kiln_set_json(object, "ops", json_array()), {arena}};
+}
+
+void kiln_add_origins(kiln_origin_set *origins, kiln_origins more) {
+  for (int i = 0; i < more.count; i++) {
+    void **seen = kiln_map_slot(&origins->seen, (const void *)&more.items[i], sizeof(void *));
+    if (*seen != NULL) continue;
+    *seen = kiln_add_object(origins->list);
+    kiln_set_text(origins->seen.arena, *seen, "op", more.items[i]->op);
+    kiln_set_text(origins->seen.arena, *seen, "name", more.items[i]->name);
+  }
+}
+
+void kiln_set_origins(kiln_arena *arena, json_t *object, kiln_origins origins) {
+  kiln_origin_set ops = kiln_begin_origins(arena, object);
+  kiln_add_origins(&ops, origins);
+}
+
+void kiln_name_pipeline(kiln_arena *arena, json_t *object, const kiln_pipeline *pipeline) {
+  kiln_origin_set ops = kiln_begin_origins(arena, object);
+  kiln_text name = {arena};
+  for (int i = 0; i < pipeline->stages.count; i++) {
+    const kiln_stage *stage = &pipeline->stages.items[i];
+    kiln_text_print(&name, i == 0 ? "%s" : "+%s", kiln_loop_kernel_name(stage->kernel));
+    kiln_add_origins(&ops, stage->origins);
+  }
+  kiln_set_text(arena, object, "name", kiln_text_string(&name));
+}
+
+const kiln_type *kiln_stage_result_type(const kiln_schedule *schedule, const kiln_stage *stage) {
+  for (int i = stage->buffers.count - 1; i >= 0; i--) {
+    if (kiln_loop_kernel_use(stage->kernel, i).is_written) {
+      return &schedule->buffers.items[stage->buffers.items[i]].type;
+    }
+  }
+  return NULL;
+}
+
+const char *kiln_outside_reason(const kiln_node *node) {
+  if (node->outside != NULL) return node->outside;
+  return node->op == KILN_OP_SIZES ? "it only lists sizes, which the plan knows" : "not clustered";
+}
+
+const char *kiln_node_id(kiln_arena *arena, const kiln_node *node) {
+  return kiln_format(arena, "n%d", node->id);
+}
+
+const char *kiln_pipeline_id(kiln_arena *arena, const kiln_node *cluster, int pipeline) {
+  return kiln_format(arena, "n%d_%d", cluster->id, pipeline);
+}

@@ -1,0 +1,46 @@
+/* What the parts of a session's report share. All of these raise. Each value joins its parent as
+   soon as it is made, so that a raise leaks nothing. */
+#ifndef KILN_RUNTIME_REPORT_JSON_H
+#define KILN_RUNTIME_REPORT_JSON_H
+
+#include <jansson.h>
+
+#include "lower/ir/schedule.h"
+
+/* Each takes over `value`, which is NULL if memory ran out, and returns it. */
+json_t *kiln_set_json(json_t *object, const char *key, json_t *value);
+json_t *kiln_add_json(json_t *array, json_t *value);
+
+json_t *kiln_add_object(json_t *array);
+void kiln_set_count(json_t *object, const char *key, int64_t count);
+
+/* A model's names may hold any bytes, and JSON only UTF-8, so others are written as \xNN. */
+void kiln_set_text(kiln_arena *arena, json_t *object, const char *key, const char *text);
+
+/* Sets "type", which is empty for NULL. */
+void kiln_set_type(kiln_arena *arena, json_t *object, const kiln_type *type);
+
+/* An object's "ops", which lists each source op once. */
+typedef struct kiln_origin_set {
+  json_t *list;
+  kiln_map seen;
+} kiln_origin_set;
+
+kiln_origin_set kiln_begin_origins(kiln_arena *arena, json_t *object);
+void kiln_add_origins(kiln_origin_set *origins, kiln_origins more);
+void kiln_set_origins(kiln_arena *arena, json_t *object, kiln_origins origins);
+
+/* Sets "name" and "ops" from those of its stages. */
+void kiln_name_pipeline(kiln_arena *arena, json_t *object, const kiln_pipeline *pipeline);
+
+/* That of the last buffer that it writes, or NULL. */
+const kiln_type *kiln_stage_result_type(const kiln_schedule *schedule, const kiln_stage *stage);
+
+/* Why a node is in no cluster. */
+const char *kiln_outside_reason(const kiln_node *node);
+
+/* The ids that link a profile's steps to a graph's nodes. */
+const char *kiln_node_id(kiln_arena *arena, const kiln_node *node);
+const char *kiln_pipeline_id(kiln_arena *arena, const kiln_node *cluster, int pipeline);
+
+#endif

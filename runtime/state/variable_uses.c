@@ -1,0 +1,103 @@
+#include "runtime/state/variable_uses.h"
+
+#include <inttypes.h>
+
+typedef struct survey {
+  kiln_arena *arena;
+  const kiln_function *entry;
+  kiln_layout *layout;
+  kiln_access access;
+  bool writes_unknown_handle;
+} survey;
+
+static const char *queue_name(const char *name) {
+  return name == NULL ? "" : name;
+}
+
+int kiln_layout_find_queue(const kiln_layout *layout, const char *name) {
+  for (int i = 0; i < layout->queues.count; i++) {
+    if (strcmp(layout->queues.items[i].name, queue_name(name)) == 0) return i;
+  }
+  return -1;
+}
+
+static void use_variable(survey *found, const kiln_node *handle, kiln_use use) {
+  int variable = kiln_module_find_variable(found->entry->module, handle->attributes->name);
+  kiln_use *known = &found->access.uses[variable];
+  if (*known == KILN_UNUSED) KILN_APPEND(found->arena, &found->access.variables, variable);
+  if (use > *known) *known = use;
+}
+
+static int declare_queue(survey *found, const kiln_attributes *attributes) {
+  kiln_layout *layout = found->layout;
+  int queue = kiln_layout_find_queue(layout, attributes->name);
+  if (queue < 0) {
+    queue = layout->queues.count;
+    KILN_APPEND(found->arena, &layout->queues, (kiln_queue_info){queue_name(attributes->name)});
+  }
+  if (attributes->capacity > 0) layout->queues.items[queue].capacity = attributes->capacity;
+  return queue;
+}
+
+static kiln_queue_use *use_queue(survey *found, int queue) {
+  kiln_access *access = &found->access;
+  for (int i = 0; i < access->queues.count; i++) {
+    if (access->queues.items[i].queue == queue) return &access->queues.items[i];
+  }
+  KILN_APPEND(found->arena, &access->queues, (kiln_queue_use){queue});
+  return &access->queues.items[access->queues.count - 1];
+}
+
+static void survey_queue_op(survey *found, const kiln_node *node, bool is_in_control_flow) {
+  if (is_in_control_flow) {
+    kiln_raise(KILN_UNSUPPORTED, "%s: a queue cannot be used inside control flow",
+               kiln_origins_text(found->arena, node->provenance.origins, kiln_op_name(node->op)));
+  }
+  kiln_queue_use *use = use_queue(found, declare_queue(found, node->attributes));
+  *(node->op == KILN_OP_STAGE ? &use->stage_count : &use->unstage_count) += 1;
+  const kiln_queue_info *queue = &found->layout->queues.items[use->queue];
+  if (queue->capacity > 0 && use->stage_count > queue->capacity) {
+    kiln_raise(KILN_INVALID_MODEL, "one run stages more than the %" PRId64 " items of queue \"%s\"",
+               queue->capacity, queue->name);
+  }
+}
+
+static void survey_function(survey *found, const kiln_function *function, bool is_in_control_flow) {
+  for (int i = 0; i < function->nodes.count; i++) {
+    const kiln_node *node = function->nodes.items[i];
+    if (node->op == KILN_OP_VARIABLE) use_variable(found, node, KILN_USE_READ);
+    if (node->op == KILN_OP_ASSIGN || node->op == KILN_OP_APPEND) {
+      const kiln_node *handle = kiln_operand(node, 0)->node;
+      if (handle->op == KILN_OP_VARIABLE) {
+        use_variable(found, handle, KILN_USE_WRITE);
+      } else {
+        found->writes_unknown_handle = true;
+      }
+    }
+    if (node->op == KILN_OP_STAGE || node->op == KILN_OP_UNSTAGE) {
+      survey_queue_op(found, node, is_in_control_flow);
+    }
+    for (int j = 0; j < node->regions.count; j++) {
+      survey_function(found, node->regions.items[j],
+                      is_in_control_flow || node->op != KILN_OP_CLUSTER);
+    }
+  }
+}
+
+kiln_access kiln_access_of(kiln_arena *arena, const kiln_function *entry, kiln_layout *layout) {
+  survey found = {arena, entry, layout, {KILN_NEW_ARRAY(arena, kiln_use, layout->variable_count)}};
+  survey_function(&found, entry, false);
+  for (int i = 0; found.writes_unknown_handle && i < found.access.variables.count; i++) {
+    found.access.uses[found.access.variables.items[i]] = KILN_USE_WRITE;
+  }
+  return found.access;
+}
+
+kiln_access kiln_access_to_all(kiln_arena *arena, const kiln_layout *layout, kiln_use use) {
+  kiln_access access = {KILN_NEW_ARRAY(arena, kiln_use, layout->variable_count)};
+  for (int i = 0; i < layout->variable_count; i++) {
+    access.uses[i] = use;
+    KILN_APPEND(arena, &access.variables, i);
+  }
+  return access;
+}

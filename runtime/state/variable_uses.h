@@ -1,0 +1,47 @@
+/* Which variables and queues a model has, and which of them each entry function uses. */
+#ifndef KILN_RUNTIME_STATE_VARIABLE_USES_H
+#define KILN_RUNTIME_STATE_VARIABLE_USES_H
+
+#include "graph/graph.h"
+
+typedef enum kiln_use {
+  KILN_UNUSED,
+  KILN_USE_READ,
+  KILN_USE_WRITE,
+} kiln_use;
+
+typedef struct kiln_queue_info {
+  const char *name;
+  int64_t capacity; /* 0 means any. */
+} kiln_queue_info;
+
+typedef struct kiln_layout {
+  const kiln_variable *variables;
+  int variable_count;
+  /* By variable: a state's type when it is fresh, in terms of a run's inputs; else NULL. */
+  const kiln_type **fresh_types;
+  KILN_LIST(kiln_queue_info) queues;
+} kiln_layout;
+
+typedef struct kiln_queue_use {
+  int queue;
+  int stage_count;
+  int unstage_count;
+} kiln_queue_use;
+
+typedef struct kiln_access {
+  kiln_use *uses;           /* By variable. */
+  KILN_LIST(int) variables; /* Those that are used. */
+  KILN_LIST(kiln_queue_use) queues;
+} kiln_access;
+
+/* Also adds the function's queues to `layout`. Raises. */
+kiln_access kiln_access_of(kiln_arena *arena, const kiln_function *entry, kiln_layout *layout);
+
+/* The same use of every variable. Raises. */
+kiln_access kiln_access_to_all(kiln_arena *arena, const kiln_layout *layout, kiln_use use);
+
+/* The queue's position, or -1. */
+int kiln_layout_find_queue(const kiln_layout *layout, const char *name);
+
+#endif

@@ -1,0 +1,67 @@
+#include "runtime/memory/arena_planner.h"
+
+#include <stdlib.h>
+
+#include "base/tensor/buffer.h"
+#include "tests/support/test.h"
+
+enum { LINE = KILN_ALIGNMENT };
+
+static void test_the_latest_free_span_goes_first(void **state) {
+  kiln_span spans[6];
+  kiln_packer packer = {spans};
+  kiln_span *taken[4];
+  for (int i = 0; i < KILN_COUNT_OF(taken); i++) {
+    taken[i] = kiln_packer_take(&packer, 1);
+  }
+  kiln_packer_give(&packer, taken[0]);
+  kiln_packer_give(&packer, taken[2]);
+  assert_int_equal(kiln_packer_take(&packer, LINE)->offset, 2 * LINE);
+  assert_int_equal(kiln_packer_take(&packer, LINE)->offset, 0);
+  assert_int_equal(packer.bytes, 4 * LINE);
+}
+
+static void test_free_neighbours_join_and_the_top_grows(void **state) {
+  kiln_span spans[4];
+  kiln_packer packer = {spans};
+  kiln_span *taken[3];
+  for (int i = 0; i < KILN_COUNT_OF(taken); i++) {
+    taken[i] = kiln_packer_take(&packer, LINE);
+  }
+  kiln_packer_give(&packer, taken[0]);
+  kiln_packer_give(&packer, taken[2]);
+  kiln_packer_give(&packer, taken[1]);
+  assert_int_equal(kiln_packer_take(&packer, (size_t)4 * LINE)->offset, 0);
+  assert_int_equal(packer.bytes, 4 * LINE);
+}
+
+static void test_live_spans_never_overlap(void **state) {
+  enum { TAKES = 5000, MOST_LIVE = 40 };
+  static kiln_span spans[TAKES];
+  kiln_packer packer = {spans};
+  kiln_span *live[MOST_LIVE] = {0};
+  unsigned seed = 1;
+  for (int take = 0; take < TAKES; take++) {
+    kiln_span **place = &live[rand_r(&seed) % MOST_LIVE];
+    if (*place != NULL) kiln_packer_give(&packer, *place);
+    size_t bytes = rand_r(&seed) % 5000;
+    const kiln_span *span = *place = kiln_packer_take(&packer, bytes);
+    assert_true(span->offset % LINE == 0 && span->bytes >= bytes);
+    assert_true(span->offset + span->bytes <= packer.bytes);
+    for (int i = 0; i < MOST_LIVE; i++) {
+      if (live[i] == NULL || live[i] == span) continue;
+      assert_true(live[i]->offset + live[i]->bytes <= span->offset ||
+                  span->offset + span->bytes <= live[i]->offset);
+    }
+  }
+  assert_true(packer.bytes <= (size_t)MOST_LIVE * 5000);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(test_the_latest_free_span_goes_first),
+      cmocka_unit_test(test_free_neighbours_join_and_the_top_grows),
+      cmocka_unit_test(test_live_spans_never_overlap),
+  };
+  return RUN_TESTS(tests);
+}
