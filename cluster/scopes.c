@@ -56,9 +56,9 @@ void kiln_assign_scopes(kiln_clustering *clustering) {
   bool *is_marked = KILN_NEW_ARRAY(clustering->arena, bool, clustering->count);
   for (int position = 0; position < clustering->count; position++) {
     kiln_op op = clustering->members[position].node->op;
-    if (op != KILN_OP_STAGE && op != KILN_OP_UNSTAGE) continue;
+    if (op != KILN_OP_ENQUEUE && op != KILN_OP_DEQUEUE) continue;
     is_marked[position] = true;
-    if (op == KILN_OP_STAGE) {
+    if (op == KILN_OP_ENQUEUE) {
       mark_ancestors(clustering, position, is_marked);
     } else {
       mark_descendants(clustering, position, is_marked);

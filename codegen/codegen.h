@@ -6,7 +6,7 @@
 #include "lower/ir/schedule.h"
 
 /* Runs the tasks from `begin` up to `end`. Returns 0, or the code of an early exit, whose details
-   it writes (see kiln_stage). */
+   it writes (see kiln_kernel_call). */
 typedef int32_t kiln_kernel_entry(void *const *buffers, const int64_t *sizes, int64_t begin,
                                   int64_t end, int64_t *out_details);
 

@@ -7,7 +7,7 @@
 /* The parameters of a kiln_kernel_entry. */
 enum { BUFFERS, SIZES, BEGIN, END, DETAILS, PARAMETER_COUNT };
 
-static void translate_block(kiln_translation *state, const kiln_block *block);
+static void translate_body(kiln_translation *state, const kiln_loop_body *body);
 
 static LLVMAttributeRef attribute(const kiln_translation *state, const char *name, uint64_t value) {
   unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
@@ -106,7 +106,7 @@ static void build_prefetch(const kiln_translation *state, const kiln_instruction
   kiln_llvm_intrinsic(state, "llvm.prefetch", &pointer, 1, arguments, KILN_COUNT_OF(arguments));
 }
 
-static LLVMBasicBlockRef new_block(const kiln_translation *state) {
+static LLVMBasicBlockRef new_body(const kiln_translation *state) {
   return LLVMAppendBasicBlockInContext(state->context, state->function, "");
 }
 
@@ -127,17 +127,17 @@ static void feed(const kiln_translation *state, const kiln_instruction *paramete
  */
 static void build_for(kiln_translation *state, const kiln_instruction *loop) {
   LLVMBuilderRef builder = state->builder;
-  const kiln_block *body = loop->bodies[0];
+  const kiln_loop_body *body = loop->bodies[0];
   LLVMValueRef begin = kiln_llvm_operand(state, loop, 0);
   LLVMValueRef end = kiln_llvm_operand(state, loop, 1);
   LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
-  LLVMBasicBlockRef head = new_block(state);
-  LLVMBasicBlockRef after = new_block(state);
+  LLVMBasicBlockRef head = new_body(state);
+  LLVMBasicBlockRef after = new_body(state);
   LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, begin, end, ""), head, after);
 
   LLVMPositionBuilderAtEnd(builder, head);
   build_phis(state, &body->parameters);
-  translate_block(state, body);
+  translate_body(state, body);
   const kiln_instruction *counter = body->parameters.items[0];
   LLVMValueRef step = kiln_llvm_integer(state, KILN_I64, loop->immediate.integer);
   LLVMValueRef next = LLVMBuildNSWAdd(builder, kiln_llvm_value(state, counter), step, "");
@@ -162,15 +162,15 @@ static void build_for(kiln_translation *state, const kiln_instruction *loop) {
 }
 
 static void build_if(kiln_translation *state, const kiln_instruction *branch) {
-  LLVMBasicBlockRef arms[] = {new_block(state), new_block(state)};
-  LLVMBasicBlockRef after = new_block(state);
+  LLVMBasicBlockRef arms[] = {new_body(state), new_body(state)};
+  LLVMBasicBlockRef after = new_body(state);
   LLVMBuildCondBr(state->builder, kiln_llvm_operand(state, branch, 0), arms[0], arms[1]);
   LLVMPositionBuilderAtEnd(state->builder, after);
   build_phis(state, &branch->results);
   for (int arm = 0; arm < KILN_COUNT_OF(arms); arm++) {
-    const kiln_block *body = branch->bodies[arm];
+    const kiln_loop_body *body = branch->bodies[arm];
     LLVMPositionBuilderAtEnd(state->builder, arms[arm]);
-    if (body != NULL) translate_block(state, body);
+    if (body != NULL) translate_body(state, body);
     for (int i = 0; body != NULL && i < branch->results.count; i++) {
       feed(state, branch->results.items[i], kiln_llvm_value(state, body->yields.items[i]),
            LLVMGetInsertBlock(state->builder));
@@ -186,7 +186,7 @@ static void build_exit(const kiln_translation *state, const kiln_instruction *ex
                    parameter_element(state, DETAILS, KILN_I64, i));
   }
   LLVMBuildRet(state->builder, kiln_llvm_integer(state, KILN_I32, exit->immediate.integer));
-  LLVMPositionBuilderAtEnd(state->builder, new_block(state));
+  LLVMPositionBuilderAtEnd(state->builder, new_body(state));
 }
 
 static LLVMValueRef translate_value(kiln_translation *state, const kiln_instruction *instruction) {
@@ -209,9 +209,9 @@ static LLVMValueRef translate_value(kiln_translation *state, const kiln_instruct
   }
 }
 
-static void translate_block(kiln_translation *state, const kiln_block *block) {
-  for (int i = 0; i < block->instructions.count; i++) {
-    const kiln_instruction *instruction = block->instructions.items[i];
+static void translate_body(kiln_translation *state, const kiln_loop_body *body) {
+  for (int i = 0; i < body->instructions.count; i++) {
+    const kiln_instruction *instruction = body->instructions.items[i];
     switch (instruction->kind) {
       case KILN_LOOP_STORE:
         build_store(state, instruction);
@@ -234,8 +234,8 @@ static void translate_block(kiln_translation *state, const kiln_block *block) {
   }
 }
 
-/* A local outside the entry block would be allocated each time that control passed it. */
-static void gather_locals(const kiln_translation *state, const kiln_block *body) {
+/* A local outside the entry body would be allocated each time that control passed it. */
+static void gather_locals(const kiln_translation *state, const kiln_loop_body *body) {
   LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(state->function);
   for (int i = 0; i < body->instructions.count; i++) {
     const kiln_instruction *instruction = body->instructions.items[i];
@@ -264,8 +264,8 @@ kiln_status *kiln_llvm_translate(LLVMModuleRef module, const kiln_target *host,
   if (state.values == NULL) return kiln_out_of_memory();
   state.builder = LLVMCreateBuilderInContext(state.context);
   state.function = declare_entry(&state);
-  LLVMPositionBuilderAtEnd(state.builder, new_block(&state));
-  translate_block(&state, &kernel->body);
+  LLVMPositionBuilderAtEnd(state.builder, new_body(&state));
+  translate_body(&state, &kernel->body);
   LLVMBuildRet(state.builder, kiln_llvm_integer(&state, KILN_I32, 0));
   gather_locals(&state, &kernel->body);
   LLVMDisposeBuilder(state.builder);

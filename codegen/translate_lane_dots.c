@@ -1,7 +1,7 @@
 /* Dots within 32-bit lanes, which LLVM cannot be relied on to find in generic IR. */
 #include "codegen/translation.h"
 
-enum { NARROWEST_LANES = 4, FEWEST_OPERANDS = 3, MAX_OPERANDS = 1 + 2 * KILN_MAX_NARROW_STEPS };
+enum { NARROWEST_LANES = 4, FEWEST_OPERANDS = 3, MAX_OPERANDS = 1 + 2 * KILN_MAX_NARROW_RUN };
 
 /* By the width of the vector: 128, 256 and 512 bits. */
 typedef const char *const intrinsic_names[3];
@@ -85,7 +85,7 @@ static LLVMValueRef build_register(lane_dot dot, LLVMValueRef *operands, int cou
 }
 
 /* LLVM would regroup a long chain of single products to shorten it, and run out of registers. */
-static LLVMValueRef conceal(const kiln_translation *state, LLVMValueRef sum) {
+static LLVMValueRef optimization_barrier(const kiln_translation *state, LLVMValueRef sum) {
   static const char in_its_register[] = "=v,0";
   LLVMTypeRef type = LLVMTypeOf(sum);
   LLVMTypeRef signature = LLVMFunctionType(type, &type, 1, false);
@@ -100,7 +100,7 @@ static LLVMValueRef build_parts(lane_dot dot, LLVMValueRef *operands, int count)
   const kiln_translation *state = dot.state;
   if (dot.lanes * KILN_BYTES_PER_LANE <= state->host->vector_bytes) {
     LLVMValueRef sum = build_register(dot, operands, count);
-    return count == FEWEST_OPERANDS ? conceal(state, sum) : sum;
+    return count == FEWEST_OPERANDS ? optimization_barrier(state, sum) : sum;
   }
   lane_dot half = {state, dot.kind, dot.lanes / 2};
   LLVMValueRef results[2];

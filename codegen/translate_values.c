@@ -201,7 +201,7 @@ LLVMValueRef kiln_llvm_compute(const kiln_translation *state, const kiln_instruc
       return kiln_llvm_shuffle(state, operands[0], operands[1], 0, 1, lanes);
     case KILN_LOOP_EXTRACT:
       return kiln_llvm_shuffle(state, operands[0], NULL, instruction->immediate.integer, 1, lanes);
-    case KILN_LOOP_THIN:
+    case KILN_LOOP_DEINTERLEAVE:
       return kiln_llvm_shuffle(state, operands[0], NULL, instruction->immediate.integer,
                                instruction->operands.items[0]->lanes / lanes, lanes);
     case KILN_LOOP_ANY:

@@ -78,8 +78,8 @@ static const char *const attributes_of_ops[KILN_OP_LIMIT] = {
     [KILN_OP_ASSERT] = "name",
     [KILN_OP_CUSTOM] = "name",
     [KILN_OP_VARIABLE] = "name",
-    [KILN_OP_STAGE] = "name, capacity",
-    [KILN_OP_UNSTAGE] = "name, capacity",
+    [KILN_OP_ENQUEUE] = "name, capacity",
+    [KILN_OP_DEQUEUE] = "name, capacity",
 };
 
 void kiln_check_attributes(kiln_op op, const kiln_attributes *attributes) {

@@ -25,15 +25,15 @@ typedef struct inspection {
   kiln_model_format format;
 } inspection;
 
-static kiln_span find_content(kiln_span message, int number) {
+static kiln_bytes find_content(kiln_bytes message, int number) {
   return kiln_protobuf_find(message, number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
 }
 
 /* Each format is known by a field whose tag is a control character, so no text passes for one. */
 static void inspect_fields(void *context) {
   inspection *result = context;
-  kiln_span file = {(const uint8_t *)result->file->data, result->file->bytes};
-  kiln_span version = kiln_protobuf_find(file, ONNX_VERSION, PROTOBUF_C_WIRE_TYPE_VARINT);
+  kiln_bytes file = {(const uint8_t *)result->file->data, result->file->bytes};
+  kiln_bytes version = kiln_protobuf_find(file, ONNX_VERSION, PROTOBUF_C_WIRE_TYPE_VARINT);
   bool is_onnx = version.data != NULL && find_content(file, ONNX_GRAPH).data != NULL;
   bool is_saved_model = kiln_buffer_starts_with(result->file, SAVED_MODEL_START);
   bool is_graph_def = find_content(find_content(file, GRAPH_DEF_NODE), NODE_OP).data != NULL;

@@ -94,7 +94,7 @@ typedef struct contraction {
   kiln_tensor left;
   kiln_tensor right;
   kiln_tensor sums;
-  kiln_window window; /* Of a convolution. */
+  kiln_window_walk window; /* Of a convolution. */
 } contraction;
 
 /* The tensor itself, borrowed, if it has that type; else a new one of its shape. */

@@ -170,7 +170,7 @@ static void pool_tap(void *context, int64_t tap, int64_t input_pixel) {
 }
 
 static void pool_range(void *context, int worker, int64_t begin, int64_t end) {
-  const kiln_window *window = context;
+  const kiln_window_walk *window = context;
   const kiln_tensor *result = &window->call->results[0];
   kiln_scalar identity = kiln_op_identity(window->call->node->attributes->combiner, result->dtype);
   int64_t channels = result->extents[result->rank - 1];
@@ -189,7 +189,7 @@ static void pool_range(void *context, int worker, int64_t begin, int64_t end) {
 }
 
 kiln_status *kiln_run_reduce_window(const kiln_call *call) {
-  kiln_window window;
+  kiln_window_walk window;
   KILN_RETURN_IF_ERROR(kiln_window_of(call, &window));
   const kiln_tensor *result = &call->results[0];
   int last = result->rank - 1;

@@ -4,16 +4,16 @@
 #include "kernels/families.h"
 
 typedef struct visit_state {
-  const kiln_window *window;
+  const kiln_window_walk *window;
   int64_t coordinates[KILN_MAX_RANK]; /* Of the result pixel. */
   kiln_tap_visitor *visit;
   void *context;
 } visit_state;
 
-kiln_status *kiln_window_of(const kiln_call *call, kiln_window *out_window) {
+kiln_status *kiln_window_of(const kiln_call *call, kiln_window_walk *out_window) {
   const kiln_node *node = call->node;
   bool has_filter = node->op != KILN_OP_REDUCE_WINDOW;
-  *out_window = (kiln_window){
+  *out_window = (kiln_window_walk){
       .call = call,
       .rank = call->operands[0].rank - 2,
       .extents = has_filter ? call->operands[1].extents : node->attributes->window.items,
@@ -31,7 +31,7 @@ kiln_status *kiln_window_of(const kiln_call *call, kiln_window *out_window) {
 
 /* `tap` and `pixel` are row-major positions among the axes before `axis`. */
 static void visit_from(const visit_state *state, int axis, uint64_t tap, int64_t pixel) {
-  const kiln_window *window = state->window;
+  const kiln_window_walk *window = state->window;
   if (axis == window->rank) {
     state->visit(state->context, (int64_t)tap, pixel);
     return;
@@ -61,8 +61,8 @@ static void visit_from(const visit_state *state, int axis, uint64_t tap, int64_t
   }
 }
 
-void kiln_window_visit(const kiln_window *window, int64_t result_pixel, kiln_tap_visitor *visit,
-                       void *context) {
+void kiln_window_visit(const kiln_window_walk *window, int64_t result_pixel,
+                       kiln_tap_visitor *visit, void *context) {
   visit_state state = {.window = window, .visit = visit, .context = context};
   int64_t outer = result_pixel;
   for (int axis = window->rank - 1; axis >= 0; axis--) {

@@ -14,7 +14,7 @@ kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
   fusion.plans = &(kiln_map){&module->scratch};
   fusion.flags = flags;
   fusion.first_value = module->value_count;
-  kiln_fused_list stages =
+  kiln_stage_list stages =
       kiln_fuse(&fusion, kiln_prepare(body, &(kiln_preparation){target, flags}));
   kiln_build_pipelines(&fusion, &stages);
   kiln_share_kernels(&fusion);

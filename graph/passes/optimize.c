@@ -55,7 +55,7 @@ static void clean_up(kiln_optimizer *optimizer) {
 
 void kiln_optimize(kiln_module *module, const kiln_flags *flags) {
   /* Scales can reach a convolution only once the transposes around it have gone. */
-  static kiln_pass *const stages[] = {
+  static kiln_pass *const passes[] = {
       kiln_keep_values_narrow,
       kiln_expand_quantized_transposed_convolutions,
       kiln_lift_integer_contractions,
@@ -78,7 +78,7 @@ void kiln_optimize(kiln_module *module, const kiln_flags *flags) {
   run(&optimizer, kiln_remove_dead_code);
   run(&optimizer, kiln_merge_equal_sizes);
   clean_up(&optimizer);
-  for (int i = 0; i < KILN_COUNT_OF(stages); i++) {
-    if (run(&optimizer, stages[i])) clean_up(&optimizer);
+  for (int i = 0; i < KILN_COUNT_OF(passes); i++) {
+    if (run(&optimizer, passes[i])) clean_up(&optimizer);
   }
 }

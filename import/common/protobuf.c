@@ -1,5 +1,5 @@
 /* Before protobuf-c sees a message, it is thinned: unknown fields are dropped, and the content of
-   each `bytes` field is replaced by a kiln_span. That also serves files over 2 GB. */
+   each `bytes` field is replaced by a kiln_bytes. That also serves files over 2 GB. */
 #include "import/common/protobuf.h"
 
 #include <inttypes.h>
@@ -14,19 +14,19 @@ enum {
   LENGTH_BYTES = 5, /* Lengths are padded to this, so that they can be filled in afterwards. */
 };
 
-kiln_span kiln_span_take(kiln_span *source, uint64_t count) {
+kiln_bytes kiln_span_take(kiln_bytes *source, uint64_t count) {
   if (count > source->bytes) {
     kiln_raise(KILN_INVALID_MODEL,
                "the data is cut short or damaged: a field needs %" PRIu64 " bytes, but %zu remain",
                count, source->bytes);
   }
-  kiln_span taken = {source->data, count};
+  kiln_bytes taken = {source->data, count};
   source->data += count;
   source->bytes -= count;
   return taken;
 }
 
-uint64_t kiln_span_take_varint(kiln_span *source) {
+uint64_t kiln_span_take_varint(kiln_bytes *source) {
   uint64_t value = 0;
   for (int shift = 0; shift < 64; shift += VARINT_DIGIT_BITS) {
     uint8_t digit = kiln_span_take(source, 1).data[0];
@@ -37,7 +37,7 @@ uint64_t kiln_span_take_varint(kiln_span *source) {
 }
 
 /* A field's key holds its number, and then its wire type. */
-static uint64_t take_key(kiln_span *source) {
+static uint64_t take_key(kiln_bytes *source) {
   uint64_t key = kiln_span_take_varint(source);
   if (key == 0) {
     kiln_raise(KILN_INVALID_MODEL,
@@ -55,12 +55,12 @@ static int wire_type_of(uint64_t key) {
 }
 
 /* Steps over a field's value, and returns it without any length before it. */
-static kiln_span take_value(kiln_span *source, int wire_type) {
+static kiln_bytes take_value(kiln_bytes *source, int wire_type) {
   const uint8_t *start = source->data;
   switch (wire_type) {
     case PROTOBUF_C_WIRE_TYPE_VARINT:
       kiln_span_take_varint(source);
-      return (kiln_span){start, source->data - start};
+      return (kiln_bytes){start, source->data - start};
     case PROTOBUF_C_WIRE_TYPE_32BIT:
       return kiln_span_take(source, sizeof(uint32_t));
     case PROTOBUF_C_WIRE_TYPE_64BIT:
@@ -72,22 +72,22 @@ static kiln_span take_value(kiln_span *source, int wire_type) {
   }
 }
 
-kiln_span kiln_protobuf_find(kiln_span message, int number, ProtobufCWireType wire_type) {
+kiln_bytes kiln_protobuf_find(kiln_bytes message, int number, ProtobufCWireType wire_type) {
   uint64_t wanted = (uint64_t)number << WIRE_TYPE_BITS | wire_type;
-  kiln_span found = {0};
+  kiln_bytes found = {0};
   while (message.bytes > 0) {
     uint64_t key = take_key(&message);
-    kiln_span value = take_value(&message, wire_type_of(key));
+    kiln_bytes value = take_value(&message, wire_type_of(key));
     if (key == wanted) found = value;
   }
   return found;
 }
 
 static void thin_message(kiln_text *thinned, const ProtobufCMessageDescriptor *descriptor,
-                         kiln_span source);
+                         kiln_bytes source);
 
 static void thin_content(kiln_text *thinned, const ProtobufCFieldDescriptor *field,
-                         kiln_span content) {
+                         kiln_bytes content) {
   static const char placeholder[LENGTH_BYTES] = {0};
   size_t length_position = thinned->length;
   kiln_text_append(thinned, placeholder, LENGTH_BYTES);
@@ -106,13 +106,13 @@ static void thin_content(kiln_text *thinned, const ProtobufCFieldDescriptor *fie
 
 /* Recurses as deep as the schema nests. */
 static void thin_message(kiln_text *thinned, const ProtobufCMessageDescriptor *descriptor,
-                         kiln_span source) {
+                         kiln_bytes source) {
   while (source.bytes > 0) {
     const uint8_t *start = source.data;
     uint64_t key = take_key(&source);
     size_t key_bytes = source.data - start;
     int wire_type = wire_type_of(key);
-    kiln_span content = take_value(&source, wire_type);
+    kiln_bytes content = take_value(&source, wire_type);
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field(descriptor, key >> WIRE_TYPE_BITS);
     if (field == NULL) continue;
@@ -134,7 +134,7 @@ static void *allocate(void *arena, size_t bytes) {
 static void leave_to_arena(void *arena, void *memory) {}
 
 void *kiln_protobuf_unpack(kiln_arena *arena, const ProtobufCMessageDescriptor *descriptor,
-                           kiln_span source) {
+                           kiln_bytes source) {
   kiln_text thinned = {arena};
   thin_message(&thinned, descriptor, source);
   ProtobufCAllocator allocator = {allocate, leave_to_arena, arena};
@@ -147,8 +147,8 @@ void *kiln_protobuf_unpack(kiln_arena *arena, const ProtobufCMessageDescriptor *
   return message;
 }
 
-kiln_span kiln_protobuf_span(ProtobufCBinaryData field) {
-  kiln_span span = {0};
+kiln_bytes kiln_protobuf_span(ProtobufCBinaryData field) {
+  kiln_bytes span = {0};
   if (field.len == sizeof span) memcpy(&span, field.data, sizeof span);
   return span;
 }

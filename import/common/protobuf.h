@@ -10,24 +10,24 @@
 
 #include "base/arena.h"
 
-typedef struct kiln_span {
+typedef struct kiln_bytes {
   const uint8_t *data;
   size_t bytes;
-} kiln_span;
+} kiln_bytes;
 
 /* Both take from the front of `source`, and raise if it is too short. */
-kiln_span kiln_span_take(kiln_span *source, uint64_t count);
-uint64_t kiln_span_take_varint(kiln_span *source);
+kiln_bytes kiln_span_take(kiln_bytes *source, uint64_t count);
+uint64_t kiln_span_take_varint(kiln_bytes *source);
 
 /* Raises if the message is damaged. Fields that the schema does not list are skipped. */
 void *kiln_protobuf_unpack(kiln_arena *arena, const ProtobufCMessageDescriptor *descriptor,
-                           kiln_span source);
+                           kiln_bytes source);
 
 /* The value of a message's last field of this number and wire type, without any length before it.
    Its data is NULL if there is none. Raises unless the whole message is a sequence of fields. */
-kiln_span kiln_protobuf_find(kiln_span message, int number, ProtobufCWireType wire_type);
+kiln_bytes kiln_protobuf_find(kiln_bytes message, int number, ProtobufCWireType wire_type);
 
 /* The part of the source that a `bytes` field covers. Its data is NULL if the field is absent. */
-kiln_span kiln_protobuf_span(ProtobufCBinaryData field);
+kiln_bytes kiln_protobuf_span(ProtobufCBinaryData field);
 
 #endif

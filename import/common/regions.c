@@ -2,15 +2,15 @@
 
 #include "import/common/shapes.h"
 
-void kiln_region_begin(kiln_region *region, kiln_region *outer, const char *name) {
+void kiln_region_begin(kiln_region_builder *region, kiln_region_builder *outer, const char *name) {
   kiln_module *module = kiln_builder_module(&outer->builder);
-  *region = (kiln_region){.outer = outer, .inside = {&module->scratch}};
+  *region = (kiln_region_builder){.outer = outer, .inside = {&module->scratch}};
   region->builder = (kiln_builder){.function = kiln_function_create(module, name),
                                    .provenance = outer->builder.provenance,
                                    .fold = outer->builder.fold};
 }
 
-kiln_value *kiln_region_capture(kiln_region *region, kiln_value *value) {
+kiln_value *kiln_region_capture(kiln_region_builder *region, kiln_value *value) {
   kiln_builder *builder = &region->builder;
   void **slot = kiln_map_slot(&region->inside, &value->id, sizeof value->id);
   if (*slot != NULL) return *slot;
@@ -60,7 +60,7 @@ static void expect_alike(kiln_builder *builder, const kiln_value *first, const k
 
 /* Branches */
 
-static void capture_all_of(kiln_region *region, const kiln_region *other) {
+static void capture_all_of(kiln_region_builder *region, const kiln_region_builder *other) {
   for (int i = 0; i < other->captured.count; i++) {
     kiln_region_capture(region, other->captured.items[i]);
   }
@@ -78,7 +78,8 @@ static kiln_type joined_type(kiln_builder *builder, const kiln_value *first,
   return type;
 }
 
-kiln_node *kiln_build_if(kiln_value *condition, kiln_region *if_true, kiln_region *if_false) {
+kiln_node *kiln_build_if(kiln_value *condition, kiln_region_builder *if_true,
+                         kiln_region_builder *if_false) {
   kiln_builder *builder = &if_true->outer->builder;
   kiln_arena *scratch = kiln_scratch(builder);
   kiln_function *branches[] = {if_true->builder.function, if_false->builder.function};
@@ -110,7 +111,7 @@ kiln_node *kiln_build_if(kiln_value *condition, kiln_region *if_true, kiln_regio
 
 /* Loops */
 
-void kiln_loop_begin(kiln_loop *loop) {
+void kiln_loop_begin(kiln_while_builder *loop) {
   kiln_builder *outer = &loop->outer->builder;
   kiln_region_begin(&loop->body, loop->outer, "body");
   loop->first_inner_symbol = kiln_builder_sizes(outer)->symbols.count;
@@ -120,7 +121,7 @@ void kiln_loop_begin(kiln_loop *loop) {
   loop->body.trip = loop->counter->current;
 }
 
-static kiln_type carried_type(kiln_builder *builder, const kiln_carried *carried) {
+static kiln_type carried_type(kiln_builder *builder, const kiln_while_value *carried) {
   kiln_type type = carried->initial->type;
   for (int axis = 0; axis < type.shape.rank; axis++) {
     if (carried->varying_axes & (1U << axis)) type.shape.sizes[axis] = new_dimension(builder);
@@ -128,27 +129,28 @@ static kiln_type carried_type(kiln_builder *builder, const kiln_carried *carried
   return type;
 }
 
-static kiln_carried *carry(kiln_loop *loop, kiln_value *initial, unsigned varying_axes) {
+static kiln_while_value *carry(kiln_while_builder *loop, kiln_value *initial,
+                               unsigned varying_axes) {
   kiln_builder *builder = &loop->body.builder;
-  kiln_carried *carried = KILN_NEW(kiln_scratch(builder), kiln_carried);
-  *carried = (kiln_carried){.initial = initial, .varying_axes = varying_axes};
+  kiln_while_value *carried = KILN_NEW(kiln_scratch(builder), kiln_while_value);
+  *carried = (kiln_while_value){.initial = initial, .varying_axes = varying_axes};
   kiln_type type = carried_type(builder, carried);
   carried->current = kiln_input(builder, NULL, &type);
   KILN_APPEND(kiln_scratch(builder), &loop->carried, carried);
   return carried;
 }
 
-kiln_carried *kiln_loop_carry(kiln_loop *loop, kiln_value *initial) {
+kiln_while_value *kiln_loop_carry(kiln_while_builder *loop, kiln_value *initial) {
   int position = loop->carried.count;
   bool was_seen = position < loop->earlier.count;
   return carry(loop, initial, was_seen ? loop->earlier.items[position]->varying_axes : 0);
 }
 
 /* Notes the axes that were taken to be invariant and are not. Returns whether there was one. */
-static bool note_varying_axes(kiln_loop *loop) {
+static bool note_varying_axes(kiln_while_builder *loop) {
   bool found_more = false;
   for (int i = 0; i < loop->carried.count; i++) {
-    kiln_carried *carried = loop->carried.items[i];
+    kiln_while_value *carried = loop->carried.items[i];
     expect_alike(&loop->body.builder, carried->initial, carried->next, "a carried value");
     unsigned known = carried->varying_axes;
     for (int axis = 0; axis < kiln_rank(carried->next); axis++) {
@@ -168,7 +170,7 @@ static kiln_value *may_run(kiln_builder *builder, kiln_value *condition, kiln_va
   return condition == NULL ? is_below : kiln_and(builder, is_below, condition);
 }
 
-static void close_body(kiln_loop *loop, kiln_value *repeats) {
+static void close_body(kiln_while_builder *loop, kiln_value *repeats) {
   kiln_builder *builder = &loop->body.builder;
   kiln_value *limit = loop->limit == NULL ? NULL : kiln_region_capture(&loop->body, loop->limit);
   kiln_output(builder, NULL, may_run(builder, repeats, loop->counter->next, limit));
@@ -181,7 +183,7 @@ static void close_body(kiln_loop *loop, kiln_value *repeats) {
   order_inputs(builder->function, inputs);
 }
 
-bool kiln_loop_finish(kiln_loop *loop, kiln_value *enters, kiln_value *repeats) {
+bool kiln_loop_finish(kiln_while_builder *loop, kiln_value *enters, kiln_value *repeats) {
   kiln_builder *inner = &loop->body.builder;
   loop->counter->next = kiln_add(inner, loop->counter->current, kiln_index_constant(inner, 1));
   if (note_varying_axes(loop)) return false;
@@ -220,11 +222,11 @@ bool kiln_size_is_older(const kiln_size *size, int symbol) {
   return newest < symbol;
 }
 
-static kiln_carried *collect_in_place(kiln_loop *loop, kiln_value *item, const kiln_size *count,
-                                      bool reverse) {
+static kiln_while_value *collect_in_place(kiln_while_builder *loop, kiln_value *item,
+                                          const kiln_size *count, bool reverse) {
   kiln_builder *builder = &loop->body.builder;
   kiln_shape shape = kiln_shape_splice(&item->type.shape, 0, 0, &(kiln_shape){1, {count}});
-  kiln_carried *buffer =
+  kiln_while_value *buffer =
       carry(loop, kiln_zeros(&loop->outer->builder, item->type.dtype, &shape), 0);
   kiln_value *position = loop->counter->current;
   if (reverse) position = kiln_sub(builder, kiln_index_constant(builder, -1), position);
@@ -232,10 +234,10 @@ static kiln_carried *collect_in_place(kiln_loop *loop, kiln_value *item, const k
   return buffer;
 }
 
-static kiln_carried *collect_flat(kiln_loop *loop, kiln_value *item) {
+static kiln_while_value *collect_flat(kiln_while_builder *loop, kiln_value *item) {
   kiln_builder *builder = &loop->body.builder;
   kiln_shape empty = {1, {kiln_fixed_size(builder, 0)}};
-  kiln_carried *buffer =
+  kiln_while_value *buffer =
       carry(loop, kiln_zeros(&loop->outer->builder, item->type.dtype, &empty), 1);
   kiln_value *parts[] = {buffer->current, kiln_flatten(builder, item)};
   buffer->next = kiln_concat(builder, parts, KILN_COUNT_OF(parts), 0);
@@ -243,13 +245,13 @@ static kiln_carried *collect_flat(kiln_loop *loop, kiln_value *item) {
 }
 
 /* A size of the body in terms of the outer region, as the first trip has it; or else 0. */
-static const kiln_size *on_first_trip(kiln_loop *loop, const kiln_size *size) {
+static const kiln_size *on_first_trip(kiln_while_builder *loop, const kiln_size *size) {
   kiln_builder *builder = &loop->body.builder;
   kiln_size_pool *pool = kiln_builder_sizes(builder);
   const kiln_size **initial_sizes =
       KILN_NEW_ARRAY(kiln_scratch(builder), const kiln_size *, pool->symbols.count);
   for (int i = 0; i < loop->carried.count; i++) {
-    const kiln_carried *carried = loop->carried.items[i];
+    const kiln_while_value *carried = loop->carried.items[i];
     for (int axis = 0; axis < kiln_rank(carried->current); axis++) {
       if ((carried->varying_axes & (1U << axis)) == 0) continue;
       int symbol = kiln_size_as_symbol(kiln_dimension(carried->current, axis));
@@ -262,13 +264,13 @@ static const kiln_size *on_first_trip(kiln_loop *loop, const kiln_size *size) {
 }
 
 /* Carries the sizes of the latest item. Those of all items must be the same. */
-static void track_item_sizes(kiln_loop *loop, kiln_collection *collection) {
+static void track_item_sizes(kiln_while_builder *loop, kiln_collection *collection) {
   kiln_builder *builder = &loop->body.builder;
   for (int axis = 0; axis < collection->item_shape.rank; axis++) {
     kiln_shape_append(&collection->unrun_shape,
                       on_first_trip(loop, collection->item_shape.sizes[axis]));
   }
-  kiln_carried *sizes =
+  kiln_while_value *sizes =
       carry(loop, kiln_shape_value(&loop->outer->builder, &collection->unrun_shape), 0);
   sizes->next = kiln_shape_value(builder, &collection->item_shape);
   kiln_value *is_first =
@@ -278,8 +280,8 @@ static void track_item_sizes(kiln_loop *loop, kiln_collection *collection) {
   collection->item_sizes = sizes;
 }
 
-kiln_collection kiln_loop_collect(kiln_loop *loop, kiln_value *item, const kiln_size *count,
-                                  bool reverse) {
+kiln_collection kiln_loop_collect(kiln_while_builder *loop, kiln_value *item,
+                                  const kiln_size *count, bool reverse) {
   kiln_collection collection = {.item_shape = item->type.shape};
   bool is_regular = true;
   for (int axis = 0; axis < kiln_rank(item); axis++) {
@@ -297,7 +299,7 @@ kiln_collection kiln_loop_collect(kiln_loop *loop, kiln_value *item, const kiln_
   return collection;
 }
 
-void kiln_loop_declare_item(kiln_loop *loop, kiln_collection *collection,
+void kiln_loop_declare_item(kiln_while_builder *loop, kiln_collection *collection,
                             const kiln_integers *extents) {
   if (collection->item_sizes == NULL || extents->count != collection->unrun_shape.rank) return;
   kiln_builder *builder = &loop->outer->builder;
@@ -308,7 +310,7 @@ void kiln_loop_declare_item(kiln_loop *loop, kiln_collection *collection,
   collection->item_sizes->initial = kiln_shape_value(builder, &collection->unrun_shape);
 }
 
-kiln_value *kiln_loop_collected(kiln_loop *loop, const kiln_collection *collection) {
+kiln_value *kiln_loop_collected(kiln_while_builder *loop, const kiln_collection *collection) {
   if (!collection->is_flat) return collection->elements->final;
   kiln_builder *builder = &loop->outer->builder;
   kiln_shape shape = collection->item_shape;

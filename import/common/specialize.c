@@ -100,7 +100,7 @@ static bool is_needed(cone *needed, const kiln_node *node) {
   return needed->binds_needed;
 }
 
-static void sweep(cone *needed, const kiln_region *region) {
+static void sweep(cone *needed, const kiln_region_builder *region) {
   const kiln_node_list *nodes = &region->builder.function->nodes;
   for (int i = nodes->count - 1; i >= 0; i--) {
     const kiln_node *node = nodes->items[i];
@@ -132,14 +132,14 @@ static bool is_small(kiln_module *module, const kiln_value *input) {
          count <= MAX_FIXED_ELEMENTS;
 }
 
-void kiln_fix_inputs_of(kiln_specializer *specializer, const kiln_region *region,
+void kiln_fix_inputs_of(kiln_specializer *specializer, const kiln_region_builder *region,
                         const kiln_value *value) {
   kiln_module *module = specializer->module;
   int symbol_count = module->sizes.symbols.count;
   cone needed = {KILN_NEW_ARRAY(&module->scratch, bool, module->value_count),
                  KILN_NEW_ARRAY(&module->scratch, bool, symbol_count),
                  KILN_NEW_ARRAY(&module->scratch, bool, symbol_count)};
-  const kiln_region *entry = region;
+  const kiln_region_builder *entry = region;
   while (entry->outer != NULL) {
     entry = entry->outer;
   }

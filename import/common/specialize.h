@@ -41,7 +41,7 @@ void kiln_declare_output(kiln_specializer *specializer, const char *name, const 
 
 /* Fixes the inputs that `value` depends on. The caller then raises what it could not do, which the
    user sees if that was no input. */
-void kiln_fix_inputs_of(kiln_specializer *specializer, const kiln_region *region,
+void kiln_fix_inputs_of(kiln_specializer *specializer, const kiln_region_builder *region,
                         const kiln_value *value);
 
 /* Likewise for one input, whose rank the model does not declare. */

@@ -24,7 +24,7 @@ static kiln_value *mix_in(kiln_builder *builder, kiln_value *occasion, kiln_valu
   return kiln_scramble(builder, kiln_add(builder, occasion, kiln_cast(builder, number, KILN_U64)));
 }
 
-kiln_value *kiln_occasion(kiln_region *region) {
+kiln_value *kiln_occasion(kiln_region_builder *region) {
   kiln_builder *builder = &region->builder;
   kiln_value *occasion =
       region->outer == NULL

@@ -12,6 +12,6 @@ kiln_value *kiln_scramble(kiln_builder *builder, kiln_value *bits);
 /* A u64 scalar that is another in each of a session's runs, and on each trip of the loops around
    the region. It does not depend on the order of nodes, on threads or on flags. Outside loops it is
    0 in a session's first run. */
-kiln_value *kiln_occasion(kiln_region *region);
+kiln_value *kiln_occasion(kiln_region_builder *region);
 
 #endif

@@ -27,7 +27,7 @@ static void check_entries(const kiln_integers *list, const char *subject, int64_
 }
 
 /* The attributes that do not depend on the input's sizes. */
-static kiln_attributes checked_steps(const kiln_window *window, const kiln_shape *input) {
+static kiln_attributes checked_steps(const kiln_window_spec *window, const kiln_shape *input) {
   int spatial_rank = input->rank - 2;
   check_entries(&window->sizes, "window sizes", 1, spatial_rank);
   check_entries(&window->strides, "strides", 1, spatial_rank);
@@ -40,7 +40,7 @@ static kiln_attributes checked_steps(const kiln_window *window, const kiln_shape
 }
 
 /* From a window's first tap to its last. */
-static int64_t reach(const kiln_window *window, int axis) {
+static int64_t reach(const kiln_window_spec *window, int axis) {
   return (window->sizes.items[axis] - 1) * window->dilations.items[axis] + 1;
 }
 
@@ -54,18 +54,18 @@ static margins share_out(const kiln_size *total, bool odd_one_last) {
                    total};
 }
 
-static bool pads_to_same(const kiln_window *window) {
+static bool pads_to_same(const kiln_window_spec *window) {
   return window->padding == KILN_PADDING_SAME_UPPER || window->padding == KILN_PADDING_SAME_LOWER;
 }
 
-static margins given_margins(kiln_builder *builder, const kiln_window *window, int axis) {
+static margins given_margins(kiln_builder *builder, const kiln_window_spec *window, int axis) {
   bool is_explicit = window->padding == KILN_PADDING_EXPLICIT;
   int64_t before = is_explicit ? window->before.items[axis] : 0;
   int64_t after = is_explicit ? window->after.items[axis] : 0;
   return (margins){kiln_fixed_size(builder, before), kiln_fixed_size(builder, before + after)};
 }
 
-static margins find_margins(kiln_builder *builder, const kiln_window *window, int axis,
+static margins find_margins(kiln_builder *builder, const kiln_window_spec *window, int axis,
                             const kiln_size *size) {
   if (!pads_to_same(window)) return given_margins(builder, window, axis);
   int64_t stride = window->strides.items[axis];
@@ -76,8 +76,8 @@ static margins find_margins(kiln_builder *builder, const kiln_window *window, in
                    window->padding == KILN_PADDING_SAME_UPPER);
 }
 
-static const kiln_size *window_count(const kiln_window *window, int axis, const kiln_size *size,
-                                     margins padding) {
+static const kiln_size *window_count(const kiln_window_spec *window, int axis,
+                                     const kiln_size *size, margins padding) {
   int64_t stride = window->strides.items[axis];
   if (pads_to_same(window)) return kiln_size_ceil_over(size, stride);
   const kiln_size *room = kiln_size_plus(kiln_size_add(size, padding.total), -reach(window, axis));
@@ -87,7 +87,7 @@ static const kiln_size *window_count(const kiln_window *window, int axis, const 
                        kiln_size_ceil_over(kiln_size_add(size, padding.before), stride));
 }
 
-kiln_attributes kiln_place_window(kiln_builder *builder, const kiln_window *window,
+kiln_attributes kiln_place_window(kiln_builder *builder, const kiln_window_spec *window,
                                   const kiln_shape *input) {
   kiln_attributes attributes = checked_steps(window, input);
   attributes.window = window->sizes;
@@ -101,7 +101,7 @@ kiln_attributes kiln_place_window(kiln_builder *builder, const kiln_window *wind
 }
 
 kiln_value *kiln_convolve(kiln_builder *builder, kiln_value *input, kiln_value *filter,
-                          const kiln_window *window, int64_t groups, kiln_dtype dtype) {
+                          const kiln_window_spec *window, int64_t groups, kiln_dtype dtype) {
   kiln_attributes attributes = kiln_place_window(builder, window, &input->type.shape);
   attributes.window = (kiln_integers){0};
   attributes.groups = groups;
@@ -110,7 +110,7 @@ kiln_value *kiln_convolve(kiln_builder *builder, kiln_value *input, kiln_value *
 }
 
 kiln_value *kiln_convolve_transposed(kiln_builder *builder, kiln_value *input, kiln_value *filter,
-                                     const kiln_window *window, int64_t groups,
+                                     const kiln_window_spec *window, int64_t groups,
                                      const kiln_integers *extra, const kiln_shape *sizes) {
   kiln_attributes attributes = checked_steps(window, &input->type.shape);
   check_entries(extra, "output padding", 0, window->sizes.count);
@@ -135,7 +135,7 @@ kiln_value *kiln_convolve_transposed(kiln_builder *builder, kiln_value *input, k
 }
 
 kiln_value *kiln_pool(kiln_builder *builder, kiln_op combiner, kiln_value *input,
-                      const kiln_window *window) {
+                      const kiln_window_spec *window) {
   kiln_attributes attributes = kiln_place_window(builder, window, &input->type.shape);
   attributes.combiner = combiner;
   return kiln_build(builder, KILN_OP_REDUCE_WINDOW, &input, 1, &attributes);
@@ -156,7 +156,7 @@ kiln_value *kiln_tap_coordinates(kiln_builder *builder, const kiln_attributes *p
 }
 
 /* How many taps of each window lie in [0, end) on one axis, when the first starts at `first`. */
-static kiln_value *taps_inside(kiln_builder *builder, const kiln_window *window, int axis,
+static kiln_value *taps_inside(kiln_builder *builder, const kiln_window_spec *window, int axis,
                                const kiln_size *count, const kiln_size *first,
                                const kiln_size *end) {
   int64_t stride = window->strides.items[axis];
@@ -181,8 +181,8 @@ static kiln_value *taps_inside(kiln_builder *builder, const kiln_window *window,
   return kiln_sub(builder, taps_before[1], taps_before[0]);
 }
 
-kiln_value *kiln_average_pool(kiln_builder *builder, kiln_value *input, const kiln_window *window,
-                              bool counts_padding) {
+kiln_value *kiln_average_pool(kiln_builder *builder, kiln_value *input,
+                              const kiln_window_spec *window, bool counts_padding) {
   kiln_expect_floats(input);
   kiln_value *sum = kiln_pool(builder, KILN_OP_ADD, input, window);
   kiln_value *divisor = NULL;

@@ -13,7 +13,7 @@ typedef enum kiln_padding {
 } kiln_padding;
 
 /* Each list has an entry for each spatial axis. */
-typedef struct kiln_window {
+typedef struct kiln_window_spec {
   kiln_integers sizes;
   kiln_integers strides;
   kiln_integers dilations;
@@ -21,31 +21,31 @@ typedef struct kiln_window {
   kiln_integers before; /* These two are the explicit padding. */
   kiln_integers after;
   bool rounds_up; /* A last window that reaches past the padding counts too. */
-} kiln_window;
+} kiln_window_spec;
 
 kiln_value *kiln_to_channels_last(kiln_builder *builder, kiln_value *value);
 kiln_value *kiln_to_channels_first(kiln_builder *builder, kiln_value *value);
 
 /* The attributes of a window's primitive for an input of this shape. */
-kiln_attributes kiln_place_window(kiln_builder *builder, const kiln_window *window,
+kiln_attributes kiln_place_window(kiln_builder *builder, const kiln_window_spec *window,
                                   const kiln_shape *input);
 
 /* The filter is [spatial.., C / groups, O], and products are summed in `dtype`. */
 kiln_value *kiln_convolve(kiln_builder *builder, kiln_value *input, kiln_value *filter,
-                          const kiln_window *window, int64_t groups, kiln_dtype dtype);
+                          const kiln_window_spec *window, int64_t groups, kiln_dtype dtype);
 
 /* `extra` lengthens each spatial axis at its end. If the result's spatial `sizes` are given, they
    decide the padding; else they are NULL. */
 kiln_value *kiln_convolve_transposed(kiln_builder *builder, kiln_value *input, kiln_value *filter,
-                                     const kiln_window *window, int64_t groups,
+                                     const kiln_window_spec *window, int64_t groups,
                                      const kiln_integers *extra, const kiln_shape *sizes);
 
 kiln_value *kiln_pool(kiln_builder *builder, kiln_op combiner, kiln_value *input,
-                      const kiln_window *window);
+                      const kiln_window_spec *window);
 
 /* What a window covers past the padding never counts. */
-kiln_value *kiln_average_pool(kiln_builder *builder, kiln_value *input, const kiln_window *window,
-                              bool counts_padding);
+kiln_value *kiln_average_pool(kiln_builder *builder, kiln_value *input,
+                              const kiln_window_spec *window, bool counts_padding);
 
 /* The i64 input coordinate that each tap of each window reads on spatial axis `axis`, given the
    attributes above. The shape is [results.., taps..], with size 1 for the other axes. */

@@ -68,7 +68,7 @@ static kiln_name_list name_list(char **names, size_t count) {
 
 /* Attributes */
 
-static const onnx_graph *read_subgraph(const graph_reader *outer, kiln_span bytes) {
+static const onnx_graph *read_subgraph(const graph_reader *outer, kiln_bytes bytes) {
   kiln_arena *arena = outer->model->arena;
   graph_reader reader = {outer->model, KILN_NEW(arena, onnx_graph), outer->opsets, {arena}};
   read_graph(&reader, kiln_protobuf_unpack(arena, &kiln__onnx_graph__descriptor, bytes));
@@ -363,7 +363,7 @@ static void read_graph(graph_reader *reader, const Kiln__OnnxGraph *stored) {
 }
 
 const Kiln__OnnxModel *onnx_unpack_model(kiln_arena *arena, const kiln_buffer *file) {
-  kiln_span bytes = {(const uint8_t *)file->data, file->bytes};
+  kiln_bytes bytes = {(const uint8_t *)file->data, file->bytes};
   const Kiln__OnnxModel *stored = kiln_protobuf_unpack(arena, &kiln__onnx_model__descriptor, bytes);
   if (stored->graph == NULL) {
     kiln_raise(KILN_INVALID_MODEL, "not an ONNX model, or one that is cut short: it has no graph");

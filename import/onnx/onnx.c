@@ -8,7 +8,7 @@ typedef struct entry_builder {
   onnx_import import;
   const onnx_graph *graph;
   onnx_declarations declarations;
-  kiln_region region;
+  kiln_region_builder region;
   kiln_map weights; /* The initializers by name, if any is to be mutable. */
 } entry_builder;
 

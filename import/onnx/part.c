@@ -8,7 +8,7 @@ typedef struct part_builder {
   onnx_import import;
   const onnx_survey *survey;
   const onnx_graph *graph;
-  kiln_region region;
+  kiln_region_builder region;
   kiln_map input_sizes; /* A symbol for each of the survey's sizes. Attempts share them. */
   kiln_map bound_sizes; /* Likewise for those that come as an input's elements. */
 } part_builder;

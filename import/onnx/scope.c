@@ -8,7 +8,7 @@ void onnx_bind(onnx_scope *scope, const char *name, onnx_value value) {
       kiln_arena_copy(scope->values.arena, &value, 1, sizeof value);
 }
 
-static onnx_value capture(kiln_region *region, onnx_value value) {
+static onnx_value capture(kiln_region_builder *region, onnx_value value) {
   onnx_value inside = {value.kind, .packed = value.packed};
   if (value.tensor != NULL) inside.tensor = kiln_region_capture(region, value.tensor);
   for (int i = 0; i < value.items.count; i++) {
@@ -148,13 +148,14 @@ onnx_value *onnx_build_graph(onnx_scope *scope, const onnx_graph *graph) {
   return look_up_all(scope, graph->outputs.items, graph->outputs.count);
 }
 
-onnx_scope onnx_inner_scope(onnx_scope *parent, kiln_region *region) {
+onnx_scope onnx_inner_scope(onnx_scope *parent, kiln_region_builder *region) {
   return (onnx_scope){parent->import, region,         parent,
                       parent->caller, parent->prefix, {parent->values.arena}};
 }
 
-onnx_value *onnx_build_subgraph(const onnx_node *node, kiln_region *region, const onnx_graph *graph,
-                                const onnx_value *arguments, int argument_count) {
+onnx_value *onnx_build_subgraph(const onnx_node *node, kiln_region_builder *region,
+                                const onnx_graph *graph, const onnx_value *arguments,
+                                int argument_count) {
   if (argument_count != graph->inputs.count) {
     kiln_raise(KILN_INVALID_MODEL, "its graph must have %d inputs, but has %d", argument_count,
                graph->inputs.count);
@@ -166,9 +167,10 @@ onnx_value *onnx_build_subgraph(const onnx_node *node, kiln_region *region, cons
   return onnx_build_graph(&scope, graph);
 }
 
-kiln_region *onnx_region(kiln_builder *builder, const onnx_node *node) {
+kiln_region_builder *onnx_region(kiln_builder *builder, const onnx_node *node) {
   if (node->scope != NULL) return node->scope->region;
-  return kiln_arena_copy(kiln_scratch(builder), &(kiln_region){*builder}, 1, sizeof(kiln_region));
+  return kiln_arena_copy(kiln_scratch(builder), &(kiln_region_builder){*builder}, 1,
+                         sizeof(kiln_region_builder));
 }
 
 void onnx_expect_results(const onnx_graph *graph, int count) {

@@ -14,7 +14,7 @@ typedef struct onnx_import {
 
 struct onnx_scope {
   onnx_import *import;
-  kiln_region *region;
+  kiln_region_builder *region;
   onnx_scope *parent;      /* Has the names that this one lacks. It may be in the outer region. */
   const onnx_node *caller; /* Of the function that the scope is in, or NULL. */
   const char *prefix;      /* For the names of that function's nodes. */
@@ -27,14 +27,15 @@ void onnx_bind(onnx_scope *scope, const char *name, onnx_value value);
 onnx_value *onnx_build_graph(onnx_scope *scope, const onnx_graph *graph);
 
 /* An empty scope inside `parent`, in the same region or one just inside it. */
-onnx_scope onnx_inner_scope(onnx_scope *parent, kiln_region *region);
+onnx_scope onnx_inner_scope(onnx_scope *parent, kiln_region_builder *region);
 
 /* Builds a graph that is an attribute of `node`, in the node's region or one just inside it. */
-onnx_value *onnx_build_subgraph(const onnx_node *node, kiln_region *region, const onnx_graph *graph,
-                                const onnx_value *arguments, int argument_count);
+onnx_value *onnx_build_subgraph(const onnx_node *node, kiln_region_builder *region,
+                                const onnx_graph *graph, const onnx_value *arguments,
+                                int argument_count);
 
 /* The region that `builder` builds, for a decomposition that needs a loop. */
-kiln_region *onnx_region(kiln_builder *builder, const onnx_node *node);
+kiln_region_builder *onnx_region(kiln_builder *builder, const onnx_node *node);
 
 void onnx_expect_results(const onnx_graph *graph, int count);
 

@@ -9,7 +9,7 @@ typedef struct surveyor {
   kiln_arena *arena;
   onnx_declarations declarations;
   onnx_import import;
-  kiln_region region;
+  kiln_region_builder region;
   onnx_scope scope;
   kiln_map obstacles; /* Of kiln_refusal: why a name has no value in `scope`. */
 } surveyor;

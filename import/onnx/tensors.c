@@ -175,7 +175,7 @@ const kiln_tensor *onnx_read_tensor(onnx_storage *storage, const Kiln__OnnxTenso
   kiln_arena *arena = storage->arena;
   kiln_tensor *tensor =
       described(arena, onnx_dtype(stored->element_type), stored->n_extents, stored->extents);
-  kiln_span raw = kiln_protobuf_span(stored->raw);
+  kiln_bytes raw = kiln_protobuf_span(stored->raw);
   if (stored->is_external) {
     point_outside(storage, stored, tensor);
   } else if (raw.bytes > 0) {

@@ -11,8 +11,8 @@ struct tf_checkpoint {
   kiln_arena *arena;
   kiln_file_set *files;
   const char *prefix;
-  kiln_span index;
-  kiln_map entries; /* By key: the kiln_span of a TfBundleEntry. */
+  kiln_bytes index;
+  kiln_map entries; /* By key: the kiln_bytes of a TfBundleEntry. */
   int shard_count;
 };
 
@@ -20,13 +20,13 @@ static void expect_intact(bool holds, const char *complaint) {
   if (!holds) kiln_raise(KILN_INVALID_MODEL, "the file is damaged: %s", complaint);
 }
 
-static kiln_span take_last(kiln_span *source, uint64_t count) {
+static kiln_bytes take_last(kiln_bytes *source, uint64_t count) {
   expect_intact(count <= source->bytes, "it is cut short");
   source->bytes -= count;
-  return (kiln_span){source->data + source->bytes, count};
+  return (kiln_bytes){source->data + source->bytes, count};
 }
 
-static uint64_t little_endian(kiln_span bytes) {
+static uint64_t little_endian(kiln_bytes bytes) {
   uint64_t number = 0;
   memcpy(&number, bytes.data, bytes.bytes);
   return number;
@@ -34,13 +34,13 @@ static uint64_t little_endian(kiln_span bytes) {
 
 /* Takes a block's offset and size from `handle`, and gives its records. A block ends with a table
    for binary search and that table's length; its kind of compression and its checksum follow. */
-static kiln_span take_block(const tf_checkpoint *checkpoint, kiln_span *handle) {
-  kiln_span rest = checkpoint->index;
+static kiln_bytes take_block(const tf_checkpoint *checkpoint, kiln_bytes *handle) {
+  kiln_bytes rest = checkpoint->index;
   kiln_span_take(&rest, kiln_span_take_varint(handle));
-  kiln_span block = kiln_span_take(&rest, kiln_span_take_varint(handle));
+  kiln_bytes block = kiln_span_take(&rest, kiln_span_take_varint(handle));
   uint8_t compression = kiln_span_take(&rest, 1).data[0];
   uint64_t checksum = little_endian(kiln_span_take(&rest, sizeof(uint32_t)));
-  expect_intact(checksum == tf_checksum((kiln_span){block.data, block.bytes + 1}),
+  expect_intact(checksum == tf_checksum((kiln_bytes){block.data, block.bytes + 1}),
                 "a block does not match its checksum");
   if (compression != UNCOMPRESSED) kiln_raise(KILN_UNSUPPORTED, "the index is compressed");
   uint64_t table_length = little_endian(take_last(&block, sizeof(uint32_t)));
@@ -49,11 +49,11 @@ static kiln_span take_block(const tf_checkpoint *checkpoint, kiln_span *handle) 
 }
 
 /* Gives the record's value. Its key starts as the one before did. */
-static kiln_span take_record(kiln_span *block, kiln_text *key) {
+static kiln_bytes take_record(kiln_bytes *block, kiln_text *key) {
   uint64_t shared_bytes = kiln_span_take_varint(block);
   uint64_t own_bytes = kiln_span_take_varint(block);
   uint64_t value_bytes = kiln_span_take_varint(block);
-  kiln_span own = kiln_span_take(block, own_bytes);
+  kiln_bytes own = kiln_span_take(block, own_bytes);
   expect_intact(shared_bytes <= key->length && shared_bytes + own_bytes <= MAX_KEY_BYTES,
                 "a key has an impossible length");
   key->length = shared_bytes;
@@ -61,10 +61,10 @@ static kiln_span take_record(kiln_span *block, kiln_text *key) {
   return kiln_span_take(block, value_bytes);
 }
 
-static void read_entries(tf_checkpoint *checkpoint, kiln_span block) {
+static void read_entries(tf_checkpoint *checkpoint, kiln_bytes block) {
   kiln_text key = {checkpoint->arena};
   while (block.bytes > 0) {
-    kiln_span value = take_record(&block, &key);
+    kiln_bytes value = take_record(&block, &key);
     void **entry = kiln_map_slot(&checkpoint->entries, kiln_text_string(&key), key.length);
     expect_intact(*entry == NULL, "a key is repeated");
     *entry = kiln_arena_copy(checkpoint->arena, &value, 1, sizeof value);
@@ -73,18 +73,18 @@ static void read_entries(tf_checkpoint *checkpoint, kiln_span block) {
 
 static void read_index(void *context) {
   tf_checkpoint *checkpoint = context;
-  kiln_span footer = take_last(&checkpoint->index, FOOTER_BYTES);
+  kiln_bytes footer = take_last(&checkpoint->index, FOOTER_BYTES);
   expect_intact(little_endian(take_last(&footer, sizeof(uint64_t))) == TABLE_MAGIC,
                 "it does not end as an index does");
   take_block(checkpoint, &footer); /* Filters, which a bundle does not have. */
-  kiln_span handles = take_block(checkpoint, &footer);
+  kiln_bytes handles = take_block(checkpoint, &footer);
   kiln_text key = {checkpoint->arena};
   while (handles.bytes > 0) {
-    kiln_span handle = take_record(&handles, &key);
+    kiln_bytes handle = take_record(&handles, &key);
     read_entries(checkpoint, take_block(checkpoint, &handle));
   }
 
-  const kiln_span *entry = kiln_map_find_name(&checkpoint->entries, "");
+  const kiln_bytes *entry = kiln_map_find_name(&checkpoint->entries, "");
   expect_intact(entry != NULL, "it has no header");
   const Kiln__TfBundleHeader *header =
       kiln_protobuf_unpack(checkpoint->arena, &kiln__tf_bundle_header__descriptor, *entry);
@@ -117,7 +117,7 @@ void tf_checkpoint_map_shards(const tf_checkpoint *checkpoint) {
 
 kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, const char *key) {
   kiln_arena *arena = checkpoint->arena;
-  const kiln_span *source = kiln_map_find_name(&checkpoint->entries, key);
+  const kiln_bytes *source = kiln_map_find_name(&checkpoint->entries, key);
   if (source == NULL) kiln_raise(KILN_INVALID_MODEL, "the checkpoint has no tensor \"%s\"", key);
   const Kiln__TfBundleEntry *entry =
       kiln_protobuf_unpack(arena, &kiln__tf_bundle_entry__descriptor, *source);
@@ -127,13 +127,13 @@ kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, const char *key) {
 
   const char *path = shard_path(checkpoint, entry->shard);
   kiln_buffer *shard = map_file(checkpoint->files, path);
-  kiln_span whole = tf_span_of(shard);
+  kiln_bytes whole = tf_span_of(shard);
   if (entry->offset > whole.bytes || entry->size > whole.bytes - entry->offset) {
     kiln_raise(KILN_INVALID_MODEL,
                "%s is cut short: it has %zu bytes, but \"%s\" needs %" PRIu64 " from byte %" PRIu64,
                path, whole.bytes, key, entry->size, entry->offset);
   }
-  kiln_span content = {whole.data + entry->offset, entry->size};
+  kiln_bytes content = {whole.data + entry->offset, entry->size};
   kiln_tensor tensor = tf_tensor_view(arena, entry->type, entry->shape, content, shard);
   if (tf_checksum(content) != entry->checksum) {
     kiln_raise(KILN_INVALID_MODEL, "%s is damaged: \"%s\" does not match its checksum", path, key);

@@ -39,7 +39,7 @@ static uint32_t append_stride(uint32_t remainder, const uint8_t *bytes) {
   return next;
 }
 
-uint32_t tf_checksum(kiln_span content) {
+uint32_t tf_checksum(kiln_bytes content) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, fill_remainders);
   uint32_t remainder = UINT32_MAX;

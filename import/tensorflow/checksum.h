@@ -4,6 +4,6 @@
 
 #include "import/common/protobuf.h"
 
-uint32_t tf_checksum(kiln_span content);
+uint32_t tf_checksum(kiln_bytes content);
 
 #endif

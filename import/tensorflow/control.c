@@ -20,7 +20,7 @@ static tf_site site_inside(const tf_site *outer, tf_region *place) {
   return (tf_site){place, NULL, outer->scope, outer->mark};
 }
 
-static tf_value captured(kiln_region *region, tf_value value) {
+static tf_value captured(kiln_region_builder *region, tf_value value) {
   if (value.tensor != NULL) value.tensor = kiln_region_capture(region, value.tensor);
   value.guard = NULL;
   return value;
@@ -36,7 +36,7 @@ static kiln_value *as_condition(kiln_builder *builder, kiln_value *value) {
 /* Branches */
 
 typedef struct branch {
-  kiln_region region;
+  kiln_region_builder region;
   tf_region place;
   tf_call call; /* The node as it looks from inside, with its results as `outputs`. */
 } branch;
@@ -140,9 +140,9 @@ typedef struct while_loop {
   tf_call *call;
   tf_function *condition;
   tf_function *body;
-  kiln_loop loop;
+  kiln_while_builder loop;
   tf_region place;
-  kiln_carried **carried; /* By input; NULL for one that is not carried. */
+  kiln_while_value **carried; /* By input; NULL for one that is not carried. */
 } while_loop;
 
 static kiln_value *test_condition(const while_loop *state, const tf_site *site,
@@ -204,7 +204,7 @@ static bool try_body(while_loop *state, kiln_value *enters) {
   tf_site inside = site_inside(&call->site, &state->place);
   tf_values results = tf_evaluate(call->importer, &inside, state->body, &arguments);
   if (allocate_lists(state, &results)) {
-    state->loop = (kiln_loop){.outer = state->loop.outer};
+    state->loop = (kiln_while_builder){.outer = state->loop.outer};
     return false;
   }
   kiln_builder *builder = &state->loop.body.builder;
@@ -225,7 +225,7 @@ static kiln_value *import_while(tf_call *call) {
       .condition = is_frame ? node->frame_condition : named_function(call, "cond"),
       .body = is_frame ? node->frame_body : named_function(call, "body"),
       .loop = {.outer = call->site.place->region},
-      .carried = KILN_NEW_ARRAY(call->importer->arena, kiln_carried *, count),
+      .carried = KILN_NEW_ARRAY(call->importer->arena, kiln_while_value *, count),
   };
   if (state.body->parameters.count != count || state.body->results.count != count) {
     kiln_raise(KILN_INVALID_MODEL, "it has %d inputs, but its body takes %d and gives %d", count,

@@ -16,7 +16,7 @@ typedef struct activation {
   kiln_map outcomes; /* By node. */
 } activation;
 
-tf_region tf_region_of(kiln_region *region) {
+tf_region tf_region_of(kiln_region_builder *region) {
   return (tf_region){region, {kiln_scratch(&region->builder)}};
 }
 

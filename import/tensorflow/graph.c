@@ -110,7 +110,7 @@ static void connect(const node_table *table, tf_node *node) {
 
 static void read_nodes(node_table *table, const ProtobufCBinaryData *sources, size_t count) {
   for (size_t i = 0; i < count; i++) {
-    kiln_span source = kiln_protobuf_span(sources[i]);
+    kiln_bytes source = kiln_protobuf_span(sources[i]);
     add_node(table, kiln_protobuf_unpack(table->arena, &kiln__tf_node__descriptor, source));
   }
   for (int i = 0; i < table->nodes.count; i++) {
@@ -150,7 +150,7 @@ static tf_function *read_function(const tf_graph *graph, const Kiln__TfFunction 
   return function;
 }
 
-tf_graph *tf_graph_read(kiln_arena *arena, kiln_span source) {
+tf_graph *tf_graph_read(kiln_arena *arena, kiln_bytes source) {
   const Kiln__TfGraph *message = kiln_protobuf_unpack(arena, &kiln__tf_graph__descriptor, source);
   node_table table = {arena, .by_name = {arena}};
   read_nodes(&table, message->nodes, message->n_nodes);

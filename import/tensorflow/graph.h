@@ -49,7 +49,7 @@ typedef struct tf_graph {
   kiln_map library;
 } tf_graph;
 
-tf_graph *tf_graph_read(kiln_arena *arena, kiln_span source);
+tf_graph *tf_graph_read(kiln_arena *arena, kiln_bytes source);
 
 /* Resolves `name` or `name:1`. */
 tf_edge tf_graph_edge(const tf_graph *graph, const char *name);

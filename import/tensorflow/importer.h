@@ -54,7 +54,7 @@ typedef KILN_LIST(tf_value) tf_values;
 
 /* A function of the IR that is being built, and the effects in it so far: see effects.h. */
 typedef struct tf_region {
-  kiln_region *region;
+  kiln_region_builder *region;
   kiln_map histories;
   kiln_value_list since_barrier;
   kiln_value *barrier;
@@ -100,7 +100,7 @@ typedef struct tf_importer {
   int evaluation_count;
 } tf_importer;
 
-tf_region tf_region_of(kiln_region *region);
+tf_region tf_region_of(kiln_region_builder *region);
 
 /* The results of a function, whose nodes are built at `site`. Raises. */
 tf_values tf_evaluate(tf_importer *importer, const tf_site *site, tf_function *function,

@@ -10,7 +10,7 @@ enum { MAX_DEPTH = 256 };
 void tf_initialize(tf_importer *importer, const char *init_op) {
   tf_function function = {init_op};
   KILN_APPEND(importer->arena, &function.targets, tf_graph_edge(importer->graph, init_op).node);
-  kiln_region region = {
+  kiln_region_builder region = {
       .builder = {kiln_function_create(importer->module, init_op), .fold = kiln_fold_known}};
   tf_region place = tf_region_of(&region);
   tf_initializer initializer = {&place, {importer->arena}, {importer->arena}};

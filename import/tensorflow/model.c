@@ -89,7 +89,7 @@ static void add_feeds(const tf_graph *graph, tf_signature *signature) {
   }
 }
 
-static tf_model read_graph_def(kiln_arena *arena, kiln_span file, const kiln_name_list *outputs) {
+static tf_model read_graph_def(kiln_arena *arena, kiln_bytes file, const kiln_name_list *outputs) {
   tf_model model = {tf_graph_read(arena, file)};
   tf_signature *signature = add_signature(&model, "main");
   kiln_name_list fetches = outputs->count > 0 ? *outputs : unused_nodes(model.graph);
@@ -230,7 +230,8 @@ static const char *find_init_op(const Kiln__TfMetaGraph *meta) {
   return nodes->names[0];
 }
 
-static tf_model read_saved_model(kiln_arena *arena, kiln_span file, const kiln_name_list *outputs) {
+static tf_model read_saved_model(kiln_arena *arena, kiln_bytes file,
+                                 const kiln_name_list *outputs) {
   static const char INTERNAL[] = "__saved_model_";
   const Kiln__TfMetaGraph *meta =
       serving_graph(kiln_protobuf_unpack(arena, &kiln__tf_saved_model__descriptor, file));
@@ -257,7 +258,7 @@ static tf_model read_saved_model(kiln_arena *arena, kiln_span file, const kiln_n
   return model;
 }
 
-tf_model tf_model_read(kiln_arena *arena, kiln_span file, const kiln_name_list *outputs) {
+tf_model tf_model_read(kiln_arena *arena, kiln_bytes file, const kiln_name_list *outputs) {
   /* A SavedModel starts with its version, a number in field 1, which in a GraphDef holds nodes. */
   enum { VERSION_KEY = 0x08 };
   if (file.bytes > 0 && file.data[0] == VERSION_KEY) return read_saved_model(arena, file, outputs);

@@ -28,7 +28,7 @@ typedef struct tf_model {
 } tf_model;
 
 /* If `outputs` lists any, the signatures keep only those. Raises. */
-tf_model tf_model_read(kiln_arena *arena, kiln_span file, const kiln_name_list *outputs);
+tf_model tf_model_read(kiln_arena *arena, kiln_bytes file, const kiln_name_list *outputs);
 
 /* Turns each signature that does what an earlier one does into an alias of that one. */
 void tf_merge_equal_signatures(tf_model *model);

@@ -157,7 +157,7 @@ static kiln_value *import_local_response_norm(tf_call *call) {
   kiln_expect_rank(x, 4, "its input");
   int64_t radius = (int32_t)tf_integer(call, "depth_radius", 5);
   const kiln_integers one = {1, {1}};
-  kiln_window window = {{1, {2 * radius + 1}}, one, one, KILN_PADDING_SAME_UPPER};
+  kiln_window_spec window = {{1, {2 * radius + 1}}, one, one, KILN_PADDING_SAME_UPPER};
   kiln_value *squares = kiln_merge_axes(builder, kiln_mul(builder, x, x), 0, 3);
   kiln_value *sums =
       kiln_pool(builder, KILN_OP_ADD, kiln_insert_axis(builder, squares, 2), &window);

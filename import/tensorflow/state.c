@@ -103,7 +103,7 @@ static kiln_value *import_stage(tf_call *call) {
   kiln_attributes attributes = queue_attributes(call);
   attributes.capacity = tf_integer(call, "capacity", 0);
   int count = call->inputs.count;
-  kiln_node_spec spec = {KILN_OP_STAGE, tf_inputs(call, 0, count), count, &attributes};
+  kiln_node_spec spec = {KILN_OP_ENQUEUE, tf_inputs(call, 0, count), count, &attributes};
   kiln_node *node = kiln_build_node(call->builder, &spec);
   tf_order_write(call, node, attributes.name);
   void **known = kiln_map_name_slot(&call->importer->stages, attributes.name);
@@ -142,7 +142,7 @@ static kiln_value *import_unstage(tf_call *call) {
     kiln_integers extents = queued_extents(call, attributes.name, i);
     types[i] = (kiln_type){tf_dtype(dtypes->types[i]), tf_shape(module, &extents, NULL)};
   }
-  kiln_node_spec spec = {KILN_OP_UNSTAGE, .attributes = &attributes, .result_types = types,
+  kiln_node_spec spec = {KILN_OP_DEQUEUE, .attributes = &attributes, .result_types = types,
                          .result_count = count};
   kiln_node *node = kiln_build_node(call->builder, &spec);
   tf_order_write(call, node, attributes.name);

@@ -69,7 +69,7 @@ static kiln_tensor describe(int32_t type, const Kiln__TfShape *shape) {
 }
 
 kiln_tensor tf_tensor_view(kiln_arena *arena, int32_t type, const Kiln__TfShape *shape,
-                           kiln_span content, kiln_buffer *file) {
+                           kiln_bytes content, kiln_buffer *file) {
   kiln_tensor tensor = describe(type, shape);
   if (content.bytes != kiln_tensor_bytes(&tensor)) {
     kiln_raise(KILN_INVALID_MODEL, "a tensor's type and shape need %zu bytes, but it has %zu",
@@ -126,7 +126,7 @@ static void copy_listed(const listing *listed, int64_t count, char *elements) {
 
 kiln_tensor tf_tensor_read(kiln_arena *arena, const Kiln__TfTensor *message, kiln_buffer *file) {
   if (message == NULL) kiln_raise(KILN_INVALID_MODEL, "its value is not a tensor");
-  kiln_span content = kiln_protobuf_span(message->content);
+  kiln_bytes content = kiln_protobuf_span(message->content);
   if (content.bytes > 0) {
     return tf_tensor_view(arena, message->type, message->shape, content, file);
   }

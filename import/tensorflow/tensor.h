@@ -18,14 +18,14 @@ kiln_shape tf_shape(kiln_module *module, const kiln_integers *extents, const cha
 
 /* A view of `content`, which lies in `file`. */
 kiln_tensor tf_tensor_view(kiln_arena *arena, int32_t type, const Kiln__TfShape *shape,
-                           kiln_span content, kiln_buffer *file);
+                           kiln_bytes content, kiln_buffer *file);
 
 /* It refers to `file`, or to memory that lasts as long as `arena`. A tensor that is filled with
    one element has strides of zero. */
 kiln_tensor tf_tensor_read(kiln_arena *arena, const Kiln__TfTensor *message, kiln_buffer *file);
 
-static inline kiln_span tf_span_of(const kiln_buffer *file) {
-  return (kiln_span){(const uint8_t *)file->data, file->bytes};
+static inline kiln_bytes tf_span_of(const kiln_buffer *file) {
+  return (kiln_bytes){(const uint8_t *)file->data, file->bytes};
 }
 
 #endif

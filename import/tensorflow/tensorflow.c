@@ -66,7 +66,7 @@ static void build_entry(void *context) {
   importer->current = NULL;
 
   kiln_function *function = kiln_function_create(importer->module, signature->function.name);
-  kiln_region region = {.builder = {function, .fold = kiln_fold_known}};
+  kiln_region_builder region = {.builder = {function, .fold = kiln_fold_known}};
   tf_region place = tf_region_of(&region);
   tf_call call = {importer, .site = {&place}, .builder = &region.builder};
   tf_values arguments = build_inputs(entry, call.builder);

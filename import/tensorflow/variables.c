@@ -94,7 +94,8 @@ static kiln_node *build_read(kiln_builder *builder, const tf_variable *variable)
 }
 
 /* What no run changes is read once, in the entry function, which leaves loops pure. */
-static kiln_value *read_on_entry(tf_call *call, kiln_region *region, const tf_variable *variable) {
+static kiln_value *read_on_entry(tf_call *call, kiln_region_builder *region,
+                                 const tf_variable *variable) {
   if (region->outer != NULL) {
     return kiln_region_capture(region, read_on_entry(call, region->outer, variable));
   }

@@ -50,12 +50,12 @@ static kiln_integers spatial_attribute(const tf_call *call, const char *name, in
   return spatial_part(call, tf_integers(call, name), rank);
 }
 
-static kiln_window window_of(const tf_call *call, kiln_integers sizes) {
+static kiln_window_spec window_of(const tf_call *call, kiln_integers sizes) {
   static const kiln_padding paddings[] = {KILN_PADDING_VALID, KILN_PADDING_SAME_UPPER,
                                           KILN_PADDING_EXPLICIT};
   int rank = sizes.count + 2;
-  kiln_window window = {sizes, spatial_attribute(call, "strides", rank),
-                        spatial_attribute(call, "dilations", rank)};
+  kiln_window_spec window = {sizes, spatial_attribute(call, "strides", rank),
+                             spatial_attribute(call, "dilations", rank)};
   window.padding = paddings[tf_choice(call, "padding", "VALID SAME EXPLICIT")];
   kiln_integers pairs = tf_integers(call, "explicit_paddings");
   int needed = window.padding == KILN_PADDING_EXPLICIT ? 2 * rank : 0;
@@ -79,7 +79,8 @@ static int64_t static_size(const kiln_value *value, int axis) {
 }
 
 /* The filter is [spatial.., in, out]. */
-static kiln_window filter_window(tf_call *call, const kiln_value *image, const kiln_value *filter) {
+static kiln_window_spec filter_window(tf_call *call, const kiln_value *image,
+                                      const kiln_value *filter) {
   kiln_expect_rank(filter, kiln_rank(image), "the filter");
   kiln_integers sizes = {0};
   for (int axis = 0; axis < kiln_rank(filter) - 2; axis++) {
@@ -89,7 +90,7 @@ static kiln_window filter_window(tf_call *call, const kiln_value *image, const k
 }
 
 static kiln_value *convolve(tf_call *call, kiln_value *image, kiln_value *filter, int64_t groups) {
-  kiln_window window = filter_window(call, image, filter);
+  kiln_window_spec window = filter_window(call, image, filter);
   return tf_image_output(
       call, kiln_convolve(call->builder, image, filter, &window, groups, image->type.dtype));
 }
@@ -132,7 +133,7 @@ static kiln_value *import_transposed(tf_call *call) {
   kiln_builder *builder = call->builder;
   kiln_value *image = tf_image_input(call, 2);
   kiln_value *filter = tf_input(call, 1);
-  kiln_window window = filter_window(call, image, filter);
+  kiln_window_spec window = filter_window(call, image, filter);
   kiln_shape given = tf_sizes(call, 0, 0);
   kiln_shape result = image->type.shape;
   kiln_expect_rank(image, given.rank, "its input");
@@ -160,22 +161,23 @@ static kiln_value *import_transposed(tf_call *call) {
 
 /* Pooling */
 
-static kiln_window pooling_window(tf_call *call, int rank) {
+static kiln_window_spec pooling_window(tf_call *call, int rank) {
   if (call->inputs.count == 1) return window_of(call, spatial_attribute(call, "ksize", rank));
-  kiln_window window = window_of(call, spatial_part(call, tf_constant_integers(call, 1), rank));
+  kiln_window_spec window =
+      window_of(call, spatial_part(call, tf_constant_integers(call, 1), rank));
   window.strides = spatial_part(call, tf_constant_integers(call, 2), rank);
   return window;
 }
 
 static kiln_value *import_max_pool(tf_call *call) {
   kiln_value *image = tf_image_input(call, 0);
-  kiln_window window = pooling_window(call, kiln_rank(image));
+  kiln_window_spec window = pooling_window(call, kiln_rank(image));
   return tf_image_output(call, kiln_pool(call->builder, KILN_OP_MAX, image, &window));
 }
 
 static kiln_value *import_average_pool(tf_call *call) {
   kiln_value *image = tf_image_input(call, 0);
-  kiln_window window = pooling_window(call, kiln_rank(image));
+  kiln_window_spec window = pooling_window(call, kiln_rank(image));
   return tf_image_output(call, kiln_average_pool(call->builder, image, &window, false));
 }
 
@@ -184,7 +186,7 @@ static kiln_value *import_patches(tf_call *call) {
   kiln_builder *builder = call->builder;
   kiln_value *image = tf_image_input(call, 0);
   int rank = kiln_rank(image);
-  kiln_window window = window_of(call, spatial_attribute(call, "ksizes", rank));
+  kiln_window_spec window = window_of(call, spatial_attribute(call, "ksizes", rank));
   window.dilations = spatial_attribute(call, "rates", rank);
   kiln_attributes placed = kiln_place_window(builder, &window, &image->type.shape);
   kiln_value *coordinates[KILN_MAX_RANK];

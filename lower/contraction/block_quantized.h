@@ -1,5 +1,6 @@
-/* Dots whose weights are blocks of small codes, from a dequantize_blocks. A step is a 32-bit word
-   of codes for each column. A block is summed without its scale, which is applied once at its end.
+/* Dots whose weights are blocks of small codes, from a dequantize_blocks. A panel row is a 32-bit
+   word of codes for each column. A block is summed without its scale, which is applied once at its
+   end.
  */
 #ifndef KILN_LOWER_CONTRACTION_BLOCK_QUANTIZED_H
 #define KILN_LOWER_CONTRACTION_BLOCK_QUANTIZED_H
@@ -13,14 +14,14 @@ typedef struct kiln_code_block {
   int bits;
   int vectors;
   const kiln_size *number;
-  const kiln_size *first_step;
-  const kiln_size *step_count;
+  const kiln_size *first_panel_row;
+  const kiln_size *panel_row_count;
   const kiln_size *parameters; /* Where its scales and zero points are, in their panels. */
 } kiln_code_block;
 
-/* A step's words, one vector after another. */
-void kiln_load_words(const kiln_code_block *block, const kiln_size *step, int unrolled_step,
-                     kiln_instruction **out_words);
+/* A panel row's words, one vector after another. */
+void kiln_load_words(const kiln_code_block *block, const kiln_size *panel_row,
+                     int unrolled_panel_row, kiln_instruction **out_words);
 kiln_instruction *kiln_block_scale(const kiln_code_block *block, int vector);
 kiln_instruction *kiln_block_zero_point(const kiln_code_block *block, int vector);
 

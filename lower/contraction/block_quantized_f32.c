@@ -27,9 +27,9 @@ static kiln_instruction *widen_code(const kiln_code_block *block, kiln_instructi
                                     int first, int place) {
   kiln_loop_builder *loops = block->loops;
   kiln_instruction *code = kiln_emit_convert(loops, KILN_OP_BITCAST, words, KILN_U32);
-  if (first > place) code = kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, code, first - place);
+  if (first > place) code = kiln_emit_immediate(loops, KILN_OP_SHIFT_RIGHT, code, first - place);
   if (first + block->bits < WORD_BITS) {
-    code = kiln_emit_with(loops, KILN_OP_AND, code, ((1 << block->bits) - 1) << place);
+    code = kiln_emit_immediate(loops, KILN_OP_AND, code, ((1 << block->bits) - 1) << place);
   }
   return kiln_emit_cast(loops, kiln_emit_convert(loops, KILN_OP_BITCAST, code, KILN_I32), KILN_F32);
 }
@@ -52,7 +52,7 @@ static void multiply_code(float_block *current, kiln_instruction *const *words, 
     if (current->adjusts_left) {
       *row_sum(current, row) = kiln_emit(loops, KILN_OP_ADD, *row_sum(current, row), left);
     }
-    if (place > 0) left = kiln_emit_with(loops, KILN_OP_MUL, left, ldexp(1, -place));
+    if (place > 0) left = kiln_emit_immediate(loops, KILN_OP_MUL, left, ldexp(1, -place));
     for (int vector = 0; vector < block->vectors; vector++) {
       kiln_instruction **sum = &current->sums[row * block->vectors + vector];
       *sum = kiln_emit_fma(loops, left, right[vector], *sum);
@@ -60,14 +60,14 @@ static void multiply_code(float_block *current, kiln_instruction *const *words, 
   }
 }
 
-static void multiply_word(float_block *current, const kiln_size *step) {
+static void multiply_word(float_block *current, const kiln_size *panel_row) {
   const kiln_code_block *block = current->block;
-  int codes = block->state->tiling->step_depth;
+  int codes = block->state->tiling->lane_depth;
   kiln_instruction *words[KILN_MAX_TILE_VECTORS];
-  kiln_load_words(block, step, 0, words);
+  kiln_load_words(block, panel_row, 0, words);
   for (int code = 0; code < codes; code++) {
     multiply_code(current, words, code * block->bits,
-                  kiln_size_plus(kiln_size_times(step, codes), code));
+                  kiln_size_plus(kiln_size_times(panel_row, codes), code));
   }
 }
 
@@ -94,13 +94,14 @@ void kiln_sum_block_of_floats(const kiln_code_block *block) {
   kiln_emitter *emitter = block->state->emitter;
   int height = block->state->height;
   float_block current = {block, height, height < block->vectors};
-  kiln_carried sums = {current.sums, height * (block->vectors + current.adjusts_left)};
+  kiln_loop_values sums = {current.sums, height * (block->vectors + current.adjusts_left)};
   kiln_clear_sums(block->state, sums, KILN_F32);
   for (int vector = 0; !current.adjusts_left && vector < block->vectors; vector++) {
     current.zero_points[vector] = kiln_block_zero_point(block, vector);
   }
-  kiln_loop words = kiln_open_loop(emitter, kiln_number(emitter, 0), block->step_count, sums);
-  multiply_word(&current, kiln_size_add(block->first_step, words.counter));
+  kiln_counted_loop words =
+      kiln_open_loop(emitter, kiln_fixed_index(emitter, 0), block->panel_row_count, sums);
+  multiply_word(&current, kiln_size_add(block->first_panel_row, words.counter));
   kiln_close_loop(emitter, &words);
   add_scaled_sums(&current);
 }
@@ -110,17 +111,18 @@ void kiln_widen_block(const kiln_code_block *block) {
   const kiln_tiling *tiling = block->state->tiling;
   kiln_instruction *panel =
       kiln_buffer_argument(emitter, emitter->stage->panels[KILN_PANEL_WIDENED]);
-  kiln_loop loop =
-      kiln_open_loop(emitter, kiln_number(emitter, 0), block->step_count, (kiln_carried){0});
-  const kiln_size *step = kiln_size_add(block->first_step, loop.counter);
+  kiln_counted_loop loop = kiln_open_loop(emitter, kiln_fixed_index(emitter, 0),
+                                          block->panel_row_count, (kiln_loop_values){0});
+  const kiln_size *panel_row = kiln_size_add(block->first_panel_row, loop.counter);
   kiln_instruction *words[KILN_MAX_TILE_VECTORS];
-  kiln_load_words(block, step, 0, words);
-  const kiln_size *start = kiln_size_add(
-      kiln_size_times(step, (int64_t)tiling->step_depth * tiling->width), emitter->vector.lane);
+  kiln_load_words(block, panel_row, 0, words);
+  const kiln_size *start =
+      kiln_size_add(kiln_size_times(panel_row, (int64_t)tiling->lane_depth * tiling->width),
+                    emitter->vector.lane);
   for (int vector = 0; vector < block->vectors; vector++) {
     kiln_instruction *zero_point = kiln_block_zero_point(block, vector);
     kiln_instruction *scale = kiln_block_scale(block, vector);
-    for (int code = 0; code < tiling->step_depth; code++) {
+    for (int code = 0; code < tiling->lane_depth; code++) {
       kiln_instruction *weight = widen_code(block, words[vector], code * block->bits, 0);
       weight = kiln_emit(block->loops, KILN_OP_SUB, weight, zero_point);
       weight = kiln_emit(block->loops, KILN_OP_MUL, weight, scale);

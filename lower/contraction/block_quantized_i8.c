@@ -17,27 +17,28 @@ static kiln_instruction *widen_quad(const kiln_code_block *block, kiln_instructi
                                     int quad) {
   if (block->bits == CHAR_BIT) return words;
   if (quad > 0)
-    words = kiln_emit_with(block->loops, KILN_OP_SHIFT_RIGHT, words, quad * block->bits);
-  return kiln_emit_with(block->loops, KILN_OP_AND, words, ((1 << block->bits) - 1) * EACH_BYTE);
+    words = kiln_emit_immediate(block->loops, KILN_OP_SHIFT_RIGHT, words, quad * block->bits);
+  return kiln_emit_immediate(block->loops, KILN_OP_AND, words,
+                             ((1 << block->bits) - 1) * EACH_BYTE);
 }
 
-static void multiply_grain(const kiln_code_block *block, const kiln_size *first_step,
+static void multiply_grain(const kiln_code_block *block, const kiln_size *first_panel_row,
                            kiln_instruction **sums) {
   const kiln_contraction *state = block->state;
   int quads_per_word = CHAR_BIT / block->bits;
   kiln_instruction *words[KILN_MAX_TILE_VECTORS];
   kiln_instruction *codes[KILN_MAX_TILE_VECTORS][QUADS];
   for (int quad = 0; quad < QUADS; quad++) {
-    int step = quad / quads_per_word;
+    int panel_row = quad / quads_per_word;
     if (quad % quads_per_word == 0) {
-      kiln_load_words(block, kiln_size_plus(first_step, step), step, words);
+      kiln_load_words(block, kiln_size_plus(first_panel_row, panel_row), panel_row, words);
     }
     for (int vector = 0; vector < block->vectors; vector++) {
       codes[vector][quad] = widen_quad(block, words[vector], quad % quads_per_word);
     }
   }
   kiln_lane_dot kind = block->bits < CHAR_BIT ? KILN_DOT_OF_SMALL_BYTES : KILN_DOT_OF_BYTES;
-  const kiln_size *first_quad = kiln_size_times(first_step, quads_per_word);
+  const kiln_size *first_quad = kiln_size_times(first_panel_row, quads_per_word);
   for (int row = 0; row < state->height; row++) {
     kiln_instruction *left[QUADS];
     for (int quad = 0; quad < QUADS; quad++) {
@@ -78,13 +79,16 @@ void kiln_sum_block_of_bytes(const kiln_code_block *block) {
   kiln_contraction *state = block->state;
   kiln_emitter *emitter = state->emitter;
   kiln_instruction *sums[KILN_MAX_TILE_SUMS];
-  kiln_carried carried = {sums, state->height * block->vectors};
+  kiln_loop_values carried = {sums, state->height * block->vectors};
   kiln_clear_sums(state, carried, KILN_I32);
-  int grain_steps = KILN_BYTE_BLOCK_GRAIN / state->tiling->step_depth;
-  kiln_loop grains = kiln_open_loop(emitter, kiln_number(emitter, 0),
-                                    kiln_size_floor_over(block->step_count, grain_steps), carried);
+  int grain_panel_rows = KILN_BYTE_BLOCK_GRAIN / state->tiling->lane_depth;
+  kiln_counted_loop grains =
+      kiln_open_loop(emitter, kiln_fixed_index(emitter, 0),
+                     kiln_size_floor_over(block->panel_row_count, grain_panel_rows), carried);
   multiply_grain(
-      block, kiln_size_add(block->first_step, kiln_size_times(grains.counter, grain_steps)), sums);
+      block,
+      kiln_size_add(block->first_panel_row, kiln_size_times(grains.counter, grain_panel_rows)),
+      sums);
   kiln_close_loop(emitter, &grains);
   add_scaled_sums(block, sums);
 }

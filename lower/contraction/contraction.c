@@ -61,8 +61,8 @@ static void finish_element(kiln_contraction *state, const kiln_size *row,
 static void finish_across_rows(kiln_contraction *state, const kiln_size *row,
                                const kiln_size *height) {
   kiln_emitter *emitter = state->emitter;
-  const kiln_size *width = kiln_number(emitter, state->tiling->width);
-  kiln_sweep sweep = {kiln_number(emitter, 0), kiln_size_multiply(height, width),
+  const kiln_size *width = kiln_fixed_index(emitter, state->tiling->width);
+  kiln_sweep sweep = {kiln_fixed_index(emitter, 0), kiln_size_multiply(height, width),
                       kiln_epilogue_lanes(emitter, state->tiling->lanes)};
   while (kiln_sweep_next(emitter, &sweep)) {
     finish_element(state, row, kiln_size_floor_divide(sweep.position, width),
@@ -73,15 +73,15 @@ static void finish_across_rows(kiln_contraction *state, const kiln_size *row,
 static void finish_tile(kiln_contraction *state, const kiln_size *row, const kiln_size *height) {
   kiln_emitter *emitter = state->emitter;
   const kiln_tiling *tiling = state->tiling;
-  const kiln_size *zero = kiln_number(emitter, 0);
+  const kiln_size *zero = kiln_fixed_index(emitter, 0);
   const kiln_size *width =
-      kiln_block_length(emitter, state->columns, kiln_first_column(state), tiling->width);
+      kiln_chunk_length(emitter, state->columns, kiln_first_column(state), tiling->width);
   if (kiln_size_is(width, tiling->width) &&
       kiln_epilogue_lanes(emitter, tiling->lanes) > tiling->lanes) {
     finish_across_rows(state, row, height);
     return;
   }
-  kiln_loop rows = kiln_open_loop(emitter, zero, height, (kiln_carried){0});
+  kiln_counted_loop rows = kiln_open_loop(emitter, zero, height, (kiln_loop_values){0});
   kiln_sweep sweep = {zero, width,
                       kiln_tile_vectors(state) % 2 == 0 ? 2 * tiling->lanes : tiling->lanes};
   while (kiln_sweep_next(emitter, &sweep)) {
@@ -94,13 +94,13 @@ static void compute_tail(kiln_contraction *state, const kiln_size *row,
                          const kiln_size *remaining) {
   kiln_emitter *emitter = state->emitter;
   int height = state->tiling->tail_height;
-  const kiln_size *zero = kiln_number(emitter, 0);
-  if (state->tiling->blocks != NULL && kiln_size_is_constant(state->rows, NULL)) {
+  const kiln_size *zero = kiln_fixed_index(emitter, 0);
+  if (state->tiling->bands != NULL && kiln_size_is_constant(state->rows, NULL)) {
     compute_tile(state, row, height, false, zero);
     return;
   }
-  kiln_loop parts =
-      kiln_open_loop(emitter, zero, kiln_size_ceil_over(remaining, height), (kiln_carried){0});
+  kiln_counted_loop parts =
+      kiln_open_loop(emitter, zero, kiln_size_ceil_over(remaining, height), (kiln_loop_values){0});
   const kiln_size *slot = kiln_size_times(parts.counter, height);
   compute_tile(state, kiln_size_add(row, slot), height, true, slot);
   kiln_close_loop(emitter, &parts);
@@ -116,17 +116,17 @@ static void compute_short_tile(kiln_contraction *state, const kiln_size *row,
     compute_tail(state, row, remaining);
     return;
   }
-  kiln_open_if(emitter->loops, kiln_emit_less(emitter, kiln_number(emitter, 1), remaining), 1);
+  kiln_open_if(emitter->loops, kiln_emit_less(emitter, kiln_fixed_index(emitter, 1), remaining), 1);
   compute_tail(state, row, remaining);
   kiln_open_else(emitter->loops, NULL);
   kiln_plan_lone_prefetch(state);
-  compute_tile(state, row, 1, false, kiln_number(emitter, 0));
+  compute_tile(state, row, 1, false, kiln_fixed_index(emitter, 0));
   kiln_close_if(emitter->loops, NULL);
 }
 
 static void widen_for_whole_tiles(kiln_contraction *state, const kiln_size *row_count) {
   kiln_emitter *emitter = state->emitter;
-  const kiln_size *too_few = kiln_number(emitter, state->tiling->height - 1);
+  const kiln_size *too_few = kiln_fixed_index(emitter, state->tiling->height - 1);
   kiln_open_if(emitter->loops, kiln_emit_less(emitter, too_few, row_count), 1);
   state->prefetches_own_panel = true;
   kiln_widen_panel(state);
@@ -135,12 +135,12 @@ static void widen_for_whole_tiles(kiln_contraction *state, const kiln_size *row_
 
 static void emit_panel(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
-  const kiln_size *zero = kiln_number(emitter, 0);
-  const kiln_size *height = kiln_number(emitter, state->tiling->height);
+  const kiln_size *zero = kiln_fixed_index(emitter, 0);
+  const kiln_size *height = kiln_fixed_index(emitter, state->tiling->height);
   const kiln_size *row_count = kiln_size_subtract(state->end_row, state->first_row);
   const kiln_size *tile_count = kiln_size_ceil_over(row_count, state->tiling->height);
   if (state->tiling->widens_panels) widen_for_whole_tiles(state, row_count);
-  kiln_loop tiles = kiln_open_loop(emitter, zero, tile_count, (kiln_carried){0});
+  kiln_counted_loop tiles = kiln_open_loop(emitter, zero, tile_count, (kiln_loop_values){0});
   const kiln_size *row = kiln_size_add(state->first_row, kiln_size_multiply(tiles.counter, height));
   const kiln_size *remaining = kiln_size_subtract(state->end_row, row);
   state->row_indices[0] = result_index(state, state->first_row, kiln_first_column(state));
@@ -156,7 +156,7 @@ static void emit_panel(kiln_contraction *state) {
     compute_short_tile(state, row, remaining);
     kiln_close_if(emitter->loops, NULL);
   }
-  emitter->lookahead = kiln_number(emitter, state->tiling->width);
+  emitter->lookahead = kiln_fixed_index(emitter, state->tiling->width);
   finish_tile(state, row, has_tail ? kiln_size_min(height, remaining) : height);
   emitter->lookahead = NULL;
   kiln_close_loop(emitter, &tiles);
@@ -167,7 +167,7 @@ static const kiln_size *block_start(const kiln_contraction *state, const kiln_si
                                     const kiln_size *blocks) {
   const kiln_size *tiles = kiln_size_ceil_over(state->rows, state->tiling->height);
   const kiln_size *tile = kiln_size_floor_divide(kiln_size_multiply(block, tiles), blocks);
-  return kiln_size_times(kiln_name(state->emitter, tile, kiln_size_plus(tiles, 1)),
+  return kiln_size_times(kiln_index_symbol(state->emitter, tile, kiln_size_plus(tiles, 1)),
                          state->tiling->height);
 }
 
@@ -178,14 +178,14 @@ static void emit_by_panels(kiln_contraction *state) {
   int block_axis = kiln_weights_of(state->node) != NULL ? 0 : 1;
   int batch_axis = 1 - block_axis;
   kiln_shape tasks = {3, {[2] = state->panel_count}};
-  tasks.sizes[batch_axis] = kiln_local(emitter, state->tiling->batch);
-  tasks.sizes[block_axis] = kiln_local(emitter, state->tiling->blocks);
-  kiln_loop loop =
-      kiln_open_loop(emitter, emitter->first_task, emitter->end_task, (kiln_carried){0});
+  tasks.sizes[batch_axis] = kiln_index_of_size(emitter, state->tiling->batch);
+  tasks.sizes[block_axis] = kiln_index_of_size(emitter, state->tiling->bands);
+  kiln_counted_loop loop =
+      kiln_open_loop(emitter, emitter->first_task, emitter->end_task, (kiln_loop_values){0});
   kiln_index task;
   kiln_unflatten(emitter, &tasks, 0, tasks.rank, loop.counter, &task);
   for (int axis = 0; axis < tasks.rank; axis++) {
-    task.sizes[axis] = kiln_name(emitter, task.sizes[axis], tasks.sizes[axis]);
+    task.sizes[axis] = kiln_index_symbol(emitter, task.sizes[axis], tasks.sizes[axis]);
   }
   state->batch = task.sizes[batch_axis];
   state->panel = task.sizes[2];
@@ -200,58 +200,59 @@ static void emit_by_panels(kiln_contraction *state) {
 /* Tasks are runs of rows, counted across the batch. */
 static void emit_by_rows(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
-  const kiln_size *zero = kiln_number(emitter, 0);
+  const kiln_size *zero = kiln_fixed_index(emitter, 0);
   const kiln_size *per_task = kiln_shape_product(&emitter->indices, &state->shape,
                                                  emitter->task_rank, state->shape.rank - 1);
   const kiln_size *begin = kiln_size_multiply(emitter->first_task, per_task);
   const kiln_size *end = kiln_size_multiply(emitter->end_task, per_task);
-  kiln_loop batches = {zero};
+  kiln_counted_loop batches = {zero};
   state->first_row = begin;
   state->end_row = end;
   if (state->tiling->batch_rank > 0) {
     const kiln_size *last = kiln_size_floor_divide(kiln_size_plus(end, -1), state->rows);
     batches = kiln_open_loop(emitter, kiln_size_floor_divide(begin, state->rows),
-                             kiln_size_plus(last, 1), (kiln_carried){0});
+                             kiln_size_plus(last, 1), (kiln_loop_values){0});
     const kiln_size *skipped = kiln_size_multiply(batches.counter, state->rows);
-    state->first_row =
-        kiln_name(emitter, kiln_size_max(kiln_size_subtract(begin, skipped), zero), state->rows);
+    state->first_row = kiln_index_symbol(
+        emitter, kiln_size_max(kiln_size_subtract(begin, skipped), zero), state->rows);
     state->end_row =
-        kiln_name(emitter, kiln_size_min(kiln_size_subtract(end, skipped), state->rows),
-                  kiln_size_plus(state->rows, 1));
+        kiln_index_symbol(emitter, kiln_size_min(kiln_size_subtract(end, skipped), state->rows),
+                          kiln_size_plus(state->rows, 1));
   }
   state->batch = batches.counter;
-  kiln_loop panels = kiln_open_loop(emitter, zero, state->panel_count, (kiln_carried){0});
+  kiln_counted_loop panels =
+      kiln_open_loop(emitter, zero, state->panel_count, (kiln_loop_values){0});
   state->panel = panels.counter;
   emit_panel(state);
   kiln_close_loop(emitter, &panels);
   kiln_close_loop(emitter, &batches);
 }
 
-static kiln_shape count_steps(kiln_emitter *emitter, const kiln_node *node,
-                              const kiln_tiling *tiling) {
+static kiln_shape count_panel_rows(kiln_emitter *emitter, const kiln_node *node,
+                                   const kiln_tiling *tiling) {
   const kiln_value *right = kiln_operand(node, 1);
-  kiln_shape steps = {0};
+  kiln_shape panel_rows = {0};
   for (int axis = tiling->panel_axis; axis < kiln_rank(right) - 1; axis++) {
-    kiln_shape_append(&steps, kiln_dimension(right, axis));
+    kiln_shape_append(&panel_rows, kiln_dimension(right, axis));
   }
-  const kiln_size **innermost = &steps.sizes[steps.rank - 1];
-  *innermost = kiln_size_floor_over(*innermost, tiling->step_depth);
-  return kiln_local_shape(emitter, &steps);
+  const kiln_size **innermost = &panel_rows.sizes[panel_rows.rank - 1];
+  *innermost = kiln_size_floor_over(*innermost, tiling->lane_depth);
+  return kiln_index_shape(emitter, &panel_rows);
 }
 
 void kiln_emit_contraction(kiln_emitter *emitter) {
   const kiln_node *node = emitter->stage->anchor;
   const kiln_tiling *tiling = &emitter->stage->tiling;
   kiln_contraction state = {emitter, node, tiling, node->attributes->dtype};
-  state.shape = kiln_local_shape(emitter, &node->results[0].type.shape);
-  state.steps = count_steps(emitter, node, tiling);
-  state.rows = kiln_local(emitter, tiling->rows);
-  state.columns = kiln_local(emitter, tiling->columns);
+  state.shape = kiln_index_shape(emitter, &node->results[0].type.shape);
+  state.panel_rows = count_panel_rows(emitter, node, tiling);
+  state.rows = kiln_index_of_size(emitter, tiling->rows);
+  state.columns = kiln_index_of_size(emitter, tiling->columns);
   state.panel_count = kiln_size_ceil_over(state.columns, tiling->width);
   int64_t tile_elements = (int64_t)(tiling->height + tiling->tail_height) * tiling->width;
   state.tile_buffer = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL,
                                          tile_elements * (int64_t)kiln_dtype_bytes(state.dtype));
-  if (tiling->blocks != NULL) {
+  if (tiling->bands != NULL) {
     emit_by_panels(&state);
   } else {
     emit_by_rows(&state);

@@ -1,5 +1,6 @@
 /* What the parts of the contraction template share: contraction.c walks over the tiles and
-   finishes their results, tile.c or blocks.c sums one of them, and steps.c finds the weights. */
+   finishes their results, tile.c or blocks.c sums one of them, and panel rows.c finds the weights.
+ */
 #ifndef KILN_LOWER_CONTRACTION_CONTRACTION_H
 #define KILN_LOWER_CONTRACTION_CONTRACTION_H
 
@@ -13,7 +14,7 @@ typedef struct kiln_depth_chunk {
   int64_t length;   /* Along that axis. */
   kiln_index index; /* Positions on the axes before it, then the chunk's number on it. */
   const kiln_size *count;
-  kiln_loop loop;
+  kiln_counted_loop loop;
   kiln_instruction *totals;
 } kiln_depth_chunk;
 
@@ -23,7 +24,8 @@ typedef struct kiln_contraction {
   const kiln_tiling *tiling;
   kiln_dtype dtype; /* Of the sums. */
   kiln_shape shape; /* Of the result. */
-  kiln_shape steps; /* The depth: a convolution's taps, then the steps that take the channels. */
+  kiln_shape
+      panel_rows; /* The depth: a convolution's taps, then the panel rows that take the channels. */
   const kiln_size *rows;
   const kiln_size *columns;
   const kiln_size *panel_count;
@@ -40,10 +42,10 @@ typedef struct kiln_contraction {
   kiln_index row_indices[KILN_MAX_TILE_ROWS];
   const kiln_size *tile_start; /* In the tile buffer. */
   kiln_depth_chunk chunk;
-  kiln_index step_index;
+  kiln_index panel_row_index;
   bool prefetches_own_panel;
   const kiln_size *prefetch_start; /* Otherwise its share of the next panel, or NULL. */
-  const kiln_size *prefetch_step;
+  const kiln_size *prefetch_panel_row;
   kiln_instruction *sums[KILN_MAX_TILE_SUMS];
 } kiln_contraction;
 
@@ -55,13 +57,13 @@ static inline const kiln_size *kiln_first_column(const kiln_contraction *state) 
   return kiln_size_times(state->panel, state->tiling->width);
 }
 
-static inline kiln_carried kiln_tile_sums(kiln_contraction *state) {
-  return (kiln_carried){state->sums, state->height * kiln_tile_vectors(state)};
+static inline kiln_loop_values kiln_tile_sums(kiln_contraction *state) {
+  return (kiln_loop_values){state->sums, state->height * kiln_tile_vectors(state)};
 }
 
 void kiln_emit_contraction(kiln_emitter *emitter);
 
-/* steps.c */
+/* panel rows.c */
 
 kiln_instruction *kiln_part_buffer(const kiln_contraction *state, kiln_panel_part part);
 
@@ -71,16 +73,16 @@ kiln_dtype kiln_part_dtype(const kiln_contraction *state, kiln_panel_part part);
 /* The position of the panel in hand among those of all matrices. */
 const kiln_size *kiln_panel_number(const kiln_contraction *state);
 
-/* Of one panel, and of the step in hand within it. */
-const kiln_size *kiln_step_count(const kiln_contraction *state);
-const kiln_size *kiln_step_position(const kiln_contraction *state);
+/* Of one panel, and of the panel row in hand within it. */
+const kiln_size *kiln_panel_row_count(const kiln_contraction *state);
+const kiln_size *kiln_panel_row_position(const kiln_contraction *state);
 
-/* How many steps lie in memory before this one of the panel in hand. */
-const kiln_size *kiln_step_place(const kiln_contraction *state, const kiln_size *step);
+/* How many panel rows lie in memory before this one of the panel in hand. */
+const kiln_size *kiln_panel_row_place(const kiln_contraction *state, const kiln_size *panel_row);
 
 const kiln_size *kiln_column_in_tile(const kiln_contraction *state, int vector);
 
-/* One vector of a step, in a part of the panels. `offset` is the step's, in lanes. */
+/* One vector of a panel row, in a part of the panels. `offset` is the panel row's, in lanes. */
 kiln_instruction *kiln_panel_vector(const kiln_contraction *state, kiln_panel_part part,
                                     const kiln_size *offset, int vector);
 
@@ -90,7 +92,7 @@ bool kiln_streams_weights(const kiln_contraction *state);
 void kiln_plan_prefetch(kiln_contraction *state, const kiln_size *tile,
                         const kiln_size *tile_count);
 void kiln_plan_lone_prefetch(kiln_contraction *state);
-void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step);
+void kiln_prefetch_panel_row(const kiln_contraction *state, int unrolled_panel_row);
 
 /* long_depth.c */
 
@@ -99,14 +101,15 @@ void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step);
 void kiln_open_depth_chunks(kiln_contraction *state, const kiln_shape *depth);
 void kiln_close_depth_chunks(kiln_contraction *state);
 
-/* A loop that carries the tile's sums over the chunk's part of an axis, `unroll` steps in a trip.
+/* A loop that carries the tile's sums over the chunk's part of an axis, `unroll` panel rows in a
+ * trip.
  */
-kiln_loop kiln_open_depth_loop(kiln_contraction *state, int axis, const kiln_size *extent,
-                               int unroll);
+kiln_counted_loop kiln_open_depth_loop(kiln_contraction *state, int axis, const kiln_size *extent,
+                                       int unroll);
 
 /* tile.c and blocks.c */
 
-void kiln_clear_sums(const kiln_contraction *state, kiln_carried sums, kiln_dtype dtype);
+void kiln_clear_sums(const kiln_contraction *state, kiln_loop_values sums, kiln_dtype dtype);
 
 /* The left operand for a row of the tile, at `depth` along its last axis, as a scalar if that is
    uniform. */

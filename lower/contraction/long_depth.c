@@ -4,13 +4,13 @@
 #include "lower/math/accumulator.h"
 
 /* A multiple of every unrolling. Adding up the chunks then costs about 1% of their time. */
-enum { CHUNK_STEPS = 256 };
+enum { CHUNK_PANEL_ROWS = 256 };
 
 /* The axes after the one that is cut lie whole in each chunk. Those before it have one position. */
 static void plan_chunks(kiln_contraction *state, const kiln_shape *depth) {
   kiln_depth_chunk *chunk = &state->chunk;
   chunk->axis = depth->rank - 1;
-  chunk->length = CHUNK_STEPS;
+  chunk->length = CHUNK_PANEL_ROWS;
   int64_t extent;
   while (chunk->axis > 0 && kiln_size_is_constant(depth->sizes[chunk->axis], &extent) &&
          extent > 0 && extent <= chunk->length) {
@@ -59,11 +59,12 @@ static void update_totals(const kiln_contraction *state, total_update update) {
   kiln_loop_builder *loops = emitter->loops;
   kiln_accumulator accumulator = accumulator_of(state);
   kiln_instruction *count = kiln_emit_size(emitter, state->chunk.count);
-  kiln_instruction *is_single = kiln_emit_with(loops, KILN_OP_EQUAL, count, 1);
+  kiln_instruction *is_single = kiln_emit_immediate(loops, KILN_OP_EQUAL, count, 1);
   kiln_open_if(loops, kiln_emit_unary(loops, KILN_OP_NOT, is_single), 1);
   int vectors = state->height * kiln_tile_vectors(state);
   int lanes = state->tiling->lanes;
-  kiln_sweep sweep = {kiln_number(emitter, 0), kiln_number(emitter, (int64_t)vectors * lanes),
+  kiln_sweep sweep = {kiln_fixed_index(emitter, 0),
+                      kiln_fixed_index(emitter, (int64_t)vectors * lanes),
                       vectors % 2 == 0 ? 2 * lanes : lanes};
   while (kiln_sweep_next(emitter, &sweep)) {
     update_total(state, &accumulator, update, sweep.position);
@@ -75,8 +76,8 @@ void kiln_open_depth_chunks(kiln_contraction *state, const kiln_shape *depth) {
   kiln_emitter *emitter = state->emitter;
   kiln_depth_chunk *chunk = &state->chunk;
   *chunk = (kiln_depth_chunk){.axis = -1};
-  int64_t most_steps = kiln_shape_count(&emitter->indices, depth)->bounds.high;
-  if (!kiln_dtype_is(state->dtype, KILN_KIND_FLOAT) || most_steps <= KILN_MAX_PLAIN_PRODUCTS)
+  int64_t most_panel_rows = kiln_shape_count(&emitter->indices, depth)->bounds.high;
+  if (!kiln_dtype_is(state->dtype, KILN_KIND_FLOAT) || most_panel_rows <= KILN_MAX_PLAIN_PRODUCTS)
     return;
 
   plan_chunks(state, depth);
@@ -88,7 +89,8 @@ void kiln_open_depth_chunks(kiln_contraction *state, const kiln_shape *depth) {
   chunk->totals = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL,
                                      total_bytes * state->height * state->tiling->width);
   update_totals(state, START_TOTALS);
-  chunk->loop = kiln_open_loop(emitter, kiln_number(emitter, 0), chunk->count, (kiln_carried){0});
+  chunk->loop =
+      kiln_open_loop(emitter, kiln_fixed_index(emitter, 0), chunk->count, (kiln_loop_values){0});
   kiln_unflatten(emitter, &chunks, 0, chunks.rank, chunk->loop.counter, &chunk->index);
 }
 
@@ -99,17 +101,17 @@ void kiln_close_depth_chunks(kiln_contraction *state) {
   update_totals(state, FINISH_TILE);
 }
 
-kiln_loop kiln_open_depth_loop(kiln_contraction *state, int axis, const kiln_size *extent,
-                               int unroll) {
+kiln_counted_loop kiln_open_depth_loop(kiln_contraction *state, int axis, const kiln_size *extent,
+                                       int unroll) {
   kiln_emitter *emitter = state->emitter;
   const kiln_depth_chunk *chunk = &state->chunk;
-  if (axis < chunk->axis) return (kiln_loop){chunk->index.sizes[axis]};
-  const kiln_size *begin = kiln_number(emitter, 0);
+  if (axis < chunk->axis) return (kiln_counted_loop){chunk->index.sizes[axis]};
+  const kiln_size *begin = kiln_fixed_index(emitter, 0);
   const kiln_size *end = kiln_size_floor_over(extent, unroll);
   if (axis == chunk->axis) {
     int64_t trips = chunk->length / unroll;
     begin = kiln_size_times(chunk->index.sizes[axis], trips);
-    end = kiln_size_add(begin, kiln_block_length(emitter, end, begin, trips));
+    end = kiln_size_add(begin, kiln_chunk_length(emitter, end, begin, trips));
   }
   return kiln_open_loop(emitter, begin, end, kiln_tile_sums(state));
 }

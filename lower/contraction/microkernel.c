@@ -1,4 +1,4 @@
-/* The inner loops of a contraction: over the steps of a panel, and over those of its list. */
+/* The inner loops of a contraction: over the panel rows of a panel, and over those of its list. */
 #include "base/integer.h"
 #include "lower/contraction/contraction.h"
 #include "lower/emit/element.h"
@@ -7,12 +7,12 @@
 #include "lower/templates/templates.h"
 
 enum {
-  STEP_UNROLL = KILN_STRIPES, /* Each step of the loop then has a stripe of its own. */
-  MAX_WHOLLY_UNROLLED_STEPS = 5,
+  PANEL_ROW_UNROLL = KILN_STRIPES, /* Each panel row of the loop then has a stripe of its own. */
+  MAX_WHOLLY_UNROLLED_PANEL_ROWS = 5,
 
 };
 
-void kiln_clear_sums(const kiln_contraction *state, kiln_carried sums, kiln_dtype dtype) {
+void kiln_clear_sums(const kiln_contraction *state, kiln_loop_values sums, kiln_dtype dtype) {
   kiln_loop_builder *loops = state->emitter->loops;
   kiln_instruction *zero = kiln_emit_constant(loops, dtype, (kiln_scalar){0});
   for (int i = 0; i < sums.count; i++) {
@@ -42,16 +42,16 @@ static void finish_sums(kiln_contraction *state) {
 static kiln_index left_index(const kiln_contraction *state, int row, const kiln_size *depth) {
   kiln_emitter *emitter = state->emitter;
   kiln_index index = state->row_indices[row];
-  int taps = state->steps.rank - 1;
+  int taps = state->panel_rows.rank - 1;
   if (state->node->op == KILN_OP_CONVOLUTION) {
     const kiln_size *channels =
-        kiln_size_times(state->steps.sizes[taps], state->tiling->step_depth);
+        kiln_size_times(state->panel_rows.sizes[taps], state->tiling->lane_depth);
     depth = kiln_size_add(kiln_size_multiply(state->batch, channels), depth);
   }
   index.sizes[index.rank - 1] = depth;
   for (int axis = 0; axis < taps; axis++) {
     index.sizes[1 + axis] = kiln_tap_position(emitter, state->node, axis, index.sizes[1 + axis],
-                                              state->step_index.sizes[axis]);
+                                              state->panel_row_index.sizes[axis]);
   }
   return index;
 }
@@ -77,10 +77,10 @@ kiln_instruction *kiln_left_lane(const kiln_contraction *state, const kiln_value
                          columns.lanes);
 }
 
-/* In lanes, for the step that is `later` than the one in hand. */
-static const kiln_size *step_offset(const kiln_contraction *state, int later) {
-  const kiln_size *step = kiln_size_plus(kiln_step_position(state), later);
-  return kiln_size_times(kiln_step_place(state, step), state->tiling->width);
+/* In lanes, for the panel row that is `later` than the one in hand. */
+static const kiln_size *panel_row_offset(const kiln_contraction *state, int later) {
+  const kiln_size *panel_row = kiln_size_plus(kiln_panel_row_position(state), later);
+  return kiln_size_times(kiln_panel_row_place(state, panel_row), state->tiling->width);
 }
 
 static kiln_instruction *unpacked_vector(const kiln_contraction *state, int vector) {
@@ -89,7 +89,7 @@ static kiln_instruction *unpacked_vector(const kiln_contraction *state, int vect
   kiln_index index = state->row_indices[0];
   const kiln_size *column =
       kiln_size_add(kiln_first_column(state), kiln_column_in_tile(state, vector));
-  index.sizes[index.rank - 2] = kiln_step_position(state);
+  index.sizes[index.rank - 2] = kiln_panel_row_position(state);
   index.sizes[index.rank - 1] = column;
   bool is_whole = kiln_size_is_multiple(state->columns, state->tiling->width);
   kiln_instruction *zero =
@@ -98,8 +98,8 @@ static kiln_instruction *unpacked_vector(const kiln_contraction *state, int vect
                          right, &index, zero);
 }
 
-/* Both multiply by the step in hand, which starts at `offset` in `part`. Narrow steps take the rest
-   of their run with them. */
+/* Both multiply by the panel row in hand, which starts at `offset` in `part`. Narrow panel rows
+   take the rest of their run with them. */
 
 static void multiply_elements(kiln_contraction *state, kiln_panel_part part,
                               const kiln_size *offset) {
@@ -111,7 +111,7 @@ static void multiply_elements(kiln_contraction *state, kiln_panel_part part,
                                              : unpacked_vector(state, vector);
     right[vector] = kiln_emit_cast(loops, right[vector], state->dtype);
   }
-  const kiln_size *depth = state->step_index.sizes[state->steps.rank - 1];
+  const kiln_size *depth = state->panel_row_index.sizes[state->panel_rows.rank - 1];
   for (int row = 0; row < state->height; row++) {
     kiln_instruction *left =
         kiln_emit_cast(loops, kiln_left_element(state, row, depth), state->dtype);
@@ -130,43 +130,44 @@ static kiln_instruction *widen_to_words(kiln_loop_builder *loops, kiln_instructi
 
 static kiln_lane_dot kind_of_dot(const kiln_tiling *tiling, kiln_panel_part part) {
   if (tiling->product == KILN_PRODUCT_WORDS) return KILN_DOT_OF_WORDS;
-  return part == KILN_PANEL_VALUES && tiling->narrow_steps > 0 ? KILN_DOT_OF_SMALL_BYTES
-                                                               : KILN_DOT_OF_BYTES;
+  return part == KILN_PANEL_VALUES && tiling->narrow_run > 0 ? KILN_DOT_OF_SMALL_BYTES
+                                                             : KILN_DOT_OF_BYTES;
 }
 
 static void multiply_lanes(kiln_contraction *state, kiln_panel_part part, const kiln_size *offset) {
   kiln_loop_builder *loops = state->emitter->loops;
   kiln_lane_dot kind = kind_of_dot(state->tiling, part);
   int vectors = kiln_tile_vectors(state);
-  int steps = kind == KILN_DOT_OF_SMALL_BYTES ? state->tiling->narrow_steps : 1;
-  kiln_instruction *right[KILN_MAX_TILE_VECTORS][KILN_MAX_NARROW_STEPS];
-  for (int step = 0; step < steps; step++) {
-    const kiln_size *start = step == 0 ? offset : step_offset(state, step);
+  int panel_rows = kind == KILN_DOT_OF_SMALL_BYTES ? state->tiling->narrow_run : 1;
+  kiln_instruction *right[KILN_MAX_TILE_VECTORS][KILN_MAX_NARROW_RUN];
+  for (int panel_row = 0; panel_row < panel_rows; panel_row++) {
+    const kiln_size *start = panel_row == 0 ? offset : panel_row_offset(state, panel_row);
     for (int vector = 0; vector < vectors; vector++) {
       kiln_instruction *stored = kiln_panel_vector(state, part, start, vector);
-      right[vector][step] = stored->dtype == KILN_I32 ? stored : widen_to_words(loops, stored);
+      right[vector][panel_row] = stored->dtype == KILN_I32 ? stored : widen_to_words(loops, stored);
     }
   }
-  const kiln_size *first_step = state->step_index.sizes[state->steps.rank - 1];
+  const kiln_size *first_panel_row = state->panel_row_index.sizes[state->panel_rows.rank - 1];
   for (int row = 0; row < state->height; row++) {
-    kiln_instruction *left[KILN_MAX_NARROW_STEPS];
-    for (int step = 0; step < steps; step++) {
-      left[step] = kiln_left_lane(state, kiln_operand(state->node, 0), row,
-                                  kiln_size_plus(first_step, step));
+    kiln_instruction *left[KILN_MAX_NARROW_RUN];
+    for (int panel_row = 0; panel_row < panel_rows; panel_row++) {
+      left[panel_row] = kiln_left_lane(state, kiln_operand(state->node, 0), row,
+                                       kiln_size_plus(first_panel_row, panel_row));
     }
     for (int vector = 0; vector < vectors; vector++) {
       /* The longest runs do not fit in registers. */
-      for (int step = 0; steps == KILN_MAX_NARROW_STEPS && step < steps; step++) {
-        right[vector][step] = kiln_emit_reload(loops, right[vector][step]);
+      for (int panel_row = 0; panel_rows == KILN_MAX_NARROW_RUN && panel_row < panel_rows;
+           panel_row++) {
+        right[vector][panel_row] = kiln_emit_reload(loops, right[vector][panel_row]);
       }
       kiln_instruction **sum = &state->sums[row * vectors + vector];
-      *sum = kiln_emit_lane_dot(loops, kind, *sum, left, right[vector], steps);
+      *sum = kiln_emit_lane_dot(loops, kind, *sum, left, right[vector], panel_rows);
     }
   }
 }
 
 static void multiply(kiln_contraction *state, kiln_panel_part part, const kiln_size *offset) {
-  if (state->tiling->step_depth > 1) {
+  if (state->tiling->lane_depth > 1) {
     multiply_lanes(state, part, offset);
   } else {
     multiply_elements(state, part, offset);
@@ -175,37 +176,38 @@ static void multiply(kiln_contraction *state, kiln_panel_part part, const kiln_s
 
 static int unroll_factor(const kiln_size *extent) {
   int64_t count;
-  if (kiln_size_is_constant(extent, &count) && count <= MAX_WHOLLY_UNROLLED_STEPS) {
+  if (kiln_size_is_constant(extent, &count) && count <= MAX_WHOLLY_UNROLLED_PANEL_ROWS) {
     return (int)kiln_larger(count, 1);
   }
-  int factor = STEP_UNROLL;
+  int factor = PANEL_ROW_UNROLL;
   while (!kiln_size_is_multiple(extent, factor)) {
     factor /= 2;
   }
   return factor;
 }
 
-static void sum_innermost_steps(kiln_contraction *state, int axis) {
+static void sum_innermost_panel_rows(kiln_contraction *state, int axis) {
   kiln_emitter *emitter = state->emitter;
-  int unroll = unroll_factor(state->steps.sizes[axis]);
-  kiln_loop loop = kiln_open_depth_loop(state, axis, state->steps.sizes[axis], unroll);
-  for (int step = 0; step < unroll; step++) {
-    state->step_index.sizes[axis] = kiln_size_plus(kiln_size_times(loop.counter, unroll), step);
-    kiln_prefetch_step(state, step);
-    if (step % kiln_larger(state->tiling->narrow_steps, 1) != 0) continue;
-    multiply(state, KILN_PANEL_VALUES, step_offset(state, 0));
+  int unroll = unroll_factor(state->panel_rows.sizes[axis]);
+  kiln_counted_loop loop = kiln_open_depth_loop(state, axis, state->panel_rows.sizes[axis], unroll);
+  for (int panel_row = 0; panel_row < unroll; panel_row++) {
+    state->panel_row_index.sizes[axis] =
+        kiln_size_plus(kiln_size_times(loop.counter, unroll), panel_row);
+    kiln_prefetch_panel_row(state, panel_row);
+    if (panel_row % kiln_larger(state->tiling->narrow_run, 1) != 0) continue;
+    multiply(state, KILN_PANEL_VALUES, panel_row_offset(state, 0));
   }
   kiln_close_loop(emitter, &loop);
 }
 
 static void sum_panel(kiln_contraction *state, int axis) {
   kiln_emitter *emitter = state->emitter;
-  if (axis == state->steps.rank - 1) {
-    sum_innermost_steps(state, axis);
+  if (axis == state->panel_rows.rank - 1) {
+    sum_innermost_panel_rows(state, axis);
     return;
   }
-  kiln_loop taps = kiln_open_depth_loop(state, axis, state->steps.sizes[axis], 1);
-  state->step_index.sizes[axis] = taps.counter;
+  kiln_counted_loop taps = kiln_open_depth_loop(state, axis, state->panel_rows.sizes[axis], 1);
+  state->panel_row_index.sizes[axis] = taps.counter;
   sum_panel(state, axis + 1);
   kiln_close_loop(emitter, &taps);
 }
@@ -226,42 +228,44 @@ static const kiln_size *read_field(const kiln_contraction *state, int field, int
 }
 
 /* Zero times an infinity is NaN. So unless the left operand is finite, the loop goes on through the
-   steps that were left out, with the step of zeros. */
+   panel rows that were left out, with the panel row of zeros. */
 static const kiln_size *count_list_trips(const kiln_contraction *state, const kiln_size *listed) {
   kiln_emitter *emitter = state->emitter;
   const kiln_value *is_finite = kiln_finite_guard_of(state->node, state->tiling);
   if (is_finite == NULL) return listed;
   kiln_instruction *trips = kiln_emit_select(
       emitter->loops, kiln_element(emitter, is_finite, &(kiln_index){0}),
-      kiln_emit_size(emitter, listed), kiln_emit_size(emitter, kiln_step_count(state)));
-  return kiln_bind(emitter, trips, listed->bounds, kiln_expected(emitter, listed));
+      kiln_emit_size(emitter, listed), kiln_emit_size(emitter, kiln_panel_row_count(state)));
+  return kiln_bind(emitter, trips, listed->bounds, kiln_index_guess(emitter, listed));
 }
 
-typedef struct step_list {
+typedef struct panel_row_list {
   const kiln_size *length;
   const kiln_size *trips;
-} step_list;
+} panel_row_list;
 
-static step_list measure_list(const kiln_contraction *state) {
-  int64_t steps = kiln_step_count(state)->bounds.high;
-  const kiln_size *length = read_field(state, KILN_LIST_COUNT, steps + 1);
-  return (step_list){length, count_list_trips(state, length)};
+static panel_row_list measure_list(const kiln_contraction *state) {
+  int64_t panel_rows = kiln_panel_row_count(state)->bounds.high;
+  const kiln_size *length = read_field(state, KILN_LIST_COUNT, panel_rows + 1);
+  return (panel_row_list){length, count_list_trips(state, length)};
 }
 
-static void sum_list(kiln_contraction *state, step_list list) {
+static void sum_list(kiln_contraction *state, panel_row_list list) {
   kiln_emitter *emitter = state->emitter;
   int64_t width = state->tiling->width;
   int64_t lane_bytes = (int64_t)kiln_dtype_bytes(kiln_part_dtype(state, KILN_PANEL_LIST));
-  int64_t steps = kiln_step_count(state)->bounds.high;
+  int64_t panel_rows = kiln_panel_row_count(state)->bounds.high;
   const kiln_size *start = read_field(state, KILN_LIST_OFFSET, KILN_MAX_TENSOR_BYTES);
-  const kiln_size *step_bytes = kiln_size_times(kiln_size_plus(list.length, 1), width * lane_bytes);
+  const kiln_size *panel_row_bytes =
+      kiln_size_times(kiln_size_plus(list.length, 1), width * lane_bytes);
   const kiln_size *positions =
-      kiln_size_floor_over(kiln_size_add(start, step_bytes), sizeof(int32_t));
+      kiln_size_floor_over(kiln_size_add(start, panel_row_bytes), sizeof(int32_t));
 
-  kiln_loop loop = kiln_open_depth_loop(state, 0, list.trips, 1);
+  kiln_counted_loop loop = kiln_open_depth_loop(state, 0, list.trips, 1);
   const kiln_size *position =
-      read_list(state, KILN_I32, kiln_size_add(positions, loop.counter), steps);
-  kiln_unflatten(emitter, &state->steps, 0, state->steps.rank, position, &state->step_index);
+      read_list(state, KILN_I32, kiln_size_add(positions, loop.counter), panel_rows);
+  kiln_unflatten(emitter, &state->panel_rows, 0, state->panel_rows.rank, position,
+                 &state->panel_row_index);
   const kiln_size *entry =
       list.trips == list.length ? loop.counter : kiln_size_min(loop.counter, list.length);
   multiply(state, KILN_PANEL_LIST,
@@ -271,11 +275,11 @@ static void sum_list(kiln_contraction *state, step_list list) {
 
 void kiln_sum_tile(kiln_contraction *state) {
   if (state->tiling->listing == KILN_LIST_NONZERO) {
-    step_list list = measure_list(state);
+    panel_row_list list = measure_list(state);
     start_sums(state, &(kiln_shape){1, {list.trips}});
     sum_list(state, list);
   } else {
-    start_sums(state, &state->steps);
+    start_sums(state, &state->panel_rows);
     sum_panel(state, 0);
     /* Only bytes have such a list, and their depth is summed whole. */
     if (state->tiling->listing == KILN_LIST_LARGE) sum_list(state, measure_list(state));
@@ -285,12 +289,13 @@ void kiln_sum_tile(kiln_contraction *state) {
 
 void kiln_sum_widened(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
-  const kiln_size *depth = kiln_size_times(state->steps.sizes[0], state->tiling->step_depth);
+  const kiln_size *depth = kiln_size_times(state->panel_rows.sizes[0], state->tiling->lane_depth);
   start_sums(state, &(kiln_shape){1, {depth}});
-  kiln_loop loop = kiln_open_depth_loop(state, 0, depth, STEP_UNROLL);
-  for (int step = 0; step < STEP_UNROLL; step++) {
-    const kiln_size *position = kiln_size_plus(kiln_size_times(loop.counter, STEP_UNROLL), step);
-    state->step_index.sizes[0] = position;
+  kiln_counted_loop loop = kiln_open_depth_loop(state, 0, depth, PANEL_ROW_UNROLL);
+  for (int panel_row = 0; panel_row < PANEL_ROW_UNROLL; panel_row++) {
+    const kiln_size *position =
+        kiln_size_plus(kiln_size_times(loop.counter, PANEL_ROW_UNROLL), panel_row);
+    state->panel_row_index.sizes[0] = position;
     multiply_elements(state, KILN_PANEL_WIDENED, kiln_size_times(position, state->tiling->width));
   }
   kiln_close_loop(emitter, &loop);

@@ -1,4 +1,4 @@
-/* Where the steps of a contraction's panels lie in memory, and how they are fetched ahead. */
+/* Where the panel rows of a contraction's panels lie in memory, and how they are fetched ahead. */
 #include "base/integer.h"
 #include "lower/contraction/contraction.h"
 #include "lower/strategy/graph_queries.h"
@@ -17,7 +17,7 @@ kiln_instruction *kiln_part_buffer(const kiln_contraction *state, kiln_panel_par
   return kiln_buffer_argument(state->emitter, state->emitter->stage->panels[part]);
 }
 
-static int64_t step_bytes(const kiln_contraction *state) {
+static int64_t panel_row_bytes(const kiln_contraction *state) {
   return state->tiling->width *
          (int64_t)kiln_dtype_bytes(kiln_part_dtype(state, KILN_PANEL_VALUES));
 }
@@ -26,47 +26,49 @@ const kiln_size *kiln_panel_number(const kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
   const kiln_size *matrix = state->batch;
   if (state->node->op == KILN_OP_DOT) {
-    kiln_shape batches = kiln_local_shape(emitter, &kiln_operand(state->node, 1)->type.shape);
+    kiln_shape batches = kiln_index_shape(emitter, &kiln_operand(state->node, 1)->type.shape);
     batches.rank = state->tiling->batch_rank;
     matrix = kiln_flat_index(emitter, &batches, &state->row_indices[0]);
   }
   return kiln_size_add(kiln_size_multiply(matrix, state->panel_count), state->panel);
 }
 
-const kiln_size *kiln_step_count(const kiln_contraction *state) {
-  return kiln_shape_count(&state->emitter->indices, &state->steps);
+const kiln_size *kiln_panel_row_count(const kiln_contraction *state) {
+  return kiln_shape_count(&state->emitter->indices, &state->panel_rows);
 }
 
-const kiln_size *kiln_step_position(const kiln_contraction *state) {
-  return kiln_flat_index(state->emitter, &state->steps, &state->step_index);
+const kiln_size *kiln_panel_row_position(const kiln_contraction *state) {
+  return kiln_flat_index(state->emitter, &state->panel_rows, &state->panel_row_index);
 }
 
-/* Of one panel. Without stripes, that is all of its steps. */
-static const kiln_size *steps_in_stripe(const kiln_contraction *state) {
-  return kiln_size_floor_over(kiln_step_count(state), kiln_stripe_count(state->tiling->is_striped));
+/* Of one panel. Without stripes, that is all of its panel rows. */
+static const kiln_size *panel_rows_in_stripe(const kiln_contraction *state) {
+  return kiln_size_floor_over(kiln_panel_row_count(state),
+                              kiln_stripe_count(state->tiling->is_striped));
 }
 
-/* The first step of the stripe that holds `step`. */
-static const kiln_size *stripe_start(const kiln_contraction *state, const kiln_size *step) {
-  if (!state->tiling->is_striped) return kiln_number(state->emitter, 0);
+/* The first panel row of the stripe that holds `panel_row`. */
+static const kiln_size *stripe_start(const kiln_contraction *state, const kiln_size *panel_row) {
+  if (!state->tiling->is_striped) return kiln_fixed_index(state->emitter, 0);
   kiln_emitter *emitter = state->emitter;
-  kiln_shape right = kiln_local_shape(emitter, &kiln_operand(state->node, 1)->type.shape);
+  kiln_shape right = kiln_index_shape(emitter, &kiln_operand(state->node, 1)->type.shape);
   const kiln_size *matrices =
       kiln_shape_product(&emitter->indices, &right, 0, state->tiling->batch_rank);
-  const kiln_size *stripe = kiln_size_modulo(step, kiln_number(emitter, KILN_STRIPES));
-  return kiln_size_multiply(kiln_size_multiply(stripe, steps_in_stripe(state)),
+  const kiln_size *stripe = kiln_size_modulo(panel_row, kiln_fixed_index(emitter, KILN_STRIPES));
+  return kiln_size_multiply(kiln_size_multiply(stripe, panel_rows_in_stripe(state)),
                             kiln_size_multiply(matrices, state->panel_count));
 }
 
-static const kiln_size *step_in_stripe(const kiln_contraction *state, const kiln_size *step) {
-  return kiln_size_floor_over(step, kiln_stripe_count(state->tiling->is_striped));
+static const kiln_size *panel_row_in_stripe(const kiln_contraction *state,
+                                            const kiln_size *panel_row) {
+  return kiln_size_floor_over(panel_row, kiln_stripe_count(state->tiling->is_striped));
 }
 
-const kiln_size *kiln_step_place(const kiln_contraction *state, const kiln_size *step) {
+const kiln_size *kiln_panel_row_place(const kiln_contraction *state, const kiln_size *panel_row) {
   const kiln_size *panel_start =
-      kiln_size_multiply(kiln_panel_number(state), steps_in_stripe(state));
-  return kiln_size_add(kiln_size_add(stripe_start(state, step), panel_start),
-                       step_in_stripe(state, step));
+      kiln_size_multiply(kiln_panel_number(state), panel_rows_in_stripe(state));
+  return kiln_size_add(kiln_size_add(stripe_start(state, panel_row), panel_start),
+                       panel_row_in_stripe(state, panel_row));
 }
 
 const kiln_size *kiln_column_in_tile(const kiln_contraction *state, int vector) {
@@ -82,7 +84,7 @@ kiln_instruction *kiln_panel_vector(const kiln_contraction *state, kiln_panel_pa
 /* Prefetching */
 
 bool kiln_streams_weights(const kiln_contraction *state) {
-  return state->tiling->blocks != NULL && state->tiling->listing != KILN_LIST_NONZERO &&
+  return state->tiling->bands != NULL && state->tiling->listing != KILN_LIST_NONZERO &&
          kiln_weights_of(state->node) != NULL;
 }
 
@@ -100,21 +102,21 @@ void kiln_plan_prefetch(kiln_contraction *state, const kiln_size *tile,
                         const kiln_size *tile_count) {
   kiln_emitter *emitter = state->emitter;
   const kiln_tiling *tiling = state->tiling;
-  if (tiling->blocks == NULL || tiling->listing == KILN_LIST_NONZERO) return;
+  if (tiling->bands == NULL || tiling->listing == KILN_LIST_NONZERO) return;
   if (tiling->rows->bounds.high <= tiling->height || tiling->widens_panels) {
     kiln_plan_lone_prefetch(state);
     return;
   }
-  const kiln_size *padded_bytes = kiln_size_plus(tile_count, step_bytes(state) - 1);
+  const kiln_size *padded_bytes = kiln_size_plus(tile_count, panel_row_bytes(state) - 1);
   const kiln_size *is_shared =
-      kiln_size_min(kiln_size_plus(tile_count, -1), kiln_number(emitter, 1));
-  state->prefetch_step =
+      kiln_size_min(kiln_size_plus(tile_count, -1), kiln_fixed_index(emitter, 1));
+  state->prefetch_panel_row =
       kiln_size_multiply(kiln_size_floor_divide(padded_bytes, tile_count), is_shared);
   const kiln_size *next_panel =
-      kiln_size_times(kiln_size_plus(kiln_panel_number(state), 1), step_bytes(state));
-  const kiln_size *share = kiln_size_multiply(tile, state->prefetch_step);
+      kiln_size_times(kiln_size_plus(kiln_panel_number(state), 1), panel_row_bytes(state));
+  const kiln_size *share = kiln_size_multiply(tile, state->prefetch_panel_row);
   state->prefetch_start =
-      kiln_size_multiply(kiln_size_add(next_panel, share), steps_in_stripe(state));
+      kiln_size_multiply(kiln_size_add(next_panel, share), panel_rows_in_stripe(state));
 }
 
 static void prefetch(const kiln_contraction *state, const kiln_size *byte_offset) {
@@ -123,9 +125,9 @@ static void prefetch(const kiln_contraction *state, const kiln_size *byte_offset
 }
 
 static void prefetch_own_panel(const kiln_contraction *state, int64_t passed) {
-  int64_t bytes = step_bytes(state);
+  int64_t bytes = panel_row_bytes(state);
   const kiln_size *start =
-      kiln_size_times(kiln_step_place(state, kiln_step_position(state)), bytes);
+      kiln_size_times(kiln_panel_row_place(state, kiln_panel_row_position(state)), bytes);
   int distance = PREFETCH_DISTANCE_BYTES / kiln_stripe_count(state->tiling->is_striped);
   for (int64_t byte = kiln_round_up(passed, KILN_ALIGNMENT) - passed; byte < bytes;
        byte += KILN_ALIGNMENT) {
@@ -134,15 +136,16 @@ static void prefetch_own_panel(const kiln_contraction *state, int64_t passed) {
 }
 
 static void prefetch_next_panel(const kiln_contraction *state) {
-  const kiln_size *step = kiln_step_position(state);
-  const kiln_size *stripe = kiln_size_times(stripe_start(state, step), step_bytes(state));
-  const kiln_size *advance = kiln_size_multiply(step_in_stripe(state, step), state->prefetch_step);
+  const kiln_size *panel_row = kiln_panel_row_position(state);
+  const kiln_size *stripe = kiln_size_times(stripe_start(state, panel_row), panel_row_bytes(state));
+  const kiln_size *advance =
+      kiln_size_multiply(panel_row_in_stripe(state, panel_row), state->prefetch_panel_row);
   prefetch(state, kiln_size_add(kiln_size_add(stripe, state->prefetch_start), advance));
 }
 
-void kiln_prefetch_step(const kiln_contraction *state, int unrolled_step) {
-  int64_t bytes = step_bytes(state);
-  int64_t passed = unrolled_step / kiln_stripe_count(state->tiling->is_striped) * bytes;
+void kiln_prefetch_panel_row(const kiln_contraction *state, int unrolled_panel_row) {
+  int64_t bytes = panel_row_bytes(state);
+  int64_t passed = unrolled_panel_row / kiln_stripe_count(state->tiling->is_striped) * bytes;
   if (state->prefetches_own_panel) {
     prefetch_own_panel(state, passed);
   } else if (state->prefetch_start != NULL && passed % PREFETCH_SPACING_BYTES < bytes) {

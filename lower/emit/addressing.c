@@ -6,7 +6,7 @@ enum { MAX_INTERLEAVED_STRIDE = 3, FEWEST_INTERLEAVED_LANES = 4 };
 
 const kiln_size *kiln_flatten_axes(kiln_emitter *emitter, const kiln_shape *shape, int begin,
                                    int end, const kiln_index *index) {
-  const kiln_size *position = kiln_number(emitter, 0);
+  const kiln_size *position = kiln_fixed_index(emitter, 0);
   for (int axis = begin; axis < end; axis++) {
     if (kiln_size_is(shape->sizes[axis], 1)) continue;
     position = kiln_size_add(kiln_size_multiply(position, shape->sizes[axis]), index->sizes[axis]);
@@ -23,7 +23,7 @@ const kiln_size *kiln_flat_index(kiln_emitter *emitter, const kiln_shape *shape,
 void kiln_unflatten(kiln_emitter *emitter, const kiln_shape *shape, int begin, int end,
                     const kiln_size *position, kiln_index *index) {
   index->rank = shape->rank;
-  const kiln_size *zero = kiln_number(emitter, 0);
+  const kiln_size *zero = kiln_fixed_index(emitter, 0);
   const kiln_size *outer_quotient = zero;
   for (int axis = begin; axis < end; axis++) {
     index->sizes[axis] = zero;
@@ -80,7 +80,7 @@ typedef struct lane_pattern {
 } lane_pattern;
 
 static lane_pattern find_pattern(kiln_emitter *emitter, const kiln_size *offset) {
-  if (kiln_is_uniform(emitter, offset)) return (lane_pattern){offset, kiln_number(emitter, 0)};
+  if (kiln_is_uniform(emitter, offset)) return (lane_pattern){offset, kiln_fixed_index(emitter, 0)};
   const kiln_size *stride = kiln_size_slope(offset, emitter->vector.lane);
   if (stride == NULL || !kiln_is_uniform(emitter, stride)) return (lane_pattern){0};
   const kiln_size *first =
@@ -159,7 +159,7 @@ static kiln_instruction *load_interleaved(kiln_emitter *emitter, kiln_instructio
     const kiln_size *start = kiln_size_plus(first, half * span - skipped);
     kiln_instruction *whole =
         kiln_emit_load(loops, buffer, kiln_emit_size(emitter, start), dtype, span, NULL);
-    halves[half] = kiln_emit_thin(loops, whole, skipped, stride);
+    halves[half] = kiln_emit_deinterleave(loops, whole, skipped, stride);
   }
   return kiln_emit_join(loops, halves[0], halves[1]);
 }
@@ -171,7 +171,8 @@ static kiln_instruction *load_strided(kiln_emitter *emitter, kiln_instruction *b
       stride <= MAX_INTERLEAVED_STRIDE && emitter->vector.lanes >= FEWEST_INTERLEAVED_LANES) {
     return load_interleaved(emitter, buffer, dtype, pattern.first, (int)stride);
   }
-  int64_t stride_bytes = kiln_expected(emitter, pattern.stride) * (int64_t)kiln_dtype_bytes(dtype);
+  int64_t stride_bytes =
+      kiln_index_guess(emitter, pattern.stride) * (int64_t)kiln_dtype_bytes(dtype);
   emitter->kernel->strides_across_lines |= stride_bytes >= KILN_ALIGNMENT;
   kiln_instruction *scalars[KILN_MAX_LANES];
   for (int lane = 0; lane < emitter->vector.lanes; lane++) {
@@ -209,8 +210,8 @@ static kiln_instruction *load_stored(kiln_emitter *emitter, kiln_instruction *bu
   }
   if (pattern.stride->bounds.low == 0 && pattern.stride->bounds.high == 1) {
     /* An axis that may or may not be broadcast. */
-    kiln_open_if(emitter->loops, kiln_emit_less(emitter, kiln_number(emitter, 0), pattern.stride),
-                 1);
+    kiln_open_if(emitter->loops,
+                 kiln_emit_less(emitter, kiln_fixed_index(emitter, 0), pattern.stride), 1);
     kiln_open_else(emitter->loops, load_vector(emitter, buffer, dtype, pattern.first));
     return kiln_close_if(emitter->loops, load_scalar(emitter, buffer, dtype, pattern.first));
   }

@@ -8,7 +8,7 @@
 static const double EVEN_ODDS = 0.5;
 
 static kiln_shape shape_of(kiln_emitter *emitter, const kiln_value *value) {
-  return kiln_local_shape(emitter, &value->type.shape);
+  return kiln_index_shape(emitter, &value->type.shape);
 }
 
 static kiln_instruction *constant_like(kiln_emitter *emitter, const kiln_value *value,
@@ -36,7 +36,8 @@ static kiln_instruction *both(kiln_emitter *emitter, kiln_instruction *first,
 
 kiln_instruction *kiln_emit_inside(kiln_emitter *emitter, kiln_instruction *condition,
                                    const kiln_size *position, const kiln_size *extent) {
-  condition = both(emitter, condition, kiln_emit_less(emitter, kiln_number(emitter, -1), position));
+  condition =
+      both(emitter, condition, kiln_emit_less(emitter, kiln_fixed_index(emitter, -1), position));
   return both(emitter, condition, kiln_emit_less(emitter, position, extent));
 }
 
@@ -78,7 +79,7 @@ static kiln_index broadcast_index(kiln_emitter *emitter, const kiln_node *node, 
     if (size == kiln_dimension(&node->results[0], axis)) continue;
     const kiln_size *one = kiln_size_constant(size->pool, 1);
     const kiln_size *stride = kiln_size_min(kiln_size_plus(kiln_size_max(size, one), -1), one);
-    index.sizes[axis] = kiln_size_multiply(index.sizes[axis], kiln_local(emitter, stride));
+    index.sizes[axis] = kiln_size_multiply(index.sizes[axis], kiln_index_of_size(emitter, stride));
   }
   return index;
 }
@@ -89,7 +90,8 @@ static kiln_index slice_index(kiln_emitter *emitter, const kiln_node *node, kiln
     const kiln_size *offset = attributes->offsets.sizes[axis];
     bool picks_one = kiln_size_is(attributes->shape.sizes[axis], 1) &&
                      !kiln_size_is(kiln_dimension(kiln_operand(node, 0), axis), 1);
-    const kiln_size *first = picks_one ? kiln_opaque(emitter, offset) : kiln_local(emitter, offset);
+    const kiln_size *first =
+        picks_one ? kiln_index_argument(emitter, offset) : kiln_index_of_size(emitter, offset);
     index.sizes[axis] =
         kiln_size_add(first, kiln_size_times(index.sizes[axis], attributes->strides.items[axis]));
   }
@@ -118,9 +120,9 @@ static kiln_index view_index(kiln_emitter *emitter, const kiln_node *node,
 static kiln_instruction *require_inside(kiln_emitter *emitter, kiln_instruction *condition,
                                         const kiln_size **position, const kiln_size *offset,
                                         const kiln_size *extent, const kiln_size *outer_extent) {
-  *position = kiln_size_subtract(*position, kiln_local(emitter, offset));
+  *position = kiln_size_subtract(*position, kiln_index_of_size(emitter, offset));
   if (extent == outer_extent) return condition;
-  return kiln_emit_inside(emitter, condition, *position, kiln_local(emitter, extent));
+  return kiln_emit_inside(emitter, condition, *position, kiln_index_of_size(emitter, extent));
 }
 
 static kiln_instruction *pad_element(kiln_emitter *emitter, const kiln_node *node,
@@ -159,7 +161,7 @@ static void exit_if_any(kiln_emitter *emitter, const kiln_node *node, kiln_instr
   kiln_loop_builder *loops = emitter->loops;
   if (is_bad->lanes > 1) is_bad = both(emitter, emitter->vector.mask, is_bad);
   kiln_open_if(loops, kiln_emit_any(loops, is_bad), 0);
-  kiln_stage *call = &emitter->kernel->call;
+  kiln_kernel_call *call = &emitter->kernel->call;
   KILN_APPEND(emitter->kernel->call_arena, &call->checked, node);
   kiln_instruction *others = kiln_emit_integer(loops, INT64_MIN);
   kiln_instruction *bad_only =
@@ -176,7 +178,7 @@ static const kiln_size *checked_position(kiln_emitter *emitter, const kiln_node 
   given = kiln_emit_cast(loops, given, KILN_I64);
   kiln_instruction *position = given;
   if (!node->attributes->from_start) {
-    position = kiln_emit_select(loops, kiln_emit_with(loops, KILN_OP_LESS, given, 0),
+    position = kiln_emit_select(loops, kiln_emit_immediate(loops, KILN_OP_LESS, given, 0),
                                 kiln_emit(loops, KILN_OP_ADD, given, extent), given);
   }
   /* Unsigned, a position that is still negative is also too large. */
@@ -202,7 +204,7 @@ static kiln_index gathered_index(kiln_emitter *emitter, const kiln_node *node, i
   for (int i = 0; i < index_count; i++) {
     kiln_instruction *given =
         kiln_element(emitter, kiln_operand(node, first_operand + i), &within_indices);
-    const kiln_size *size = kiln_local(emitter, kiln_dimension(data, first_axis + i));
+    const kiln_size *size = kiln_index_of_size(emitter, kiln_dimension(data, first_axis + i));
     kiln_shape_append(&place, checked_position(emitter, node, given, size));
   }
   for (int axis = first_axis + within_indices.rank; axis < index->rank; axis++) {
@@ -242,8 +244,8 @@ static kiln_instruction *sizes_element(kiln_emitter *emitter, const kiln_node *n
   kiln_instruction *position = kiln_emit_size(emitter, kiln_flat_index(emitter, &shape, index));
   kiln_instruction *element = kiln_emit_integer(loops, 0);
   for (int i = 0; i < node->attributes->elements.count; i++) {
-    const kiln_size *size = kiln_local(emitter, node->attributes->elements.items[i]);
-    element = kiln_emit_select(loops, kiln_emit_with(loops, KILN_OP_EQUAL, position, i),
+    const kiln_size *size = kiln_index_of_size(emitter, node->attributes->elements.items[i]);
+    element = kiln_emit_select(loops, kiln_emit_immediate(loops, KILN_OP_EQUAL, position, i),
                                kiln_emit_size(emitter, size), element);
   }
   return kiln_emit_cast(loops, element, node->attributes->dtype);
@@ -263,7 +265,7 @@ static kiln_instruction *dequantized_element(kiln_emitter *emitter, const kiln_n
   kiln_instruction *shift = kiln_emit_size(
       emitter, kiln_size_subtract(kiln_size_times(depth, bits), kiln_size_times(byte, CHAR_BIT)));
   code = kiln_emit(loops, KILN_OP_SHIFT_RIGHT, code, kiln_emit_cast(loops, shift, KILN_U8));
-  code = kiln_emit_with(loops, KILN_OP_AND, code, (1 << bits) - 1);
+  code = kiln_emit_immediate(loops, KILN_OP_AND, code, (1 << bits) - 1);
   kiln_instruction *centred = kiln_emit(loops, KILN_OP_SUB, kiln_emit_cast(loops, code, KILN_F32),
                                         kiln_element(emitter, kiln_operand(node, 2), &place));
   return kiln_emit(loops, KILN_OP_MUL, centred,
@@ -310,7 +312,7 @@ static kiln_instruction *load_element(kiln_emitter *emitter, int buffer, const k
 
 static kiln_instruction *find_element(kiln_emitter *emitter, const kiln_value *value,
                                       const kiln_index *index) {
-  const kiln_fused *stage = emitter->stage;
+  const kiln_stage *stage = emitter->stage;
   if (stage->kind == KILN_TEMPLATE_COPY) return load_element(emitter, stage->source, value, index);
   if (value->node == stage->anchor && stage->kind != KILN_TEMPLATE_CONTROL) {
     return emitter->anchor_element;
@@ -333,31 +335,31 @@ kiln_instruction *kiln_element(kiln_emitter *emitter, const kiln_value *value,
   const void *key[KILN_MAX_RANK + 2] = {value, emitter->vector.mask};
   for (int axis = 0; axis < own.rank; axis++) {
     bool is_unit = kiln_size_is(kiln_dimension(value, axis), 1);
-    own.sizes[axis] = is_unit ? kiln_number(emitter, 0) : index->sizes[axis];
+    own.sizes[axis] = is_unit ? kiln_fixed_index(emitter, 0) : index->sizes[axis];
     key[2 + axis] = own.sizes[axis];
   }
-  /* The block is kept too: a hoisted value outlives the checks that were emitted with it. */
+  /* The body is kept too: a hoisted value outlives the checks that were emitted with it. */
   typedef struct emitted {
     kiln_instruction *element;
-    const kiln_block *block;
+    const kiln_loop_body *body;
   } emitted;
   void **slot = kiln_map_slot(&emitter->elements, (const void *)key, (2 + own.rank) * sizeof *key);
   const emitted *known = *slot;
-  if (known != NULL && !known->block->is_closed) return known->element;
-  emitted fresh = {find_element(emitter, value, &own), emitter->loops->block};
+  if (known != NULL && !known->body->is_closed) return known->element;
+  emitted fresh = {find_element(emitter, value, &own), emitter->loops->body};
   *slot = kiln_arena_copy(emitter->scratch, &fresh, 1, sizeof fresh);
   return fresh.element;
 }
 
 static const kiln_size *destination_offset(kiln_emitter *emitter, kiln_index index) {
-  const kiln_fused *stage = emitter->stage;
+  const kiln_stage *stage = emitter->stage;
   const kiln_node *whole = stage->whole;
   kiln_shape shape = shape_of(emitter, whole == NULL ? stage->root : &whole->results[0]);
   if (whole != NULL && whole->op == KILN_OP_SCATTER) {
     index = gathered_index(emitter, whole, 2, &index);
   } else if (whole != NULL) {
     const kiln_size **position = &index.sizes[whole->attributes->axis];
-    *position = kiln_size_add(*position, kiln_opaque(emitter, stage->offset));
+    *position = kiln_size_add(*position, kiln_index_argument(emitter, stage->offset));
   }
   return kiln_flat_index(emitter, &shape, &index);
 }
@@ -370,7 +372,7 @@ int kiln_epilogue_lanes(const kiln_emitter *emitter, int lanes) {
 
 void kiln_finish_element(kiln_emitter *emitter, const kiln_index *index,
                          kiln_instruction *anchor_element) {
-  const kiln_fused *stage = emitter->stage;
+  const kiln_stage *stage = emitter->stage;
   kiln_index root_index = *index;
   if (anchor_element != NULL) {
     kiln_shape from = shape_of(emitter, &stage->anchor->results[0]);

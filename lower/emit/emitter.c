@@ -8,7 +8,7 @@
 enum { MAX_EXPANDED_TERMS = 2 };
 
 kiln_emitter *kiln_emitter_create(kiln_arena *scratch, kiln_kernel_builder *kernel,
-                                  const kiln_fusion *fusion, const kiln_fused *stage) {
+                                  const kiln_fusion *fusion, const kiln_stage *stage) {
   kiln_emitter *emitter = KILN_NEW(scratch, kiln_emitter);
   *emitter = (kiln_emitter){kernel,
                             &kernel->loops,
@@ -23,7 +23,7 @@ kiln_emitter *kiln_emitter_create(kiln_arena *scratch, kiln_kernel_builder *kern
   return emitter;
 }
 
-const kiln_size *kiln_number(kiln_emitter *emitter, int64_t value) {
+const kiln_size *kiln_fixed_index(kiln_emitter *emitter, int64_t value) {
   return kiln_size_constant(&emitter->indices, value);
 }
 
@@ -39,10 +39,10 @@ static const kiln_size *add_argument(kiln_emitter *emitter, const kiln_size *siz
   kiln_size_list *sizes = &emitter->kernel->call.sizes;
   kiln_instruction *value = kiln_emit_argument(emitter->loops, KILN_LOOP_SIZE, sizes->count);
   KILN_APPEND(emitter->kernel->call_arena, sizes, size);
-  return kiln_bind(emitter, value, bounds, kiln_typical(size));
+  return kiln_bind(emitter, value, bounds, kiln_size_guess(size));
 }
 
-const kiln_size *kiln_opaque(kiln_emitter *emitter, const kiln_size *size) {
+const kiln_size *kiln_index_argument(kiln_emitter *emitter, const kiln_size *size) {
   return add_argument(emitter, size, (kiln_bounds){0, KILN_MAX_TENSOR_BYTES});
 }
 
@@ -52,14 +52,14 @@ static const kiln_size *local_argument(kiln_emitter *emitter, const kiln_size *s
   return *slot;
 }
 
-const kiln_size *kiln_local(kiln_emitter *emitter, const kiln_size *size) {
+const kiln_size *kiln_index_of_size(kiln_emitter *emitter, const kiln_size *size) {
   int64_t constant;
-  if (kiln_size_is_constant(size, &constant)) return kiln_number(emitter, constant);
+  if (kiln_size_is_constant(size, &constant)) return kiln_fixed_index(emitter, constant);
   /* Indices multiply sizes together, and long sums would grow past what a size can hold. */
   if (size->term_count > MAX_EXPANDED_TERMS) return local_argument(emitter, size);
-  const kiln_size *sum = kiln_number(emitter, 0);
+  const kiln_size *sum = kiln_fixed_index(emitter, 0);
   for (int i = 0; i < size->term_count; i++) {
-    const kiln_size *product = kiln_number(emitter, size->terms[i].coefficient);
+    const kiln_size *product = kiln_fixed_index(emitter, size->terms[i].coefficient);
     for (int j = 0; j < size->terms[i].degree; j++) {
       const kiln_size *atom =
           kiln_size_of_term(size->pool, &(kiln_term){1, 1, {size->terms[i].atoms[j]}});
@@ -70,15 +70,15 @@ const kiln_size *kiln_local(kiln_emitter *emitter, const kiln_size *size) {
   return sum;
 }
 
-kiln_shape kiln_local_shape(kiln_emitter *emitter, const kiln_shape *shape) {
+kiln_shape kiln_index_shape(kiln_emitter *emitter, const kiln_shape *shape) {
   kiln_shape local = {0};
   for (int axis = 0; axis < shape->rank; axis++) {
-    kiln_shape_append(&local, kiln_local(emitter, shape->sizes[axis]));
+    kiln_shape_append(&local, kiln_index_of_size(emitter, shape->sizes[axis]));
   }
   return local;
 }
 
-int64_t kiln_expected(const kiln_emitter *emitter, const kiln_size *size) {
+int64_t kiln_index_guess(const kiln_emitter *emitter, const kiln_size *size) {
   int64_t *typicals = KILN_NEW_ARRAY(emitter->scratch, int64_t, emitter->bindings.count);
   for (int i = 0; i < emitter->bindings.count; i++) {
     typicals[i] = emitter->bindings.items[i].typical;
@@ -87,15 +87,16 @@ int64_t kiln_expected(const kiln_emitter *emitter, const kiln_size *size) {
   return kiln_size_evaluate(size, typicals, &value) ? kiln_larger(value, 0) : KILN_MAX_TENSOR_BYTES;
 }
 
-const kiln_size *kiln_name(kiln_emitter *emitter, const kiln_size *size, const kiln_size *limit) {
+const kiln_size *kiln_index_symbol(kiln_emitter *emitter, const kiln_size *size,
+                                   const kiln_size *limit) {
   if (kiln_size_is_constant(size, NULL)) return size;
   kiln_bounds bounds = {0, kiln_smaller(limit->bounds.high - 1, KILN_MAX_TENSOR_BYTES)};
-  return kiln_bind(emitter, kiln_emit_size(emitter, size), bounds, kiln_expected(emitter, size));
+  return kiln_bind(emitter, kiln_emit_size(emitter, size), bounds, kiln_index_guess(emitter, size));
 }
 
-const kiln_size *kiln_block_length(kiln_emitter *emitter, const kiln_size *extent,
+const kiln_size *kiln_chunk_length(kiln_emitter *emitter, const kiln_size *extent,
                                    const kiln_size *start, int64_t length) {
-  const kiln_size *whole = kiln_number(emitter, length);
+  const kiln_size *whole = kiln_fixed_index(emitter, length);
   if (kiln_size_is_multiple(extent, length)) return whole;
   return kiln_size_min(whole, kiln_size_subtract(extent, start));
 }
@@ -122,10 +123,10 @@ static kiln_instruction *emit_floor_divide(kiln_emitter *emitter, const kiln_ato
   kiln_loop_builder *loops = emitter->loops;
   kiln_instruction *dividend = kiln_emit_size(emitter, atom->left);
   kiln_instruction *divisor =
-      kiln_emit_size(emitter, kiln_size_max(atom->right, kiln_number(emitter, 1)));
+      kiln_emit_size(emitter, kiln_size_max(atom->right, kiln_fixed_index(emitter, 1)));
   kiln_instruction *sign = NULL;
   if (atom->left->bounds.low < 0) {
-    sign = kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, dividend, kiln_dtype_bits(KILN_I64) - 1);
+    sign = kiln_emit_immediate(loops, KILN_OP_SHIFT_RIGHT, dividend, kiln_dtype_bits(KILN_I64) - 1);
     dividend = kiln_emit(loops, KILN_OP_XOR, dividend, sign);
   }
   dividend = kiln_emit_convert(loops, KILN_OP_BITCAST, dividend, KILN_U64);
@@ -141,11 +142,11 @@ static kiln_instruction *emit_atom(kiln_emitter *emitter, const kiln_atom *atom)
   kiln_instruction *left = kiln_emit_size(emitter, atom->left);
   kiln_instruction *right = kiln_emit_size(emitter, atom->right);
   kiln_op op = atom->kind == KILN_ATOM_MIN ? KILN_OP_MIN : KILN_OP_MAX;
-  return kiln_emit_prefer(emitter->loops, op, left, right);
+  return kiln_emit_machine_min_max(emitter->loops, op, left, right);
 }
 
 static int placement(const kiln_instruction *value) {
-  return value->lanes > 1 ? KILN_MAX_LANES + value->block->depth : value->block->depth;
+  return value->lanes > 1 ? KILN_MAX_LANES + value->body->depth : value->body->depth;
 }
 
 /* Takes the outermost values first, so that as much as possible stays outside loops. */
@@ -215,5 +216,5 @@ kiln_instruction *kiln_emit_less(kiln_emitter *emitter, const kiln_size *left,
   if (!kiln_is_uniform(emitter, difference) && kiln_is_uniform(emitter, in_vectors)) {
     difference = in_vectors;
   }
-  return kiln_emit_with(emitter->loops, KILN_OP_LESS, kiln_emit_size(emitter, difference), 0);
+  return kiln_emit_immediate(emitter->loops, KILN_OP_LESS, kiln_emit_size(emitter, difference), 0);
 }

@@ -13,7 +13,7 @@ typedef kiln_shape kiln_index;
 typedef struct kiln_kernel_builder {
   kiln_loop_builder loops;
   kiln_arena *call_arena;
-  kiln_stage call;
+  kiln_kernel_call call;
   kiln_instruction_list buffers; /* In step with the call's. */
   bool strides_across_lines;     /* Some load takes each lane from a cache line of its own. */
 } kiln_kernel_builder;
@@ -34,7 +34,7 @@ typedef struct kiln_emitter {
   kiln_kernel_builder *kernel;
   kiln_loop_builder *loops;
   const kiln_fusion *fusion;
-  const kiln_fused *stage;
+  const kiln_stage *stage;
   kiln_arena *scratch;
   kiln_size_pool indices;
   KILN_LIST(kiln_binding) bindings; /* By symbol. */
@@ -55,32 +55,33 @@ typedef struct kiln_emitter {
 
 /* `scratch` need only last until the stage is emitted. */
 kiln_emitter *kiln_emitter_create(kiln_arena *scratch, kiln_kernel_builder *kernel,
-                                  const kiln_fusion *fusion, const kiln_fused *stage);
+                                  const kiln_fusion *fusion, const kiln_stage *stage);
 
 /* Sizes */
 
-const kiln_size *kiln_number(kiln_emitter *emitter, int64_t value);
+const kiln_size *kiln_fixed_index(kiln_emitter *emitter, int64_t value);
 
 /* A new symbol for a value of the kernel. */
 const kiln_size *kiln_bind(kiln_emitter *emitter, kiln_instruction *value, kiln_bounds bounds,
                            int64_t typical);
 
 /* A size or shape of the model, in the emitter's symbols. */
-const kiln_size *kiln_local(kiln_emitter *emitter, const kiln_size *size);
-kiln_shape kiln_local_shape(kiln_emitter *emitter, const kiln_shape *shape);
+const kiln_size *kiln_index_of_size(kiln_emitter *emitter, const kiln_size *size);
+kiln_shape kiln_index_shape(kiln_emitter *emitter, const kiln_shape *shape);
 
 /* Passes a size as an argument even if it is constant, so kernels that differ in it are equal. */
-const kiln_size *kiln_opaque(kiln_emitter *emitter, const kiln_size *size);
+const kiln_size *kiln_index_argument(kiln_emitter *emitter, const kiln_size *size);
 
 /* One symbol for a uniform size that is known to be from 0 up to `limit`. It keeps what is built
  * from it simple, and gives that bounds. */
-const kiln_size *kiln_name(kiln_emitter *emitter, const kiln_size *size, const kiln_size *limit);
+const kiln_size *kiln_index_symbol(kiln_emitter *emitter, const kiln_size *size,
+                                   const kiln_size *limit);
 
-/* The length of the block at `start`, when `extent` is cut into blocks of `length`. */
-const kiln_size *kiln_block_length(kiln_emitter *emitter, const kiln_size *extent,
+/* The length of the chunk at `start`, when `extent` is cut into chunks of `length`. */
+const kiln_size *kiln_chunk_length(kiln_emitter *emitter, const kiln_size *extent,
                                    const kiln_size *start, int64_t length);
 
-int64_t kiln_expected(const kiln_emitter *emitter, const kiln_size *size);
+int64_t kiln_index_guess(const kiln_emitter *emitter, const kiln_size *size);
 
 /* Whether all lanes have the same value. */
 bool kiln_is_uniform(const kiln_emitter *emitter, const kiln_size *size);
@@ -110,15 +111,15 @@ kiln_index kiln_reshape_index(kiln_emitter *emitter, const kiln_shape *from,
 
 /* Loops */
 
-typedef struct kiln_loop {
+typedef struct kiln_counted_loop {
   const kiln_size *counter;
-  kiln_carried carried;
+  kiln_loop_values carried;
   bool is_emitted; /* A loop of one trip is not. */
-} kiln_loop;
+} kiln_counted_loop;
 
-kiln_loop kiln_open_loop(kiln_emitter *emitter, const kiln_size *begin, const kiln_size *end,
-                         kiln_carried carried);
-void kiln_close_loop(kiln_emitter *emitter, const kiln_loop *loop);
+kiln_counted_loop kiln_open_loop(kiln_emitter *emitter, const kiln_size *begin,
+                                 const kiln_size *end, kiln_loop_values carried);
+void kiln_close_loop(kiln_emitter *emitter, const kiln_counted_loop *loop);
 
 /* Covers `count` positions from `start` with vectors. The body is emitted for the whole vectors and
  for a masked remainder, or once for each of a few scalars:
@@ -129,11 +130,11 @@ typedef struct kiln_sweep {
   const kiln_size *start;
   const kiln_size *count;
   int lanes;
-  kiln_carried carried;
+  kiln_loop_values carried;
   const kiln_size *position;
   int part;
   int unrolled;
-  kiln_loop loop;
+  kiln_counted_loop loop;
   kiln_vector outer;
 } kiln_sweep;
 

@@ -5,25 +5,25 @@ typedef enum sweep_part { BEFORE_SWEEP, WHOLE_VECTORS, REMAINDER } sweep_part;
 
 enum { MAX_UNROLLED_SCALARS = 4 };
 
-kiln_loop kiln_open_loop(kiln_emitter *emitter, const kiln_size *begin, const kiln_size *end,
-                         kiln_carried carried) {
+kiln_counted_loop kiln_open_loop(kiln_emitter *emitter, const kiln_size *begin,
+                                 const kiln_size *end, kiln_loop_values carried) {
   const kiln_size *trips = kiln_size_subtract(end, begin);
-  if (kiln_size_is(trips, 1)) return (kiln_loop){begin};
+  if (kiln_size_is(trips, 1)) return (kiln_counted_loop){begin};
   kiln_instruction *first = kiln_emit_size(emitter, begin);
   kiln_instruction *limit = kiln_emit_size(emitter, end);
   kiln_instruction *counter = kiln_open_for(emitter->loops, first, limit, 1,
-                                            (double)kiln_expected(emitter, trips), carried);
+                                            (double)kiln_index_guess(emitter, trips), carried);
   kiln_bounds bounds = {begin->bounds.low, kiln_size_plus(end, -1)->bounds.high};
-  int64_t middle = kiln_expected(emitter, begin) + kiln_expected(emitter, trips) / 2;
-  return (kiln_loop){kiln_bind(emitter, counter, bounds, middle), carried, true};
+  int64_t middle = kiln_index_guess(emitter, begin) + kiln_index_guess(emitter, trips) / 2;
+  return (kiln_counted_loop){kiln_bind(emitter, counter, bounds, middle), carried, true};
 }
 
-void kiln_close_loop(kiln_emitter *emitter, const kiln_loop *loop) {
+void kiln_close_loop(kiln_emitter *emitter, const kiln_counted_loop *loop) {
   if (loop->is_emitted) kiln_close_for(emitter->loops, loop->carried);
 }
 
 kiln_vector kiln_whole_vector(kiln_emitter *emitter, int lanes) {
-  if (lanes == 1) return (kiln_vector){1, kiln_number(emitter, 0)};
+  if (lanes == 1) return (kiln_vector){1, kiln_fixed_index(emitter, 0)};
   kiln_instruction *numbers[KILN_MAX_LANES];
   for (int lane = 0; lane < lanes; lane++) {
     numbers[lane] = kiln_emit_integer(emitter->loops, lane);
@@ -43,7 +43,7 @@ static void enter_vector(kiln_emitter *emitter, kiln_sweep *sweep, const kiln_si
 static bool open_whole_vectors(kiln_emitter *emitter, kiln_sweep *sweep) {
   const kiln_size *whole = kiln_size_floor_over(sweep->count, sweep->lanes);
   if (whole->bounds.high <= 0) return false;
-  sweep->loop = kiln_open_loop(emitter, kiln_number(emitter, 0), whole, sweep->carried);
+  sweep->loop = kiln_open_loop(emitter, kiln_fixed_index(emitter, 0), whole, sweep->carried);
   enter_vector(emitter, sweep, sweep->loop.counter, sweep->lanes);
   return true;
 }
@@ -59,8 +59,8 @@ static bool open_remainder(kiln_emitter *emitter, kiln_sweep *sweep) {
   while (sweep->carried.count == 0 && lanes > 1 && left_over->bounds.high <= lanes / 2) {
     lanes /= 2;
   }
-  const kiln_size *trips = kiln_size_min(left_over, kiln_number(emitter, 1));
-  sweep->loop = kiln_open_loop(emitter, kiln_number(emitter, 0), trips, sweep->carried);
+  const kiln_size *trips = kiln_size_min(left_over, kiln_fixed_index(emitter, 1));
+  sweep->loop = kiln_open_loop(emitter, kiln_fixed_index(emitter, 0), trips, sweep->carried);
   enter_vector(emitter, sweep, whole, lanes);
   if (lanes == 1 || kiln_size_is(left_over, lanes)) return true;
 

@@ -8,8 +8,8 @@
 
 enum { KILN_NO_BUFFER = -1 };
 
-typedef struct kiln_fused kiln_fused;
-typedef KILN_LIST(kiln_fused *) kiln_fused_list;
+typedef struct kiln_stage kiln_stage;
+typedef KILN_LIST(kiln_stage *) kiln_stage_list;
 
 typedef enum kiln_template {
   KILN_TEMPLATE_MAP,
@@ -23,7 +23,7 @@ typedef enum kiln_template {
 } kiln_template;
 
 /* A stage before it has loops. */
-struct kiln_fused {
+struct kiln_stage {
   kiln_template kind;
   const kiln_value *root;
   /* The node that gives the template its loops. Only elementwise ops and reshapes lie between it
@@ -40,7 +40,7 @@ struct kiln_fused {
   int panels[KILN_PANEL_PARTS]; /* The buffers with its right operand, if that is packed. */
 
   int condition;              /* The buffer with the condition of an If or While. */
-  kiln_fused_list regions[2]; /* An If's arms; or a While's body, then its copies of new values. */
+  kiln_stage_list regions[2]; /* An If's arms; or a While's body, then its copies of new values. */
 
   kiln_text likeness; /* Its ops and shapes. Stages that agree in this take the same nest. */
   int node_count;
@@ -66,25 +66,25 @@ typedef struct kiln_fusion {
 
 /* Adds the buffers to the schedule, and returns the stages in an order that they can run in. No
    value of `body` is older than `first_value`. */
-kiln_fused_list kiln_fuse(kiln_fusion *fusion, const kiln_function *body);
+kiln_stage_list kiln_fuse(kiln_fusion *fusion, const kiln_function *body);
 
 /* Where a value is stored, or KILN_NO_BUFFER if each user computes it. */
 int kiln_buffer_of(const kiln_fusion *fusion, const kiln_value *value);
 
 /* The buffer that a stage loads a value from, or KILN_NO_BUFFER if the stage computes it. */
-int kiln_buffer_read(const kiln_fusion *fusion, const kiln_fused *stage, const kiln_value *value);
+int kiln_buffer_read(const kiln_fusion *fusion, const kiln_stage *stage, const kiln_value *value);
 
 /* Whether a value is read at more than one index, or by more than one stage. */
 bool kiln_is_read_again(const kiln_fusion *fusion, const kiln_value *value);
 
 /* The shape of a stage's anchor, or of its root if it has none. */
-kiln_shape kiln_fused_domain(const kiln_fused *stage);
+kiln_shape kiln_stage_domain(const kiln_stage *stage);
 
 /* Whether it is a contraction whose tasks are panels, not rows. */
-bool kiln_works_by_panels(const kiln_fused *stage);
+bool kiln_works_by_panels(const kiln_stage *stage);
 
 /* The most leading axes of its domain that a stage can take as tasks; 0 if its tasks are its own
  * affair. */
-int kiln_finest_task_rank(const kiln_fused *stage);
+int kiln_finest_task_rank(const kiln_stage *stage);
 
 #endif

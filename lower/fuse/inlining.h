@@ -11,7 +11,7 @@ enum { KILN_MANY_CONTEXTS = -1 };
 typedef struct kiln_demand {
   /* Reads in one context are in one stage and at one index, so they share one computation. */
   int context;
-  kiln_fused *stage;
+  kiln_stage *stage;
   int depth;
   bool in_epilogue; /* Each element is read once, for the root's element at the same place. */
   bool is_repeated; /* Elements are read many times. */

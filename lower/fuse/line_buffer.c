@@ -10,10 +10,10 @@ static bool has_fixed_images(const kiln_value *value) {
   for (int axis = HEIGHT_AXIS; axis < IMAGE_RANK; axis++) {
     if (!kiln_size_is_constant(kiln_dimension(value, axis), NULL)) return false;
   }
-  return kiln_typical(kiln_dimension(value, HEIGHT_AXIS)) > 1;
+  return kiln_size_guess(kiln_dimension(value, HEIGHT_AXIS)) > 1;
 }
 
-static bool reads_windows_of(const kiln_fused *reader, const kiln_value *input) {
+static bool reads_windows_of(const kiln_stage *reader, const kiln_value *input) {
   const kiln_node *node = reader->anchor;
   if (node == NULL || (node->op != KILN_OP_CONVOLUTION && node->op != KILN_OP_REDUCE_WINDOW)) {
     return false;
@@ -23,30 +23,30 @@ static bool reads_windows_of(const kiln_fused *reader, const kiln_value *input) 
          kiln_size_is_constant(kiln_tap_count(node, 0), NULL);
 }
 
-bool kiln_should_feed(const kiln_fusion *fusion, const kiln_fused *feeder,
-                      const kiln_fused *reader) {
+bool kiln_wants_line_buffer(const kiln_fusion *fusion, const kiln_stage *feeder,
+                            const kiln_stage *reader) {
   const kiln_type *type = &feeder->root->type;
-  kiln_shape domain = kiln_fused_domain(feeder);
+  kiln_shape domain = kiln_stage_domain(feeder);
   if (!has_fixed_images(feeder->root) || !kiln_shape_equal(&domain, &type->shape)) return false;
   if (kiln_finest_task_rank(feeder) < KILN_IMAGE_ROW_RANK || feeder->kind == KILN_TEMPLATE_WINOGRAD)
     return false;
   if (!reads_windows_of(reader, feeder->root) || kiln_is_read_again(fusion, feeder->root))
     return false;
   const kiln_size *image = kiln_shape_product(&fusion->module->sizes, &domain, 1, IMAGE_RANK);
-  return kiln_typical(image) * (int64_t)kiln_dtype_bytes(type->dtype) >
+  return kiln_size_guess(image) * (int64_t)kiln_dtype_bytes(type->dtype) >
          fusion->target->level2_bytes;
 }
 
-kiln_feed kiln_describe_feed(const kiln_fused *feeder, const kiln_fused *reader) {
+kiln_line_buffer kiln_describe_line_buffer(const kiln_stage *feeder, const kiln_stage *reader) {
   const kiln_node *node = reader->anchor;
   const kiln_attributes *attributes = node->attributes;
   int64_t offset = 0;
   kiln_size_is_constant(attributes->offsets.sizes[0], &offset);
-  int64_t last_tap = kiln_typical(kiln_tap_count(node, 0)) - 1;
-  return (kiln_feed){
+  int64_t last_tap = kiln_size_guess(kiln_tap_count(node, 0)) - 1;
+  return (kiln_line_buffer){
       .buffer = feeder->destination,
-      .height = kiln_typical(kiln_dimension(&node->results[0], HEIGHT_AXIS)),
-      .fed_height = kiln_typical(kiln_dimension(feeder->root, HEIGHT_AXIS)),
+      .height = kiln_size_guess(kiln_dimension(&node->results[0], HEIGHT_AXIS)),
+      .fed_height = kiln_size_guess(kiln_dimension(feeder->root, HEIGHT_AXIS)),
       .stride = attributes->strides.items[0],
       .offset = offset,
       .reach = last_tap * attributes->dilations.items[0] + 1,

@@ -10,9 +10,9 @@
 enum { KILN_IMAGE_ROW_RANK = 2 };
 
 /* Whether `feeder` can feed `reader`, and its result is too large to stay in cache otherwise. */
-bool kiln_should_feed(const kiln_fusion *fusion, const kiln_fused *feeder,
-                      const kiln_fused *reader);
+bool kiln_wants_line_buffer(const kiln_fusion *fusion, const kiln_stage *feeder,
+                            const kiln_stage *reader);
 
-kiln_feed kiln_describe_feed(const kiln_fused *feeder, const kiln_fused *reader);
+kiln_line_buffer kiln_describe_line_buffer(const kiln_stage *feeder, const kiln_stage *reader);
 
 #endif

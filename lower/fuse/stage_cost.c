@@ -11,18 +11,18 @@ enum {
   STREAMED_WEIGHT_UNITS = 4,
 };
 
-static const kiln_size *count_elements(const kiln_fusion *fusion, const kiln_fused *stage) {
-  kiln_shape domain = kiln_fused_domain(stage);
+static const kiln_size *count_elements(const kiln_fusion *fusion, const kiln_stage *stage) {
+  kiln_shape domain = kiln_stage_domain(stage);
   return kiln_shape_count(&fusion->module->sizes, &domain);
 }
 
 /* Trips of the anchor's innermost loop, were it scalar. */
-static const kiln_size *count_steps(const kiln_fusion *fusion, const kiln_fused *stage) {
+static const kiln_size *count_steps(const kiln_fusion *fusion, const kiln_stage *stage) {
   return kiln_size_multiply(count_elements(fusion, stage),
                             kiln_depth_of(&fusion->module->sizes, stage->anchor));
 }
 
-static const kiln_size *control_cycles(const kiln_fusion *fusion, const kiln_fused *stage) {
+static const kiln_size *control_cycles(const kiln_fusion *fusion, const kiln_stage *stage) {
   const kiln_size *cycles = kiln_size_constant(&fusion->module->sizes, 0);
   for (int i = 0; i < KILN_COUNT_OF(stage->regions); i++) {
     for (int j = 0; j < stage->regions[i].count; j++) {
@@ -32,7 +32,7 @@ static const kiln_size *control_cycles(const kiln_fusion *fusion, const kiln_fus
   return cycles;
 }
 
-const kiln_size *kiln_stage_cycles(const kiln_fusion *fusion, const kiln_fused *stage) {
+const kiln_size *kiln_stage_cycles(const kiln_fusion *fusion, const kiln_stage *stage) {
   if (stage->kind == KILN_TEMPLATE_CONTROL) return control_cycles(fusion, stage);
   int64_t element_units = MEMORY_UNITS + stage->node_count + COSTLY_UNITS * stage->costly_count;
   const kiln_size *units = kiln_size_times(count_elements(fusion, stage), element_units);
@@ -50,7 +50,7 @@ const kiln_size *kiln_stage_cycles(const kiln_fusion *fusion, const kiln_fused *
   return kiln_size_floor_over(units, UNITS_PER_CYCLE);
 }
 
-const kiln_size *kiln_stage_flops(const kiln_fusion *fusion, const kiln_fused *stage) {
+const kiln_size *kiln_stage_flops(const kiln_fusion *fusion, const kiln_stage *stage) {
   if (stage->anchor == NULL || !kiln_op_has(stage->anchor->op, KILN_CONTRACTION)) {
     return kiln_size_constant(&fusion->module->sizes, 0);
   }

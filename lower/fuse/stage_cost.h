@@ -5,9 +5,9 @@
 #include "lower/fuse/fusion.h"
 
 /* For an If or While, one pass through its regions. */
-const kiln_size *kiln_stage_cycles(const kiln_fusion *fusion, const kiln_fused *stage);
+const kiln_size *kiln_stage_cycles(const kiln_fusion *fusion, const kiln_stage *stage);
 
 /* Two for each product of a contraction; other stages count none. */
-const kiln_size *kiln_stage_flops(const kiln_fusion *fusion, const kiln_fused *stage);
+const kiln_size *kiln_stage_flops(const kiln_fusion *fusion, const kiln_stage *stage);
 
 #endif

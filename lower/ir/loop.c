@@ -21,7 +21,7 @@ static double instruction_cycles(const kiln_loop_builder *loops, const kiln_inst
     case KILN_LOOP_JOIN:
     case KILN_LOOP_EXTRACT:
       return SIMPLE_CYCLES;
-    case KILN_LOOP_THIN:
+    case KILN_LOOP_DEINTERLEAVE:
       return SIMPLE_CYCLES * registers * added->operands.items[0]->lanes / added->lanes;
     case KILN_LOOP_PACK:
       return SIMPLE_CYCLES * added->lanes;
@@ -53,27 +53,27 @@ static kiln_instruction *create(kiln_loop_builder *loops, kiln_instruction model
   return created;
 }
 
-static kiln_instruction *place(kiln_loop_builder *loops, kiln_block *block,
+static kiln_instruction *place(kiln_loop_builder *loops, kiln_loop_body *body,
                                kiln_instruction *instruction) {
-  instruction->block = block;
-  KILN_APPEND(loops->arena, &block->instructions, instruction);
-  loops->cycles += block->frequency * instruction_cycles(loops, instruction);
+  instruction->body = body;
+  KILN_APPEND(loops->arena, &body->instructions, instruction);
+  loops->cycles += body->frequency * instruction_cycles(loops, instruction);
   return instruction;
 }
 
-/* A loop or branch joins its block only when it closes, so this lands ahead of any that is open. */
+/* A loop or branch joins its body only when it closes, so this lands ahead of any that is open. */
 static kiln_instruction *emit_pure(kiln_loop_builder *loops, kiln_instruction model,
                                    kiln_instruction *const *operands, int count) {
-  kiln_block *block = &loops->kernel->body;
+  kiln_loop_body *body = &loops->kernel->body;
   for (int i = 0; i < count; i++) {
-    if (operands[i]->block->depth > block->depth) block = operands[i]->block;
+    if (operands[i]->body->depth > body->depth) body = operands[i]->body;
   }
-  return place(loops, block, create(loops, model, operands, count));
+  return place(loops, body, create(loops, model, operands, count));
 }
 
 static kiln_instruction *emit_here(kiln_loop_builder *loops, kiln_instruction model,
                                    kiln_instruction *const *operands, int count) {
-  return place(loops, loops->block, create(loops, model, operands, count));
+  return place(loops, loops->body, create(loops, model, operands, count));
 }
 
 static kiln_instruction *emit_lanewise(kiln_loop_builder *loops, kiln_instruction model,
@@ -94,11 +94,11 @@ kiln_loop_builder kiln_loop_start(kiln_arena *arena, const kiln_target *target, 
   return (kiln_loop_builder){arena, target, kernel, &kernel->body};
 }
 
-/* Constants belong to no block's list: they print and compile where they are used. */
+/* Constants belong to no body's list: they print and compile where they are used. */
 static kiln_instruction *emit_constant_lanes(kiln_loop_builder *loops, kiln_dtype dtype,
                                              kiln_scalar value, int lanes) {
   kiln_instruction model = {KILN_LOOP_CONSTANT, .dtype = dtype, .lanes = lanes, .immediate = value,
-                            .block = &loops->kernel->body};
+                            .body = &loops->kernel->body};
   return kiln_arena_copy(loops->arena, &model, 1, sizeof model);
 }
 
@@ -136,13 +136,13 @@ kiln_instruction *kiln_emit(kiln_loop_builder *loops, kiln_op op, kiln_instructi
   return emit_lanewise(loops, (kiln_instruction){KILN_LOOP_COMPUTE, op, dtype}, operands, 2);
 }
 
-kiln_instruction *kiln_emit_with(kiln_loop_builder *loops, kiln_op op, kiln_instruction *left,
-                                 double right) {
+kiln_instruction *kiln_emit_immediate(kiln_loop_builder *loops, kiln_op op, kiln_instruction *left,
+                                      double right) {
   return kiln_emit(loops, op, left, kiln_emit_like(loops, left, right));
 }
 
-kiln_instruction *kiln_emit_prefer(kiln_loop_builder *loops, kiln_op op, kiln_instruction *left,
-                                   kiln_instruction *right) {
+kiln_instruction *kiln_emit_machine_min_max(kiln_loop_builder *loops, kiln_op op,
+                                            kiln_instruction *left, kiln_instruction *right) {
   kiln_instruction *right_wins = op == KILN_OP_MIN ? kiln_emit(loops, KILN_OP_LESS, right, left)
                                                    : kiln_emit(loops, KILN_OP_LESS, left, right);
   return kiln_emit_select(loops, right_wins, right, left);
@@ -168,7 +168,7 @@ kiln_instruction *kiln_emit_fma(kiln_loop_builder *loops, kiln_instruction *left
 kiln_instruction *kiln_emit_lane_dot(kiln_loop_builder *loops, kiln_lane_dot kind,
                                      kiln_instruction *sum, kiln_instruction *const *left,
                                      kiln_instruction *const *right, int count) {
-  kiln_instruction *operands[1 + 2 * KILN_MAX_NARROW_STEPS] = {sum};
+  kiln_instruction *operands[1 + 2 * KILN_MAX_NARROW_RUN] = {sum};
   for (int i = 0; i < count; i++) {
     operands[1 + 2 * i] = left[i];
     operands[2 + 2 * i] = right[i];
@@ -236,10 +236,10 @@ kiln_instruction *kiln_emit_extract(kiln_loop_builder *loops, kiln_instruction *
   return emit_pure(loops, model, &vector, 1);
 }
 
-kiln_instruction *kiln_emit_thin(kiln_loop_builder *loops, kiln_instruction *vector, int first,
-                                 int step) {
-  kiln_instruction model = {KILN_LOOP_THIN, .dtype = vector->dtype, .lanes = vector->lanes / step,
-                            .immediate.integer = first};
+kiln_instruction *kiln_emit_deinterleave(kiln_loop_builder *loops, kiln_instruction *vector,
+                                         int first, int step) {
+  kiln_instruction model = {KILN_LOOP_DEINTERLEAVE, .dtype = vector->dtype,
+                            .lanes = vector->lanes / step, .immediate.integer = first};
   return emit_pure(loops, model, &vector, 1);
 }
 
@@ -306,7 +306,7 @@ void kiln_emit_exit(kiln_loop_builder *loops, int code, kiln_instruction *const 
 static kiln_instruction *add_parameter(kiln_loop_builder *loops, kiln_instruction_list *list,
                                        const kiln_instruction *like) {
   kiln_instruction model = {KILN_LOOP_PARAMETER, .dtype = like->dtype, .lanes = like->lanes,
-                            .block = loops->block};
+                            .body = loops->body};
   kiln_instruction *parameter = create(loops, model, NULL, 0);
   KILN_APPEND(loops->arena, list, parameter);
   return parameter;
@@ -314,41 +314,42 @@ static kiln_instruction *add_parameter(kiln_loop_builder *loops, kiln_instructio
 
 static void open_body(kiln_loop_builder *loops, kiln_instruction *owner, int position,
                       double frequency) {
-  kiln_block body = {loops->block, owner, .depth = loops->block->depth + 1, .frequency = frequency};
+  kiln_loop_body body = {loops->body, owner, .depth = loops->body->depth + 1,
+                         .frequency = frequency};
   owner->bodies[position] = kiln_arena_copy(loops->arena, &body, 1, sizeof body);
-  loops->block = owner->bodies[position];
+  loops->body = owner->bodies[position];
   loops->cycles += frequency * LOOP_CYCLES;
 }
 
 static kiln_instruction *close_body(kiln_loop_builder *loops) {
-  kiln_block *body = loops->block;
+  kiln_loop_body *body = loops->body;
   body->is_closed = true;
-  loops->block = body->parent;
+  loops->body = body->parent;
   return body->owner;
 }
 
 kiln_instruction *kiln_open_for(kiln_loop_builder *loops, kiln_instruction *begin,
                                 kiln_instruction *end, int64_t step, double trips,
-                                kiln_carried carried) {
+                                kiln_loop_values carried) {
   kiln_instruction *bounds[] = {begin, end};
   kiln_instruction model = {KILN_LOOP_FOR, .lanes = 1, .immediate.integer = step};
   kiln_instruction *loop = create(loops, model, bounds, 2);
-  open_body(loops, loop, 0, loops->block->frequency * trips);
-  if (carried.count > 0) loops->cycles += loops->block->frequency * CARRIED_LATENCY_CYCLES;
-  kiln_instruction *counter = add_parameter(loops, &loops->block->parameters, begin);
+  open_body(loops, loop, 0, loops->body->frequency * trips);
+  if (carried.count > 0) loops->cycles += loops->body->frequency * CARRIED_LATENCY_CYCLES;
+  kiln_instruction *counter = add_parameter(loops, &loops->body->parameters, begin);
   for (int i = 0; i < carried.count; i++) {
     KILN_APPEND(loops->arena, &loop->operands, carried.values[i]);
-    carried.values[i] = add_parameter(loops, &loops->block->parameters, carried.values[i]);
+    carried.values[i] = add_parameter(loops, &loops->body->parameters, carried.values[i]);
   }
   return counter;
 }
 
-void kiln_close_for(kiln_loop_builder *loops, kiln_carried carried) {
+void kiln_close_for(kiln_loop_builder *loops, kiln_loop_values carried) {
   for (int i = 0; i < carried.count; i++) {
-    KILN_APPEND(loops->arena, &loops->block->yields, carried.values[i]);
+    KILN_APPEND(loops->arena, &loops->body->yields, carried.values[i]);
   }
   kiln_instruction *loop = close_body(loops);
-  place(loops, loops->block, loop);
+  place(loops, loops->body, loop);
   for (int i = 0; i < carried.count; i++) {
     carried.values[i] = add_parameter(loops, &loop->results, carried.values[i]);
   }
@@ -357,24 +358,24 @@ void kiln_close_for(kiln_loop_builder *loops, kiln_carried carried) {
 void kiln_open_if(kiln_loop_builder *loops, kiln_instruction *condition, double probability) {
   kiln_instruction *branch =
       create(loops, (kiln_instruction){KILN_LOOP_IF, .lanes = 1}, &condition, 1);
-  open_body(loops, branch, 0, loops->block->frequency * probability);
+  open_body(loops, branch, 0, loops->body->frequency * probability);
 }
 
 void kiln_open_else(kiln_loop_builder *loops, kiln_instruction *then_value) {
-  if (then_value != NULL) KILN_APPEND(loops->arena, &loops->block->yields, then_value);
+  if (then_value != NULL) KILN_APPEND(loops->arena, &loops->body->yields, then_value);
   kiln_instruction *branch = close_body(loops);
-  open_body(loops, branch, 1, loops->block->frequency - branch->bodies[0]->frequency);
+  open_body(loops, branch, 1, loops->body->frequency - branch->bodies[0]->frequency);
 }
 
 kiln_instruction *kiln_close_if(kiln_loop_builder *loops, kiln_instruction *else_value) {
   if (else_value != NULL) {
-    kiln_instruction **then_value = &loops->block->owner->bodies[0]->yields.items[0];
+    kiln_instruction **then_value = &loops->body->owner->bodies[0]->yields.items[0];
     int lanes = (int)kiln_larger((*then_value)->lanes, else_value->lanes);
     *then_value = kiln_emit_splat(loops, *then_value, lanes);
     else_value = kiln_emit_splat(loops, else_value, lanes);
-    KILN_APPEND(loops->arena, &loops->block->yields, else_value);
+    KILN_APPEND(loops->arena, &loops->body->yields, else_value);
   }
   kiln_instruction *branch = close_body(loops);
-  place(loops, loops->block, branch);
+  place(loops, loops->body, branch);
   return else_value == NULL ? NULL : add_parameter(loops, &branch->results, else_value);
 }

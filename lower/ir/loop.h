@@ -22,22 +22,23 @@ typedef enum kiln_instruction_kind {
   KILN_LOOP_PACK,      /* (one scalar for each lane) */
   KILN_LOOP_JOIN,      /* (low half, high half) */
   KILN_LOOP_EXTRACT,   /* (vector): as many lanes as the result has, from `immediate` on. */
-  KILN_LOOP_THIN,     /* (vector): every n-th lane, from `immediate` on; n is the ratio of lanes. */
-  KILN_LOOP_ANY,      /* (bool vector) */
-  KILN_LOOP_LOAD,     /* (buffer, offset, mask?). A vector of offsets gathers. */
-  KILN_LOOP_LOOK_UP,  /* (buffer of KILN_TABLE_BYTES, vector of u8 offsets) */
-  KILN_LOOP_STORE,    /* (buffer, offset, value, mask?) */
-  KILN_LOOP_PREFETCH, /* (buffer, offset in bytes), for writing if `immediate` is 1. */
-  KILN_LOOP_FOR,      /* (begin, end, carried..), in steps of `immediate`. */
-  KILN_LOOP_IF,       /* (condition) */
-  KILN_LOOP_EXIT,     /* (details..): the kernel returns `immediate`. */
+  KILN_LOOP_DEINTERLEAVE, /* (vector): every n-th lane, from `immediate` on; n is the ratio of
+                             lanes. */
+  KILN_LOOP_ANY,          /* (bool vector) */
+  KILN_LOOP_LOAD,         /* (buffer, offset, mask?). A vector of offsets gathers. */
+  KILN_LOOP_LOOK_UP,      /* (buffer of KILN_TABLE_BYTES, vector of u8 offsets) */
+  KILN_LOOP_STORE,        /* (buffer, offset, value, mask?) */
+  KILN_LOOP_PREFETCH,     /* (buffer, offset in bytes), for writing if `immediate` is 1. */
+  KILN_LOOP_FOR,          /* (begin, end, carried..), in steps of `immediate`. */
+  KILN_LOOP_IF,           /* (condition) */
+  KILN_LOOP_EXIT,         /* (details..): the kernel returns `immediate`. */
 } kiln_instruction_kind;
 
 typedef struct kiln_instruction kiln_instruction;
 typedef KILN_LIST(kiln_instruction *) kiln_instruction_list;
 
-typedef struct kiln_block {
-  struct kiln_block *parent;
+typedef struct kiln_loop_body {
+  struct kiln_loop_body *parent;
   kiln_instruction *owner;
   kiln_instruction_list parameters; /* In a loop: the counter, then the carried values. */
   kiln_instruction_list instructions;
@@ -45,7 +46,7 @@ typedef struct kiln_block {
   int depth;
   bool is_closed;
   double frequency; /* How often it is expected to run. */
-} kiln_block;
+} kiln_loop_body;
 
 struct kiln_instruction {
   kiln_instruction_kind kind;
@@ -58,26 +59,26 @@ struct kiln_instruction {
   kiln_scalar immediate;
   kiln_instruction_list operands;
   kiln_instruction_list results;
-  kiln_block *block;
-  kiln_block *bodies[2];
+  kiln_loop_body *body;
+  kiln_loop_body *bodies[2];
 };
 
 struct kiln_loop_kernel {
   const char *name;
   const char *text;
-  kiln_block body;
+  kiln_loop_body body;
   int instruction_count;
   bool may_fuse; /* Any multiplication and addition may become an FMA, not only those that are one.
                   */
 };
 
 /* Appends to a kernel. Scalar operands of a vector operation are splatted. A pure instruction goes
-   to the outermost block that has its operands, so invariants leave their loops. */
+   to the outermost body that has its operands, so invariants leave their loops. */
 typedef struct kiln_loop_builder {
   kiln_arena *arena;
   const kiln_target *target;
   kiln_loop_kernel *kernel;
-  kiln_block *block;
+  kiln_loop_body *body;
   double cycles; /* An estimate for the whole kernel, good for comparing two schedules. */
 } kiln_loop_builder;
 
@@ -99,12 +100,12 @@ kiln_instruction *kiln_emit(kiln_loop_builder *loops, kiln_op op, kiln_instructi
                             kiln_instruction *right);
 
 /* A binary op whose right operand is a number. */
-kiln_instruction *kiln_emit_with(kiln_loop_builder *loops, kiln_op op, kiln_instruction *left,
-                                 double right);
+kiln_instruction *kiln_emit_immediate(kiln_loop_builder *loops, kiln_op op, kiln_instruction *left,
+                                      double right);
 
 /* The min or max (`op`) as one machine instruction: `left` unless `right` compares beyond it. */
-kiln_instruction *kiln_emit_prefer(kiln_loop_builder *loops, kiln_op op, kiln_instruction *left,
-                                   kiln_instruction *right);
+kiln_instruction *kiln_emit_machine_min_max(kiln_loop_builder *loops, kiln_op op,
+                                            kiln_instruction *left, kiln_instruction *right);
 
 kiln_instruction *kiln_emit_select(kiln_loop_builder *loops, kiln_instruction *condition,
                                    kiln_instruction *if_true, kiln_instruction *if_false);
@@ -143,12 +144,12 @@ kiln_instruction *kiln_emit_join(kiln_loop_builder *loops, kiln_instruction *low
                                  kiln_instruction *high);
 kiln_instruction *kiln_emit_extract(kiln_loop_builder *loops, kiln_instruction *vector, int first,
                                     int lanes);
-kiln_instruction *kiln_emit_thin(kiln_loop_builder *loops, kiln_instruction *vector, int first,
-                                 int step);
+kiln_instruction *kiln_emit_deinterleave(kiln_loop_builder *loops, kiln_instruction *vector,
+                                         int first, int step);
 kiln_instruction *kiln_emit_any(kiln_loop_builder *loops, kiln_instruction *mask);
 kiln_instruction *kiln_emit_all(kiln_loop_builder *loops, kiln_instruction *mask);
 
-/* The same value, but what is computed from it stays in the current block, such as a rare one. */
+/* The same value, but what is computed from it stays in the current body, such as a rare one. */
 kiln_instruction *kiln_emit_pinned(kiln_loop_builder *loops, kiln_instruction *value);
 
 /* A NULL mask means all lanes. Lanes that a load masks off are zero. */
@@ -168,16 +169,16 @@ void kiln_emit_exit(kiln_loop_builder *loops, int code, kiln_instruction *const 
 
 /* Values that a loop carries. Opening the loop replaces the initial values in `values` with those
    of one iteration; closing it replaces the updated values with the final ones. */
-typedef struct kiln_carried {
+typedef struct kiln_loop_values {
   kiln_instruction **values;
   int count;
-} kiln_carried;
+} kiln_loop_values;
 
 /* Returns the counter. `trips` is an estimate. */
 kiln_instruction *kiln_open_for(kiln_loop_builder *loops, kiln_instruction *begin,
                                 kiln_instruction *end, int64_t step, double trips,
-                                kiln_carried carried);
-void kiln_close_for(kiln_loop_builder *loops, kiln_carried carried);
+                                kiln_loop_values carried);
+void kiln_close_for(kiln_loop_builder *loops, kiln_loop_values carried);
 
 /* Each branch gives a value, or both give NULL. Without values the else branch is optional. */
 void kiln_open_if(kiln_loop_builder *loops, kiln_instruction *condition, double probability);

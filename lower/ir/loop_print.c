@@ -4,16 +4,26 @@
 #include "lower/ir/loop.h"
 
 static const char *const kind_names[] = {
-    [KILN_LOOP_TASK] = "task",       [KILN_LOOP_SIZE] = "size",
-    [KILN_LOOP_BUFFER] = "buffer",   [KILN_LOOP_LOCAL] = "local",
-    [KILN_LOOP_FMA] = "fma",         [KILN_LOOP_CALL] = "call",
-    [KILN_LOOP_SPLAT] = "splat",     [KILN_LOOP_PACK] = "pack",
-    [KILN_LOOP_JOIN] = "join",       [KILN_LOOP_EXTRACT] = "extract",
-    [KILN_LOOP_ANY] = "any",         [KILN_LOOP_LOAD] = "load",
-    [KILN_LOOP_STORE] = "store",     [KILN_LOOP_FOR] = "for",
-    [KILN_LOOP_IF] = "if",           [KILN_LOOP_PREFETCH] = "prefetch",
-    [KILN_LOOP_EXIT] = "exit",       [KILN_LOOP_COMPUTE] = "",
-    [KILN_LOOP_THIN] = "thin",       [KILN_LOOP_LANE_DOT] = "lane_dot",
+    [KILN_LOOP_TASK] = "task",
+    [KILN_LOOP_SIZE] = "size",
+    [KILN_LOOP_BUFFER] = "buffer",
+    [KILN_LOOP_LOCAL] = "local",
+    [KILN_LOOP_FMA] = "fma",
+    [KILN_LOOP_CALL] = "call",
+    [KILN_LOOP_SPLAT] = "splat",
+    [KILN_LOOP_PACK] = "pack",
+    [KILN_LOOP_JOIN] = "join",
+    [KILN_LOOP_EXTRACT] = "extract",
+    [KILN_LOOP_ANY] = "any",
+    [KILN_LOOP_LOAD] = "load",
+    [KILN_LOOP_STORE] = "store",
+    [KILN_LOOP_FOR] = "for",
+    [KILN_LOOP_IF] = "if",
+    [KILN_LOOP_PREFETCH] = "prefetch",
+    [KILN_LOOP_EXIT] = "exit",
+    [KILN_LOOP_COMPUTE] = "",
+    [KILN_LOOP_DEINTERLEAVE] = "deinterleave",
+    [KILN_LOOP_LANE_DOT] = "lane_dot",
     [KILN_LOOP_LOOK_UP] = "look_up",
 };
 
@@ -54,7 +64,7 @@ static void indent(kiln_text *text, int depth) {
   }
 }
 
-static void print_block(kiln_text *text, const kiln_block *block);
+static void print_body(kiln_text *text, const kiln_loop_body *body);
 
 static void print_instruction(kiln_text *text, const kiln_instruction *instruction) {
   kiln_instruction_kind kind = instruction->kind;
@@ -72,28 +82,28 @@ static void print_instruction(kiln_text *text, const kiln_instruction *instructi
   print_values(text, " ", &instruction->operands);
   for (int i = 0; i < KILN_COUNT_OF(instruction->bodies) && instruction->bodies[i] != NULL; i++) {
     if (i > 0) put(text, " else");
-    print_block(text, instruction->bodies[i]);
+    print_body(text, instruction->bodies[i]);
   }
   print_values(text, " -> ", &instruction->results);
 }
 
-static void print_block(kiln_text *text, const kiln_block *block) {
-  print_values(text, " as ", &block->parameters);
+static void print_body(kiln_text *text, const kiln_loop_body *body) {
+  print_values(text, " as ", &body->parameters);
   put(text, " {");
-  for (int i = 0; i < block->instructions.count; i++) {
-    indent(text, block->depth + 1);
-    print_instruction(text, block->instructions.items[i]);
+  for (int i = 0; i < body->instructions.count; i++) {
+    indent(text, body->depth + 1);
+    print_instruction(text, body->instructions.items[i]);
   }
-  if (block->yields.count > 0) indent(text, block->depth + 1);
-  print_values(text, "yield ", &block->yields);
-  indent(text, block->depth);
+  if (body->yields.count > 0) indent(text, body->depth + 1);
+  print_values(text, "yield ", &body->yields);
+  indent(text, body->depth);
   put(text, "}");
 }
 
 const char *kiln_loop_print(kiln_arena *arena, const kiln_loop_kernel *kernel) {
   kiln_text text = {arena};
   kiln_text_print(&text, "kernel %s%s", kernel->name, kernel->may_fuse ? " may_fuse" : "");
-  print_block(&text, &kernel->body);
+  print_body(&text, &kernel->body);
   kiln_text_print(&text, "\n");
   return text.bytes;
 }

@@ -53,36 +53,36 @@ typedef struct kiln_storage {
 enum { KILN_EXIT_PAUSED = -1, KILN_EXIT_DETAILS = 2 };
 
 /* One call of a kernel. */
-typedef struct kiln_stage {
+typedef struct kiln_kernel_call {
   const kiln_loop_kernel *kernel;
   KILN_LIST(int) buffers; /* Positions in the schedule's buffers. */
   kiln_size_list sizes;
   KILN_LIST(const kiln_node *) checked;
   kiln_origins origins;
-} kiln_stage;
+} kiln_kernel_call;
 
 /* The tasks of a fed pipeline are the rows of images of `height`. Those of its first stage are the
    rows of images of `fed_height`, which it writes to the strip `buffer`. Row i of an image reads
    `reach` of these, from i * stride - offset on. */
-typedef struct kiln_feed {
+typedef struct kiln_line_buffer {
   int buffer;
   int64_t height; /* 0 if the pipeline has no feed. */
   int64_t fed_height;
   int64_t stride;
   int64_t offset;
   int64_t reach;
-} kiln_feed;
+} kiln_line_buffer;
 
 /* Stages that divide into the same tasks. A thread takes a strip of tasks through all of the
    stages, so what passes between them stays in its cache. */
 typedef struct kiln_pipeline {
-  KILN_LIST(kiln_stage) stages;
+  KILN_LIST(kiln_kernel_call) calls;
   const kiln_size *task_count;
   const kiln_size *cycles; /* An estimate, for all of the tasks. */
   const kiln_size *flops;  /* Of its contractions, for profiles. */
   int64_t grain;           /* Strips work best as multiples of this many tasks. */
   int64_t strip_tasks;     /* The best length for a strip, or 0 if that is what fits in cache. */
-  kiln_feed feed;
+  kiln_line_buffer line_buffer;
   bool is_side_by_side; /* Instead, its stages are independent loops, and each is one task. */
 } kiln_pipeline;
 

@@ -9,7 +9,7 @@
 enum {
   SAMPLES = 128,
 
-  /* The narrowest step of bytes. Loops of this fixed length vectorize. */
+  /* The narrowest panel row of bytes. Loops of this fixed length vectorize. */
   CHUNK_BYTES = 16,
   CHUNK_PAIRS = CHUNK_BYTES / 2,
   /* Times 255, this is the most that 16 bits hold. */
@@ -30,25 +30,25 @@ static void interleave_nibbles(uint32_t *words, int64_t count) {
   }
 }
 
-/* Copies one position of each step at a time, so that both sides keep the same axes. */
+/* Copies one position of each panel row at a time, so that both sides keep the same axes. */
 void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights, int stripe,
                      void *out_panel) {
   int last = weights->rank - 1;
   int64_t element_bytes = (int64_t)kiln_dtype_bytes(weights->dtype);
   kiln_tensor source = *weights;
-  int64_t spacing = (int64_t)layout->step_depth * kiln_stripe_count(layout->is_striped);
+  int64_t spacing = (int64_t)layout->lane_depth * kiln_stripe_count(layout->is_striped);
   source.extents[last - 1] /= spacing;
   source.strides[last - 1] *= spacing;
   kiln_tensor panel = source;
-  panel.strides[last] = layout->step_depth;
-  int64_t count = (int64_t)layout->width * layout->step_depth;
+  panel.strides[last] = layout->lane_depth;
+  int64_t count = (int64_t)layout->width * layout->lane_depth;
   for (int axis = last - 1; axis >= 0; axis--) {
     panel.strides[axis] = count;
     count *= panel.extents[axis];
   }
   if (panel.extents[last] < layout->width) memset(out_panel, 0, count * element_bytes);
-  for (int position = 0; position < layout->step_depth; position++) {
-    int64_t depth = (int64_t)stripe * layout->step_depth + position;
+  for (int position = 0; position < layout->lane_depth; position++) {
+    int64_t depth = (int64_t)stripe * layout->lane_depth + position;
     source.data = (char *)weights->data + depth * weights->strides[last - 1] * element_bytes;
     panel.data = (char *)out_panel + position * element_bytes;
     kiln_tensor_copy(&source, &panel);
@@ -57,17 +57,17 @@ void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights
 }
 
 int kiln_listing_run(const kiln_panel_layout *layout) {
-  return layout->listing == KILN_LIST_LARGE ? layout->narrow_steps : 1;
+  return layout->listing == KILN_LIST_LARGE ? layout->narrow_run : 1;
 }
 
 /* Pruning by a mask leaves zeros of both signs. */
-static bool has_nonzero(kiln_dtype dtype, const char *step, size_t bytes) {
+static bool has_nonzero(kiln_dtype dtype, const char *panel_row, size_t bytes) {
   uint32_t magnitudes = UINT32_MAX;
   if (dtype == KILN_F32) magnitudes = UINT32_C(0x7fffffff);
   if (dtype == KILN_F16 || dtype == KILN_BF16) magnitudes = UINT32_C(0x7fff7fff);
   for (size_t byte = 0; byte < bytes; byte += sizeof magnitudes) {
     uint32_t word;
-    memcpy(&word, step + byte, sizeof word);
+    memcpy(&word, panel_row + byte, sizeof word);
     if (word & magnitudes) return true;
   }
   return false;
@@ -82,15 +82,16 @@ static void add_pairs(const int8_t *restrict weights, int16_t *restrict sums,
   }
 }
 
-/* A 16-bit sum takes two neighbouring weights from each step. At worst, 255 meets all those of one
-   sign, and 0 the others. */
-static bool may_overflow(const int8_t *run, unsigned steps, size_t step_bytes) {
+/* A 16-bit sum takes two neighbouring weights from each panel row. At worst, 255 meets all those of
+   one sign, and 0 the others. */
+static bool may_overflow(const int8_t *run, unsigned panel_rows, size_t panel_row_bytes) {
   int16_t most = 0;
-  for (size_t first = 0; first < step_bytes; first += CHUNK_BYTES) {
+  for (size_t first = 0; first < panel_row_bytes; first += CHUNK_BYTES) {
     int16_t sums[CHUNK_PAIRS] = {0};
     int16_t magnitudes[CHUNK_PAIRS] = {0};
-    for (int step = 0; steps >> step != 0; step++) {
-      if (steps & 1U << step) add_pairs(run + step * step_bytes + first, sums, magnitudes);
+    for (int panel_row = 0; panel_rows >> panel_row != 0; panel_row++) {
+      if (panel_rows & 1U << panel_row)
+        add_pairs(run + panel_row * panel_row_bytes + first, sums, magnitudes);
     }
     for (int pair = 0; pair < CHUNK_PAIRS; pair++) {
       int16_t twice_of_one_sign = (int16_t)(magnitudes[pair] + abs(sums[pair]));
@@ -100,22 +101,24 @@ static bool may_overflow(const int8_t *run, unsigned steps, size_t step_bytes) {
   return most > 2 * MAX_WEIGHT_SUM;
 }
 
-/* Few of `steps` without which the rest cannot overflow. Usually one is enough. */
-static unsigned steps_to_leave_out(const int8_t *run, unsigned steps, size_t step_bytes) {
-  if (!may_overflow(run, steps, step_bytes)) return 0;
+/* Few of `panel_rows` without which the rest cannot overflow. Usually one is enough. */
+static unsigned panel_rows_to_leave_out(const int8_t *run, unsigned panel_rows,
+                                        size_t panel_row_bytes) {
+  if (!may_overflow(run, panel_rows, panel_row_bytes)) return 0;
   unsigned last = 0;
-  for (unsigned step = 1; step <= steps; step *= 2) {
-    if (!(steps & step)) continue;
-    if (!may_overflow(run, steps - step, step_bytes)) return step;
-    last = step;
+  for (unsigned panel_row = 1; panel_row <= panel_rows; panel_row *= 2) {
+    if (!(panel_rows & panel_row)) continue;
+    if (!may_overflow(run, panel_rows - panel_row, panel_row_bytes)) return panel_row;
+    last = panel_row;
   }
-  return last | steps_to_leave_out(run, steps - last, step_bytes);
+  return last | panel_rows_to_leave_out(run, panel_rows - last, panel_row_bytes);
 }
 
-unsigned kiln_listed_steps(const kiln_panel_layout *layout, kiln_dtype dtype, const void *run) {
-  size_t step_bytes = kiln_dtype_bytes(dtype) * layout->width * layout->step_depth;
-  if (layout->listing == KILN_LIST_NONZERO) return has_nonzero(dtype, run, step_bytes);
-  return steps_to_leave_out(run, (1U << layout->narrow_steps) - 1, step_bytes);
+unsigned kiln_listed_panel_rows(const kiln_panel_layout *layout, kiln_dtype dtype,
+                                const void *run) {
+  size_t panel_row_bytes = kiln_dtype_bytes(dtype) * layout->width * layout->lane_depth;
+  if (layout->listing == KILN_LIST_NONZERO) return has_nonzero(dtype, run, panel_row_bytes);
+  return panel_rows_to_leave_out(run, (1U << layout->narrow_run) - 1, panel_row_bytes);
 }
 
 /* Packs the run whose first weight is at `row` and `column` of the weights taken as a matrix. */
@@ -124,7 +127,7 @@ static void pack_run(const kiln_panel_layout *layout, const kiln_tensor *weights
   int last = weights->rank - 1;
   kiln_tensor run = {weights->dtype,
                      2,
-                     {(int64_t)kiln_listing_run(layout) * layout->step_depth,
+                     {(int64_t)kiln_listing_run(layout) * layout->lane_depth,
                       kiln_smaller(layout->width, weights->extents[last] - column)},
                      {weights->strides[last - 1], weights->strides[last]},
                      kiln_tensor_address(weights, row * weights->extents[last] + column)};
@@ -133,14 +136,14 @@ static void pack_run(const kiln_panel_layout *layout, const kiln_tensor *weights
   kiln_pack_panel(&whole, &run, 0, out_run);
 }
 
-/* The samples follow Roberts's R2 sequence, which covers a square evenly and falls into step with
-   no regular pattern. */
+/* The samples follow Roberts's R2 sequence, which covers a square evenly and falls into panel row
+   with no regular pattern. */
 double kiln_listed_share(const kiln_panel_layout *layout, const kiln_tensor *weights) {
   static const double row_turn = 0.7548776662466927;
   static const double column_turn = 0.5698402909980532;
   if (kiln_tensor_count(weights) == 0) return 1;
   int64_t columns = weights->extents[weights->rank - 1];
-  int64_t run_depth = (int64_t)kiln_listing_run(layout) * layout->step_depth;
+  int64_t run_depth = (int64_t)kiln_listing_run(layout) * layout->lane_depth;
   int64_t runs = kiln_tensor_count(weights) / columns / run_depth;
   int64_t panels = kiln_ceil_divide(columns, layout->width);
   int listed = 0;
@@ -149,7 +152,7 @@ double kiln_listed_share(const kiln_panel_layout *layout, const kiln_tensor *wei
     int64_t panel = (int64_t)(sample * column_turn * (double)panels) % panels;
     char packed[KILN_MAX_RUN_BYTES];
     pack_run(layout, weights, run * run_depth, panel * layout->width, packed);
-    listed += __builtin_popcount(kiln_listed_steps(layout, weights->dtype, packed));
+    listed += __builtin_popcount(kiln_listed_panel_rows(layout, weights->dtype, packed));
   }
   return (double)listed / SAMPLES / kiln_listing_run(layout);
 }

@@ -1,9 +1,9 @@
-/* A step is what a tile multiplies at once: one row of a panel. Besides the panel, or in its place,
-   a contraction may have a list of steps, each with its position in the depth.
+/* A panel row is what a tile multiplies at once: one row of a panel. Besides the panel, or in its
+   place, a contraction may have a list of panel rows, each with its position in the depth.
 
    A list starts with two i64 for each panel: the byte offset of its entries, and the number of its
-   listed steps. The entries are those steps, one step of zeros, and then their i32 positions. If
-   there is no panel, the positions of the other steps follow. */
+   listed panel rows. The entries are those panel rows, one panel row of zeros, and then their i32
+   positions. If there is no panel, the positions of the other panel rows follow. */
 #ifndef KILN_LOWER_LAYOUT_PANEL_LAYOUT_H
 #define KILN_LOWER_LAYOUT_PANEL_LAYOUT_H
 
@@ -13,7 +13,7 @@ typedef enum kiln_listing {
   KILN_LIST_NOTHING,
   /* All that are not zero. No panel is kept. */
   KILN_LIST_NONZERO,
-  /* Steps of bytes that could make the sum of their run of `narrow_steps` overflow 16 bits. The
+  /* Panel rows of bytes that could make the sum of their run of `narrow_run` overflow 16 bits. The
      panel has zeros in their place. */
   KILN_LIST_LARGE,
 } kiln_listing;
@@ -21,7 +21,7 @@ typedef enum kiln_listing {
 enum { KILN_LIST_OFFSET, KILN_LIST_COUNT, KILN_LIST_FIELDS };
 
 /* Bytes are multiplied four at a time, in a 32-bit lane. */
-enum { KILN_BYTES_PER_LANE = 4, KILN_MAX_NARROW_STEPS = 4 };
+enum { KILN_BYTES_PER_LANE = 4, KILN_MAX_NARROW_RUN = 4 };
 
 enum { KILN_MAX_RUN_BYTES = 4096 };
 
@@ -29,13 +29,13 @@ enum { KILN_MAX_RUN_BYTES = 4096 };
 enum { KILN_STRIPES = 4 };
 
 /* Weights [batch.., depth.., N] are stored as zero-padded panels
-   [batch.., N / width, depth.. / step_depth, width, step_depth]. Striped ones have their steps
+   [batch.., N / width, depth.. / lane_depth, width, lane_depth]. Striped ones have their panel rows
    dealt in turn to several such tensors, which lie one after another. */
 typedef struct kiln_panel_layout {
   int width;
-  int step_depth;
+  int lane_depth;
   kiln_listing listing;
-  int narrow_steps;         /* How many steps are summed in 16 bits; 0 if none are. */
+  int narrow_run;           /* How many panel rows are summed in 16 bits; 0 if none are. */
   bool interleaves_nibbles; /* Weights are 32-bit words, and nibble i moves to byte i % 4. */
   bool is_striped;
 } kiln_panel_layout;
@@ -48,13 +48,13 @@ static inline int kiln_stripe_count(bool is_striped) {
 void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights, int stripe,
                      void *out_panel);
 
-/* How many neighbouring steps are judged together. */
+/* How many neighbouring panel rows are judged together. */
 int kiln_listing_run(const kiln_panel_layout *layout);
 
-/* A bit for each step of the run that is listed. */
-unsigned kiln_listed_steps(const kiln_panel_layout *layout, kiln_dtype dtype, const void *run);
+/* A bit for each panel row of the run that is listed. */
+unsigned kiln_listed_panel_rows(const kiln_panel_layout *layout, kiln_dtype dtype, const void *run);
 
-/* The share of the steps that would be listed, estimated from a fixed sample. */
+/* The share of the panel rows that would be listed, estimated from a fixed sample. */
 double kiln_listed_share(const kiln_panel_layout *layout, const kiln_tensor *weights);
 
 #endif

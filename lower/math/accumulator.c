@@ -66,7 +66,7 @@ void kiln_fold_product(const kiln_accumulator *accumulator, kiln_instruction **t
 /* Once a sum is infinite, what it lost is NaN, and must stay out of the result. */
 static kiln_instruction *restore_lost(kiln_loop_builder *loops, kiln_instruction *const *total) {
   kiln_instruction *magnitude = kiln_emit_unary(loops, KILN_OP_ABS, total[LOST]);
-  kiln_instruction *is_finite = kiln_emit_with(loops, KILN_OP_LESS, magnitude, INFINITY);
+  kiln_instruction *is_finite = kiln_emit_immediate(loops, KILN_OP_LESS, magnitude, INFINITY);
   kiln_instruction *restored = kiln_emit(loops, KILN_OP_ADD, total[SUM], total[LOST]);
   return kiln_emit_select(loops, is_finite, restored, total[SUM]);
 }

@@ -43,12 +43,13 @@ kiln_instruction *kiln_emit_atan2(kiln_loop_builder *loops, kiln_instruction *le
   kiln_instruction *run = kiln_emit_unary(loops, KILN_OP_ABS, right);
   octant point = octant_of(loops, rise, run);
   /* Two infinities lie on the diagonal, and two zeros on the axis. */
-  kiln_instruction *is_zero = kiln_emit_with(loops, KILN_OP_EQUAL, rise, 0);
+  kiln_instruction *is_zero = kiln_emit_immediate(loops, KILN_OP_EQUAL, rise, 0);
   kiln_instruction *tie = kiln_replace_where(loops, is_zero, 0, kiln_emit_like(loops, rise, 1));
   point.tangent =
       kiln_emit_select(loops, kiln_emit(loops, KILN_OP_EQUAL, rise, run), tie, point.tangent);
   /* By the sign bit, so that -0 counts. */
-  kiln_instruction *is_behind = kiln_emit_with(loops, KILN_OP_LESS, kiln_bits_of(loops, right), 0);
+  kiln_instruction *is_behind =
+      kiln_emit_immediate(loops, KILN_OP_LESS, kiln_bits_of(loops, right), 0);
   kiln_instruction *angle = reflect_where(loops, is_behind, M_PI, angle_of(loops, point));
   return kiln_apply_sign(loops, angle, left);
 }
@@ -80,7 +81,7 @@ kiln_instruction *kiln_emit_asin(kiln_loop_builder *loops, kiln_instruction *x) 
 
 kiln_instruction *kiln_emit_acos(kiln_loop_builder *loops, kiln_instruction *x) {
   arc found = arc_of(loops, x);
-  kiln_instruction *is_negative = kiln_emit_with(loops, KILN_OP_LESS, x, 0);
+  kiln_instruction *is_negative = kiln_emit_immediate(loops, KILN_OP_LESS, x, 0);
   kiln_instruction *from_arccosine = reflect_where(loops, is_negative, M_PI, found.angle);
   kiln_instruction *from_arcsine =
       kiln_emit_from(loops, KILN_OP_SUB, M_PI_2, kiln_apply_sign(loops, found.angle, x));

@@ -18,7 +18,7 @@ static kiln_instruction *is_number(kiln_loop_builder *loops, kiln_instruction *v
 }
 
 static kiln_instruction *is_nonzero(kiln_loop_builder *loops, kiln_instruction *value) {
-  return kiln_emit_unary(loops, KILN_OP_NOT, kiln_emit_with(loops, KILN_OP_EQUAL, value, 0));
+  return kiln_emit_unary(loops, KILN_OP_NOT, kiln_emit_immediate(loops, KILN_OP_EQUAL, value, 0));
 }
 
 kiln_dtype kiln_memory_dtype(kiln_dtype dtype) {
@@ -31,21 +31,23 @@ kiln_instruction *kiln_emit_from_memory(kiln_loop_builder *loops, kiln_instructi
   if (dtype == KILN_BOOL) return is_nonzero(loops, stored);
   if (dtype != KILN_BF16) return cast(loops, stored, kiln_dtype_computed(dtype));
   kiln_instruction *bits = cast(loops, stored, KILN_U32);
-  return bitcast(loops, kiln_emit_with(loops, KILN_OP_SHIFT_LEFT, bits, KILN_BF16_DROPPED_BITS),
+  return bitcast(loops,
+                 kiln_emit_immediate(loops, KILN_OP_SHIFT_LEFT, bits, KILN_BF16_DROPPED_BITS),
                  KILN_F32);
 }
 
 /* To nearest, with ties to even. A NaN could round to infinity, so it is cut and made quiet. */
 static kiln_instruction *round_to_bf16(kiln_loop_builder *loops, kiln_instruction *value) {
   kiln_instruction *bits = bitcast(loops, value, KILN_U32);
-  kiln_instruction *kept = kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, bits, KILN_BF16_DROPPED_BITS);
-  kiln_instruction *is_odd = kiln_emit_with(loops, KILN_OP_AND, kept, 1);
+  kiln_instruction *kept =
+      kiln_emit_immediate(loops, KILN_OP_SHIFT_RIGHT, bits, KILN_BF16_DROPPED_BITS);
+  kiln_instruction *is_odd = kiln_emit_immediate(loops, KILN_OP_AND, kept, 1);
   int just_under_half = (1 << (KILN_BF16_DROPPED_BITS - 1)) - 1;
-  kiln_instruction *bias = kiln_emit_with(loops, KILN_OP_ADD, is_odd, just_under_half);
+  kiln_instruction *bias = kiln_emit_immediate(loops, KILN_OP_ADD, is_odd, just_under_half);
   kiln_instruction *biased = kiln_emit(loops, KILN_OP_ADD, bits, bias);
   kiln_instruction *rounded =
-      kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, biased, KILN_BF16_DROPPED_BITS);
-  kiln_instruction *quiet = kiln_emit_with(loops, KILN_OP_OR, kept, KILN_BF16_QUIET_BIT);
+      kiln_emit_immediate(loops, KILN_OP_SHIFT_RIGHT, biased, KILN_BF16_DROPPED_BITS);
+  kiln_instruction *quiet = kiln_emit_immediate(loops, KILN_OP_OR, kept, KILN_BF16_QUIET_BIT);
   return cast(loops, kiln_emit_select(loops, is_number(loops, value), rounded, quiet), KILN_U16);
 }
 
@@ -90,11 +92,14 @@ static kiln_instruction *saturate_to_narrow(kiln_loop_builder *loops, kiln_instr
     kiln_instruction *for_zero = kiln_emit_like(loops, value, -parts.zero_point);
     value = kiln_emit_select(loops, is_number(loops, value), value, for_zero);
   }
-  value = kiln_emit_prefer(loops, KILN_OP_MAX, kiln_emit_like(loops, value, lowest), value);
-  value = kiln_emit_prefer(loops, KILN_OP_MIN, value, kiln_emit_like(loops, value, highest));
+  value =
+      kiln_emit_machine_min_max(loops, KILN_OP_MAX, kiln_emit_like(loops, value, lowest), value);
+  value =
+      kiln_emit_machine_min_max(loops, KILN_OP_MIN, value, kiln_emit_like(loops, value, highest));
   if (parts.is_rounded) value = kiln_emit_unary(loops, KILN_OP_ROUND, value);
   value = cast(loops, value, KILN_I32);
-  if (parts.zero_point != 0) value = kiln_emit_with(loops, KILN_OP_ADD, value, parts.zero_point);
+  if (parts.zero_point != 0)
+    value = kiln_emit_immediate(loops, KILN_OP_ADD, value, parts.zero_point);
   return cast(loops, value, dtype);
 }
 
@@ -108,9 +113,9 @@ static kiln_instruction *saturate_to_integer(kiln_loop_builder *loops, kiln_inst
   kiln_instruction *result = cast(loops, value, dtype);
   kiln_instruction *highest = kiln_emit_constant(loops, dtype, kiln_scalar_highest(dtype));
   kiln_instruction *lowest = kiln_emit_constant(loops, dtype, kiln_scalar_lowest(dtype));
-  kiln_instruction *is_below_limit = kiln_emit_with(loops, KILN_OP_LESS, value, limit);
+  kiln_instruction *is_below_limit = kiln_emit_immediate(loops, KILN_OP_LESS, value, limit);
   kiln_instruction *is_too_low =
-      kiln_emit_with(loops, KILN_OP_LESS_EQUAL, value, is_signed ? -limit : 0);
+      kiln_emit_immediate(loops, KILN_OP_LESS_EQUAL, value, is_signed ? -limit : 0);
   result = kiln_emit_select(loops, is_below_limit, result, highest);
   result = kiln_emit_select(loops, is_too_low, lowest, result);
   return kiln_emit_select(loops, is_number(loops, value), result, kiln_emit_like(loops, result, 0));
@@ -134,7 +139,7 @@ static kiln_instruction *divide_integers(kiln_loop_builder *loops, kiln_op op,
   kiln_instruction *zero = kiln_emit_like(loops, divisor, 0);
   kiln_instruction *is_special = kiln_emit(loops, KILN_OP_EQUAL, divisor, zero);
   if (kiln_dtype_is(divisor->dtype, KILN_KIND_SIGNED)) {
-    kiln_instruction *is_minus_one = kiln_emit_with(loops, KILN_OP_EQUAL, divisor, -1);
+    kiln_instruction *is_minus_one = kiln_emit_immediate(loops, KILN_OP_EQUAL, divisor, -1);
     is_special = kiln_emit(loops, KILN_OP_OR, is_special, is_minus_one);
   }
   kiln_instruction *safe_divisor =
@@ -148,11 +153,11 @@ static kiln_instruction *divide_integers(kiln_loop_builder *loops, kiln_op op,
 static kiln_instruction *shift(kiln_loop_builder *loops, kiln_op op, kiln_instruction *value,
                                kiln_instruction *count) {
   int widest = kiln_dtype_bits(value->dtype) - 1;
-  kiln_instruction *low_bits = kiln_emit_with(loops, KILN_OP_AND, count, widest);
+  kiln_instruction *low_bits = kiln_emit_immediate(loops, KILN_OP_AND, count, widest);
   kiln_instruction *fits = kiln_emit(loops, KILN_OP_EQUAL, count, low_bits);
   bool keeps_sign = op == KILN_OP_SHIFT_RIGHT && kiln_dtype_is(value->dtype, KILN_KIND_SIGNED);
   kiln_instruction *shifted_out =
-      keeps_sign ? kiln_emit_with(loops, op, value, widest) : kiln_emit_like(loops, value, 0);
+      keeps_sign ? kiln_emit_immediate(loops, op, value, widest) : kiln_emit_like(loops, value, 0);
   return kiln_emit_select(loops, fits, kiln_emit(loops, op, value, low_bits), shifted_out);
 }
 
@@ -163,7 +168,7 @@ static bool may_be_nan(const kiln_instruction *value) {
 
 static kiln_instruction *extreme(kiln_loop_builder *loops, kiln_op op, kiln_instruction *left,
                                  kiln_instruction *right) {
-  kiln_instruction *result = kiln_emit_prefer(loops, op, left, right);
+  kiln_instruction *result = kiln_emit_machine_min_max(loops, op, left, right);
   if (!may_be_nan(right)) return result;
   return kiln_emit_select(loops, is_number(loops, right), result, right);
 }

@@ -31,7 +31,7 @@ static exponent_parts split_exponent(kiln_loop_builder *loops, kiln_instruction 
   double rounder = kiln_rounder_for(x, bias);
   kiln_instruction *shifted =
       kiln_add_multiple(loops, kiln_emit_like(loops, x, rounder), x, sign * M_LOG2E);
-  kiln_instruction *n = kiln_emit_with(loops, KILN_OP_SUB, shifted, rounder);
+  kiln_instruction *n = kiln_emit_immediate(loops, KILN_OP_SUB, shifted, rounder);
   kiln_instruction *nearly = kiln_add_multiple(loops, x, n, -sign * format->ln2_high);
   return (exponent_parts){kiln_bits_of(loops, shifted),
                           kiln_add_multiple(loops, nearly, n, -sign * format->ln2_low)};
@@ -49,7 +49,7 @@ static kiln_instruction *clamp_exponent(kiln_loop_builder *loops, kiln_instructi
 static kiln_instruction *join_exponent(kiln_loop_builder *loops, exponent_parts parts) {
   static const double series[] = {
       1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873558, 0.00138145597};
-  kiln_instruction *half = kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, parts.biased_n, 1);
+  kiln_instruction *half = kiln_emit_immediate(loops, KILN_OP_SHIFT_RIGHT, parts.biased_n, 1);
   kiln_instruction *other_half = kiln_emit(loops, KILN_OP_SUB, parts.biased_n, half);
   kiln_instruction *result = parts.r->dtype == KILN_F32
                                  ? KILN_POLYNOMIAL(loops, parts.r, series)
@@ -70,13 +70,13 @@ static kiln_instruction *gaussian(kiln_loop_builder *loops, kiln_instruction *x)
   const double leading_bits = -0x1000;
   const kiln_float_format *format = kiln_float_format_of(x);
   kiln_instruction *cut = kiln_float_of(
-      loops, kiln_emit_with(loops, KILN_OP_AND, kiln_bits_of(loops, x), leading_bits));
+      loops, kiln_emit_immediate(loops, KILN_OP_AND, kiln_bits_of(loops, x), leading_bits));
   kiln_instruction *rest = kiln_emit(loops, KILN_OP_MUL, kiln_emit(loops, KILN_OP_SUB, x, cut),
                                      kiln_emit(loops, KILN_OP_ADD, x, cut));
   double rounder = kiln_rounder_for(x, 2 * format->exponent_bias);
   kiln_instruction *shifted = kiln_add_multiple(loops, kiln_emit_like(loops, x, rounder),
                                                 kiln_emit(loops, KILN_OP_MUL, x, x), -M_LOG2E);
-  kiln_instruction *n = kiln_emit_with(loops, KILN_OP_SUB, shifted, rounder);
+  kiln_instruction *n = kiln_emit_immediate(loops, KILN_OP_SUB, shifted, rounder);
   kiln_instruction *nearly =
       kiln_add_multiple(loops, kiln_emit(loops, KILN_OP_MUL, cut, cut), n, format->ln2_high);
   kiln_instruction *small = kiln_add_multiple(loops, rest, n, format->ln2_low);
@@ -92,13 +92,13 @@ kiln_instruction *kiln_emit_erfc(kiln_loop_builder *loops, kiln_instruction *x) 
                                        1.32134012, 0.404416868, 0.0577013177};
   const double gives_zero = 10.1;
   kiln_instruction *magnitude =
-      kiln_emit_prefer(loops, KILN_OP_MIN, kiln_emit_unary(loops, KILN_OP_ABS, x),
-                       kiln_emit_like(loops, x, gives_zero));
+      kiln_emit_machine_min_max(loops, KILN_OP_MIN, kiln_emit_unary(loops, KILN_OP_ABS, x),
+                                kiln_emit_like(loops, x, gives_zero));
   kiln_instruction *ratio =
       kiln_emit(loops, KILN_OP_DIV, KILN_POLYNOMIAL(loops, magnitude, numerator),
                 KILN_POLYNOMIAL(loops, magnitude, denominator));
   kiln_instruction *tail = kiln_emit(loops, KILN_OP_MUL, gaussian(loops, magnitude), ratio);
-  return kiln_emit_select(loops, kiln_emit_with(loops, KILN_OP_LESS, x, 0),
+  return kiln_emit_select(loops, kiln_emit_immediate(loops, KILN_OP_LESS, x, 0),
                           kiln_emit_from(loops, KILN_OP_SUB, 2, tail), tail);
 }
 
@@ -118,7 +118,7 @@ kiln_instruction *kiln_emit_expm1(kiln_loop_builder *loops, kiln_instruction *x)
   kiln_instruction *rise = kiln_emit_fma(loops, square, exponential_tail(loops, parts.r), parts.r);
   kiln_instruction *scale = kiln_power_of_two(loops, parts.biased_n);
   kiln_instruction *half =
-      kiln_emit_fma(loops, scale, rise, kiln_emit_with(loops, KILN_OP_SUB, scale, 0.5));
+      kiln_emit_fma(loops, scale, rise, kiln_emit_immediate(loops, KILN_OP_SUB, scale, 0.5));
   return kiln_itself_if_tiny(loops, x, kiln_emit(loops, KILN_OP_ADD, half, half));
 }
 
@@ -129,8 +129,8 @@ static kiln_instruction *hyperbolic(kiln_loop_builder *loops, kiln_instruction *
   static const double cosh_tail[] = {0.500000008, 0.0416662667, 0.00139462591};
   const double overflows = 89.5;
   kiln_instruction *magnitude =
-      kiln_emit_prefer(loops, KILN_OP_MIN, kiln_emit_unary(loops, KILN_OP_ABS, x),
-                       kiln_emit_like(loops, x, overflows));
+      kiln_emit_machine_min_max(loops, KILN_OP_MIN, kiln_emit_unary(loops, KILN_OP_ABS, x),
+                                kiln_emit_like(loops, x, overflows));
   exponent_parts parts =
       split_exponent(loops, magnitude, 1, kiln_float_format_of(x)->exponent_bias - 2);
   kiln_instruction *rising = kiln_power_of_two(loops, parts.biased_n); /* e^a / 4 */
@@ -145,7 +145,7 @@ static kiln_instruction *hyperbolic(kiln_loop_builder *loops, kiln_instruction *
       kiln_emit_odd_series(loops, parts.r, sinh_tail, KILN_COUNT_OF(sinh_tail));
   kiln_instruction *change =
       kiln_emit_fma(loops, slope, sinh_r, kiln_emit(loops, KILN_OP_MUL, value, cosh_less_one));
-  return kiln_emit_with(loops, KILN_OP_MUL, kiln_emit(loops, KILN_OP_ADD, value, change), 2);
+  return kiln_emit_immediate(loops, KILN_OP_MUL, kiln_emit(loops, KILN_OP_ADD, value, change), 2);
 }
 
 kiln_instruction *kiln_emit_sinh(kiln_loop_builder *loops, kiln_instruction *x) {
@@ -175,13 +175,14 @@ kiln_instruction *kiln_emit_logistic(kiln_loop_builder *loops, kiln_instruction 
 
 kiln_instruction *kiln_emit_wide_logistic(kiln_loop_builder *loops, kiln_instruction *x) {
   kiln_instruction *odds = kiln_emit_exp(loops, kiln_emit_unary(loops, KILN_OP_NEG, x));
-  return kiln_emit_from(loops, KILN_OP_DIV, 1, kiln_emit_with(loops, KILN_OP_ADD, odds, 1));
+  return kiln_emit_from(loops, KILN_OP_DIV, 1, kiln_emit_immediate(loops, KILN_OP_ADD, odds, 1));
 }
 
 /* tanh|x| = -d / (d + 2), where d = e^-2|x| - 1. */
 kiln_instruction *kiln_emit_wide_tanh(kiln_loop_builder *loops, kiln_instruction *x) {
   kiln_instruction *magnitude = kiln_emit_unary(loops, KILN_OP_ABS, x);
-  kiln_instruction *d = kiln_emit_expm1(loops, kiln_emit_with(loops, KILN_OP_MUL, magnitude, -2));
+  kiln_instruction *d =
+      kiln_emit_expm1(loops, kiln_emit_immediate(loops, KILN_OP_MUL, magnitude, -2));
   kiln_instruction *result =
       kiln_emit(loops, KILN_OP_DIV, d, kiln_emit_from(loops, KILN_OP_SUB, -2, d));
   return kiln_apply_sign(loops, result, x);

@@ -24,31 +24,35 @@ static kiln_instruction *wide_log(kiln_loop_builder *loops, kiln_instruction *n,
                                 0.22222198568571516, 0.18183564586072368, 0.15314043389099452,
                                 0.147960264918883};
   const kiln_float_format *format = kiln_float_format_of(r);
-  kiln_instruction *s = kiln_emit(loops, KILN_OP_DIV, r, kiln_emit_with(loops, KILN_OP_ADD, r, 2));
+  kiln_instruction *s =
+      kiln_emit(loops, KILN_OP_DIV, r, kiln_emit_immediate(loops, KILN_OP_ADD, r, 2));
   kiln_instruction *square = kiln_emit(loops, KILN_OP_MUL, s, s);
   kiln_instruction *factor = kiln_emit_fma(loops, square, KILN_POLYNOMIAL(loops, square, tail),
                                            kiln_emit_unary(loops, KILN_OP_NEG, r));
   kiln_instruction *small_terms =
-      kiln_emit_fma(loops, s, factor, kiln_emit_with(loops, KILN_OP_MUL, n, format->ln2_low));
+      kiln_emit_fma(loops, s, factor, kiln_emit_immediate(loops, KILN_OP_MUL, n, format->ln2_low));
   kiln_instruction *result = kiln_emit(loops, KILN_OP_ADD, r, small_terms);
   return kiln_add_multiple(loops, result, n, format->ln2_high);
 }
 
 kiln_instruction *kiln_emit_log(kiln_loop_builder *loops, kiln_instruction *x) {
   kiln_float_parts parts = kiln_split_float(loops, x);
-  kiln_instruction *r = kiln_emit_with(loops, KILN_OP_SUB, parts.mantissa, 1);
+  kiln_instruction *r = kiln_emit_immediate(loops, KILN_OP_SUB, parts.mantissa, 1);
   kiln_instruction *result = x->dtype == KILN_F32 ? narrow_log(loops, parts.exponent, r)
                                                   : wide_log(loops, parts.exponent, r);
-  result = kiln_emit_select(loops, kiln_emit_with(loops, KILN_OP_LESS, x, INFINITY), result, x);
-  result = kiln_replace_where(loops, kiln_emit_with(loops, KILN_OP_LESS_EQUAL, x, 0), NAN, result);
-  return kiln_replace_where(loops, kiln_emit_with(loops, KILN_OP_EQUAL, x, 0), -INFINITY, result);
+  result =
+      kiln_emit_select(loops, kiln_emit_immediate(loops, KILN_OP_LESS, x, INFINITY), result, x);
+  result =
+      kiln_replace_where(loops, kiln_emit_immediate(loops, KILN_OP_LESS_EQUAL, x, 0), NAN, result);
+  return kiln_replace_where(loops, kiln_emit_immediate(loops, KILN_OP_EQUAL, x, 0), -INFINITY,
+                            result);
 }
 
 /* log(1 + x), plus the slope there times what the rounding of 1 + x lost. */
 kiln_instruction *kiln_emit_log1p(kiln_loop_builder *loops, kiln_instruction *x) {
-  kiln_instruction *sum = kiln_emit_with(loops, KILN_OP_ADD, x, 1);
+  kiln_instruction *sum = kiln_emit_immediate(loops, KILN_OP_ADD, x, 1);
   kiln_instruction *lost =
-      kiln_emit(loops, KILN_OP_SUB, x, kiln_emit_with(loops, KILN_OP_SUB, sum, 1));
+      kiln_emit(loops, KILN_OP_SUB, x, kiln_emit_immediate(loops, KILN_OP_SUB, sum, 1));
   kiln_instruction *correction = kiln_emit(loops, KILN_OP_DIV, lost, sum);
   /* It is NaN where the logarithm is infinite. */
   kiln_instruction *is_number = kiln_emit(loops, KILN_OP_EQUAL, correction, correction);
@@ -64,7 +68,7 @@ static kiln_instruction *log_of_nearly_double(kiln_loop_builder *loops, kiln_ins
   const double absorbs_one = 0x1p24;
   kiln_instruction *is_large = kiln_emit_from(loops, KILN_OP_LESS, absorbs_one, x);
   kiln_instruction *result = kiln_emit_log1p(loops, kiln_emit_select(loops, is_large, x, rise));
-  return kiln_emit_select(loops, is_large, kiln_emit_with(loops, KILN_OP_ADD, result, M_LN2),
+  return kiln_emit_select(loops, is_large, kiln_emit_immediate(loops, KILN_OP_ADD, result, M_LN2),
                           result);
 }
 
@@ -73,20 +77,20 @@ kiln_instruction *kiln_emit_asinh(kiln_loop_builder *loops, kiln_instruction *x)
   kiln_instruction *magnitude = kiln_emit_unary(loops, KILN_OP_ABS, x);
   kiln_instruction *square = kiln_emit(loops, KILN_OP_MUL, x, x);
   kiln_instruction *root =
-      kiln_emit_unary(loops, KILN_OP_SQRT, kiln_emit_with(loops, KILN_OP_ADD, square, 1));
+      kiln_emit_unary(loops, KILN_OP_SQRT, kiln_emit_immediate(loops, KILN_OP_ADD, square, 1));
   kiln_instruction *root_less_one =
-      kiln_emit(loops, KILN_OP_DIV, square, kiln_emit_with(loops, KILN_OP_ADD, root, 1));
+      kiln_emit(loops, KILN_OP_DIV, square, kiln_emit_immediate(loops, KILN_OP_ADD, root, 1));
   kiln_instruction *rise = kiln_emit(loops, KILN_OP_ADD, magnitude, root_less_one);
   return kiln_apply_sign(loops, log_of_nearly_double(loops, magnitude, rise), x);
 }
 
 /* log(x + sqrt(x^2 - 1)), where x^2 - 1 = d^2 + 2 * d with d = x - 1. */
 kiln_instruction *kiln_emit_acosh(kiln_loop_builder *loops, kiln_instruction *x) {
-  kiln_instruction *d = kiln_emit_with(loops, KILN_OP_SUB, x, 1);
+  kiln_instruction *d = kiln_emit_immediate(loops, KILN_OP_SUB, x, 1);
   kiln_instruction *radicand = kiln_emit_fma(loops, d, d, kiln_emit(loops, KILN_OP_ADD, d, d));
   kiln_instruction *rise =
       kiln_emit(loops, KILN_OP_ADD, d, kiln_emit_unary(loops, KILN_OP_SQRT, radicand));
-  return kiln_replace_where(loops, kiln_emit_with(loops, KILN_OP_LESS, x, 1), NAN,
+  return kiln_replace_where(loops, kiln_emit_immediate(loops, KILN_OP_LESS, x, 1), NAN,
                             log_of_nearly_double(loops, x, rise));
 }
 
@@ -94,8 +98,9 @@ kiln_instruction *kiln_emit_acosh(kiln_loop_builder *loops, kiln_instruction *x)
 kiln_instruction *kiln_emit_atanh(kiln_loop_builder *loops, kiln_instruction *x) {
   kiln_instruction *magnitude = kiln_emit_unary(loops, KILN_OP_ABS, x);
   kiln_instruction *rise =
-      kiln_emit(loops, KILN_OP_DIV, kiln_emit_with(loops, KILN_OP_MUL, magnitude, 2),
+      kiln_emit(loops, KILN_OP_DIV, kiln_emit_immediate(loops, KILN_OP_MUL, magnitude, 2),
                 kiln_emit_from(loops, KILN_OP_SUB, 1, magnitude));
-  kiln_instruction *result = kiln_emit_with(loops, KILN_OP_MUL, kiln_emit_log1p(loops, rise), 0.5);
+  kiln_instruction *result =
+      kiln_emit_immediate(loops, KILN_OP_MUL, kiln_emit_log1p(loops, rise), 0.5);
   return kiln_apply_sign(loops, result, x);
 }

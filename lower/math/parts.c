@@ -44,8 +44,8 @@ kiln_instruction *kiln_replace_where(kiln_loop_builder *loops, kiln_instruction 
 
 kiln_instruction *kiln_emit_clamp(kiln_loop_builder *loops, kiln_instruction *x, double low,
                                   double high) {
-  x = kiln_emit_prefer(loops, KILN_OP_MAX, x, kiln_emit_like(loops, x, low));
-  return kiln_emit_prefer(loops, KILN_OP_MIN, x, kiln_emit_like(loops, x, high));
+  x = kiln_emit_machine_min_max(loops, KILN_OP_MAX, x, kiln_emit_like(loops, x, low));
+  return kiln_emit_machine_min_max(loops, KILN_OP_MIN, x, kiln_emit_like(loops, x, high));
 }
 
 kiln_instruction *kiln_bits_of(kiln_loop_builder *loops, kiln_instruction *x) {
@@ -69,7 +69,7 @@ kiln_instruction *kiln_itself_if_tiny(kiln_loop_builder *loops, kiln_instruction
                                       kiln_instruction *result) {
   double half_epsilon = ldexp(0.5, -kiln_float_format_of(x)->mantissa_bits);
   kiln_instruction *magnitude = kiln_emit_unary(loops, KILN_OP_ABS, x);
-  kiln_instruction *is_tiny = kiln_emit_with(loops, KILN_OP_LESS, magnitude, half_epsilon);
+  kiln_instruction *is_tiny = kiln_emit_immediate(loops, KILN_OP_LESS, magnitude, half_epsilon);
   return kiln_emit_select(loops, is_tiny, x, result);
 }
 
@@ -79,7 +79,8 @@ double kiln_rounder_for(const kiln_instruction *x, int bias) {
 
 kiln_instruction *kiln_power_of_two(kiln_loop_builder *loops, kiln_instruction *biased_exponent) {
   int shift = kiln_float_format_of(biased_exponent)->mantissa_bits;
-  return kiln_float_of(loops, kiln_emit_with(loops, KILN_OP_SHIFT_LEFT, biased_exponent, shift));
+  return kiln_float_of(loops,
+                       kiln_emit_immediate(loops, KILN_OP_SHIFT_LEFT, biased_exponent, shift));
 }
 
 /* A denormal number gets a leading 1, and an exponent below the format's least. */
@@ -87,10 +88,11 @@ static kiln_instruction *normalized_bits(kiln_loop_builder *loops, kiln_instruct
   const kiln_float_format *format = kiln_float_format_of(x);
   double least_normal = ldexp(1, 1 - format->exponent_bias);
   double factor = ldexp(1, format->mantissa_bits);
-  kiln_instruction *enlarged = kiln_bits_of(loops, kiln_emit_with(loops, KILN_OP_MUL, x, factor));
+  kiln_instruction *enlarged =
+      kiln_bits_of(loops, kiln_emit_immediate(loops, KILN_OP_MUL, x, factor));
   kiln_instruction *restored =
-      kiln_emit_with(loops, KILN_OP_SUB, enlarged, format->mantissa_bits * factor);
-  kiln_instruction *is_denormal = kiln_emit_with(loops, KILN_OP_LESS, x, least_normal);
+      kiln_emit_immediate(loops, KILN_OP_SUB, enlarged, format->mantissa_bits * factor);
+  kiln_instruction *is_denormal = kiln_emit_immediate(loops, KILN_OP_LESS, x, least_normal);
   return kiln_emit_select(loops, is_denormal, restored, kiln_bits_of(loops, x));
 }
 
@@ -99,8 +101,8 @@ kiln_float_parts kiln_split_float(kiln_loop_builder *loops, kiln_instruction *x)
   kiln_instruction *bits = normalized_bits(loops, x);
   kiln_instruction *least_mantissa = kiln_bits_of(loops, kiln_emit_like(loops, x, M_SQRT1_2));
   kiln_instruction *above = kiln_emit(loops, KILN_OP_SUB, bits, least_mantissa);
-  kiln_instruction *exponent = kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, above, shift);
-  kiln_instruction *scale = kiln_emit_with(loops, KILN_OP_SHIFT_LEFT, exponent, shift);
+  kiln_instruction *exponent = kiln_emit_immediate(loops, KILN_OP_SHIFT_RIGHT, above, shift);
+  kiln_instruction *scale = kiln_emit_immediate(loops, KILN_OP_SHIFT_LEFT, exponent, shift);
   /* Few machines convert vectors of i64 to floats. */
   exponent = kiln_emit_convert(loops, KILN_OP_CAST, exponent, KILN_I32);
   return (kiln_float_parts){kiln_emit_convert(loops, KILN_OP_CAST, exponent, x->dtype),

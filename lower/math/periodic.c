@@ -27,11 +27,11 @@ static reduced_angle reduce_angle(kiln_loop_builder *loops, kiln_instruction *x,
   kiln_instruction *steps =
       kiln_add_multiple(loops, kiln_emit_like(loops, wide, phase), wide, M_1_PI / step);
   kiln_instruction *n = kiln_emit_unary(loops, KILN_OP_ROUND, steps);
-  kiln_instruction *removed = kiln_emit_with(loops, KILN_OP_SUB, n, phase);
+  kiln_instruction *removed = kiln_emit_immediate(loops, KILN_OP_SUB, n, phase);
   wide = kiln_add_multiple(loops, wide, removed, -step * pi_high);
   wide = kiln_add_multiple(loops, wide, removed, -step * pi_low);
   kiln_instruction *whole = kiln_emit_convert(loops, KILN_OP_CAST, n, KILN_I32);
-  return (reduced_angle){kiln_emit_with(loops, KILN_OP_SHIFT_LEFT, whole, SIGN_BIT),
+  return (reduced_angle){kiln_emit_immediate(loops, KILN_OP_SHIFT_LEFT, whole, SIGN_BIT),
                          kiln_emit_convert(loops, KILN_OP_CAST, wide, KILN_F32)};
 }
 
@@ -39,14 +39,14 @@ static kiln_instruction *call_if_large(kiln_loop_builder *loops, kiln_op op, kil
                                        kiln_instruction *result) {
   kiln_instruction *magnitude = kiln_emit_unary(loops, KILN_OP_ABS, x);
   kiln_instruction *is_common =
-      kiln_emit_with(loops, KILN_OP_LESS, magnitude, LARGEST_COMMON_ANGLE);
+      kiln_emit_immediate(loops, KILN_OP_LESS, magnitude, LARGEST_COMMON_ANGLE);
   return kiln_call_unless_common(loops, is_common, result, op, x, NULL);
 }
 
 /* The reduction loses the sign of a zero. */
 static kiln_instruction *itself_if_zero(kiln_loop_builder *loops, kiln_instruction *x,
                                         kiln_instruction *result) {
-  return kiln_emit_select(loops, kiln_emit_with(loops, KILN_OP_EQUAL, x, 0), x, result);
+  return kiln_emit_select(loops, kiln_emit_immediate(loops, KILN_OP_EQUAL, x, 0), x, result);
 }
 
 /* sin(x + phase * pi) = (-1)^n * sin(r) */
@@ -74,7 +74,7 @@ kiln_instruction *kiln_emit_tan(kiln_loop_builder *loops, kiln_instruction *x) {
                                 0.0244331315, 0.00311506249, 0.0093883071};
   reduced_angle angle = reduce_angle(loops, x, 0.5, 0);
   kiln_instruction *result = kiln_emit_odd_series(loops, angle.r, tail, KILN_COUNT_OF(tail));
-  kiln_instruction *is_odd = kiln_emit_with(loops, KILN_OP_LESS, angle.parity, 0);
+  kiln_instruction *is_odd = kiln_emit_immediate(loops, KILN_OP_LESS, angle.parity, 0);
   result = kiln_emit_select(loops, is_odd, kiln_emit_from(loops, KILN_OP_DIV, -1, result), result);
   return call_if_large(loops, KILN_OP_TAN, x, itself_if_zero(loops, x, result));
 }
@@ -87,10 +87,10 @@ kiln_instruction *kiln_emit_remainder(kiln_loop_builder *loops, kiln_instruction
   const double largest_quotient = 0x1p29;
   kiln_instruction *dividend = kiln_emit_unary(loops, KILN_OP_ABS, left);
   kiln_instruction *divisor = kiln_emit_unary(loops, KILN_OP_ABS, right);
-  kiln_instruction *limit = kiln_emit_with(loops, KILN_OP_MUL, divisor, largest_quotient);
+  kiln_instruction *limit = kiln_emit_immediate(loops, KILN_OP_MUL, divisor, largest_quotient);
   kiln_instruction *is_common =
       kiln_emit(loops, KILN_OP_AND, kiln_emit(loops, KILN_OP_LESS, dividend, limit),
-                kiln_emit_with(loops, KILN_OP_LESS, divisor, INFINITY));
+                kiln_emit_immediate(loops, KILN_OP_LESS, divisor, INFINITY));
   dividend = widen(loops, dividend);
   divisor = widen(loops, divisor);
   kiln_instruction *quotient =

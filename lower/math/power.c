@@ -12,14 +12,14 @@ static kiln_instruction *wide_log2(kiln_loop_builder *loops, kiln_instruction *x
   static const double series[] = {2.88539008179, 0.9617966732772, 0.5770835957738, 0.4116721385026,
                                   0.3407398605422};
   kiln_float_parts parts = kiln_split_float(loops, x);
-  kiln_instruction *is_finite = kiln_emit_with(loops, KILN_OP_LESS, x, INFINITY);
+  kiln_instruction *is_finite = kiln_emit_immediate(loops, KILN_OP_LESS, x, INFINITY);
   kiln_instruction *n = kiln_emit_select(loops, is_finite, parts.exponent, x);
-  n = kiln_replace_where(loops, kiln_emit_with(loops, KILN_OP_EQUAL, x, 0), -INFINITY, n);
+  n = kiln_replace_where(loops, kiln_emit_immediate(loops, KILN_OP_EQUAL, x, 0), -INFINITY, n);
 
   kiln_instruction *mantissa = kiln_emit_convert(loops, KILN_OP_CAST, parts.mantissa, KILN_F64);
   kiln_instruction *s =
-      kiln_emit(loops, KILN_OP_DIV, kiln_emit_with(loops, KILN_OP_SUB, mantissa, 1),
-                kiln_emit_with(loops, KILN_OP_ADD, mantissa, 1));
+      kiln_emit(loops, KILN_OP_DIV, kiln_emit_immediate(loops, KILN_OP_SUB, mantissa, 1),
+                kiln_emit_immediate(loops, KILN_OP_ADD, mantissa, 1));
   kiln_instruction *square = kiln_emit(loops, KILN_OP_MUL, s, s);
   return kiln_emit_fma(loops, s, KILN_POLYNOMIAL(loops, square, series),
                        kiln_emit_convert(loops, KILN_OP_CAST, n, KILN_F64));
@@ -38,9 +38,9 @@ static kiln_instruction *narrow_exp2(kiln_loop_builder *loops, kiln_instruction 
   const double beyond_f32 = 2 * FLT_MAX_EXP;
   x = kiln_emit_clamp(loops, x, -beyond_f32, beyond_f32);
   double rounder = kiln_rounder_for(x, kiln_float_format_of(x)->exponent_bias);
-  kiln_instruction *shifted = kiln_emit_with(loops, KILN_OP_ADD, x, rounder);
+  kiln_instruction *shifted = kiln_emit_immediate(loops, KILN_OP_ADD, x, rounder);
   kiln_instruction *r =
-      kiln_emit(loops, KILN_OP_SUB, x, kiln_emit_with(loops, KILN_OP_SUB, shifted, rounder));
+      kiln_emit(loops, KILN_OP_SUB, x, kiln_emit_immediate(loops, KILN_OP_SUB, shifted, rounder));
   kiln_instruction *scale = kiln_power_of_two(loops, kiln_bits_of(loops, shifted));
   kiln_instruction *result =
       kiln_emit(loops, KILN_OP_MUL, KILN_POLYNOMIAL(loops, r, series), scale);
@@ -58,10 +58,10 @@ static kiln_instruction *restore_sign(kiln_loop_builder *loops, kiln_instruction
   kiln_instruction *is_root = is_fractional(loops, y);
   kiln_instruction *is_odd =
       kiln_emit(loops, KILN_OP_AND, kiln_emit_unary(loops, KILN_OP_NOT, is_root),
-                is_fractional(loops, kiln_emit_with(loops, KILN_OP_MUL, y, 0.5)));
+                is_fractional(loops, kiln_emit_immediate(loops, KILN_OP_MUL, y, 0.5)));
   power = kiln_emit_select(loops, is_odd, kiln_apply_sign(loops, power, x), power);
   kiln_instruction *is_negative =
-      kiln_emit(loops, KILN_OP_AND, kiln_emit_with(loops, KILN_OP_LESS, x, 0),
+      kiln_emit(loops, KILN_OP_AND, kiln_emit_immediate(loops, KILN_OP_LESS, x, 0),
                 kiln_emit_from(loops, KILN_OP_LESS, -INFINITY, x));
   return kiln_replace_where(loops, kiln_emit(loops, KILN_OP_AND, is_negative, is_root), NAN, power);
 }
@@ -76,7 +76,7 @@ kiln_instruction *kiln_emit_pow(kiln_loop_builder *loops, kiln_instruction *left
   kiln_instruction *power = restore_sign(loops, narrow_exp2(loops, product), left, right);
   /* These two hold even if the other operand is NaN. */
   kiln_instruction *is_one =
-      kiln_emit(loops, KILN_OP_OR, kiln_emit_with(loops, KILN_OP_EQUAL, left, 1),
-                kiln_emit_with(loops, KILN_OP_EQUAL, right, 0));
+      kiln_emit(loops, KILN_OP_OR, kiln_emit_immediate(loops, KILN_OP_EQUAL, left, 1),
+                kiln_emit_immediate(loops, KILN_OP_EQUAL, right, 0));
   return kiln_replace_where(loops, is_one, 1, power);
 }

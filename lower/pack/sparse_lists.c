@@ -5,35 +5,36 @@
 
 #include "base/integer.h"
 
-enum { STEPS_PER_RANGE = 4096 };
+enum { PANEL_ROWS_PER_RANGE = 4096 };
 
 typedef struct listing {
   const kiln_packed_panels *panels;
-  bool *is_listed; /* For each step of each panel. */
+  bool *is_listed; /* For each panel row of each panel. */
   char *list;
 } listing;
 
-char *kiln_packed_step(const kiln_packed_panels *panels, int64_t step) {
+char *kiln_packed_panel_row(const kiln_packed_panels *panels, int64_t panel_row) {
   if (panels->layout->is_striped) {
-    int64_t stripe_steps = panels->panel_count * panels->step_count / KILN_STRIPES;
-    step = step % KILN_STRIPES * stripe_steps + step / KILN_STRIPES;
+    int64_t stripe_panel_rows = panels->panel_count * panels->panel_row_count / KILN_STRIPES;
+    panel_row = panel_row % KILN_STRIPES * stripe_panel_rows + panel_row / KILN_STRIPES;
   }
-  return panels->data + step * panels->step_bytes;
+  return panels->data + panel_row * panels->panel_row_bytes;
 }
 
-static void mark_steps(void *context, int worker, int64_t begin, int64_t end) {
+static void mark_panel_rows(void *context, int worker, int64_t begin, int64_t end) {
   const listing *job = context;
   const kiln_packed_panels *panels = job->panels;
   int run = kiln_listing_run(panels->layout);
-  for (int64_t step = begin * panels->step_count; step < end * panels->step_count; step += run) {
+  for (int64_t panel_row = begin * panels->panel_row_count;
+       panel_row < end * panels->panel_row_count; panel_row += run) {
     char gathered[KILN_MAX_RUN_BYTES];
     for (int i = 0; i < run; i++) {
-      memcpy(gathered + i * panels->step_bytes, kiln_packed_step(panels, step + i),
-             panels->step_bytes);
+      memcpy(gathered + i * panels->panel_row_bytes, kiln_packed_panel_row(panels, panel_row + i),
+             panels->panel_row_bytes);
     }
-    unsigned listed = kiln_listed_steps(panels->layout, panels->dtype, gathered);
+    unsigned listed = kiln_listed_panel_rows(panels->layout, panels->dtype, gathered);
     for (int i = 0; i < run; i++) {
-      job->is_listed[step + i] = listed & 1U << i;
+      job->is_listed[panel_row + i] = listed & 1U << i;
     }
   }
 }
@@ -45,11 +46,12 @@ static int64_t lay_out(const listing *job, int64_t *fields) {
   for (int64_t panel = 0; panel < panels->panel_count; panel++) {
     int64_t start = kiln_round_up(end, KILN_ALIGNMENT);
     int64_t count = 0;
-    for (int64_t step = 0; step < panels->step_count; step++) {
-      count += job->is_listed[panel * panels->step_count + step];
+    for (int64_t panel_row = 0; panel_row < panels->panel_row_count; panel_row++) {
+      count += job->is_listed[panel * panels->panel_row_count + panel_row];
     }
-    int64_t positions = panels->layout->listing == KILN_LIST_NONZERO ? panels->step_count : count;
-    end = start + (count + 1) * panels->step_bytes + positions * (int64_t)sizeof(int32_t);
+    int64_t positions =
+        panels->layout->listing == KILN_LIST_NONZERO ? panels->panel_row_count : count;
+    end = start + (count + 1) * panels->panel_row_bytes + positions * (int64_t)sizeof(int32_t);
     if (fields == NULL) continue;
     fields[panel * KILN_LIST_FIELDS + KILN_LIST_OFFSET] = start;
     fields[panel * KILN_LIST_FIELDS + KILN_LIST_COUNT] = count;
@@ -60,17 +62,17 @@ static int64_t lay_out(const listing *job, int64_t *fields) {
 static void move_panel(const listing *job, int64_t panel) {
   const int64_t *fields = (int64_t *)job->list + panel * KILN_LIST_FIELDS;
   int64_t count = fields[KILN_LIST_COUNT];
-  int64_t step_bytes = job->panels->step_bytes;
+  int64_t panel_row_bytes = job->panels->panel_row_bytes;
   char *entries = job->list + fields[KILN_LIST_OFFSET];
-  memset(entries + count * step_bytes, 0, step_bytes);
-  int32_t *listed_positions = (int32_t *)(entries + (count + 1) * step_bytes);
+  memset(entries + count * panel_row_bytes, 0, panel_row_bytes);
+  int32_t *listed_positions = (int32_t *)(entries + (count + 1) * panel_row_bytes);
   int32_t *other_positions = listed_positions + count;
-  for (int32_t position = 0; position < job->panels->step_count; position++) {
-    int64_t step = panel * job->panels->step_count + position;
-    if (job->is_listed[step]) {
-      memcpy(entries, kiln_packed_step(job->panels, step), step_bytes);
-      memset(kiln_packed_step(job->panels, step), 0, step_bytes);
-      entries += step_bytes;
+  for (int32_t position = 0; position < job->panels->panel_row_count; position++) {
+    int64_t panel_row = panel * job->panels->panel_row_count + position;
+    if (job->is_listed[panel_row]) {
+      memcpy(entries, kiln_packed_panel_row(job->panels, panel_row), panel_row_bytes);
+      memset(kiln_packed_panel_row(job->panels, panel_row), 0, panel_row_bytes);
+      entries += panel_row_bytes;
       *listed_positions++ = position;
     } else if (job->panels->layout->listing == KILN_LIST_NONZERO) {
       *other_positions++ = position;
@@ -78,23 +80,23 @@ static void move_panel(const listing *job, int64_t panel) {
   }
 }
 
-static void move_steps(void *context, int worker, int64_t begin, int64_t end) {
+static void move_panel_rows(void *context, int worker, int64_t begin, int64_t end) {
   for (int64_t panel = begin; panel < end; panel++) {
     move_panel(context, panel);
   }
 }
 
-kiln_status *kiln_list_steps(const kiln_packed_panels *panels, kiln_threads threads,
-                             kiln_buffer **out_list) {
-  listing job = {panels, malloc(panels->panel_count * panels->step_count)};
+kiln_status *kiln_list_panel_rows(const kiln_packed_panels *panels, kiln_threads threads,
+                                  kiln_buffer **out_list) {
+  listing job = {panels, malloc(panels->panel_count * panels->panel_row_count)};
   if (job.is_listed == NULL) return kiln_out_of_memory();
-  int64_t grain = kiln_ceil_divide(STEPS_PER_RANGE, panels->step_count);
-  kiln_parallel_for(threads, panels->panel_count, grain, mark_steps, &job);
+  int64_t grain = kiln_ceil_divide(PANEL_ROWS_PER_RANGE, panels->panel_row_count);
+  kiln_parallel_for(threads, panels->panel_count, grain, mark_panel_rows, &job);
   kiln_status *status = kiln_buffer_create(lay_out(&job, NULL), out_list);
   if (status == NULL) {
     job.list = (*out_list)->data;
     lay_out(&job, (int64_t *)job.list);
-    kiln_parallel_for(threads, panels->panel_count, grain, move_steps, &job);
+    kiln_parallel_for(threads, panels->panel_count, grain, move_panel_rows, &job);
   }
   free(job.is_listed);
   return status;

@@ -1,4 +1,4 @@
-/* Builds a contraction's list of steps (lower/layout/panel_layout.h) from its panels. */
+/* Builds a contraction's list of panel rows (lower/layout/panel_layout.h) from its panels. */
 #ifndef KILN_LOWER_PACK_SPARSE_LISTS_H
 #define KILN_LOWER_PACK_SPARSE_LISTS_H
 
@@ -9,16 +9,16 @@ typedef struct kiln_packed_panels {
   const kiln_panel_layout *layout;
   kiln_dtype dtype;
   int64_t panel_count;
-  int64_t step_count; /* Of one panel. */
-  int64_t step_bytes;
+  int64_t panel_row_count; /* Of one panel. */
+  int64_t panel_row_bytes;
   char *data;
 } kiln_packed_panels;
 
-/* Steps are counted through all panels. */
-char *kiln_packed_step(const kiln_packed_panels *panels, int64_t step);
+/* Panel rows are counted through all panels. */
+char *kiln_packed_panel_row(const kiln_packed_panels *panels, int64_t panel_row);
 
-/* Moves the steps that the layout lists out of the panels. */
-kiln_status *kiln_list_steps(const kiln_packed_panels *panels, kiln_threads threads,
-                             kiln_buffer **out_list);
+/* Moves the panel rows that the layout lists out of the panels. */
+kiln_status *kiln_list_panel_rows(const kiln_packed_panels *panels, kiln_threads threads,
+                                  kiln_buffer **out_list);
 
 #endif

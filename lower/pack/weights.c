@@ -25,10 +25,10 @@ static packing describe_packing(const kiln_storage *storage, char *data) {
     if (axis < storage->batch_rank) job.panels.panel_count *= weights->extents[axis];
     if (axis >= storage->batch_rank) depth *= weights->extents[axis];
   }
-  job.panels.step_count = depth / layout->step_depth;
-  job.panels.step_bytes =
-      (int64_t)kiln_dtype_bytes(weights->dtype) * layout->width * layout->step_depth;
-  job.panel_bytes = job.panels.step_count * job.panels.step_bytes;
+  job.panels.panel_row_count = depth / layout->lane_depth;
+  job.panels.panel_row_bytes =
+      (int64_t)kiln_dtype_bytes(weights->dtype) * layout->width * layout->lane_depth;
+  job.panel_bytes = job.panels.panel_row_count * job.panels.panel_row_bytes;
   return job;
 }
 
@@ -60,7 +60,7 @@ static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
     kiln_tensor source = panel_source(job, panel);
     for (int stripe = 0; stripe < kiln_stripe_count(panels->layout->is_striped); stripe++) {
       kiln_pack_panel(panels->layout, &source, stripe,
-                      kiln_packed_step(panels, panel * panels->step_count + stripe));
+                      kiln_packed_panel_row(panels, panel * panels->panel_row_count + stripe));
     }
   }
 }
@@ -129,7 +129,7 @@ static kiln_status *list_nonzero(const kiln_storage *storage, kiln_threads threa
   packing job = describe_packing(storage, panels->data);
   pack(job, threads);
   evict_source(storage->literal);
-  kiln_status *status = kiln_list_steps(&job.panels, threads, out_list);
+  kiln_status *status = kiln_list_panel_rows(&job.panels, threads, out_list);
   kiln_buffer_release(panels);
   return status;
 }
@@ -141,7 +141,7 @@ static void *prepare_list(kiln_arena *arena, const kiln_storage *storage, kiln_t
     kiln_raise_if_error(list_nonzero(storage, threads, &list));
   } else {
     packing job = describe_packing(storage, prepared[storage->panels]);
-    kiln_raise_if_error(kiln_list_steps(&job.panels, threads, &list));
+    kiln_raise_if_error(kiln_list_panel_rows(&job.panels, threads, &list));
   }
   kiln_buffer_release_with(arena, list);
   return list->data;

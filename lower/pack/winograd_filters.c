@@ -145,17 +145,17 @@ static void transform_row(const packing *job, int64_t row, panel_rows rows) {
 }
 
 static void pair_as_words(const float *first, const float *second, int width,
-                          int16_t *restrict step) {
+                          int16_t *restrict panel_row) {
   for (int64_t start = 0; start < width; start += COLUMNS) {
     for (int64_t column = start; column < start + COLUMNS; column++) {
-      step[WORDS_PER_LANE * column] = (int16_t)first[column];
-      step[WORDS_PER_LANE * column + 1] = (int16_t)second[column];
+      panel_row[WORDS_PER_LANE * column] = (int16_t)first[column];
+      panel_row[WORDS_PER_LANE * column + 1] = (int16_t)second[column];
     }
   }
 }
 
-/* The points of one weight lie far apart, so each step of a panel is made in cache and then dealt
-   out whole. */
+/* The points of one weight lie far apart, so each panel row of a panel is made in cache and then
+   dealt out whole. */
 static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
   const packing *job = context;
   const kiln_storage *storage = job->storage;
@@ -163,16 +163,16 @@ static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
   int64_t depth = extent_of(storage, DEPTH_AXIS);
   int64_t point_bytes = bytes_per_point(storage);
   panel_rows rows[WORDS_PER_LANE];
-  for (int64_t row = begin * depth; row < end * depth; row += layout->step_depth) {
-    for (int i = 0; i < layout->step_depth; i++) {
+  for (int64_t row = begin * depth; row < end * depth; row += layout->lane_depth) {
+    for (int i = 0; i < layout->lane_depth; i++) {
       transform_row(job, row + i, rows[i]);
     }
     for (int point = 0; point < extent_of(storage, POINT_AXIS); point++) {
-      char *step = job->panels + point * point_bytes + row * row_bytes(storage);
-      if (layout->step_depth == WORDS_PER_LANE) {
-        pair_as_words(rows[0][point], rows[1][point], layout->width, (int16_t *)step);
+      char *panel_row = job->panels + point * point_bytes + row * row_bytes(storage);
+      if (layout->lane_depth == WORDS_PER_LANE) {
+        pair_as_words(rows[0][point], rows[1][point], layout->width, (int16_t *)panel_row);
       } else {
-        memcpy(step, rows[0][point], layout->width * sizeof(float));
+        memcpy(panel_row, rows[0][point], layout->width * sizeof(float));
       }
     }
   }

@@ -25,9 +25,9 @@ static bool may_vary(const kiln_instruction *user, const kiln_instruction *opera
   return operand->dtype == KILN_F32 || (operand->dtype == KILN_I32 && user->op == KILN_OP_ADD);
 }
 
-static void find_numbers(kiln_arena *arena, const kiln_block *block, operand_list *numbers) {
-  for (int i = 0; i < block->instructions.count; i++) {
-    const kiln_instruction *instruction = block->instructions.items[i];
+static void find_numbers(kiln_arena *arena, const kiln_loop_body *body, operand_list *numbers) {
+  for (int i = 0; i < body->instructions.count; i++) {
+    const kiln_instruction *instruction = body->instructions.items[i];
     for (int j = 0; j < instruction->operands.count; j++) {
       kiln_instruction **operand = &instruction->operands.items[j];
       if (may_vary(instruction, *operand)) KILN_APPEND(arena, numbers, operand);
@@ -129,7 +129,7 @@ static void take_arguments(const kiln_fusion *fusion, family *relatives, int fir
   kernel->text = kiln_loop_print(loops.arena, kernel);
 }
 
-static void pass_numbers(const kiln_fusion *fusion, const member *own, kiln_stage *stage) {
+static void pass_numbers(const kiln_fusion *fusion, const member *own, kiln_kernel_call *stage) {
   family *relatives = own->family;
   if (relatives->values.count == 1) return;
   if (relatives->arguments.count == 0) take_arguments(fusion, relatives, stage->sizes.count);
@@ -146,11 +146,11 @@ static void pass_numbers(const kiln_fusion *fusion, const member *own, kiln_stag
 void kiln_share_kernels(const kiln_fusion *fusion) {
   kiln_map families = {fusion->scratch};
   kiln_map members = {fusion->scratch}; /* By kernel. */
-  KILN_LIST(kiln_stage *) stages = {0};
+  KILN_LIST(kiln_kernel_call *) stages = {0};
   for (int i = 0; i < fusion->schedule->pipelines.count; i++) {
     kiln_pipeline *pipeline = &fusion->schedule->pipelines.items[i];
-    for (int j = 0; j < pipeline->stages.count; j++) {
-      KILN_APPEND(fusion->scratch, &stages, &pipeline->stages.items[j]);
+    for (int j = 0; j < pipeline->calls.count; j++) {
+      KILN_APPEND(fusion->scratch, &stages, &pipeline->calls.items[j]);
     }
   }
   const member **own = KILN_NEW_ARRAY(fusion->scratch, const member *, stages.count);

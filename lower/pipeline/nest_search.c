@@ -19,7 +19,7 @@ const kiln_size *kiln_count_tasks(const kiln_plan *plan) {
   const kiln_tiling *tiling = &plan->stage->tiling;
   if (kiln_works_by_panels(plan->stage)) {
     const kiln_size *panels = kiln_size_ceil_over(tiling->columns, tiling->width);
-    return kiln_size_multiply(kiln_size_multiply(tiling->batch, tiling->blocks), panels);
+    return kiln_size_multiply(kiln_size_multiply(tiling->batch, tiling->bands), panels);
   }
   kiln_shape domain = kiln_nest_shape(plan->stage);
   return kiln_shape_product(&plan->fusion->module->sizes, &domain, 0, plan->task_rank);
@@ -35,11 +35,11 @@ void kiln_emit_plan(kiln_arena *scratch, kiln_kernel_builder *kernel, const kiln
   const kiln_size *task_count = kiln_count_tasks(plan);
   emitter->task_rank = plan->task_rank;
   if (plan->runs_all_tasks || kiln_size_is(task_count, 1)) {
-    emitter->first_task = kiln_number(emitter, 0);
-    emitter->end_task = kiln_local(emitter, task_count);
+    emitter->first_task = kiln_fixed_index(emitter, 0);
+    emitter->end_task = kiln_index_of_size(emitter, task_count);
   } else {
     emitter->first_task = bind_task(emitter, 0, 0);
-    emitter->end_task = bind_task(emitter, 1, kiln_typical(task_count));
+    emitter->end_task = bind_task(emitter, 1, kiln_size_guess(task_count));
   }
   if (plan->stage->kind == KILN_TEMPLATE_CONTRACTION) {
     kiln_emit_contraction(emitter);
@@ -72,7 +72,7 @@ static void consider(search *state, kiln_nest nest) {
   if (kernel.strides_across_lines && candidate.stage->anchor == NULL && nest.lanes > CACHE_WAYS)
     return;
   /* A few long tasks do not divide evenly among threads. */
-  double tasks = (double)kiln_typical(kiln_count_tasks(&candidate));
+  double tasks = (double)kiln_size_guess(kiln_count_tasks(&candidate));
   if (!candidate.runs_all_tasks) cycles += cycles / (tasks + 1);
   if (cycles >= state->fewest_cycles) return;
   kiln_shape domain = kiln_nest_shape(candidate.stage);
@@ -80,7 +80,7 @@ static void consider(search *state, kiln_nest nest) {
       kiln_shape_product(&fusion->module->sizes, &domain, nest.vector_axis, domain.rank);
   candidate.nest.is_interchanged = kernel.strides_across_lines && nest.vector_axis > 0 &&
                                    candidate.stage->anchor == NULL &&
-                                   kiln_typical(row) >= LINES_THAT_STAY_CACHED;
+                                   kiln_size_guess(row) >= LINES_THAT_STAY_CACHED;
   state->fewest_cycles = cycles;
   state->best = candidate;
 }
@@ -89,8 +89,9 @@ static void consider(search *state, kiln_nest nest) {
    latency. Templates that work on blocks have such work already, and need the registers. */
 static int widest_lanes(const kiln_plan *base) {
   int native = base->fusion->target->vector_bytes / (int)sizeof(float);
-  const kiln_fused *stage = base->stage;
-  if (stage->kind == KILN_TEMPLATE_WINDOW && kiln_window_block(stage->anchor) > 2) return native;
+  const kiln_stage *stage = base->stage;
+  if (stage->kind == KILN_TEMPLATE_WINDOW && kiln_window_tile_width(stage->anchor) > 2)
+    return native;
   bool is_long = stage->node_count > MAX_INTERLEAVED_NODES ||
                  stage->kind == KILN_TEMPLATE_WINOGRAD || stage->kind == KILN_TEMPLATE_PACK;
   return (int)kiln_smaller((int64_t)native * (is_long ? 2 : 4), KILN_MAX_LANES);
@@ -117,7 +118,7 @@ static void consider_folding_lanes(search *state) {
 }
 
 static kiln_plan search_plans(kiln_plan base) {
-  const kiln_fused *stage = base.stage;
+  const kiln_stage *stage = base.stage;
   search state = {base, INFINITY, base.task_rank};
 
   kiln_shape domain = kiln_nest_shape(stage);
@@ -140,7 +141,7 @@ static kiln_plan search_plans(kiln_plan base) {
 
 /* Models repeat their layers, so most stages have been searched before. */
 kiln_plan kiln_choose_plan(kiln_plan base) {
-  const kiln_fused *stage = base.stage;
+  const kiln_stage *stage = base.stage;
   if (stage->kind == KILN_TEMPLATE_CONTRACTION) {
     if (base.task_rank == KILN_ANY_TASK_RANK) base.task_rank = kiln_finest_task_rank(stage);
     return base;

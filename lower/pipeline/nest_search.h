@@ -8,7 +8,7 @@ enum { KILN_ANY_TASK_RANK = -1 };
 
 typedef struct kiln_plan {
   const kiln_fusion *fusion;
-  const kiln_fused *stage; /* Not control flow. */
+  const kiln_stage *stage; /* Not control flow. */
   int task_rank;           /* Tasks are the positions along this many leading axes. */
   bool runs_all_tasks;     /* It is part of a larger kernel. */
   kiln_nest nest;
@@ -22,6 +22,6 @@ void kiln_emit_plan(kiln_arena *scratch, kiln_kernel_builder *kernel, const kiln
 
 /* An If or While, with the stages of its regions. */
 void kiln_emit_control(kiln_kernel_builder *kernel, const kiln_fusion *fusion,
-                       const kiln_fused *stage);
+                       const kiln_stage *stage);
 
 #endif

@@ -22,14 +22,14 @@ typedef unsigned rank_set;
 
 typedef struct group {
   int position; /* Counted from the last to run. */
-  kiln_fused_list stages;
+  kiln_stage_list stages;
   kiln_size_list row_counts; /* Those that suit every member, finest first. */
-  const kiln_fused *feeder;  /* Not among the stages. */
-  const kiln_fused *fed;
+  const kiln_stage *feeder;  /* Not among the stages. */
+  const kiln_stage *fed;
 } group;
 
 typedef struct read {
-  const kiln_fused *stage;
+  const kiln_stage *stage;
   group *reader;
   rank_set aligned;
 } read;
@@ -44,16 +44,16 @@ typedef struct grouping {
   group *next_loops; /* The earliest group of loops so far, or NULL. */
 
   /* The stage whose reads are being found. */
-  const kiln_fused *stage;
+  const kiln_stage *stage;
   group *home;
   const kiln_size *row_counts[KILN_MAX_RANK + 1];
   kiln_map visited;
 } grouping;
 
 /* Its leading axes are the stage's tasks. */
-static kiln_shape task_shape(const kiln_fused *stage) {
+static kiln_shape task_shape(const kiln_stage *stage) {
   return stage->kind == KILN_TEMPLATE_WINOGRAD ? stage->anchor->attributes->shape
-                                               : kiln_fused_domain(stage);
+                                               : kiln_stage_domain(stage);
 }
 
 /* The fewest leading axes that make `rows` rows, or -1. */
@@ -116,7 +116,7 @@ static void note_read(grouping *state, int buffer, rank_set aligned) {
 static void find_reads(grouping *state, const kiln_value *value, rank_set aligned);
 
 static void find_panel_reads(grouping *state) {
-  const kiln_fused *stage = state->stage;
+  const kiln_stage *stage = state->stage;
   int values = stage->panels[KILN_PANEL_VALUES];
   if (values != KILN_NO_BUFFER) note_read(state, values, 0);
   const kiln_value *guard = kiln_finite_guard_of(stage->anchor, &stage->tiling);
@@ -129,7 +129,7 @@ static void find_reads(grouping *state, const kiln_value *value, rank_set aligne
   if (*visited != NULL) return;
   *visited = state;
 
-  const kiln_fused *stage = state->stage;
+  const kiln_stage *stage = state->stage;
   int buffer = kiln_buffer_read(state->fusion, stage, value);
   if (buffer != KILN_NO_BUFFER) {
     note_read(state, buffer, aligned);
@@ -144,7 +144,7 @@ static void find_reads(grouping *state, const kiln_value *value, rank_set aligne
 }
 
 /* Control flow counts as reading all that it touches, so what it starts from is written first. */
-static void find_control_reads(grouping *state, const kiln_fused *stage) {
+static void find_control_reads(grouping *state, const kiln_stage *stage) {
   note_read(state, stage->condition, 0);
   const kiln_node *node = stage->anchor;
   for (int i = 0; i < node->result_count; i++) {
@@ -156,7 +156,7 @@ static void find_control_reads(grouping *state, const kiln_fused *stage) {
   }
 }
 
-static void find_stage_reads(grouping *state, const kiln_fused *stage, group *home) {
+static void find_stage_reads(grouping *state, const kiln_stage *stage, group *home) {
   state->stage = stage;
   state->home = home;
   if (stage->kind == KILN_TEMPLATE_CONTROL) {
@@ -184,7 +184,7 @@ static bool hides_a_length(const kiln_shape *domain, int rank, const kiln_size *
   return false;
 }
 
-static bool suits(const grouping *state, const kiln_fused *stage, const kiln_size *rows) {
+static bool suits(const grouping *state, const kiln_stage *stage, const kiln_size *rows) {
   if (kiln_finest_task_rank(stage) == 0) return false;
   kiln_shape domain = task_shape(stage);
   int rank = rank_for(state->pool, &domain, rows);
@@ -193,12 +193,12 @@ static bool suits(const grouping *state, const kiln_fused *stage, const kiln_siz
     return rank == (stage->kind == KILN_TEMPLATE_WINOGRAD ? KILN_IMAGE_ROW_RANK : 1);
   }
   if (hides_a_length(&domain, rank, rows)) return false;
-  int64_t cycles = kiln_typical(kiln_stage_cycles(state->fusion, stage));
+  int64_t cycles = kiln_size_guess(kiln_stage_cycles(state->fusion, stage));
   if (kiln_size_is(rows, 1)) return cycles <= MAX_LONE_ROW_CYCLES;
-  return cycles / kiln_larger(kiln_typical(rows), 1) <= MAX_ROW_CYCLES;
+  return cycles / kiln_larger(kiln_size_guess(rows), 1) <= MAX_ROW_CYCLES;
 }
 
-static bool readers_align(const grouping *state, const kiln_fused *stage, const group *target,
+static bool readers_align(const grouping *state, const kiln_stage *stage, const group *target,
                           const kiln_size *rows) {
   const read_list *reads = &state->reads[stage->destination];
   for (int i = 0; i < reads->count; i++) {
@@ -220,7 +220,7 @@ static group *earliest_reader(const grouping *state, int buffer) {
 }
 
 /* All other readers run later than the earliest, so joining that one breaks no dependency. */
-static group *join_reader(grouping *state, const kiln_fused *stage) {
+static group *join_reader(grouping *state, const kiln_stage *stage) {
   if (stage->destination == KILN_NO_BUFFER || stage->whole != NULL) return NULL;
   /* Its tasks are rows of tiles, which no reader shares. */
   if (stage->anchor != NULL && stage->anchor->op == KILN_OP_WINOGRAD_OUTPUT) return NULL;
@@ -238,7 +238,7 @@ static group *join_reader(grouping *state, const kiln_fused *stage) {
 }
 
 /* The only reader must be a window, in a pipeline that can take whole rows of its image. */
-static group *feed_reader(grouping *state, const kiln_fused *stage) {
+static group *feed_reader(grouping *state, const kiln_stage *stage) {
   if (stage->destination == KILN_NO_BUFFER || stage->whole != NULL) return NULL;
   const read_list *reads = &state->reads[stage->destination];
   kiln_storage_kind kind = state->fusion->schedule->buffers.items[stage->destination].kind;
@@ -246,8 +246,8 @@ static group *feed_reader(grouping *state, const kiln_fused *stage) {
   const read *only = &reads->items[0];
   group *target = only->reader;
   if (target->feeder != NULL) return NULL;
-  if (!kiln_should_feed(state->fusion, stage, only->stage)) return NULL;
-  kiln_shape domain = kiln_fused_domain(only->stage);
+  if (!kiln_wants_line_buffer(state->fusion, stage, only->stage)) return NULL;
+  kiln_shape domain = kiln_stage_domain(only->stage);
   const kiln_size *rows = kiln_shape_product(state->pool, &domain, 0, KILN_IMAGE_ROW_RANK);
   bool is_possible = target->stages.count == 1 && kiln_finest_task_rank(only->stage) > 0;
   for (int i = 0; i < target->row_counts.count; i++) {
@@ -261,13 +261,13 @@ static group *feed_reader(grouping *state, const kiln_fused *stage) {
   return target;
 }
 
-static bool is_loop(const kiln_fused *stage) {
+static bool is_loop(const kiln_stage *stage) {
   return stage->anchor != NULL && stage->anchor->op == KILN_OP_WHILE;
 }
 
 /* A compiled loop has one thread. If nothing needs its results before the next loop is over, the
    two run side by side, as the directions of a recurrent layer do. */
-static group *join_next_loops(const grouping *state, const kiln_fused *stage) {
+static group *join_next_loops(const grouping *state, const kiln_stage *stage) {
   if (!is_loop(stage) || state->next_loops == NULL) return NULL;
   for (int i = 0; i < stage->anchor->result_count; i++) {
     const group *reader =
@@ -277,7 +277,7 @@ static group *join_next_loops(const grouping *state, const kiln_fused *stage) {
   return state->next_loops;
 }
 
-static group *start_group(grouping *state, const kiln_fused *stage) {
+static group *start_group(grouping *state, const kiln_stage *stage) {
   kiln_arena *scratch = state->fusion->scratch;
   group *fresh = KILN_NEW(scratch, group);
   fresh->position = state->groups.count;
@@ -292,7 +292,7 @@ static group *start_group(grouping *state, const kiln_fused *stage) {
 }
 
 /* A temporary that never leaves its pipeline needs memory for one strip only. */
-static void shrink_to_strip(const grouping *state, const kiln_fused *stage, const group *home,
+static void shrink_to_strip(const grouping *state, const kiln_stage *stage, const group *home,
                             const kiln_size *rows) {
   kiln_storage *storage = &state->fusion->schedule->buffers.items[stage->destination];
   const read_list *reads = &state->reads[stage->destination];
@@ -300,7 +300,7 @@ static void shrink_to_strip(const grouping *state, const kiln_fused *stage, cons
   for (int i = 0; i < reads->count; i++) {
     if (reads->items[i].reader != home) return;
   }
-  kiln_shape domain = kiln_fused_domain(stage);
+  kiln_shape domain = kiln_stage_domain(stage);
   const kiln_size *elements =
       kiln_shape_product(state->pool, &domain, rank_for(state->pool, &domain, rows), domain.rank);
   storage->kind = KILN_STORAGE_STRIP;
@@ -313,14 +313,14 @@ static void emit_group(const grouping *state, const group *members) {
   kiln_pipeline pipeline = {.cycles = zero, .flops = zero, .grain = 1};
   pipeline.is_side_by_side = members->stages.count > 1 && is_loop(members->stages.items[0]);
   if (members->feeder != NULL) {
-    pipeline.feed = kiln_describe_feed(members->feeder, members->fed);
+    pipeline.line_buffer = kiln_describe_line_buffer(members->feeder, members->fed);
     const kiln_shape *image = &members->feeder->root->type.shape;
     shrink_to_strip(state, members->feeder, members,
                     kiln_shape_product(state->pool, image, 0, KILN_IMAGE_ROW_RANK));
     kiln_add_stage(fusion, members->feeder, KILN_IMAGE_ROW_RANK, &pipeline);
   }
   for (int i = members->stages.count - 1; i >= 0; i--) {
-    const kiln_fused *stage = members->stages.items[i];
+    const kiln_stage *stage = members->stages.items[i];
     int task_rank = KILN_ANY_TASK_RANK;
     if (!is_loop(stage) && (members->stages.count > 1 || members->feeder != NULL)) {
       kiln_shape domain = task_shape(stage);
@@ -336,11 +336,11 @@ static void emit_group(const grouping *state, const group *members) {
   KILN_APPEND(&fusion->module->arena, &fusion->schedule->pipelines, pipeline);
 }
 
-void kiln_build_pipelines(const kiln_fusion *fusion, const kiln_fused_list *stages) {
+void kiln_build_pipelines(const kiln_fusion *fusion, const kiln_stage_list *stages) {
   grouping state = {fusion, &fusion->module->sizes};
   state.reads = KILN_NEW_ARRAY(fusion->scratch, read_list, fusion->schedule->buffers.count);
   for (int i = stages->count - 1; i >= 0; i--) {
-    kiln_fused *stage = stages->items[i];
+    kiln_stage *stage = stages->items[i];
     group *home = join_reader(&state, stage);
     if (home == NULL) home = feed_reader(&state, stage);
     if (home == NULL) home = join_next_loops(&state, stage);

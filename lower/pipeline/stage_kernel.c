@@ -17,8 +17,8 @@ static const char *const template_names[] = {
 };
 
 static void shape_strips(const kiln_plan *chosen, bool is_alone, kiln_pipeline *pipeline) {
-  const kiln_fused *stage = chosen->stage;
-  kiln_shape domain = kiln_fused_domain(stage);
+  const kiln_stage *stage = chosen->stage;
+  kiln_shape domain = kiln_stage_domain(stage);
   kiln_size_pool *pool = &chosen->fusion->module->sizes;
   pipeline->task_count = kiln_count_tasks(chosen);
   if (kiln_works_by_panels(stage)) return;
@@ -46,7 +46,7 @@ static const kiln_loop_kernel *keep_once(const kiln_fusion *fusion, kiln_loop_bu
   return *known;
 }
 
-void kiln_add_stage(const kiln_fusion *fusion, const kiln_fused *stage, int task_rank,
+void kiln_add_stage(const kiln_fusion *fusion, const kiln_stage *stage, int task_rank,
                     kiln_pipeline *pipeline) {
   kiln_arena *arena = &fusion->module->arena;
   kiln_kernel_builder kernel = {
@@ -64,7 +64,7 @@ void kiln_add_stage(const kiln_fusion *fusion, const kiln_fused *stage, int task
     shape_strips(&chosen, task_rank == KILN_ANY_TASK_RANK, pipeline);
   }
   kernel.call.kernel = keep_once(fusion, &kernel.loops);
-  KILN_APPEND(arena, &pipeline->stages, kernel.call);
+  KILN_APPEND(arena, &pipeline->calls, kernel.call);
   pipeline->cycles = kiln_size_add(pipeline->cycles, kiln_stage_cycles(fusion, stage));
   pipeline->flops = kiln_size_add(pipeline->flops, kiln_stage_flops(fusion, stage));
 }

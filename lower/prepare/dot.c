@@ -87,8 +87,8 @@ static bool is_better_swapped(const kiln_node *dot) {
     if (kiln_dimension(right, axis) != kiln_dimension(&dot->results[0], axis)) return false;
   }
   return !kiln_has_adjacent_columns(right) && rows <= FEW_ROWS &&
-         kiln_typical(kiln_dimension(right, last)) >= SWAPPED_COLUMNS_PER_ROW * rows &&
-         kiln_typical(kiln_dimension(right, last - 1)) >= 2 * rows;
+         kiln_size_guess(kiln_dimension(right, last)) >= SWAPPED_COLUMNS_PER_ROW * rows &&
+         kiln_size_guess(kiln_dimension(right, last - 1)) >= 2 * rows;
 }
 
 static kiln_value *swap_operands(kiln_builder *builder, const kiln_node *dot) {

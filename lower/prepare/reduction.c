@@ -26,13 +26,13 @@ static kiln_integers axes_that_fold(const kiln_node *reduce) {
 /* A symbolic first size is a batch, and often 1. */
 static bool has_few_rows(kiln_size_pool *pool, const kiln_shape *shape, int rank) {
   int first = rank > 0 && !kiln_size_is_constant(shape->sizes[0], NULL) ? 1 : 0;
-  return kiln_typical(kiln_shape_product(pool, shape, first, rank)) < FEW_ROWS;
+  return kiln_size_guess(kiln_shape_product(pool, shape, first, rank)) < FEW_ROWS;
 }
 
 static kiln_value *reduce_chunks(kiln_builder *builder, const kiln_node *reduce, int axis) {
   kiln_value *operand = kiln_operand(reduce, 0);
   kiln_type type = operand->type;
-  int64_t row_elements = kiln_typical(
+  int64_t row_elements = kiln_size_guess(
       kiln_shape_product(kiln_builder_sizes(builder), &type.shape, axis + 1, type.shape.rank));
   int64_t chunk = FEWEST_CHUNK_ROWS;
   while (chunk * row_elements < CHUNK_ELEMENTS) {
@@ -60,7 +60,8 @@ kiln_value *kiln_prepare_reduction(kiln_builder *builder, const kiln_node *reduc
   if (axes.count == 0) return NULL;
   int first = (int)axes.items[0];
   if (!has_few_rows(pool, shape, first) ||
-      kiln_typical(kiln_shape_product(pool, shape, first, shape->rank)) < FEWEST_SPLIT_ELEMENTS) {
+      kiln_size_guess(kiln_shape_product(pool, shape, first, shape->rank)) <
+          FEWEST_SPLIT_ELEMENTS) {
     return NULL;
   }
   axes.items[0] = axes.items[--axes.count];

@@ -75,7 +75,7 @@ bool kiln_is_depthwise(const kiln_node *node) {
   return kiln_size_is(kiln_dimension(filter, kiln_rank(filter) - 2), 1);
 }
 
-int kiln_window_block(const kiln_node *node) {
+int kiln_window_tile_width(const kiln_node *node) {
   int last_axis = node->attributes->shape.rank - 1;
   int64_t taps;
   if (!kiln_size_is_constant(kiln_tap_count(node, last_axis), &taps) ||
@@ -83,9 +83,9 @@ int kiln_window_block(const kiln_node *node) {
     return 1;
   }
   /* A block costs about its results, and the inputs at its edge that it shares with no one. */
-  int64_t results = kiln_typical(node->attributes->shape.sizes[last_axis]);
+  int64_t results = kiln_size_guess(node->attributes->shape.sizes[last_axis]);
   int best = 1;
-  for (int block = 2; block <= KILN_MAX_WINDOW_BLOCK; block++) {
+  for (int block = 2; block <= KILN_MAX_WINDOW_TILE; block++) {
     if (kiln_ceil_divide(results, block) * (block + taps) <
         kiln_ceil_divide(results, best) * (best + taps)) {
       best = block;
@@ -165,12 +165,12 @@ const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node) {
 
 static int64_t typical_atom(const kiln_atom *atom) {
   if (atom->kind != KILN_ATOM_SYMBOL) {
-    return kiln_atom_apply(atom->kind, kiln_typical(atom->left), kiln_typical(atom->right));
+    return kiln_atom_apply(atom->kind, kiln_size_guess(atom->left), kiln_size_guess(atom->right));
   }
   return kiln_larger(atom->bounds.low, kiln_smaller(atom->bounds.high, TYPICAL_SYMBOL));
 }
 
-int64_t kiln_typical(const kiln_size *size) {
+int64_t kiln_size_guess(const kiln_size *size) {
   double sum = 0;
   for (int i = 0; i < size->term_count; i++) {
     double product = (double)size->terms[i].coefficient;

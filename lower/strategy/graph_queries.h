@@ -28,10 +28,10 @@ static inline bool kiln_is_reduction(const kiln_node *node) {
 /* A convolution in which each result reads one channel. */
 bool kiln_is_depthwise(const kiln_node *node);
 
-enum { KILN_MAX_WINDOW_BLOCK = 8, KILN_MAX_UNROLLED_TAPS = 32 };
+enum { KILN_MAX_WINDOW_TILE = 8, KILN_MAX_UNROLLED_TAPS = 32 };
 
 /* How many neighbours along the last spatial axis a window stage computes together. */
-int kiln_window_block(const kiln_node *node);
+int kiln_window_tile_width(const kiln_node *node);
 
 /* Whether result i reads just input i along an axis, if that is a spatial one. */
 bool kiln_is_pointwise_along(const kiln_node *node, int spatial_axis);
@@ -46,6 +46,6 @@ bool kiln_is_collector(const kiln_function *body, int position);
 const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node);
 
 /* A likely value for a size, where a choice must be made before the real one is known. */
-int64_t kiln_typical(const kiln_size *size);
+int64_t kiln_size_guess(const kiln_size *size);
 
 #endif

@@ -13,14 +13,14 @@ kiln_shape kiln_panel_shape(const kiln_value *right, const kiln_tiling *tiling) 
   for (int axis = tiling->panel_axis; axis < last; axis++) {
     kiln_shape_append(&shape, kiln_dimension(right, axis));
   }
-  shape.sizes[last] = kiln_size_floor_over(shape.sizes[last], tiling->step_depth);
+  shape.sizes[last] = kiln_size_floor_over(shape.sizes[last], tiling->lane_depth);
   kiln_shape_append(&shape, kiln_size_constant(tiling->rows->pool, tiling->width));
   return shape;
 }
 
 kiln_dtype kiln_lane_dtype(const kiln_tiling *tiling, kiln_dtype element) {
-  if (tiling->step_depth == 1 || kiln_has_blocks(tiling->product)) return element;
-  bool is_half_full = tiling->step_depth * kiln_dtype_bytes(element) < KILN_BYTES_PER_LANE;
+  if (tiling->lane_depth == 1 || kiln_has_blocks(tiling->product)) return element;
+  bool is_half_full = tiling->lane_depth * kiln_dtype_bytes(element) < KILN_BYTES_PER_LANE;
   return is_half_full ? KILN_I16 : KILN_I32;
 }
 
@@ -92,7 +92,7 @@ static kiln_storage widened_storage(kiln_module *module, const kiln_node *blocks
       KILN_STORAGE_STRIP,
       {KILN_F32, shape},
       .task_bytes = kiln_size_constant(&module->sizes, 0),
-      .fixed_bytes = kiln_typical(shape.sizes[0]) * width * (int64_t)sizeof(float)};
+      .fixed_bytes = kiln_size_guess(shape.sizes[0]) * width * (int64_t)sizeof(float)};
 }
 
 static bool block_storage(kiln_module *module, const kiln_node *blocks, const kiln_tiling *tiling,

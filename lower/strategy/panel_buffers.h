@@ -14,7 +14,7 @@ typedef enum kiln_panel_part {
   KILN_PANEL_PARTS,
 } kiln_panel_part;
 
-/* A computed right operand as panels: [batch.., panels, steps.., width]. */
+/* A computed right operand as panels: [batch.., panels, panel rows.., width]. */
 kiln_shape kiln_panel_shape(const kiln_value *right, const kiln_tiling *tiling);
 
 /* What a lane of a panel is loaded as: its element, or an integer that holds several. */

@@ -30,12 +30,12 @@ enum {
   FEWEST_SPARSE_WEIGHTS = 4096,
 };
 
-/* Measured costs of a step, against one of a panel. A listed one loads its position, and reads the
-   left operand out of order. */
-static const double LISTED_STEP_COST = 1.5;
-static const double WIDENED_STEP_COST = 1.25;
-static const double LISTED_BYTE_STEP_COST = 2.5;
-static const double NARROW_STEP_COSTS[] = {[1] = 1, [2] = 0.79, [KILN_MAX_NARROW_STEPS] = 0.72};
+/* Measured costs of a panel row, against one of a panel. A listed one loads its position, and reads
+   the left operand out of order. */
+static const double LISTED_PANEL_ROW_COST = 1.5;
+static const double WIDENED_PANEL_ROW_COST = 1.25;
+static const double LISTED_BYTE_PANEL_ROW_COST = 2.5;
+static const double NARROW_RUN_COSTS[] = {[1] = 1, [2] = 0.79, [KILN_MAX_NARROW_RUN] = 0.72};
 
 static kiln_product product_of(const kiln_node *node) {
   const kiln_value *right = kiln_operand(node, 1);
@@ -52,7 +52,7 @@ static kiln_product product_of(const kiln_node *node) {
   return has_words ? KILN_PRODUCT_WORDS : KILN_PRODUCT_ELEMENTS;
 }
 
-static int step_depth_of(const kiln_node *node, kiln_product product) {
+static int lane_depth_of(const kiln_node *node, kiln_product product) {
   if (product == KILN_PRODUCT_ELEMENTS) return 1;
   int64_t bits = kiln_has_blocks(product) ? kiln_operand(node, 1)->node->attributes->bits
                                           : kiln_dtype_bits(kiln_operand(node, 0)->type.dtype);
@@ -80,29 +80,29 @@ static kiln_tiling measure(const kiln_node *node, const kiln_target *target) {
   int64_t sum_bytes = (int64_t)kiln_dtype_bytes(node->attributes->dtype);
   tiling.lanes = (int)kiln_smaller(target->vector_bytes / sum_bytes, MAX_LANES);
   tiling.product = product_of(node);
-  tiling.step_depth = step_depth_of(node, tiling.product);
+  tiling.lane_depth = lane_depth_of(node, tiling.product);
   return tiling;
 }
 
 kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling) {
-  return (kiln_panel_layout){tiling->width, tiling->step_depth, tiling->listing,
-                             tiling->narrow_steps, .is_striped = tiling->is_striped};
+  return (kiln_panel_layout){tiling->width, tiling->lane_depth, tiling->listing, tiling->narrow_run,
+                             .is_striped = tiling->is_striped};
 }
 
-/* For one step of the depth. A small last term prefers tiles that load less. A shallow product
+/* For one panel row of the depth. A small last term prefers tiles that load less. A shallow product
    counts only the panel's loads, which keeps its tiles narrow and their epilogue simple. */
 static double tile_cycles(const kiln_tiling *tiling, int64_t height) {
   int vectors = tiling->width / tiling->lanes;
   double rows = (double)height;
   double busiest = fmax(rows * vectors, rows + vectors + 1) / PORTS;
-  bool is_shallow = kiln_typical(tiling->depth) < SHALLOW_DEPTH;
+  bool is_shallow = kiln_size_guess(tiling->depth) < SHALLOW_DEPTH;
   return fmax(busiest, LATENCY) + (is_shallow ? 0.25 * vectors : 0.15 * vectors + 0.1 * rows);
 }
 
 /* A size that is made of differences may look as if it were always 0 or 1. A tile must suit it
    whatever it turns out to be. */
 static int64_t expected_extent(const kiln_size *size) {
-  return kiln_larger(kiln_typical(size), kiln_smaller(size->bounds.high, FEWEST_EXPECTED));
+  return kiln_larger(kiln_size_guess(size), kiln_smaller(size->bounds.high, FEWEST_EXPECTED));
 }
 
 static double product_cycles(const kiln_tiling *tiling) {
@@ -145,8 +145,8 @@ bool kiln_is_pruned(const kiln_node *node) {
   if (weights == NULL || kiln_has_blocks(product)) return false;
   if (kiln_tensor_count(weights) < FEWEST_SPARSE_WEIGHTS) return false;
   if (product != KILN_PRODUCT_BYTES && node->attributes->dtype != KILN_F32) return false;
-  kiln_panel_layout layout = {NARROWEST_PANEL, step_depth_of(node, product), KILN_LIST_NONZERO};
-  return kiln_listed_share(&layout, weights) * LISTED_STEP_COST < 1;
+  kiln_panel_layout layout = {NARROWEST_PANEL, lane_depth_of(node, product), KILN_LIST_NONZERO};
+  return kiln_listed_share(&layout, weights) * LISTED_PANEL_ROW_COST < 1;
 }
 
 static void choose_tile(const kiln_node *node, kiln_tiling *tiling, const kiln_target *target,
@@ -159,7 +159,7 @@ static void choose_tile(const kiln_node *node, kiln_tiling *tiling, const kiln_t
     candidate.height = tallest_tile(&candidate, target, vectors);
     candidate.width = vectors * candidate.lanes;
     candidate.listing = KILN_LIST_NONZERO;
-    double cost = skips_zeros ? listed_share(node, &candidate) * LISTED_STEP_COST : INFINITY;
+    double cost = skips_zeros ? listed_share(node, &candidate) * LISTED_PANEL_ROW_COST : INFINITY;
     if (cost >= 1) candidate.listing = KILN_LIST_NOTHING;
     double cycles = product_cycles(&candidate) * fmin(cost, 1);
     if (cycles >= fewest) continue;
@@ -168,17 +168,18 @@ static void choose_tile(const kiln_node *node, kiln_tiling *tiling, const kiln_t
   }
 }
 
-/* Summing in 16 bits is quicker, and the more steps are summed so, the quicker. But more of them
-   may then overflow, and those go to the list, to be multiplied exactly. */
-static void choose_narrow_steps(const kiln_node *node, kiln_tiling *tiling) {
+/* Summing in 16 bits is quicker, and the more panel rows are summed so, the quicker. But more of
+   them may then overflow, and those go to the list, to be multiplied exactly. */
+static void choose_narrow_run(const kiln_node *node, kiln_tiling *tiling) {
   const kiln_tensor *weights = kiln_weights_of(node);
-  int64_t steps = weights->extents[weights->rank - 2] / KILN_BYTES_PER_LANE;
-  double lowest = WIDENED_STEP_COST;
+  int64_t panel_rows = weights->extents[weights->rank - 2] / KILN_BYTES_PER_LANE;
+  double lowest = WIDENED_PANEL_ROW_COST;
   kiln_tiling candidate = *tiling;
   candidate.listing = KILN_LIST_LARGE;
-  for (int run = 1; run <= KILN_MAX_NARROW_STEPS && steps % run == 0; run *= 2) {
-    candidate.narrow_steps = run;
-    double cost = NARROW_STEP_COSTS[run] + listed_share(node, &candidate) * LISTED_BYTE_STEP_COST;
+  for (int run = 1; run <= KILN_MAX_NARROW_RUN && panel_rows % run == 0; run *= 2) {
+    candidate.narrow_run = run;
+    double cost =
+        NARROW_RUN_COSTS[run] + listed_share(node, &candidate) * LISTED_BYTE_PANEL_ROW_COST;
     if (cost >= lowest) return;
     lowest = cost;
     *tiling = candidate;
@@ -190,8 +191,8 @@ static void choose_narrow_steps(const kiln_node *node, kiln_tiling *tiling) {
    and after, and activations stay in the cache of the core that made them. */
 static const kiln_size *count_blocks(const kiln_tiling *tiling, int64_t element_bytes,
                                      const kiln_target *target) {
-  int64_t depth = kiln_larger(kiln_typical(tiling->depth), 1);
-  int64_t columns = kiln_typical(tiling->columns);
+  int64_t depth = kiln_larger(kiln_size_guess(tiling->depth), 1);
+  int64_t columns = kiln_size_guess(tiling->columns);
   int64_t tiles =
       target->level2_bytes / LEFT_CACHE_DIVISOR / (depth * element_bytes) / tiling->height;
   int64_t most_rows =
@@ -211,7 +212,7 @@ static const kiln_size *count_blocks(const kiln_tiling *tiling, int64_t element_
 
 static void choose_tasks(const kiln_node *node, kiln_tiling *tiling, const kiln_target *target) {
   int64_t element_bytes = (int64_t)kiln_dtype_bytes(kiln_operand(node, 0)->type.dtype);
-  int64_t right_elements = kiln_typical(kiln_size_multiply(tiling->depth, tiling->columns));
+  int64_t right_elements = kiln_size_guess(kiln_size_multiply(tiling->depth, tiling->columns));
   /* A batch of constants is seldom in cache, however small each one is. */
   bool is_by_tile_rows = kiln_goes_by_tile_rows(node);
   bool is_streamed =
@@ -222,12 +223,12 @@ static void choose_tasks(const kiln_node *node, kiln_tiling *tiling, const kiln_
                      ? target->level2_bytes / RIGHT_CACHE_DIVISOR
                      : (int64_t)target->level2_bytes * BATCHED_CACHE_MULTIPLE;
   if (is_streamed || right_elements > room / element_bytes) {
-    tiling->blocks = count_blocks(tiling, element_bytes, target);
+    tiling->bands = count_blocks(tiling, element_bytes, target);
   }
 
   /* Strips of rows can end anywhere, so only blocks of a static size know what is left over. */
   int64_t rows;
-  if ((tiling->blocks != NULL || is_by_tile_rows) && kiln_size_is_constant(tiling->rows, &rows)) {
+  if ((tiling->bands != NULL || is_by_tile_rows) && kiln_size_is_constant(tiling->rows, &rows)) {
     tiling->tail_height = (int)(rows % tiling->height);
   } else if (tiling->height > 1) {
     tiling->tail_height = 3 * tiling->height / 4;
@@ -236,10 +237,10 @@ static void choose_tasks(const kiln_node *node, kiln_tiling *tiling, const kiln_
 
 /* It is a dot of few rows that waits for its weights. Convolutions have rows enough. */
 static bool is_better_striped(const kiln_node *node, const kiln_tiling *tiling) {
-  return node->op == KILN_OP_DOT && kiln_weights_of(node) != NULL && tiling->blocks != NULL &&
+  return node->op == KILN_OP_DOT && kiln_weights_of(node) != NULL && tiling->bands != NULL &&
          kiln_operand(node, 1)->node->op != KILN_OP_WINOGRAD_FILTER &&
          tiling->listing != KILN_LIST_NONZERO &&
-         kiln_size_is_multiple(tiling->depth, (int64_t)KILN_STRIPES * tiling->step_depth);
+         kiln_size_is_multiple(tiling->depth, (int64_t)KILN_STRIPES * tiling->lane_depth);
 }
 
 kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
@@ -250,7 +251,7 @@ kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
   bool has_bytes = tiling.product == KILN_PRODUCT_BYTES;
   if (has_bytes && has_weights && tiling.listing == KILN_LIST_NOTHING &&
       target->byte_products == KILN_BYTES_SATURATING) {
-    choose_narrow_steps(node, &tiling);
+    choose_narrow_run(node, &tiling);
   }
   choose_tasks(node, &tiling, target);
   tiling.is_striped = is_better_striped(node, &tiling);
@@ -258,7 +259,7 @@ kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
                          tiling.rows->bounds.high > (int64_t)MIN_SPLIT_TILES * tiling.height;
 
   bool is_read_once = node->op == KILN_OP_DOT && tiling.rows->bounds.high <= tiling.height;
-  tiling.is_packed = has_weights || tiling.step_depth > 1 || !is_read_once ||
+  tiling.is_packed = has_weights || tiling.lane_depth > 1 || !is_read_once ||
                      !kiln_has_adjacent_columns(kiln_operand(node, 1));
   return tiling;
 }

@@ -17,7 +17,7 @@ typedef enum kiln_product {
 } kiln_product;
 
 /* Blocks of bytes are a multiple of this long. */
-enum { KILN_BYTE_BLOCK_GRAIN = KILN_MAX_NARROW_STEPS * KILN_BYTES_PER_LANE };
+enum { KILN_BYTE_BLOCK_GRAIN = KILN_MAX_NARROW_RUN * KILN_BYTES_PER_LANE };
 
 static inline bool kiln_has_blocks(kiln_product product) {
   return product == KILN_PRODUCT_FLOAT_BLOCKS || product == KILN_PRODUCT_BYTE_BLOCKS;
@@ -37,9 +37,9 @@ typedef struct kiln_tiling {
   int tail_height; /* A lower tile for the rows that are left over, or 0. */
 
   kiln_product product;
-  int step_depth; /* How much of the depth a lane of a panel holds. */
+  int lane_depth; /* How much of the depth a lane of a panel holds. */
   kiln_listing listing;
-  int narrow_steps;
+  int narrow_run;
   bool is_striped;
   bool widens_panels; /* Whole tiles share one widening of the codes. */
 
@@ -47,7 +47,7 @@ typedef struct kiln_tiling {
   bool is_packed; /* The right operand is read as panels of `width` columns. */
   /* NULL if the right operand stays in cache, and tasks are rows. Otherwise the rows are cut into
  this many blocks, and a task is one panel for one block. */
-  const kiln_size *blocks;
+  const kiln_size *bands;
 } kiln_tiling;
 
 /* `tile_vectors` fixes the tile's width, unless it is 0. */

@@ -117,7 +117,7 @@ static double typical_tiles(const candidate *way) {
   const kiln_shape *shape = &way->plan.tiles;
   int first_axis = kiln_size_is_constant(shape->sizes[0], NULL) ? 0 : 1;
   for (int axis = first_axis; axis < shape->rank; axis++) {
-    tiles *= (double)kiln_typical(shape->sizes[axis]);
+    tiles *= (double)kiln_size_guess(shape->sizes[axis]);
   }
   return tiles;
 }
@@ -179,9 +179,10 @@ static bool is_better_by_rows(const candidate *way, const kiln_target *target) {
                        (double)kiln_dtype_bytes(way->costs->transformed);
   double sum_bytes = (double)(way->plan.points * way->plan.columns) * sizeof(float);
   bool is_line = way->plan.kind.line_axis > 0;
-  double columns = is_line ? KILN_LINE_ROW_TILES : (double)kiln_typical(way->plan.tiles.sizes[2]);
+  double columns =
+      is_line ? KILN_LINE_ROW_TILES : (double)kiln_size_guess(way->plan.tiles.sizes[2]);
   double rows =
-      is_line ? typical_tiles(way) / columns : (double)kiln_typical(way->plan.tiles.sizes[1]);
+      is_line ? typical_tiles(way) / columns : (double)kiln_size_guess(way->plan.tiles.sizes[1]);
   return rows >= FEWEST_TILE_ROWS && columns >= FEWEST_TILE_COLUMNS &&
          input_bytes * (double)way->plan.columns <= WEIGHT_CACHES * (double)target->level2_bytes &&
          rows * columns * (input_bytes + sum_bytes) >

@@ -17,8 +17,8 @@ typedef struct reduction {
   kiln_instruction *total[KILN_MAX_TOTAL_PARTS];
 } reduction;
 
-static kiln_carried carried_total(reduction *state) {
-  return (kiln_carried){state->total, state->accumulator.part_count};
+static kiln_loop_values carried_total(reduction *state) {
+  return (kiln_loop_values){state->total, state->accumulator.part_count};
 }
 
 /* Whether the terms are products that no one else sees, which need not be rounded. */
@@ -56,7 +56,7 @@ static void accumulate_vectors(kiln_emitter *emitter, reduction *state, int firs
   const kiln_shape *extents = &state->extents;
   const kiln_size *count =
       kiln_shape_product(&emitter->indices, extents, first_axis, extents->rank);
-  kiln_sweep sweep = {kiln_number(emitter, 0), count, lanes, carried_total(state)};
+  kiln_sweep sweep = {kiln_fixed_index(emitter, 0), count, lanes, carried_total(state)};
   while (kiln_sweep_next(emitter, &sweep)) {
     kiln_unflatten(emitter, extents, first_axis, extents->rank, sweep.position, &state->counters);
     accumulate(emitter, state);
@@ -93,22 +93,22 @@ kiln_instruction *kiln_emit_reduction(kiln_emitter *emitter, const kiln_nest *ne
   const kiln_value *operand = kiln_operand(state.node, 0);
   for (int i = 0; i < attributes->axes.count; i++) {
     const kiln_size *extent = kiln_dimension(operand, attributes->axes.items[i]);
-    kiln_shape_append(&state.extents, kiln_local(emitter, extent));
+    kiln_shape_append(&state.extents, kiln_index_of_size(emitter, extent));
   }
-  state.start = kiln_number(emitter, 0);
+  state.start = kiln_fixed_index(emitter, 0);
   if (state.node->op == KILN_OP_REDUCE_CHUNKS) {
     int64_t chunk = attributes->window.items[0];
     state.start = kiln_size_times(index->sizes[attributes->axes.items[0]], chunk);
-    state.extents.sizes[0] = kiln_block_length(emitter, state.extents.sizes[0], state.start, chunk);
+    state.extents.sizes[0] = kiln_chunk_length(emitter, state.extents.sizes[0], state.start, chunk);
   }
   state.folds_lanes = nest->reduced_lanes > 1;
   int loop_count = state.extents.rank;
   if (state.folds_lanes) loop_count = nest->merges_reduced ? 0 : loop_count - 1;
   start_total(emitter, nest, &state, loop_count);
 
-  kiln_loop loops[KILN_MAX_RANK];
+  kiln_counted_loop loops[KILN_MAX_RANK];
   for (int i = 0; i < loop_count; i++) {
-    loops[i] = kiln_open_loop(emitter, kiln_number(emitter, 0), state.extents.sizes[i],
+    loops[i] = kiln_open_loop(emitter, kiln_fixed_index(emitter, 0), state.extents.sizes[i],
                               carried_total(&state));
     state.counters.sizes[i] = loops[i].counter;
   }

@@ -14,7 +14,7 @@ typedef struct kiln_nest {
 } kiln_nest;
 
 /* The stage's domain, with an axis counted in blocks where the template works on blocks. */
-kiln_shape kiln_nest_shape(const kiln_fused *stage);
+kiln_shape kiln_nest_shape(const kiln_stage *stage);
 
 /* Any stage but a contraction or control flow. */
 void kiln_emit_nest(kiln_emitter *emitter, const kiln_nest *nest);
@@ -24,8 +24,8 @@ kiln_instruction *kiln_emit_reduction(kiln_emitter *emitter, const kiln_nest *ne
                                       const kiln_index *index);
 
 /* Finishes all of the elements that an index of the nest stands for. */
-void kiln_emit_window_block(kiln_emitter *emitter, const kiln_shape *domain,
-                            const kiln_index *index);
+void kiln_emit_window_tile(kiln_emitter *emitter, const kiln_shape *domain,
+                           const kiln_index *index);
 
 /* Transforms the tile at `index`, for all of its `channels`. */
 void kiln_emit_winograd_tile(kiln_emitter *emitter, const kiln_index *index, kiln_sweep *channels);
@@ -35,8 +35,8 @@ const kiln_size *kiln_tap_position(kiln_emitter *emitter, const kiln_node *node,
                                    const kiln_size *position, const kiln_size *tap);
 
 /* A loop over those of the first `tap_count` taps that fall inside an input of `extent`. */
-kiln_loop kiln_open_taps(kiln_emitter *emitter, const kiln_node *node, int spatial_axis,
-                         const kiln_size *position, const kiln_size *tap_count,
-                         const kiln_size *extent, kiln_carried carried);
+kiln_counted_loop kiln_open_taps(kiln_emitter *emitter, const kiln_node *node, int spatial_axis,
+                                 const kiln_size *position, const kiln_size *tap_count,
+                                 const kiln_size *extent, kiln_loop_values carried);
 
 #endif

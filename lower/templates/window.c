@@ -18,7 +18,7 @@ typedef struct window {
   kiln_vector vector;
   kiln_instruction *stack;
   kiln_accumulator accumulator;
-  kiln_instruction *totals[KILN_MAX_WINDOW_BLOCK * KILN_MAX_TOTAL_PARTS];
+  kiln_instruction *totals[KILN_MAX_WINDOW_TILE * KILN_MAX_TOTAL_PARTS];
 } window;
 
 static kiln_instruction **total_of(window *state, int result) {
@@ -29,14 +29,15 @@ const kiln_size *kiln_tap_position(kiln_emitter *emitter, const kiln_node *node,
                                    const kiln_size *position, const kiln_size *tap) {
   const kiln_attributes *attributes = node->attributes;
   const kiln_size *start = kiln_size_times(position, attributes->strides.items[spatial_axis]);
-  start = kiln_size_subtract(start, kiln_local(emitter, attributes->offsets.sizes[spatial_axis]));
+  start = kiln_size_subtract(start,
+                             kiln_index_of_size(emitter, attributes->offsets.sizes[spatial_axis]));
   return kiln_size_add(start, kiln_size_times(tap, attributes->dilations.items[spatial_axis]));
 }
 
-kiln_loop kiln_open_taps(kiln_emitter *emitter, const kiln_node *node, int spatial_axis,
-                         const kiln_size *position, const kiln_size *tap_count,
-                         const kiln_size *extent, kiln_carried carried) {
-  const kiln_size *zero = kiln_number(emitter, 0);
+kiln_counted_loop kiln_open_taps(kiln_emitter *emitter, const kiln_node *node, int spatial_axis,
+                                 const kiln_size *position, const kiln_size *tap_count,
+                                 const kiln_size *extent, kiln_loop_values carried) {
+  const kiln_size *zero = kiln_fixed_index(emitter, 0);
   int64_t dilation = node->attributes->dilations.items[spatial_axis];
   const kiln_size *start = kiln_tap_position(emitter, node, spatial_axis, position, zero);
   const kiln_size *before = kiln_size_ceil_over(kiln_size_times(start, -1), dilation);
@@ -50,7 +51,7 @@ static const kiln_size *position_of(const window *state, int axis, const kiln_si
 }
 
 static const kiln_size *extent_of(const window *state, int axis) {
-  return kiln_local(state->emitter, kiln_dimension(kiln_operand(state->node, 0), 1 + axis));
+  return kiln_index_of_size(state->emitter, kiln_dimension(kiln_operand(state->node, 0), 1 + axis));
 }
 
 /* The input under the current taps, `distance` further along the last axis. */
@@ -65,7 +66,8 @@ static kiln_instruction *input_element(const window *state, int64_t distance, bo
   *position = kiln_size_plus(*position, distance);
   if (node->op == KILN_OP_CONVOLUTION) {
     int last = place.rank - 1;
-    const kiln_size *channels = kiln_local(emitter, kiln_dimension(&node->results[0], last));
+    const kiln_size *channels =
+        kiln_index_of_size(emitter, kiln_dimension(&node->results[0], last));
     const kiln_size *multiplier = kiln_size_floor_over(channels, node->attributes->groups);
     place.sizes[last] = kiln_size_floor_divide(place.sizes[last], multiplier);
   }
@@ -90,7 +92,7 @@ static void accumulate(window *state, int result, int64_t tap, kiln_instruction 
   }
   kiln_index in_filter = state->taps;
   in_filter.sizes[state->last_axis] = kiln_size_plus(in_filter.sizes[state->last_axis], tap);
-  kiln_shape_append(&in_filter, kiln_number(emitter, 0));
+  kiln_shape_append(&in_filter, kiln_fixed_index(emitter, 0));
   kiln_shape_append(&in_filter, state->result.sizes[state->result.rank - 1]);
   kiln_instruction *weight = kiln_element(emitter, kiln_operand(node, 1), &in_filter);
   element = kiln_emit_cast(emitter->loops, element, state->accumulator.dtype);
@@ -105,8 +107,8 @@ static void accumulate_block(window *state) {
   int64_t stride = attributes->strides.items[state->last_axis];
   int64_t dilation = attributes->dilations.items[state->last_axis];
   int tap_count = (int)kiln_tap_count(state->node, state->last_axis)->bounds.high;
-  state->taps.sizes[state->last_axis] = kiln_number(state->emitter, 0);
-  bool is_done[KILN_MAX_WINDOW_BLOCK * KILN_MAX_UNROLLED_TAPS] = {0};
+  state->taps.sizes[state->last_axis] = kiln_fixed_index(state->emitter, 0);
+  bool is_done[KILN_MAX_WINDOW_TILE * KILN_MAX_UNROLLED_TAPS] = {0};
   int pair_count = state->block * tap_count;
   for (int first = 0; first < pair_count; first++) {
     if (is_done[first]) continue;
@@ -133,10 +135,10 @@ static void accumulate_from(window *state, int axis) {
     accumulate(state, 0, 0, input_element(state, 0, false));
     return;
   }
-  const kiln_size *tap_count = kiln_local(emitter, kiln_tap_count(state->node, axis));
-  kiln_carried totals = {state->totals, state->block * state->accumulator.part_count};
-  kiln_loop loop = kiln_open_taps(emitter, state->node, axis, state->result.sizes[1 + axis],
-                                  tap_count, extent_of(state, axis), totals);
+  const kiln_size *tap_count = kiln_index_of_size(emitter, kiln_tap_count(state->node, axis));
+  kiln_loop_values totals = {state->totals, state->block * state->accumulator.part_count};
+  kiln_counted_loop loop = kiln_open_taps(emitter, state->node, axis, state->result.sizes[1 + axis],
+                                          tap_count, extent_of(state, axis), totals);
   state->taps.sizes[axis] = loop.counter;
   accumulate_from(state, axis + 1);
   kiln_close_loop(emitter, &loop);
@@ -165,13 +167,14 @@ static void finish_block(window *state) {
                kiln_finish_total(&state->accumulator, total_of(state, i), false));
   }
   int axis = 1 + state->last_axis;
-  const kiln_size *zero = kiln_number(emitter, 0);
-  const kiln_size *extent = kiln_local(emitter, kiln_dimension(&state->node->results[0], axis));
+  const kiln_size *zero = kiln_fixed_index(emitter, 0);
+  const kiln_size *extent =
+      kiln_index_of_size(emitter, kiln_dimension(&state->node->results[0], axis));
   const kiln_size *length =
-      kiln_block_length(emitter, extent, state->result.sizes[axis], state->block);
+      kiln_chunk_length(emitter, extent, state->result.sizes[axis], state->block);
   int lanes = kiln_epilogue_lanes(emitter, vector.lanes);
   if (lanes > vector.lanes && vector.mask == NULL) {
-    const kiln_size *width = kiln_number(emitter, vector.lanes);
+    const kiln_size *width = kiln_fixed_index(emitter, vector.lanes);
     kiln_sweep sweep = {zero, kiln_size_multiply(length, width), lanes};
     while (kiln_sweep_next(emitter, &sweep)) {
       finish_result(state, kiln_size_floor_divide(sweep.position, width),
@@ -179,20 +182,20 @@ static void finish_block(window *state) {
     }
     return;
   }
-  kiln_loop results = kiln_open_loop(emitter, zero, length, (kiln_carried){0});
+  kiln_counted_loop results = kiln_open_loop(emitter, zero, length, (kiln_loop_values){0});
   finish_result(state, results.counter, vector.lane);
   kiln_close_loop(emitter, &results);
 }
 
-void kiln_emit_window_block(kiln_emitter *emitter, const kiln_shape *domain,
-                            const kiln_index *index) {
+void kiln_emit_window_tile(kiln_emitter *emitter, const kiln_shape *domain,
+                           const kiln_index *index) {
   const kiln_node *node = emitter->stage->anchor;
   window state = {
-      emitter,           node,           index->rank - 3, kiln_window_block(node), *index,
+      emitter,           node,           index->rank - 3, kiln_window_tile_width(node), *index,
       {index->rank - 2}, emitter->vector};
   /* Bounds on the block's number prove that most of its inputs are never padding. */
   int axis = 1 + state.last_axis;
-  const kiln_size *number = kiln_name(emitter, index->sizes[axis], domain->sizes[axis]);
+  const kiln_size *number = kiln_index_symbol(emitter, index->sizes[axis], domain->sizes[axis]);
   state.result.sizes[axis] = kiln_size_times(number, state.block);
 
   kiln_op combiner = node->op == KILN_OP_CONVOLUTION ? KILN_OP_ADD : node->attributes->combiner;

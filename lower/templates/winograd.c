@@ -47,25 +47,26 @@ static kiln_instruction *load_stacked(const tile *state, const kiln_size *row,
 
 static void stack_column(const tile *state, const kiln_size *column, int count) {
   for (int i = 0; i < count; i++) {
-    const kiln_size *offset = stack_offset(state, kiln_number(state->emitter, i), column);
+    const kiln_size *offset = stack_offset(state, kiln_fixed_index(state->emitter, i), column);
     kiln_store(state->emitter, state->stack, state->dtype, offset, state->line[i]);
   }
 }
 
 static void load_row(tile *state, const kiln_size *row) {
   for (int j = 0; j < state->form->points; j++) {
-    state->line[j] = load_stacked(state, row, kiln_number(state->emitter, j));
+    state->line[j] = load_stacked(state, row, kiln_fixed_index(state->emitter, j));
   }
 }
 
-static kiln_loop open_count(const tile *state, const kiln_size *count) {
-  return kiln_open_loop(state->emitter, kiln_number(state->emitter, 0), count, (kiln_carried){0});
+static kiln_counted_loop open_count(const tile *state, const kiln_size *count) {
+  return kiln_open_loop(state->emitter, kiln_fixed_index(state->emitter, 0), count,
+                        (kiln_loop_values){0});
 }
 
 /* In the transformed tensor [group, point, tile, channel]. */
 static kiln_index point_index(const tile *state, const kiln_size *row, const kiln_size *column) {
   kiln_emitter *emitter = state->emitter;
-  kiln_shape tiles = kiln_local_shape(emitter, &state->node->attributes->shape);
+  kiln_shape tiles = kiln_index_shape(emitter, &state->node->attributes->shape);
   int group_rank = (int)state->node->attributes->axis;
   return (kiln_index){
       4,
@@ -100,9 +101,9 @@ static kiln_instruction *padded_input(const tile *state, kiln_index pixel) {
   for (int axis = 1; axis < pixel.rank - 1; axis++) {
     const kiln_size **position = &pixel.sizes[axis];
     *position = kiln_size_subtract(
-        *position, kiln_local(emitter, state->node->attributes->offsets.sizes[axis - 1]));
+        *position, kiln_index_of_size(emitter, state->node->attributes->offsets.sizes[axis - 1]));
     is_inside = kiln_emit_inside(emitter, is_inside, *position,
-                                 kiln_local(emitter, kiln_dimension(input, axis)));
+                                 kiln_index_of_size(emitter, kiln_dimension(input, axis)));
   }
   kiln_instruction *zero = kiln_emit_constant(emitter->loops, input->type.dtype, (kiln_scalar){0});
   kiln_instruction *element = kiln_element_if(emitter, is_inside, input, &pixel, zero);
@@ -113,20 +114,20 @@ static kiln_instruction *padded_input(const tile *state, kiln_index pixel) {
 static void transform_square_input(tile *state) {
   kiln_emitter *emitter = state->emitter;
   int points = state->form->points;
-  kiln_loop columns = open_count(state, kiln_number(emitter, points));
+  kiln_counted_loop columns = open_count(state, kiln_fixed_index(emitter, points));
   for (int i = 0; i < points; i++) {
     state->line[i] =
-        padded_input(state, pixel_index(state, kiln_number(emitter, i), columns.counter));
+        padded_input(state, pixel_index(state, kiln_fixed_index(emitter, i), columns.counter));
   }
   transform_line(state, state->form->input, points);
   stack_column(state, columns.counter, points);
   kiln_close_loop(emitter, &columns);
 
-  kiln_loop rows = open_count(state, kiln_number(emitter, points));
+  kiln_counted_loop rows = open_count(state, kiln_fixed_index(emitter, points));
   load_row(state, rows.counter);
   transform_line(state, state->form->input, points);
   for (int j = 0; j < points; j++) {
-    kiln_index index = point_index(state, rows.counter, kiln_number(emitter, j));
+    kiln_index index = point_index(state, rows.counter, kiln_fixed_index(emitter, j));
     kiln_finish_element(emitter, &index, state->line[j]);
   }
   kiln_close_loop(emitter, &rows);
@@ -136,9 +137,10 @@ static void transform_square_input(tile *state) {
 static const kiln_size *outputs_along(const tile *state, int axis) {
   kiln_emitter *emitter = state->emitter;
   int64_t dilation = state->node->attributes->dilations.items[axis - 1];
-  const kiln_size *zero = kiln_number(emitter, 0);
-  const kiln_size *outputs = kiln_number(emitter, state->form->outputs);
-  const kiln_size *extent = kiln_local(emitter, kiln_dimension(&state->node->results[0], axis));
+  const kiln_size *zero = kiln_fixed_index(emitter, 0);
+  const kiln_size *outputs = kiln_fixed_index(emitter, state->form->outputs);
+  const kiln_size *extent =
+      kiln_index_of_size(emitter, kiln_dimension(&state->node->results[0], axis));
   if (kiln_size_is_multiple(extent, state->form->outputs * dilation)) return outputs;
   const kiln_size *room = kiln_size_subtract(extent, pixel_along(state, axis, zero));
   return kiln_size_min(outputs, kiln_size_ceil_over(kiln_size_max(room, zero), dilation));
@@ -147,8 +149,9 @@ static const kiln_size *outputs_along(const tile *state, int axis) {
 static kiln_instruction *remove_multiple(const tile *state, kiln_instruction *multiple) {
   kiln_loop_builder *loops = state->emitter->loops;
   if (state->form->shift == 0) return multiple;
-  kiln_instruction *shifted = kiln_emit_with(loops, KILN_OP_MUL, multiple, state->form->inverse);
-  return kiln_emit_with(loops, KILN_OP_SHIFT_RIGHT, shifted, state->form->shift);
+  kiln_instruction *shifted =
+      kiln_emit_immediate(loops, KILN_OP_MUL, multiple, state->form->inverse);
+  return kiln_emit_immediate(loops, KILN_OP_SHIFT_RIGHT, shifted, state->form->shift);
 }
 
 static void finish_result(const tile *state, const kiln_index *index, kiln_instruction *result) {
@@ -162,23 +165,23 @@ static void finish_result(const tile *state, const kiln_index *index, kiln_instr
 static void transform_square_output(tile *state) {
   kiln_emitter *emitter = state->emitter;
   const kiln_winograd *form = state->form;
-  kiln_loop columns = open_count(state, kiln_number(emitter, form->points));
+  kiln_counted_loop columns = open_count(state, kiln_fixed_index(emitter, form->points));
   for (int i = 0; i < form->points; i++) {
-    kiln_index index = point_index(state, kiln_number(emitter, i), columns.counter);
+    kiln_index index = point_index(state, kiln_fixed_index(emitter, i), columns.counter);
     state->line[i] = kiln_element(emitter, kiln_operand(state->node, 0), &index);
   }
   transform_line(state, form->output, form->outputs);
   stack_column(state, columns.counter, form->outputs);
   kiln_close_loop(emitter, &columns);
 
-  kiln_loop rows = open_count(state, outputs_along(state, 1));
+  kiln_counted_loop rows = open_count(state, outputs_along(state, 1));
   load_row(state, rows.counter);
   transform_line(state, form->output, form->outputs);
   for (int j = 0; j < form->outputs; j++) {
-    const kiln_size *offset = stack_offset(state, rows.counter, kiln_number(emitter, j));
+    const kiln_size *offset = stack_offset(state, rows.counter, kiln_fixed_index(emitter, j));
     kiln_store(emitter, state->stack, state->dtype, offset, state->line[j]);
   }
-  kiln_loop pixels = open_count(state, outputs_along(state, 2));
+  kiln_counted_loop pixels = open_count(state, outputs_along(state, 2));
   kiln_index pixel = pixel_index(state, rows.counter, pixels.counter);
   finish_result(state, &pixel, load_stacked(state, rows.counter, pixels.counter));
   kiln_close_loop(emitter, &pixels);
@@ -191,7 +194,7 @@ static kiln_shape tiles_of_line(const tile *state) {
   const kiln_size_list *counts = &state->node->attributes->elements;
   kiln_shape tiles = {0};
   for (int axis = 0; axis < counts->count; axis++) {
-    kiln_shape_append(&tiles, kiln_local(state->emitter, counts->items[axis]));
+    kiln_shape_append(&tiles, kiln_index_of_size(state->emitter, counts->items[axis]));
   }
   return tiles;
 }
@@ -199,20 +202,22 @@ static kiln_shape tiles_of_line(const tile *state) {
 /* A tile that only fills up the last row stands in the last real one's place. */
 static void place_line(tile *state) {
   kiln_emitter *emitter = state->emitter;
-  kiln_shape rows = kiln_local_shape(emitter, &state->node->attributes->shape);
+  kiln_shape rows = kiln_index_shape(emitter, &state->node->attributes->shape);
   kiln_shape tiles = tiles_of_line(state);
   const kiln_size *count = kiln_shape_count(&emitter->indices, &tiles);
   const kiln_size *number = kiln_flatten_axes(emitter, &rows, 0, 3, &state->index);
   const kiln_size *real =
-      kiln_name(emitter, kiln_size_min(number, kiln_size_plus(count, -1)), count);
+      kiln_index_symbol(emitter, kiln_size_min(number, kiln_size_plus(count, -1)), count);
   state->place.rank = tiles.rank;
   kiln_unflatten(emitter, &tiles, 0, tiles.rank, real, &state->place);
   for (int axis = 0; axis < tiles.rank; axis++) {
-    state->place.sizes[axis] = kiln_name(emitter, state->place.sizes[axis], tiles.sizes[axis]);
+    state->place.sizes[axis] =
+        kiln_index_symbol(emitter, state->place.sizes[axis], tiles.sizes[axis]);
   }
   kiln_shape_append(&state->place, state->index.sizes[3]);
-  const kiln_size *left = kiln_size_max(kiln_size_subtract(count, number), kiln_number(emitter, 0));
-  state->is_real = kiln_size_min(left, kiln_number(emitter, 1));
+  const kiln_size *left =
+      kiln_size_max(kiln_size_subtract(count, number), kiln_fixed_index(emitter, 0));
+  state->is_real = kiln_size_min(left, kiln_fixed_index(emitter, 1));
 }
 
 /* `piece` has a position along each spatial axis of the filter. */
@@ -239,7 +244,7 @@ static void transform_line_input(tile *state, int line_axis) {
   const kiln_attributes *attributes = state->node->attributes;
   kiln_shape pieces = kiln_shape_of_extents(&emitter->indices, attributes->strides.count,
                                             attributes->window.items + KILN_WINOGRAD_FIRST_PIECES);
-  kiln_loop loop = open_count(state, kiln_shape_count(&emitter->indices, &pieces));
+  kiln_counted_loop loop = open_count(state, kiln_shape_count(&emitter->indices, &pieces));
   kiln_index piece = {pieces.rank};
   kiln_unflatten(emitter, &pieces, 0, pieces.rank, loop.counter, &piece);
   for (int i = 0; i < state->form->points; i++) {
@@ -247,9 +252,10 @@ static void transform_line_input(tile *state, int line_axis) {
   }
   transform_line(state, state->form->input, state->form->points);
   const kiln_size *earlier =
-      kiln_size_multiply(loop.counter, kiln_local(emitter, attributes->shape.sizes[3]));
+      kiln_size_multiply(loop.counter, kiln_index_of_size(emitter, attributes->shape.sizes[3]));
   for (int i = 0; i < state->form->points; i++) {
-    kiln_index index = point_index(state, kiln_number(emitter, 0), kiln_number(emitter, i));
+    kiln_index index =
+        point_index(state, kiln_fixed_index(emitter, 0), kiln_fixed_index(emitter, i));
     index.sizes[3] = kiln_size_add(earlier, index.sizes[3]);
     kiln_finish_element(emitter, &index, state->line[i]);
   }
@@ -258,14 +264,14 @@ static void transform_line_input(tile *state, int line_axis) {
 
 static void transform_line_output(tile *state, int line_axis) {
   kiln_emitter *emitter = state->emitter;
-  const kiln_size *zero = kiln_number(emitter, 0);
+  const kiln_size *zero = kiln_fixed_index(emitter, 0);
   for (int i = 0; i < state->form->points; i++) {
-    kiln_index index = point_index(state, zero, kiln_number(emitter, i));
+    kiln_index index = point_index(state, zero, kiln_fixed_index(emitter, i));
     state->line[i] = kiln_element(emitter, kiln_operand(state->node, 0), &index);
   }
   transform_line(state, state->form->output, state->form->outputs);
   stack_column(state, zero, state->form->outputs);
-  kiln_loop pixels =
+  kiln_counted_loop pixels =
       open_count(state, kiln_size_multiply(state->is_real, outputs_along(state, line_axis)));
   kiln_index pixel = state->place;
   pixel.sizes[line_axis] = pixel_along(state, line_axis, pixels.counter);
@@ -281,7 +287,7 @@ static void check_tile(tile *state, kiln_winograd_kind kind) {
   kiln_index last = state->place;
   for (int axis = 1; axis < first.rank - 1; axis++) {
     if (!kiln_winograd_transforms(kind, axis)) continue;
-    first.sizes[axis] = pixel_along(state, axis, kiln_number(emitter, 0));
+    first.sizes[axis] = pixel_along(state, axis, kiln_fixed_index(emitter, 0));
     last.sizes[axis] = pixel_along(state, axis, kiln_size_plus(outputs_along(state, axis), -1));
   }
   state->check = kiln_check_tile(emitter, &first, &last);

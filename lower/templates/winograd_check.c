@@ -14,8 +14,9 @@ static const double MAX_NORM_RATIO = 16;
 /* Loops over the pixels of a box that are not padding. The box starts where the window of a result
    does, and its pixels are a dilation apart. */
 typedef struct box_loops {
-  kiln_loop loops[KILN_MAX_RANK]; /* By spatial axis. Their counters are positions in the box. */
-  kiln_index pixel;               /* Of the input, at channel 0. */
+  kiln_counted_loop
+      loops[KILN_MAX_RANK]; /* By spatial axis. Their counters are positions in the box. */
+  kiln_index pixel;         /* Of the input, at channel 0. */
 } box_loops;
 
 static const kiln_value *operand_of(const kiln_emitter *emitter, kiln_winograd_operand position) {
@@ -23,19 +24,19 @@ static const kiln_value *operand_of(const kiln_emitter *emitter, kiln_winograd_o
 }
 
 static kiln_shape filter_shape(kiln_emitter *emitter) {
-  return kiln_local_shape(emitter, &operand_of(emitter, KILN_WINOGRAD_FILTER)->type.shape);
+  return kiln_index_shape(emitter, &operand_of(emitter, KILN_WINOGRAD_FILTER)->type.shape);
 }
 
 static const kiln_size *input_extent(kiln_emitter *emitter, int spatial_axis) {
   const kiln_value *input = operand_of(emitter, KILN_WINOGRAD_IMAGE);
-  return kiln_local(emitter, kiln_dimension(input, 1 + spatial_axis));
+  return kiln_index_of_size(emitter, kiln_dimension(input, 1 + spatial_axis));
 }
 
 static box_loops open_box(kiln_emitter *emitter, const kiln_index *result, const kiln_shape *counts,
-                          kiln_carried carried) {
+                          kiln_loop_values carried) {
   const kiln_node *node = emitter->stage->anchor;
   box_loops box = {.pixel = *result};
-  box.pixel.sizes[result->rank - 1] = kiln_number(emitter, 0);
+  box.pixel.sizes[result->rank - 1] = kiln_fixed_index(emitter, 0);
   for (int axis = 0; axis < result->rank - 2; axis++) {
     const kiln_size *position = result->sizes[1 + axis];
     box.loops[axis] = kiln_open_taps(emitter, node, axis, position, counts->sizes[axis],
@@ -61,23 +62,27 @@ static void find_extreme_norms(kiln_emitter *emitter, const kiln_index *result,
   out_extremes[LEAST] = kiln_emit_constant(loops, KILN_F32, (kiln_scalar){.real = INFINITY});
   out_extremes[GREATEST] = kiln_emit_constant(loops, KILN_F32, (kiln_scalar){.real = 0});
   out_extremes[SECOND_GREATEST] = out_extremes[GREATEST];
-  box_loops box = open_box(emitter, result, counts, (kiln_carried){out_extremes, EXTREME_COUNT});
+  box_loops box =
+      open_box(emitter, result, counts, (kiln_loop_values){out_extremes, EXTREME_COUNT});
   kiln_instruction *norm =
       kiln_element(emitter, operand_of(emitter, KILN_WINOGRAD_NORMS), &box.pixel);
-  out_extremes[LEAST] = kiln_emit_prefer(loops, KILN_OP_MIN, out_extremes[LEAST], norm);
-  kiln_instruction *lesser = kiln_emit_prefer(loops, KILN_OP_MIN, norm, out_extremes[GREATEST]);
+  out_extremes[LEAST] = kiln_emit_machine_min_max(loops, KILN_OP_MIN, out_extremes[LEAST], norm);
+  kiln_instruction *lesser =
+      kiln_emit_machine_min_max(loops, KILN_OP_MIN, norm, out_extremes[GREATEST]);
   out_extremes[SECOND_GREATEST] =
-      kiln_emit_prefer(loops, KILN_OP_MAX, out_extremes[SECOND_GREATEST], lesser);
-  out_extremes[GREATEST] = kiln_emit_prefer(loops, KILN_OP_MAX, out_extremes[GREATEST], norm);
+      kiln_emit_machine_min_max(loops, KILN_OP_MAX, out_extremes[SECOND_GREATEST], lesser);
+  out_extremes[GREATEST] =
+      kiln_emit_machine_min_max(loops, KILN_OP_MAX, out_extremes[GREATEST], norm);
   close_box(emitter, &box);
 }
 
 /* False if the tile's norm is infinite. */
 static kiln_instruction *is_comparable(kiln_loop_builder *loops, kiln_instruction *tile_norm,
                                        kiln_instruction *norm) {
-  kiln_instruction *scaled_down = kiln_emit_with(loops, KILN_OP_MUL, tile_norm, 1 / MAX_NORM_RATIO);
+  kiln_instruction *scaled_down =
+      kiln_emit_immediate(loops, KILN_OP_MUL, tile_norm, 1 / MAX_NORM_RATIO);
   kiln_instruction *excess = kiln_emit(loops, KILN_OP_SUB, scaled_down, norm);
-  return kiln_emit_with(loops, KILN_OP_LESS_EQUAL, excess, 0);
+  return kiln_emit_immediate(loops, KILN_OP_LESS_EQUAL, excess, 0);
 }
 
 /* Along a transformed axis a tile reads for all of its results, and for the taps of zero that fill
@@ -108,9 +113,9 @@ kiln_tile_check kiln_check_tile(kiln_emitter *emitter, const kiln_index *first,
     const kiln_size *end_of_first = kiln_tap_position(emitter, node, axis, first->sizes[1 + axis],
                                                       kiln_size_plus(taps.sizes[axis], -1));
     const kiln_size *start_of_last =
-        kiln_tap_position(emitter, node, axis, last->sizes[1 + axis], kiln_number(emitter, 0));
+        kiln_tap_position(emitter, node, axis, last->sizes[1 + axis], kiln_fixed_index(emitter, 0));
     kiln_instruction *all_reach_input = kiln_emit(
-        loops, KILN_OP_AND, kiln_emit_less(emitter, kiln_number(emitter, -1), end_of_first),
+        loops, KILN_OP_AND, kiln_emit_less(emitter, kiln_fixed_index(emitter, -1), end_of_first),
         kiln_emit_less(emitter, start_of_last, input_extent(emitter, axis)));
     is_even = kiln_emit(loops, KILN_OP_AND, is_even, all_reach_input);
   }
@@ -124,9 +129,9 @@ static kiln_instruction *sum_channels(kiln_emitter *emitter, const box_loops *wi
   int last = result->rank - 1;
   kiln_instruction *zero = kiln_emit_constant(loops, KILN_F32, (kiln_scalar){.real = 0});
   kiln_instruction *sum = kiln_emit_splat(loops, zero, emitter->vector.lanes);
-  kiln_loop channels =
-      kiln_open_loop(emitter, kiln_number(emitter, 0), filter_shape(emitter).sizes[last - 1],
-                     (kiln_carried){&sum, 1});
+  kiln_counted_loop channels =
+      kiln_open_loop(emitter, kiln_fixed_index(emitter, 0), filter_shape(emitter).sizes[last - 1],
+                     (kiln_loop_values){&sum, 1});
   kiln_index in_image = window->pixel;
   in_image.sizes[last] = channels.counter;
   kiln_index in_filter = {0};
@@ -152,7 +157,7 @@ static kiln_instruction *convolve_directly(kiln_emitter *emitter, const kiln_ind
   kiln_instruction *total[KILN_MAX_TOTAL_PARTS];
   kiln_start_total(&accumulator, total, emitter->vector.lanes);
   box_loops window =
-      open_box(emitter, result, &taps, (kiln_carried){total, accumulator.part_count});
+      open_box(emitter, result, &taps, (kiln_loop_values){total, accumulator.part_count});
   kiln_fold_term(&accumulator, total, sum_channels(emitter, &window, result));
   close_box(emitter, &window);
   return kiln_finish_total(&accumulator, total, false);
@@ -164,7 +169,7 @@ static kiln_index pin_pixel(kiln_emitter *emitter, kiln_index index) {
     const kiln_size *position = index.sizes[axis];
     kiln_instruction *pinned = kiln_emit_pinned(emitter->loops, kiln_emit_size(emitter, position));
     kiln_bounds bounds = {0, KILN_MAX_TENSOR_BYTES};
-    index.sizes[axis] = kiln_bind(emitter, pinned, bounds, kiln_expected(emitter, position));
+    index.sizes[axis] = kiln_bind(emitter, pinned, bounds, kiln_index_guess(emitter, position));
   }
   return index;
 }
@@ -179,7 +184,7 @@ static kiln_instruction *check_window(kiln_emitter *emitter, const kiln_tile_che
   /* One outlier in the window excuses no error, since its own weight may be small. */
   kiln_instruction *is_accurate = is_comparable(loops, tile->greatest_norm, norms[SECOND_GREATEST]);
   /* Sparse images have many windows of zeros, and those need no arithmetic. */
-  kiln_instruction *is_zero = kiln_emit_with(loops, KILN_OP_EQUAL, norms[GREATEST], 0);
+  kiln_instruction *is_zero = kiln_emit_immediate(loops, KILN_OP_EQUAL, norms[GREATEST], 0);
   kiln_instruction *is_known =
       kiln_emit(loops, KILN_OP_AND, is_finite, kiln_emit(loops, KILN_OP_OR, is_accurate, is_zero));
   kiln_instruction *zero = kiln_emit_like(loops, transformed, 0);
@@ -193,7 +198,7 @@ kiln_instruction *kiln_checked_result(kiln_emitter *emitter, const kiln_tile_che
   kiln_loop_builder *loops = emitter->loops;
   kiln_instruction *magnitude = kiln_emit_unary(loops, KILN_OP_ABS, transformed);
   kiln_instruction *is_finite =
-      kiln_emit_all(loops, kiln_emit_with(loops, KILN_OP_LESS, magnitude, INFINITY));
+      kiln_emit_all(loops, kiln_emit_immediate(loops, KILN_OP_LESS, magnitude, INFINITY));
   kiln_instruction *is_trusted = kiln_emit(loops, KILN_OP_AND, tile->is_even, is_finite);
   kiln_open_if(loops, kiln_emit_unary(loops, KILN_OP_NOT, is_trusted), 0);
   kiln_index pixel = pin_pixel(emitter, *index);

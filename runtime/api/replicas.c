@@ -54,7 +54,7 @@ static kiln_tensor rows_of(const replica *part, kiln_tensor whole, int axis) {
 
 static kiln_status *receive_rows(replica *part) {
   kiln_run *run = &part->run;
-  const kiln_receiver_list *receivers = &run->workspace->program->entry->inputs;
+  const kiln_shape_binding_list *receivers = &run->workspace->program->entry->inputs;
   const kiln_tensor *inputs = part->all->whole->workspace->passed;
   for (int i = 0; i < receivers->count; i++) {
     run->workspace->passed[i] = rows_of(part, inputs[i], part->all->proof->input_axes[i]);
@@ -67,7 +67,7 @@ static kiln_status *receive_rows(replica *part) {
 /* Whichever replica comes to an output first makes room for all of it. */
 static kiln_status *reserve_joint(replica *part, int position, size_t part_bytes) {
   split *all = part->all;
-  kiln_joint *joint = &all->whole->workspace->joints[position];
+  kiln_joined_output *joint = &all->whole->workspace->joints[position];
   KILN_RETURN_IF_ERROR(kiln_run_hold(&part->run, part_bytes));
   size_t bytes = part_bytes;
   if (all->proof->output_axes[position] != KILN_NO_BATCH_AXIS) {
@@ -108,7 +108,7 @@ static kiln_status *join_output(replica *part, int position) {
   bool is_in_place = part->run.workspace->joints[position].is_in_place;
   if (!is_in_place) KILN_RETURN_IF_ERROR(reserve_joint(part, position, kiln_tensor_bytes(&own)));
 
-  kiln_joint *joint = &part->all->whole->workspace->joints[position];
+  kiln_joined_output *joint = &part->all->whole->workspace->joints[position];
   kiln_tensor whole = own;
   if (axis != KILN_NO_BATCH_AXIS) {
     whole.extents[axis] = own.extents[axis] / part->row_count * part->all->batch;
@@ -124,7 +124,7 @@ static kiln_status *join_output(replica *part, int position) {
 /* Running */
 
 static kiln_status *compute_part(replica *part) {
-  const kiln_block *entry = part->run.workspace->program->entry;
+  const kiln_procedure *entry = part->run.workspace->program->entry;
   KILN_RETURN_IF_ERROR(receive_rows(part));
   KILN_RETURN_IF_ERROR(kiln_run_block(&part->run, entry));
   for (int i = 0; i < entry->outputs.count; i++) {
@@ -171,12 +171,12 @@ static void run_replica(void *context, int index) {
 
 static void clear_joints(kiln_workspace *workspace) {
   for (int i = 0; i < workspace->program->entry->outputs.count; i++) {
-    workspace->joints[i] = (kiln_joint){0};
+    workspace->joints[i] = (kiln_joined_output){0};
   }
 }
 
 /* Workspaces go back in the opposite order, so that each replica gets its own again. */
-static void run_all(split *all, kiln_routine *routine) {
+static void run_all(split *all, kiln_entry_point *routine) {
   const kiln_settings *settings = all->whole->workspace->settings;
   kiln_threads threads = settings->threads;
   threads.count /= all->count;
@@ -224,7 +224,7 @@ static bool reads_fresh_state(const kiln_transaction *transaction) {
   return false;
 }
 
-kiln_status *kiln_run_replicas(kiln_run *whole, kiln_routine *routine,
+kiln_status *kiln_run_replicas(kiln_run *whole, kiln_entry_point *routine,
                                bool is_on_borrowed_threads) {
   const kiln_batch_proof *proof = routine->batch_proof;
   if (proof == NULL || proof->refusal != NULL || whole->profile != NULL) return NULL;

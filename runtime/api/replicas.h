@@ -10,7 +10,8 @@ int kiln_most_replicas(const kiln_settings *settings);
 /* `whole` has its inputs and its transaction, and has run no step. This sets `whole->joints`, or
    leaves it NULL if the batch must run whole. It must if a part fails, so that errors are the same
    with any number of replicas; only a cancellation is returned. */
-kiln_status *kiln_run_replicas(kiln_run *whole, kiln_routine *routine, bool is_on_borrowed_threads);
+kiln_status *kiln_run_replicas(kiln_run *whole, kiln_entry_point *routine,
+                               bool is_on_borrowed_threads);
 
 /* Releases the joined outputs that nobody has taken. */
 void kiln_release_joints(kiln_run *whole);

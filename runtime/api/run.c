@@ -171,7 +171,7 @@ static void execute(void *context, int group) {
 
 /* A host's fork and join is slow beside most loops, so a program with several of them borrows the
    threads once for all. It does so only now: it must not hold them while it waits for its turn. */
-static kiln_status *execute_whole(const request *call, kiln_routine *routine, kiln_run *run) {
+static kiln_status *execute_whole(const request *call, kiln_entry_point *routine, kiln_run *run) {
   execution job = {run};
   if (call->lender == NULL) {
     execute(&job, 0);
@@ -195,7 +195,7 @@ static kiln_status *give_outputs(const request *call, kiln_run *run) {
   return NULL;
 }
 
-static kiln_status *compute(const request *call, kiln_routine *routine, kiln_run *run) {
+static kiln_status *compute(const request *call, kiln_entry_point *routine, kiln_run *run) {
   KILN_RETURN_IF_ERROR(kiln_run_replicas(run, routine, call->lender != NULL));
   if (run->joints == NULL) {
     KILN_RETURN_IF_ERROR(execute_whole(call, routine, run));
@@ -210,7 +210,7 @@ static kiln_status *compute(const request *call, kiln_routine *routine, kiln_run
   return status;
 }
 
-static kiln_status *transact(const request *call, kiln_routine *routine, kiln_run *run) {
+static kiln_status *transact(const request *call, kiln_entry_point *routine, kiln_run *run) {
   KILN_RETURN_IF_ERROR(view_inputs(call, run->workspace->passed));
   if (routine->batch_proof != NULL && routine->batch_proof->loosened != NULL) {
     KILN_RETURN_IF_ERROR(check_ports(call, run->workspace->passed));
@@ -225,9 +225,9 @@ static kiln_status *transact(const request *call, kiln_routine *routine, kiln_ru
 }
 
 static kiln_status *run_edition(const request *call, const kiln_executable *executable,
-                                const kiln_edition *edition) {
+                                const kiln_tier *edition) {
   kiln_model *model = call->session->model;
-  kiln_routine *routine = &edition->routines[call->entry];
+  kiln_entry_point *routine = &edition->routines[call->entry];
   kiln_allowance everything = {model->settings.threads, model->settings.flags.memory_limit};
   kiln_workspace *workspace;
   KILN_RETURN_IF_ERROR(
@@ -289,7 +289,7 @@ static void serve(void *context) {
   call->status = acquire(call, &entry);
   if (call->status != NULL) return;
   const kiln_executable *executable = kiln_cache_entry_executable(entry);
-  const kiln_edition *edition = kiln_executable_begin_run(executable);
+  const kiln_tier *edition = kiln_executable_begin_run(executable);
   call->status = run_edition(call, executable, edition);
   kiln_executable_end_run(executable, edition);
   kiln_compile_cache_release(call->session->model->cache, entry);

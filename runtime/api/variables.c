@@ -103,7 +103,7 @@ static void reset_states(operation *call) {
 }
 
 static void initialize(operation *call) {
-  const kiln_layout *layout = &call->interface->layout;
+  const kiln_state_table *layout = &call->interface->layout;
   for (int i = 0; i < layout->variable_count; i++) {
     const kiln_tensor *initial = layout->variables[i].initial;
     if (initial == NULL) continue;

@@ -124,8 +124,8 @@ bool kiln_bind_symbol(kiln_assembler *assembler, int symbol) {
   return true;
 }
 
-kiln_receiver kiln_add_receiver(kiln_assembler *assembler, const kiln_value *value) {
-  kiln_receiver receiver = {kiln_add_slot(assembler, &value->type), &value->type};
+kiln_shape_binding kiln_add_receiver(kiln_assembler *assembler, const kiln_value *value) {
+  kiln_shape_binding receiver = {kiln_add_slot(assembler, &value->type), &value->type};
   assembler->slots[value->id] = receiver.slot;
   for (int axis = 0; axis < kiln_rank(value); axis++) {
     if (kiln_bind_symbol(assembler, kiln_size_as_symbol(kiln_dimension(value, axis)))) {
@@ -228,10 +228,10 @@ void kiln_place_requirements(kiln_assembler *assembler) {
 
 kiln_draft kiln_begin_block(kiln_assembler *assembler, const kiln_function *function) {
   kiln_draft outer = assembler->draft;
-  kiln_block *block = KILN_NEW(assembler->arena, kiln_block);
+  kiln_procedure *block = KILN_NEW(assembler->arena, kiln_procedure);
   assembler->draft = (kiln_draft){block, .outer_bound_count = assembler->bound.count};
   for (int i = 0; i < function->inputs.count; i++) {
-    kiln_receiver input = kiln_add_receiver(assembler, function->inputs.items[i]);
+    kiln_shape_binding input = kiln_add_receiver(assembler, function->inputs.items[i]);
     KILN_APPEND(assembler->arena, &block->inputs, input);
   }
   kiln_program *program = assembler->program;
@@ -241,9 +241,9 @@ kiln_draft kiln_begin_block(kiln_assembler *assembler, const kiln_function *func
   return outer;
 }
 
-kiln_block *kiln_end_block(kiln_assembler *assembler, const kiln_function *function,
-                           kiln_draft outer) {
-  kiln_block *block = assembler->draft.block;
+kiln_procedure *kiln_end_block(kiln_assembler *assembler, const kiln_function *function,
+                               kiln_draft outer) {
+  kiln_procedure *block = assembler->draft.block;
   for (int i = 0; i < block->inputs.count; i++) {
     int slot = block->inputs.items[i].slot;
     if (slot_at(assembler, slot)->last_step == NULL) {

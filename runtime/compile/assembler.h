@@ -7,7 +7,7 @@
 
 /* The block that is being written. */
 typedef struct kiln_draft {
-  kiln_block *block;
+  kiln_procedure *block;
   kiln_segment *segment;                       /* NULL between segments. */
   int gate;                                    /* Of the steps that come next. */
   KILN_LIST(const kiln_requirement *) pending; /* They wait for symbols. */
@@ -31,8 +31,8 @@ typedef struct kiln_assembler {
 
 /* Starts a block, and returns the enclosing draft for kiln_end_block. */
 kiln_draft kiln_begin_block(kiln_assembler *assembler, const kiln_function *function);
-kiln_block *kiln_end_block(kiln_assembler *assembler, const kiln_function *function,
-                           kiln_draft outer);
+kiln_procedure *kiln_end_block(kiln_assembler *assembler, const kiln_function *function,
+                               kiln_draft outer);
 
 void kiln_end_segment(kiln_assembler *assembler);
 
@@ -61,7 +61,7 @@ void kiln_share_slot(kiln_assembler *assembler, int slot);
 bool kiln_bind_symbol(kiln_assembler *assembler, int symbol);
 
 /* Gives `value` a slot that receives it, and binds the new symbols of its type. */
-kiln_receiver kiln_add_receiver(kiln_assembler *assembler, const kiln_value *value);
+kiln_shape_binding kiln_add_receiver(kiln_assembler *assembler, const kiln_value *value);
 
 /* Each requirement is checked by the first segment in which its symbols are bound. */
 void kiln_add_requirements(kiln_assembler *assembler, const kiln_function *function);

@@ -8,8 +8,8 @@ static void add_pipeline(kiln_assembler *assembler, const kiln_node *node, int p
   step->cluster = assembler->code[node->id].cluster;
   step->pipeline = pipeline;
   const kiln_schedule *schedule = step->cluster->schedule;
-  for (int i = 0; i < schedule->pipelines.items[pipeline].stages.count; i++) {
-    const kiln_stage *stage = &schedule->pipelines.items[pipeline].stages.items[i];
+  for (int i = 0; i < schedule->pipelines.items[pipeline].calls.count; i++) {
+    const kiln_kernel_call *stage = &schedule->pipelines.items[pipeline].calls.items[i];
     for (int j = 0; j < stage->buffers.count; j++) {
       int position = stage->buffers.items[j];
       kiln_storage_kind kind = schedule->buffers.items[position].kind;

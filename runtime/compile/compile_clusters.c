@@ -55,8 +55,8 @@ static void lower_cluster(void *context) {
                                              state->executable->settings->target, state->flags);
   for (int i = 0; i < schedule->pipelines.count; i++) {
     const kiln_pipeline *pipeline = &schedule->pipelines.items[i];
-    for (int j = 0; j < pipeline->stages.count; j++) {
-      job_for(state, pipeline->stages.items[j].kernel);
+    for (int j = 0; j < pipeline->calls.count; j++) {
+      job_for(state, pipeline->calls.items[j].kernel);
     }
   }
   state->schedules[state->cluster] = schedule;
@@ -104,7 +104,7 @@ static void warn_of_cache_failures(const compiler *state) {
                  kiln_status_message(example));
 }
 
-static void count_kernels(const compiler *state, kiln_edition *edition) {
+static void count_kernels(const compiler *state, kiln_tier *edition) {
   int compiled_count = 0;
   int loaded_count = 0;
   for (int i = 0; i < state->jobs.count; i++) {
@@ -126,9 +126,9 @@ static void count_kernels(const compiler *state, kiln_edition *edition) {
 
 static kiln_kernel_entry **entries_of(compiler *state, const kiln_pipeline *pipeline) {
   kiln_kernel_entry **entries =
-      KILN_NEW_ARRAY(&state->executable->arena, kiln_kernel_entry *, pipeline->stages.count);
-  for (int i = 0; i < pipeline->stages.count; i++) {
-    const kernel_job *job = job_for(state, pipeline->stages.items[i].kernel);
+      KILN_NEW_ARRAY(&state->executable->arena, kiln_kernel_entry *, pipeline->calls.count);
+  for (int i = 0; i < pipeline->calls.count; i++) {
+    const kernel_job *job = job_for(state, pipeline->calls.items[i].kernel);
     if (job->failure != NULL) {
       kiln_raise(kiln_status_code(job->failure), "%s", kiln_status_message(job->failure));
     }
@@ -172,7 +172,7 @@ static void for_each_cluster(compiler *state, void (*work)(void *context)) {
   }
 }
 
-kiln_edition *kiln_compile_clusters(kiln_executable *executable, kiln_threads threads) {
+kiln_tier *kiln_compile_clusters(kiln_executable *executable, kiln_threads threads) {
   kiln_arena *arena = &executable->arena;
   compiler state = {
       .executable = executable,
@@ -184,7 +184,7 @@ kiln_edition *kiln_compile_clusters(kiln_executable *executable, kiln_threads th
       .schedules = KILN_NEW_ARRAY(arena, const kiln_schedule *, executable->clusters.count),
       .jobs_by_text = {arena},
   };
-  kiln_edition *edition = KILN_NEW(arena, kiln_edition);
+  kiln_tier *edition = KILN_NEW(arena, kiln_tier);
   edition->code = state.code;
   for_each_cluster(&state, lower_cluster);
   compile_kernels(&state);

@@ -5,6 +5,6 @@
 
 /* Lowers every cluster, compiles the distinct kernels side by side, and prepares the weights. The
    edition has no routines yet. Raises. */
-kiln_edition *kiln_compile_clusters(kiln_executable *executable, kiln_threads threads);
+kiln_tier *kiln_compile_clusters(kiln_executable *executable, kiln_threads threads);
 
 #endif

@@ -88,7 +88,7 @@ static void run_pipeline(void *context) {
   }
 }
 
-kiln_status *kiln_executable_create(kiln_module *module, const kiln_layout *layout,
+kiln_status *kiln_executable_create(kiln_module *module, const kiln_state_table *layout,
                                     const kiln_settings *settings, kiln_counters *counters,
                                     kiln_executable **out_executable) {
   kiln_executable *executable = calloc(1, sizeof *executable);
@@ -113,7 +113,7 @@ void kiln_executable_destroy(kiln_executable *executable) {
 /* From clusters to programs */
 
 static void close_routine(void *resource) {
-  kiln_routine *routine = resource;
+  kiln_entry_point *routine = resource;
   while (routine->idle != NULL) {
     kiln_workspace *workspace = routine->idle;
     routine->idle = workspace->next_idle;
@@ -122,12 +122,12 @@ static void close_routine(void *resource) {
   pthread_mutex_destroy(&routine->lock);
 }
 
-static void publish(kiln_executable *executable, kiln_edition *edition, bool is_interim) {
+static void publish(kiln_executable *executable, kiln_tier *edition, bool is_interim) {
   kiln_arena *arena = &executable->arena;
   const kiln_function_list *entries = &executable->module->entries;
-  edition->routines = KILN_NEW_ARRAY(arena, kiln_routine, entries->count);
+  edition->routines = KILN_NEW_ARRAY(arena, kiln_entry_point, entries->count);
   for (int i = 0; i < entries->count; i++) {
-    kiln_routine *routine = &edition->routines[i];
+    kiln_entry_point *routine = &edition->routines[i];
     routine->program = kiln_program_build(arena, entries->items[i], edition->code,
                                           &executable->settings->flags, is_interim);
     if (executable->batch_proofs != NULL) routine->batch_proof = &executable->batch_proofs[i];
@@ -147,7 +147,7 @@ static void publish(kiln_executable *executable, kiln_edition *edition, bool is_
 
 static void add_fallback(void *context) {
   kiln_executable *executable = context;
-  kiln_edition *edition = KILN_NEW(&executable->arena, kiln_edition);
+  kiln_tier *edition = KILN_NEW(&executable->arena, kiln_tier);
   edition->code = executable->uncompiled;
   publish(executable, edition, !executable->settings->flags.always_defer_compilation);
 }
@@ -186,8 +186,8 @@ kiln_status *kiln_executable_compile(kiln_executable *executable, kiln_threads t
 
 /* Runs */
 
-const kiln_edition *kiln_executable_begin_run(const kiln_executable *executable) {
-  const kiln_edition *edition = atomic_load(&executable->edition);
+const kiln_tier *kiln_executable_begin_run(const kiln_executable *executable) {
+  const kiln_tier *edition = atomic_load(&executable->edition);
   if (!edition->is_interim) return edition;
   kiln_file_set_enter(executable->settings->files);
   /* A compilation may have ended just before that, and the files' copies with it. */
@@ -196,13 +196,13 @@ const kiln_edition *kiln_executable_begin_run(const kiln_executable *executable)
   return edition;
 }
 
-void kiln_executable_end_run(const kiln_executable *executable, const kiln_edition *edition) {
+void kiln_executable_end_run(const kiln_executable *executable, const kiln_tier *edition) {
   if (edition->is_interim) kiln_file_set_leave(executable->settings->files);
 }
 
 /* Workspaces */
 
-kiln_status *kiln_routine_take_workspace(kiln_routine *routine, const kiln_settings *settings,
+kiln_status *kiln_routine_take_workspace(kiln_entry_point *routine, const kiln_settings *settings,
                                          kiln_allowance allowance, kiln_workspace **out_workspace) {
   pthread_mutex_lock(&routine->lock);
   kiln_workspace *workspace = routine->idle;
@@ -216,7 +216,7 @@ kiln_status *kiln_routine_take_workspace(kiln_routine *routine, const kiln_setti
   return NULL;
 }
 
-void kiln_routine_return_workspace(kiln_routine *routine, kiln_workspace *workspace) {
+void kiln_routine_return_workspace(kiln_entry_point *routine, kiln_workspace *workspace) {
   kiln_workspace_trim(workspace, routine->counters->runs);
   pthread_mutex_lock(&routine->lock);
   workspace->next_idle = routine->idle;
@@ -224,7 +224,7 @@ void kiln_routine_return_workspace(kiln_routine *routine, kiln_workspace *worksp
   pthread_mutex_unlock(&routine->lock);
 }
 
-static void trim_routine(kiln_routine *routine) {
+static void trim_routine(kiln_entry_point *routine) {
   pthread_mutex_lock(&routine->lock);
   for (kiln_workspace *idle = routine->idle; idle != NULL; idle = idle->next_idle) {
     kiln_workspace_trim(idle, routine->counters->runs);
@@ -233,7 +233,7 @@ static void trim_routine(kiln_routine *routine) {
 }
 
 void kiln_executable_trim(const kiln_executable *executable) {
-  const kiln_edition *edition = atomic_load(&executable->edition);
+  const kiln_tier *edition = atomic_load(&executable->edition);
   for (; edition != NULL; edition = edition->earlier) {
     for (int i = 0; i < executable->module->entries.count; i++) {
       trim_routine(&edition->routines[i]);
@@ -242,10 +242,10 @@ void kiln_executable_trim(const kiln_executable *executable) {
 }
 
 size_t kiln_executable_arena_bytes(const kiln_executable *executable) {
-  const kiln_edition *edition = atomic_load(&executable->edition);
+  const kiln_tier *edition = atomic_load(&executable->edition);
   size_t bytes = 0;
   for (int i = 0; i < executable->module->entries.count; i++) {
-    kiln_routine *routine = &edition->routines[i];
+    kiln_entry_point *routine = &edition->routines[i];
     pthread_mutex_lock(&routine->lock);
     for (const kiln_workspace *idle = routine->idle; idle != NULL; idle = idle->next_idle) {
       if (idle->arena != NULL) bytes += idle->arena->bytes;
@@ -258,7 +258,7 @@ size_t kiln_executable_arena_bytes(const kiln_executable *executable) {
 size_t kiln_executable_bytes(const kiln_executable *executable) {
   /* A node with its value and attributes, and its share of the passes' garbage and the loop IR. */
   enum { BYTES_PER_NODE = 2048 };
-  const kiln_edition *edition = atomic_load(&executable->edition);
+  const kiln_tier *edition = atomic_load(&executable->edition);
   return (size_t)executable->node_count * BYTES_PER_NODE + executable->constant_bytes +
          edition->code_bytes + kiln_executable_arena_bytes(executable);
 }

@@ -21,7 +21,7 @@ typedef struct kiln_counters {
 } kiln_counters;
 
 /* A program, with what its runs leave behind. */
-typedef struct kiln_routine {
+typedef struct kiln_entry_point {
   const kiln_program *program;
   const kiln_batch_proof *batch_proof; /* NULL unless replicas are asked for. */
   kiln_step_profile *profile;
@@ -29,37 +29,37 @@ typedef struct kiln_routine {
   pthread_mutex_t lock;
   kiln_workspace *idle;
   atomic_bool has_few_loops; /* Its last run on borrowed threads had one parallel loop at most. */
-} kiln_routine;
+} kiln_entry_point;
 
 /* One way to run the module: compiled, or op by op. */
-typedef struct kiln_edition {
-  kiln_routine *routines; /* By entry function. */
+typedef struct kiln_tier {
+  kiln_entry_point *routines; /* By entry function. */
   const kiln_node_code *code;
   int kernel_count; /* Distinct ones. */
   size_t code_bytes;
   bool falls_back;
   bool is_interim; /* It awaits a compilation, and reads constants in the model's files. */
-  const struct kiln_edition *earlier; /* The one that it has replaced, or NULL. */
-} kiln_edition;
+  const struct kiln_tier *earlier; /* The one that it has replaced, or NULL. */
+} kiln_tier;
 
 typedef struct kiln_executable {
   kiln_module *module;
   const kiln_settings *settings;
   kiln_counters *counters;
-  kiln_layout layout; /* The model's, with fresh types in this module's symbols. */
+  kiln_state_table layout; /* The model's, with fresh types in this module's symbols. */
   kiln_arena arena;
   kiln_batch_proof *batch_proofs; /* By entry function, if replicas are asked for. */
   kiln_node_list clusters;
   kiln_node_list onednn_ops;
   kiln_node_list outside_ops;
   size_t constant_bytes;
-  int node_count;                        /* The module's, once it is clustered. */
-  kiln_node_code *uncompiled;            /* By node id. */
-  _Atomic(const kiln_edition *) edition; /* The best so far, or NULL. None is ever freed early. */
+  int node_count;                     /* The module's, once it is clustered. */
+  kiln_node_code *uncompiled;         /* By node id. */
+  _Atomic(const kiln_tier *) edition; /* The best so far, or NULL. None is ever freed early. */
 } kiln_executable;
 
 /* Takes over the module, even if it fails, and clusters it. `layout` has the model's states. */
-kiln_status *kiln_executable_create(kiln_module *module, const kiln_layout *layout,
+kiln_status *kiln_executable_create(kiln_module *module, const kiln_state_table *layout,
                                     const kiln_settings *settings, kiln_counters *counters,
                                     kiln_executable **out_executable);
 void kiln_executable_destroy(kiln_executable *executable);
@@ -70,8 +70,8 @@ kiln_status *kiln_executable_add_fallback(kiln_executable *executable);
 kiln_status *kiln_executable_compile(kiln_executable *executable, kiln_threads threads);
 
 /* The best edition so far. What it reads stays in memory until the run ends. */
-const kiln_edition *kiln_executable_begin_run(const kiln_executable *executable);
-void kiln_executable_end_run(const kiln_executable *executable, const kiln_edition *edition);
+const kiln_tier *kiln_executable_begin_run(const kiln_executable *executable);
+void kiln_executable_end_run(const kiln_executable *executable, const kiln_tier *edition);
 
 /* The memory in the arenas of workspaces that are not in use. */
 size_t kiln_executable_arena_bytes(const kiln_executable *executable);
@@ -82,9 +82,9 @@ void kiln_executable_trim(const kiln_executable *executable);
 /* An estimate of all the memory that destroying it would free. */
 size_t kiln_executable_bytes(const kiln_executable *executable);
 
-kiln_status *kiln_routine_take_workspace(kiln_routine *routine, const kiln_settings *settings,
+kiln_status *kiln_routine_take_workspace(kiln_entry_point *routine, const kiln_settings *settings,
                                          kiln_allowance allowance, kiln_workspace **out_workspace);
-void kiln_routine_return_workspace(kiln_routine *routine, kiln_workspace *workspace);
+void kiln_routine_return_workspace(kiln_entry_point *routine, kiln_workspace *workspace);
 
 static inline bool kiln_compiles_strictly(const kiln_flags *flags) {
   return !flags->enable_lazy_compilation && !flags->async_compilation;

@@ -32,7 +32,7 @@ static void note_passed(kiln_assembler *assembler, int count) {
 
 static void receive_results(kiln_assembler *assembler, kiln_step *step) {
   for (int i = 0; i < step->node->result_count; i++) {
-    kiln_receiver receiver = kiln_add_receiver(assembler, &step->node->results[i]);
+    kiln_shape_binding receiver = kiln_add_receiver(assembler, &step->node->results[i]);
     assembler->program->slots.items[receiver.slot].last_step = step;
     KILN_APPEND(assembler->arena, &step->receivers, receiver);
   }
@@ -104,7 +104,7 @@ static void add_keeper(kiln_assembler *assembler, kiln_step_kind kind, const kil
 /* Control flow */
 
 static void hand_over(kiln_assembler *assembler, kiln_handover *handover, kiln_value *value,
-                      kiln_receiver receiver) {
+                      kiln_shape_binding receiver) {
   KILN_APPEND(assembler->arena, &handover->slots, kiln_slot_of(assembler, value));
   KILN_APPEND(assembler->arena, &handover->values, value);
   KILN_APPEND(assembler->arena, &handover->receivers, receiver);
@@ -112,7 +112,7 @@ static void hand_over(kiln_assembler *assembler, kiln_handover *handover, kiln_v
 }
 
 static void add_region(kiln_assembler *assembler, const kiln_node *node,
-                       const kiln_function *function, kiln_region *region) {
+                       const kiln_function *function, kiln_region_plan *region) {
   kiln_draft outer = kiln_begin_block(assembler, function);
   kiln_add_nodes(assembler, function);
   region->block = kiln_end_block(assembler, function, outer);
@@ -126,7 +126,7 @@ static kiln_step *add_control(kiln_assembler *assembler, kiln_step_kind kind,
                               const kiln_node *node) {
   kiln_step *step = add_taker(assembler, kind, node);
   kiln_end_segment(assembler);
-  step->regions = KILN_NEW_ARRAY(assembler->arena, kiln_region, node->regions.count);
+  step->regions = KILN_NEW_ARRAY(assembler->arena, kiln_region_plan, node->regions.count);
   for (int i = 0; i < node->regions.count; i++) {
     add_region(assembler, node, node->regions.items[i], &step->regions[i]);
   }
@@ -138,7 +138,7 @@ static void add_if(kiln_assembler *assembler, const kiln_node *node) {
   kiln_step *step = add_control(assembler, KILN_STEP_IF, node);
   for (int branch = 0; branch < node->regions.count; branch++) {
     const kiln_value_list *outputs = &node->regions.items[branch]->outputs;
-    kiln_region *region = &step->regions[branch];
+    kiln_region_plan *region = &step->regions[branch];
     region->moved = step->operands;
     for (int i = 0; i < outputs->count; i++) {
       hand_over(assembler, &region->leave, outputs->items[i], step->receivers.items[i]);
@@ -155,8 +155,8 @@ static bool is_captured(const kiln_step *loop, int slot) {
 
 static void add_while(kiln_assembler *assembler, const kiln_node *node) {
   kiln_step *step = add_control(assembler, KILN_STEP_WHILE, node);
-  kiln_region *region = step->regions;
-  const kiln_receiver_list *inputs = &region->block->inputs;
+  kiln_region_plan *region = step->regions;
+  const kiln_shape_binding_list *inputs = &region->block->inputs;
   for (int i = 0; i < node->result_count; i++) {
     kiln_value *first = kiln_operand(node, i + 1);
     kiln_value *next = node->regions.items[0]->outputs.items[i + 1];
@@ -189,10 +189,10 @@ static void add_merge(kiln_assembler *assembler, const kiln_node *node) {
   kiln_share_slot(assembler, step->results.items[0]);
   step->gate = assembler->program->gate_count++;
   kiln_set_gate(assembler, step->gate);
-  kiln_receiver receiver = kiln_add_receiver(assembler, node->results);
+  kiln_shape_binding receiver = kiln_add_receiver(assembler, node->results);
   assembler->program->slots.items[receiver.slot].last_step = step;
   note_passed(assembler, 1);
-  step->regions = KILN_NEW_ARRAY(assembler->arena, kiln_region, node->operands.count);
+  step->regions = KILN_NEW_ARRAY(assembler->arena, kiln_region_plan, node->operands.count);
   for (int i = 0; i < node->operands.count; i++) {
     KILN_APPEND(assembler->arena, &step->gates, assembler->gates[kiln_operand(node, i)->id]);
     hand_over(assembler, &step->regions[i].leave, kiln_operand(node, i), receiver);
@@ -242,14 +242,14 @@ static void add_steps(kiln_assembler *assembler, const kiln_node *node) {
     case KILN_OP_APPEND:
       receive_results(assembler, add_reader(assembler, KILN_STEP_APPEND, node));
       break;
-    case KILN_OP_UNSTAGE:
-      receive_results(assembler, add_reader(assembler, KILN_STEP_UNSTAGE, node));
+    case KILN_OP_DEQUEUE:
+      receive_results(assembler, add_reader(assembler, KILN_STEP_DEQUEUE, node));
       break;
     case KILN_OP_ASSIGN:
       add_keeper(assembler, KILN_STEP_ASSIGN, node);
       break;
-    case KILN_OP_STAGE:
-      add_keeper(assembler, KILN_STEP_STAGE, node);
+    case KILN_OP_ENQUEUE:
+      add_keeper(assembler, KILN_STEP_ENQUEUE, node);
       break;
     default:
       if (kiln_op_has(node->op, KILN_DECLARED)) {

@@ -206,7 +206,7 @@ static kiln_status *create_entry(kiln_compile_cache *cache, kiln_cache_entry **o
 }
 
 static kiln_status *add_executable(kiln_cache_entry *entry, kiln_module *module,
-                                   const kiln_layout *layout) {
+                                   const kiln_state_table *layout) {
   const kiln_cache_setup *setup = &entry->cache->setup;
   return kiln_executable_create(module, layout, setup->settings, setup->counters,
                                 &entry->executable);
@@ -232,7 +232,7 @@ kiln_status *kiln_compile_cache_load(kiln_compile_cache *cache, kiln_module *mod
 typedef struct specialization {
   kiln_cache_entry *entry;
   const kiln_array *inputs;
-  kiln_layout layout;
+  kiln_state_table layout;
   kiln_module *module;
 } specialization;
 

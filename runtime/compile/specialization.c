@@ -92,7 +92,8 @@ static void describe_variables(kiln_arena *arena, const kiln_deferred_model *mod
         module, (kiln_variable){state.name, state.dtype, state.rank, .is_mutable = true});
     fresh_types[weight_count + i] = empty_type(module, &state);
   }
-  interface->layout = (kiln_layout){module->variables.items, module->variables.count, fresh_types};
+  interface->layout =
+      (kiln_state_table){module->variables.items, module->variables.count, fresh_types};
 }
 
 void kiln_describe_deferred(kiln_arena *arena, const kiln_deferred_model *model,
@@ -101,7 +102,7 @@ void kiln_describe_deferred(kiln_arena *arena, const kiln_deferred_model *model,
   KILN_APPEND(arena, &interface->signatures, describe_signature(arena, model));
   KILN_APPEND(arena, &interface->entries, interface->entry_count++);
 
-  const kiln_layout *layout = &interface->layout;
+  const kiln_state_table *layout = &interface->layout;
   interface->read_all = kiln_access_to_all(arena, layout, KILN_USE_READ);
   interface->write_all = kiln_access_to_all(arena, layout, KILN_USE_WRITE);
   interface->accesses = KILN_NEW(arena, kiln_access);
@@ -183,7 +184,7 @@ static bool is_as_declared(const kiln_module *module, const kiln_signature *decl
 }
 
 /* A handle is a position in the layout. */
-static void check_variables(const kiln_module *module, const kiln_layout *layout) {
+static void check_variables(const kiln_module *module, const kiln_state_table *layout) {
   for (int i = 0; i < module->variables.count; i++) {
     const kiln_variable *variable = &module->variables.items[i];
     if (i >= layout->variable_count || strcmp(variable->name, layout->variables[i].name) != 0) {
@@ -194,7 +195,7 @@ static void check_variables(const kiln_module *module, const kiln_layout *layout
 
 const kiln_reliance *kiln_import_deferred(const kiln_deferred_model *model,
                                           const kiln_array *inputs, kiln_module *module,
-                                          kiln_layout *layout) {
+                                          kiln_state_table *layout) {
   kiln_deferral deferral = {
       .inputs = all_arguments(&module->arena, model, inputs),
       .reliances = KILN_NEW_ARRAY(&module->arena, kiln_reliance, model->declared.input_count)};

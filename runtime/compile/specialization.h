@@ -21,6 +21,6 @@ void kiln_describe_deferred(kiln_arena *arena, const kiln_deferred_model *model,
    `layout` comes as the interface's, and gets this module's fresh types. Raises. */
 const kiln_reliance *kiln_import_deferred(const kiln_deferred_model *model,
                                           const kiln_array *inputs, kiln_module *module,
-                                          kiln_layout *layout);
+                                          kiln_state_table *layout);
 
 #endif

@@ -30,7 +30,7 @@ static int wrong_axis(const kiln_tensor *tensor, const kiln_type *type, const in
 typedef struct mismatch {
   kiln_arena arena;
   const kiln_workspace *workspace;
-  const kiln_receiver_list *receivers;
+  const kiln_shape_binding_list *receivers;
   const kiln_port *names;
   int position;
 } mismatch;
@@ -78,7 +78,7 @@ static void raise_mismatch(void *context) {
   kiln_raise(KILN_INVALID_ARGUMENT, "%s", text.bytes);
 }
 
-static kiln_status *report_mismatch(const kiln_run *run, const kiln_receiver_list *receivers,
+static kiln_status *report_mismatch(const kiln_run *run, const kiln_shape_binding_list *receivers,
                                     const kiln_port *names, int position) {
   mismatch found = {{0}, run->workspace, receivers, names, position};
   kiln_status *status = kiln_attempt(raise_mismatch, &found);
@@ -86,14 +86,15 @@ static kiln_status *report_mismatch(const kiln_run *run, const kiln_receiver_lis
   return status;
 }
 
-static void bind_axes(int64_t *symbols, const kiln_receiver *receiver, const kiln_tensor *tensor) {
+static void bind_axes(int64_t *symbols, const kiln_shape_binding *receiver,
+                      const kiln_tensor *tensor) {
   for (int axis = 0; axis < tensor->rank; axis++) {
     if ((receiver->binding_axes >> axis & 1) == 0) continue;
     symbols[kiln_size_as_symbol(receiver->type->shape.sizes[axis])] = tensor->extents[axis];
   }
 }
 
-kiln_status *kiln_receive(kiln_run *run, const kiln_receiver_list *receivers,
+kiln_status *kiln_receive(kiln_run *run, const kiln_shape_binding_list *receivers,
                           const kiln_port *names) {
   const kiln_tensor *tensors = run->workspace->passed;
   int64_t *symbols = run->workspace->symbols;
@@ -115,7 +116,7 @@ kiln_status *kiln_receive(kiln_run *run, const kiln_receiver_list *receivers,
 }
 
 kiln_status *kiln_receive_inputs(kiln_run *run, const kiln_port *names) {
-  const kiln_receiver_list *receivers = &run->workspace->program->entry->inputs;
+  const kiln_shape_binding_list *receivers = &run->workspace->program->entry->inputs;
   KILN_RETURN_IF_ERROR(kiln_receive(run, receivers, names));
   for (int i = 0; i < receivers->count; i++) {
     kiln_tensor *input = &run->workspace->passed[i];

@@ -38,7 +38,7 @@ static kiln_status *hand_over(kiln_run *run, const kiln_handover *handover) {
 }
 
 /* An operand that dies here is released at once, so that the region may update it in place. */
-static kiln_status *enter(kiln_run *run, const kiln_step *step, const kiln_region *region) {
+static kiln_status *enter(kiln_run *run, const kiln_step *step, const kiln_region_plan *region) {
   KILN_RETURN_IF_ERROR(hand_over(run, &region->enter));
   for (int i = 0; i < region->moved.count; i++) {
     int slot = region->moved.items[i];
@@ -47,7 +47,7 @@ static kiln_status *enter(kiln_run *run, const kiln_step *step, const kiln_regio
   return NULL;
 }
 
-static kiln_status *run_region(kiln_run *run, const kiln_block *block) {
+static kiln_status *run_region(kiln_run *run, const kiln_procedure *block) {
   KILN_RETURN_IF_ERROR(kiln_run_block(run, block));
   for (int i = 0; i < block->output_gates.count; i++) {
     if (!run->workspace->gates[block->output_gates.items[i]]) {
@@ -57,21 +57,22 @@ static kiln_status *run_region(kiln_run *run, const kiln_block *block) {
   return NULL;
 }
 
-static kiln_status *hand_on(kiln_run *run, const kiln_block *block, const kiln_handover *handover) {
+static kiln_status *hand_on(kiln_run *run, const kiln_procedure *block,
+                            const kiln_handover *handover) {
   KILN_RETURN_IF_ERROR(pick_up(run, handover));
   kiln_leave_block(run, block);
   return put_down(run, handover);
 }
 
 kiln_status *kiln_step_if(kiln_run *run, const kiln_step *step) {
-  const kiln_region *branch = &step->regions[holds(run, step->operands.items[0]) ? 0 : 1];
+  const kiln_region_plan *branch = &step->regions[holds(run, step->operands.items[0]) ? 0 : 1];
   KILN_RETURN_IF_ERROR(enter(run, step, branch));
   KILN_RETURN_IF_ERROR(run_region(run, branch->block));
   return hand_on(run, branch->block, &branch->leave);
 }
 
 kiln_status *kiln_step_while(kiln_run *run, const kiln_step *step) {
-  const kiln_region *body = step->regions;
+  const kiln_region_plan *body = step->regions;
   if (!holds(run, step->operands.items[0])) return hand_over(run, &body->bypass);
   KILN_RETURN_IF_ERROR(enter(run, step, body));
   for (;;) {

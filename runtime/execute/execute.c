@@ -54,7 +54,7 @@ static void release_slots(kiln_run *run, const kiln_index_list *slots) {
   }
 }
 
-void kiln_leave_block(kiln_run *run, const kiln_block *block) {
+void kiln_leave_block(kiln_run *run, const kiln_procedure *block) {
   release_slots(run, &block->leftovers);
 }
 
@@ -170,8 +170,8 @@ static kiln_step_runner *const runners[] = {
     [KILN_STEP_READ] = kiln_step_read,
     [KILN_STEP_ASSIGN] = kiln_step_assign,
     [KILN_STEP_APPEND] = kiln_step_append,
-    [KILN_STEP_STAGE] = kiln_step_stage,
-    [KILN_STEP_UNSTAGE] = kiln_step_unstage,
+    [KILN_STEP_ENQUEUE] = kiln_step_enqueue,
+    [KILN_STEP_DEQUEUE] = kiln_step_dequeue,
     [KILN_STEP_CHECK_NUMERICS] = kiln_step_check_numerics,
     [KILN_STEP_VERIFY] = kiln_step_verify,
 };
@@ -235,7 +235,7 @@ static void skip_segment(kiln_run *run, const kiln_segment *segment) {
   }
 }
 
-kiln_status *kiln_run_block(kiln_run *run, const kiln_block *block) {
+kiln_status *kiln_run_block(kiln_run *run, const kiln_procedure *block) {
   for (int i = 0; i < block->segments.count; i++) {
     const kiln_segment *segment = block->segments.items[i];
     if (run->workspace->gates[segment->gate]) {

@@ -22,22 +22,22 @@ typedef struct kiln_placer {
 
 typedef struct kiln_run {
   kiln_workspace *workspace;
-  const kiln_layout *layout;
+  const kiln_state_table *layout;
   uint64_t number; /* Among the runs of its session. */
   kiln_transaction transaction;
   kiln_undo_record *undo_log; /* The latest first. */
   kiln_watch watch;
   kiln_step_profile *profile; /* By step, or NULL. */
   int64_t profiled_nanoseconds;
-  int64_t arena_bytes; /* What the running segment uses. */
-  int64_t held_bytes;  /* In buffers, for --memory_limit. */
-  kiln_placer placer;  /* May be zeroed. */
-  kiln_joint *joints;  /* By output, if replicas have computed them; else NULL. */
+  int64_t arena_bytes;        /* What the running segment uses. */
+  int64_t held_bytes;         /* In buffers, for --memory_limit. */
+  kiln_placer placer;         /* May be zeroed. */
+  kiln_joined_output *joints; /* By output, if replicas have computed them; else NULL. */
 } kiln_run;
 
 /* Runs a block whose inputs are in place. Its outputs then stay until kiln_leave_block. */
-kiln_status *kiln_run_block(kiln_run *run, const kiln_block *block);
-void kiln_leave_block(kiln_run *run, const kiln_block *block);
+kiln_status *kiln_run_block(kiln_run *run, const kiln_procedure *block);
+void kiln_leave_block(kiln_run *run, const kiln_procedure *block);
 
 /* An output of the entry block, once that has run. The tensor borrows its data. */
 bool kiln_output_is_live(const kiln_run *run, int position);
@@ -58,7 +58,7 @@ kiln_status *kiln_run_copy_tensor(kiln_run *run, kiln_tensor *tensor);
 /* Moves the workspace's `passed` tensors into the receivers' slots, even if it fails. Binds the
    symbols that the receivers bind, and checks every other size. `names` is for messages, or NULL.
  */
-kiln_status *kiln_receive(kiln_run *run, const kiln_receiver_list *receivers,
+kiln_status *kiln_receive(kiln_run *run, const kiln_shape_binding_list *receivers,
                           const kiln_port *names);
 
 /* The same for the entry block's inputs, of which it copies any that is not dense. */
@@ -74,8 +74,8 @@ kiln_step_runner kiln_step_if, kiln_step_while, kiln_step_switch, kiln_step_merg
     kiln_step_all_live;
 
 /* effects.c */
-kiln_step_runner kiln_step_read, kiln_step_assign, kiln_step_append, kiln_step_stage,
-    kiln_step_unstage;
+kiln_step_runner kiln_step_read, kiln_step_assign, kiln_step_append, kiln_step_enqueue,
+    kiln_step_dequeue;
 
 /* checks.c */
 kiln_step_runner kiln_step_check_numerics, kiln_step_verify;

@@ -51,7 +51,7 @@ struct kiln_launch {
 };
 
 static bool has_feed(const kiln_launch *launch) {
-  return launch->pipeline->feed.height > 0;
+  return launch->pipeline->line_buffer.height > 0;
 }
 
 static int find_strip(kiln_launch *launch, int buffer) {
@@ -66,15 +66,16 @@ static int find_strip(kiln_launch *launch, int buffer) {
 static void list_arguments(void *context) {
   kiln_launch *launch = context;
   int size_count = 0;
-  for (int i = 0; i < launch->pipeline->stages.count; i++) {
-    const kiln_stage *stage = &launch->pipeline->stages.items[i];
+  for (int i = 0; i < launch->pipeline->calls.count; i++) {
+    const kiln_kernel_call *stage = &launch->pipeline->calls.items[i];
     size_count += stage->sizes.count;
     for (int j = 0; j < stage->buffers.count; j++) {
       int buffer = stage->buffers.items[j];
       KILN_APPEND(&launch->arena, &launch->bindings, (binding){buffer, find_strip(launch, buffer)});
     }
   }
-  launch->feed_strip = has_feed(launch) ? find_strip(launch, launch->pipeline->feed.buffer) : -1;
+  launch->feed_strip =
+      has_feed(launch) ? find_strip(launch, launch->pipeline->line_buffer.buffer) : -1;
   launch->sizes = KILN_NEW_ARRAY(&launch->arena, int64_t, size_count);
 }
 
@@ -100,8 +101,8 @@ void kiln_launch_destroy(kiln_launch *launch) {
 
 static bool evaluate_sizes(kiln_launch *launch, const int64_t *symbols) {
   int64_t *size = launch->sizes;
-  for (int i = 0; i < launch->pipeline->stages.count; i++) {
-    const kiln_size_list *sizes = &launch->pipeline->stages.items[i].sizes;
+  for (int i = 0; i < launch->pipeline->calls.count; i++) {
+    const kiln_size_list *sizes = &launch->pipeline->calls.items[i].sizes;
     for (int j = 0; j < sizes->count; j++) {
       if (!kiln_size_evaluate(sizes->items[j], symbols, size++)) return false;
     }
@@ -140,7 +141,7 @@ static void size_strips(kiln_launch *launch, const kiln_target *target) {
     int64_t fitting = target->level2_bytes / STRIP_CACHE_DIVISOR / task_bytes;
     tasks = kiln_smaller(
         tasks, kiln_smaller(kiln_larger(fitting, 2 * pipeline->grain), pipeline->strip_tasks));
-  } else if (pipeline->stages.count > 1) {
+  } else if (pipeline->calls.count > 1) {
     int64_t fitting = target->level1_bytes / STRIP_CACHE_DIVISOR / task_bytes;
     tasks = kiln_smaller(tasks, kiln_larger(fitting, 1));
   }
@@ -148,12 +149,12 @@ static void size_strips(kiln_launch *launch, const kiln_target *target) {
 }
 
 static int64_t count_fed_rows(const kiln_launch *launch) {
-  const kiln_feed *feed = &launch->pipeline->feed;
+  const kiln_line_buffer *feed = &launch->pipeline->line_buffer;
   return launch->task_count / feed->height * feed->fed_height;
 }
 
 static int64_t choose_feed_capacity(const kiln_launch *launch, const kiln_target *target) {
-  const kiln_feed *feed = &launch->pipeline->feed;
+  const kiln_line_buffer *feed = &launch->pipeline->line_buffer;
   int64_t repeated_rows = (launch->threads.count - 1) * (feed->reach - feed->stride);
   if (repeated_rows * ROWS_PER_REPEATED_ROW > count_fed_rows(launch)) return 0;
   int64_t row_bytes = launch->strips.items[launch->feed_strip].task_bytes;
@@ -197,11 +198,11 @@ typedef struct job {
   char *scratch;
   /* The first early exit. Only the thread that sets `exit_code` writes the rest. */
   atomic_int exit_code;
-  const kiln_stage *exit_stage;
+  const kiln_kernel_call *exit_stage;
   int64_t details[KILN_EXIT_DETAILS];
 } job;
 
-static void note_exit(job *work, int code, const kiln_stage *stage, const int64_t *details) {
+static void note_exit(job *work, int code, const kiln_kernel_call *stage, const int64_t *details) {
   int none = 0;
   if (!atomic_compare_exchange_strong(&work->exit_code, &none, code)) return;
   work->exit_stage = stage;
@@ -249,8 +250,8 @@ static bool run_stages(job *work, char *scratch, kiln_rows tasks, kiln_rows fed_
   point_at_buffers(work, scratch, tasks.first);
   void *const *pointers = (void **)pointers_in(scratch);
   const int64_t *sizes = launch->sizes;
-  for (int i = 0; i < launch->pipeline->stages.count; i++) {
-    const kiln_stage *stage = &launch->pipeline->stages.items[i];
+  for (int i = 0; i < launch->pipeline->calls.count; i++) {
+    const kiln_kernel_call *stage = &launch->pipeline->calls.items[i];
     kiln_rows own = i == 0 && has_feed(launch) ? fed_rows : tasks;
     if (launch->pipeline->is_side_by_side) own = (kiln_rows){0, tasks.first <= i && i < tasks.end};
     int64_t details[KILN_EXIT_DETAILS] = {0};
@@ -269,7 +270,7 @@ static bool run_stages(job *work, char *scratch, kiln_rows tasks, kiln_rows fed_
 static void run_range(void *context, int worker, int64_t begin, int64_t end) {
   job *work = context;
   const kiln_launch *launch = work->launch;
-  const kiln_feed *feed = &launch->pipeline->feed;
+  const kiln_line_buffer *feed = &launch->pipeline->line_buffer;
   char *scratch = scratch_of(work, worker);
   for (kiln_rows tasks = {begin}; tasks.first < end; tasks.first = tasks.end) {
     tasks.end = kiln_smaller(tasks.first + launch->strip_tasks, end);

@@ -12,11 +12,11 @@ typedef struct kiln_rows {
 } kiln_rows;
 
 /* How many rows a strip of `tasks` reads, at most. */
-int64_t kiln_feed_span(const kiln_feed *feed, int64_t tasks);
+int64_t kiln_feed_span(const kiln_line_buffer *feed, int64_t tasks);
 
 /* Prepares `memory`, which has room for `capacity` rows and holds those of `held`, for tasks of one
    image. Returns the rows that must now be computed, which `held` then includes. */
-kiln_rows kiln_feed_advance(const kiln_feed *feed, kiln_rows tasks, kiln_rows *held, char *memory,
-                            int64_t row_bytes, int64_t capacity);
+kiln_rows kiln_feed_advance(const kiln_line_buffer *feed, kiln_rows tasks, kiln_rows *held,
+                            char *memory, int64_t row_bytes, int64_t capacity);
 
 #endif

@@ -13,8 +13,8 @@ struct kiln_memo {
 };
 
 static bool has_fixed_sizes(const kiln_pipeline *pipeline) {
-  for (int i = 0; i < pipeline->stages.count; i++) {
-    const kiln_size_list *sizes = &pipeline->stages.items[i].sizes;
+  for (int i = 0; i < pipeline->calls.count; i++) {
+    const kiln_size_list *sizes = &pipeline->calls.items[i].sizes;
     for (int j = 0; j < sizes->count; j++) {
       if (!kiln_size_is_constant(sizes->items[j], NULL)) return false;
     }

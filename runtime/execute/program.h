@@ -14,7 +14,7 @@
 #include "runtime/execute/launch.h"
 
 typedef KILN_LIST(int) kiln_index_list;
-typedef struct kiln_block kiln_block;
+typedef struct kiln_procedure kiln_procedure;
 typedef struct kiln_memo kiln_memo;
 typedef struct kiln_segment kiln_segment;
 typedef struct kiln_step kiln_step;
@@ -31,31 +31,31 @@ typedef struct kiln_slot {
 
 /* A slot that is given a tensor whose sizes the plan did not choose. They are checked against
    `type`, and bind the symbols on `binding_axes`. */
-typedef struct kiln_receiver {
+typedef struct kiln_shape_binding {
   int slot;
   const kiln_type *type;
   unsigned binding_axes; /* A bit for each axis. */
-} kiln_receiver;
+} kiln_shape_binding;
 
-typedef KILN_LIST(kiln_receiver) kiln_receiver_list;
+typedef KILN_LIST(kiln_shape_binding) kiln_shape_binding_list;
 
 /* Values that pass all at once into or out of a region. */
 typedef struct kiln_handover {
   kiln_index_list slots;
   kiln_value_list values;
-  kiln_receiver_list receivers;
+  kiln_shape_binding_list receivers;
   bool changes_types;
 } kiln_handover;
 
 /* A region and the ways through it. An If uses `enter` and `leave`. */
-typedef struct kiln_region {
-  const kiln_block *block;
+typedef struct kiln_region_plan {
+  const kiln_procedure *block;
   kiln_handover enter;   /* Operands to the region's inputs. */
   kiln_handover repeat;  /* Its outputs and the captured operands to its inputs. */
   kiln_handover leave;   /* Its outputs to the results. */
   kiln_handover bypass;  /* Operands to the results. */
   kiln_index_list moved; /* Operands that are not needed again once it is entered. */
-} kiln_region;
+} kiln_region_plan;
 
 typedef struct kiln_compiled_cluster {
   const kiln_schedule *schedule;
@@ -78,8 +78,8 @@ typedef enum kiln_step_kind {
   KILN_STEP_READ,
   KILN_STEP_ASSIGN,
   KILN_STEP_APPEND,
-  KILN_STEP_STAGE,
-  KILN_STEP_UNSTAGE,
+  KILN_STEP_ENQUEUE,
+  KILN_STEP_DEQUEUE,
   KILN_STEP_CHECK_NUMERICS,
   KILN_STEP_VERIFY,
 } kiln_step_kind;
@@ -91,12 +91,12 @@ struct kiln_step {
   kiln_step_kind kind;
   int index;
   const kiln_node *node;
-  kiln_index_list operands;     /* The slots that it reads; for a pipeline, all that it names. */
-  kiln_value_list values;       /* Those of them that it needs described as tensors. */
-  kiln_index_list results;      /* Slots that are given memory before it runs. */
-  kiln_receiver_list receivers; /* Slots that it fills itself. */
-  kiln_index_list dying;        /* Slots in the arena that no later step reads. */
-  kiln_index_list releases;     /* The other slots that no later step reads. */
+  kiln_index_list operands; /* The slots that it reads; for a pipeline, all that it names. */
+  kiln_value_list values;   /* Those of them that it needs described as tensors. */
+  kiln_index_list results;  /* Slots that are given memory before it runs. */
+  kiln_shape_binding_list receivers; /* Slots that it fills itself. */
+  kiln_index_list dying;             /* Slots in the arena that no later step reads. */
+  kiln_index_list releases;          /* The other slots that no later step reads. */
 
   const kiln_compiled_cluster *cluster;
   int pipeline;
@@ -105,7 +105,7 @@ struct kiln_step {
   kiln_memo *memo;                 /* See memo.h. */
   const int64_t *updated_variable; /* See undo.h. */
   kiln_onednn_op *onednn;
-  kiln_region *regions;
+  kiln_region_plan *regions;
   kiln_index_list gates; /* Those that it reads. */
   int gate;              /* The one that it sets; a Switch sets the next too. */
   const char *subject;   /* What a check looks at. */
@@ -119,9 +119,9 @@ struct kiln_segment {
   kiln_index_list symbols; /* Its plan depends on these alone. */
 };
 
-struct kiln_block {
+struct kiln_procedure {
   KILN_LIST(kiln_segment *) segments;
-  kiln_receiver_list inputs;
+  kiln_shape_binding_list inputs;
   kiln_index_list outputs;
   kiln_index_list output_gates;
   kiln_index_list leftovers; /* Slots to release once the outputs are handed on. */
@@ -129,7 +129,7 @@ struct kiln_block {
 
 typedef struct kiln_program {
   const kiln_function *function;
-  const kiln_block *entry;
+  const kiln_procedure *entry;
   KILN_LIST(kiln_slot) slots;
   KILN_LIST(kiln_step *) steps;
   KILN_LIST(kiln_segment *) segments;

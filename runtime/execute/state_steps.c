@@ -156,7 +156,7 @@ kiln_status *kiln_step_append(kiln_run *run, const kiln_step *step) {
 
 /* Queues */
 
-kiln_status *kiln_step_stage(kiln_run *run, const kiln_step *step) {
+kiln_status *kiln_step_enqueue(kiln_run *run, const kiln_step *step) {
   kiln_item *item = calloc(1, sizeof *item + step->operands.count * sizeof(kiln_tensor));
   if (item == NULL) return kiln_out_of_memory();
   item->queue = kiln_layout_find_queue(run->layout, step->node->attributes->name);
@@ -171,7 +171,7 @@ kiln_status *kiln_step_stage(kiln_run *run, const kiln_step *step) {
   return NULL;
 }
 
-kiln_status *kiln_step_unstage(kiln_run *run, const kiln_step *step) {
+kiln_status *kiln_step_dequeue(kiln_run *run, const kiln_step *step) {
   int queue = kiln_layout_find_queue(run->layout, step->node->attributes->name);
   kiln_item *item = run->transaction.taken;
   while (item->queue != queue || item->is_spent) {

@@ -42,8 +42,9 @@ static void furnish(void *context) {
       KILN_NEW_ARRAY(memory, kiln_content, program->function->module->variables.count);
   workspace->passed = KILN_NEW_ARRAY(memory, kiln_tensor, program->most_passed);
   workspace->pointers = KILN_NEW_ARRAY(memory, void *, program->most_buffers);
-  workspace->spans = KILN_NEW_ARRAY(memory, kiln_span, program->slots.count + program->steps.count);
-  workspace->joints = KILN_NEW_ARRAY(memory, kiln_joint, program->entry->outputs.count);
+  workspace->spans =
+      KILN_NEW_ARRAY(memory, kiln_arena_range, program->slots.count + program->steps.count);
+  workspace->joints = KILN_NEW_ARRAY(memory, kiln_joined_output, program->entry->outputs.count);
   for (int i = 0; i < program->slots.count; i++) {
     workspace->cells[i].data = program->slots.items[i].constant;
   }
@@ -184,7 +185,7 @@ static kiln_status *plan_step(kiln_workspace *workspace, const kiln_step *step,
   }
   workspace->steps[step->index].scratch_offset = 0;
   if (scratch_bytes > 0) {
-    kiln_span *scratch = kiln_packer_take(packer, scratch_bytes);
+    kiln_arena_range *scratch = kiln_packer_take(packer, scratch_bytes);
     workspace->steps[step->index].scratch_offset = scratch->offset;
     kiln_packer_give(packer, scratch);
   }

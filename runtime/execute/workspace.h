@@ -25,20 +25,20 @@ typedef struct kiln_allowance {
 } kiln_allowance;
 
 /* An output of a run that is split among replicas. */
-typedef struct kiln_joint {
+typedef struct kiln_joined_output {
   kiln_buffer *buffer;
   kiln_tensor tensor; /* Borrows the buffer. With KILN_NO_DTYPE if the output is dead. */
   bool is_in_place;   /* In a replica's workspace: its kernels wrote straight to the buffer. */
-} kiln_joint;
+} kiln_joined_output;
 
 /* A slot during a run. */
 typedef struct kiln_cell {
   void *data;
-  kiln_buffer *buffer; /* A reference, or NULL if the data is in the arena or borrowed. */
-  size_t bytes;        /* Of a step's result. */
-  size_t offset;       /* In the arena. */
-  kiln_span *span;     /* While its segment is planned. */
-  int64_t version;     /* Of a variable that the run reads and does not write. */
+  kiln_buffer *buffer;    /* A reference, or NULL if the data is in the arena or borrowed. */
+  size_t bytes;           /* Of a step's result. */
+  size_t offset;          /* In the arena. */
+  kiln_arena_range *span; /* While its segment is planned. */
+  int64_t version;        /* Of a variable that the run reads and does not write. */
 } kiln_cell;
 
 typedef struct kiln_step_plan {
@@ -71,8 +71,8 @@ typedef struct kiln_workspace {
   kiln_content *view;  /* For the run's transaction. */
   kiln_tensor *passed; /* Tensors on their way to receivers. */
   void **pointers;     /* A launch's buffers. */
-  kiln_span *spans;
-  kiln_joint *joints; /* By output. */
+  kiln_arena_range *spans;
+  kiln_joined_output *joints; /* By output. */
 } kiln_workspace;
 
 kiln_status *kiln_workspace_create(const kiln_program *program, const kiln_settings *settings,

@@ -5,7 +5,7 @@
 
 enum { MAX_SPANS_TRIED = 64 };
 
-static void mark_free(kiln_packer *packer, kiln_span *span) {
+static void mark_free(kiln_packer *packer, kiln_arena_range *span) {
   span->is_free = true;
   span->older = packer->newest_free;
   span->newer = NULL;
@@ -13,20 +13,20 @@ static void mark_free(kiln_packer *packer, kiln_span *span) {
   packer->newest_free = span;
 }
 
-static void mark_used(kiln_packer *packer, kiln_span *span) {
+static void mark_used(kiln_packer *packer, kiln_arena_range *span) {
   span->is_free = false;
   if (span->older != NULL) span->older->newer = span->newer;
   *(span->newer != NULL ? &span->newer->older : &packer->newest_free) = span->older;
 }
 
 /* Makes `upper` the neighbour above `lower`. NULL stands for either end of the range. */
-static void adjoin(kiln_packer *packer, kiln_span *lower, kiln_span *upper) {
+static void adjoin(kiln_packer *packer, kiln_arena_range *lower, kiln_arena_range *upper) {
   if (lower != NULL) lower->above = upper;
   *(upper != NULL ? &upper->below : &packer->top) = lower;
 }
 
-static kiln_span *find_free(const kiln_packer *packer, size_t bytes) {
-  kiln_span *span = packer->newest_free;
+static kiln_arena_range *find_free(const kiln_packer *packer, size_t bytes) {
+  kiln_arena_range *span = packer->newest_free;
   for (int tried = 0; span != NULL && tried < MAX_SPANS_TRIED; tried++) {
     if (span->bytes >= bytes) return span;
     span = span->older;
@@ -35,9 +35,9 @@ static kiln_span *find_free(const kiln_packer *packer, size_t bytes) {
 }
 
 /* Takes the bottom of a larger free span. */
-static kiln_span *split(kiln_packer *packer, kiln_span *hole, size_t bytes) {
-  kiln_span *span = packer->unused++;
-  *span = (kiln_span){hole->offset, bytes};
+static kiln_arena_range *split(kiln_packer *packer, kiln_arena_range *hole, size_t bytes) {
+  kiln_arena_range *span = packer->unused++;
+  *span = (kiln_arena_range){hole->offset, bytes};
   adjoin(packer, hole->below, span);
   adjoin(packer, span, hole);
   hole->offset += bytes;
@@ -45,13 +45,13 @@ static kiln_span *split(kiln_packer *packer, kiln_span *hole, size_t bytes) {
   return span;
 }
 
-static kiln_span *grow(kiln_packer *packer, size_t bytes) {
-  kiln_span *span = packer->top;
+static kiln_arena_range *grow(kiln_packer *packer, size_t bytes) {
+  kiln_arena_range *span = packer->top;
   if (span != NULL && span->is_free) {
     mark_used(packer, span);
   } else {
     span = packer->unused++;
-    *span = (kiln_span){packer->bytes};
+    *span = (kiln_arena_range){packer->bytes};
     adjoin(packer, packer->top, span);
     adjoin(packer, span, NULL);
   }
@@ -60,21 +60,21 @@ static kiln_span *grow(kiln_packer *packer, size_t bytes) {
   return span;
 }
 
-kiln_span *kiln_packer_take(kiln_packer *packer, size_t bytes) {
+kiln_arena_range *kiln_packer_take(kiln_packer *packer, size_t bytes) {
   bytes = kiln_round_up(kiln_larger((int64_t)bytes, 1), KILN_ALIGNMENT);
-  kiln_span *hole = find_free(packer, bytes);
+  kiln_arena_range *hole = find_free(packer, bytes);
   if (hole == NULL) return grow(packer, bytes);
   if (hole->bytes > bytes) return split(packer, hole, bytes);
   mark_used(packer, hole);
   return hole;
 }
 
-static void absorb_above(kiln_packer *packer, kiln_span *span) {
+static void absorb_above(kiln_packer *packer, kiln_arena_range *span) {
   span->bytes += span->above->bytes;
   adjoin(packer, span, span->above->above);
 }
 
-void kiln_packer_give(kiln_packer *packer, kiln_span *span) {
+void kiln_packer_give(kiln_packer *packer, kiln_arena_range *span) {
   if (span->above != NULL && span->above->is_free) {
     mark_used(packer, span->above);
     absorb_above(packer, span);

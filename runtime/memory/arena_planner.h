@@ -6,24 +6,24 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-typedef struct kiln_span {
+typedef struct kiln_arena_range {
   size_t offset;
   size_t bytes;
   bool is_free;
-  struct kiln_span *below, *above; /* Its neighbours in memory. */
-  struct kiln_span *older, *newer; /* Its neighbours among the free spans. */
-} kiln_span;
+  struct kiln_arena_range *below, *above; /* Its neighbours in memory. */
+  struct kiln_arena_range *older, *newer; /* Its neighbours among the free spans. */
+} kiln_arena_range;
 
 /* Start one as `kiln_packer packer = {spans}`, with a span for each call of kiln_packer_take. */
 typedef struct kiln_packer {
-  kiln_span *unused;
-  kiln_span *top;
-  kiln_span *newest_free;
+  kiln_arena_range *unused;
+  kiln_arena_range *top;
+  kiln_arena_range *newest_free;
   size_t bytes; /* The length of the range so far. */
 } kiln_packer;
 
 /* The offset is a multiple of KILN_ALIGNMENT, and holds until the span is given back. */
-kiln_span *kiln_packer_take(kiln_packer *packer, size_t bytes);
-void kiln_packer_give(kiln_packer *packer, kiln_span *span);
+kiln_arena_range *kiln_packer_take(kiln_packer *packer, size_t bytes);
+void kiln_packer_give(kiln_packer *packer, kiln_arena_range *span);
 
 #endif

@@ -92,12 +92,12 @@ static void add_pipeline(const flow *state, const kiln_node *cluster, int positi
   const kiln_pipeline *pipeline = &schedule->pipelines.items[position];
   flow_node added = add_node(state, kiln_pipeline_id(state->arena, cluster, position), "kernel");
   kiln_name_pipeline(state->arena, added.object, pipeline);
-  const kiln_stage *last = &pipeline->stages.items[pipeline->stages.count - 1];
+  const kiln_kernel_call *last = &pipeline->calls.items[pipeline->calls.count - 1];
   kiln_set_type(state->arena, added.object, kiln_stage_result_type(schedule, last));
   kiln_set_text(state->arena, added.object, "cluster", code->cluster_name);
   kiln_set_count(added.object, "pipeline", position);
-  for (int i = 0; i < pipeline->stages.count; i++) {
-    const kiln_stage *stage = &pipeline->stages.items[i];
+  for (int i = 0; i < pipeline->calls.count; i++) {
+    const kiln_kernel_call *stage = &pipeline->calls.items[i];
     for (int j = 0; j < stage->buffers.count; j++) {
       kiln_name_list *writers = writers_by_buffer[stage->buffers.items[j]];
       kiln_buffer_use use = kiln_loop_kernel_use(stage->kernel, j);

@@ -58,15 +58,16 @@ void kiln_set_origins(kiln_arena *arena, json_t *object, kiln_origins origins) {
 void kiln_name_pipeline(kiln_arena *arena, json_t *object, const kiln_pipeline *pipeline) {
   kiln_origin_set ops = kiln_begin_origins(arena, object);
   kiln_text name = {arena};
-  for (int i = 0; i < pipeline->stages.count; i++) {
-    const kiln_stage *stage = &pipeline->stages.items[i];
+  for (int i = 0; i < pipeline->calls.count; i++) {
+    const kiln_kernel_call *stage = &pipeline->calls.items[i];
     kiln_text_print(&name, i == 0 ? "%s" : "+%s", kiln_loop_kernel_name(stage->kernel));
     kiln_add_origins(&ops, stage->origins);
   }
   kiln_set_text(arena, object, "name", kiln_text_string(&name));
 }
 
-const kiln_type *kiln_stage_result_type(const kiln_schedule *schedule, const kiln_stage *stage) {
+const kiln_type *kiln_stage_result_type(const kiln_schedule *schedule,
+                                        const kiln_kernel_call *stage) {
   for (int i = stage->buffers.count - 1; i >= 0; i--) {
     if (kiln_loop_kernel_use(stage->kernel, i).is_written) {
       return &schedule->buffers.items[stage->buffers.items[i]].type;

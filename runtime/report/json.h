@@ -34,7 +34,8 @@ void kiln_set_origins(kiln_arena *arena, json_t *object, kiln_origins origins);
 void kiln_name_pipeline(kiln_arena *arena, json_t *object, const kiln_pipeline *pipeline);
 
 /* That of the last buffer that it writes, or NULL. */
-const kiln_type *kiln_stage_result_type(const kiln_schedule *schedule, const kiln_stage *stage);
+const kiln_type *kiln_stage_result_type(const kiln_schedule *schedule,
+                                        const kiln_kernel_call *stage);
 
 /* Why a node is in no cluster. */
 const char *kiln_outside_reason(const kiln_node *node);

@@ -11,7 +11,7 @@ typedef struct report {
   const kiln_model *model;
   unsigned parts;
   const kiln_executable *executable; /* Empty until a specialized model has run. */
-  const kiln_edition *edition;
+  const kiln_tier *edition;
   json_t *root;
   json_t *code;            /* NULL unless it was asked for. */
   kiln_map code_positions; /* By a kernel's text. */
@@ -67,8 +67,8 @@ static void describe_kernels(report *state, json_t *list, const kiln_schedule *s
   kiln_arena *arena = &state->arena;
   for (int i = 0; i < schedule->pipelines.count; i++) {
     const kiln_pipeline *pipeline = &schedule->pipelines.items[i];
-    for (int j = 0; j < pipeline->stages.count; j++) {
-      const kiln_stage *stage = &pipeline->stages.items[j];
+    for (int j = 0; j < pipeline->calls.count; j++) {
+      const kiln_kernel_call *stage = &pipeline->calls.items[j];
       json_t *kernel = kiln_add_object(list);
       kiln_set_text(arena, kernel, "name", kiln_loop_kernel_name(stage->kernel));
       kiln_set_count(kernel, "pipeline", i);
@@ -170,7 +170,7 @@ static const kiln_type *result_type(const kiln_program *program, const kiln_step
   return step->receivers.count > 0 ? step->receivers.items[0].type : NULL;
 }
 
-static void describe_routine(report *state, json_t *list, const kiln_routine *routine) {
+static void describe_routine(report *state, json_t *list, const kiln_entry_point *routine) {
   for (int i = 0; i < routine->program->steps.count; i++) {
     const kiln_step *step = routine->program->steps.items[i];
     const kiln_step_profile *totals = &routine->profile[i];
@@ -196,7 +196,7 @@ static void describe_profile(report *state) {
 static void describe_stats(report *state) {
   const kiln_model *model = state->model;
   const kiln_executable *executable = state->executable;
-  const kiln_edition *edition = state->edition;
+  const kiln_tier *edition = state->edition;
   kiln_cache_usage usage = kiln_compile_cache_usage(model->cache);
   json_t *stats = kiln_set_json(state->root, "stats", json_object());
   kiln_set_count(stats, "clusters", executable->clusters.count);

@@ -98,7 +98,7 @@ static void describe_aliases(kiln_arena *arena, const kiln_module *module,
 }
 
 void kiln_describe_module(kiln_arena *arena, kiln_module *module, kiln_interface *interface) {
-  kiln_layout *layout = &interface->layout;
+  kiln_state_table *layout = &interface->layout;
   layout->variables = module->variables.items;
   layout->variable_count = module->variables.count;
   interface->accesses = KILN_NEW_ARRAY(arena, kiln_access, module->entries.count);

@@ -9,7 +9,7 @@ typedef struct kiln_interface {
   KILN_LIST(int) entries;               /* By signature: the position of its entry function. */
   int entry_count;
   kiln_access *accesses; /* By entry function. */
-  kiln_layout layout;
+  kiln_state_table layout;
   KILN_LIST(kiln_port) variables;    /* Those that can change; the rest are as good as constants. */
   KILN_LIST(int) variable_positions; /* Of each of them in the layout. */
   kiln_access read_all;

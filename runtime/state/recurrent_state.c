@@ -223,7 +223,7 @@ static int *count_uses(const kiln_function *entry) {
 /* Whether the node assigns a state its own value, lengthened, and nothing else needs the old one.
    A state has one read and one assignment. */
 static bool lengthens_state(const kiln_node *node, const kiln_module *module,
-                            const kiln_layout *layout, const int *uses) {
+                            const kiln_state_table *layout, const int *uses) {
   if (node->op != KILN_OP_ASSIGN) return false;
   const kiln_value *handle = kiln_operand(node, 0);
   const kiln_node *concat = kiln_operand(node, 1)->node;
@@ -258,7 +258,7 @@ static void turn_into_append(kiln_function *entry, kiln_node *concat) {
   entry->nodes.items[entry->nodes.count - 1] = concat;
 }
 
-void kiln_append_in_place(kiln_module *module, const kiln_layout *layout) {
+void kiln_append_in_place(kiln_module *module, const kiln_state_table *layout) {
   if (layout->variable_count == 0) return;
   kiln_function *entry = module->entries.items[0];
   const int *uses = count_uses(entry);

@@ -14,6 +14,6 @@ bool kiln_is_dropped_output(const char *output, const kiln_state *states, int st
 
 /* Where a state is only ever lengthened, as a KV cache is, replaces the concatenation, which would
    copy it all, with an append and a view of its storage. */
-void kiln_append_in_place(kiln_module *module, const kiln_layout *layout);
+void kiln_append_in_place(kiln_module *module, const kiln_state_table *layout);
 
 #endif

@@ -14,7 +14,7 @@ typedef struct queue {
 } queue;
 
 struct kiln_store {
-  const kiln_layout *layout;
+  const kiln_state_table *layout;
   pthread_mutex_t lock;
   pthread_cond_t changed;
   kiln_transaction *earliest; /* Of those that have started or wait their turn. */
@@ -33,7 +33,7 @@ static void free_items(kiln_item *item) {
   }
 }
 
-kiln_status *kiln_store_create(const kiln_layout *layout, kiln_store **out_store) {
+kiln_status *kiln_store_create(const kiln_state_table *layout, kiln_store **out_store) {
   size_t content_bytes = layout->variable_count * sizeof(kiln_content);
   kiln_store *store =
       calloc(1, sizeof *store + content_bytes + layout->queues.count * sizeof(queue));

@@ -44,7 +44,7 @@ typedef struct kiln_transaction {
 } kiln_transaction;
 
 /* The variables start uninitialised. `layout` outlives the store. */
-kiln_status *kiln_store_create(const kiln_layout *layout, kiln_store **out_store);
+kiln_status *kiln_store_create(const kiln_state_table *layout, kiln_store **out_store);
 void kiln_store_destroy(kiln_store *store);
 
 /* The first three fields are set, and the rest zeroed. Only if it succeeds must it be ended. */

@@ -5,7 +5,7 @@
 typedef struct survey {
   kiln_arena *arena;
   const kiln_function *entry;
-  kiln_layout *layout;
+  kiln_state_table *layout;
   kiln_access access;
   bool writes_unknown_handle;
 } survey;
@@ -14,7 +14,7 @@ static const char *queue_name(const char *name) {
   return name == NULL ? "" : name;
 }
 
-int kiln_layout_find_queue(const kiln_layout *layout, const char *name) {
+int kiln_layout_find_queue(const kiln_state_table *layout, const char *name) {
   for (int i = 0; i < layout->queues.count; i++) {
     if (strcmp(layout->queues.items[i].name, queue_name(name)) == 0) return i;
   }
@@ -29,7 +29,7 @@ static void use_variable(survey *found, const kiln_node *handle, kiln_use use) {
 }
 
 static int declare_queue(survey *found, const kiln_attributes *attributes) {
-  kiln_layout *layout = found->layout;
+  kiln_state_table *layout = found->layout;
   int queue = kiln_layout_find_queue(layout, attributes->name);
   if (queue < 0) {
     queue = layout->queues.count;
@@ -54,7 +54,7 @@ static void survey_queue_op(survey *found, const kiln_node *node, bool is_in_con
                kiln_origins_text(found->arena, node->provenance.origins, kiln_op_name(node->op)));
   }
   kiln_queue_use *use = use_queue(found, declare_queue(found, node->attributes));
-  *(node->op == KILN_OP_STAGE ? &use->stage_count : &use->unstage_count) += 1;
+  *(node->op == KILN_OP_ENQUEUE ? &use->stage_count : &use->unstage_count) += 1;
   const kiln_queue_info *queue = &found->layout->queues.items[use->queue];
   if (queue->capacity > 0 && use->stage_count > queue->capacity) {
     kiln_raise(KILN_INVALID_MODEL, "one run stages more than the %" PRId64 " items of queue \"%s\"",
@@ -74,7 +74,7 @@ static void survey_function(survey *found, const kiln_function *function, bool i
         found->writes_unknown_handle = true;
       }
     }
-    if (node->op == KILN_OP_STAGE || node->op == KILN_OP_UNSTAGE) {
+    if (node->op == KILN_OP_ENQUEUE || node->op == KILN_OP_DEQUEUE) {
       survey_queue_op(found, node, is_in_control_flow);
     }
     for (int j = 0; j < node->regions.count; j++) {
@@ -84,7 +84,8 @@ static void survey_function(survey *found, const kiln_function *function, bool i
   }
 }
 
-kiln_access kiln_access_of(kiln_arena *arena, const kiln_function *entry, kiln_layout *layout) {
+kiln_access kiln_access_of(kiln_arena *arena, const kiln_function *entry,
+                           kiln_state_table *layout) {
   survey found = {arena, entry, layout, {KILN_NEW_ARRAY(arena, kiln_use, layout->variable_count)}};
   survey_function(&found, entry, false);
   for (int i = 0; found.writes_unknown_handle && i < found.access.variables.count; i++) {
@@ -93,7 +94,7 @@ kiln_access kiln_access_of(kiln_arena *arena, const kiln_function *entry, kiln_l
   return found.access;
 }
 
-kiln_access kiln_access_to_all(kiln_arena *arena, const kiln_layout *layout, kiln_use use) {
+kiln_access kiln_access_to_all(kiln_arena *arena, const kiln_state_table *layout, kiln_use use) {
   kiln_access access = {KILN_NEW_ARRAY(arena, kiln_use, layout->variable_count)};
   for (int i = 0; i < layout->variable_count; i++) {
     access.uses[i] = use;

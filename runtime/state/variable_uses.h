@@ -15,13 +15,13 @@ typedef struct kiln_queue_info {
   int64_t capacity; /* 0 means any. */
 } kiln_queue_info;
 
-typedef struct kiln_layout {
+typedef struct kiln_state_table {
   const kiln_variable *variables;
   int variable_count;
   /* By variable: a state's type when it is fresh, in terms of a run's inputs; else NULL. */
   const kiln_type **fresh_types;
   KILN_LIST(kiln_queue_info) queues;
-} kiln_layout;
+} kiln_state_table;
 
 typedef struct kiln_queue_use {
   int queue;
@@ -36,12 +36,12 @@ typedef struct kiln_access {
 } kiln_access;
 
 /* Also adds the function's queues to `layout`. Raises. */
-kiln_access kiln_access_of(kiln_arena *arena, const kiln_function *entry, kiln_layout *layout);
+kiln_access kiln_access_of(kiln_arena *arena, const kiln_function *entry, kiln_state_table *layout);
 
 /* The same use of every variable. Raises. */
-kiln_access kiln_access_to_all(kiln_arena *arena, const kiln_layout *layout, kiln_use use);
+kiln_access kiln_access_to_all(kiln_arena *arena, const kiln_state_table *layout, kiln_use use);
 
 /* The queue's position, or -1. */
-int kiln_layout_find_queue(const kiln_layout *layout, const char *name);
+int kiln_layout_find_queue(const kiln_state_table *layout, const char *name);
 
 #endif

@@ -13,7 +13,7 @@ static const char look_up[] =
 
 static const kiln_loop_kernel *kernel_for(const char *target, const char *model) {
   const kiln_pipeline *pipeline = &lower_for(target, model)->pipelines.items[0];
-  return pipeline->stages.items[pipeline->stages.count - 1].kernel;
+  return pipeline->calls.items[pipeline->calls.count - 1].kernel;
 }
 
 static LLVMTargetMachineRef machine_for(const char *processor) {

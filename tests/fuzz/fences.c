@@ -152,8 +152,8 @@ kiln_status *__wrap_kiln_launch_run(const kiln_launch *launch, void *const *buff
   const launch_facts *facts = facts_of(launch);
   enclosure fences = {0};
   void **copies = KILN_NEW_ARRAY(&fences.arena, void *, facts->schedule->buffers.count);
-  for (int i = 0; i < facts->pipeline->stages.count; i++) {
-    const kiln_stage *stage = &facts->pipeline->stages.items[i];
+  for (int i = 0; i < facts->pipeline->calls.count; i++) {
+    const kiln_kernel_call *stage = &facts->pipeline->calls.items[i];
     for (int j = 0; j < stage->buffers.count; j++) {
       int position = stage->buffers.items[j];
       copies[position] = enclose_storage(&fences, facts, position, buffers[position]);

@@ -12,17 +12,17 @@ WRAP(kiln_buffer_map_file);
 WRAP(kiln_buffer_read_file);
 WRAP(tf_checksum);
 
-static kiln_span served;
+static kiln_bytes served;
 
-void serve_files(kiln_span input) {
+void serve_files(kiln_bytes input) {
   served = input;
 }
 
-kiln_span part_of(kiln_span input, part wanted) {
+kiln_bytes part_of(kiln_bytes input, part wanted) {
   size_t separator_bytes = strlen(PART_SEPARATOR);
   for (part current = MAIN_PART;; current++) {
     const uint8_t *end = memmem(input.data, input.bytes, PART_SEPARATOR, separator_bytes);
-    kiln_span content = kiln_span_take(&input, end == NULL ? input.bytes : end - input.data);
+    kiln_bytes content = kiln_span_take(&input, end == NULL ? input.bytes : end - input.data);
     if (current == wanted) return content;
     if (end != NULL) kiln_span_take(&input, separator_bytes);
   }
@@ -43,7 +43,7 @@ kiln_status *__wrap_kiln_buffer_map_file(const char *path, kiln_buffer **out_buf
   if (wanted == SHARD_PART && strstr(path, "variables.data-0000") == NULL) {
     return kiln_error(KILN_IO_ERROR, "only the first ten shards exist");
   }
-  kiln_span content = part_of(served, wanted);
+  kiln_bytes content = part_of(served, wanted);
   KILN_RETURN_IF_ERROR(kiln_buffer_create(content.bytes, out_buffer));
   memcpy((*out_buffer)->data, content.data, content.bytes);
   return NULL;
@@ -54,7 +54,7 @@ kiln_status *__wrap_kiln_buffer_read_file(const char *path, kiln_buffer **out_bu
 }
 
 /* A true checksum would stop every mutant of a checkpoint. The seeds hold zeros. */
-uint32_t __wrap_tf_checksum(kiln_span content) {
+uint32_t __wrap_tf_checksum(kiln_bytes content) {
   __real_tf_checksum(content);
   return 0;
 }

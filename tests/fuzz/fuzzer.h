@@ -12,8 +12,8 @@
 typedef struct trial {
   kiln_arena arena;
   random_source random;
-  kiln_span input;
-  kiln_span donor; /* An input to take pieces from, which may be the same one. */
+  kiln_bytes input;
+  kiln_bytes donor; /* An input to take pieces from, which may be the same one. */
 } trial;
 
 /* targets.c. Each aborts at an internal error. */
@@ -35,8 +35,8 @@ enum { MAX_BUFFER_BYTES = 1 << 20 };
 /* files.c. The library reads no real file: a path gives one of the input's parts. */
 #define PART_SEPARATOR "\n--next file--\n"
 typedef enum part { MAIN_PART, INDEX_PART, SHARD_PART, PART_COUNT } part;
-kiln_span part_of(kiln_span input, part wanted);
-void serve_files(kiln_span input);
+kiln_bytes part_of(kiln_bytes input, part wanted);
+void serve_files(kiln_bytes input);
 
 /* fences.c. Puts each buffer of a kernel against memory that cannot be touched. */
 typedef enum fence_side { FENCE_AFTER, FENCE_BEFORE } fence_side;

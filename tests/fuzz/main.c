@@ -60,7 +60,7 @@ static void mutate_by_format(void *context) {
   chosen->mutate(&work->test, &work->mutant);
 }
 
-static size_t mutate(kiln_span input, kiln_span donor, unsigned seed, uint8_t *out, size_t room) {
+static size_t mutate(kiln_bytes input, kiln_bytes donor, unsigned seed, uint8_t *out, size_t room) {
   mutation work = {{.random = {seed}, .input = input, .donor = donor}, {&work.test.arena}};
   if (!random_one_in(&work.test.random, BYTE_MUTATION_ODDS)) {
     kiln_status_destroy(kiln_attempt(mutate_by_format, &work));
@@ -76,13 +76,13 @@ static size_t mutate(kiln_span input, kiln_span donor, unsigned seed, uint8_t *o
 }
 
 KILN_API size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t bytes, size_t room, unsigned seed) {
-  return mutate((kiln_span){data, bytes}, (kiln_span){data, bytes}, seed, data, room);
+  return mutate((kiln_bytes){data, bytes}, (kiln_bytes){data, bytes}, seed, data, room);
 }
 
 KILN_API size_t LLVMFuzzerCustomCrossOver(const uint8_t *data, size_t bytes, const uint8_t *donor,
                                           size_t donor_bytes, uint8_t *out, size_t room,
                                           unsigned seed) {
-  return mutate((kiln_span){data, bytes}, (kiln_span){donor, donor_bytes}, seed, out, room);
+  return mutate((kiln_bytes){data, bytes}, (kiln_bytes){donor, donor_bytes}, seed, out, room);
 }
 
 KILN_API int LLVMFuzzerInitialize(const int *count, char ***arguments) {

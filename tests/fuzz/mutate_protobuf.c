@@ -17,7 +17,7 @@ typedef struct field {
   field_list children;
   ProtobufCWireType wire_type;
   uint64_t number;
-  kiln_span content;
+  kiln_bytes content;
 } field;
 
 /* The schemas declare these messages as bytes. */
@@ -70,13 +70,13 @@ static size_t fixed_bytes(ProtobufCWireType wire_type) {
   return wire_type == PROTOBUF_C_WIRE_TYPE_32BIT ? sizeof(uint32_t) : sizeof(uint64_t);
 }
 
-static void take_value(kiln_span *source, field *into) {
+static void take_value(kiln_bytes *source, field *into) {
   if (into->wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) {
     into->content = kiln_span_take(source, kiln_span_take_varint(source));
   } else if (into->wire_type == PROTOBUF_C_WIRE_TYPE_VARINT) {
     into->number = kiln_span_take_varint(source);
   } else {
-    kiln_span bytes = kiln_span_take(source, fixed_bytes(into->wire_type));
+    kiln_bytes bytes = kiln_span_take(source, fixed_bytes(into->wire_type));
     memcpy(&into->number, bytes.data, bytes.bytes);
   }
 }
@@ -84,9 +84,9 @@ static void take_value(kiln_span *source, field *into) {
 /* Drops unknown fields, and makes a field of each number in a packed list. Lists all in `found`. */
 static void read_children(kiln_arena *arena, field *parent, field_list *found, int depth) {
   if (depth > MAX_DEPTH) kiln_raise(KILN_UNSUPPORTED, "too deep to mutate");
-  for (kiln_span source = parent->content; source.bytes > 0;) {
+  for (kiln_bytes source = parent->content; source.bytes > 0;) {
     uint64_t key = kiln_span_take_varint(&source);
-    kiln_span value = source;
+    kiln_bytes value = source;
     field stored = {.wire_type = key % (1 << WIRE_TYPE_BITS)};
     take_value(&source, &stored);
     value.bytes -= source.bytes;
@@ -195,7 +195,7 @@ static void change_string(const surgery *work, field *chosen) {
   trial inner = {.random = {random_bits(work->random)}, chosen->content, chosen->content};
   mutate_bytes(&inner, &changed);
   kiln_arena_release(&inner.arena);
-  chosen->content = (kiln_span){(const uint8_t *)changed.bytes, changed.length};
+  chosen->content = (kiln_bytes){(const uint8_t *)changed.bytes, changed.length};
 }
 
 static void change_value(const surgery *work, field *chosen) {
@@ -278,7 +278,7 @@ static void graft(const surgery *work, field *chosen) {
   host->children = children;
 }
 
-static void mutate_message(trial *test, kiln_span input, kiln_span donor,
+static void mutate_message(trial *test, kiln_bytes input, kiln_bytes donor,
                            const ProtobufCMessageDescriptor *message, kiln_text *mutant) {
   static void (*const CHANGES[])(const surgery *, field *) = {
       change_value,         change_number,        change_number,
@@ -308,7 +308,7 @@ void mutate_graph_def(trial *test, kiln_text *mutant) {
 
 static void join_parts(trial *test, part replaced, const kiln_text *content, kiln_text *mutant) {
   for (part current = MAIN_PART; current < PART_COUNT; current++) {
-    kiln_span kept = part_of(test->input, current);
+    kiln_bytes kept = part_of(test->input, current);
     if (current != MAIN_PART) kiln_text_append(mutant, PART_SEPARATOR, strlen(PART_SEPARATOR));
     if (current == replaced) {
       kiln_text_append(mutant, content->bytes, content->length);
@@ -329,7 +329,7 @@ void mutate_saved_model(trial *test, kiln_text *mutant) {
 
 /* The index is full of offsets, so a byte changes in its place. */
 void mutate_checkpoint(trial *test, kiln_text *mutant) {
-  kiln_span stored = part_of(test->input, INDEX_PART);
+  kiln_bytes stored = part_of(test->input, INDEX_PART);
   if (stored.bytes == 0) return;
   kiln_text index = {&test->arena};
   kiln_text_append(&index, stored.data, stored.bytes);

@@ -11,7 +11,7 @@
 enum { NEW_GRAPH_ODDS = 12, MAX_NEW_STEPS = 8, NPY_LENGTH_OFFSET = 8 };
 
 typedef enum piece_kind { NUMBER, VALUE_NAME, WORD, MARK, LINE } piece_kind;
-typedef KILN_LIST(kiln_span) span_list;
+typedef KILN_LIST(kiln_bytes) span_list;
 
 static bool is_in_word(uint8_t character) {
   return isalnum(character) || character == '_' || character == '.';
@@ -23,7 +23,7 @@ static piece_kind kind_of(uint8_t first) {
   return is_in_word(first) ? WORD : MARK;
 }
 
-static kiln_span take_piece(kiln_span *text, bool is_line) {
+static kiln_bytes take_piece(kiln_bytes *text, bool is_line) {
   size_t length = 1;
   if (is_line) {
     while (length < text->bytes && text->data[length - 1] != '\n') {
@@ -38,12 +38,12 @@ static kiln_span take_piece(kiln_span *text, bool is_line) {
 }
 
 /* The elements of a long constant would otherwise get nearly every change. */
-static kiln_span pick_piece(trial *test, kiln_span text, piece_kind kind) {
+static kiln_bytes pick_piece(trial *test, kiln_bytes text, piece_kind kind) {
   span_list pieces = {0};
   bool is_in_literal = false;
   uint8_t previous = 0;
   while (text.bytes > 0) {
-    kiln_span piece = take_piece(&text, kind == LINE);
+    kiln_bytes piece = take_piece(&text, kind == LINE);
     uint8_t first = piece.data[0];
     if (first == ',' || first == '}') is_in_literal &= first == ',';
     bool is_later_element = is_in_literal && previous != '{';
@@ -57,33 +57,33 @@ static kiln_span pick_piece(trial *test, kiln_span text, piece_kind kind) {
   return pieces.items[random_between(&test->random, 0, pieces.count - 1)];
 }
 
-static kiln_span new_number(trial *test, kiln_span old) {
+static kiln_bytes new_number(trial *test, kiln_bytes old) {
   const char *digits = kiln_format(&test->arena, "%.*s", (int)old.bytes, old.data);
   int64_t number = awkward_number(&test->random, strtoll(digits, NULL, 10));
   const char *text = kiln_format(&test->arena, "%" PRId64, number);
-  return (kiln_span){(const uint8_t *)text, strlen(text)};
+  return (kiln_bytes){(const uint8_t *)text, strlen(text)};
 }
 
-static void replace_everywhere(kiln_span text, kiln_span old, kiln_span new, kiln_text *mutant) {
+static void replace_everywhere(kiln_bytes text, kiln_bytes old, kiln_bytes new, kiln_text *mutant) {
   while (text.bytes > 0) {
-    kiln_span piece = take_piece(&text, false);
+    kiln_bytes piece = take_piece(&text, false);
     if (piece.bytes == old.bytes && memcmp(piece.data, old.data, old.bytes) == 0) piece = new;
     kiln_text_append(mutant, piece.data, piece.bytes);
   }
 }
 
-static void change_piece(trial *test, kiln_span text, kiln_span donor, kiln_text *mutant) {
+static void change_piece(trial *test, kiln_bytes text, kiln_bytes donor, kiln_text *mutant) {
   static const piece_kind KINDS[] = {NUMBER, NUMBER, NUMBER, VALUE_NAME, WORD, WORD, MARK, LINE};
   piece_kind kind = RANDOM_ITEM(&test->random, KINDS);
-  kiln_span old = pick_piece(test, text, kind);
-  kiln_span new = kind == NUMBER ? new_number(test, old)
-                                 : pick_piece(test, kind == VALUE_NAME ? text : donor, kind);
+  kiln_bytes old = pick_piece(test, text, kind);
+  kiln_bytes new = kind == NUMBER ? new_number(test, old)
+                                  : pick_piece(test, kind == VALUE_NAME ? text : donor, kind);
   /* A size or a type seldom stands once. */
   if ((kind == NUMBER || kind == WORD) && random_one_in(&test->random, 2)) {
     replace_everywhere(text, old, new, mutant);
     return;
   }
-  kiln_span before = kiln_span_take(&text, old.data - text.data);
+  kiln_bytes before = kiln_span_take(&text, old.data - text.data);
   bool is_loose = kind == MARK || kind == LINE;
   if (!is_loose || random_one_in(&test->random, 2)) kiln_span_take(&text, old.bytes);
   if (is_loose && random_one_in(&test->random, 3)) new.bytes = 0;
@@ -123,16 +123,16 @@ void mutate_text_ir(trial *test, kiln_text *mutant) {
 }
 
 /* Takes a little-endian length of `width` bytes, and that many more. */
-static kiln_span take_header(kiln_span *file, size_t width) {
+static kiln_bytes take_header(kiln_bytes *file, size_t width) {
   uint64_t length = 0;
   memcpy(&length, kiln_span_take(file, width).data, width);
   return kiln_span_take(file, length);
 }
 
 static void mutate_header(trial *test, size_t offset, size_t width, kiln_text *mutant) {
-  kiln_span rest = test->input;
-  kiln_span donor = test->donor;
-  kiln_span start = kiln_span_take(&rest, offset);
+  kiln_bytes rest = test->input;
+  kiln_bytes donor = test->donor;
+  kiln_bytes start = kiln_span_take(&rest, offset);
   kiln_span_take(&donor, offset);
   kiln_text header = {&test->arena};
   change_piece(test, take_header(&rest, width), take_header(&donor, width), &header);

@@ -90,10 +90,10 @@ const char *summarize(const kiln_schedule *schedule) {
   kiln_text summary = {&empty_module()->arena};
   for (int i = 0; i < schedule->pipelines.count; i++) {
     const kiln_pipeline *pipeline = &schedule->pipelines.items[i];
-    for (int j = 0; j < pipeline->stages.count; j++) {
+    for (int j = 0; j < pipeline->calls.count; j++) {
       const char *separator = j > 0 ? "+" : " ";
       kiln_text_print(&summary, "%s%s", i + j == 0 ? "" : separator,
-                      kiln_loop_kernel_name(pipeline->stages.items[j].kernel));
+                      kiln_loop_kernel_name(pipeline->calls.items[j].kernel));
     }
   }
   return kiln_text_string(&summary);

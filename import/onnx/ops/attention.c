@@ -102,10 +102,11 @@ static kiln_value *causal_convolution(kiln_builder *builder, onnx_node *node) {
   kiln_value *filter = onnx_input(node, 1);
   kiln_expect_rank(x, 3, "the input");
   kiln_expect_rank(filter, 3, "the filter");
-  kiln_window window = {.sizes = {1, {onnx_known_size(builder, node, kiln_dimension(filter, 2))}},
-                        .strides = {1, {1}},
-                        .dilations = {1, {onnx_integer(node, "dilation", 1)}},
-                        .padding = KILN_PADDING_VALID};
+  kiln_window_spec window = {
+      .sizes = {1, {onnx_known_size(builder, node, kiln_dimension(filter, 2))}},
+      .strides = {1, {1}},
+      .dilations = {1, {onnx_integer(node, "dilation", 1)}},
+      .padding = KILN_PADDING_VALID};
   kiln_shape history = x->type.shape;
   history.sizes[2] =
       kiln_size_times(kiln_size_plus(kiln_dimension(filter, 2), -1), window.dilations.items[0]);
@@ -197,9 +198,9 @@ static kiln_value *linear_attention(kiln_builder *builder, onnx_node *node) {
   kiln_dtype state_dtype = initial != NULL ? initial->type.dtype : dtype;
   initial = initial != NULL ? kiln_reshape(builder, kiln_widen(builder, initial), &shape)
                             : kiln_zeros(builder, key->type.dtype, &shape);
-  kiln_loop loop = {onnx_region(builder, node), kiln_size_value(builder, steps, KILN_I64)};
+  kiln_while_builder loop = {onnx_region(builder, node), kiln_size_value(builder, steps, KILN_I64)};
   kiln_builder *inner = &loop.body.builder;
-  kiln_carried *state;
+  kiln_while_value *state;
   kiln_collection reads;
   kiln_collection states = {0};
   do {

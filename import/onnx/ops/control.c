@@ -18,7 +18,8 @@ static kiln_value *scalar_of(kiln_builder *builder, kiln_value *value, kiln_dtyp
 
 /* If */
 
-static const onnx_value *build_branch(const onnx_node *node, kiln_region *region, bool taken) {
+static const onnx_value *build_branch(const onnx_node *node, kiln_region_builder *region,
+                                      bool taken) {
   const onnx_graph *branch = onnx_subgraph(node, taken ? "then_branch" : "else_branch");
   onnx_expect_results(branch, node->output_count);
   return onnx_build_subgraph(node, region, branch, NULL, 0);
@@ -31,7 +32,7 @@ typedef struct branching {
 
 static void build_both_branches(void *context) {
   onnx_node *node = ((branching *)context)->node;
-  kiln_region regions[2];
+  kiln_region_builder regions[2];
   const onnx_value *results[2];
   for (int side = 0; side < 2; side++) {
     kiln_region_begin(&regions[side], node->scope->region, side == 0 ? "then" : "else");
@@ -75,10 +76,10 @@ static kiln_value *branch(kiln_builder *builder, onnx_node *node) {
 /* The body gives `state_count` states, then an item for each remaining output of the node. */
 typedef struct iteration {
   onnx_node *node;
-  kiln_loop loop;
+  kiln_while_builder loop;
   int state_count;
   onnx_value *initial;
-  kiln_carried **states; /* NULL for a list that is empty, and so has no type yet. */
+  kiln_while_value **states; /* NULL for a list that is empty, and so has no type yet. */
   kiln_collection *collections;
   const onnx_graph *body;
   onnx_declarations declarations; /* The body's. */
@@ -97,7 +98,7 @@ static iteration start_iteration(kiln_builder *builder, onnx_node *node, int fir
       {node->scope->region},
       state_count,
       kiln_arena_copy(scratch, node->inputs + first_state, state_count, sizeof(onnx_value)),
-      KILN_NEW_ARRAY(scratch, kiln_carried *, state_count),
+      KILN_NEW_ARRAY(scratch, kiln_while_value *, state_count),
       KILN_NEW_ARRAY(scratch, kiln_collection, node->output_count - state_count),
       body,
       onnx_read_declarations(kiln_builder_module(builder), body->stored)};
@@ -119,7 +120,7 @@ static bool advance_states(iteration *run, const onnx_value *results) {
   kiln_builder *outer = &run->loop.outer->builder;
   bool is_settled = true;
   for (int i = 0; i < run->state_count; i++) {
-    kiln_carried *state = run->states[i];
+    kiln_while_value *state = run->states[i];
     kiln_value *next = onnx_as_one_tensor(&run->loop.body.builder, results[i],
                                           state == NULL ? NULL : state->current);
     if (state != NULL) {
@@ -151,7 +152,7 @@ static void collect(iteration *run, int position, kiln_value *item, const kiln_s
 
 static void give_results(iteration *run) {
   for (int i = 0; i < run->state_count; i++) {
-    const kiln_carried *state = run->states[i];
+    const kiln_while_value *state = run->states[i];
     run->node->outputs[i] = state == NULL ? run->initial[i] : like(run->initial[i], state->final);
   }
   for (int i = run->state_count; i < run->node->output_count; i++) {
@@ -220,7 +221,7 @@ static int64_t listed(const onnx_node *node, const char *name, int position, int
 /* `scanned` are stacks in the order of the iterations. */
 static bool try_scan(kiln_builder *builder, iteration *run, kiln_value_list scanned) {
   onnx_node *node = run->node;
-  kiln_region *body = &run->loop.body;
+  kiln_region_builder *body = &run->loop.body;
   onnx_value *arguments = KILN_NEW_ARRAY(kiln_scratch(builder), onnx_value, node->input_count);
   carry_states(run, arguments);
   for (int i = 0; i < scanned.count; i++) {
@@ -282,7 +283,7 @@ static void scan_batch(kiln_builder *builder, onnx_node *node) {
   iteration run = start_iteration(builder, node, 0, 0);
   run.loop.limit = kiln_size_value(builder, batch, KILN_I64);
   kiln_loop_begin(&run.loop);
-  kiln_region *body = &run.loop.body;
+  kiln_region_builder *body = &run.loop.body;
   onnx_scope scope = onnx_inner_scope(node->scope, body);
   onnx_value *inputs = KILN_NEW_ARRAY(scratch, onnx_value, node->input_count - 1);
   for (int i = 1; i < node->input_count; i++) {

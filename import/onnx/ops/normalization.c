@@ -219,10 +219,10 @@ static kiln_value *lp_normalization(kiln_builder *builder, onnx_node *node) {
 static kiln_value *local_response_normalization(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
   int size = onnx_count(node, "size");
-  kiln_window window = {.sizes = {1, {size}},
-                        .strides = {1, {1}},
-                        .dilations = {1, {1}},
-                        .padding = KILN_PADDING_SAME_UPPER};
+  kiln_window_spec window = {.sizes = {1, {size}},
+                             .strides = {1, {1}},
+                             .dilations = {1, {1}},
+                             .padding = KILN_PADDING_SAME_UPPER};
   kiln_axis(1, kiln_rank(x));
   kiln_value *squares = kiln_merge_axes(builder, kiln_mul(builder, x, x), 2, kiln_rank(x));
   kiln_value *sums =

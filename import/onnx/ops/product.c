@@ -103,12 +103,12 @@ static kiln_value *determinant(kiln_builder *builder, onnx_node *node) {
   const kiln_size *one = kiln_fixed_size(builder, 1);
   kiln_value *ones = kiln_broadcast(builder, kiln_number_like(builder, x, 1),
                                     &(kiln_shape){3, {kiln_dimension(x, 0), one, one}});
-  kiln_loop loop = {onnx_region(builder, node),
-                    kiln_size_value(builder, kiln_dimension(x, 1), KILN_I64)};
-  kiln_carried *product;
+  kiln_while_builder loop = {onnx_region(builder, node),
+                             kiln_size_value(builder, kiln_dimension(x, 1), KILN_I64)};
+  kiln_while_value *product;
   do {
     kiln_loop_begin(&loop);
-    kiln_carried *matrices = kiln_loop_carry(&loop, x);
+    kiln_while_value *matrices = kiln_loop_carry(&loop, x);
     product = kiln_loop_carry(&loop, ones);
     product->next = product->current;
     matrices->next =

@@ -80,7 +80,7 @@ static kiln_value *softmax(kiln_builder *builder, onnx_node *node) {
 /* Unlike AveragePool, it counts as padding what ceil_mode lets a window hang over the end. */
 static kiln_value *average_pool(kiln_builder *builder, onnx_node *node) {
   if (!onnx_flag(node, "count_include_pad")) return unary(builder, node);
-  kiln_window window = onnx_window(node, onnx_integers(node, "kernel_shape"));
+  kiln_window_spec window = onnx_window(node, onnx_integers(node, "kernel_shape"));
   double taps = 1;
   for (int i = 0; i < window.sizes.count; i++) {
     taps *= (double)window.sizes.items[i];

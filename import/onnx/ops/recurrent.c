@@ -243,7 +243,7 @@ static kiln_value *advance(kiln_builder *builder, pass *run, kiln_value *time) {
                      kiln_number_like(builder, run->states[0], 0));
 }
 
-static pass captured_pass(kiln_region *body, const pass *outer) {
+static pass captured_pass(kiln_region_builder *body, const pass *outer) {
   pass inner = *outer;
   kiln_value **values[] = {&inner.weights.recurrence, &inner.weights.hidden_bias,
                            &inner.weights.peepholes, &inner.projected, &inner.lengths};
@@ -254,13 +254,13 @@ static pass captured_pass(kiln_region *body, const pass *outer) {
 }
 
 /* Leaves the last states in `run`, and returns the outputs of all steps. */
-static kiln_value *run_pass(kiln_builder *builder, kiln_region *region, pass *run) {
+static kiln_value *run_pass(kiln_builder *builder, kiln_region_builder *region, pass *run) {
   const kiln_size *steps = kiln_dimension(run->projected, 0);
   if (kiln_size_is(steps, 1)) {
     return kiln_insert_axis(builder, advance(builder, run, kiln_index_constant(builder, 0)), 0);
   }
-  kiln_loop loop = {region, kiln_size_value(builder, steps, KILN_I64)};
-  kiln_carried *states[MAX_STATES];
+  kiln_while_builder loop = {region, kiln_size_value(builder, steps, KILN_I64)};
+  kiln_while_value *states[MAX_STATES];
   kiln_collection outputs;
   int state_count = run->kind->state_count;
   do {

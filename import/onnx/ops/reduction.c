@@ -88,12 +88,12 @@ static kiln_value *log_accumulate_exp(kiln_builder *builder, onnx_node *node) {
   kiln_shape item_shape = kiln_shape_splice(&terms->type.shape, 0, 1, &(kiln_shape){0});
   kiln_value *nothing =
       kiln_broadcast(builder, kiln_number_like(builder, terms, -INFINITY), &item_shape);
-  kiln_loop loop = {onnx_region(builder, node), kiln_size_value(builder, count, KILN_I64)};
+  kiln_while_builder loop = {onnx_region(builder, node), kiln_size_value(builder, count, KILN_I64)};
   kiln_builder *inner = &loop.body.builder;
   kiln_collection totals;
   do {
     kiln_loop_begin(&loop);
-    kiln_carried *total = kiln_loop_carry(&loop, nothing);
+    kiln_while_value *total = kiln_loop_carry(&loop, nothing);
     kiln_value *term =
         kiln_gather(inner, kiln_region_capture(&loop.body, terms), &loop.counter->current, 1, 0);
     kiln_value *pair = kiln_stack(inner, (kiln_value *[]){total->current, term}, 2, 0);

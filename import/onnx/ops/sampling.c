@@ -255,7 +255,7 @@ static kiln_value *deformed_columns(kiln_builder *builder, const onnx_node *node
 
 static kiln_value *deformable_convolution(kiln_builder *builder, onnx_node *node) {
   kiln_value *filter = onnx_input(node, 1);
-  kiln_window window = onnx_filter_window(builder, node, filter);
+  kiln_window_spec window = onnx_filter_window(builder, node, filter);
   kiln_value *x = onnx_input(node, 0);
   kiln_attributes placed =
       kiln_place_window(builder, &window, &kiln_to_channels_last(builder, x)->type.shape);

@@ -210,7 +210,7 @@ static kiln_value *map(kiln_builder *builder, onnx_node *node) {
     node->outputs[i].kind = ONNX_LIST;
   }
   onnx_value *arguments = KILN_NEW_ARRAY(kiln_scratch(builder), onnx_value, node->input_count);
-  kiln_region *region = node->scope->region;
+  kiln_region_builder *region = node->scope->region;
   uint64_t enclosing_trip = region->unrolled_trip;
   for (int position = 0; !kiln_size_is(count, position); position++) {
     region->unrolled_trip = enclosing_trip * MAX_LIST_ITEMS + position + 1;

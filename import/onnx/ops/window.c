@@ -5,26 +5,26 @@
 #include "import/decompose/products.h"
 #include "import/onnx/ops.h"
 
-kiln_window onnx_window(const onnx_node *node, kiln_integers sizes) {
+kiln_window_spec onnx_window(const onnx_node *node, kiln_integers sizes) {
   static const char *const paddings[] = {[KILN_PADDING_EXPLICIT] = "NOTSET",
                                          [KILN_PADDING_SAME_UPPER] = "SAME_UPPER",
                                          [KILN_PADDING_SAME_LOWER] = "SAME_LOWER",
                                          [KILN_PADDING_VALID] = "VALID",
                                          NULL};
   int rank = sizes.count;
-  return (kiln_window){.sizes = sizes,
-                       .strides = onnx_integer_range(node, "strides", 0, rank, rank, 1),
-                       .dilations = onnx_integer_range(node, "dilations", 0, rank, rank, 1),
-                       .padding = onnx_choice(node, "auto_pad", paddings),
-                       .before = onnx_integer_range(node, "pads", 0, rank, 2 * rank, 0),
-                       .after = onnx_integer_range(node, "pads", rank, rank, 2 * rank, 0),
-                       .rounds_up = onnx_flag(node, "ceil_mode")};
+  return (kiln_window_spec){.sizes = sizes,
+                            .strides = onnx_integer_range(node, "strides", 0, rank, rank, 1),
+                            .dilations = onnx_integer_range(node, "dilations", 0, rank, rank, 1),
+                            .padding = onnx_choice(node, "auto_pad", paddings),
+                            .before = onnx_integer_range(node, "pads", 0, rank, 2 * rank, 0),
+                            .after = onnx_integer_range(node, "pads", rank, rank, 2 * rank, 0),
+                            .rounds_up = onnx_flag(node, "ceil_mode")};
 }
 
 /* Convolutions */
 
-kiln_window onnx_filter_window(kiln_builder *builder, const onnx_node *node,
-                               const kiln_value *filter) {
+kiln_window_spec onnx_filter_window(kiln_builder *builder, const onnx_node *node,
+                                    const kiln_value *filter) {
   if (kiln_rank(filter) < 3) kiln_expect_rank(filter, 3, "the smallest filter");
   kiln_integers sizes = {0};
   for (int axis = 2; axis < kiln_rank(filter); axis++) {
@@ -58,7 +58,7 @@ static kiln_value *finish_convolution(kiln_builder *builder, kiln_value *sums, k
 
 kiln_value *onnx_convolve(kiln_builder *builder, const onnx_node *node, kiln_value *x,
                           kiln_value *filter, kiln_value *bias, kiln_dtype dtype) {
-  kiln_window window = onnx_filter_window(builder, node, filter);
+  kiln_window_spec window = onnx_filter_window(builder, node, filter);
   kiln_expect_rank(x, kiln_rank(filter), "the input, like its filter,");
   x = kiln_to_channels_last(builder, x);
   filter = filter_with_channels_last(builder, filter);
@@ -81,7 +81,7 @@ static kiln_value *swap_filter_channels(kiln_builder *builder, kiln_value *filte
 
 static kiln_value *transposed_convolution(kiln_builder *builder, onnx_node *node) {
   kiln_value *filter = onnx_input(node, 1);
-  kiln_window window = onnx_filter_window(builder, node, filter);
+  kiln_window_spec window = onnx_filter_window(builder, node, filter);
   int rank = window.sizes.count;
   kiln_integers extra = onnx_integer_range(node, "output_padding", 0, rank, rank, 0);
   /* It may list the batch and the channels too. */
@@ -100,13 +100,13 @@ static kiln_value *transposed_convolution(kiln_builder *builder, onnx_node *node
 
 /* Pooling */
 
-static kiln_window pooling_window(const onnx_node *node) {
+static kiln_window_spec pooling_window(const onnx_node *node) {
   return onnx_window(node, onnx_integers(node, "kernel_shape"));
 }
 
 static kiln_value *pool(kiln_builder *builder, const onnx_node *node, kiln_op combiner,
                         kiln_value *x) {
-  kiln_window window = pooling_window(node);
+  kiln_window_spec window = pooling_window(node);
   x = kiln_to_channels_last(builder, x);
   return kiln_to_channels_first(builder, kiln_pool(builder, combiner, x, &window));
 }
@@ -130,7 +130,7 @@ static kiln_value *column_major(kiln_builder *builder, kiln_value *positions,
 /* The first position in all of `x`, row-major, that holds each window's maximum. */
 static kiln_value *positions_of_maxima(kiln_builder *builder, const onnx_node *node, kiln_value *x,
                                        kiln_value *maxima) {
-  kiln_window window = pooling_window(node);
+  kiln_window_spec window = pooling_window(node);
   int rank = window.sizes.count;
   kiln_attributes placed =
       kiln_place_window(builder, &window, &kiln_to_channels_last(builder, x)->type.shape);
@@ -166,7 +166,7 @@ static kiln_value *max_pool(kiln_builder *builder, onnx_node *node) {
 }
 
 static kiln_value *average_pool(kiln_builder *builder, onnx_node *node) {
-  kiln_window window = pooling_window(node);
+  kiln_window_spec window = pooling_window(node);
   kiln_value *x = kiln_to_channels_last(builder, onnx_input(node, 0));
   return kiln_to_channels_first(
       builder, kiln_average_pool(builder, x, &window, onnx_flag(node, "count_include_pad")));
@@ -209,7 +209,7 @@ static kiln_value *global_lp_pool(kiln_builder *builder, onnx_node *node) {
    window implies, so that is refused. */
 static kiln_value *max_unpool(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
-  kiln_window window = pooling_window(node);
+  kiln_window_spec window = pooling_window(node);
   kiln_expect_rank(x, window.sizes.count + 2, "the input");
   kiln_shape shape = x->type.shape;
   for (int i = 0; i < window.sizes.count; i++) {
@@ -236,7 +236,7 @@ static kiln_value *max_unpool(kiln_builder *builder, onnx_node *node) {
 static kiln_value *columns_to_image(kiln_builder *builder, onnx_node *node) {
   kiln_value *columns = onnx_input(node, 0);
   kiln_expect_rank(columns, 3, "the input");
-  kiln_window window = onnx_window(node, onnx_known_integers(node, "block_shape", 2));
+  kiln_window_spec window = onnx_window(node, onnx_known_integers(node, "block_shape", 2));
   int rank = window.sizes.count;
   kiln_shape taps = kiln_shape_of_extents(kiln_builder_sizes(builder), rank, window.sizes.items);
   const kiln_size *tap_count = kiln_shape_count(kiln_builder_sizes(builder), &taps);

@@ -15,8 +15,8 @@ static void test_payloads_stay_in_the_source(void **state) {
       "abcd"
       "\x42\x01w";
   const Kiln__OnnxTensor *tensor = kiln_protobuf_unpack(&arena, &kiln__onnx_tensor__descriptor,
-                                                        (kiln_span){message, sizeof message - 1});
-  kiln_span raw = kiln_protobuf_span(tensor->raw);
+                                                        (kiln_bytes){message, sizeof message - 1});
+  kiln_bytes raw = kiln_protobuf_span(tensor->raw);
   assert_ptr_equal(raw.data, strstr((const char *)message, "abcd"));
   assert_int_equal(raw.bytes, 4);
   assert_string_equal(tensor->name, "w");
@@ -24,7 +24,7 @@ static void test_payloads_stay_in_the_source(void **state) {
 }
 
 static void unpack_tensor(void *text) {
-  kiln_protobuf_unpack(&arena, &kiln__onnx_tensor__descriptor, (kiln_span){text, strlen(text)});
+  kiln_protobuf_unpack(&arena, &kiln__onnx_tensor__descriptor, (kiln_bytes){text, strlen(text)});
 }
 
 static void test_damaged_messages(void **state) {

@@ -93,16 +93,16 @@ static const char *convolution_model(const char *left, const char *right, int ch
 static void bytes_are_summed_in_16_bits_as_far_as_their_weights_allow(void **state) {
   static const struct {
     pattern *weight;
-    int narrow_steps;
-  } cases[] = {{small_number, KILN_MAX_NARROW_STEPS},
-               {rarely_large_weight, KILN_MAX_NARROW_STEPS},
+    int narrow_run;
+  } cases[] = {{small_number, KILN_MAX_NARROW_RUN},
+               {rarely_large_weight, KILN_MAX_NARROW_RUN},
                {seven_bit_weight, 1},
                {extreme_weight, 0}};
   for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
     const char *model = dot_model("u8", "i8", DEPTH, cases[i].weight);
-    int bytes_per_lane = cases[i].narrow_steps > 0 ? KILN_BYTES_PER_LANE : 2;
-    assert_int_equal(layout_for("avx2", model).step_depth, bytes_per_lane);
-    assert_int_equal(layout_for("avx2", model).narrow_steps, cases[i].narrow_steps);
+    int bytes_per_lane = cases[i].narrow_run > 0 ? KILN_BYTES_PER_LANE : 2;
+    assert_int_equal(layout_for("avx2", model).lane_depth, bytes_per_lane);
+    assert_int_equal(layout_for("avx2", model).narrow_run, cases[i].narrow_run);
     assert_int_equal(layout_for("avxvnni", model).listing, KILN_LIST_NOTHING);
     expect_agreement(model, (kiln_array[]){make_matrix(KILN_U8, 23, DEPTH, mostly_highest_byte)},
                      1);
@@ -127,17 +127,17 @@ static void the_list_takes_exactly_the_steps_that_may_overflow(void **state) {
   };
   for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
     kiln_panel_layout layout = {WIDTH, KILN_BYTES_PER_LANE, KILN_LIST_LARGE, 1};
-    assert_int_equal(kiln_listed_steps(&layout, KILN_I8, cases[i].steps), cases[i].of_one);
-    layout.narrow_steps = 2;
-    assert_int_equal(kiln_listed_steps(&layout, KILN_I8, cases[i].steps), cases[i].of_two);
+    assert_int_equal(kiln_listed_panel_rows(&layout, KILN_I8, cases[i].steps), cases[i].of_one);
+    layout.narrow_run = 2;
+    assert_int_equal(kiln_listed_panel_rows(&layout, KILN_I8, cases[i].steps), cases[i].of_two);
   }
 }
 
 static void a_depth_that_fills_no_lane_is_padded(void **state) {
   const char *model = dot_model("u8", "i8", 13, seven_bit_weight);
-  assert_int_equal(layout_for("avx2", model).step_depth, KILN_BYTES_PER_LANE);
+  assert_int_equal(layout_for("avx2", model).lane_depth, KILN_BYTES_PER_LANE);
   expect_agreement(model, (kiln_array[]){make_matrix(KILN_U8, 5, 13, any_byte)}, 1);
-  assert_int_equal(layout_for("avx2", dot_model("u8", "u8", DEPTH, any_byte)).step_depth, 1);
+  assert_int_equal(layout_for("avx2", dot_model("u8", "u8", DEPTH, any_byte)).lane_depth, 1);
 }
 
 static void computed_bytes_are_exact(void **state) {
@@ -169,7 +169,7 @@ static void words_are_multiplied_in_pairs(void **state) {
   const char *model = kiln_format(
       arena, "%%x = input i16[n,20]; %%w = %s; %%y = dot %%x, %%w dtype=i32; return %%y",
       constant_text("i16[20,21]", 20, 21, extreme_word));
-  assert_int_equal(layout_for("avx2", model).step_depth, 2);
+  assert_int_equal(layout_for("avx2", model).lane_depth, 2);
   kiln_array inputs[] = {make_matrix(KILN_I16, 7, 20, extreme_word),
                          make_matrix(KILN_I16, 20, 21, extreme_word)};
   expect_agreement(model, inputs, 1);
@@ -235,7 +235,7 @@ static const char *rounded_rows(int depth, int block, int zero_point) {
 static bool multiplies_bytes(const char *model) {
   const kiln_schedule *schedule = lower_for("avx2", model);
   const kiln_pipeline *last = &schedule->pipelines.items[schedule->pipelines.count - 1];
-  const kiln_loop_kernel *kernel = last->stages.items[last->stages.count - 1].kernel;
+  const kiln_loop_kernel *kernel = last->calls.items[last->calls.count - 1].kernel;
   return strstr(kiln_loop_kernel_text(kernel), "lane_dot") != NULL;
 }
 

@@ -21,7 +21,7 @@ static bool is_fed(const char *model) {
   const kiln_schedule *schedule = lower_for("avx2", model);
   bool found = false;
   for (int i = 0; i < schedule->pipelines.count; i++) {
-    found |= schedule->pipelines.items[i].feed.height > 0;
+    found |= schedule->pipelines.items[i].line_buffer.height > 0;
   }
   return found;
 }

@@ -16,8 +16,8 @@ static const kiln_schedule *expect_schedule(const char *text, const char *expect
   const kiln_schedule *schedule = lower_for("avx2", text);
   for (int i = 0; i < schedule->pipelines.count; i++) {
     const kiln_pipeline *pipeline = &schedule->pipelines.items[i];
-    for (int j = 0; j < pipeline->stages.count; j++) {
-      expect_compiles(pipeline->stages.items[j].kernel);
+    for (int j = 0; j < pipeline->calls.count; j++) {
+      expect_compiles(pipeline->calls.items[j].kernel);
     }
   }
   assert_string_equal(summarize(schedule), expected);
@@ -25,7 +25,7 @@ static const kiln_schedule *expect_schedule(const char *text, const char *expect
 }
 
 static const char *kernel_text(const kiln_schedule *schedule, int pipeline) {
-  return kiln_loop_kernel_text(schedule->pipelines.items[pipeline].stages.items[0].kernel);
+  return kiln_loop_kernel_text(schedule->pipelines.items[pipeline].calls.items[0].kernel);
 }
 
 static int count_buffers(const kiln_schedule *schedule, kiln_storage_kind kind) {

@@ -13,7 +13,7 @@ static void expect_summary(const char *model, const char *expected) {
 }
 
 static bool mentions(const char *model, const char *word) {
-  const kiln_stage *first = &lower_for("avx2", model)->pipelines.items[0].stages.items[0];
+  const kiln_kernel_call *first = &lower_for("avx2", model)->pipelines.items[0].calls.items[0];
   return strstr(kiln_loop_kernel_text(first->kernel), word) != NULL;
 }
 
@@ -172,9 +172,8 @@ static const char *three_results(const char *dtype, const char *op) {
 
 static bool has_one_kernel(const char *model) {
   const kiln_pipeline *pipelines = lower_for("avx2", model)->pipelines.items;
-  const kiln_loop_kernel *first = pipelines[0].stages.items[0].kernel;
-  return first == pipelines[1].stages.items[0].kernel &&
-         first == pipelines[2].stages.items[0].kernel;
+  const kiln_loop_kernel *first = pipelines[0].calls.items[0].kernel;
+  return first == pipelines[1].calls.items[0].kernel && first == pipelines[2].calls.items[0].kernel;
 }
 
 static void stages_that_differ_in_a_number_share_a_kernel(void **state) {

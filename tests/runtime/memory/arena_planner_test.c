@@ -8,9 +8,9 @@
 enum { LINE = KILN_ALIGNMENT };
 
 static void test_the_latest_free_span_goes_first(void **state) {
-  kiln_span spans[6];
+  kiln_arena_range spans[6];
   kiln_packer packer = {spans};
-  kiln_span *taken[4];
+  kiln_arena_range *taken[4];
   for (int i = 0; i < KILN_COUNT_OF(taken); i++) {
     taken[i] = kiln_packer_take(&packer, 1);
   }
@@ -22,9 +22,9 @@ static void test_the_latest_free_span_goes_first(void **state) {
 }
 
 static void test_free_neighbours_join_and_the_top_grows(void **state) {
-  kiln_span spans[4];
+  kiln_arena_range spans[4];
   kiln_packer packer = {spans};
-  kiln_span *taken[3];
+  kiln_arena_range *taken[3];
   for (int i = 0; i < KILN_COUNT_OF(taken); i++) {
     taken[i] = kiln_packer_take(&packer, LINE);
   }
@@ -37,15 +37,15 @@ static void test_free_neighbours_join_and_the_top_grows(void **state) {
 
 static void test_live_spans_never_overlap(void **state) {
   enum { TAKES = 5000, MOST_LIVE = 40 };
-  static kiln_span spans[TAKES];
+  static kiln_arena_range spans[TAKES];
   kiln_packer packer = {spans};
-  kiln_span *live[MOST_LIVE] = {0};
+  kiln_arena_range *live[MOST_LIVE] = {0};
   unsigned seed = 1;
   for (int take = 0; take < TAKES; take++) {
-    kiln_span **place = &live[rand_r(&seed) % MOST_LIVE];
+    kiln_arena_range **place = &live[rand_r(&seed) % MOST_LIVE];
     if (*place != NULL) kiln_packer_give(&packer, *place);
     size_t bytes = rand_r(&seed) % 5000;
-    const kiln_span *span = *place = kiln_packer_take(&packer, bytes);
+    const kiln_arena_range *span = *place = kiln_packer_take(&packer, bytes);
     assert_true(span->offset % LINE == 0 && span->bytes >= bytes);
     assert_true(span->offset + span->bytes <= packer.bytes);
     for (int i = 0; i < MOST_LIVE; i++) {
