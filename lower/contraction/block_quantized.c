@@ -4,11 +4,11 @@ static const kiln_node *weights_node(const kiln_contraction *state) {
   return kiln_operand(state->node, 1)->node;
 }
 
-void kiln_load_words(const kiln_code_block *block, const kiln_size *panel_row,
-                     int unrolled_panel_row, kiln_instruction **out_words) {
+void kiln_load_words(const kiln_code_block *block, const kiln_size *panel_row, int place_in_trip,
+                     kiln_instruction **out_words) {
   kiln_contraction *state = block->state;
-  state->panel_row_index.sizes[0] = panel_row;
-  kiln_prefetch_panel_row(state, unrolled_panel_row);
+  state->depth_index.sizes[0] = panel_row;
+  kiln_prefetch_weights(state, place_in_trip);
   const kiln_size *position = kiln_panel_row_place(state, panel_row);
   for (int vector = 0; vector < block->vectors; vector++) {
     out_words[vector] = kiln_panel_vector(state, KILN_PANEL_VALUES,
@@ -36,7 +36,7 @@ static void visit_blocks(kiln_contraction *state, kiln_loop_values carried,
                                           kiln_fixed_index(emitter, block_count), carried);
   kiln_code_block block = {state, emitter->loops, (int)weights->attributes->bits,
                            kiln_tile_vectors(state), loop.counter};
-  block.panel_row_count = kiln_size_floor_over(state->panel_rows.sizes[0], block_count);
+  block.panel_row_count = kiln_size_floor_over(state->depth.sizes[0], block_count);
   block.first_panel_row = kiln_size_multiply(block.number, block.panel_row_count);
   block.parameters =
       kiln_size_times(kiln_size_add(kiln_size_times(state->panel, block_count), block.number),

@@ -1,7 +1,5 @@
-/* Dots whose weights are blocks of small codes, from a dequantize_blocks. A panel row is a 32-bit
-   word of codes for each column. A block is summed without its scale, which is applied once at its
-   end.
- */
+/* The microkernels for weights that are blocks of small codes. A panel row is a 32-bit word of
+   codes for each column. A block is summed without its scale, which is applied once at its end. */
 #ifndef KILN_LOWER_CONTRACTION_BLOCK_QUANTIZED_H
 #define KILN_LOWER_CONTRACTION_BLOCK_QUANTIZED_H
 
@@ -20,8 +18,8 @@ typedef struct kiln_code_block {
 } kiln_code_block;
 
 /* A panel row's words, one vector after another. */
-void kiln_load_words(const kiln_code_block *block, const kiln_size *panel_row,
-                     int unrolled_panel_row, kiln_instruction **out_words);
+void kiln_load_words(const kiln_code_block *block, const kiln_size *panel_row, int place_in_trip,
+                     kiln_instruction **out_words);
 kiln_instruction *kiln_block_scale(const kiln_code_block *block, int vector);
 kiln_instruction *kiln_block_zero_point(const kiln_code_block *block, int vector);
 

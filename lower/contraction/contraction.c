@@ -162,24 +162,24 @@ static void emit_panel(kiln_contraction *state) {
   kiln_close_loop(emitter, &tiles);
 }
 
-/* The first row of a block. Blocks differ by one tile at most. */
-static const kiln_size *block_start(const kiln_contraction *state, const kiln_size *block,
-                                    const kiln_size *blocks) {
+/* The first row of a band. Bands differ by one tile at most. */
+static const kiln_size *band_start(const kiln_contraction *state, const kiln_size *band,
+                                   const kiln_size *bands) {
   const kiln_size *tiles = kiln_size_ceil_over(state->rows, state->tiling->height);
-  const kiln_size *tile = kiln_size_floor_divide(kiln_size_multiply(block, tiles), blocks);
+  const kiln_size *tile = kiln_size_floor_divide(kiln_size_multiply(band, tiles), bands);
   return kiln_size_times(kiln_index_symbol(state->emitter, tile, kiln_size_plus(tiles, 1)),
                          state->tiling->height);
 }
 
-/* Tasks are [batch, block, panel]. Weights are not tied to a core as computed operands are, so with
-   them the block comes first. */
+/* Tasks are [batch, band, panel]. A computed right operand is in the cache of the core that made
+   it, so threads divide the batch first. With constant weights they divide the bands first. */
 static void emit_by_panels(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
-  int block_axis = kiln_weights_of(state->node) != NULL ? 0 : 1;
-  int batch_axis = 1 - block_axis;
+  int band_axis = kiln_weights_of(state->node) != NULL ? 0 : 1;
+  int batch_axis = 1 - band_axis;
   kiln_shape tasks = {3, {[2] = state->panel_count}};
   tasks.sizes[batch_axis] = kiln_index_of_size(emitter, state->tiling->batch);
-  tasks.sizes[block_axis] = kiln_index_of_size(emitter, state->tiling->bands);
+  tasks.sizes[band_axis] = kiln_index_of_size(emitter, state->tiling->bands);
   kiln_counted_loop loop =
       kiln_open_loop(emitter, emitter->first_task, emitter->end_task, (kiln_loop_values){0});
   kiln_index task;
@@ -189,15 +189,15 @@ static void emit_by_panels(kiln_contraction *state) {
   }
   state->batch = task.sizes[batch_axis];
   state->panel = task.sizes[2];
-  const kiln_size *block = task.sizes[block_axis];
-  state->first_row = block_start(state, block, tasks.sizes[block_axis]);
-  state->end_row = kiln_size_min(
-      block_start(state, kiln_size_plus(block, 1), tasks.sizes[block_axis]), state->rows);
+  const kiln_size *band = task.sizes[band_axis];
+  state->first_row = band_start(state, band, tasks.sizes[band_axis]);
+  state->end_row = kiln_size_min(band_start(state, kiln_size_plus(band, 1), tasks.sizes[band_axis]),
+                                 state->rows);
   emit_panel(state);
   kiln_close_loop(emitter, &loop);
 }
 
-/* Tasks are runs of rows, counted across the batch. */
+/* Tasks are rows, counted across the batch. */
 static void emit_by_rows(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
   const kiln_size *zero = kiln_fixed_index(emitter, 0);
@@ -228,16 +228,16 @@ static void emit_by_rows(kiln_contraction *state) {
   kiln_close_loop(emitter, &batches);
 }
 
-static kiln_shape count_panel_rows(kiln_emitter *emitter, const kiln_node *node,
-                                   const kiln_tiling *tiling) {
+static kiln_shape depth_of_panels(kiln_emitter *emitter, const kiln_node *node,
+                                  const kiln_tiling *tiling) {
   const kiln_value *right = kiln_operand(node, 1);
-  kiln_shape panel_rows = {0};
+  kiln_shape depth = {0};
   for (int axis = tiling->panel_axis; axis < kiln_rank(right) - 1; axis++) {
-    kiln_shape_append(&panel_rows, kiln_dimension(right, axis));
+    kiln_shape_append(&depth, kiln_dimension(right, axis));
   }
-  const kiln_size **innermost = &panel_rows.sizes[panel_rows.rank - 1];
+  const kiln_size **innermost = &depth.sizes[depth.rank - 1];
   *innermost = kiln_size_floor_over(*innermost, tiling->lane_depth);
-  return kiln_index_shape(emitter, &panel_rows);
+  return kiln_index_shape(emitter, &depth);
 }
 
 void kiln_emit_contraction(kiln_emitter *emitter) {
@@ -245,7 +245,7 @@ void kiln_emit_contraction(kiln_emitter *emitter) {
   const kiln_tiling *tiling = &emitter->stage->tiling;
   kiln_contraction state = {emitter, node, tiling, node->attributes->dtype};
   state.shape = kiln_index_shape(emitter, &node->results[0].type.shape);
-  state.panel_rows = count_panel_rows(emitter, node, tiling);
+  state.depth = depth_of_panels(emitter, node, tiling);
   state.rows = kiln_index_of_size(emitter, tiling->rows);
   state.columns = kiln_index_of_size(emitter, tiling->columns);
   state.panel_count = kiln_size_ceil_over(state.columns, tiling->width);

@@ -1,6 +1,5 @@
-/* What the parts of the contraction template share: contraction.c walks over the tiles and
-   finishes their results, tile.c or blocks.c sums one of them, and panel rows.c finds the weights.
- */
+/* What the parts of the contraction template share. contraction.c walks over the tiles and finishes
+   their results, a microkernel sums one of them, and panel_access.c finds the weights. */
 #ifndef KILN_LOWER_CONTRACTION_CONTRACTION_H
 #define KILN_LOWER_CONTRACTION_CONTRACTION_H
 
@@ -24,8 +23,7 @@ typedef struct kiln_contraction {
   const kiln_tiling *tiling;
   kiln_dtype dtype; /* Of the sums. */
   kiln_shape shape; /* Of the result. */
-  kiln_shape
-      panel_rows; /* The depth: a convolution's taps, then the panel rows that take the channels. */
+  kiln_shape depth; /* In panel rows: a convolution's taps, and then its channels. */
   const kiln_size *rows;
   const kiln_size *columns;
   const kiln_size *panel_count;
@@ -42,10 +40,10 @@ typedef struct kiln_contraction {
   kiln_index row_indices[KILN_MAX_TILE_ROWS];
   const kiln_size *tile_start; /* In the tile buffer. */
   kiln_depth_chunk chunk;
-  kiln_index panel_row_index;
+  kiln_index depth_index;
   bool prefetches_own_panel;
-  const kiln_size *prefetch_start; /* Otherwise its share of the next panel, or NULL. */
-  const kiln_size *prefetch_panel_row;
+  const kiln_size *prefetch_start;  /* Otherwise its share of the next panel, or NULL. */
+  const kiln_size *prefetch_stride; /* The bytes of that share for each panel row. */
   kiln_instruction *sums[KILN_MAX_TILE_SUMS];
 } kiln_contraction;
 
@@ -63,7 +61,7 @@ static inline kiln_loop_values kiln_tile_sums(kiln_contraction *state) {
 
 void kiln_emit_contraction(kiln_emitter *emitter);
 
-/* panel rows.c */
+/* panel_access.c */
 
 kiln_instruction *kiln_part_buffer(const kiln_contraction *state, kiln_panel_part part);
 
@@ -73,7 +71,7 @@ kiln_dtype kiln_part_dtype(const kiln_contraction *state, kiln_panel_part part);
 /* The position of the panel in hand among those of all matrices. */
 const kiln_size *kiln_panel_number(const kiln_contraction *state);
 
-/* Of one panel, and of the panel row in hand within it. */
+/* How many rows a panel has, and which of them is in hand. */
 const kiln_size *kiln_panel_row_count(const kiln_contraction *state);
 const kiln_size *kiln_panel_row_position(const kiln_contraction *state);
 
@@ -88,11 +86,13 @@ kiln_instruction *kiln_panel_vector(const kiln_contraction *state, kiln_panel_pa
 
 bool kiln_streams_weights(const kiln_contraction *state);
 
-/* For one of a panel's tiles, or for its only one. */
+/* Each decides what a tile prefetches: one of several that share a panel, or a panel's only one. */
 void kiln_plan_prefetch(kiln_contraction *state, const kiln_size *tile,
                         const kiln_size *tile_count);
 void kiln_plan_lone_prefetch(kiln_contraction *state);
-void kiln_prefetch_panel_row(const kiln_contraction *state, int unrolled_panel_row);
+
+/* For the panel row in hand, which has this place in a trip of the unrolled loop. */
+void kiln_prefetch_weights(const kiln_contraction *state, int place_in_trip);
 
 /* long_depth.c */
 
@@ -101,13 +101,11 @@ void kiln_prefetch_panel_row(const kiln_contraction *state, int unrolled_panel_r
 void kiln_open_depth_chunks(kiln_contraction *state, const kiln_shape *depth);
 void kiln_close_depth_chunks(kiln_contraction *state);
 
-/* A loop that carries the tile's sums over the chunk's part of an axis, `unroll` panel rows in a
- * trip.
- */
+/* A loop over the chunk's part of an axis, `unroll` rows in a trip. It carries the tile's sums. */
 kiln_counted_loop kiln_open_depth_loop(kiln_contraction *state, int axis, const kiln_size *extent,
                                        int unroll);
 
-/* tile.c and blocks.c */
+/* The microkernels: microkernel.c and block_quantized.c */
 
 void kiln_clear_sums(const kiln_contraction *state, kiln_loop_values sums, kiln_dtype dtype);
 

@@ -4,13 +4,13 @@
 #include "lower/math/accumulator.h"
 
 /* A multiple of every unrolling. Adding up the chunks then costs about 1% of their time. */
-enum { CHUNK_PANEL_ROWS = 256 };
+enum { CHUNK_DEPTH = 256 };
 
 /* The axes after the one that is cut lie whole in each chunk. Those before it have one position. */
 static void plan_chunks(kiln_contraction *state, const kiln_shape *depth) {
   kiln_depth_chunk *chunk = &state->chunk;
   chunk->axis = depth->rank - 1;
-  chunk->length = CHUNK_PANEL_ROWS;
+  chunk->length = CHUNK_DEPTH;
   int64_t extent;
   while (chunk->axis > 0 && kiln_size_is_constant(depth->sizes[chunk->axis], &extent) &&
          extent > 0 && extent <= chunk->length) {
@@ -76,8 +76,8 @@ void kiln_open_depth_chunks(kiln_contraction *state, const kiln_shape *depth) {
   kiln_emitter *emitter = state->emitter;
   kiln_depth_chunk *chunk = &state->chunk;
   *chunk = (kiln_depth_chunk){.axis = -1};
-  int64_t most_panel_rows = kiln_shape_count(&emitter->indices, depth)->bounds.high;
-  if (!kiln_dtype_is(state->dtype, KILN_KIND_FLOAT) || most_panel_rows <= KILN_MAX_PLAIN_PRODUCTS)
+  int64_t most_depth = kiln_shape_count(&emitter->indices, depth)->bounds.high;
+  if (!kiln_dtype_is(state->dtype, KILN_KIND_FLOAT) || most_depth <= KILN_MAX_PLAIN_PRODUCTS)
     return;
 
   plan_chunks(state, depth);

@@ -1,4 +1,4 @@
-/* The inner loops of a contraction: over the panel rows of a panel, and over those of its list. */
+/* The GEMM microkernel: it sums one tile over the rows of a panel, and over those of its list. */
 #include "base/integer.h"
 #include "lower/contraction/contraction.h"
 #include "lower/emit/element.h"
@@ -7,9 +7,8 @@
 #include "lower/templates/templates.h"
 
 enum {
-  PANEL_ROW_UNROLL = KILN_STRIPES, /* Each panel row of the loop then has a stripe of its own. */
-  MAX_WHOLLY_UNROLLED_PANEL_ROWS = 5,
-
+  DEPTH_UNROLL = KILN_STRIPES, /* Each unrolled row then has a stripe of its own. */
+  MAX_WHOLLY_UNROLLED_DEPTH = 5,
 };
 
 void kiln_clear_sums(const kiln_contraction *state, kiln_loop_values sums, kiln_dtype dtype) {
@@ -42,16 +41,16 @@ static void finish_sums(kiln_contraction *state) {
 static kiln_index left_index(const kiln_contraction *state, int row, const kiln_size *depth) {
   kiln_emitter *emitter = state->emitter;
   kiln_index index = state->row_indices[row];
-  int taps = state->panel_rows.rank - 1;
+  int taps = state->depth.rank - 1;
   if (state->node->op == KILN_OP_CONVOLUTION) {
     const kiln_size *channels =
-        kiln_size_times(state->panel_rows.sizes[taps], state->tiling->lane_depth);
+        kiln_size_times(state->depth.sizes[taps], state->tiling->lane_depth);
     depth = kiln_size_add(kiln_size_multiply(state->batch, channels), depth);
   }
   index.sizes[index.rank - 1] = depth;
   for (int axis = 0; axis < taps; axis++) {
     index.sizes[1 + axis] = kiln_tap_position(emitter, state->node, axis, index.sizes[1 + axis],
-                                              state->panel_row_index.sizes[axis]);
+                                              state->depth_index.sizes[axis]);
   }
   return index;
 }
@@ -77,7 +76,7 @@ kiln_instruction *kiln_left_lane(const kiln_contraction *state, const kiln_value
                          columns.lanes);
 }
 
-/* In lanes, for the panel row that is `later` than the one in hand. */
+/* The offset in lanes of the panel row that comes `later` rows after the one in hand. */
 static const kiln_size *panel_row_offset(const kiln_contraction *state, int later) {
   const kiln_size *panel_row = kiln_size_plus(kiln_panel_row_position(state), later);
   return kiln_size_times(kiln_panel_row_place(state, panel_row), state->tiling->width);
@@ -98,9 +97,7 @@ static kiln_instruction *unpacked_vector(const kiln_contraction *state, int vect
                          right, &index, zero);
 }
 
-/* Both multiply by the panel row in hand, which starts at `offset` in `part`. Narrow panel rows
-   take the rest of their run with them. */
-
+/* Multiplies by the panel row in hand, which starts at `offset` in `part`. */
 static void multiply_elements(kiln_contraction *state, kiln_panel_part part,
                               const kiln_size *offset) {
   kiln_loop_builder *loops = state->emitter->loops;
@@ -111,7 +108,7 @@ static void multiply_elements(kiln_contraction *state, kiln_panel_part part,
                                              : unpacked_vector(state, vector);
     right[vector] = kiln_emit_cast(loops, right[vector], state->dtype);
   }
-  const kiln_size *depth = state->panel_row_index.sizes[state->panel_rows.rank - 1];
+  const kiln_size *depth = state->depth_index.sizes[state->depth.rank - 1];
   for (int row = 0; row < state->height; row++) {
     kiln_instruction *left =
         kiln_emit_cast(loops, kiln_left_element(state, row, depth), state->dtype);
@@ -134,34 +131,34 @@ static kiln_lane_dot kind_of_dot(const kiln_tiling *tiling, kiln_panel_part part
                                                              : KILN_DOT_OF_BYTES;
 }
 
+/* Likewise where a lane holds several elements of the depth. Bytes that are summed in 16 bits take
+   all panel rows of their group at once. */
 static void multiply_lanes(kiln_contraction *state, kiln_panel_part part, const kiln_size *offset) {
   kiln_loop_builder *loops = state->emitter->loops;
   kiln_lane_dot kind = kind_of_dot(state->tiling, part);
   int vectors = kiln_tile_vectors(state);
-  int panel_rows = kind == KILN_DOT_OF_SMALL_BYTES ? state->tiling->narrow_run : 1;
+  int count = kind == KILN_DOT_OF_SMALL_BYTES ? state->tiling->narrow_run : 1;
   kiln_instruction *right[KILN_MAX_TILE_VECTORS][KILN_MAX_NARROW_RUN];
-  for (int panel_row = 0; panel_row < panel_rows; panel_row++) {
-    const kiln_size *start = panel_row == 0 ? offset : panel_row_offset(state, panel_row);
+  for (int i = 0; i < count; i++) {
+    const kiln_size *start = i == 0 ? offset : panel_row_offset(state, i);
     for (int vector = 0; vector < vectors; vector++) {
       kiln_instruction *stored = kiln_panel_vector(state, part, start, vector);
-      right[vector][panel_row] = stored->dtype == KILN_I32 ? stored : widen_to_words(loops, stored);
+      right[vector][i] = stored->dtype == KILN_I32 ? stored : widen_to_words(loops, stored);
     }
   }
-  const kiln_size *first_panel_row = state->panel_row_index.sizes[state->panel_rows.rank - 1];
+  const kiln_size *first = state->depth_index.sizes[state->depth.rank - 1];
   for (int row = 0; row < state->height; row++) {
     kiln_instruction *left[KILN_MAX_NARROW_RUN];
-    for (int panel_row = 0; panel_row < panel_rows; panel_row++) {
-      left[panel_row] = kiln_left_lane(state, kiln_operand(state->node, 0), row,
-                                       kiln_size_plus(first_panel_row, panel_row));
+    for (int i = 0; i < count; i++) {
+      left[i] = kiln_left_lane(state, kiln_operand(state->node, 0), row, kiln_size_plus(first, i));
     }
     for (int vector = 0; vector < vectors; vector++) {
-      /* The longest runs do not fit in registers. */
-      for (int panel_row = 0; panel_rows == KILN_MAX_NARROW_RUN && panel_row < panel_rows;
-           panel_row++) {
-        right[vector][panel_row] = kiln_emit_reload(loops, right[vector][panel_row]);
+      /* The weights of the largest groups do not fit in registers. */
+      for (int i = 0; count == KILN_MAX_NARROW_RUN && i < count; i++) {
+        right[vector][i] = kiln_emit_reload(loops, right[vector][i]);
       }
       kiln_instruction **sum = &state->sums[row * vectors + vector];
-      *sum = kiln_emit_lane_dot(loops, kind, *sum, left, right[vector], panel_rows);
+      *sum = kiln_emit_lane_dot(loops, kind, *sum, left, right[vector], count);
     }
   }
 }
@@ -176,24 +173,24 @@ static void multiply(kiln_contraction *state, kiln_panel_part part, const kiln_s
 
 static int unroll_factor(const kiln_size *extent) {
   int64_t count;
-  if (kiln_size_is_constant(extent, &count) && count <= MAX_WHOLLY_UNROLLED_PANEL_ROWS) {
+  if (kiln_size_is_constant(extent, &count) && count <= MAX_WHOLLY_UNROLLED_DEPTH) {
     return (int)kiln_larger(count, 1);
   }
-  int factor = PANEL_ROW_UNROLL;
+  int factor = DEPTH_UNROLL;
   while (!kiln_size_is_multiple(extent, factor)) {
     factor /= 2;
   }
   return factor;
 }
 
-static void sum_innermost_panel_rows(kiln_contraction *state, int axis) {
+static void sum_innermost_axis(kiln_contraction *state, int axis) {
   kiln_emitter *emitter = state->emitter;
-  int unroll = unroll_factor(state->panel_rows.sizes[axis]);
-  kiln_counted_loop loop = kiln_open_depth_loop(state, axis, state->panel_rows.sizes[axis], unroll);
+  int unroll = unroll_factor(state->depth.sizes[axis]);
+  kiln_counted_loop loop = kiln_open_depth_loop(state, axis, state->depth.sizes[axis], unroll);
   for (int panel_row = 0; panel_row < unroll; panel_row++) {
-    state->panel_row_index.sizes[axis] =
+    state->depth_index.sizes[axis] =
         kiln_size_plus(kiln_size_times(loop.counter, unroll), panel_row);
-    kiln_prefetch_panel_row(state, panel_row);
+    kiln_prefetch_weights(state, panel_row);
     if (panel_row % kiln_larger(state->tiling->narrow_run, 1) != 0) continue;
     multiply(state, KILN_PANEL_VALUES, panel_row_offset(state, 0));
   }
@@ -202,12 +199,12 @@ static void sum_innermost_panel_rows(kiln_contraction *state, int axis) {
 
 static void sum_panel(kiln_contraction *state, int axis) {
   kiln_emitter *emitter = state->emitter;
-  if (axis == state->panel_rows.rank - 1) {
-    sum_innermost_panel_rows(state, axis);
+  if (axis == state->depth.rank - 1) {
+    sum_innermost_axis(state, axis);
     return;
   }
-  kiln_counted_loop taps = kiln_open_depth_loop(state, axis, state->panel_rows.sizes[axis], 1);
-  state->panel_row_index.sizes[axis] = taps.counter;
+  kiln_counted_loop taps = kiln_open_depth_loop(state, axis, state->depth.sizes[axis], 1);
+  state->depth_index.sizes[axis] = taps.counter;
   sum_panel(state, axis + 1);
   kiln_close_loop(emitter, &taps);
 }
@@ -228,7 +225,7 @@ static const kiln_size *read_field(const kiln_contraction *state, int field, int
 }
 
 /* Zero times an infinity is NaN. So unless the left operand is finite, the loop goes on through the
-   panel rows that were left out, with the panel row of zeros. */
+   positions that were left out, with the list's row of zeros. */
 static const kiln_size *count_list_trips(const kiln_contraction *state, const kiln_size *listed) {
   kiln_emitter *emitter = state->emitter;
   const kiln_value *is_finite = kiln_finite_guard_of(state->node, state->tiling);
@@ -239,33 +236,32 @@ static const kiln_size *count_list_trips(const kiln_contraction *state, const ki
   return kiln_bind(emitter, trips, listed->bounds, kiln_index_guess(emitter, listed));
 }
 
-typedef struct panel_row_list {
+typedef struct list_extent {
   const kiln_size *length;
   const kiln_size *trips;
-} panel_row_list;
+} list_extent;
 
-static panel_row_list measure_list(const kiln_contraction *state) {
+static list_extent measure_list(const kiln_contraction *state) {
   int64_t panel_rows = kiln_panel_row_count(state)->bounds.high;
   const kiln_size *length = read_field(state, KILN_LIST_COUNT, panel_rows + 1);
-  return (panel_row_list){length, count_list_trips(state, length)};
+  return (list_extent){length, count_list_trips(state, length)};
 }
 
-static void sum_list(kiln_contraction *state, panel_row_list list) {
+static void sum_list(kiln_contraction *state, list_extent list) {
   kiln_emitter *emitter = state->emitter;
   int64_t width = state->tiling->width;
   int64_t lane_bytes = (int64_t)kiln_dtype_bytes(kiln_part_dtype(state, KILN_PANEL_LIST));
   int64_t panel_rows = kiln_panel_row_count(state)->bounds.high;
   const kiln_size *start = read_field(state, KILN_LIST_OFFSET, KILN_MAX_TENSOR_BYTES);
-  const kiln_size *panel_row_bytes =
+  const kiln_size *entry_bytes =
       kiln_size_times(kiln_size_plus(list.length, 1), width * lane_bytes);
   const kiln_size *positions =
-      kiln_size_floor_over(kiln_size_add(start, panel_row_bytes), sizeof(int32_t));
+      kiln_size_floor_over(kiln_size_add(start, entry_bytes), sizeof(int32_t));
 
   kiln_counted_loop loop = kiln_open_depth_loop(state, 0, list.trips, 1);
   const kiln_size *position =
       read_list(state, KILN_I32, kiln_size_add(positions, loop.counter), panel_rows);
-  kiln_unflatten(emitter, &state->panel_rows, 0, state->panel_rows.rank, position,
-                 &state->panel_row_index);
+  kiln_unflatten(emitter, &state->depth, 0, state->depth.rank, position, &state->depth_index);
   const kiln_size *entry =
       list.trips == list.length ? loop.counter : kiln_size_min(loop.counter, list.length);
   multiply(state, KILN_PANEL_LIST,
@@ -275,11 +271,11 @@ static void sum_list(kiln_contraction *state, panel_row_list list) {
 
 void kiln_sum_tile(kiln_contraction *state) {
   if (state->tiling->listing == KILN_LIST_NONZERO) {
-    panel_row_list list = measure_list(state);
+    list_extent list = measure_list(state);
     start_sums(state, &(kiln_shape){1, {list.trips}});
     sum_list(state, list);
   } else {
-    start_sums(state, &state->panel_rows);
+    start_sums(state, &state->depth);
     sum_panel(state, 0);
     /* Only bytes have such a list, and their depth is summed whole. */
     if (state->tiling->listing == KILN_LIST_LARGE) sum_list(state, measure_list(state));
@@ -289,13 +285,13 @@ void kiln_sum_tile(kiln_contraction *state) {
 
 void kiln_sum_widened(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
-  const kiln_size *depth = kiln_size_times(state->panel_rows.sizes[0], state->tiling->lane_depth);
+  const kiln_size *depth = kiln_size_times(state->depth.sizes[0], state->tiling->lane_depth);
   start_sums(state, &(kiln_shape){1, {depth}});
-  kiln_counted_loop loop = kiln_open_depth_loop(state, 0, depth, PANEL_ROW_UNROLL);
-  for (int panel_row = 0; panel_row < PANEL_ROW_UNROLL; panel_row++) {
+  kiln_counted_loop loop = kiln_open_depth_loop(state, 0, depth, DEPTH_UNROLL);
+  for (int panel_row = 0; panel_row < DEPTH_UNROLL; panel_row++) {
     const kiln_size *position =
-        kiln_size_plus(kiln_size_times(loop.counter, PANEL_ROW_UNROLL), panel_row);
-    state->panel_row_index.sizes[0] = position;
+        kiln_size_plus(kiln_size_times(loop.counter, DEPTH_UNROLL), panel_row);
+    state->depth_index.sizes[0] = position;
     multiply_elements(state, KILN_PANEL_WIDENED, kiln_size_times(position, state->tiling->width));
   }
   kiln_close_loop(emitter, &loop);

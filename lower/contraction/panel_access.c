@@ -1,4 +1,4 @@
-/* Where the panel rows of a contraction's panels lie in memory, and how they are fetched ahead. */
+/* Where the rows of a contraction's panels lie in memory, and how they are fetched ahead. */
 #include "base/integer.h"
 #include "lower/contraction/contraction.h"
 #include "lower/strategy/graph_queries.h"
@@ -34,20 +34,20 @@ const kiln_size *kiln_panel_number(const kiln_contraction *state) {
 }
 
 const kiln_size *kiln_panel_row_count(const kiln_contraction *state) {
-  return kiln_shape_count(&state->emitter->indices, &state->panel_rows);
+  return kiln_shape_count(&state->emitter->indices, &state->depth);
 }
 
 const kiln_size *kiln_panel_row_position(const kiln_contraction *state) {
-  return kiln_flat_index(state->emitter, &state->panel_rows, &state->panel_row_index);
+  return kiln_flat_index(state->emitter, &state->depth, &state->depth_index);
 }
 
-/* Of one panel. Without stripes, that is all of its panel rows. */
-static const kiln_size *panel_rows_in_stripe(const kiln_contraction *state) {
+/* How many rows of one panel lie in a stripe. Without stripes, all of them do. */
+static const kiln_size *stripe_length(const kiln_contraction *state) {
   return kiln_size_floor_over(kiln_panel_row_count(state),
                               kiln_stripe_count(state->tiling->is_striped));
 }
 
-/* The first panel row of the stripe that holds `panel_row`. */
+/* How many panel rows lie in memory before the stripe that holds `panel_row`. */
 static const kiln_size *stripe_start(const kiln_contraction *state, const kiln_size *panel_row) {
   if (!state->tiling->is_striped) return kiln_fixed_index(state->emitter, 0);
   kiln_emitter *emitter = state->emitter;
@@ -55,20 +55,18 @@ static const kiln_size *stripe_start(const kiln_contraction *state, const kiln_s
   const kiln_size *matrices =
       kiln_shape_product(&emitter->indices, &right, 0, state->tiling->batch_rank);
   const kiln_size *stripe = kiln_size_modulo(panel_row, kiln_fixed_index(emitter, KILN_STRIPES));
-  return kiln_size_multiply(kiln_size_multiply(stripe, panel_rows_in_stripe(state)),
+  return kiln_size_multiply(kiln_size_multiply(stripe, stripe_length(state)),
                             kiln_size_multiply(matrices, state->panel_count));
 }
 
-static const kiln_size *panel_row_in_stripe(const kiln_contraction *state,
-                                            const kiln_size *panel_row) {
+static const kiln_size *place_in_stripe(const kiln_contraction *state, const kiln_size *panel_row) {
   return kiln_size_floor_over(panel_row, kiln_stripe_count(state->tiling->is_striped));
 }
 
 const kiln_size *kiln_panel_row_place(const kiln_contraction *state, const kiln_size *panel_row) {
-  const kiln_size *panel_start =
-      kiln_size_multiply(kiln_panel_number(state), panel_rows_in_stripe(state));
+  const kiln_size *panel_start = kiln_size_multiply(kiln_panel_number(state), stripe_length(state));
   return kiln_size_add(kiln_size_add(stripe_start(state, panel_row), panel_start),
-                       panel_row_in_stripe(state, panel_row));
+                       place_in_stripe(state, panel_row));
 }
 
 const kiln_size *kiln_column_in_tile(const kiln_contraction *state, int vector) {
@@ -110,13 +108,13 @@ void kiln_plan_prefetch(kiln_contraction *state, const kiln_size *tile,
   const kiln_size *padded_bytes = kiln_size_plus(tile_count, panel_row_bytes(state) - 1);
   const kiln_size *is_shared =
       kiln_size_min(kiln_size_plus(tile_count, -1), kiln_fixed_index(emitter, 1));
-  state->prefetch_panel_row =
+  state->prefetch_stride =
       kiln_size_multiply(kiln_size_floor_divide(padded_bytes, tile_count), is_shared);
   const kiln_size *next_panel =
       kiln_size_times(kiln_size_plus(kiln_panel_number(state), 1), panel_row_bytes(state));
-  const kiln_size *share = kiln_size_multiply(tile, state->prefetch_panel_row);
+  const kiln_size *share = kiln_size_multiply(tile, state->prefetch_stride);
   state->prefetch_start =
-      kiln_size_multiply(kiln_size_add(next_panel, share), panel_rows_in_stripe(state));
+      kiln_size_multiply(kiln_size_add(next_panel, share), stripe_length(state));
 }
 
 static void prefetch(const kiln_contraction *state, const kiln_size *byte_offset) {
@@ -139,13 +137,13 @@ static void prefetch_next_panel(const kiln_contraction *state) {
   const kiln_size *panel_row = kiln_panel_row_position(state);
   const kiln_size *stripe = kiln_size_times(stripe_start(state, panel_row), panel_row_bytes(state));
   const kiln_size *advance =
-      kiln_size_multiply(panel_row_in_stripe(state, panel_row), state->prefetch_panel_row);
+      kiln_size_multiply(place_in_stripe(state, panel_row), state->prefetch_stride);
   prefetch(state, kiln_size_add(kiln_size_add(stripe, state->prefetch_start), advance));
 }
 
-void kiln_prefetch_panel_row(const kiln_contraction *state, int unrolled_panel_row) {
+void kiln_prefetch_weights(const kiln_contraction *state, int place_in_trip) {
   int64_t bytes = panel_row_bytes(state);
-  int64_t passed = unrolled_panel_row / kiln_stripe_count(state->tiling->is_striped) * bytes;
+  int64_t passed = place_in_trip / kiln_stripe_count(state->tiling->is_striped) * bytes;
   if (state->prefetches_own_panel) {
     prefetch_own_panel(state, passed);
   } else if (state->prefetch_start != NULL && passed % PREFETCH_SPACING_BYTES < bytes) {

@@ -8,10 +8,9 @@
 
 enum {
   SAMPLES = 128,
-
   /* The narrowest panel row of bytes. Loops of this fixed length vectorize. */
-  CHUNK_BYTES = 16,
-  CHUNK_PAIRS = CHUNK_BYTES / 2,
+  VECTOR_BYTES = 16,
+  VECTOR_PAIRS = VECTOR_BYTES / 2,
   /* Times 255, this is the most that 16 bits hold. */
   MAX_WEIGHT_SUM = 128,
 };
@@ -30,7 +29,7 @@ static void interleave_nibbles(uint32_t *words, int64_t count) {
   }
 }
 
-/* Copies one position of each panel row at a time, so that both sides keep the same axes. */
+/* A lane may hold several elements of the depth. Each of them gets a strided copy of its own. */
 void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights, int stripe,
                      void *out_panel) {
   int last = weights->rank - 1;
@@ -75,7 +74,7 @@ static bool has_nonzero(kiln_dtype dtype, const char *panel_row, size_t bytes) {
 
 static void add_pairs(const int8_t *restrict weights, int16_t *restrict sums,
                       int16_t *restrict magnitudes) {
-  for (size_t pair = 0; pair < CHUNK_PAIRS; pair++) {
+  for (size_t pair = 0; pair < VECTOR_PAIRS; pair++) {
     const int8_t *both = weights + 2 * pair;
     sums[pair] = (int16_t)(sums[pair] + both[0] + both[1]);
     magnitudes[pair] = (int16_t)(magnitudes[pair] + abs(both[0]) + abs(both[1]));
@@ -84,16 +83,15 @@ static void add_pairs(const int8_t *restrict weights, int16_t *restrict sums,
 
 /* A 16-bit sum takes two neighbouring weights from each panel row. At worst, 255 meets all those of
    one sign, and 0 the others. */
-static bool may_overflow(const int8_t *run, unsigned panel_rows, size_t panel_row_bytes) {
+static bool may_overflow(const int8_t *run, unsigned rows, size_t row_bytes) {
   int16_t most = 0;
-  for (size_t first = 0; first < panel_row_bytes; first += CHUNK_BYTES) {
-    int16_t sums[CHUNK_PAIRS] = {0};
-    int16_t magnitudes[CHUNK_PAIRS] = {0};
-    for (int panel_row = 0; panel_rows >> panel_row != 0; panel_row++) {
-      if (panel_rows & 1U << panel_row)
-        add_pairs(run + panel_row * panel_row_bytes + first, sums, magnitudes);
+  for (size_t first = 0; first < row_bytes; first += VECTOR_BYTES) {
+    int16_t sums[VECTOR_PAIRS] = {0};
+    int16_t magnitudes[VECTOR_PAIRS] = {0};
+    for (int row = 0; rows >> row != 0; row++) {
+      if (rows & 1U << row) add_pairs(run + row * row_bytes + first, sums, magnitudes);
     }
-    for (int pair = 0; pair < CHUNK_PAIRS; pair++) {
+    for (int pair = 0; pair < VECTOR_PAIRS; pair++) {
       int16_t twice_of_one_sign = (int16_t)(magnitudes[pair] + abs(sums[pair]));
       if (twice_of_one_sign > most) most = twice_of_one_sign;
     }
@@ -101,24 +99,24 @@ static bool may_overflow(const int8_t *run, unsigned panel_rows, size_t panel_ro
   return most > 2 * MAX_WEIGHT_SUM;
 }
 
-/* Few of `panel_rows` without which the rest cannot overflow. Usually one is enough. */
-static unsigned panel_rows_to_leave_out(const int8_t *run, unsigned panel_rows,
-                                        size_t panel_row_bytes) {
-  if (!may_overflow(run, panel_rows, panel_row_bytes)) return 0;
+/* A small subset of the mask `rows`, whose removal keeps the 16-bit sum from saturating. Usually
+   one row is enough. */
+static unsigned rows_to_leave_out(const int8_t *run, unsigned rows, size_t row_bytes) {
+  if (!may_overflow(run, rows, row_bytes)) return 0;
   unsigned last = 0;
-  for (unsigned panel_row = 1; panel_row <= panel_rows; panel_row *= 2) {
-    if (!(panel_rows & panel_row)) continue;
-    if (!may_overflow(run, panel_rows - panel_row, panel_row_bytes)) return panel_row;
-    last = panel_row;
+  for (unsigned row = 1; row <= rows; row *= 2) {
+    if (!(rows & row)) continue;
+    if (!may_overflow(run, rows - row, row_bytes)) return row;
+    last = row;
   }
-  return last | panel_rows_to_leave_out(run, panel_rows - last, panel_row_bytes);
+  return last | rows_to_leave_out(run, rows - last, row_bytes);
 }
 
 unsigned kiln_listed_panel_rows(const kiln_panel_layout *layout, kiln_dtype dtype,
                                 const void *run) {
-  size_t panel_row_bytes = kiln_dtype_bytes(dtype) * layout->width * layout->lane_depth;
-  if (layout->listing == KILN_LIST_NONZERO) return has_nonzero(dtype, run, panel_row_bytes);
-  return panel_rows_to_leave_out(run, (1U << layout->narrow_run) - 1, panel_row_bytes);
+  size_t row_bytes = kiln_dtype_bytes(dtype) * layout->width * layout->lane_depth;
+  if (layout->listing == KILN_LIST_NONZERO) return has_nonzero(dtype, run, row_bytes);
+  return rows_to_leave_out(run, (1U << layout->narrow_run) - 1, row_bytes);
 }
 
 /* Packs the run whose first weight is at `row` and `column` of the weights taken as a matrix. */
@@ -136,8 +134,8 @@ static void pack_run(const kiln_panel_layout *layout, const kiln_tensor *weights
   kiln_pack_panel(&whole, &run, 0, out_run);
 }
 
-/* The samples follow Roberts's R2 sequence, which covers a square evenly and falls into panel row
-   with no regular pattern. */
+/* The samples follow Roberts's R2 sequence, which covers a square evenly and cannot
+   resonate with a regular pattern of pruning. */
 double kiln_listed_share(const kiln_panel_layout *layout, const kiln_tensor *weights) {
   static const double row_turn = 0.7548776662466927;
   static const double column_turn = 0.5698402909980532;

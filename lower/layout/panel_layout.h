@@ -1,9 +1,11 @@
-/* A panel row is what a tile multiplies at once: one row of a panel. Besides the panel, or in its
-   place, a contraction may have a list of panel rows, each with its position in the depth.
+/* How the right operand of a GEMM lies in memory. A panel has the columns of one tile, and each of
+   its rows is what the microkernel multiplies at once. Besides the panel, or in its place, a
+   contraction may have a list: panel rows that are stored apart, each with its position in the
+   depth.
 
-   A list starts with two i64 for each panel: the byte offset of its entries, and the number of its
-   listed panel rows. The entries are those panel rows, one panel row of zeros, and then their i32
-   positions. If there is no panel, the positions of the other panel rows follow. */
+   A list starts with two i64 for each panel: the byte offset of its entries, and how many rows it
+   lists. The entries are those rows, one row of zeros, and then their i32 positions. If there is no
+   panel, the positions of the other rows follow. */
 #ifndef KILN_LOWER_LAYOUT_PANEL_LAYOUT_H
 #define KILN_LOWER_LAYOUT_PANEL_LAYOUT_H
 
@@ -11,10 +13,10 @@
 
 typedef enum kiln_listing {
   KILN_LIST_NOTHING,
-  /* All that are not zero. No panel is kept. */
+  /* For sparse weights: the rows that are not all zero. No panel is kept. */
   KILN_LIST_NONZERO,
-  /* Panel rows of bytes that could make the sum of their run of `narrow_run` overflow 16 bits. The
-     panel has zeros in their place. */
+  /* For bytes that are summed in 16 bits, a group of rows at a time: the rows that could make such
+     a sum saturate. The panel has zeros in their place. */
   KILN_LIST_LARGE,
 } kiln_listing;
 
@@ -48,7 +50,7 @@ static inline int kiln_stripe_count(bool is_striped) {
 void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights, int stripe,
                      void *out_panel);
 
-/* How many neighbouring panel rows are judged together. */
+/* How many neighbouring panel rows are looked at together, to decide which of them are listed. */
 int kiln_listing_run(const kiln_panel_layout *layout);
 
 /* A bit for each panel row of the run that is listed. */
