@@ -101,6 +101,7 @@ typedef struct kiln_variable {
   int rank;
   const kiln_tensor *initial; /* NULL if it starts uninitialised. */
   bool is_mutable;            /* The host may assign it, so it never becomes a constant. */
+  bool is_state; /* It stands for an input and an output of the model: see kiln_add_states. */
 } kiln_variable;
 
 /* Runs a pure node on dense operands, into results that the caller has allocated. */

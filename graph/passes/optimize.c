@@ -28,57 +28,119 @@ kiln_optimizer kiln_optimizer_start(kiln_module *module, const kiln_flags *flags
   return optimizer;
 }
 
-static bool run(kiln_optimizer *optimizer, kiln_pass *pass) {
-  bool has_changed = pass(optimizer);
-  if (has_changed && pass != kiln_remove_dead_code) kiln_remove_dead_code(optimizer);
+/* The order of the passes */
+
+/* What follows a pass that has changed something. */
+typedef enum follow_up {
+  NOTHING,
+  DEAD_CODE,
+  CLEAN_UP, /* Dead code goes, and then the clean-up passes run. */
+} follow_up;
+
+typedef struct named_pass {
+  const char *name;
+  kiln_pass *run;
+  follow_up then;
+  const char *dump; /* The name under which --dump_to writes the graph after it, or NULL. */
+} named_pass;
+
+static kiln_pass clean_up;
+static kiln_pass cluster;
+
+static const named_pass dead_code = {"dead_code", kiln_remove_dead_code};
+
+/* These repeat until they change nothing, for MAX_ROUNDS at most. */
+static const named_pass clean_up_passes[] = {
+    {"simplify", kiln_simplify, DEAD_CODE},
+    {"constant_nodes", kiln_fold_constant_nodes, DEAD_CODE},
+    {"equal_nodes", kiln_merge_equal_nodes, DEAD_CODE},
+    {"branches", kiln_inline_known_branches, DEAD_CODE},
+    {"loop_arguments", kiln_trim_loop_arguments, DEAD_CODE},
+    {"captured_constants", kiln_move_captured_constants, DEAD_CODE},
+};
+
+static const named_pass optimization_passes[] = {
+    {"halves", kiln_widen_halves, DEAD_CODE},
+    {"frozen_variables", kiln_freeze_variables, DEAD_CODE},
+    {"dead_code", kiln_remove_dead_code},
+    {"equal_sizes", kiln_merge_equal_sizes, DEAD_CODE},
+    {"clean_up", clean_up},
+    {"narrow_values", kiln_keep_values_narrow, CLEAN_UP},
+    {"quantized_transposed_convolutions", kiln_expand_quantized_transposed_convolutions, CLEAN_UP},
+    {"integer_contractions", kiln_lift_integer_contractions, CLEAN_UP},
+    {"small_weights", kiln_keep_weights_small, CLEAN_UP},
+    {"reshaped_transposes", kiln_free_reshaped_transposes, CLEAN_UP},
+    {"layout", kiln_choose_layouts, CLEAN_UP},
+    {"requantization", kiln_merge_requantization, CLEAN_UP},
+    {"byte_tables", kiln_tabulate_byte_functions, CLEAN_UP},
+    /* Scales can reach a convolution only once the transposes around it have gone. */
+    {"scales", kiln_fold_scales, CLEAN_UP},
+    {"converted_weights", kiln_convert_weights, CLEAN_UP},
+    {"transposed_convolutions", kiln_expand_transposed_convolutions, CLEAN_UP},
+    {"strided_stems", kiln_block_strided_stems, CLEAN_UP},
+    {"reciprocals", kiln_use_reciprocals, CLEAN_UP},
+    {"single_rows", kiln_compute_single_rows, CLEAN_UP},
+    {"loop_invariants", kiln_hoist_loop_invariants, CLEAN_UP},
+    {"appends", kiln_append_in_place},
+};
+
+/* These come last, and need the backends. */
+static const named_pass placement_passes[] = {
+    {"batch_proofs", kiln_prove_batches, .dump = "2-optimized"},
+    {"onednn_placement", kiln_place_on_onednn},
+    {"cluster", cluster},
+    {"onednn_leftovers", kiln_place_leftovers_on_onednn, .dump = "3-clustered"},
+};
+
+/* Running them */
+
+static void dump(const kiln_optimizer *optimizer, const char *phase) {
+  optimizer->backends->dump(optimizer->module, optimizer->flags, phase);
   kiln_arena_release(&optimizer->module->scratch);
+}
+
+static bool run_pass(kiln_optimizer *optimizer, const named_pass *pass) {
+  bool has_changed = pass->run(optimizer);
+  kiln_arena_release(&optimizer->module->scratch);
+  if (has_changed && pass->then != NOTHING) run_pass(optimizer, &dead_code);
+  if (has_changed && pass->then == CLEAN_UP) clean_up(optimizer);
+  if (pass->dump != NULL) dump(optimizer, pass->dump);
   return has_changed;
 }
 
-static void clean_up(kiln_optimizer *optimizer) {
-  static kiln_pass *const passes[] = {
-      kiln_simplify,
-      kiln_fold_constant_nodes,
-      kiln_merge_equal_nodes,
-      kiln_inline_known_branches,
-      kiln_trim_loop_arguments,
-      kiln_move_captured_constants,
-  };
-  bool has_changed = true;
-  for (int round = 0; has_changed && round < MAX_ROUNDS; round++) {
-    has_changed = false;
-    for (int i = 0; i < KILN_COUNT_OF(passes); i++) {
-      has_changed = run(optimizer, passes[i]) || has_changed;
-    }
+static bool run_each(kiln_optimizer *optimizer, const named_pass *passes, int count) {
+  bool has_changed = false;
+  for (int i = 0; i < count; i++) {
+    has_changed |= run_pass(optimizer, &passes[i]);
   }
+  return has_changed;
+}
+
+static bool clean_up(kiln_optimizer *optimizer) {
+  int round = 0;
+  while (round < MAX_ROUNDS &&
+         run_each(optimizer, clean_up_passes, KILN_COUNT_OF(clean_up_passes))) {
+    round++;
+  }
+  return round > 0;
+}
+
+static bool cluster(kiln_optimizer *optimizer) {
+  optimizer->backends->cluster(optimizer->module, optimizer->flags);
+  return true;
 }
 
 void kiln_optimize(kiln_module *module, const kiln_flags *flags) {
-  /* Scales can reach a convolution only once the transposes around it have gone. */
-  static kiln_pass *const passes[] = {
-      kiln_keep_values_narrow,
-      kiln_expand_quantized_transposed_convolutions,
-      kiln_lift_integer_contractions,
-      kiln_keep_weights_small,
-      kiln_free_reshaped_transposes,
-      kiln_choose_layouts,
-      kiln_merge_requantization,
-      kiln_tabulate_byte_functions,
-      kiln_fold_scales,
-      kiln_convert_weights,
-      kiln_expand_transposed_convolutions,
-      kiln_block_strided_stems,
-      kiln_use_reciprocals,
-      kiln_compute_single_rows,
-      kiln_hoist_loop_invariants,
-  };
   kiln_optimizer optimizer = kiln_optimizer_start(module, flags);
-  run(&optimizer, kiln_widen_halves);
-  run(&optimizer, kiln_freeze_variables);
-  run(&optimizer, kiln_remove_dead_code);
-  run(&optimizer, kiln_merge_equal_sizes);
-  clean_up(&optimizer);
-  for (int i = 0; i < KILN_COUNT_OF(passes); i++) {
-    if (run(&optimizer, passes[i])) clean_up(&optimizer);
-  }
+  run_each(&optimizer, optimization_passes, KILN_COUNT_OF(optimization_passes));
+}
+
+kiln_batch_proof *kiln_run_passes(kiln_module *module, const kiln_flags *flags,
+                                  const kiln_backends *backends) {
+  kiln_optimizer optimizer = kiln_optimizer_start(module, flags);
+  optimizer.backends = backends;
+  dump(&optimizer, "1-imported");
+  run_each(&optimizer, optimization_passes, KILN_COUNT_OF(optimization_passes));
+  run_each(&optimizer, placement_passes, KILN_COUNT_OF(placement_passes));
+  return optimizer.batch_proofs;
 }

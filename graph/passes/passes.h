@@ -3,13 +3,14 @@
 #ifndef KILN_GRAPH_PASSES_PASSES_H
 #define KILN_GRAPH_PASSES_PASSES_H
 
-#include "base/flags/flags.h"
-#include "graph/graph.h"
+#include "graph/passes/optimize.h"
 
 typedef struct kiln_optimizer {
   kiln_module *module;
   const kiln_flags *flags;
-  int64_t folding_budget; /* The bytes that folded constants may still take. */
+  int64_t folding_budget;         /* The bytes that folded constants may still take. */
+  const kiln_backends *backends;  /* NULL in kiln_optimize. */
+  kiln_batch_proof *batch_proofs; /* Set by kiln_prove_batches. */
 } kiln_optimizer;
 
 kiln_optimizer kiln_optimizer_start(kiln_module *module, const kiln_flags *flags);
@@ -41,5 +42,9 @@ kiln_pass kiln_expand_transposed_convolutions;
 kiln_pass kiln_block_strided_stems;
 kiln_pass kiln_use_reciprocals;
 kiln_pass kiln_compute_single_rows;
+kiln_pass kiln_append_in_place;
+kiln_pass kiln_prove_batches;
+kiln_pass kiln_place_on_onednn;
+kiln_pass kiln_place_leftovers_on_onednn;
 
 #endif

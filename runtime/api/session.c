@@ -5,12 +5,12 @@
 
 #include "base/integer.h"
 #include "base/system/cpu.h"
+#include "graph/passes/states.h"
 #include "import/import.h"
 #include "import/onnx/custom.h"
 #include "runtime/jit/disk_cache.h"
 #include "runtime/memory/buffer_pool.h"
 #include "runtime/state/port_names.h"
-#include "runtime/state/recurrent_state.h"
 
 const char *kiln_version(void) {
   return KILN_VERSION;

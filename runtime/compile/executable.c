@@ -7,10 +7,8 @@
 #include "graph/passes/optimize.h"
 #include "lower/lower.h"
 #include "runtime/compile/compile_clusters.h"
-#include "runtime/compile/onednn_placement.h"
 #include "runtime/compile/program_builder.h"
 #include "runtime/jit/dump.h"
-#include "runtime/state/recurrent_state.h"
 
 /* From the imported graph to clusters */
 
@@ -52,34 +50,16 @@ static void take_stock(kiln_executable *executable, const kiln_function *functio
   }
 }
 
-static void end_phase(kiln_module *module, const kiln_flags *flags, const char *name) {
-  kiln_dump_graph(module, flags, name);
-  kiln_arena_release(&module->scratch);
-}
-
-static void prove_batches(kiln_executable *executable) {
-  kiln_function_list *entries = &executable->module->entries;
-  executable->batch_proofs = KILN_NEW_ARRAY(&executable->arena, kiln_batch_proof, entries->count);
-  for (int i = 0; i < entries->count; i++) {
-    kiln_batch_proof proof = executable->batch_proofs[i] = kiln_prove_batch(entries->items[i]);
-    if (proof.loosened != NULL && executable->settings->threads.count > 1)
-      entries->items[i] = proof.loosened;
-  }
+static void cluster_for_lowering(kiln_module *module, const kiln_flags *flags) {
+  kiln_cluster(module, flags, kiln_lower_refusal);
 }
 
 static void run_pipeline(void *context) {
   kiln_executable *executable = context;
   kiln_module *module = executable->module;
-  const kiln_flags *flags = &executable->settings->flags;
-  end_phase(module, flags, "1-imported");
-  kiln_optimize(module, flags);
-  kiln_append_in_place(module, &executable->layout);
-  if (flags->replicas > 1) prove_batches(executable);
-  end_phase(module, flags, "2-optimized");
-  kiln_place(module, flags);
-  kiln_cluster(module, flags, kiln_lower_refusal);
-  kiln_place_leftovers(module, flags);
-  end_phase(module, flags, "3-clustered");
+  kiln_backends backends = {executable->settings->threads.count, kiln_onednn_supports,
+                            cluster_for_lowering, kiln_dump_graph};
+  executable->batch_proofs = kiln_run_passes(module, &executable->settings->flags, &backends);
 
   executable->node_count = module->node_count;
   executable->uncompiled = KILN_NEW_ARRAY(&executable->arena, kiln_node_code, module->node_count);

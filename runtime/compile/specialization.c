@@ -1,9 +1,9 @@
 #include "runtime/compile/specialization.h"
 
 #include "base/integer.h"
+#include "graph/passes/states.h"
 #include "import/import.h"
 #include "runtime/state/port_names.h"
-#include "runtime/state/recurrent_state.h"
 
 static bool is_state(const kiln_deferred_model *model, const kiln_port *input) {
   for (int i = 0; i < model->states.count; i++) {

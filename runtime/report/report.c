@@ -103,7 +103,7 @@ static void describe_replicas(report *state) {
   for (int i = 0; executable->batch_proofs != NULL && i < executable->module->entries.count; i++) {
     const kiln_batch_proof *proof = &executable->batch_proofs[i];
     int count = kiln_most_replicas(executable->settings);
-    const char *reason = count == 1 ? "there is only one thread" : proof->refusal;
+    const char *reason = proof->refusal;
     json_t *object = kiln_add_object(list);
     kiln_set_text(&state->arena, object, "signature", executable->module->entries.items[i]->name);
     kiln_set_count(object, "count", reason == NULL ? count : 1);

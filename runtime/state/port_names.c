@@ -2,20 +2,6 @@
 
 #include <string.h>
 
-enum { MAX_LISTED_NAMES = 16 };
-
-bool kiln_name_matches(const char *given, const char *name) {
-  size_t length = strlen(name);
-  if (given == NULL || strncmp(given, name, length) != 0) return false;
-  return given[length] == '\0' || strcmp(given + length, ":0") == 0;
-}
-
-const char *kiln_name_without_suffix(kiln_arena *arena, const char *given) {
-  const char *colon = strrchr(given, ':');
-  if (colon == NULL || strcmp(colon, ":0") != 0) return given;
-  return kiln_format(arena, "%.*s", (int)(colon - given), given);
-}
-
 int kiln_find_port(const kiln_port *ports, size_t count, const char *given) {
   for (size_t i = 0; given != NULL && i < count; i++) {
     if (strcmp(given, ports[i].name) == 0) return (int)i;
@@ -24,11 +10,6 @@ int kiln_find_port(const kiln_port *ports, size_t count, const char *given) {
     if (kiln_name_matches(given, ports[i].name)) return (int)i;
   }
   return -1;
-}
-
-void kiln_list_name(kiln_text *text, int position, const char *name) {
-  if (position < MAX_LISTED_NAMES) kiln_text_print(text, position == 0 ? "%s" : ", %s", name);
-  if (position == MAX_LISTED_NAMES) kiln_text_print(text, ", ...");
 }
 
 typedef struct unknown_port {
