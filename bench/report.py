@@ -1,4 +1,4 @@
-"""Turns the JSON of bench.race into a Markdown table and an SVG chart."""
+"""Turns the JSON of bench.race into a Markdown table, an SVG chart and the README's summary."""
 
 import argparse
 import json
@@ -17,7 +17,7 @@ from bench.race import Result
 
 # Correct runs of a quantized model round near ties in different ways, and those steps add up.
 TOLERANCE, QUANTIZED_TOLERANCE = 1e-3, 5e-2
-TABLE = "bench table"
+TABLE, SUMMARY = "bench table", "bench summary"
 
 # ONNX Runtime's column has the better of its two results.
 COLUMNS = {"kiln": ["kiln"], "ort": ["ort", "ort_fused"], "openvino": ["openvino"], "xla": ["xla"]}
@@ -28,6 +28,12 @@ GROUPS = {
     "Quantized": list(QUANTIZED),
     "Formulas": list(FORMULAS),
     "Loops": ["small_loop"],
+}
+
+SUMMARY_TITLES = {
+    "Models": "Models, such as BERT, GPT-2 and ResNet-50",
+    "Quantized": "Quantized models, in int8 and int4",
+    "Formulas": "Formulas, such as a masked softmax",
 }
 
 WIDTH, ROW_HEIGHT, TOP, PLOT_LEFT, PLOT_RIGHT = 760, 22, 56, 200, 690
@@ -96,6 +102,12 @@ def markdown(lines: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def mean_speedup(rows: list[Row]) -> float | None:
+    """A failure leaves no mean, since the others' would flatter."""
+    speedups = [speedup for row in rows if (speedup := row.speedup())]
+    return statistics.geometric_mean(speedups) if len(speedups) == len(rows) else None
+
+
 def make_table(rows: list[Row]) -> str:
     titles = [f"{column_title(rows, column)}, ms" for column in COLUMNS]
     firsts = ["First result: Kiln, s", "ONNX Runtime, s"]
@@ -107,12 +119,31 @@ def make_table(rows: list[Row]) -> str:
             times = [format_time(row, column) for column in COLUMNS]
             firsts = [format_first(row, "kiln"), format_first(row, "ort")]
             lines.append([row.name, *times, format_speedup(row.speedup()), *firsts])
-        speedups = [speedup for row in members if (speedup := row.speedup())]
         if len(members) > 1:
-            mean = statistics.geometric_mean(speedups) if len(speedups) == len(members) else None
             blanks = [""] * len(COLUMNS)
-            summary = f"**{format_speedup(mean)}**"
+            summary = f"**{format_speedup(mean_speedup(members))}**"
             lines.append([f"**{group}, geometric mean**", *blanks, summary, "", ""])
+    return markdown(lines)
+
+
+def first_result_range(rows: list[Row], engine: str) -> str:
+    times = [row.results[engine]["first"] for row in rows if "first" in row.results.get(engine, {})]
+    return f"{min(times):.2f} to {max(times):.2f}" if times else ""
+
+
+def make_summary(rows: list[Row]) -> str:
+    firsts = ["First result: Kiln, s", "ONNX Runtime, s"]
+    lines = [["Workloads", "Cases", "Speed, geometric mean", "Least", *firsts]]
+    lines.append(["---", "---:", "---:", "---", "---:", "---:"])
+    for group, title in SUMMARY_TITLES.items():
+        members = [row for row in rows if row.group == group]
+        if not members:
+            continue
+        worst = min(members, key=lambda row: row.speedup() or 0)
+        mean = format_speedup(mean_speedup(members))
+        least = f"{format_speedup(worst.speedup())}, {worst.name}"
+        firsts = [first_result_range(members, "kiln"), first_result_range(members, "ort")]
+        lines.append([title, str(len(members)), mean, least, *firsts])
     return markdown(lines)
 
 
@@ -174,6 +205,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("--page", type=Path, help="the Markdown page to update")
+    parser.add_argument("--readme", type=Path, help="the page whose summary to update")
     arguments = parser.parse_args()
     try:
         rows = make_rows(json.loads(arguments.results.read_text()))
@@ -182,6 +214,8 @@ def main() -> None:
     print(make_table(rows))
     if arguments.page:
         update_page(arguments.page, rows)
+    if arguments.readme:
+        replace_table(arguments.readme, SUMMARY, make_summary(rows))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from tools.environment import (
 
 BENCH = ROOT / "bench"
 PAGE = ROOT / "docs/performance.md"
+README = ROOT / "README.md"
 
 
 def export_python() -> Path:
@@ -72,5 +73,5 @@ def measure_published(names: list[str], threads: int) -> None:
 
 
 def report(results: Path, updates_docs: bool) -> None:
-    options = [f"--page={PAGE}"] if updates_docs else []
+    options = [f"--page={PAGE}", f"--readme={README}"] if updates_docs else []
     run(development_python(), "-m", "bench.report", results.resolve(), *options)

@@ -74,7 +74,7 @@ def lint_command(arguments: argparse.Namespace) -> None:
 
 
 def bench_command(arguments: argparse.Namespace) -> None:
-    """Time Kiln against its peers. A run of all workloads updates docs/performance.md."""
+    """Time Kiln against its peers. A run of all workloads updates the manual and the README."""
     if arguments.published:
         bench.measure_published(arguments.names, arguments.threads)
     elif arguments.saved or arguments.models:

@@ -32,6 +32,15 @@ def test_a_failure_is_shown_and_leaves_no_mean():
     assert "**none**" in table
 
 
+def test_the_summary_has_each_group_and_its_loss():
+    assert report.make_summary(report.make_rows(RESULTS)).splitlines()[2:] == [
+        "| Models, such as BERT, GPT-2 and ResNet-50 | 2 | 2.00x | 0.500x, net/<long> "
+        "| 0.50 to 0.50 | 0.50 to 0.50 |",
+        "| Formulas, such as a masked softmax | 1 | 5.00x | 5.00x, tiny_mlp "
+        "| 0.50 to 0.50 | 0.50 to 0.50 |",
+    ]
+
+
 def test_a_page_keeps_its_text_and_gets_a_chart(tmp_path):
     page = tmp_path / "performance.md"
     page.write_text("Before\n<!-- bench table -->\nstale\n<!-- end of bench table -->\nAfter\n")
