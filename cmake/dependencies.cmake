@@ -37,6 +37,11 @@ target_link_libraries(kiln_dependencies INTERFACE
   ${llvm_libraries} ${DNNL_LIBRARY} ${PROTOBUF_C_LIBRARY} ${JANSSON_LIBRARY} Threads::Threads
   ${CMAKE_DL_LIBS} m)
 
+# Kiln calls the C library's iconv. conda's <iconv.h> is GNU libiconv's, which renames the three
+# functions so that they need that library; these definitions rename them back.
+set_source_files_properties(${PROJECT_SOURCE_DIR}/base/files/encoding.c PROPERTIES
+  COMPILE_DEFINITIONS "libiconv=iconv;libiconv_open=iconv_open;libiconv_close=iconv_close")
+
 # import/onnx/schema.proto becomes import/onnx/schema.pb-c.h and .c under this directory.
 set(KILN_GENERATED_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${KILN_GENERATED_DIRECTORY})

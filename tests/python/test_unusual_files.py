@@ -134,6 +134,15 @@ def test_text_ir_in_any_encoding(encoding):
     assert session.run(None, {"größe": [1, -2]})[0].tolist() == [-1, 2]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_damaged_utf16_is_located(encoding):
+    start = "\ufeff# €".encode(encoding)
+    half_a_pair = "🔥".encode(encoding)[:2]
+    for rest in (b"x", half_a_pair, half_a_pair + TEXT_IR.encode(encoding)):
+        with pytest.raises(kiln.Error, match=f"cut short or damaged at byte {len(start)}$"):
+            kiln.Session(start + rest)
+
+
 @ENCODINGS
 def test_a_flag_file_in_any_encoding(tmp_path, encoding):
     dumps = tmp_path / "größe 🔥"
