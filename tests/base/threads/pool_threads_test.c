@@ -122,16 +122,18 @@ static int64_t processor_nanoseconds(pthread_t thread) {
   return used.tv_sec * INT64_C(1000000000) + used.tv_nsec;
 }
 
-/* A worker that went on spinning or polling would keep this from ending. */
+/* On a busy machine the worker may get to the end of its spin late, so it has several pauses. */
 static void an_idle_worker_stops_using_the_processor(void **state) {
-  enum { SPIN_MICROSECONDS = 500, PAUSE_MICROSECONDS = 200 * 1000 };
+  enum { SPIN_MICROSECONDS = 500, PAUSE_MICROSECONDS = 200 * 1000, MOST_PAUSES = 25 };
   meeting place = {0};
   kiln_parallel_for((kiln_threads){2, SPIN_MICROSECONDS}, 2, 1, meet, &place);
-  int64_t before = 0;
-  while (before != processor_nanoseconds(place.threads[1])) {
-    before = processor_nanoseconds(place.threads[1]);
+  int64_t used_in_pause = -1;
+  for (int i = 0; i < MOST_PAUSES && used_in_pause != 0; i++) {
+    int64_t before = processor_nanoseconds(place.threads[1]);
     usleep(PAUSE_MICROSECONDS);
+    used_in_pause = processor_nanoseconds(place.threads[1]) - before;
   }
+  assert_int_equal(used_in_pause, 0);
 }
 
 /* TSan forbids threads in the child of a threaded process unless it is told otherwise. */

@@ -31,20 +31,23 @@ static double mostly_pruned(int64_t row, int64_t column) {
 }
 
 /* `input` is the text that gives %x. */
-static const char *convolve(const char *input, int side, int channels, pattern *weight) {
+static const char *convolve(const char *input, int side, int channels, const char *dilations,
+                            pattern *weight) {
   kiln_arena *arena = &empty_module()->arena;
   const char *type = kiln_format(arena, "i8[3,3,%d,%d]", channels, COLUMNS);
   return kiln_format(arena,
                      "%s; %%w = %s; %%y = convolution %%x, %%w dtype=i32 groups=1 strides=[1,1] "
-                     "dilations=[1,1] offsets=[1,1] shape=[%d,%d]; return %%y",
-                     input, constant_text(type, (int64_t)TAPS * channels, COLUMNS, weight), side,
-                     side);
+                     "dilations=%s offsets=[1,1] shape=[%d,%d]; return %%y",
+                     input, constant_text(type, (int64_t)TAPS * channels, COLUMNS, weight),
+                     dilations, side, side);
+}
+
+static const char *byte_image(int side, int channels) {
+  return kiln_format(&empty_module()->arena, "%%x = input u8[1,%d,%d,%d]", side, side, channels);
 }
 
 static const char *on_bytes(int side, int channels, pattern *weight) {
-  const char *input =
-      kiln_format(&empty_module()->arena, "%%x = input u8[1,%d,%d,%d]", side, side, channels);
-  return convolve(input, side, channels, weight);
+  return convolve(byte_image(side, channels), side, channels, "[1,1]", weight);
 }
 
 static kiln_winograd_kind kind_of(const char *model) {
@@ -116,11 +119,8 @@ static void dilated_tiles_interleave(void **state) {
   } cases[] = {
       {15, "[2,2]", true}, {23, "[3,1]", true}, {61, "[4,8]", true}, {15, "[15,14]", false}};
   for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
-    const char *plain = on_bytes(cases[i].side, CHANNELS, extreme_weight);
-    const char *attribute = strstr(plain, "dilations=");
-    const char *model =
-        kiln_format(&empty_module()->arena, "%.*sdilations=%s%s", (int)(attribute - plain), plain,
-                    cases[i].dilations, strchr(attribute, ' '));
+    const char *model = convolve(byte_image(cases[i].side, CHANNELS), cases[i].side, CHANNELS,
+                                 cases[i].dilations, extreme_weight);
     assert_int_equal(tile_side(model) != DIRECT, cases[i].is_transformed);
     expect_exact(model, cases[i].side, CHANNELS, extreme_byte);
   }
@@ -149,8 +149,8 @@ static void other_integers_and_pruned_weights_stay_direct(void **state) {
       {"%x = input u8[1,16,16,64]", 64, mostly_pruned},
   };
   for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
-    assert_int_equal(tile_side(convolve(cases[i].input, 16, cases[i].channels, cases[i].weight)),
-                     DIRECT);
+    const char *model = convolve(cases[i].input, 16, cases[i].channels, "[1,1]", cases[i].weight);
+    assert_int_equal(tile_side(model), DIRECT);
   }
 }
 
