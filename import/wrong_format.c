@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "import/common/lfs.h"
 #include "import/tensorflow/tensorflow.h"
 
 enum { MAX_QUOTED_BYTES = 80 };
@@ -23,7 +24,6 @@ typedef struct foreign_format {
 } foreign_format;
 
 static const foreign_format foreign_formats[] = {
-    {0, KILN_LFS_MAGIC, NULL, KILN_LFS_DESCRIPTION},
     {0, "\x89HDF\r\n", NULL, "a Keras .h5 file; " KERAS_ADVICE},
     {0, ZIP_MAGIC, "metadata.json", "a .keras file; " KERAS_ADVICE},
     {0, ZIP_MAGIC, "config.json", "a .keras file; " KERAS_ADVICE},
@@ -63,6 +63,7 @@ static bool has_format(const kiln_buffer *file, const foreign_format *format) {
 
 void kiln_refuse_foreign_format(const kiln_buffer *file, bool is_text) {
   if (file->bytes == 0) kiln_raise(KILN_INVALID_MODEL, "the model is empty");
+  kiln_refuse_lfs_pointer(file, "this");
   for (int i = 0; i < KILN_COUNT_OF(foreign_formats); i++) {
     /* Only binary formats have their magic further in, where a comment may spell anything. */
     if (is_text && foreign_formats[i].offset > 0) continue;

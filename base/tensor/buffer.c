@@ -115,10 +115,7 @@ static kiln_status *load_file(const char *path, file_loader *load, kiln_buffer *
   if (descriptor < 0) return unreadable(path, strerror(errno));
   kiln_status *status = load_descriptor(descriptor, path, load, out_buffer);
   close(descriptor);
-  if (status != NULL || !kiln_buffer_starts_with(*out_buffer, KILN_LFS_MAGIC)) return status;
-  kiln_buffer_release(*out_buffer);
-  *out_buffer = NULL;
-  return kiln_error(KILN_UNSUPPORTED, "%s is " KILN_LFS_DESCRIPTION, path);
+  return status;
 }
 
 kiln_status *kiln_buffer_read_file(const char *path, kiln_buffer **out_buffer) {

@@ -29,12 +29,8 @@ typedef struct kiln_buffer {
 /* Aligned and uninitialised. A large buffer asks for huge pages. */
 kiln_status *kiln_buffer_create(size_t bytes, kiln_buffer **out_buffer);
 
-/* What a clone made without Git LFS has in place of each large file. */
-#define KILN_LFS_MAGIC "version https://git-lfs"
-#define KILN_LFS_DESCRIPTION "a Git LFS pointer; run `git lfs pull` to download the file itself"
-
-/* The whole of a regular file. Both refuse a Git LFS pointer. A mapping is read-only and costs no
-   memory of its own, but it shows later writes to the file, and faults where that is cut short. */
+/* The whole of a regular file. A mapping is read-only and costs no memory of its own, but it shows
+   later writes to the file, and faults where that is cut short. */
 kiln_status *kiln_buffer_read_file(const char *path, kiln_buffer **out_buffer);
 kiln_status *kiln_buffer_map_file(const char *path, kiln_buffer **out_buffer);
 

@@ -16,7 +16,7 @@ foreach(module ${modules})
 endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(kiln_extension MODULE ${sources})
+add_library(kiln_extension MODULE ${sources} ${PROJECT_SOURCE_DIR}/import/onnx/external_path.c)
 target_include_directories(kiln_extension PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(kiln_extension PRIVATE kiln::kiln Python::Module Python::NumPy)
 set_target_properties(kiln_extension PROPERTIES

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "import/onnx/external_path.h"
+
 #define WITHOUT_GIL(statement)                   \
   do {                                           \
     PyThreadState *saved_ = PyEval_SaveThread(); \
@@ -214,6 +216,14 @@ static PyObject *load_variables(PyObject *module, PyObject *arguments) {
   return call_with_path(kiln_session_load_variables, arguments);
 }
 
+static PyObject *lies_outside(PyObject *module, PyObject *arguments) {
+  const char *model = NULL;
+  const char *location = NULL;
+  if (!PyArg_ParseTuple(arguments, "yy", &model, &location)) return NULL;
+  char path[PATH_MAX];
+  return PyBool_FromLong(kiln_find_external_data(model, location, path) == KILN_EXTERNAL_OUTSIDE);
+}
+
 static PyMethodDef functions[] = {
     {"create", create, METH_VARARGS},
     {"clone", clone_session, METH_O},
@@ -228,6 +238,7 @@ static PyMethodDef functions[] = {
     {"set_run_number", set_run_number, METH_VARARGS},
     {"save_variables", save_variables, METH_VARARGS},
     {"load_variables", load_variables, METH_VARARGS},
+    {"lies_outside", lies_outside, METH_VARARGS},
     {NULL},
 };
 

@@ -2,58 +2,28 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdlib.h>
 
 #include "base/integer.h"
 #include "base/tensor/bools.h"
+#include "import/common/lfs.h"
 #include "import/common/protobuf.h"
+#include "import/onnx/external_path.h"
 #include "import/onnx/node.h"
 
 /* External data */
 
-/* The path with no link, "." or ".." left in it. */
-static char *real_path(kiln_arena *arena, const char *path) {
-  char *real = realpath(path, NULL);
-  if (real == NULL) kiln_raise(KILN_IO_ERROR, "cannot read %s: %s", path, strerror(errno));
-  kiln_arena_defer(arena, free, real);
-  return real;
-}
-
-static const char *parent_of(kiln_arena *arena, const char *path) {
-  return dirname((char *)kiln_format(arena, "%s", path));
-}
-
-static bool is_inside(const char *path, const char *folder) {
-  size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
-  return strncmp(path, folder, length) == 0 && path[length] == '/';
-}
-
-/* Hugging Face's cache links the files in REPOSITORY/snapshots into REPOSITORY/blobs, and links
-   large ones from there into a folder of blobs that is beside all repositories. */
-static bool is_cached_blob(kiln_arena *arena, const char *path, const char *folder) {
-  static const char SNAPSHOTS[] = "/snapshots/";
-  for (const char *end = strstr(folder, SNAPSHOTS); end != NULL; end = strstr(end + 1, SNAPSHOTS)) {
-    const char *repository = kiln_format(arena, "%.*s", (int)(end - folder), folder);
-    if (is_inside(path, kiln_format(arena, "%s/blobs", repository))) return true;
-    if (is_inside(path, kiln_format(arena, "%s/blobs", parent_of(arena, repository)))) return true;
+static kiln_buffer *map_external_file(const kiln_import_request *request, const char *location) {
+  char path[PATH_MAX];
+  kiln_external_place place = kiln_find_external_data(request->path, location, path);
+  if (place == KILN_EXTERNAL_UNRESOLVED) {
+    kiln_raise(KILN_IO_ERROR, "cannot read the external data %s: %s", location, strerror(errno));
   }
-  return false;
-}
-
-/* A build system may link the model and its data from one folder into another, so the folder that
-   the model really lies in counts too. */
-static const char *external_path(kiln_arena *arena, const char *model, const char *location) {
-  const char *folder = real_path(arena, parent_of(arena, model));
-  const char *real_folder = parent_of(arena, real_path(arena, model));
-  if (location[0] != '/' && strstr(kiln_format(arena, "/%s/", location), "/../") == NULL) {
-    const char *path = real_path(arena, kiln_format(arena, "%s/%s", folder, location));
-    if (is_inside(path, folder) || is_inside(path, real_folder)) return path;
-    if (is_cached_blob(arena, path, folder)) return path;
+  if (place == KILN_EXTERNAL_OUTSIDE) {
+    kiln_raise(KILN_INVALID_MODEL, "the external data \"%s\" lies outside the model's folder",
+               location);
   }
-  kiln_raise(KILN_INVALID_MODEL, "the external data \"%s\" lies outside the model's folder",
-             location);
+  return kiln_file_set_add(request->files, location, path);
 }
 
 static kiln_buffer *external_file(onnx_storage *storage, const char *location) {
@@ -68,10 +38,10 @@ static kiln_buffer *external_file(onnx_storage *storage, const char *location) {
     kiln_raise(KILN_INVALID_ARGUMENT, "the data is in \"%s\", so the model must be loaded by path",
                location);
   }
-  kiln_buffer *known = kiln_file_set_find(request->files, location);
-  if (known != NULL) return known;
-  const char *path = external_path(storage->arena, request->path, location);
-  return kiln_file_set_add(request->files, location, path);
+  kiln_buffer *file = kiln_file_set_find(request->files, location);
+  if (file == NULL) file = map_external_file(request, location);
+  kiln_refuse_lfs_pointer(file, location);
+  return file;
 }
 
 static const char *external_entry(const Kiln__OnnxTensor *stored, const char *key) {

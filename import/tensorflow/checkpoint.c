@@ -1,4 +1,5 @@
 #include "import/tensorflow/checkpoint.h"
+#include "import/common/lfs.h"
 
 #include <inttypes.h>
 
@@ -93,7 +94,9 @@ static void read_index(void *context) {
 }
 
 static kiln_buffer *map_file(kiln_file_set *files, const char *path) {
-  return kiln_file_set_add(files, strrchr(path, '/'), path);
+  kiln_buffer *file = kiln_file_set_add(files, strrchr(path, '/'), path);
+  kiln_refuse_lfs_pointer(file, path);
+  return file;
 }
 
 static const char *shard_path(const tf_checkpoint *checkpoint, int shard) {

@@ -1,5 +1,6 @@
 /* The public calls on variables. Each prepares what it needs first, where it may fail, and then
    holds its transaction only to retain or swap buffers. */
+#include "import/common/lfs.h"
 #include "runtime/api/session.h"
 #include "runtime/memory/array.h"
 #include "runtime/memory/buffer_pool.h"
@@ -253,6 +254,7 @@ static void load_variables(operation *call) {
   kiln_buffer *file;
   kiln_raise_if_error(kiln_buffer_read_file(call->path, &file));
   kiln_buffer_release_with(&call->arena, file);
+  kiln_refuse_lfs_pointer(file, call->path);
   kiln_array_list arrays = kiln_safetensors_parse(&call->arena, file);
   call->values = arrays.items;
   call->value_count = arrays.count;

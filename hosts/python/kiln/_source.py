@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from kiln._native import Error
+from kiln._native import Error, lies_outside
 
 # An ONNX tensor's external_data entry "location", up to the length of its value, which is a varint.
 _LOCATION = re.compile(rb"\x6a[\x80-\xff]?[\x00-\x7f]\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])")
@@ -55,14 +55,9 @@ class Files:
         return [self._model, *checkpoint]
 
     def _external_data(self, model: bytes) -> set[Path]:
-        folder = self._model.parent
-        homes = _homes(self._model)
-        return {
-            folder / name
-            for name in _locations(model)
-            if not name.is_absolute() and ".." not in name.parts
-            if any(map((folder / name).resolve().is_relative_to, homes))
-        }
+        path = os.fsencode(self._model)
+        names = (name for name in _locations(model) if not lies_outside(path, name))
+        return {self._model.parent / os.fsdecode(name) for name in names}
 
     def _read(self, file: Path) -> bytes:
         try:
@@ -99,19 +94,9 @@ def _identity(file: Path) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _homes(model: Path) -> list[Path]:
-    """Where links to external data may lead. The rule is that of import/onnx/tensors.c."""
-    folder = model.parent.resolve()
-    homes = [folder, model.resolve().parent]
-    for ancestor in folder.parents:
-        if ancestor.name == "snapshots":  # In Hugging Face's cache.
-            homes += [ancestor.parent / "blobs", ancestor.parent.parent / "blobs"]
-    return homes
-
-
-def _locations(model: bytes) -> set[Path]:
+def _locations(model: bytes) -> set[bytes]:
     names = set()
     for entry in _LOCATION.finditer(model):
         length = sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(entry[1]))
         names.add(model[entry.end() : entry.end() + length])
-    return {Path(os.fsdecode(name)) for name in names}
+    return names
