@@ -7,11 +7,11 @@
 enum { KIB = 1024 };
 
 static const kiln_target targets[] = {
-    {"avx512vnni", 64, 32, 32 * KIB, 1024 * KIB, KILN_BYTES_FUSED},
-    {"avx512", 64, 32, 32 * KIB, 1024 * KIB, KILN_BYTES_SATURATING},
-    {"avxvnni", 32, 16, 32 * KIB, 1024 * KIB, KILN_BYTES_FUSED},
-    {"avx2", 32, 16, 32 * KIB, 512 * KIB, KILN_BYTES_SATURATING},
-    {"generic", 16, 16, 32 * KIB, 256 * KIB, KILN_BYTES_WIDENED},
+    {"avx512vnni", 64, 32, 32 * KIB, 1024 * KIB, KILN_BYTES_FUSED, &kiln_avx2_costs},
+    {"avx512", 64, 32, 32 * KIB, 1024 * KIB, KILN_BYTES_SATURATING, &kiln_avx2_costs},
+    {"avxvnni", 32, 16, 32 * KIB, 1024 * KIB, KILN_BYTES_FUSED, &kiln_avx2_costs},
+    {"avx2", 32, 16, 32 * KIB, 512 * KIB, KILN_BYTES_SATURATING, &kiln_avx2_costs},
+    {"generic", 16, 16, 32 * KIB, 256 * KIB, KILN_BYTES_WIDENED, &kiln_avx2_costs},
 };
 
 static const char *host_name(void) {

@@ -5,6 +5,8 @@
 #ifndef KILN_BASE_SYSTEM_TARGET_H
 #define KILN_BASE_SYSTEM_TARGET_H
 
+#include "base/system/costs.h"
+
 /* The quickest way to sum products of unsigned and signed bytes. */
 typedef enum kiln_byte_products {
   KILN_BYTES_WIDENED,    /* As 16-bit numbers. */
@@ -19,6 +21,7 @@ typedef struct kiln_target {
   int level1_bytes; /* Data cache of one core. */
   int level2_bytes;
   kiln_byte_products byte_products;
+  const kiln_costs *costs;
 } kiln_target;
 
 /* A name that `--target_cpu` takes, such as "host" for the one that fits this machine. NULL for

@@ -2,46 +2,37 @@
 
 #include "base/integer.h"
 
-/* Rough throughputs of a recent x86 core, in cycles for each register. */
-static const double SIMPLE_CYCLES = 0.4;
-static const double LOOP_CYCLES = 0.7;
-static const double CARRIED_LATENCY_CYCLES = 3;
-static const double GATHER_LANE_CYCLES = 2;
-static const double DIVIDE_CYCLES = 4;
-static const double MASKED_STORE_CYCLES = 10;
-static const double LOOK_UP_CYCLES = 9;
-static const double CALL_CYCLES = 30;
-
 static double instruction_cycles(const kiln_loop_builder *loops, const kiln_instruction *added) {
+  const kiln_instruction_costs *costs = &loops->target->costs->instruction;
   int64_t bytes = added->lanes * (int64_t)kiln_dtype_bytes(added->dtype);
   double registers = (double)kiln_ceil_divide(bytes, loops->target->vector_bytes);
   switch (added->kind) {
     case KILN_LOOP_CALL:
-      return CALL_CYCLES;
+      return costs->call;
     case KILN_LOOP_JOIN:
     case KILN_LOOP_EXTRACT:
-      return SIMPLE_CYCLES;
+      return costs->simple;
     case KILN_LOOP_DEINTERLEAVE:
-      return SIMPLE_CYCLES * registers * added->operands.items[0]->lanes / added->lanes;
+      return costs->simple * registers * added->operands.items[0]->lanes / added->lanes;
     case KILN_LOOP_PACK:
-      return SIMPLE_CYCLES * added->lanes;
+      return costs->simple * added->lanes;
     case KILN_LOOP_LOAD:
-      if (added->operands.items[1]->lanes > 1) return GATHER_LANE_CYCLES * added->lanes;
-      return SIMPLE_CYCLES * registers;
+      if (added->operands.items[1]->lanes > 1) return costs->gathered_lane * added->lanes;
+      return costs->simple * registers;
     case KILN_LOOP_LOOK_UP:
-      return LOOK_UP_CYCLES * registers;
+      return costs->look_up * registers;
     case KILN_LOOP_STORE:
-      if (added->operands.items[1]->lanes > 1) return GATHER_LANE_CYCLES * added->lanes;
-      return registers * (added->operands.count > 3 ? MASKED_STORE_CYCLES : 1);
+      if (added->operands.items[1]->lanes > 1) return costs->gathered_lane * added->lanes;
+      return registers * (added->operands.count > 3 ? costs->masked_store : costs->store);
     default:
       break;
   }
   bool is_float = kiln_dtype_is(added->dtype, KILN_KIND_FLOAT);
   if (kiln_op_has(added->op, KILN_COSTLY)) {
-    return DIVIDE_CYCLES * (is_float ? registers : added->lanes);
+    return costs->divide * (is_float ? registers : added->lanes);
   }
   /* Scalar integer arithmetic mostly disappears into addressing modes. */
-  return added->lanes == 1 && !is_float ? 0 : SIMPLE_CYCLES * registers;
+  return added->lanes == 1 && !is_float ? 0 : costs->simple * registers;
 }
 
 static kiln_instruction *create(kiln_loop_builder *loops, kiln_instruction model,
@@ -318,7 +309,7 @@ static void open_body(kiln_loop_builder *loops, kiln_instruction *owner, int pos
                          .frequency = frequency};
   owner->bodies[position] = kiln_arena_copy(loops->arena, &body, 1, sizeof body);
   loops->body = owner->bodies[position];
-  loops->cycles += frequency * LOOP_CYCLES;
+  loops->cycles += frequency * loops->target->costs->instruction.branch;
 }
 
 static kiln_instruction *close_body(kiln_loop_builder *loops) {
@@ -335,7 +326,9 @@ kiln_instruction *kiln_open_for(kiln_loop_builder *loops, kiln_instruction *begi
   kiln_instruction model = {KILN_LOOP_FOR, .lanes = 1, .immediate.integer = step};
   kiln_instruction *loop = create(loops, model, bounds, 2);
   open_body(loops, loop, 0, loops->body->frequency * trips);
-  if (carried.count > 0) loops->cycles += loops->body->frequency * CARRIED_LATENCY_CYCLES;
+  if (carried.count > 0) {
+    loops->cycles += loops->body->frequency * loops->target->costs->instruction.carried_value;
+  }
   kiln_instruction *counter = add_parameter(loops, &loops->body->parameters, begin);
   for (int i = 0; i < carried.count; i++) {
     KILN_APPEND(loops->arena, &loop->operands, carried.values[i]);

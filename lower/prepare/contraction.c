@@ -100,7 +100,7 @@ kiln_value *kiln_prepare_contraction(kiln_builder *builder, const kiln_node *nod
   kiln_value *other_form = node->op == KILN_OP_DOT ? kiln_prepare_dot(builder, node) : NULL;
   if (other_form != NULL) return other_form;
   bool is_guarded = kiln_operand(node, 1)->node->op == KILN_OP_PRUNED;
-  if (node->attributes->dtype == KILN_F32 && !is_guarded && kiln_is_pruned(node)) {
+  if (node->attributes->dtype == KILN_F32 && !is_guarded && kiln_is_pruned(node, setting->target)) {
     return guard_pruned(builder, node, setting);
   }
   return node->op == KILN_OP_DOT ? NULL : kiln_prepare_convolution(builder, node, setting);

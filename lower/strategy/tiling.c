@@ -8,9 +8,6 @@
 #include "lower/strategy/winograd_nodes.h"
 
 enum {
-  /* A core starts two multiply-adds and two loads in a cycle, and one takes four cycles. */
-  PORTS = 2,
-  LATENCY = 4,
   MAX_LANES = 16,
   SHALLOW_DEPTH = 256,
   FEWEST_EXPECTED = 48,
@@ -29,13 +26,6 @@ enum {
   /* Fewer weights than this are not worth a kernel of their own. */
   FEWEST_SPARSE_WEIGHTS = 4096,
 };
-
-/* Measured costs of a panel row, against one of a panel. A listed one loads its position, and reads
-   the left operand out of order. */
-static const double LISTED_PANEL_ROW_COST = 1.5;
-static const double WIDENED_PANEL_ROW_COST = 1.25;
-static const double LISTED_BYTE_PANEL_ROW_COST = 2.5;
-static const double NARROW_RUN_COSTS[] = {[1] = 1, [2] = 0.79, [KILN_MAX_NARROW_RUN] = 0.72};
 
 static kiln_product product_of(const kiln_node *node) {
   const kiln_value *right = kiln_operand(node, 1);
@@ -91,12 +81,15 @@ kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling) {
 
 /* For one panel row of the depth. A small last term prefers tiles that load less. A shallow product
    counts only the panel's loads, which keeps its tiles narrow and their epilogue simple. */
-static double tile_cycles(const kiln_tiling *tiling, int64_t height) {
+static double tile_cycles(const kiln_tiling *tiling, int64_t height,
+                          const kiln_microkernel_costs *costs) {
   int vectors = tiling->width / tiling->lanes;
   double rows = (double)height;
-  double busiest = fmax(rows * vectors, rows + vectors + 1) / PORTS;
+  double busiest = fmax(rows * vectors * costs->multiply_add, (rows + vectors + 1) * costs->load);
   bool is_shallow = kiln_size_guess(tiling->depth) < SHALLOW_DEPTH;
-  return fmax(busiest, LATENCY) + (is_shallow ? 0.25 * vectors : 0.15 * vectors + 0.1 * rows);
+  double overhead = is_shallow ? costs->shallow_tile_vector * vectors
+                               : costs->tile_vector * vectors + costs->tile_row * rows;
+  return fmax(busiest, costs->multiply_add_latency) + overhead;
 }
 
 /* A size that is made of differences may look as if it were always 0 or 1. A tile must suit it
@@ -105,11 +98,11 @@ static int64_t expected_extent(const kiln_size *size) {
   return kiln_larger(kiln_size_guess(size), kiln_smaller(size->bounds.high, FEWEST_EXPECTED));
 }
 
-static double product_cycles(const kiln_tiling *tiling) {
+static double product_cycles(const kiln_tiling *tiling, const kiln_microkernel_costs *costs) {
   int64_t rows = expected_extent(tiling->rows);
   int64_t whole_tiles = rows / tiling->height;
-  double panel = (double)whole_tiles * tile_cycles(tiling, tiling->height);
-  if (rows % tiling->height != 0) panel += tile_cycles(tiling, rows % tiling->height);
+  double panel = (double)whole_tiles * tile_cycles(tiling, tiling->height, costs);
+  if (rows % tiling->height != 0) panel += tile_cycles(tiling, rows % tiling->height, costs);
   double panels = (double)expected_extent(tiling->columns) / tiling->width;
   return panel * (kiln_size_is_constant(tiling->columns, NULL) ? ceil(panels) : panels + 1);
 }
@@ -132,13 +125,20 @@ static double listed_share(const kiln_node *node, const kiln_tiling *tiling) {
   return kiln_listed_share(&layout, kiln_weights_of(node));
 }
 
+/* How many times as long a listed panel row takes as a dense one. */
+static double listed_slowdown(const kiln_target *target) {
+  const kiln_microkernel_costs *costs = &target->costs->microkernel;
+  return costs->listed_multiply_add / costs->multiply_add;
+}
+
 /* Floats may skip their zeros only if the lowering has prepared a guard for them. */
-static bool may_skip_zeros(const kiln_node *node, const kiln_tiling *tiling) {
-  if (tiling->product == KILN_PRODUCT_BYTES) return kiln_is_pruned(node);
+static bool may_skip_zeros(const kiln_node *node, const kiln_tiling *tiling,
+                           const kiln_target *target) {
+  if (tiling->product == KILN_PRODUCT_BYTES) return kiln_is_pruned(node, target);
   return kiln_operand(node, 1)->node->op == KILN_OP_PRUNED;
 }
 
-bool kiln_is_pruned(const kiln_node *node) {
+bool kiln_is_pruned(const kiln_node *node, const kiln_target *target) {
   enum { NARROWEST_PANEL = 8 };
   const kiln_tensor *weights = kiln_weights_of(node);
   kiln_product product = product_of(node);
@@ -146,12 +146,12 @@ bool kiln_is_pruned(const kiln_node *node) {
   if (kiln_tensor_count(weights) < FEWEST_SPARSE_WEIGHTS) return false;
   if (product != KILN_PRODUCT_BYTES && node->attributes->dtype != KILN_F32) return false;
   kiln_panel_layout layout = {NARROWEST_PANEL, lane_depth_of(node, product), KILN_LIST_NONZERO};
-  return kiln_listed_share(&layout, weights) * LISTED_PANEL_ROW_COST < 1;
+  return kiln_listed_share(&layout, weights) * listed_slowdown(target) < 1;
 }
 
 static void choose_tile(const kiln_node *node, kiln_tiling *tiling, const kiln_target *target,
                         int64_t fixed_vectors) {
-  bool skips_zeros = may_skip_zeros(node, tiling);
+  bool skips_zeros = may_skip_zeros(node, tiling, target);
   double fewest = INFINITY;
   kiln_tiling candidate = *tiling;
   for (int vectors = 1; vectors <= KILN_MAX_TILE_VECTORS; vectors++) {
@@ -159,9 +159,9 @@ static void choose_tile(const kiln_node *node, kiln_tiling *tiling, const kiln_t
     candidate.height = tallest_tile(&candidate, target, vectors);
     candidate.width = vectors * candidate.lanes;
     candidate.listing = KILN_LIST_NONZERO;
-    double cost = skips_zeros ? listed_share(node, &candidate) * LISTED_PANEL_ROW_COST : INFINITY;
+    double cost = skips_zeros ? listed_share(node, &candidate) * listed_slowdown(target) : INFINITY;
     if (cost >= 1) candidate.listing = KILN_LIST_NOTHING;
-    double cycles = product_cycles(&candidate) * fmin(cost, 1);
+    double cycles = product_cycles(&candidate, &target->costs->microkernel) * fmin(cost, 1);
     if (cycles >= fewest) continue;
     fewest = cycles;
     *tiling = candidate;
@@ -170,16 +170,17 @@ static void choose_tile(const kiln_node *node, kiln_tiling *tiling, const kiln_t
 
 /* Summing in 16 bits is quicker, and the more panel rows are summed so, the quicker. But more of
    them may then overflow, and those go to the list, to be multiplied exactly. */
-static void choose_narrow_run(const kiln_node *node, kiln_tiling *tiling) {
+static void choose_narrow_run(const kiln_node *node, kiln_tiling *tiling,
+                              const kiln_microkernel_costs *costs) {
   const kiln_tensor *weights = kiln_weights_of(node);
   int64_t panel_rows = weights->extents[weights->rank - 2] / KILN_BYTES_PER_LANE;
-  double lowest = WIDENED_PANEL_ROW_COST;
+  double lowest = costs->widened_bytes;
   kiln_tiling candidate = *tiling;
   candidate.listing = KILN_LIST_LARGE;
   for (int run = 1; run <= KILN_MAX_NARROW_RUN && panel_rows % run == 0; run *= 2) {
     candidate.narrow_run = run;
     double cost =
-        NARROW_RUN_COSTS[run] + listed_share(node, &candidate) * LISTED_BYTE_PANEL_ROW_COST;
+        costs->narrow_bytes[run / 2] + listed_share(node, &candidate) * costs->listed_bytes;
     if (cost >= lowest) return;
     lowest = cost;
     *tiling = candidate;
@@ -251,7 +252,7 @@ kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
   bool has_bytes = tiling.product == KILN_PRODUCT_BYTES;
   if (has_bytes && has_weights && tiling.listing == KILN_LIST_NOTHING &&
       target->byte_products == KILN_BYTES_SATURATING) {
-    choose_narrow_run(node, &tiling);
+    choose_narrow_run(node, &tiling, &target->costs->microkernel);
   }
   choose_tasks(node, &tiling, target);
   tiling.is_striped = is_better_striped(node, &tiling);

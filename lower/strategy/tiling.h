@@ -57,7 +57,7 @@ kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
 kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling);
 
 /* Whether a contraction's weights have so many zeros side by side that skipping them may pay. */
-bool kiln_is_pruned(const kiln_node *node);
+bool kiln_is_pruned(const kiln_node *node, const kiln_target *target);
 
 /* The scalar that says whether zeros may be skipped in this run; NULL if that is never in doubt. */
 const kiln_value *kiln_finite_guard_of(const kiln_node *node, const kiln_tiling *tiling);

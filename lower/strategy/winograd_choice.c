@@ -7,20 +7,15 @@
 #include "lower/strategy/graph_queries.h"
 #include "lower/strategy/tiling.h"
 
-/* Costs in cycles of one core with 256-bit vectors, in a model whose weights do not stay in cache.
- */
+/* The target's costs for one type of convolution. */
 typedef struct arithmetic {
   kiln_dtype transformed;
   double multiply_add_cycles;
   double direct_multiply_add_cycles;
   double transformed_element_cycles;
+  double weight_byte_cycles;
 } arithmetic;
 
-static const arithmetic ON_FLOATS = {KILN_F32, 1.0 / 14, 1.0 / 14, 0.9};
-static const arithmetic ON_BYTES = {KILN_I16, 1.0 / 21, 1.0 / 31, 0.6};
-static const arithmetic ON_WIDENED_BYTES = {KILN_I16, 1.0 / 21, 1.0 / 20, 0.6};
-static const arithmetic ON_FUSED_BYTES = {KILN_I16, 1.0 / 21, 1.0 / 56, 0.6};
-static const double WEIGHT_BYTE_CYCLES = 0.2;
 static const double WORTHWHILE_FRACTION = 0.85;
 
 enum { MOST_PIECES = 16 };
@@ -36,15 +31,25 @@ static kiln_value *input_of(const kiln_node *convolution) {
   return is_widened ? kiln_operand(input->node, 0) : input;
 }
 
-/* NULL for types that have no such form. */
-static const arithmetic *arithmetic_of(const kiln_node *convolution, const kiln_target *target) {
+/* False for types that have no Winograd form. */
+static bool find_arithmetic(const kiln_node *convolution, const kiln_target *target,
+                            arithmetic *out_arithmetic) {
+  const kiln_convolution_costs *costs = &target->costs->convolution;
   const kiln_value *input = input_of(convolution);
   kiln_dtype filter = kiln_operand(convolution, 1)->type.dtype;
   kiln_dtype sums = convolution->attributes->dtype;
-  if (input->type.dtype == KILN_F32 && filter == KILN_F32 && sums == KILN_F32) return &ON_FLOATS;
-  if (input->type.dtype != KILN_U8 || filter != KILN_I8 || sums != KILN_I32) return NULL;
-  if (input != kiln_operand(convolution, 0)) return &ON_WIDENED_BYTES;
-  return target->byte_products == KILN_BYTES_FUSED ? &ON_FUSED_BYTES : &ON_BYTES;
+  if (input->type.dtype == KILN_F32 && filter == KILN_F32 && sums == KILN_F32) {
+    *out_arithmetic = (arithmetic){KILN_F32, costs->float_product, costs->float_product,
+                                   costs->transformed_float, costs->weight_byte};
+    return true;
+  }
+  if (input->type.dtype != KILN_U8 || filter != KILN_I8 || sums != KILN_I32) return false;
+  double direct = target->byte_products == KILN_BYTES_FUSED ? costs->fused_byte_product
+                                                            : costs->saturating_byte_product;
+  if (input != kiln_operand(convolution, 0)) direct = costs->widened_byte_product;
+  *out_arithmetic = (arithmetic){KILN_I16, costs->word_product, direct, costs->transformed_word,
+                                 costs->weight_byte};
+  return true;
 }
 
 static bool is_eligible(const kiln_node *convolution) {
@@ -130,7 +135,7 @@ static double estimate_cycles(const candidate *way) {
   double multiply_add = is_direct ? costs->direct_multiply_add_cycles : costs->multiply_add_cycles;
   double tiles = typical_tiles(way);
   double per_weight =
-      fmax(tiles * multiply_add, (double)kiln_dtype_bytes(weight) * WEIGHT_BYTE_CYCLES);
+      fmax(tiles * multiply_add, (double)kiln_dtype_bytes(weight) * costs->weight_byte_cycles);
   double transformed = is_direct ? 0 : tiles * (double)(way->plan.depth + way->plan.columns);
   return (double)way->plan.points *
          ((double)way->plan.depth * (double)way->plan.columns * per_weight +
@@ -190,14 +195,18 @@ static bool is_better_by_rows(const candidate *way, const kiln_target *target) {
 }
 
 kiln_winograd_plan kiln_choose_winograd(const kiln_node *convolution, const kiln_target *target) {
-  const arithmetic *costs = arithmetic_of(convolution, target);
-  if (costs == NULL || !is_eligible(convolution)) return (kiln_winograd_plan){0};
-  candidate best = describe(convolution, costs, (kiln_winograd_kind){0});
+  arithmetic costs;
+  if (!find_arithmetic(convolution, target, &costs) || !is_eligible(convolution)) {
+    return (kiln_winograd_plan){0};
+  }
+  candidate best = describe(convolution, &costs, (kiln_winograd_kind){0});
   consider_squares(&best);
-  if (best.plan.kind.outputs == 0 && costs == &ON_FLOATS) consider_lines(&best);
-  if (best.plan.kind.outputs == 0 || kiln_is_pruned(convolution)) return (kiln_winograd_plan){0};
+  if (best.plan.kind.outputs == 0 && costs.transformed == KILN_F32) consider_lines(&best);
+  if (best.plan.kind.outputs == 0 || kiln_is_pruned(convolution, target)) {
+    return (kiln_winograd_plan){0};
+  }
   best.plan.input = input_of(convolution);
-  best.plan.transformed = costs->transformed;
+  best.plan.transformed = costs.transformed;
   best.plan.is_by_rows = is_better_by_rows(&best, target);
   return best.plan;
 }
