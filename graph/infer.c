@@ -449,6 +449,20 @@ static kiln_inferred infer_dequantize_blocks(kiln_builder *builder, const kiln_n
   return one_result(KILN_F32, shape);
 }
 
+static kiln_inferred infer_dequantize_rows(kiln_builder *builder, const kiln_node *node) {
+  const kiln_value *codes = kiln_operand(node, 0);
+  const kiln_value *scales = kiln_operand(node, 1);
+  expect(node, codes->type.dtype == KILN_U8, "codes of u8");
+  expect(node, scales->type.dtype == KILN_F32, "scales of f32");
+  expect_rank(node, "codes", kiln_rank(codes), 3);
+  expect_rank(node, "scales", kiln_rank(scales), 2);
+  for (int axis = 0; axis < 2; axis++) {
+    kiln_require(builder, kiln_dimension(scales, axis), KILN_EQUALS, kiln_dimension(codes, axis),
+                 "blocks of codes and of their scales");
+  }
+  return one_result(KILN_F32, codes->type.shape);
+}
+
 static kiln_inferred infer_suppression(kiln_builder *builder, const kiln_node *node) {
   static const kiln_dtype dtypes[] = {KILN_F32, KILN_F32, KILN_I64, KILN_F32, KILN_F32};
   for (int i = 0; i < KILN_COUNT_OF(dtypes); i++) {

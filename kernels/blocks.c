@@ -1,4 +1,4 @@
-/* Unpacks blockwise quantized weights. */
+/* Dequantizes weights and activations that have a scale for each block. */
 #include <limits.h>
 
 #include "base/integer.h"
@@ -46,5 +46,24 @@ kiln_status *kiln_run_dequantize_blocks(const kiln_call *call) {
   kiln_share_work(call, kiln_ceil_divide(codes->extents[0], COLUMNS_IN_A_TASK),
                   COLUMNS_IN_A_TASK * kiln_extent_product(codes, 1, codes->rank), unpack_range,
                   (void *)call);
+  return NULL;
+}
+
+static void scale_blocks(void *context, int worker, int64_t begin, int64_t end) {
+  const kiln_call *call = context;
+  const uint8_t *codes = call->operands[0].data;
+  const float *scales = call->operands[1].data;
+  float *results = call->results[0].data;
+  int64_t length = call->operands[0].extents[2];
+  for (int64_t block = begin; block < end; block++) {
+    for (int64_t i = block * length; i < (block + 1) * length; i++) {
+      results[i] = (float)(codes[i] + INT8_MIN) * scales[block];
+    }
+  }
+}
+
+kiln_status *kiln_run_dequantize_rows(const kiln_call *call) {
+  kiln_share_work(call, kiln_tensor_count(&call->operands[1]), call->operands[0].extents[2],
+                  scale_blocks, (void *)call);
   return NULL;
 }

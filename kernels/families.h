@@ -31,6 +31,7 @@ kiln_primitive kiln_run_custom;
 kiln_primitive kiln_run_dot, kiln_run_convolution;
 /* blocks.c */
 kiln_primitive kiln_run_dequantize_blocks;
+kiln_primitive kiln_run_dequantize_rows;
 
 /* The values of a call's `offsets`, one for each axis. */
 kiln_status *kiln_call_offsets(const kiln_call *call, int64_t *out_offsets);

@@ -26,6 +26,7 @@ static kiln_primitive *const primitives[KILN_OP_LIMIT] = {
     [KILN_OP_TRANSPOSED_CONVOLUTION] = kiln_run_convolution,
     [KILN_OP_REDUCE_WINDOW] = kiln_run_reduce_window,
     [KILN_OP_DEQUANTIZE_BLOCKS] = kiln_run_dequantize_blocks,
+    [KILN_OP_DEQUANTIZE_ROWS] = kiln_run_dequantize_rows,
     [KILN_OP_NONZERO] = kiln_run_nonzero,
     [KILN_OP_NON_MAX_SUPPRESSION] = kiln_run_non_max_suppression,
     [KILN_OP_RANDOM_KEY] = kiln_run_random_key,

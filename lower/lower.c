@@ -14,8 +14,9 @@ kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
   fusion.plans = &(kiln_map){&module->scratch};
   fusion.flags = flags;
   fusion.first_value = module->value_count;
-  kiln_stage_list stages =
-      kiln_fuse(&fusion, kiln_prepare(body, &(kiln_preparation){target, flags}));
+  fusion.contraction_plans = &(kiln_map){&module->scratch};
+  kiln_preparation setting = {target, flags, fusion.contraction_plans};
+  kiln_stage_list stages = kiln_fuse(&fusion, kiln_prepare(body, &setting));
   kiln_build_pipelines(&fusion, &stages);
   kiln_share_kernels(&fusion);
   return fusion.schedule;

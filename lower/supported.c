@@ -1,5 +1,6 @@
 /* What the lowering can take. */
 #include "lower/lower.h"
+#include "lower/strategy/contraction_plan.h"
 #include "lower/strategy/graph_queries.h"
 
 /* Control flow compiles to code for one thread. Past this much arithmetic in a region, threads gain
@@ -83,6 +84,7 @@ const char *kiln_lower_refusal(const kiln_node *node) {
     case KILN_OP_CONCAT:
     case KILN_OP_GATHER:
     case KILN_OP_DEQUANTIZE_BLOCKS:
+    case KILN_OP_DEQUANTIZE_ROWS:
     case KILN_OP_REDUCE:
     case KILN_OP_ARG_REDUCE:
     case KILN_OP_REDUCE_WINDOW:
@@ -90,7 +92,7 @@ const char *kiln_lower_refusal(const kiln_node *node) {
       return NULL;
     case KILN_OP_CONVOLUTION:
       if (node->attributes->groups == 1 || kiln_is_depthwise(node)) return NULL;
-      if (kiln_weights_of(node) != NULL) return NULL;
+      if (kiln_constant_weights(node) != NULL) return NULL;
       return "it has groups, and its filter is not a constant";
     case KILN_OP_IF:
     case KILN_OP_WHILE:

@@ -67,7 +67,7 @@ static axis_rule *const rules[KILN_OP_LIMIT] = {
     [KILN_OP_TOP_K] = keep_other_axis,      [KILN_OP_DOT] = keep_uncontracted,
     [KILN_OP_CONVOLUTION] = keep_images,    [KILN_OP_TRANSPOSED_CONVOLUTION] = keep_images,
     [KILN_OP_REDUCE_WINDOW] = keep_images,  [KILN_OP_DEQUANTIZE_BLOCKS] = move_first_to_last,
-    [KILN_OP_SWITCH] = keep_axis,
+    [KILN_OP_SWITCH] = keep_axis,           [KILN_OP_DEQUANTIZE_ROWS] = keep_axis,
 };
 
 static axis_rule *rule_of(const kiln_node *node) {
@@ -108,7 +108,8 @@ static bool makes_rows(const kiln_node *node, int axis) {
 
 /* Other ops' shared operands broadcast along the batch, or have no axis that matches it. */
 static bool needs_rows_in_all(const kiln_node *node) {
-  return node->op == KILN_OP_CONCAT || node->op == KILN_OP_DEQUANTIZE_BLOCKS;
+  return node->op == KILN_OP_CONCAT || node->op == KILN_OP_DEQUANTIZE_BLOCKS ||
+         node->op == KILN_OP_DEQUANTIZE_ROWS;
 }
 
 static kiln_batch_fact follow_rule(kiln_prover *prover, const kiln_node *node) {

@@ -36,8 +36,6 @@ static kiln_integers refine(const kiln_integers *axes, const kiln_integers *star
 
 static kiln_value *split_first(kiln_builder *builder, const kiln_node *transpose,
                                const kiln_shape *fine) {
-  /* A dot knows rows that were rounded in blocks by their transpose. */
-  if (kiln_operand(transpose, 0)->node->op == KILN_OP_DEQUANTIZE_BLOCKS) return NULL;
   kiln_integers starts = find_groups(&transpose->results[0].type.shape, fine);
   if (starts.count == 0) return NULL;
   kiln_integers undone = kiln_permutation_inverse(&transpose->attributes->axes);

@@ -1,6 +1,5 @@
 #include "graph/quantize/quantized.h"
 
-#include <limits.h>
 #include <math.h>
 
 #include "graph/fold/constants.h"
@@ -62,10 +61,10 @@ kiln_value *kiln_round_in_blocks(kiln_builder *builder, kiln_value *left, int64_
   kiln_value *factor = kiln_div(builder, kiln_number_like(builder, left, 1), scale);
   kiln_value *middle = kiln_number_like(builder, left, KILN_SIGN_OFFSET);
   kiln_quantizer quantizer = {kiln_mul(builder, values, factor), NULL, middle, KILN_U8};
-  kiln_quantized blocks = {kiln_quantize(builder, quantizer),
-                           kiln_reshape(builder, scale, &(kiln_shape){2, {rows, count}}), middle};
-  kiln_value *columns = kiln_dequantize_blocks(builder, blocks, CHAR_BIT, depth);
-  kiln_value *rounded = kiln_transpose(builder, columns, &(kiln_integers){2, {1, 0}});
+  kiln_value *operands[] = {kiln_quantize(builder, quantizer),
+                            kiln_reshape(builder, scale, &(kiln_shape){2, {rows, count}})};
+  kiln_value *rounded =
+      kiln_build(builder, KILN_OP_DEQUANTIZE_ROWS, operands, KILN_COUNT_OF(operands), NULL);
   return kiln_reshape(builder, rounded, &left->type.shape);
 }
 

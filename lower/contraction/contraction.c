@@ -175,7 +175,7 @@ static const kiln_size *band_start(const kiln_contraction *state, const kiln_siz
    it, so threads divide the batch first. With constant weights they divide the bands first. */
 static void emit_by_panels(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
-  int band_axis = kiln_weights_of(state->node) != NULL ? 0 : 1;
+  int band_axis = state->plan->weights != NULL ? 0 : 1;
   int batch_axis = 1 - band_axis;
   kiln_shape tasks = {3, {[2] = state->panel_count}};
   tasks.sizes[batch_axis] = kiln_index_of_size(emitter, state->tiling->batch);
@@ -242,8 +242,9 @@ static kiln_shape depth_of_panels(kiln_emitter *emitter, const kiln_node *node,
 
 void kiln_emit_contraction(kiln_emitter *emitter) {
   const kiln_node *node = emitter->stage->anchor;
-  const kiln_tiling *tiling = &emitter->stage->tiling;
-  kiln_contraction state = {emitter, node, tiling, node->attributes->dtype};
+  const kiln_contraction_plan *plan = emitter->stage->plan;
+  const kiln_tiling *tiling = &plan->tiling;
+  kiln_contraction state = {emitter, node, plan, tiling, node->attributes->dtype};
   state.shape = kiln_index_shape(emitter, &node->results[0].type.shape);
   state.depth = depth_of_panels(emitter, node, tiling);
   state.rows = kiln_index_of_size(emitter, tiling->rows);

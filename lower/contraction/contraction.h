@@ -20,10 +20,11 @@ typedef struct kiln_depth_chunk {
 typedef struct kiln_contraction {
   kiln_emitter *emitter;
   const kiln_node *node;
-  const kiln_tiling *tiling;
-  kiln_dtype dtype; /* Of the sums. */
-  kiln_shape shape; /* Of the result. */
-  kiln_shape depth; /* In panel rows: a convolution's taps, and then its channels. */
+  const kiln_contraction_plan *plan;
+  const kiln_tiling *tiling; /* The plan's. */
+  kiln_dtype dtype;          /* Of the sums. */
+  kiln_shape shape;          /* Of the result. */
+  kiln_shape depth;          /* In panel rows: a convolution's taps, and then its channels. */
   const kiln_size *rows;
   const kiln_size *columns;
   const kiln_size *panel_count;

@@ -228,7 +228,7 @@ static const kiln_size *read_field(const kiln_contraction *state, int field, int
    positions that were left out, with the list's row of zeros. */
 static const kiln_size *count_list_trips(const kiln_contraction *state, const kiln_size *listed) {
   kiln_emitter *emitter = state->emitter;
-  const kiln_value *is_finite = kiln_finite_guard_of(state->node, state->tiling);
+  const kiln_value *is_finite = state->plan->finite_guard;
   if (is_finite == NULL) return listed;
   kiln_instruction *trips = kiln_emit_select(
       emitter->loops, kiln_element(emitter, is_finite, &(kiln_index){0}),

@@ -83,13 +83,12 @@ kiln_instruction *kiln_panel_vector(const kiln_contraction *state, kiln_panel_pa
 
 bool kiln_streams_weights(const kiln_contraction *state) {
   return state->tiling->bands != NULL && state->tiling->listing != KILN_LIST_NONZERO &&
-         kiln_weights_of(state->node) != NULL;
+         state->plan->weights != NULL;
 }
 
 void kiln_plan_lone_prefetch(kiln_contraction *state) {
   state->prefetches_own_panel =
-      kiln_streams_weights(state) &&
-      kiln_dtype_bytes(kiln_weights_of(state->node)->dtype) < sizeof(float);
+      kiln_streams_weights(state) && kiln_dtype_bytes(state->plan->weights->dtype) < sizeof(float);
   state->prefetch_start = NULL;
 }
 

@@ -272,6 +272,16 @@ static kiln_instruction *dequantized_element(kiln_emitter *emitter, const kiln_n
                    kiln_element(emitter, kiln_operand(node, 1), &place));
 }
 
+static kiln_instruction *dequantized_row_element(kiln_emitter *emitter, const kiln_node *node,
+                                                 const kiln_index *index) {
+  kiln_loop_builder *loops = emitter->loops;
+  kiln_instruction *code = kiln_element(emitter, kiln_operand(node, 0), index);
+  kiln_instruction *centred =
+      kiln_emit_immediate(loops, KILN_OP_SUB, kiln_emit_cast(loops, code, KILN_F32), -INT8_MIN);
+  return kiln_emit(loops, KILN_OP_MUL, centred,
+                   kiln_element(emitter, kiln_operand(node, 1), index));
+}
+
 static kiln_instruction *compute_element(kiln_emitter *emitter, const kiln_node *node,
                                          const kiln_index *index) {
   if (kiln_op_has(node->op, KILN_ELEMENTWISE)) {
@@ -290,6 +300,8 @@ static kiln_instruction *compute_element(kiln_emitter *emitter, const kiln_node 
       return sizes_element(emitter, node, index);
     case KILN_OP_DEQUANTIZE_BLOCKS:
       return dequantized_element(emitter, node, index);
+    case KILN_OP_DEQUANTIZE_ROWS:
+      return dequantized_row_element(emitter, node, index);
     case KILN_OP_PAD:
       return pad_element(emitter, node, *index);
     case KILN_OP_CONCAT:

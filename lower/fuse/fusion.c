@@ -5,8 +5,6 @@
 #include "lower/fuse/inlining.h"
 #include "lower/strategy/graph_queries.h"
 
-#include "lower/strategy/winograd_nodes.h"
-
 int kiln_buffer_of(const kiln_fusion *fusion, const kiln_value *value) {
   return fusion->buffers[value->id - fusion->first_value];
 }
@@ -68,8 +66,7 @@ static void add_panels(kiln_fusion *fusion, kiln_stage *stage) {
   for (kiln_panel_part part = 0; part < KILN_PANEL_PARTS; part++) {
     kiln_storage storage;
     stage->panels[part] = KILN_NO_BUFFER;
-    if (!kiln_panel_storage(fusion->module, stage->anchor, &stage->tiling, part, &storage))
-      continue;
+    if (!kiln_panel_storage(fusion->module, stage->anchor, stage->plan, part, &storage)) continue;
     storage.panels = stage->panels[KILN_PANEL_VALUES];
     stage->panels[part] = add_buffer(fusion, storage);
   }
@@ -80,9 +77,8 @@ static void share_panels(kiln_fusion *fusion, kiln_stage *stage) {
   const kiln_tiling *tiling = &stage->tiling;
   const kiln_node *right = kiln_operand(stage->anchor, 1)->node;
   bool has_blocks = kiln_has_blocks(tiling->product);
-  kiln_winograd_kind winograd = {0};
-  if (right->op == KILN_OP_WINOGRAD_FILTER) winograd = kiln_winograd_kind_of(right);
-  const intptr_t key[] = {has_blocks ? (intptr_t)right : (intptr_t)kiln_weights_of(stage->anchor),
+  kiln_winograd_kind winograd = stage->plan->winograd;
+  const intptr_t key[] = {has_blocks ? (intptr_t)right : (intptr_t)stage->plan->weights,
                           winograd.outputs,
                           winograd.taps,
                           winograd.line_axis,
@@ -104,7 +100,7 @@ static void share_panels(kiln_fusion *fusion, kiln_stage *stage) {
 
 /* Constants are packed at load; other operands by a stage of their own. */
 static void pack_right_operand(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage *stage) {
-  if (kiln_weights_of(stage->anchor) != NULL) {
+  if (stage->plan->weights != NULL) {
     share_panels(fusion, stage);
     return;
   }
@@ -146,12 +142,13 @@ static void inline_node(kiln_fusion *fusion, kiln_stage_list *stages, const kiln
     stage->anchor = node;
   }
   if (kiln_template_of(node) == KILN_TEMPLATE_CONTRACTION) {
-    stage->tiling = kiln_choose_tiling(node, fusion->target, fusion->flags->tile_vectors);
+    stage->plan = kiln_plan_of(fusion->contraction_plans, node);
+    stage->tiling = stage->plan->tiling;
     if (stage->tiling.is_packed) {
       pack_right_operand(fusion, stages, stage);
       read_operands = 1;
     }
-    const kiln_value *guard = kiln_finite_guard_of(node, &stage->tiling);
+    const kiln_value *guard = stage->plan->finite_guard;
     if (guard != NULL) kiln_add_demand(fusion, guard, (kiln_demand){KILN_MANY_CONTEXTS, stage});
   }
   for (int i = 0; i < read_operands; i++) {

@@ -36,6 +36,7 @@ struct kiln_stage {
   const kiln_node *whole;
   const kiln_size *offset;
 
+  const kiln_contraction_plan *plan;
   kiln_tiling tiling;           /* Of a contraction, and of the stage that packs for it. */
   int panels[KILN_PANEL_PARTS]; /* The buffers with its right operand, if that is packed. */
 
@@ -59,9 +60,10 @@ typedef struct kiln_fusion {
   int *buffers;
   struct kiln_demand *demands;
   int context_count;
-  kiln_map *panels;  /* The first stage to read each constant in each layout. */
-  kiln_map *plans;   /* By likeness. */
-  kiln_map *kernels; /* By text. */
+  kiln_map *contraction_plans; /* See kiln_plan_of. */
+  kiln_map *panels;            /* The first stage to read each constant in each layout. */
+  kiln_map *plans;             /* By likeness. */
+  kiln_map *kernels;           /* By text. */
 } kiln_fusion;
 
 /* Adds the buffers to the schedule, and returns the stages in an order that they can run in. No

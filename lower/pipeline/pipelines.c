@@ -119,7 +119,7 @@ static void find_panel_reads(grouping *state) {
   const kiln_stage *stage = state->stage;
   int values = stage->panels[KILN_PANEL_VALUES];
   if (values != KILN_NO_BUFFER) note_read(state, values, 0);
-  const kiln_value *guard = kiln_finite_guard_of(stage->anchor, &stage->tiling);
+  const kiln_value *guard = stage->plan->finite_guard;
   if (guard != NULL) find_reads(state, guard, 0);
 }
 

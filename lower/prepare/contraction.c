@@ -1,4 +1,4 @@
-/* The forms that both kinds of contraction take, for the types and contents of their operands. */
+/* Plans each contraction, and builds the nodes that its plan calls for. */
 #include <math.h>
 
 #include "base/integer.h"
@@ -6,15 +6,11 @@
 #include "graph/primitives.h"
 #include "lower/prepare/prepare.h"
 #include "lower/strategy/graph_queries.h"
-#include "lower/strategy/tiling.h"
 
-/* The contraction on other operands, itself rewritten as far as it goes. */
-static kiln_value *contract(kiln_builder *builder, const kiln_node *node, kiln_value *left,
-                            kiln_value *right, const kiln_preparation *setting) {
+static kiln_node *with_operands(kiln_builder *builder, const kiln_node *node, kiln_value *left,
+                                kiln_value *right) {
   kiln_value *operands[] = {left, right};
-  kiln_value *result = kiln_build(builder, node->op, operands, 2, node->attributes);
-  kiln_value *rewritten = kiln_prepare_contraction(builder, result->node, setting);
-  return rewritten != NULL ? rewritten : result;
+  return kiln_build(builder, node->op, operands, 2, node->attributes)->node;
 }
 
 kiln_tensor kiln_blank_constant(kiln_builder *builder, const kiln_tensor *model) {
@@ -57,51 +53,48 @@ static bool has_ragged_bytes(const kiln_node *node) {
          !kiln_size_is_multiple(depth, KILN_BYTES_PER_LANE);
 }
 
-static kiln_value *pad_bytes(kiln_builder *builder, const kiln_node *node,
-                             const kiln_preparation *setting) {
+/* Bytes are multiplied four at a time, so their depth is padded with zeros to a multiple of that.
+ */
+static kiln_node *pad_bytes(kiln_builder *builder, const kiln_node *node) {
   int last = kiln_rank(&node->results[0]) - 1;
-  return contract(builder, node, fill_lanes(builder, kiln_operand(node, 0), last),
-                  fill_lanes(builder, kiln_operand(node, 1), last - 1), setting);
-}
-
-/* Bytes that cannot be summed in 16 bits are multiplied as 16-bit numbers. The left ones are then
-   widened once, and not for every panel. */
-static bool is_better_widened(const kiln_node *node, const kiln_preparation *setting) {
-  if (!kiln_multiplies_bytes(node) || setting->target->byte_products == KILN_BYTES_FUSED) {
-    return false;
-  }
-  kiln_tiling tiling = kiln_choose_tiling(node, setting->target, setting->flags->tile_vectors);
-  return tiling.product == KILN_PRODUCT_BYTES && tiling.listing == KILN_LIST_NOTHING;
+  kiln_value *left = fill_lanes(builder, kiln_operand(node, 0), last);
+  return with_operands(builder, node, left, fill_lanes(builder, kiln_operand(node, 1), last - 1));
 }
 
 /* Skipping a zero weight is exact unless it meets NaN or an infinity. A sum of the left operand is
    finite only if all of its elements are. */
-static kiln_value *guard_pruned(kiln_builder *builder, const kiln_node *node,
-                                const kiln_preparation *setting) {
-  kiln_value *left = kiln_operand(node, 0);
-  kiln_value *weights = kiln_operand(node, 1);
+static kiln_value *is_all_finite(kiln_builder *builder, kiln_value *left) {
   kiln_integers axes = kiln_permutation_identity(kiln_rank(left));
   kiln_value *sum =
       kiln_reshape(builder, kiln_reduce(builder, KILN_OP_ADD, left, &axes), &(kiln_shape){0});
-  kiln_value *is_finite =
-      kiln_less(builder, kiln_abs(builder, sum), kiln_number_like(builder, sum, INFINITY));
-  kiln_node_spec spec = {KILN_OP_PRUNED, (kiln_value *[]){weights, is_finite}, 2,
-                         .result_types = &weights->type, .result_count = 1};
-  return contract(builder, node, left, &kiln_build_node(builder, &spec)->results[0], setting);
+  return kiln_less(builder, kiln_abs(builder, sum), kiln_number_like(builder, sum, INFINITY));
+}
+
+kiln_value *kiln_follow_plan(kiln_builder *builder, const kiln_node *node,
+                             kiln_contraction_plan plan, const kiln_preparation *setting) {
+  kiln_value *left = kiln_operand(node, 0);
+  if (plan.tiling.product == KILN_PRODUCT_WORDS) left = kiln_cast(builder, left, KILN_I16);
+  if (plan.tiling.product == KILN_PRODUCT_BYTE_BLOCKS) left = kiln_left_byte_blocks(builder, left);
+  if (plan.tiling.listing == KILN_LIST_NONZERO && node->attributes->dtype == KILN_F32) {
+    plan.finite_guard = is_all_finite(builder, left);
+  }
+  /* The contraction must come after its guard, as it does after its operands. */
+  if (left != kiln_operand(node, 0) || plan.finite_guard != NULL) {
+    node = with_operands(builder, node, left, kiln_operand(node, 1));
+  }
+  if (node->op == KILN_OP_CONVOLUTION && !kiln_windows_stay_inside(node)) {
+    node = kiln_pad_convolution(builder, node);
+  }
+  kiln_keep_plan(setting->plans, node, &plan);
+  return node->results;
 }
 
 kiln_value *kiln_prepare_contraction(kiln_builder *builder, const kiln_node *node,
                                      const kiln_preparation *setting) {
-  if (has_ragged_bytes(node)) return pad_bytes(builder, node, setting);
-  if (is_better_widened(node, setting)) {
-    kiln_value *words = kiln_cast(builder, kiln_operand(node, 0), KILN_I16);
-    return contract(builder, node, words, kiln_operand(node, 1), setting);
-  }
-  kiln_value *other_form = node->op == KILN_OP_DOT ? kiln_prepare_dot(builder, node) : NULL;
-  if (other_form != NULL) return other_form;
-  bool is_guarded = kiln_operand(node, 1)->node->op == KILN_OP_PRUNED;
-  if (node->attributes->dtype == KILN_F32 && !is_guarded && kiln_is_pruned(node, setting->target)) {
-    return guard_pruned(builder, node, setting);
-  }
-  return node->op == KILN_OP_DOT ? NULL : kiln_prepare_convolution(builder, node, setting);
+  if (has_ragged_bytes(node)) node = pad_bytes(builder, node);
+  kiln_contraction_plan direct = kiln_plan_contraction(node, setting->target, setting->flags);
+  kiln_value *reformed = node->op == KILN_OP_DOT
+                             ? kiln_reform_dot(builder, node, &direct, setting)
+                             : kiln_reform_convolution(builder, node, &direct, setting);
+  return reformed != NULL ? reformed : kiln_follow_plan(builder, node, direct, setting);
 }

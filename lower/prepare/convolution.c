@@ -21,7 +21,7 @@ static kiln_value *pad_before_transposing(kiln_builder *builder, const kiln_node
 }
 
 /* With its padding written out, every address in a convolution's inner loops is affine. */
-static kiln_value *pad_convolution(kiln_builder *builder, const kiln_node *convolution) {
+kiln_node *kiln_pad_convolution(kiln_builder *builder, const kiln_node *convolution) {
   kiln_attributes attributes;
   kiln_value *input = kiln_operand(convolution, 0);
   kiln_value *zero = kiln_number_like(builder, input, 0);
@@ -32,7 +32,7 @@ static kiln_value *pad_convolution(kiln_builder *builder, const kiln_node *convo
     padded = pad_before_transposing(builder, padded->node);
   }
   kiln_value *operands[] = {padded, kiln_operand(convolution, 1)};
-  return kiln_build(builder, KILN_OP_CONVOLUTION, operands, 2, &attributes);
+  return kiln_build(builder, KILN_OP_CONVOLUTION, operands, 2, &attributes)->node;
 }
 
 static bool has_too_few_columns(const kiln_node *convolution, const kiln_target *target) {
@@ -74,8 +74,7 @@ static kiln_value *spread_taps(kiln_builder *builder, const kiln_node *convoluti
   attributes.shape.sizes[last] = kiln_window_reach(convolution, last);
   kiln_value *operands[] = {kiln_operand(convolution, 0), taps_as_columns(builder, filter)};
   kiln_value *parts = kiln_build(builder, KILN_OP_CONVOLUTION, operands, 2, &attributes);
-  kiln_value *padded = kiln_prepare_contraction(builder, parts->node, setting);
-  if (padded != NULL) parts = padded;
+  parts = kiln_prepare_contraction(builder, parts->node, setting);
 
   int64_t columns = filter->extents[filter->rank - 1];
   kiln_value *sum = NULL;
@@ -89,14 +88,28 @@ static kiln_value *spread_taps(kiln_builder *builder, const kiln_node *convoluti
   return sum;
 }
 
-kiln_value *kiln_prepare_convolution(kiln_builder *builder, const kiln_node *convolution,
-                                     const kiln_preparation *setting) {
-  if (has_too_few_columns(convolution, setting->target))
+/* NULL unless one of Winograd's forms is quicker, and keeps the numerical contract. */
+static kiln_value *transform(kiln_builder *builder, const kiln_node *convolution,
+                             const kiln_contraction_plan *direct, const kiln_preparation *setting) {
+  kiln_winograd_plan form = kiln_choose_winograd(convolution, direct, setting->target);
+  if (form.kind.outputs == 0) return NULL;
+  bool is_checked = form.transformed == KILN_F32 && !setting->flags->fast_math;
+  if (is_checked && kiln_is_exact_filter(direct->weights)) return NULL;
+
+  kiln_value *result = kiln_build_winograd(builder, convolution, &form, is_checked);
+  const kiln_node *dot = kiln_operand(result->node, KILN_WINOGRAD_PRODUCTS)->node;
+  kiln_contraction_plan plan = {direct->weights, .winograd = form.kind,
+                                .is_by_tile_rows = form.is_by_rows};
+  kiln_plan_transformed_dot(dot, &plan, setting->target, setting->flags);
+  kiln_keep_plan(setting->plans, dot, &plan);
+  return result;
+}
+
+kiln_value *kiln_reform_convolution(kiln_builder *builder, const kiln_node *convolution,
+                                    const kiln_contraction_plan *direct,
+                                    const kiln_preparation *setting) {
+  if (!direct->is_pruned && has_too_few_columns(convolution, setting->target)) {
     return spread_taps(builder, convolution, setting);
-  kiln_value *transformed = setting->flags->winograd
-                                ? kiln_rewrite_as_winograd(builder, convolution, setting->target,
-                                                           setting->flags->fast_math)
-                                : NULL;
-  if (transformed != NULL || kiln_windows_stay_inside(convolution)) return transformed;
-  return pad_convolution(builder, convolution);
+  }
+  return setting->flags->winograd ? transform(builder, convolution, direct, setting) : NULL;
 }

@@ -1,11 +1,8 @@
 /* The forms that only a dot takes. */
-#include <limits.h>
-
 #include "graph/permutation.h"
-#include "graph/primitives.h"
+#include "graph/quantize/quantized.h"
 #include "lower/prepare/prepare.h"
 #include "lower/strategy/graph_queries.h"
-#include "lower/strategy/tiling.h"
 
 enum {
   FEWEST_PANEL_COLUMNS = 3, /* Below this, a panel would be mostly padding. */
@@ -61,7 +58,7 @@ static bool is_one_row_by_a_large_matrix(const kiln_node *dot) {
   int last = kiln_rank(right) - 1;
   const kiln_size *depth = kiln_dimension(right, last - 1);
   const kiln_size *matrix = kiln_size_multiply(depth, kiln_dimension(right, last));
-  return right->type.dtype == KILN_F32 && kiln_weights_of(dot) == NULL &&
+  return right->type.dtype == KILN_F32 &&
          kiln_size_is(kiln_dimension(&dot->results[0], last - 1), 1) &&
          kiln_dimension(kiln_operand(dot, 0), last) == depth &&
          matrix->bounds.low > KILN_MOST_UNCHUNKED_ELEMENTS;
@@ -82,7 +79,7 @@ static bool is_better_swapped(const kiln_node *dot) {
   const kiln_value *right = kiln_operand(dot, 1);
   int last = kiln_rank(right) - 1;
   int64_t rows = kiln_dimension(&dot->results[0], last - 1)->bounds.high;
-  if (right->type.dtype != KILN_F32 || kiln_weights_of(dot) != NULL) return false;
+  if (right->type.dtype != KILN_F32) return false;
   for (int axis = 0; axis < last - 1; axis++) {
     if (kiln_dimension(right, axis) != kiln_dimension(&dot->results[0], axis)) return false;
   }
@@ -91,55 +88,39 @@ static bool is_better_swapped(const kiln_node *dot) {
          kiln_size_guess(kiln_dimension(right, last - 1)) >= 2 * rows;
 }
 
-static kiln_value *swap_operands(kiln_builder *builder, const kiln_node *dot) {
-  kiln_value *swapped = kiln_dot(builder, swap_last_axes(builder, kiln_operand(dot, 1)),
-                                 swap_last_axes(builder, kiln_operand(dot, 0)), KILN_F32);
-  return swap_last_axes(builder, swapped);
+static kiln_value *swap_operands(kiln_builder *builder, const kiln_node *dot,
+                                 const kiln_preparation *setting) {
+  const kiln_node *swapped = kiln_dot(builder, swap_last_axes(builder, kiln_operand(dot, 1)),
+                                      swap_last_axes(builder, kiln_operand(dot, 0)), KILN_F32)
+                                 ->node;
+  kiln_contraction_plan plan = kiln_plan_contraction(swapped, setting->target, setting->flags);
+  return swap_last_axes(builder, kiln_follow_plan(builder, swapped, plan, setting));
 }
 
-/* The dequantize_blocks that a dot's left operand is, if it has bytes in the weights' blocks. */
-static const kiln_node *left_byte_blocks(const kiln_node *node) {
-  const kiln_node *right = kiln_operand(node, 1)->node;
-  const kiln_node *transpose = kiln_under_reshapes(kiln_operand(node, 0))->node;
-  if (right->op != KILN_OP_DEQUANTIZE_BLOCKS || kiln_weights_of(node) == NULL) return NULL;
-  if (right->attributes->bits < CHAR_BIT / 2 || transpose->op != KILN_OP_TRANSPOSE) return NULL;
-  const kiln_node *left = kiln_operand(transpose, 0)->node;
-  if (left->op != KILN_OP_DEQUANTIZE_BLOCKS || left->attributes->bits != CHAR_BIT) return NULL;
-  if (left->attributes->axis != 0 || transpose->attributes->axes.items[0] != 1) return NULL;
-  const kiln_tensor *zero_point = kiln_literal(kiln_operand(left, 2));
-  if (zero_point == NULL || zero_point->rank != 0) return NULL;
-  const kiln_tensor *codes = kiln_weights_of(node);
-  int64_t length = codes->extents[2] * CHAR_BIT / right->attributes->bits;
-  bool has_same_blocks =
-      kiln_size_is(kiln_dimension(kiln_operand(left, 0), 1), codes->extents[1]) &&
-      kiln_size_is(kiln_dimension(kiln_operand(left, 0), 2), length);
-  bool is_centred = kiln_tensor_element(zero_point, 0).real == -INT8_MIN;
-  return has_same_blocks && is_centred && length % KILN_BYTE_BLOCK_GRAIN == 0 ? left : NULL;
+kiln_value *kiln_reform_dot(kiln_builder *builder, const kiln_node *dot,
+                            const kiln_contraction_plan *direct, const kiln_preparation *setting) {
+  if (dot->attributes->dtype != KILN_F32) return NULL;
+  if (is_better_reduced(dot)) return dot_as_reduction(builder, dot);
+  if (direct->weights != NULL) return NULL;
+  if (is_one_row_by_a_large_matrix(dot)) return sum_scaled_rows(builder, dot);
+  return is_better_swapped(dot) ? swap_operands(builder, dot, setting) : NULL;
 }
 
-static kiln_value *multiply_byte_blocks(kiln_builder *builder, const kiln_node *node) {
-  const kiln_node *blocks = left_byte_blocks(node);
-  const kiln_type *type = &kiln_operand(node, 0)->type;
-  kiln_value *codes = kiln_operand(blocks, 0);
-  kiln_value *centred = kiln_sub(builder, codes, kiln_number_like(builder, codes, -INT8_MIN));
+kiln_value *kiln_left_byte_blocks(kiln_builder *builder, const kiln_value *left) {
+  const kiln_node *rows = kiln_under_reshapes(left)->node;
+  const kiln_type *type = &left->type;
+  kiln_value *codes = kiln_operand(rows, 0);
+  kiln_value *centred =
+      kiln_sub(builder, codes, kiln_number_like(builder, codes, KILN_SIGN_OFFSET));
   kiln_value *bytes = kiln_cast(builder, centred, KILN_I8);
   kiln_value *sums = kiln_reduce(builder, KILN_OP_ADD, kiln_cast(builder, bytes, KILN_I32),
                                  &(kiln_integers){1, {2}});
   kiln_shape per_block = type->shape;
   per_block.sizes[per_block.rank - 1] = kiln_dimension(codes, 1);
   kiln_value *parts[] = {kiln_reshape(builder, bytes, &type->shape),
-                         kiln_reshape(builder, kiln_operand(blocks, 1), &per_block),
+                         kiln_reshape(builder, kiln_operand(rows, 1), &per_block),
                          kiln_reshape(builder, kiln_cast(builder, sums, KILN_F32), &per_block)};
   kiln_node_spec spec = {KILN_OP_BYTE_BLOCKS, parts, KILN_COUNT_OF(parts), .result_types = type,
                          .result_count = 1};
-  kiln_value *left = &kiln_build_node(builder, &spec)->results[0];
-  return kiln_dot(builder, left, kiln_operand(node, 1), KILN_F32);
-}
-
-kiln_value *kiln_prepare_dot(kiln_builder *builder, const kiln_node *dot) {
-  if (dot->attributes->dtype != KILN_F32) return NULL;
-  if (is_better_reduced(dot)) return dot_as_reduction(builder, dot);
-  if (is_one_row_by_a_large_matrix(dot)) return sum_scaled_rows(builder, dot);
-  if (is_better_swapped(dot)) return swap_operands(builder, dot);
-  return left_byte_blocks(dot) != NULL ? multiply_byte_blocks(builder, dot) : NULL;
+  return kiln_build_node(builder, &spec)->results;
 }

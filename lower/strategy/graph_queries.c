@@ -39,31 +39,6 @@ bool kiln_has_adjacent_columns(const kiln_value *value) {
   return true;
 }
 
-/* The codes, if all operands are constants and each block is whole words. */
-static const kiln_tensor *constant_codes(const kiln_node *blocks) {
-  for (int i = 0; i < blocks->operands.count; i++) {
-    if (kiln_literal(kiln_operand(blocks, i)) == NULL) return NULL;
-  }
-  const kiln_tensor *codes = kiln_literal(kiln_operand(blocks, 0));
-  bool has_words = kiln_tensor_count(codes) > 0 && codes->extents[2] % sizeof(int32_t) == 0;
-  return has_words && kiln_tensor_is_dense(codes) ? codes : NULL;
-}
-
-const kiln_tensor *kiln_weights_of(const kiln_node *node) {
-  const kiln_value *right = kiln_operand(node, 1);
-  kiln_op op = right->node->op;
-  if (op == KILN_OP_DEQUANTIZE_BLOCKS) {
-    bool sums_floats = node->op == KILN_OP_DOT && node->attributes->dtype == KILN_F32;
-    return sums_floats ? constant_codes(right->node) : NULL;
-  }
-  if (op == KILN_OP_WINOGRAD_FILTER || op == KILN_OP_PRUNED) right = kiln_operand(right->node, 0);
-  if (right->node->op == KILN_OP_CAST && right->type.dtype == KILN_F32) {
-    const kiln_value *narrow = kiln_operand(right->node, 0);
-    if (kiln_dtype_bits(narrow->type.dtype) < kiln_dtype_bits(KILN_F32)) right = narrow;
-  }
-  return kiln_literal(right);
-}
-
 bool kiln_multiplies_bytes(const kiln_node *node) {
   return node->attributes->dtype == KILN_I32 && kiln_operand(node, 0)->type.dtype == KILN_U8 &&
          kiln_operand(node, 1)->type.dtype == KILN_I8;

@@ -15,9 +15,6 @@ bool kiln_same_inner_size(const kiln_value *first, const kiln_value *second);
 /* Whether neighbours along the last axis are likely to be neighbours in memory. */
 bool kiln_has_adjacent_columns(const kiln_value *value);
 
-/* The content of a contraction's constant right operand, under whatever only widens it; or NULL. */
-const kiln_tensor *kiln_weights_of(const kiln_node *node);
-
 /* Whether a contraction sums products of u8 and i8 in i32. */
 bool kiln_multiplies_bytes(const kiln_node *node);
 

@@ -3,7 +3,6 @@
 #include <limits.h>
 
 #include "lower/strategy/graph_queries.h"
-#include "lower/strategy/winograd_nodes.h"
 
 kiln_shape kiln_panel_shape(const kiln_value *right, const kiln_tiling *tiling) {
   int last = kiln_rank(right) - 1;
@@ -44,9 +43,9 @@ static const kiln_tensor *split_groups(kiln_arena *arena, const kiln_tensor *fil
 }
 
 static kiln_storage constant_storage(kiln_module *module, const kiln_node *node,
-                                     kiln_panel_layout layout) {
+                                     const kiln_contraction_plan *plan, kiln_panel_layout layout) {
   const kiln_value *right = kiln_operand(node, 1);
-  const kiln_tensor *weights = kiln_weights_of(node);
+  const kiln_tensor *weights = plan->weights;
   kiln_storage storage = {KILN_STORAGE_WEIGHTS,
                           {weights->dtype, right->type.shape},
                           .literal = weights,
@@ -56,9 +55,9 @@ static kiln_storage constant_storage(kiln_module *module, const kiln_node *node,
     storage.literal = split_groups(&module->arena, weights, node->attributes->groups);
     storage.batch_rank = 1;
   }
-  if (right->node->op == KILN_OP_WINOGRAD_FILTER) {
+  if (plan->winograd.outputs > 0) {
     storage.type.dtype = right->type.dtype;
-    storage.winograd = kiln_winograd_kind_of(right->node);
+    storage.winograd = plan->winograd;
   }
   return storage;
 }
@@ -114,20 +113,22 @@ static bool block_storage(kiln_module *module, const kiln_node *blocks, const ki
   return true;
 }
 
-bool kiln_panel_storage(kiln_module *module, const kiln_node *node, const kiln_tiling *tiling,
-                        kiln_panel_part part, kiln_storage *out_storage) {
+bool kiln_panel_storage(kiln_module *module, const kiln_node *node,
+                        const kiln_contraction_plan *plan, kiln_panel_part part,
+                        kiln_storage *out_storage) {
+  const kiln_tiling *tiling = &plan->tiling;
   const kiln_value *right = kiln_operand(node, 1);
   if (kiln_has_blocks(tiling->product)) {
     return block_storage(module, right->node, tiling, part, out_storage);
   }
   kiln_panel_layout layout = kiln_layout_of(tiling);
   if (part == KILN_PANEL_LIST && tiling->listing != KILN_LIST_NOTHING) {
-    *out_storage = constant_storage(module, node, layout);
+    *out_storage = constant_storage(module, node, plan, layout);
     return true;
   }
   if (part != KILN_PANEL_VALUES || tiling->listing == KILN_LIST_NONZERO) return false;
   layout.listing = KILN_LIST_NOTHING;
-  *out_storage = kiln_weights_of(node) == NULL ? computed_storage(right, tiling)
-                                               : constant_storage(module, node, layout);
+  *out_storage = plan->weights == NULL ? computed_storage(right, tiling)
+                                       : constant_storage(module, node, plan, layout);
   return true;
 }

@@ -2,7 +2,7 @@
 #ifndef KILN_LOWER_STRATEGY_PANEL_BUFFERS_H
 #define KILN_LOWER_STRATEGY_PANEL_BUFFERS_H
 
-#include "lower/strategy/tiling.h"
+#include "lower/strategy/contraction_plan.h"
 
 /* A contraction has a buffer for each part that its tiling needs. */
 typedef enum kiln_panel_part {
@@ -21,7 +21,8 @@ kiln_shape kiln_panel_shape(const kiln_value *right, const kiln_tiling *tiling);
 kiln_dtype kiln_lane_dtype(const kiln_tiling *tiling, kiln_dtype element);
 
 /* Returns false if the contraction has no such part. */
-bool kiln_panel_storage(kiln_module *module, const kiln_node *node, const kiln_tiling *tiling,
-                        kiln_panel_part part, kiln_storage *out_storage);
+bool kiln_panel_storage(kiln_module *module, const kiln_node *node,
+                        const kiln_contraction_plan *plan, kiln_panel_part part,
+                        kiln_storage *out_storage);
 
 #endif

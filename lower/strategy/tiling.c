@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "lower/strategy/contraction_plan.h"
 #include "lower/strategy/graph_queries.h"
-#include "lower/strategy/winograd_nodes.h"
 
 enum {
   MAX_LANES = 16,
@@ -27,29 +27,14 @@ enum {
   FEWEST_SPARSE_WEIGHTS = 4096,
 };
 
-static kiln_product product_of(const kiln_node *node) {
-  const kiln_value *right = kiln_operand(node, 1);
-  if (right->node->op == KILN_OP_DEQUANTIZE_BLOCKS && kiln_weights_of(node) != NULL) {
-    bool has_bytes = kiln_operand(node, 0)->node->op == KILN_OP_BYTE_BLOCKS;
-    return has_bytes ? KILN_PRODUCT_BYTE_BLOCKS : KILN_PRODUCT_FLOAT_BLOCKS;
-  }
-  const kiln_size *depth = kiln_dimension(right, kiln_rank(right) - 2);
-  if (!kiln_size_is_multiple(depth, KILN_BYTES_PER_LANE)) return KILN_PRODUCT_ELEMENTS;
-  if (kiln_multiplies_bytes(node)) return KILN_PRODUCT_BYTES;
-  bool has_words = node->attributes->dtype == KILN_I32 &&
-                   kiln_operand(node, 0)->type.dtype == KILN_I16 &&
-                   (right->type.dtype == KILN_I8 || right->type.dtype == KILN_I16);
-  return has_words ? KILN_PRODUCT_WORDS : KILN_PRODUCT_ELEMENTS;
-}
-
 static int lane_depth_of(const kiln_node *node, kiln_product product) {
   if (product == KILN_PRODUCT_ELEMENTS) return 1;
-  int64_t bits = kiln_has_blocks(product) ? kiln_operand(node, 1)->node->attributes->bits
-                                          : kiln_dtype_bits(kiln_operand(node, 0)->type.dtype);
-  return (int)(kiln_dtype_bits(KILN_I32) / bits);
+  if (product == KILN_PRODUCT_BYTES) return KILN_BYTES_PER_LANE;
+  if (product == KILN_PRODUCT_WORDS) return KILN_BYTES_PER_LANE / sizeof(int16_t);
+  return (int)(kiln_dtype_bits(KILN_I32) / kiln_operand(node, 1)->node->attributes->bits);
 }
 
-static kiln_tiling measure(const kiln_node *node, const kiln_target *target) {
+static kiln_tiling measure(const kiln_node *node, kiln_product product, const kiln_target *target) {
   const kiln_shape *shape = &node->results[0].type.shape;
   const kiln_value *right = kiln_operand(node, 1);
   kiln_size_pool *pool = shape->sizes[0]->pool;
@@ -69,7 +54,7 @@ static kiln_tiling measure(const kiln_node *node, const kiln_target *target) {
 
   int64_t sum_bytes = (int64_t)kiln_dtype_bytes(node->attributes->dtype);
   tiling.lanes = (int)kiln_smaller(target->vector_bytes / sum_bytes, MAX_LANES);
-  tiling.product = product_of(node);
+  tiling.product = product;
   tiling.lane_depth = lane_depth_of(node, tiling.product);
   return tiling;
 }
@@ -120,9 +105,9 @@ static int tallest_tile(const kiln_tiling *tiling, const kiln_target *target, in
   return (int)kiln_larger(kiln_smaller(height, tiling->rows->bounds.high), 1);
 }
 
-static double listed_share(const kiln_node *node, const kiln_tiling *tiling) {
+static double listed_share(const kiln_tensor *weights, const kiln_tiling *tiling) {
   kiln_panel_layout layout = kiln_layout_of(tiling);
-  return kiln_listed_share(&layout, kiln_weights_of(node));
+  return kiln_listed_share(&layout, weights);
 }
 
 /* How many times as long a listed panel row takes as a dense one. */
@@ -131,17 +116,9 @@ static double listed_slowdown(const kiln_target *target) {
   return costs->listed_multiply_add / costs->multiply_add;
 }
 
-/* Floats may skip their zeros only if the lowering has prepared a guard for them. */
-static bool may_skip_zeros(const kiln_node *node, const kiln_tiling *tiling,
-                           const kiln_target *target) {
-  if (tiling->product == KILN_PRODUCT_BYTES) return kiln_is_pruned(node, target);
-  return kiln_operand(node, 1)->node->op == KILN_OP_PRUNED;
-}
-
-bool kiln_is_pruned(const kiln_node *node, const kiln_target *target) {
+bool kiln_is_pruned(const kiln_node *node, const kiln_tensor *weights, kiln_product product,
+                    const kiln_target *target) {
   enum { NARROWEST_PANEL = 8 };
-  const kiln_tensor *weights = kiln_weights_of(node);
-  kiln_product product = product_of(node);
   if (weights == NULL || kiln_has_blocks(product)) return false;
   if (kiln_tensor_count(weights) < FEWEST_SPARSE_WEIGHTS) return false;
   if (product != KILN_PRODUCT_BYTES && node->attributes->dtype != KILN_F32) return false;
@@ -149,9 +126,9 @@ bool kiln_is_pruned(const kiln_node *node, const kiln_target *target) {
   return kiln_listed_share(&layout, weights) * listed_slowdown(target) < 1;
 }
 
-static void choose_tile(const kiln_node *node, kiln_tiling *tiling, const kiln_target *target,
-                        int64_t fixed_vectors) {
-  bool skips_zeros = may_skip_zeros(node, tiling, target);
+static void choose_tile(const kiln_contraction_plan *plan, kiln_tiling *tiling,
+                        const kiln_target *target, int64_t fixed_vectors) {
+  bool skips_zeros = plan->is_pruned && tiling->product != KILN_PRODUCT_WORDS;
   double fewest = INFINITY;
   kiln_tiling candidate = *tiling;
   for (int vectors = 1; vectors <= KILN_MAX_TILE_VECTORS; vectors++) {
@@ -159,7 +136,8 @@ static void choose_tile(const kiln_node *node, kiln_tiling *tiling, const kiln_t
     candidate.height = tallest_tile(&candidate, target, vectors);
     candidate.width = vectors * candidate.lanes;
     candidate.listing = KILN_LIST_NONZERO;
-    double cost = skips_zeros ? listed_share(node, &candidate) * listed_slowdown(target) : INFINITY;
+    double cost =
+        skips_zeros ? listed_share(plan->weights, &candidate) * listed_slowdown(target) : INFINITY;
     if (cost >= 1) candidate.listing = KILN_LIST_NOTHING;
     double cycles = product_cycles(&candidate, &target->costs->microkernel) * fmin(cost, 1);
     if (cycles >= fewest) continue;
@@ -170,9 +148,8 @@ static void choose_tile(const kiln_node *node, kiln_tiling *tiling, const kiln_t
 
 /* Summing in 16 bits is quicker, and the more panel rows are summed so, the quicker. But more of
    them may then overflow, and those go to the list, to be multiplied exactly. */
-static void choose_narrow_run(const kiln_node *node, kiln_tiling *tiling,
+static void choose_narrow_run(const kiln_tensor *weights, kiln_tiling *tiling,
                               const kiln_microkernel_costs *costs) {
-  const kiln_tensor *weights = kiln_weights_of(node);
   int64_t panel_rows = weights->extents[weights->rank - 2] / KILN_BYTES_PER_LANE;
   double lowest = costs->widened_bytes;
   kiln_tiling candidate = *tiling;
@@ -180,7 +157,7 @@ static void choose_narrow_run(const kiln_node *node, kiln_tiling *tiling,
   for (int run = 1; run <= KILN_MAX_NARROW_RUN && panel_rows % run == 0; run *= 2) {
     candidate.narrow_run = run;
     double cost =
-        costs->narrow_bytes[run / 2] + listed_share(node, &candidate) * costs->listed_bytes;
+        costs->narrow_bytes[run / 2] + listed_share(weights, &candidate) * costs->listed_bytes;
     if (cost >= lowest) return;
     lowest = cost;
     *tiling = candidate;
@@ -211,13 +188,15 @@ static const kiln_size *count_blocks(const kiln_tiling *tiling, int64_t element_
   return kiln_size_max(kiln_size_times(kiln_size_multiply(pairs, is_split), 2), one);
 }
 
-static void choose_tasks(const kiln_node *node, kiln_tiling *tiling, const kiln_target *target) {
-  int64_t element_bytes = (int64_t)kiln_dtype_bytes(kiln_operand(node, 0)->type.dtype);
+static void choose_tasks(const kiln_node *node, const kiln_contraction_plan *plan,
+                         kiln_tiling *tiling, const kiln_target *target) {
+  kiln_dtype left =
+      tiling->product == KILN_PRODUCT_WORDS ? KILN_I16 : kiln_operand(node, 0)->type.dtype;
+  int64_t element_bytes = (int64_t)kiln_dtype_bytes(left);
   int64_t right_elements = kiln_size_guess(kiln_size_multiply(tiling->depth, tiling->columns));
   /* A batch of constants is seldom in cache, however small each one is. */
-  bool is_by_tile_rows = kiln_goes_by_tile_rows(node);
   bool is_streamed =
-      kiln_weights_of(node) != NULL && !kiln_size_is(tiling->batch, 1) && !is_by_tile_rows;
+      plan->weights != NULL && !kiln_size_is(tiling->batch, 1) && !plan->is_by_tile_rows;
   /* A batch of computed operands is attention, which gains more from a pipeline of rows than it
      loses to the next level of cache. */
   int64_t room = kiln_size_is(tiling->batch, 1)
@@ -229,7 +208,8 @@ static void choose_tasks(const kiln_node *node, kiln_tiling *tiling, const kiln_
 
   /* Strips of rows can end anywhere, so only blocks of a static size know what is left over. */
   int64_t rows;
-  if ((tiling->bands != NULL || is_by_tile_rows) && kiln_size_is_constant(tiling->rows, &rows)) {
+  if ((tiling->bands != NULL || plan->is_by_tile_rows) &&
+      kiln_size_is_constant(tiling->rows, &rows)) {
     tiling->tail_height = (int)(rows % tiling->height);
   } else if (tiling->height > 1) {
     tiling->tail_height = 3 * tiling->height / 4;
@@ -237,36 +217,38 @@ static void choose_tasks(const kiln_node *node, kiln_tiling *tiling, const kiln_
 }
 
 /* It is a dot of few rows that waits for its weights. Convolutions have rows enough. */
-static bool is_better_striped(const kiln_node *node, const kiln_tiling *tiling) {
-  return node->op == KILN_OP_DOT && kiln_weights_of(node) != NULL && tiling->bands != NULL &&
-         kiln_operand(node, 1)->node->op != KILN_OP_WINOGRAD_FILTER &&
-         tiling->listing != KILN_LIST_NONZERO &&
+static bool is_better_striped(const kiln_node *node, const kiln_contraction_plan *plan,
+                              const kiln_tiling *tiling) {
+  return node->op == KILN_OP_DOT && plan->weights != NULL && tiling->bands != NULL &&
+         plan->winograd.outputs == 0 && tiling->listing != KILN_LIST_NONZERO &&
          kiln_size_is_multiple(tiling->depth, (int64_t)KILN_STRIPES * tiling->lane_depth);
 }
 
-kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
+kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_contraction_plan *plan,
+                               kiln_product product, const kiln_target *target,
                                int64_t tile_vectors) {
-  kiln_tiling tiling = measure(node, target);
-  choose_tile(node, &tiling, target, kiln_smaller(tile_vectors, KILN_MAX_TILE_VECTORS));
-  bool has_weights = kiln_weights_of(node) != NULL;
-  bool has_bytes = tiling.product == KILN_PRODUCT_BYTES;
-  if (has_bytes && has_weights && tiling.listing == KILN_LIST_NOTHING &&
+  int64_t fixed_vectors = kiln_smaller(tile_vectors, KILN_MAX_TILE_VECTORS);
+  kiln_tiling tiling = measure(node, product, target);
+  choose_tile(plan, &tiling, target, fixed_vectors);
+  bool has_bytes = product == KILN_PRODUCT_BYTES;
+  if (has_bytes && plan->weights != NULL && tiling.listing == KILN_LIST_NOTHING &&
       target->byte_products == KILN_BYTES_SATURATING) {
-    choose_narrow_run(node, &tiling, &target->costs->microkernel);
+    choose_narrow_run(plan->weights, &tiling, &target->costs->microkernel);
   }
-  choose_tasks(node, &tiling, target);
-  tiling.is_striped = is_better_striped(node, &tiling);
+  /* Without VNNI, bytes that neither skip zeros nor sum in 16 bits are multiplied as words. The
+     left operand is then widened once, and not for every panel. */
+  if (has_bytes && tiling.listing == KILN_LIST_NOTHING &&
+      target->byte_products != KILN_BYTES_FUSED) {
+    tiling = measure(node, KILN_PRODUCT_WORDS, target);
+    choose_tile(plan, &tiling, target, fixed_vectors);
+  }
+  choose_tasks(node, plan, &tiling, target);
+  tiling.is_striped = is_better_striped(node, plan, &tiling);
   tiling.widens_panels = tiling.product == KILN_PRODUCT_FLOAT_BLOCKS &&
                          tiling.rows->bounds.high > (int64_t)MIN_SPLIT_TILES * tiling.height;
 
   bool is_read_once = node->op == KILN_OP_DOT && tiling.rows->bounds.high <= tiling.height;
-  tiling.is_packed = has_weights || tiling.lane_depth > 1 || !is_read_once ||
+  tiling.is_packed = plan->weights != NULL || tiling.lane_depth > 1 || !is_read_once ||
                      !kiln_has_adjacent_columns(kiln_operand(node, 1));
   return tiling;
-}
-
-const kiln_value *kiln_finite_guard_of(const kiln_node *node, const kiln_tiling *tiling) {
-  const kiln_node *right = kiln_operand(node, 1)->node;
-  bool is_guarded = right->op == KILN_OP_PRUNED && tiling->listing == KILN_LIST_NONZERO;
-  return is_guarded ? kiln_operand(right, 1) : NULL;
 }

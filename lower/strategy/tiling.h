@@ -50,16 +50,18 @@ typedef struct kiln_tiling {
   const kiln_size *bands;
 } kiln_tiling;
 
-/* `tile_vectors` fixes the tile's width, unless it is 0. */
-kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_target *target,
+typedef struct kiln_contraction_plan kiln_contraction_plan;
+
+/* The last part of making `plan`. It may choose to multiply bytes as words. `tile_vectors` fixes
+   the tile's width, unless it is 0. */
+kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_contraction_plan *plan,
+                               kiln_product product, const kiln_target *target,
                                int64_t tile_vectors);
 
 kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling);
 
 /* Whether a contraction's weights have so many zeros side by side that skipping them may pay. */
-bool kiln_is_pruned(const kiln_node *node, const kiln_target *target);
-
-/* The scalar that says whether zeros may be skipped in this run; NULL if that is never in doubt. */
-const kiln_value *kiln_finite_guard_of(const kiln_node *node, const kiln_tiling *tiling);
+bool kiln_is_pruned(const kiln_node *node, const kiln_tensor *weights, kiln_product product,
+                    const kiln_target *target);
 
 #endif

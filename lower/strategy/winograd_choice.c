@@ -5,7 +5,6 @@
 
 #include "base/integer.h"
 #include "lower/strategy/graph_queries.h"
-#include "lower/strategy/tiling.h"
 
 /* The target's costs for one type of convolution. */
 typedef struct arithmetic {
@@ -24,18 +23,11 @@ enum { FEWEST_CHANNELS = 16, FEWEST_TILE_ROWS = 8, FEWEST_TILE_COLUMNS = 7 };
 /* In second-level caches. */
 enum { WEIGHT_CACHES = 8, TRANSFORMED_CACHES = 4 };
 
-/* Bytes may have been widened for the direct form. */
-static kiln_value *input_of(const kiln_node *convolution) {
-  kiln_value *input = kiln_operand(convolution, 0);
-  bool is_widened = input->node->op == KILN_OP_CAST && input->type.dtype == KILN_I16;
-  return is_widened ? kiln_operand(input->node, 0) : input;
-}
-
 /* False for types that have no Winograd form. */
-static bool find_arithmetic(const kiln_node *convolution, const kiln_target *target,
-                            arithmetic *out_arithmetic) {
+static bool find_arithmetic(const kiln_node *convolution, kiln_product product,
+                            const kiln_target *target, arithmetic *out_arithmetic) {
   const kiln_convolution_costs *costs = &target->costs->convolution;
-  const kiln_value *input = input_of(convolution);
+  const kiln_value *input = kiln_operand(convolution, 0);
   kiln_dtype filter = kiln_operand(convolution, 1)->type.dtype;
   kiln_dtype sums = convolution->attributes->dtype;
   if (input->type.dtype == KILN_F32 && filter == KILN_F32 && sums == KILN_F32) {
@@ -46,7 +38,7 @@ static bool find_arithmetic(const kiln_node *convolution, const kiln_target *tar
   if (input->type.dtype != KILN_U8 || filter != KILN_I8 || sums != KILN_I32) return false;
   double direct = target->byte_products == KILN_BYTES_FUSED ? costs->fused_byte_product
                                                             : costs->saturating_byte_product;
-  if (input != kiln_operand(convolution, 0)) direct = costs->widened_byte_product;
+  if (product == KILN_PRODUCT_WORDS) direct = costs->widened_byte_product;
   *out_arithmetic = (arithmetic){KILN_I16, costs->word_product, direct, costs->transformed_word,
                                  costs->weight_byte};
   return true;
@@ -194,18 +186,19 @@ static bool is_better_by_rows(const candidate *way, const kiln_target *target) {
              TRANSFORMED_CACHES * (double)target->level2_bytes;
 }
 
-kiln_winograd_plan kiln_choose_winograd(const kiln_node *convolution, const kiln_target *target) {
+kiln_winograd_plan kiln_choose_winograd(const kiln_node *convolution,
+                                        const kiln_contraction_plan *direct,
+                                        const kiln_target *target) {
   arithmetic costs;
-  if (!find_arithmetic(convolution, target, &costs) || !is_eligible(convolution)) {
+  if (direct->is_pruned || !is_eligible(convolution) ||
+      !find_arithmetic(convolution, direct->tiling.product, target, &costs)) {
     return (kiln_winograd_plan){0};
   }
   candidate best = describe(convolution, &costs, (kiln_winograd_kind){0});
   consider_squares(&best);
   if (best.plan.kind.outputs == 0 && costs.transformed == KILN_F32) consider_lines(&best);
-  if (best.plan.kind.outputs == 0 || kiln_is_pruned(convolution, target)) {
-    return (kiln_winograd_plan){0};
-  }
-  best.plan.input = input_of(convolution);
+  if (best.plan.kind.outputs == 0) return (kiln_winograd_plan){0};
+  best.plan.input = kiln_operand(convolution, 0);
   best.plan.transformed = costs.transformed;
   best.plan.is_by_rows = is_better_by_rows(&best, target);
   return best.plan;

@@ -2,9 +2,7 @@
 #ifndef KILN_LOWER_STRATEGY_WINOGRAD_CHOICE_H
 #define KILN_LOWER_STRATEGY_WINOGRAD_CHOICE_H
 
-#include "base/system/target.h"
-#include "graph/graph.h"
-#include "lower/layout/winograd_matrices.h"
+#include "lower/strategy/contraction_plan.h"
 
 enum { KILN_LINE_ROW_TILES = 24 };
 
@@ -24,7 +22,9 @@ typedef struct kiln_winograd_plan {
 } kiln_winograd_plan;
 
 /* Its kind has no outputs if the direct form is best. */
-kiln_winograd_plan kiln_choose_winograd(const kiln_node *convolution, const kiln_target *target);
+kiln_winograd_plan kiln_choose_winograd(const kiln_node *convolution,
+                                        const kiln_contraction_plan *direct,
+                                        const kiln_target *target);
 
 /* Whether a filter of floats looks made for results that are exact, which only the direct form
    keeps: it counts, with weights that are small integers or simple fractions, or it masks a tap

@@ -1,7 +1,6 @@
 #include "lower/strategy/winograd_nodes.h"
 
 #include "graph/primitives.h"
-#include "lower/strategy/winograd_choice.h"
 
 bool kiln_goes_by_tile_rows(const kiln_node *node) {
   if (node->op == KILN_OP_DOT) node = kiln_operand(node, 1)->node;
@@ -51,8 +50,8 @@ static kiln_value *pixel_norms(kiln_builder *builder, kiln_value *image) {
   return kiln_reduce(builder, KILN_OP_ADD, kiln_abs(builder, image), &channels);
 }
 
-static kiln_value *build(kiln_builder *builder, const kiln_node *convolution,
-                         const kiln_winograd_plan *plan, bool is_checked) {
+kiln_value *kiln_build_winograd(kiln_builder *builder, const kiln_node *convolution,
+                                const kiln_winograd_plan *plan, bool is_checked) {
   kiln_attributes attributes = attributes_of(builder, convolution, plan);
   kiln_size_pool *pool = kiln_builder_sizes(builder);
   const kiln_size *groups = kiln_shape_product(pool, &attributes.shape, 0, (int)attributes.axis);
@@ -75,13 +74,4 @@ static kiln_value *build(kiln_builder *builder, const kiln_node *convolution,
                             norms};
   return transform(builder, KILN_OP_WINOGRAD_OUTPUT, operands,
                    is_checked ? KILN_WINOGRAD_CHECKED_OPERANDS : 1, attributes, result);
-}
-
-kiln_value *kiln_rewrite_as_winograd(kiln_builder *builder, const kiln_node *convolution,
-                                     const kiln_target *target, bool fast_math) {
-  kiln_winograd_plan plan = kiln_choose_winograd(convolution, target);
-  if (plan.kind.outputs == 0) return NULL;
-  bool is_checked = plan.transformed == KILN_F32 && !fast_math;
-  if (is_checked && kiln_is_exact_filter(kiln_literal(kiln_operand(convolution, 1)))) return NULL;
-  return build(builder, convolution, &plan, is_checked);
 }

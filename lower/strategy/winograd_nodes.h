@@ -13,9 +13,8 @@
 #ifndef KILN_LOWER_STRATEGY_WINOGRAD_NODES_H
 #define KILN_LOWER_STRATEGY_WINOGRAD_NODES_H
 
-#include "base/system/target.h"
 #include "graph/builder.h"
-#include "lower/layout/winograd_matrices.h"
+#include "lower/strategy/winograd_choice.h"
 
 enum { KILN_WINOGRAD_FIRST_PIECES = 2 }; /* In `window`. */
 
@@ -43,9 +42,8 @@ static inline bool kiln_is_checked_output(const kiln_node *node) {
 /* Whether a node is one of the three steps of a convolution that goes by rows of tiles. */
 bool kiln_goes_by_tile_rows(const kiln_node *node);
 
-/* The convolution in the form that should be quickest, or NULL if that is the direct one. With
-   `fast_math`, floats go unchecked. */
-kiln_value *kiln_rewrite_as_winograd(kiln_builder *builder, const kiln_node *convolution,
-                                     const kiln_target *target, bool fast_math);
+/* The result of the winograd_output that takes the convolution's place. */
+kiln_value *kiln_build_winograd(kiln_builder *builder, const kiln_node *convolution,
+                                const kiln_winograd_plan *plan, bool is_checked);
 
 #endif

@@ -341,6 +341,14 @@ EXAMPLES(blocks_unpack_lowest_bits_first,
               {"f32[4,1]{-4, -2, 0, 2}"}},
          })
 
+EXAMPLES(rows_of_bytes_are_centred_and_scaled_by_block,
+         {
+             {"dequantize_rows",
+              {"u8[2,2,2]{0, 255, 128, 129, 127, 130, 1, 128}", "f32[2,2]{1, 2, 0.5, -1}"},
+              "",
+              {"f32[2,2,2]{-128, 127, 0, 2, -0.5, 1, 127, -0}"}},
+         })
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(floats_keep_special_values),
@@ -353,6 +361,7 @@ int main(void) {
       cmocka_unit_test(overlapping_boxes_are_suppressed),
       cmocka_unit_test(products_sum),
       cmocka_unit_test(blocks_unpack_lowest_bits_first),
+      cmocka_unit_test(rows_of_bytes_are_centred_and_scaled_by_block),
       cmocka_unit_test(each_random_key_is_new),
       cmocka_unit_test(runs_are_numbered_from_where_the_host_says),
       cmocka_unit_test(sources_read_symbols),

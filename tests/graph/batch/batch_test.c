@@ -157,9 +157,12 @@ static void test_contractions_and_windows(void **state) {
 static void test_rows_that_are_rounded_in_blocks(void **state) {
   static const batch_case cases[] = {
       {"%r = dequantize_blocks %codes, %scales, %zero bits=8; return %r", "b: 00 -> 1"},
+      {"%r = dequantize_rows %codes, %scales; return %r", "b: 00 -> 0"},
       {"%fixed = constant f32[4,2]{1}\n"
        "%r = dequantize_blocks %codes, %fixed, %zero bits=8; return %r",
        "dequantize_blocks" PAIRS},
+      {"%fixed = constant f32[4,2]{1}; %r = dequantize_rows %codes, %fixed; return %r",
+       "dequantize_rows" PAIRS},
       {"%c = transpose %codes axes=[1,0,2]; %s = transpose %scales axes=[1,0]\n"
        "%r = dequantize_blocks %c, %s, %zero bits=8; return %r",
        "dequantize_blocks" MIXES},

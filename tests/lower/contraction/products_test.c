@@ -223,13 +223,12 @@ static void blocks_of_codes_stay_packed(void **state) {
   }
 }
 
-static const char *rounded_rows(int depth, int block, int zero_point) {
+static const char *rounded_rows(int depth, int block) {
   return kiln_format(arena,
-                     "%%bytes = input u8[n,%d,%d]; %%steps = input f32[n,%d];"
-                     "%%middle = constant f32[]{%d};"
-                     "%%rows = dequantize_blocks %%bytes, %%steps, %%middle bits=8;"
-                     "%%x = transpose %%rows axes=[1,0]",
-                     depth / block, block, depth / block, zero_point);
+                     "%%bytes = input u8[n,%d,%d]; %%row_scales = input f32[n,%d];"
+                     "%%rows = dequantize_rows %%bytes, %%row_scales;"
+                     "%%x = reshape %%rows shape=[n,%d]",
+                     depth / block, block, depth / block, depth);
 }
 
 static bool multiplies_bytes(const char *model) {
@@ -253,12 +252,24 @@ static void blocks_of_bytes_meet_the_codes_as_integers(void **state) {
       make_input(KILN_U8, 3, (int64_t[]){ROWS, DEPTH / BLOCK, BLOCK}, extreme_byte),
       make_matrix(KILN_F32, ROWS, DEPTH / BLOCK, one_or_two)};
   for (int bits = 4; bits <= 8; bits *= 2) {
-    const char *model = blocks_model(rounded_rows(DEPTH, BLOCK, 128), bits, BLOCK, bits == 4);
+    const char *model = blocks_model(rounded_rows(DEPTH, BLOCK), bits, BLOCK, bits == 4);
     assert_true(multiplies_bytes(model));
     expect_agreement(model, inputs, 2);
   }
-  assert_false(multiplies_bytes(blocks_model(rounded_rows(DEPTH, BLOCK, 127), 4, BLOCK, true)));
-  assert_false(multiplies_bytes(blocks_model(rounded_rows(DEPTH, BLOCK, 128), 4, 2 * BLOCK, true)));
+  const char *other_blocks = blocks_model(rounded_rows(DEPTH, BLOCK), 4, 2 * BLOCK, true);
+  assert_false(multiplies_bytes(other_blocks));
+  expect_agreement(other_blocks, inputs, 2);
+  const char *two_bits = blocks_model(rounded_rows(DEPTH, BLOCK), 2, BLOCK, true);
+  assert_false(multiplies_bytes(two_bits));
+  expect_agreement(two_bits, inputs, 2);
+
+  /* Text IR may also spell the rows as transposed weights. */
+  const char *transposed =
+      "%bytes = input u8[n,4,32]; %row_scales = input f32[n,4];"
+      "%middle = constant f32[]{128};"
+      "%rows = dequantize_blocks %bytes, %row_scales, %middle bits=8;"
+      "%x = transpose %rows axes=[1,0]";
+  expect_agreement(blocks_model(transposed, 4, BLOCK, true), inputs, 2);
 }
 
 static void blocks_that_fill_no_word_are_widened_first(void **state) {
@@ -306,8 +317,7 @@ static void streamed_blocks_are_striped(void **state) {
   expect_agreement(floats, (kiln_array[]){make_matrix(KILN_F32, 1, DEEP, small_number)}, 1);
   expect_agreement(floats, (kiln_array[]){make_matrix(KILN_F32, ROWS, DEEP, small_number)}, 1);
 
-  const char *bytes =
-      deep_blocks_model(4 * DEEP, rounded_rows(4 * DEEP, BLOCK, 128), 4, BLOCK, true);
+  const char *bytes = deep_blocks_model(4 * DEEP, rounded_rows(4 * DEEP, BLOCK), 4, BLOCK, true);
   assert_true(multiplies_bytes(bytes) && layout_for("avx2", bytes).is_striped);
   kiln_array inputs[] = {
       make_input(KILN_U8, 3, (int64_t[]){ROWS, 4 * DEEP / BLOCK, BLOCK}, extreme_byte),
