@@ -30,6 +30,7 @@ static char *add_block(kiln_arena *arena, size_t bytes) {
   if (block == NULL) kiln_raise_status(kiln_out_of_memory());
   block->next = arena->blocks;
   arena->blocks = block;
+  arena->bytes += bytes;
   return block->bytes;
 }
 

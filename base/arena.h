@@ -13,6 +13,7 @@ typedef struct kiln_arena {
   struct kiln_arena_cleanup *cleanups;
   char *unused;
   size_t unused_bytes;
+  size_t bytes; /* Of all its blocks. */
 } kiln_arena;
 
 /* Zeroed memory that never moves. */

@@ -5,11 +5,6 @@
 #include "base/tensor/buffer.h"
 #include "lower/ir/schedule.h"
 
-/* Runs the tasks from `begin` up to `end`. Returns 0, or the code of an early exit, whose details
-   it writes (see kiln_kernel_call). */
-typedef int32_t kiln_kernel_entry(void *const *buffers, const int64_t *sizes, int64_t begin,
-                                  int64_t end, int64_t *out_details);
-
 /* The LLVM version, the CPU's features and the options: all that an object depends on besides its
    kernel's text. */
 const char *kiln_codegen_fingerprint(void);

@@ -96,17 +96,18 @@ const char *kiln_origins_text(kiln_arena *arena, kiln_origins origins, const cha
   return kiln_format(arena, "%s \"%s\"", origins.items[0]->op, origins.items[0]->name);
 }
 
-kiln_status *kiln_error_at_origin(kiln_status *status, kiln_origins origins) {
-  if (origins.count == 0) return status;
-  return kiln_error_in(status, "%s \"%s\"", origins.items[0]->op, origins.items[0]->name);
+kiln_status *kiln_error_at(kiln_status *status, const kiln_node *node) {
+  return kiln_error_at_op(status, node->op, node->provenance.origins);
 }
 
-kiln_status *kiln_error_at(kiln_status *status, const kiln_node *node) {
-  /* A cluster has many origins, so its kernels and checks name their own. */
-  if (node->op == KILN_OP_CLUSTER) return status;
-  if (node->provenance.origins.count > 0)
-    return kiln_error_at_origin(status, node->provenance.origins);
-  return kiln_error_in(status, "%s", kiln_op_name(node->op));
+kiln_operation kiln_operation_of(const kiln_node *node) {
+  return (kiln_operation){node->op, node->attributes, node->operands.count, node->result_count};
+}
+
+kiln_contraction_spec kiln_contraction_spec_of(const kiln_node *node) {
+  const kiln_value *right = kiln_operand(node, 1);
+  return (kiln_contraction_spec){kiln_operation_of(node), &kiln_operand(node, 0)->type,
+                                 &right->type, &node->results[0].type, kiln_literal(right)};
 }
 
 bool kiln_node_contains(const kiln_node *node, kiln_trait trait) {
@@ -172,28 +173,6 @@ void kiln_drop_repeated_requirements(kiln_function *function) {
     *slot = requirement;
   }
   list->count = kept;
-}
-
-bool kiln_relation_holds(kiln_relation relation, int64_t left, int64_t right) {
-  if (relation == KILN_AT_MOST) return left <= right;
-  return left == right || (relation == KILN_BROADCASTS_TO && left == 1);
-}
-
-bool kiln_requirement_holds(const kiln_requirement *requirement, const int64_t *symbols) {
-  int64_t left;
-  int64_t right;
-  return kiln_size_evaluate(requirement->left, symbols, &left) &&
-         kiln_size_evaluate(requirement->right, symbols, &right) &&
-         kiln_relation_holds(requirement->relation, left, right);
-}
-
-const char *kiln_relation_text(kiln_relation relation) {
-  static const char *const texts[] = {
-      [KILN_EQUALS] = "must equal",
-      [KILN_AT_MOST] = "must be at most",
-      [KILN_BROADCASTS_TO] = "must be 1 or equal",
-  };
-  return texts[relation];
 }
 
 static void visit_forwards(const kiln_function_list *functions, kiln_node_visitor *visit,

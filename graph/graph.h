@@ -3,7 +3,8 @@
 #ifndef KILN_GRAPH_GRAPH_H
 #define KILN_GRAPH_GRAPH_H
 
-#include "graph/attributes.h"
+#include "ops/operation.h"
+#include "ops/requirement.h"
 
 /* How deep regions nest at most. Whoever makes regions checks it, so others may recurse. */
 enum { KILN_MAX_NESTING = 64 };
@@ -22,18 +23,6 @@ typedef KILN_LIST(kiln_value *) kiln_value_list;
 typedef KILN_LIST(kiln_node *) kiln_node_list;
 typedef KILN_LIST(kiln_function *) kiln_function_list;
 typedef KILN_LIST(const char *) kiln_name_list;
-
-/* An op of the source model, such as the "Softmax" named "/encoder/softmax". */
-typedef struct kiln_origin {
-  const char *op;
-  const char *name;
-} kiln_origin;
-
-/* Nodes share these lists, so none is changed in place. */
-typedef struct kiln_origins {
-  const kiln_origin *const *items;
-  int count;
-} kiln_origins;
 
 typedef enum kiln_compile_mark {
   KILN_MARK_NONE,
@@ -65,24 +54,6 @@ struct kiln_node {
   const char *outside; /* Why clustering left it out, or NULL. */
 };
 
-typedef enum kiln_relation {
-  KILN_EQUALS,
-  KILN_AT_MOST,
-  KILN_BROADCASTS_TO, /* The left is 1, or equals the right. */
-} kiln_relation;
-
-/* A fact about sizes that could not be proved. A run checks it as soon as its symbols are bound, so
-   kernels rely on it. */
-typedef struct kiln_requirement {
-  kiln_relation relation;
-  const kiln_size *left;
-  const kiln_size *right;
-  const char *subject; /* What the sizes are, such as "contracted sizes". */
-  kiln_origins origins;
-} kiln_requirement;
-
-typedef KILN_LIST(kiln_requirement) kiln_requirement_list;
-
 struct kiln_function {
   kiln_module *module;
   const char *name;
@@ -105,7 +76,7 @@ typedef struct kiln_variable {
 } kiln_variable;
 
 /* Runs a pure node on dense operands, into results that the caller has allocated. */
-typedef kiln_status *kiln_evaluator(const kiln_node *node, const kiln_tensor *operands,
+typedef kiln_status *kiln_evaluator(kiln_operation operation, const kiln_tensor *operands,
                                     kiln_tensor *results);
 
 struct kiln_module {
@@ -148,9 +119,11 @@ kiln_origins kiln_origins_join(kiln_arena *arena, kiln_origins first, kiln_origi
 /* For messages: `Softmax "/encoder/softmax"` from the first origin, else `fallback`. */
 const char *kiln_origins_text(kiln_arena *arena, kiln_origins origins, const char *fallback);
 
-/* Both put the source op's name before an error's message, as kiln_error_in does. */
-kiln_status *kiln_error_at_origin(kiln_status *status, kiln_origins origins);
+/* kiln_error_at_op, for a node. */
 kiln_status *kiln_error_at(kiln_status *status, const kiln_node *node);
+
+kiln_operation kiln_operation_of(const kiln_node *node);
+kiln_contraction_spec kiln_contraction_spec_of(const kiln_node *node);
 
 /* Whether the node, or one in its regions, has the trait. */
 bool kiln_node_contains(const kiln_node *node, kiln_trait trait);
@@ -171,14 +144,6 @@ void kiln_node_visit_bindable(const kiln_node *node, kiln_symbol_visitor *visit,
 
 /* Keeps the first of equal requirements. */
 void kiln_drop_repeated_requirements(kiln_function *function);
-
-bool kiln_relation_holds(kiln_relation relation, int64_t left, int64_t right);
-
-/* False too if a size overflows. */
-bool kiln_requirement_holds(const kiln_requirement *requirement, const int64_t *symbols);
-
-/* How a broken relation reads between its two sizes: "must equal". */
-const char *kiln_relation_text(kiln_relation relation);
 
 static inline kiln_value *kiln_operand(const kiln_node *node, int position) {
   return node->operands.items[position];

@@ -496,7 +496,7 @@ typedef kiln_inferred shape_rule(kiln_builder *builder, const kiln_node *node);
 
 static shape_rule *const rules[KILN_OP_LIMIT] = {
 #define KILN_OP(ID, name, operand_count, kinds, traits, rule) [KILN_OP_##ID] = infer_##rule,
-#include "graph/ops.def"
+#include "ops/ops.def"
 };
 
 kiln_inferred kiln_infer(kiln_builder *builder, const kiln_node *node) {

@@ -2,7 +2,7 @@
 #ifndef KILN_GRAPH_PERMUTATION_H
 #define KILN_GRAPH_PERMUTATION_H
 
-#include "graph/type.h"
+#include "ops/type.h"
 
 kiln_integers kiln_permutation_identity(int rank);
 kiln_integers kiln_permutation_inverse(const kiln_integers *axes);

@@ -34,7 +34,7 @@ kiln_value *kiln_binary(kiln_builder *builder, kiln_op op, kiln_value *left, kil
                                         kiln_value *right) {                     \
     return kiln_binary(builder, KILN_OP_##ID, left, right);                      \
   }
-#include "graph/ops.def"
+#include "ops/ops.def"
 
 kiln_value *kiln_select(kiln_builder *builder, kiln_value *condition, kiln_value *if_true,
                         kiln_value *if_false);

@@ -6,7 +6,7 @@
 #ifndef KILN_KERNELS_ARITHMETIC_H
 #define KILN_KERNELS_ARITHMETIC_H
 
-#include "graph/op.h"
+#include "ops/op.h"
 
 /* results[i] = op(left[i], right[i]), for operands of `dtype`. A unary op ignores `right`. Each
    result is stored before the next operands are read, so the three may overlap in any way. */

@@ -10,7 +10,7 @@ enum { COLUMNS_IN_A_TASK = KILN_ALIGNMENT / sizeof(float) };
 static void unpack_block(const kiln_call *call, int64_t column, int64_t block) {
   const kiln_tensor *codes = &call->operands[0];
   const kiln_tensor *zero_points = &call->operands[2];
-  int bits = (int)call->node->attributes->bits;
+  int bits = (int)call->operation.attributes->bits;
   int64_t columns = codes->extents[0];
   int64_t bytes = codes->extents[2];
   int64_t position = column * codes->extents[1] + block;

@@ -81,7 +81,7 @@ static kiln_dtype summing_type(const kiln_call *call) {
   kiln_dtype result = call->results[0].dtype;
   if (kiln_dtype_is(result, KILN_KIND_FLOAT)) {
     const kiln_tensor *right = &call->operands[1];
-    bool has_many_taps = call->node->op != KILN_OP_DOT &&
+    bool has_many_taps = call->operation.op != KILN_OP_DOT &&
                          kiln_extent_product(right, 0, right->rank - 2) > MAX_PLAIN_TAPS;
     return has_many_taps ? KILN_F64 : kiln_dtype_computed(result);
   }
@@ -187,7 +187,7 @@ static void convolve_tap(void *context, int64_t tap, int64_t input_pixel) {
   const convolved_pixel *result = context;
   const contraction *work = result->work;
   int last = work->sums.rank - 1;
-  int64_t groups = work->call->node->attributes->groups;
+  int64_t groups = work->call->operation.attributes->groups;
   int64_t depth = work->right.extents[last - 1];
   int64_t channels = work->right.extents[last];
   int64_t columns = channels / groups;

@@ -1,6 +1,6 @@
 /* Calls an op that the host implements. */
-#include "graph/host_function.h"
 #include "kernels/families.h"
+#include "ops/host_function.h"
 
 static void describe_all(const kiln_tensor *tensors, int count, kiln_array *out_arrays) {
   for (int i = 0; i < count; i++) {
@@ -10,16 +10,16 @@ static void describe_all(const kiln_tensor *tensors, int count, kiln_array *out_
 }
 
 kiln_status *kiln_run_custom(const kiln_call *call) {
-  const kiln_node *node = call->node;
-  const kiln_host_function *function = node->attributes->host_function;
+  const kiln_operation *operation = &call->operation;
+  const kiln_host_function *function = operation->attributes->host_function;
   kiln_array inputs[KILN_MAX_CUSTOM_ARRAYS];
   kiln_array outputs[KILN_MAX_CUSTOM_ARRAYS];
-  describe_all(call->operands, node->operands.count, inputs);
-  describe_all(call->results, node->result_count, outputs);
+  describe_all(call->operands, operation->operand_count, inputs);
+  describe_all(call->results, operation->result_count, outputs);
   kiln_custom_call described = {.inputs = inputs,
-                                .input_count = node->operands.count,
+                                .input_count = operation->operand_count,
                                 .outputs = outputs,
-                                .output_count = node->result_count,
+                                .output_count = operation->result_count,
                                 .attributes = function->attributes,
                                 .attribute_count = function->attribute_count};
   const char *failure = function->run(function->context, &described);

@@ -49,19 +49,19 @@ void kiln_cast_tensor(const kiln_call *call, const kiln_tensor *source,
 }
 
 kiln_status *kiln_run_elementwise(const kiln_call *call) {
-  if (call->node->op == KILN_OP_BITCAST) return kiln_run_reshape(call);
+  if (call->operation.op == KILN_OP_BITCAST) return kiln_run_reshape(call);
   kiln_tensor tensors[KILN_MAX_WALKED] = {call->results[0]};
-  int operand_count = call->node->operands.count;
+  int operand_count = call->operation.operand_count;
   for (int i = 0; i < operand_count; i++) {
     tensors[i + 1] = call->operands[i];
   }
-  map_tensors(call, call->node->op, tensors, operand_count + 1);
+  map_tensors(call, call->operation.op, tensors, operand_count + 1);
   return NULL;
 }
 
 kiln_status *kiln_run_iota(const kiln_call *call) {
   const kiln_tensor *result = &call->results[0];
-  int axis = (int)call->node->attributes->axis;
+  int axis = (int)call->operation.attributes->axis;
   int64_t repeats = kiln_extent_product(result, axis + 1, result->rank);
   int64_t count = kiln_tensor_count(result);
   for (int64_t first = 0; first < count; first += KILN_MAX_SPAN) {
@@ -77,7 +77,7 @@ kiln_status *kiln_run_iota(const kiln_call *call) {
 }
 
 kiln_status *kiln_run_sizes(const kiln_call *call) {
-  const kiln_size_list *elements = &call->node->attributes->elements;
+  const kiln_size_list *elements = &call->operation.attributes->elements;
   const kiln_tensor *result = &call->results[0];
   for (int i = 0; i < elements->count; i++) {
     kiln_scalar size;
@@ -103,6 +103,6 @@ kiln_status *kiln_run_assert(const kiln_call *call) {
   const kiln_tensor *conditions = &call->operands[0];
   size_t bytes = kiln_tensor_bytes(conditions);
   if (bytes == 0 || memchr(conditions->data, false, bytes) == NULL) return NULL;
-  const char *message = call->node->attributes->name;
+  const char *message = call->operation.attributes->name;
   return kiln_error(KILN_INVALID_ARGUMENT, "%s", message != NULL ? message : "an assertion failed");
 }

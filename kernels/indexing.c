@@ -44,28 +44,28 @@ static kiln_status *append_index(const addressing *layout, const kiln_tensor *in
 }
 
 static int first_index_of(const kiln_call *call) {
-  return call->node->op == KILN_OP_SCATTER ? 2 : 1;
+  return call->operation.op == KILN_OP_SCATTER ? 2 : 1;
 }
 
 static const kiln_tensor *picked_of(const kiln_call *call) {
-  return call->node->op == KILN_OP_SCATTER ? &call->operands[1] : &call->results[0];
+  return call->operation.op == KILN_OP_SCATTER ? &call->operands[1] : &call->results[0];
 }
 
 static int index_rank_of(const kiln_call *call) {
-  int index_count = call->node->operands.count - first_index_of(call);
+  int index_count = call->operation.operand_count - first_index_of(call);
   return picked_of(call)->rank - call->operands[0].rank + index_count;
 }
 
 static int64_t count_picks(const kiln_call *call) {
-  int axis = (int)call->node->attributes->axis;
+  int axis = (int)call->operation.attributes->axis;
   return kiln_extent_product(picked_of(call), axis, axis + index_rank_of(call));
 }
 
 /* Whether a scatter might add so many floats to one element that rounding errors would pile up. */
 static bool may_make_long_sums(const kiln_call *call) {
   enum { MAX_PLAIN_PICKS = 1024 };
-  return call->node->attributes->combiner == KILN_OP_ADD && call->operands[0].dtype == KILN_F32 &&
-         count_picks(call) > MAX_PLAIN_PICKS;
+  return call->operation.attributes->combiner == KILN_OP_ADD &&
+         call->operands[0].dtype == KILN_F32 && count_picks(call) > MAX_PLAIN_PICKS;
 }
 
 /* For the picks, and then for the totals of long sums. */
@@ -73,15 +73,15 @@ size_t kiln_indexing_scratch(const kiln_call *call) {
   size_t bytes = count_picks(call) * sizeof(int64_t);
   if (!may_make_long_sums(call)) return bytes;
   const kiln_tensor *data = &call->operands[0];
-  int axis = (int)call->node->attributes->axis;
+  int axis = (int)call->operation.attributes->axis;
   return bytes + kiln_extent_product(data, axis, data->rank) * sizeof(double);
 }
 
 static kiln_status *resolve(const kiln_call *call, addressing *layout) {
   int first_index = first_index_of(call);
   const kiln_tensor *data = layout->data;
-  int axis = (int)call->node->attributes->axis;
-  int index_count = call->node->operands.count - first_index;
+  int axis = (int)call->operation.attributes->axis;
+  int index_count = call->operation.operand_count - first_index;
   int index_rank = index_rank_of(call);
   layout->addressed = kiln_extent_product(data, axis, axis + index_count);
   layout->block = kiln_extent_product(data, axis + index_count, data->rank);
@@ -95,7 +95,7 @@ static kiln_status *resolve(const kiln_call *call, addressing *layout) {
   layout->pick_count = kiln_tensor_count(picks);
   for (int i = 0; i < index_count; i++) {
     KILN_RETURN_IF_ERROR(append_index(layout, &call->operands[first_index + i], axis + i,
-                                      call->node->attributes->from_start));
+                                      call->operation.attributes->from_start));
   }
   return NULL;
 }
@@ -204,7 +204,7 @@ kiln_status *kiln_run_scatter(const kiln_call *call) {
     }
     return NULL;
   }
-  kiln_op combiner = call->node->attributes->combiner;
+  kiln_op combiner = call->operation.attributes->combiner;
   updater *update = choose_updater(&layout, combiner);
   const int64_t *picks = layout.picks.data;
   for (int64_t first = 0; first < layout.block_count; first += layout.pick_count) {

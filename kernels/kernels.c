@@ -43,7 +43,7 @@ static kiln_scratch_rule *const scratch_rules[KILN_OP_LIMIT] = {
 };
 
 size_t kiln_primitive_scratch_bytes(const kiln_call *call) {
-  kiln_scratch_rule *rule = scratch_rules[call->node->op];
+  kiln_scratch_rule *rule = scratch_rules[call->operation.op];
   return rule == NULL ? 0 : rule(call);
 }
 
@@ -57,7 +57,7 @@ static kiln_status *run_with_own_scratch(kiln_primitive *run, kiln_call call) {
 }
 
 kiln_status *kiln_run_primitive(const kiln_call *call) {
-  kiln_op op = call->node->op;
+  kiln_op op = call->operation.op;
   kiln_primitive *run = kiln_op_has(op, KILN_ELEMENTWISE) ? kiln_run_elementwise : primitives[op];
   if (run == NULL) return kiln_error(KILN_INTERNAL, "%s has no kernel", kiln_op_name(op));
   bool only_fills_results = !kiln_op_has(op, KILN_DECLARED) && !kiln_op_has(op, KILN_EFFECT);
@@ -68,13 +68,13 @@ kiln_status *kiln_run_primitive(const kiln_call *call) {
   return lacks_scratch ? run_with_own_scratch(run, *call) : run(call);
 }
 
-kiln_status *kiln_evaluate(const kiln_node *node, const kiln_tensor *operands,
+kiln_status *kiln_evaluate(kiln_operation operation, const kiln_tensor *operands,
                            kiln_tensor *results) {
-  return kiln_run_primitive(&(kiln_call){node, operands, results});
+  return kiln_run_primitive(&(kiln_call){operation, operands, results});
 }
 
 kiln_status *kiln_call_offsets(const kiln_call *call, int64_t *out_offsets) {
-  const kiln_shape *offsets = &call->node->attributes->offsets;
+  const kiln_shape *offsets = &call->operation.attributes->offsets;
   for (int axis = 0; axis < offsets->rank; axis++) {
     /* The bound keeps the kernels' own index arithmetic from overflowing. */
     if (!kiln_size_evaluate(offsets->sizes[axis], call->symbols, &out_offsets[axis]) ||

@@ -5,15 +5,15 @@
 #define KILN_KERNELS_KERNELS_H
 
 #include "base/threads/pool.h"
-#include "graph/graph.h"
+#include "ops/operation.h"
 
 typedef struct kiln_call {
-  const kiln_node *node;
+  kiln_operation operation;
   const kiln_tensor *operands; /* Dense. */
   /* Dense and allocated. An op with declared types, whose sizes depend on its data, instead
      describes and allocates its results, and the caller releases them. */
   kiln_tensor *results;
-  const int64_t *symbols; /* May be NULL if the node mentions none. */
+  const int64_t *symbols; /* May be NULL if the attributes mention none. */
   kiln_threads threads;
   void *scratch; /* Aligned. If it is NULL, a call that needs some allocates its own. */
   uint64_t run_number;
@@ -25,7 +25,7 @@ size_t kiln_primitive_scratch_bytes(const kiln_call *call);
 kiln_status *kiln_run_primitive(const kiln_call *call);
 
 /* A kiln_evaluator. */
-kiln_status *kiln_evaluate(const kiln_node *node, const kiln_tensor *operands,
+kiln_status *kiln_evaluate(kiln_operation operation, const kiln_tensor *operands,
                            kiln_tensor *results);
 
 #endif

@@ -46,7 +46,7 @@ kiln_status *kiln_run_transpose(const kiln_call *call) {
   kiln_tensor view = call->results[0];
   view.data = call->operands[0].data;
   for (int axis = 0; axis < view.rank; axis++) {
-    view.strides[axis] = call->operands[0].strides[call->node->attributes->axes.items[axis]];
+    view.strides[axis] = call->operands[0].strides[call->operation.attributes->axes.items[axis]];
   }
   copy_view(call, &view, &call->results[0]);
   return NULL;
@@ -83,7 +83,8 @@ kiln_status *kiln_run_slice(const kiln_call *call) {
   kiln_tensor view;
   KILN_RETURN_IF_ERROR(offset_part(call, &call->operands[0], &call->results[0], &view));
   for (int axis = 0; axis < view.rank; axis++) {
-    if (view.extents[axis] > 1) view.strides[axis] *= call->node->attributes->strides.items[axis];
+    if (view.extents[axis] > 1)
+      view.strides[axis] *= call->operation.attributes->strides.items[axis];
   }
   copy_view(call, &view, &call->results[0]);
   return NULL;
@@ -98,9 +99,9 @@ kiln_status *kiln_run_pad(const kiln_call *call) {
 }
 
 kiln_status *kiln_run_concat(const kiln_call *call) {
-  int axis = (int)call->node->attributes->axis;
+  int axis = (int)call->operation.attributes->axis;
   int64_t first = 0;
-  for (int i = 0; i < call->node->operands.count; i++) {
+  for (int i = 0; i < call->operation.operand_count; i++) {
     const kiln_tensor *operand = &call->operands[i];
     kiln_tensor place = part_of(&call->results[0], axis, first, operand->extents[axis]);
     copy_view(call, operand, &place);

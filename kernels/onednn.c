@@ -1,6 +1,6 @@
 /* Constant weights are reordered once, to the layout that oneDNN likes for a typical call, and
-   every primitive of the node is then made for that layout. A call that oneDNN cannot take runs in
-   C. */
+   every primitive of the contraction is then made for that layout. A call that oneDNN cannot take
+   runs in C. */
 #include "kernels/onednn.h"
 
 #include <limits.h>
@@ -17,7 +17,7 @@
 
 enum {
   MOST_SPATIAL_AXES = 3,
-  CACHED_PLANS = 16, /* For each node. */
+  CACHED_PLANS = 16, /* For each contraction. */
   /* oneDNN's own cache lets equal layers share code. Its default of 1,024 primitives would keep
      alive what is dropped here. */
   SHARED_PRIMITIVES = 64,
@@ -35,7 +35,8 @@ typedef struct plan {
 } plan;
 
 struct kiln_onednn_op {
-  const kiln_node *node;
+  kiln_op op;
+  kiln_tensor constant; /* Describes constant weights, with no data. Zeroed for any others. */
   dnnl_engine_t engine;
   dnnl_memory_desc_t packed_layout; /* Both NULL unless the weights were reordered. */
   kiln_buffer *packed;
@@ -46,15 +47,17 @@ struct kiln_onednn_op {
 };
 
 /* oneDNN's 16-bit floats need more than AVX2. */
-bool kiln_onednn_supports(const kiln_node *node) {
-  if (!kiln_op_has(node->op, KILN_CONTRACTION)) return false;
-  const kiln_value *input = kiln_operand(node, 0);
-  bool has_floats = input->type.dtype == KILN_F32 && node->attributes->dtype == KILN_F32;
-  bool has_bytes = input->type.dtype == KILN_U8 && kiln_operand(node, 1)->type.dtype == KILN_I8 &&
-                   node->attributes->dtype == KILN_I32 &&
-                   node->op != KILN_OP_TRANSPOSED_CONVOLUTION;
+bool kiln_onednn_supports(kiln_contraction_spec spec) {
+  kiln_op op = spec.operation.op;
+  bool has_floats = spec.left->dtype == KILN_F32 && spec.result->dtype == KILN_F32;
+  bool has_bytes = spec.left->dtype == KILN_U8 && spec.right->dtype == KILN_I8 &&
+                   spec.result->dtype == KILN_I32 && op != KILN_OP_TRANSPOSED_CONVOLUTION;
   if (!has_floats && !has_bytes) return false;
-  return node->op == KILN_OP_DOT || kiln_rank(input) - 2 <= MOST_SPATIAL_AXES;
+  return op == KILN_OP_DOT || spec.left->shape.rank - 2 <= MOST_SPATIAL_AXES;
+}
+
+static bool has_constant(const kiln_onednn_op *op) {
+  return op->constant.dtype != KILN_NO_DTYPE;
 }
 
 static kiln_status *enter(const kiln_onednn_op *op, kiln_threads threads, kiln_onednn_body *body,
@@ -62,7 +65,7 @@ static kiln_status *enter(const kiln_onednn_op *op, kiln_threads threads, kiln_o
   dnnl_status_t status = kiln_onednn_enter(op->engine, threads, body, context);
   if (status == dnnl_success) return NULL;
   if (status == dnnl_out_of_memory) return kiln_out_of_memory();
-  return kiln_error(KILN_INTERNAL, "oneDNN failed on a %s: %s", kiln_op_name(op->node->op),
+  return kiln_error(KILN_INTERNAL, "oneDNN failed on a %s: %s", kiln_op_name(op->op),
                     dnnl_status2str(status));
 }
 
@@ -77,6 +80,7 @@ static kiln_status *enter_with_room(const kiln_onednn_op *op, kiln_threads threa
 
 typedef struct packing {
   kiln_onednn_op *op;
+  const kiln_operation *operation;
   kiln_onednn_problem typical;
   kiln_tensor source;
   bool unpacks; /* Into the source. */
@@ -86,7 +90,7 @@ static dnnl_status_t choose_layout(void *context, dnnl_stream_t stream) {
   const packing *work = context;
   kiln_onednn_op *op = work->op;
   dnnl_status_t status =
-      kiln_onednn_choose_packing(op->engine, op->node, &work->typical, &op->packed_layout);
+      kiln_onednn_choose_packing(op->engine, work->operation, &work->typical, &op->packed_layout);
   return status == dnnl_unimplemented ? dnnl_success : status;
 }
 
@@ -100,7 +104,7 @@ static dnnl_status_t run_reorder(const kiln_onednn_op *op, dnnl_stream_t stream,
 static dnnl_status_t reorder_weights(void *context, dnnl_stream_t stream) {
   const packing *work = context;
   const kiln_onednn_op *op = work->op;
-  kiln_onednn_layout layout = kiln_onednn_weights_layout(op->node, &work->source);
+  kiln_onednn_layout layout = kiln_onednn_weights_layout(work->operation, &work->source);
   dnnl_primitive_t reorder = NULL;
   dnnl_status_t status =
       kiln_onednn_create_reorder(op->engine, &layout, op->packed_layout, work->unpacks, &reorder);
@@ -132,14 +136,15 @@ static bool is_readable_in_place(const kiln_tensor *tensor) {
          footprint(tensor).count == kiln_tensor_count(tensor);
 }
 
-static kiln_status *pack_weights(kiln_onednn_op *op, const kiln_tensor *literal,
+static kiln_status *pack_weights(kiln_onednn_op *op, const kiln_contraction_spec *spec,
                                  kiln_threads threads) {
-  packing work = {.op = op, .source = *literal};
+  const kiln_tensor *literal = spec->weights;
+  packing work = {op, &spec->operation, .source = *literal};
   if (literal->dtype == KILN_I8) {
-    KILN_RETURN_IF_ERROR(kiln_digit_bits_for_weights(op->node, literal, &op->digit_bits));
+    KILN_RETURN_IF_ERROR(kiln_digit_bits_for_weights(op->op, literal, &op->digit_bits));
     if (op->digit_bits == 0) return NULL;
   }
-  if (!kiln_onednn_typical_problem(op->node, threads, &work.typical)) return NULL;
+  if (!kiln_onednn_typical_problem(spec, threads, &work.typical)) return NULL;
   KILN_RETURN_IF_ERROR(enter_with_room(op, threads, choose_layout, &work));
   if (op->packed_layout == NULL) return NULL;
   KILN_RETURN_IF_ERROR(
@@ -160,6 +165,7 @@ static kiln_status *pack_weights(kiln_onednn_op *op, const kiln_tensor *literal,
 
 typedef struct planning {
   const kiln_onednn_op *op;
+  const kiln_operation *operation;
   plan *fresh;
 } planning;
 
@@ -171,8 +177,8 @@ static dnnl_status_t create_primitives(void *context, dnnl_stream_t stream) {
   dnnl_memory_desc_t own_layout = NULL;
   dnnl_status_t status = dnnl_success;
   /* oneDNN has no quick convolution for a plain filter. */
-  if (op->packed == NULL && op->node->op != KILN_OP_DOT) {
-    status = kiln_onednn_choose_packing(op->engine, op->node, problem, &own_layout);
+  if (op->packed == NULL && op->op != KILN_OP_DOT) {
+    status = kiln_onednn_choose_packing(op->engine, work->operation, problem, &own_layout);
     if (!status) {
       status = kiln_onednn_create_reorder(op->engine, &problem->weights, own_layout, false,
                                           &fresh->reorder);
@@ -183,7 +189,7 @@ static dnnl_status_t create_primitives(void *context, dnnl_stream_t stream) {
     }
   }
   if (!status) {
-    status = kiln_onednn_create_contraction(op->engine, op->node, problem,
+    status = kiln_onednn_create_contraction(op->engine, work->operation, problem,
                                             op->packed != NULL ? op->packed_layout : own_layout,
                                             &fresh->primitive, &fresh->scratch_bytes);
   }
@@ -221,8 +227,7 @@ static plan *find_plan(kiln_onednn_op *op, const kiln_onednn_problem *problem) {
 /* How many bits of the left operand's bytes one pass takes. Floats go whole, as bytes may. */
 static int digit_bits(const kiln_onednn_op *op, const kiln_call *call) {
   if (call->results[0].dtype == KILN_F32) return CHAR_BIT;
-  return op->packed != NULL ? op->digit_bits
-                            : kiln_digit_bits_for_any(op->node, &call->operands[1]);
+  return op->packed != NULL ? op->digit_bits : kiln_digit_bits_for_any(op->op, &call->operands[1]);
 }
 
 /* Gives NULL if the call is not for oneDNN. Two threads may both make the same plan, which is
@@ -230,8 +235,8 @@ static int digit_bits(const kiln_onednn_op *op, const kiln_call *call) {
 static kiln_status *acquire_plan(kiln_onednn_op *op, const kiln_call *call, plan **out_plan) {
   *out_plan = NULL;
   kiln_onednn_problem problem;
-  bool is_unpacked_constant = kiln_literal(kiln_operand(op->node, 1)) != NULL && op->packed == NULL;
-  if (is_unpacked_constant || !kiln_onednn_problem_of(call, &problem)) return NULL;
+  if (has_constant(op) && op->packed == NULL) return NULL;
+  if (!kiln_onednn_problem_of(call, has_constant(op), &problem)) return NULL;
   if (digit_bits(op, call) == 0) return NULL;
   *out_plan = find_plan(op, &problem);
   if (*out_plan != NULL) return NULL;
@@ -239,8 +244,8 @@ static kiln_status *acquire_plan(kiln_onednn_op *op, const kiln_call *call, plan
   plan *fresh = malloc(sizeof *fresh);
   if (fresh == NULL) return kiln_out_of_memory();
   *fresh = (plan){.problem = problem, .references = 1};
-  kiln_status *status =
-      enter_with_room(op, call->threads, create_primitives, &(planning){op, fresh});
+  kiln_status *status = enter_with_room(op, call->threads, create_primitives,
+                                        &(planning){op, &call->operation, fresh});
   if (status != NULL) {
     release_plan(fresh);
     return status;
@@ -262,24 +267,27 @@ static void bound_shared_cache(void) {
   if (capacity > SHARED_PRIMITIVES) dnnl_set_primitive_cache_capacity(SHARED_PRIMITIVES);
 }
 
-static kiln_status *prepare(kiln_onednn_op *op, kiln_threads threads) {
+static kiln_status *prepare(kiln_onednn_op *op, const kiln_contraction_spec *spec,
+                            kiln_threads threads) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, bound_shared_cache);
   if (dnnl_engine_create(&op->engine, dnnl_cpu, 0) != dnnl_success) {
     return kiln_error(KILN_INTERNAL, "oneDNN has no CPU engine");
   }
-  const kiln_tensor *literal = kiln_literal(kiln_operand(op->node, 1));
+  const kiln_tensor *literal = spec->weights;
   if (literal == NULL) return NULL;
-  KILN_RETURN_IF_ERROR(pack_weights(op, literal, threads));
+  KILN_RETURN_IF_ERROR(
+      kiln_tensor_describe(literal->dtype, literal->rank, literal->extents, &op->constant));
+  KILN_RETURN_IF_ERROR(pack_weights(op, spec, threads));
   return op->packed != NULL ? NULL : kiln_tensor_make_resident(literal, &op->kept);
 }
 
-kiln_status *kiln_onednn_create(const kiln_node *node, kiln_threads threads,
+kiln_status *kiln_onednn_create(kiln_contraction_spec spec, kiln_threads threads,
                                 kiln_onednn_op **out_op) {
   kiln_onednn_op *op = malloc(sizeof *op);
   if (op == NULL) return kiln_out_of_memory();
-  *op = (kiln_onednn_op){.node = node, .lock = PTHREAD_MUTEX_INITIALIZER};
-  kiln_status *status = prepare(op, threads);
+  *op = (kiln_onednn_op){spec.operation.op, .lock = PTHREAD_MUTEX_INITIALIZER};
+  kiln_status *status = prepare(op, &spec, threads);
   if (status != NULL) {
     kiln_onednn_destroy(op);
     return status;
@@ -349,24 +357,22 @@ static kiln_status *run_pass(void *context, const kiln_call *call, void *scratch
 }
 
 /* The constant itself may have lain in a file, or in memory that a host has taken back. */
-static kiln_status *recover_weights(kiln_onednn_op *op, kiln_threads threads,
+static kiln_status *recover_weights(kiln_onednn_op *op, const kiln_call *call,
                                     kiln_tensor *out_weights) {
   if (op->packed == NULL) return kiln_tensor_make_dense(&op->kept, out_weights);
-  const kiln_tensor *literal = kiln_literal(kiln_operand(op->node, 1));
-  KILN_RETURN_IF_ERROR(
-      kiln_tensor_describe(literal->dtype, literal->rank, literal->extents, out_weights));
+  *out_weights = op->constant;
   KILN_RETURN_IF_ERROR(kiln_tensor_allocate(out_weights));
-  packing work = {op, .source = *out_weights, .unpacks = true};
-  return enter_with_room(op, threads, reorder_weights, &work);
+  packing work = {op, &call->operation, .source = *out_weights, .unpacks = true};
+  return enter_with_room(op, call->threads, reorder_weights, &work);
 }
 
 static kiln_status *run_in_c(kiln_onednn_op *op, const kiln_call *call) {
-  bool has_constant = kiln_literal(kiln_operand(call->node, 1)) != NULL;
-  if (!has_constant || kiln_tensor_count(&call->results[0]) == 0) return kiln_run_primitive(call);
+  if (!has_constant(op) || kiln_tensor_count(&call->results[0]) == 0)
+    return kiln_run_primitive(call);
   kiln_tensor operands[] = {call->operands[0], {0}};
   kiln_call with_weights = *call;
   with_weights.operands = operands;
-  kiln_status *status = recover_weights(op, call->threads, &operands[1]);
+  kiln_status *status = recover_weights(op, call, &operands[1]);
   if (status == NULL) status = kiln_run_primitive(&with_weights);
   kiln_buffer_release(operands[1].buffer);
   return status;

@@ -4,13 +4,14 @@
 
 #include "kernels/kernels.h"
 
-/* One node's primitives and, if its second operand is a constant, its reordered weights. Any number
-   of threads may use it at once. */
+/* One contraction's primitives and, if its second operand is a constant, its reordered weights. Any
+   number of threads may use it at once. */
 typedef struct kiln_onednn_op kiln_onednn_op;
 
-bool kiln_onednn_supports(const kiln_node *node);
+bool kiln_onednn_supports(kiln_contraction_spec spec);
 
-kiln_status *kiln_onednn_create(const kiln_node *node, kiln_threads threads,
+/* The op keeps no pointer to anything in `spec`. */
+kiln_status *kiln_onednn_create(kiln_contraction_spec spec, kiln_threads threads,
                                 kiln_onednn_op **out_op);
 void kiln_onednn_destroy(kiln_onednn_op *op);
 

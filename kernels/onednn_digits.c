@@ -19,9 +19,8 @@ static int widest_digits(int64_t largest, int64_t heaviest) {
 }
 
 /* The weights are a sequence of matrices with this many rows. */
-static int64_t depth_of(const kiln_node *node, const kiln_tensor *weights) {
-  return kiln_extent_product(weights, node->op == KILN_OP_DOT ? weights->rank - 2 : 0,
-                             weights->rank - 1);
+static int64_t depth_of(kiln_op op, const kiln_tensor *weights) {
+  return kiln_extent_product(weights, op == KILN_OP_DOT ? weights->rank - 2 : 0, weights->rank - 1);
 }
 
 static int measure(const kiln_tensor *dense, int64_t depth) {
@@ -43,17 +42,16 @@ static int measure(const kiln_tensor *dense, int64_t depth) {
   return widest_digits(largest, heaviest);
 }
 
-kiln_status *kiln_digit_bits_for_weights(const kiln_node *node, const kiln_tensor *weights,
-                                         int *out_bits) {
+kiln_status *kiln_digit_bits_for_weights(kiln_op op, const kiln_tensor *weights, int *out_bits) {
   kiln_tensor dense;
   KILN_RETURN_IF_ERROR(kiln_tensor_make_dense(weights, &dense));
-  *out_bits = measure(&dense, depth_of(node, weights));
+  *out_bits = measure(&dense, depth_of(op, weights));
   kiln_buffer_release(dense.buffer);
   return NULL;
 }
 
-int kiln_digit_bits_for_any(const kiln_node *node, const kiln_tensor *weights) {
-  return widest_digits(-INT8_MIN, -INT8_MIN * depth_of(node, weights));
+int kiln_digit_bits_for_any(kiln_op op, const kiln_tensor *weights) {
+  return widest_digits(-INT8_MIN, -INT8_MIN * depth_of(op, weights));
 }
 
 static size_t aligned_bytes(const kiln_tensor *tensor) {

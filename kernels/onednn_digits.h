@@ -9,9 +9,8 @@
 #include "kernels/kernels.h"
 
 /* Both give 8, 4, 2 or 1; or 0 if no digits are small enough. The second reads no data. */
-kiln_status *kiln_digit_bits_for_weights(const kiln_node *node, const kiln_tensor *weights,
-                                         int *out_bits);
-int kiln_digit_bits_for_any(const kiln_node *node, const kiln_tensor *weights);
+kiln_status *kiln_digit_bits_for_weights(kiln_op op, const kiln_tensor *weights, int *out_bits);
+int kiln_digit_bits_for_any(kiln_op op, const kiln_tensor *weights);
 
 /* What kiln_run_by_digits takes of the scratch, before it hands on the rest. */
 size_t kiln_digit_scratch_bytes(const kiln_call *call, int bits);

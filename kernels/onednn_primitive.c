@@ -23,29 +23,29 @@ typedef struct descriptions {
   dnnl_primitive_attr_t options;
 } descriptions;
 
-static dnnl_status_t describe_operation(dnnl_engine_t engine, const kiln_node *node,
+static dnnl_status_t describe_operation(dnnl_engine_t engine, const kiln_operation *operation,
                                         const kiln_onednn_problem *problem,
                                         const descriptions *parts,
                                         dnnl_primitive_desc_t *out_description) {
-  if (node->op == KILN_OP_DOT) {
+  if (operation->op == KILN_OP_DOT) {
     return dnnl_matmul_primitive_desc_create(out_description, engine, parts->input, parts->weights,
                                              NULL, parts->result, parts->options);
   }
   dnnl_dims_t gaps = {0};
-  for (int axis = 0; axis < node->attributes->dilations.count; axis++) {
-    gaps[axis] = node->attributes->dilations.items[axis] - 1;
+  for (int axis = 0; axis < operation->attributes->dilations.count; axis++) {
+    gaps[axis] = operation->attributes->dilations.items[axis] - 1;
   }
-  bool is_transposed = node->op == KILN_OP_TRANSPOSED_CONVOLUTION;
+  bool is_transposed = operation->op == KILN_OP_TRANSPOSED_CONVOLUTION;
   return (is_transposed ? dnnl_deconvolution_forward_primitive_desc_create
                         : dnnl_convolution_forward_primitive_desc_create)(
       out_description, engine, dnnl_forward_inference,
       is_transposed ? dnnl_deconvolution_direct : dnnl_convolution_direct, parts->input,
-      parts->weights, NULL, parts->result, node->attributes->strides.items, gaps,
+      parts->weights, NULL, parts->result, operation->attributes->strides.items, gaps,
       problem->padding_before, problem->padding_after, parts->options);
 }
 
 /* `weights` describes the second operand, in place of the problem's own strides. */
-static dnnl_status_t describe_primitive(dnnl_engine_t engine, const kiln_node *node,
+static dnnl_status_t describe_primitive(dnnl_engine_t engine, const kiln_operation *operation,
                                         const kiln_onednn_problem *problem,
                                         const_dnnl_memory_desc_t weights,
                                         dnnl_primitive_desc_t *out_description) {
@@ -59,7 +59,7 @@ static dnnl_status_t describe_primitive(dnnl_engine_t engine, const kiln_node *n
   if (!status) status = dnnl_primitive_attr_set_fpmath_mode(parts.options, dnnl_fpmath_mode_strict);
   if (!status) status = describe_memory(&problem->input, &parts.input);
   if (!status) status = describe_memory(&problem->result, &parts.result);
-  if (!status) status = describe_operation(engine, node, problem, &parts, out_description);
+  if (!status) status = describe_operation(engine, operation, problem, &parts, out_description);
   if (!status && is_reference(*out_description)) status = dnnl_unimplemented;
   dnnl_memory_desc_destroy(parts.input);
   dnnl_memory_desc_destroy(parts.result);
@@ -67,7 +67,7 @@ static dnnl_status_t describe_primitive(dnnl_engine_t engine, const kiln_node *n
   return status;
 }
 
-dnnl_status_t kiln_onednn_choose_packing(dnnl_engine_t engine, const kiln_node *node,
+dnnl_status_t kiln_onednn_choose_packing(dnnl_engine_t engine, const kiln_operation *operation,
                                          const kiln_onednn_problem *problem,
                                          dnnl_memory_desc_t *out_packing) {
   dnnl_memory_desc_t any = NULL;
@@ -76,7 +76,7 @@ dnnl_status_t kiln_onednn_choose_packing(dnnl_engine_t engine, const kiln_node *
   dnnl_status_t status = dnnl_memory_desc_create_with_tag(
       &any, (int)problem->weights.rank, problem->weights.extents,
       (dnnl_data_type_t)problem->weights.element_type, dnnl_format_tag_any);
-  if (!status) status = describe_primitive(engine, node, problem, any, &description);
+  if (!status) status = describe_primitive(engine, operation, problem, any, &description);
   if (!status) {
     status = dnnl_memory_desc_clone(
         out_packing, dnnl_primitive_desc_query_md(description, dnnl_query_weights_md, 0));
@@ -105,7 +105,7 @@ dnnl_status_t kiln_onednn_create_reorder(dnnl_engine_t engine, const kiln_onednn
   return status;
 }
 
-dnnl_status_t kiln_onednn_create_contraction(dnnl_engine_t engine, const kiln_node *node,
+dnnl_status_t kiln_onednn_create_contraction(dnnl_engine_t engine, const kiln_operation *operation,
                                              const kiln_onednn_problem *problem,
                                              const_dnnl_memory_desc_t packing,
                                              dnnl_primitive_t *out_primitive,
@@ -115,7 +115,7 @@ dnnl_status_t kiln_onednn_create_contraction(dnnl_engine_t engine, const kiln_no
   kiln_hold_forks();
   dnnl_status_t status = describe_memory(&problem->weights, &plain);
   const_dnnl_memory_desc_t weights = packing != NULL ? packing : plain;
-  if (!status) status = describe_primitive(engine, node, problem, weights, &description);
+  if (!status) status = describe_primitive(engine, operation, problem, weights, &description);
   if (!status) status = dnnl_primitive_create(out_primitive, description);
   if (!status) {
     *out_scratch_bytes = dnnl_memory_desc_get_size(

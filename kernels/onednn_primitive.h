@@ -6,7 +6,7 @@
 #include "kernels/onednn_problem.h"
 
 /* The layout of the weights that oneDNN likes best for a problem. */
-dnnl_status_t kiln_onednn_choose_packing(dnnl_engine_t engine, const kiln_node *node,
+dnnl_status_t kiln_onednn_choose_packing(dnnl_engine_t engine, const kiln_operation *operation,
                                          const kiln_onednn_problem *problem,
                                          dnnl_memory_desc_t *out_packing);
 
@@ -16,7 +16,7 @@ dnnl_status_t kiln_onednn_create_reorder(dnnl_engine_t engine, const kiln_onednn
                                          dnnl_primitive_t *out_reorder);
 
 /* If `packing` is NULL, the weights are read as they are. */
-dnnl_status_t kiln_onednn_create_contraction(dnnl_engine_t engine, const kiln_node *node,
+dnnl_status_t kiln_onednn_create_contraction(dnnl_engine_t engine, const kiln_operation *operation,
                                              const kiln_onednn_problem *problem,
                                              const_dnnl_memory_desc_t packing,
                                              dnnl_primitive_t *out_primitive,

@@ -28,14 +28,15 @@ static bool has_one_matrix(const kiln_tensor *weights) {
   return kiln_extent_product(weights, 0, weights->rank - 2) == 1;
 }
 
-kiln_onednn_layout kiln_onednn_weights_layout(const kiln_node *node, const kiln_tensor *weights) {
+kiln_onednn_layout kiln_onednn_weights_layout(const kiln_operation *operation,
+                                              const kiln_tensor *weights) {
   kiln_onednn_layout layout = start_layout(weights);
   int last = weights->rank - 1;
-  if (node->op == KILN_OP_DOT) {
+  if (operation->op == KILN_OP_DOT) {
     append_axes(&layout, weights, has_one_matrix(weights) ? last - 1 : 0, weights->rank);
     return layout;
   }
-  int64_t groups = node->attributes->groups;
+  int64_t groups = operation->attributes->groups;
   int64_t group_outputs = weights->extents[last] / groups;
   if (groups > 1) append_axis(&layout, groups, group_outputs * weights->strides[last]);
   append_axis(&layout, group_outputs, weights->strides[last]);
@@ -48,7 +49,7 @@ kiln_onednn_layout kiln_onednn_weights_layout(const kiln_node *node, const kiln_
 static kiln_onednn_layout activation_layout(const kiln_call *call, const kiln_tensor *tensor) {
   kiln_onednn_layout layout = start_layout(tensor);
   int last = tensor->rank - 1;
-  if (call->node->op != KILN_OP_DOT) {
+  if (call->operation.op != KILN_OP_DOT) {
     append_axes(&layout, tensor, 0, 1);
     append_axes(&layout, tensor, last, tensor->rank);
     append_axes(&layout, tensor, 1, last);
@@ -62,27 +63,28 @@ static kiln_onednn_layout activation_layout(const kiln_call *call, const kiln_te
 }
 
 /* How many elements of an axis a window stretches over. */
-static int64_t window_reach(const kiln_node *node, const kiln_tensor *filter, int axis) {
-  return (filter->extents[axis] - 1) * node->attributes->dilations.items[axis] + 1;
+static int64_t window_reach(const kiln_operation *operation, const kiln_tensor *filter, int axis) {
+  return (filter->extents[axis] - 1) * operation->attributes->dilations.items[axis] + 1;
 }
 
 /* oneDNN turns a stride or a dilation into a 32-bit offset, even one that no window ever takes. */
-static bool has_modest_steps(const kiln_node *node, const kiln_tensor *covered, int axis) {
+static bool has_modest_strides(const kiln_operation *operation, const kiln_tensor *covered,
+                               int axis) {
   enum { ALWAYS_MODEST = 256 };
   int64_t longest = kiln_larger(covered->extents[axis + 1], ALWAYS_MODEST);
-  return node->attributes->strides.items[axis] <= longest &&
-         node->attributes->dilations.items[axis] <= longest;
+  return operation->attributes->strides.items[axis] <= longest &&
+         operation->attributes->dilations.items[axis] <= longest;
 }
 
 static bool find_padding(const kiln_call *call, kiln_onednn_problem *problem) {
-  const kiln_node *node = call->node;
-  bool is_transposed = node->op == KILN_OP_TRANSPOSED_CONVOLUTION;
+  const kiln_operation *operation = &call->operation;
+  bool is_transposed = operation->op == KILN_OP_TRANSPOSED_CONVOLUTION;
   const kiln_tensor *covered = is_transposed ? &call->results[0] : &call->operands[0];
   const kiln_tensor *windows = is_transposed ? &call->operands[0] : &call->results[0];
   for (int axis = 0; axis < covered->rank - 2; axis++) {
-    if (!has_modest_steps(node, covered, axis)) return false;
-    int64_t stride = node->attributes->strides.items[axis];
-    int64_t reach = window_reach(node, &call->operands[1], axis);
+    if (!has_modest_strides(operation, covered, axis)) return false;
+    int64_t stride = operation->attributes->strides.items[axis];
+    int64_t reach = window_reach(operation, &call->operands[1], axis);
     int64_t before = problem->padding_before[axis];
     int64_t end = (windows->extents[axis + 1] - 1) * stride + reach;
     if (end > INT32_MAX || before < 0 || before >= reach) return false;
@@ -102,20 +104,20 @@ static bool has_fitting_size(const kiln_tensor *tensor) {
 /* oneDNN adds up floats in f32 however many there are, so the C kernel takes the longest sums. It
    mostly adds them in blocks, but for one row by a computed matrix it adds them one after another.
  */
-static bool has_modest_depth(const kiln_call *call) {
+static bool has_modest_depth(const kiln_call *call, bool has_constant) {
   enum { MAX_SERIAL_DEPTH = 1024, MAX_BLOCKED_DEPTH = 16384 };
   const kiln_tensor *right = &call->operands[1];
   if (right->dtype != KILN_F32) return true;
-  bool is_dot = call->node->op == KILN_OP_DOT;
+  bool is_dot = call->operation.op == KILN_OP_DOT;
   int64_t depth = kiln_extent_product(right, is_dot ? right->rank - 2 : 0, right->rank - 1);
-  bool is_serial = is_dot && call->results[0].extents[right->rank - 2] == 1 &&
-                   kiln_literal(kiln_operand(call->node, 1)) == NULL;
+  bool is_serial = is_dot && call->results[0].extents[right->rank - 2] == 1 && !has_constant;
   return depth <= (is_serial ? MAX_SERIAL_DEPTH : MAX_BLOCKED_DEPTH);
 }
 
 /* Completes a problem that has its `padding_before`. */
-static bool complete_problem(const kiln_call *call, kiln_onednn_problem *problem) {
-  if (!has_modest_depth(call)) return false;
+static bool complete_problem(const kiln_call *call, bool has_constant,
+                             kiln_onednn_problem *problem) {
+  if (!has_modest_depth(call, has_constant)) return false;
   /* oneDNN picks its kernels by strides, so even an axis of size 1 gets the row-major one. */
   kiln_tensor tensors[] = {call->operands[0], call->operands[1], call->results[0]};
   for (int i = 0; i < KILN_COUNT_OF(tensors); i++) {
@@ -125,18 +127,19 @@ static bool complete_problem(const kiln_call *call, kiln_onednn_problem *problem
     }
   }
   problem->input = activation_layout(call, &tensors[0]);
-  problem->weights = kiln_onednn_weights_layout(call->node, &tensors[1]);
+  problem->weights = kiln_onednn_weights_layout(&call->operation, &tensors[1]);
   problem->result = activation_layout(call, &tensors[2]);
   problem->thread_count = call->threads.count;
-  return call->node->op == KILN_OP_DOT || find_padding(call, problem);
+  return call->operation.op == KILN_OP_DOT || find_padding(call, problem);
 }
 
-bool kiln_onednn_problem_of(const kiln_call *call, kiln_onednn_problem *out_problem) {
+bool kiln_onednn_problem_of(const kiln_call *call, bool has_constant,
+                            kiln_onednn_problem *out_problem) {
   *out_problem = (kiln_onednn_problem){0};
   kiln_status *status = kiln_call_offsets(call, out_problem->padding_before);
   bool has_offsets = status == NULL;
   kiln_status_destroy(status);
-  return has_offsets && complete_problem(call, out_problem);
+  return has_offsets && complete_problem(call, has_constant, out_problem);
 }
 
 static int64_t constant_or(const kiln_size *size, int64_t otherwise) {
@@ -145,17 +148,17 @@ static int64_t constant_or(const kiln_size *size, int64_t otherwise) {
 }
 
 /* Gives a spatial axis with any symbolic size a whole number of windows, and no padding. */
-static void choose_spatial_sizes(const kiln_node *node, int axis, kiln_tensor *input,
+static void choose_spatial_sizes(const kiln_contraction_spec *spec, int axis, kiln_tensor *input,
                                  kiln_tensor *result, int64_t *out_padding) {
-  const kiln_attributes *attributes = node->attributes;
-  if (kiln_size_is_constant(kiln_dimension(kiln_operand(node, 0), axis + 1), NULL) &&
+  const kiln_attributes *attributes = spec->operation.attributes;
+  if (kiln_size_is_constant(spec->left->shape.sizes[axis + 1], NULL) &&
       kiln_size_is_constant(attributes->shape.sizes[axis], NULL) &&
       kiln_size_is_constant(attributes->offsets.sizes[axis], out_padding)) {
     return;
   }
   int64_t covered = (TYPICAL_SIZE - 1) * attributes->strides.items[axis] +
-                    window_reach(node, kiln_literal(kiln_operand(node, 1)), axis);
-  bool is_transposed = node->op == KILN_OP_TRANSPOSED_CONVOLUTION;
+                    window_reach(&spec->operation, spec->weights, axis);
+  bool is_transposed = spec->operation.op == KILN_OP_TRANSPOSED_CONVOLUTION;
   input->extents[axis + 1] = is_transposed ? TYPICAL_SIZE : covered;
   result->extents[axis + 1] = is_transposed ? covered : TYPICAL_SIZE;
 }
@@ -167,25 +170,28 @@ static bool redescribe(kiln_tensor *tensor) {
   return is_valid;
 }
 
-bool kiln_onednn_typical_problem(const kiln_node *node, kiln_threads threads,
+bool kiln_onednn_typical_problem(const kiln_contraction_spec *spec, kiln_threads threads,
                                  kiln_onednn_problem *out_problem) {
   *out_problem = (kiln_onednn_problem){0};
-  const kiln_tensor *weights = kiln_literal(kiln_operand(node, 1));
+  const kiln_operation *operation = &spec->operation;
+  const kiln_tensor *weights = spec->weights;
   if (!has_fitting_size(weights)) return false;
-  bool is_dot = node->op == KILN_OP_DOT;
+  bool is_dot = operation->op == KILN_OP_DOT;
   int last = weights->rank - 1;
-  kiln_tensor operands[] = {{kiln_operand(node, 0)->type.dtype, weights->rank}, *weights};
-  kiln_tensor result = {node->attributes->dtype, weights->rank};
+  kiln_tensor operands[] = {{spec->left->dtype, weights->rank}, *weights};
+  kiln_tensor result = {operation->attributes->dtype, weights->rank};
   for (int axis = 0; axis < last; axis++) {
     int64_t typical = !is_dot ? 1 : axis < last - 1 ? weights->extents[axis] : TYPICAL_SIZE;
-    operands[0].extents[axis] = constant_or(kiln_dimension(kiln_operand(node, 0), axis), typical);
-    result.extents[axis] = constant_or(kiln_dimension(&node->results[0], axis), typical);
+    operands[0].extents[axis] = constant_or(spec->left->shape.sizes[axis], typical);
+    result.extents[axis] = constant_or(spec->result->shape.sizes[axis], typical);
   }
-  operands[0].extents[last] = weights->extents[last - 1] * (is_dot ? 1 : node->attributes->groups);
+  operands[0].extents[last] =
+      weights->extents[last - 1] * (is_dot ? 1 : operation->attributes->groups);
   result.extents[last] = weights->extents[last];
   for (int axis = 0; !is_dot && axis < last - 1; axis++) {
-    choose_spatial_sizes(node, axis, &operands[0], &result, &out_problem->padding_before[axis]);
+    choose_spatial_sizes(spec, axis, &operands[0], &result, &out_problem->padding_before[axis]);
   }
   return redescribe(&operands[0]) && redescribe(&result) &&
-         complete_problem(&(kiln_call){node, operands, &result, NULL, threads}, out_problem);
+         complete_problem(&(kiln_call){*operation, operands, &result, NULL, threads}, true,
+                          out_problem);
 }

@@ -14,7 +14,8 @@ typedef struct kiln_onednn_layout {
   dnnl_dims_t strides;
 } kiln_onednn_layout;
 
-/* All that tells one of a node's primitives from another. It has no padding, so memcmp compares. */
+/* All that tells one of a contraction's primitives from another. It has no padding, so memcmp
+ * compares. */
 typedef struct kiln_onednn_problem {
   kiln_onednn_layout input;
   kiln_onednn_layout weights;
@@ -25,15 +26,17 @@ typedef struct kiln_onednn_problem {
 } kiln_onednn_problem;
 
 /* False for a call that oneDNN should not get: an empty tensor, or windows that crop the input or
-   lie wholly in the padding. */
-bool kiln_onednn_problem_of(const kiln_call *call, kiln_onednn_problem *out_problem);
+   lie wholly in the padding. `has_constant` says that the second operand is a constant. */
+bool kiln_onednn_problem_of(const kiln_call *call, bool has_constant,
+                            kiln_onednn_problem *out_problem);
 
-/* A problem like those that a node with a constant second operand will meet, though its sizes may
-   be symbolic. */
-bool kiln_onednn_typical_problem(const kiln_node *node, kiln_threads threads,
+/* A problem like those that a contraction with a constant second operand will meet, though its
+   sizes may be symbolic. */
+bool kiln_onednn_typical_problem(const kiln_contraction_spec *spec, kiln_threads threads,
                                  kiln_onednn_problem *out_problem);
 
-/* Any view of the node's second operand. */
-kiln_onednn_layout kiln_onednn_weights_layout(const kiln_node *node, const kiln_tensor *weights);
+/* Any view of the contraction's second operand. */
+kiln_onednn_layout kiln_onednn_weights_layout(const kiln_operation *operation,
+                                              const kiln_tensor *weights);
 
 #endif

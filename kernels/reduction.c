@@ -76,7 +76,7 @@ static void reduce_range(void *context, int worker, int64_t begin, int64_t end) 
 }
 
 kiln_status *kiln_run_reduce(const kiln_call *call) {
-  const kiln_attributes *attributes = call->node->attributes;
+  const kiln_attributes *attributes = call->operation.attributes;
   kiln_tensor lines = kiln_with_axes_last(&call->operands[0], &attributes->axes);
   int64_t line_count = kiln_tensor_count(&call->results[0]);
   folding fold = {attributes->combiner, &call->results[0], kiln_walk_over(&lines, 1),
@@ -104,7 +104,7 @@ static kiln_tensor in_scan_order(const kiln_tensor *tensor, const kiln_attribute
 /* The tensors are [outer, steps, columns], and an item is one span of the columns. */
 static void scan_columns(void *context, int worker, int64_t begin, int64_t end) {
   const kiln_call *call = context;
-  const kiln_attributes *attributes = call->node->attributes;
+  const kiln_attributes *attributes = call->operation.attributes;
   const kiln_tensor *result = &call->results[0];
   int64_t steps = result->extents[attributes->axis];
   int64_t columns = kiln_extent_product(result, (int)attributes->axis + 1, result->rank);
@@ -129,7 +129,7 @@ static void scan_columns(void *context, int worker, int64_t begin, int64_t end) 
 }
 
 kiln_status *kiln_run_scan(const kiln_call *call) {
-  const kiln_attributes *attributes = call->node->attributes;
+  const kiln_attributes *attributes = call->operation.attributes;
   const kiln_tensor *result = &call->results[0];
   int axis = (int)attributes->axis;
   int64_t columns = kiln_extent_product(result, axis + 1, result->rank);
@@ -165,14 +165,15 @@ static void pool_tap(void *context, int64_t tap, int64_t input_pixel) {
   kiln_span span = channels_of(pool, &pool->call->operands[0], input_pixel);
   kiln_scalar loaded[KILN_MAX_SPAN];
   kiln_span_load(&span, loaded);
-  kiln_apply(pool->call->node->attributes->combiner, span.dtype, span.count, pool->folded, loaded,
-             pool->folded);
+  kiln_apply(pool->call->operation.attributes->combiner, span.dtype, span.count, pool->folded,
+             loaded, pool->folded);
 }
 
 static void pool_range(void *context, int worker, int64_t begin, int64_t end) {
   const kiln_window_walk *window = context;
   const kiln_tensor *result = &window->call->results[0];
-  kiln_scalar identity = kiln_op_identity(window->call->node->attributes->combiner, result->dtype);
+  kiln_scalar identity =
+      kiln_op_identity(window->call->operation.attributes->combiner, result->dtype);
   int64_t channels = result->extents[result->rank - 1];
   for (int64_t pixel = begin; pixel < end; pixel++) {
     for (int64_t first = 0; first < channels; first += KILN_MAX_SPAN) {

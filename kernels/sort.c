@@ -136,7 +136,8 @@ static void rank_range(void *context, int worker, int64_t begin, int64_t end) {
 
 static int64_t count_lines(const kiln_call *call) {
   const kiln_tensor *result = &call->results[0];
-  return kiln_tensor_count(result) / kiln_larger(result->extents[call->node->attributes->axis], 1);
+  return kiln_tensor_count(result) /
+         kiln_larger(result->extents[call->operation.attributes->axis], 1);
 }
 
 static int count_workers(const kiln_call *call) {
@@ -145,13 +146,13 @@ static int count_workers(const kiln_call *call) {
 
 /* For the heaps. */
 size_t kiln_ranking_scratch(const kiln_call *call) {
-  int64_t kept = call->results[0].extents[call->node->attributes->axis];
+  int64_t kept = call->results[0].extents[call->operation.attributes->axis];
   return count_workers(call) * kept * sizeof(entry);
 }
 
 static kiln_status *rank_lines(const kiln_call *call, ranking rank) {
   const kiln_tensor *operand = &call->operands[0];
-  int axis = (int)call->node->attributes->axis;
+  int axis = (int)call->operation.attributes->axis;
   kiln_tensor lines = kiln_with_axes_last(operand, &(kiln_integers){1, {axis}});
   rank.is_float = kiln_dtype_is(operand->dtype, KILN_KIND_FLOAT);
   rank.is_signed = kiln_dtype_is(operand->dtype, KILN_KIND_SIGNED);
@@ -167,7 +168,7 @@ static kiln_status *rank_lines(const kiln_call *call, ranking rank) {
 }
 
 kiln_status *kiln_run_arg_reduce(const kiln_call *call) {
-  const kiln_attributes *attributes = call->node->attributes;
+  const kiln_attributes *attributes = call->operation.attributes;
   return rank_lines(call, (ranking){.is_descending = attributes->combiner == KILN_OP_MAX,
                                     .is_nan_first = true,
                                     .prefers_last = attributes->reverse,
@@ -175,7 +176,7 @@ kiln_status *kiln_run_arg_reduce(const kiln_call *call) {
 }
 
 kiln_status *kiln_run_top_k(const kiln_call *call) {
-  bool is_descending = call->node->attributes->reverse;
+  bool is_descending = call->operation.attributes->reverse;
   return rank_lines(call, (ranking){.is_descending = is_descending,
                                     .is_nan_first = is_descending,
                                     .values = &call->results[0],

@@ -11,12 +11,12 @@ typedef struct visit_state {
 } visit_state;
 
 kiln_status *kiln_window_of(const kiln_call *call, kiln_window_walk *out_window) {
-  const kiln_node *node = call->node;
-  bool has_filter = node->op != KILN_OP_REDUCE_WINDOW;
+  const kiln_operation *operation = &call->operation;
+  bool has_filter = operation->op != KILN_OP_REDUCE_WINDOW;
   *out_window = (kiln_window_walk){
       .call = call,
       .rank = call->operands[0].rank - 2,
-      .extents = has_filter ? call->operands[1].extents : node->attributes->window.items,
+      .extents = has_filter ? call->operands[1].extents : operation->attributes->window.items,
   };
   for (int axis = 0; axis < out_window->rank; axis++) {
     int64_t longest =
@@ -36,14 +36,14 @@ static void visit_from(const visit_state *state, int axis, uint64_t tap, int64_t
     state->visit(state->context, (int64_t)tap, pixel);
     return;
   }
-  const kiln_node *node = window->call->node;
-  int64_t stride = node->attributes->strides.items[axis];
-  int64_t dilation = node->attributes->dilations.items[axis];
+  const kiln_operation *operation = &window->call->operation;
+  int64_t stride = operation->attributes->strides.items[axis];
+  int64_t dilation = operation->attributes->dilations.items[axis];
   int64_t extent = window->call->operands[0].extents[axis + 1];
   int64_t coordinate = state->coordinates[axis];
 
   /* Tap t reads at origin + t * step, in an input whose elements are `spacing` apart. */
-  bool is_transposed = node->op == KILN_OP_TRANSPOSED_CONVOLUTION;
+  bool is_transposed = operation->op == KILN_OP_TRANSPOSED_CONVOLUTION;
   int64_t origin = is_transposed ? coordinate + window->offsets[axis]
                                  : coordinate * stride - window->offsets[axis];
   int64_t step = is_transposed ? -dilation : dilation;

@@ -5,9 +5,6 @@
 
 #include "graph/graph.h"
 
-/* For a tensor that is the same for every part. */
-enum { KILN_NO_BATCH_AXIS = -1 };
-
 typedef struct kiln_batch_proof {
   const char *refusal; /* Why there is no proof, in which case the rest is unset; or NULL. */
   const char *name;    /* Of the batch size. */

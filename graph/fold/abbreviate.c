@@ -1,7 +1,7 @@
 #include "base/integer.h"
 #include "graph/fold/fold.h"
 #include "graph/primitives.h"
-#include "graph/size/polynomial.h"
+#include "ops/size/polynomial.h"
 
 /* Far more than the sizes of most models have, and far less than what cannot be built. */
 enum { MAX_PLAIN_WEIGHT = 48, MAX_TERMS_IN_COUNT = KILN_MAX_TERMS / 2 };

@@ -162,7 +162,7 @@ static void evaluate(void *context) {
     kiln_raise_if_error(kiln_type_evaluate(&node->results[i].type, NULL, &results[i]));
     kiln_raise_if_error(kiln_tensor_allocate(&results[i]));
   }
-  kiln_raise_if_error(module->evaluate(node, work->tensors, results));
+  kiln_raise_if_error(module->evaluate(kiln_operation_of(node), work->tensors, results));
   for (int i = 0; i < node->result_count; i++) {
     KILN_APPEND(&module->scratch, &work->constants, kiln_constant(work->builder, &results[i]));
   }

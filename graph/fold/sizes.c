@@ -192,7 +192,7 @@ static void fold_movement(folding *work) {
     }
   }
   kiln_tensor result = scratch_tensor(&module->scratch, &node->results[0].type);
-  kiln_raise_if_error(module->evaluate(node, operands, &result));
+  kiln_raise_if_error(module->evaluate(kiln_operation_of(node), operands, &result));
   for (int i = 0; i < work->count && sources.count > 0; i++) {
     work->elements[i] = sources.items[kiln_tensor_element(&result, i).integer];
   }

@@ -6,7 +6,7 @@
 #include "graph/fold/constants.h"
 #include "graph/infer.h"
 #include "graph/passes/control_flow.h"
-#include "graph/size/polynomial.h"
+#include "ops/size/polynomial.h"
 
 enum { MAX_DEPTH = 256 };
 

@@ -22,7 +22,7 @@ static bool give_to_onednn(const kiln_optimizer *optimizer, const kiln_function_
       if (node->op == KILN_OP_CLUSTER) continue;
       has_changed |= give_to_onednn(optimizer, &node->regions, takes_all);
       if (!kiln_op_has(node->op, KILN_CONTRACTION)) continue;
-      if (!optimizer->backends->onednn_supports(node)) continue;
+      if (!optimizer->backends->onednn_supports(kiln_contraction_spec_of(node))) continue;
       node->on_onednn = takes_all || is_named(&optimizer->flags->onednn_ops, node);
       has_changed |= node->on_onednn;
     }

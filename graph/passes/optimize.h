@@ -8,7 +8,7 @@
 /* What the last passes need from the layers above graph/. */
 typedef struct kiln_backends {
   int thread_count;
-  bool (*onednn_supports)(const kiln_node *node);
+  bool (*onednn_supports)(kiln_contraction_spec spec);
   void (*cluster)(kiln_module *module, const kiln_flags *flags);
   void (*dump)(kiln_module *module, const kiln_flags *flags, const char *phase);
 } kiln_backends;

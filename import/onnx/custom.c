@@ -2,8 +2,8 @@
    has it alone, and every other size of an operand becomes a requirement. */
 #include "import/onnx/custom.h"
 
-#include "graph/host_function.h"
 #include "graph/text/parse_type.h"
+#include "ops/host_function.h"
 
 typedef struct type_list {
   kiln_type items[KILN_MAX_CUSTOM_ARRAYS];

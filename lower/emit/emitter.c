@@ -2,8 +2,8 @@
 #include "lower/emit/emitter.h"
 
 #include "base/integer.h"
-#include "graph/size/polynomial.h"
 #include "lower/strategy/graph_queries.h"
+#include "ops/size/polynomial.h"
 
 enum { MAX_EXPANDED_TERMS = 2 };
 

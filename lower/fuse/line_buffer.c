@@ -46,7 +46,7 @@ kiln_line_buffer kiln_describe_line_buffer(const kiln_stage *feeder, const kiln_
   return (kiln_line_buffer){
       .buffer = feeder->destination,
       .height = kiln_size_guess(kiln_dimension(&node->results[0], HEIGHT_AXIS)),
-      .fed_height = kiln_size_guess(kiln_dimension(feeder->root, HEIGHT_AXIS)),
+      .source_height = kiln_size_guess(kiln_dimension(feeder->root, HEIGHT_AXIS)),
       .stride = attributes->strides.items[0],
       .offset = offset,
       .reach = last_tap * attributes->dilations.items[0] + 1,

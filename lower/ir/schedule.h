@@ -6,6 +6,7 @@
 #include "graph/graph.h"
 #include "lower/layout/panel_layout.h"
 #include "lower/layout/winograd_matrices.h"
+#include "ops/kernel_abi.h"
 
 typedef struct kiln_loop_kernel kiln_loop_kernel;
 
@@ -47,11 +48,6 @@ typedef struct kiln_storage {
   int64_t fixed_bytes;         /* And those that it has whatever its tasks. */
 } kiln_storage;
 
-/* A kernel exits early with this code when a native loop pauses. With the code n > 0, the gather or
-   scatter at n - 1 in its stage's `checked` met a bad index; the details are the index and the
-   size. */
-enum { KILN_EXIT_PAUSED = -1, KILN_EXIT_DETAILS = 2 };
-
 /* One call of a kernel. */
 typedef struct kiln_kernel_call {
   const kiln_loop_kernel *kernel;
@@ -60,18 +56,6 @@ typedef struct kiln_kernel_call {
   KILN_LIST(const kiln_node *) checked;
   kiln_origins origins;
 } kiln_kernel_call;
-
-/* The tasks of a fed pipeline are the rows of images of `height`. Those of its first stage are the
-   rows of images of `fed_height`, which it writes to the strip `buffer`. Row i of an image reads
-   `reach` of these, from i * stride - offset on. */
-typedef struct kiln_line_buffer {
-  int buffer;
-  int64_t height; /* 0 if the pipeline has no feed. */
-  int64_t fed_height;
-  int64_t stride;
-  int64_t offset;
-  int64_t reach;
-} kiln_line_buffer;
 
 /* Stages that divide into the same tasks. A thread takes a strip of tasks through all of the
    stages, so what passes between them stays in its cache. */

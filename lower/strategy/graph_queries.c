@@ -1,7 +1,7 @@
 #include "lower/strategy/graph_queries.h"
 
 #include "base/integer.h"
-#include "graph/size/polynomial.h"
+#include "ops/size/polynomial.h"
 
 enum { TYPICAL_SYMBOL = 200 };
 

@@ -18,8 +18,8 @@ static void destroy_onednn_op(void *op) {
 
 static void add_onednn_op(kiln_executable *executable, kiln_node *node) {
   kiln_onednn_op **op = &executable->uncompiled[node->id].onednn;
-  kiln_raise_if_error(
-      kiln_error_at(kiln_onednn_create(node, executable->settings->threads, op), node));
+  kiln_raise_if_error(kiln_error_at(
+      kiln_onednn_create(kiln_contraction_spec_of(node), executable->settings->threads, op), node));
   kiln_arena_defer(&executable->arena, destroy_onednn_op, *op);
   KILN_APPEND(&executable->arena, &executable->onednn_ops, node);
 }

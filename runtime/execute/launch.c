@@ -150,7 +150,7 @@ static void size_strips(kiln_launch *launch, const kiln_target *target) {
 
 static int64_t count_fed_rows(const kiln_launch *launch) {
   const kiln_line_buffer *feed = &launch->pipeline->line_buffer;
-  return launch->task_count / feed->height * feed->fed_height;
+  return launch->task_count / feed->height * feed->source_height;
 }
 
 static int64_t choose_feed_capacity(const kiln_launch *launch, const kiln_target *target) {

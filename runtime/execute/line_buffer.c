@@ -3,14 +3,14 @@
 #include "base/integer.h"
 
 int64_t kiln_feed_span(const kiln_line_buffer *feed, int64_t tasks) {
-  return kiln_smaller((tasks - 1) * feed->stride + feed->reach, feed->fed_height);
+  return kiln_smaller((tasks - 1) * feed->stride + feed->reach, feed->source_height);
 }
 
 /* The row that lies `distance` below the top of a task's window, kept within its image. */
 static int64_t row_under(const kiln_line_buffer *feed, int64_t task, int64_t distance) {
   int64_t row = task % feed->height * feed->stride - feed->offset + distance;
-  return task / feed->height * feed->fed_height +
-         kiln_larger(kiln_smaller(row, feed->fed_height), 0);
+  return task / feed->height * feed->source_height +
+         kiln_larger(kiln_smaller(row, feed->source_height), 0);
 }
 
 kiln_rows kiln_feed_advance(const kiln_line_buffer *feed, kiln_rows tasks, kiln_rows *held,

@@ -23,9 +23,9 @@ static void prepare_step(kiln_workspace *workspace, const kiln_step *step) {
     return;
   }
   plan->operands = KILN_NEW_ARRAY(memory, kiln_tensor, step->values.count);
-  plan->call =
-      (kiln_call){step->node, plan->operands,
-                  KILN_NEW_ARRAY(memory, kiln_tensor, step->results.count), workspace->symbols};
+  plan->call = (kiln_call){step->node == NULL ? (kiln_operation){0} : kiln_operation_of(step->node),
+                           plan->operands, KILN_NEW_ARRAY(memory, kiln_tensor, step->results.count),
+                           workspace->symbols};
 }
 
 static void furnish(void *context) {

@@ -31,7 +31,8 @@ static const kiln_tensor *run_node(kiln_arena *arena, const kiln_node *node, kil
   for (int i = 0; i < node->result_count; i++) {
     results[i] = new_tensor(arena, &node->results[i].type, symbols);
   }
-  kiln_raise_if_error(kiln_run_primitive(&(kiln_call){node, operands, results, symbols}));
+  kiln_raise_if_error(
+      kiln_run_primitive(&(kiln_call){kiln_operation_of(node), operands, results, symbols}));
   return results;
 }
 

@@ -94,9 +94,9 @@ static kiln_tensor *enclose_tensors(enclosure *fences, const kiln_tensor *tensor
 kiln_status *__wrap_kiln_run_primitive(const kiln_call *call) {
   enclosure fences = {0};
   kiln_call fenced = *call;
-  fenced.operands = enclose_tensors(&fences, call->operands, call->node->operands.count);
-  if (!kiln_op_has(call->node->op, KILN_DECLARED)) {
-    fenced.results = enclose_tensors(&fences, call->results, call->node->result_count);
+  fenced.operands = enclose_tensors(&fences, call->operands, call->operation.operand_count);
+  if (!kiln_op_has(call->operation.op, KILN_DECLARED)) {
+    fenced.results = enclose_tensors(&fences, call->results, call->operation.result_count);
   }
   kiln_status *status = __real_kiln_run_primitive(&fenced);
   copy_back_and_release(&fences);

@@ -103,8 +103,9 @@ static void build(trial *test, kiln_op op, const kiln_type *input, const kiln_ty
   typed.dtype = test->has_bytes ? KILN_I32 : KILN_F32;
   kiln_value *operands[] = {kiln_input(&test->builder, "x", &left), random_weights(test, &right)};
   test->node = kiln_build(&test->builder, op, operands, 2, &typed)->node;
-  assert_true(kiln_onednn_supports(test->node));
-  expect_success(kiln_onednn_create(test->node, test->threads, &test->op));
+  assert_true(kiln_onednn_supports(kiln_contraction_spec_of(test->node)));
+  expect_success(
+      kiln_onednn_create(kiln_contraction_spec_of(test->node), test->threads, &test->op));
 }
 
 static void build_dot(trial *test) {
@@ -203,10 +204,10 @@ static bool agrees_at_random_sizes(const trial *test, random_source *random) {
                            random_tensor(random, &node->results[0].type, symbols)};
   const kiln_tensor *literal = kiln_literal(kiln_operand(node, 1));
   if (literal != NULL) kiln_tensor_copy(literal, &tensors[1]);
-  expect_success(
-      kiln_run_primitive(&(kiln_call){node, tensors, &tensors[2], symbols, test->threads}));
-  expect_success(
-      run_onednn(test, &(kiln_call){node, tensors, &tensors[3], symbols, test->threads}));
+  expect_success(kiln_run_primitive(
+      &(kiln_call){kiln_operation_of(node), tensors, &tensors[2], symbols, test->threads}));
+  expect_success(run_onednn(
+      test, &(kiln_call){kiln_operation_of(node), tensors, &tensors[3], symbols, test->threads}));
   bool agrees = have_equal_elements(&tensors[2], &tensors[3]);
   for (int i = 0; i < KILN_COUNT_OF(tensors); i++) {
     kiln_buffer_release(tensors[i].buffer);
@@ -282,7 +283,8 @@ static void inexact_types_are_refused(void **state) {
   for (int i = 0; i < KILN_COUNT_OF(dtypes); i++) {
     kiln_type type = {dtypes[i], {2, {test.symbols[0], test.symbols[0]}}};
     kiln_value *square = kiln_input(&test.builder, "x", &type);
-    assert_false(kiln_onednn_supports(kiln_dot(&test.builder, square, square, dtypes[i])->node));
+    assert_false(kiln_onednn_supports(
+        kiln_contraction_spec_of(kiln_dot(&test.builder, square, square, dtypes[i])->node)));
   }
   end_trial(&test);
 }

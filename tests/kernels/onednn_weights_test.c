@@ -18,14 +18,14 @@ static void expect_weights_outlive_their_file(const char *length, const char *of
   kiln_buffer_release_with(&module->arena, literal->buffer);
   literal->data = file;
   kiln_onednn_op *op;
-  expect_success(kiln_onednn_create(node, (kiln_threads){1}, &op));
+  expect_success(kiln_onednn_create(kiln_contraction_spec_of(node), (kiln_threads){1}, &op));
   memset(file, 0, sizeof file);
 
   float results[RESULTS];
   kiln_tensor operands[] = {
       {KILN_F32, 3, {1, LENGTH, 1}, {LENGTH, 1, 1}, (float[LENGTH]){1, 2, 3, 4}}, *literal};
   kiln_tensor result = {KILN_F32, 3, {1, RESULTS, 1}, {RESULTS, 1, 1}, results};
-  kiln_call call = {.node = node,
+  kiln_call call = {.operation = kiln_operation_of(node),
                     .operands = operands,
                     .results = &result,
                     .symbols = (int64_t[]){LENGTH},

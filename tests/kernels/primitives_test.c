@@ -54,11 +54,15 @@ static void expect_tensor(const char *op, const kiln_tensor *actual, const char 
   }
 }
 
-static kiln_status *run_on_onednn(const kiln_call *call) {
+static kiln_status *run_in_c(const kiln_node *node, const kiln_call *call) {
+  return kiln_run_primitive(call);
+}
+
+static kiln_status *run_on_onednn(const kiln_node *node, const kiln_call *call) {
   kiln_onednn_op *op;
   size_t bytes;
   kiln_buffer *scratch;
-  expect_success(kiln_onednn_create(call->node, call->threads, &op));
+  expect_success(kiln_onednn_create(kiln_contraction_spec_of(node), call->threads, &op));
   expect_success(kiln_onednn_scratch_bytes(op, call, &bytes));
   expect_success(kiln_buffer_create(bytes, &scratch));
   kiln_status *status = kiln_onednn_run(op, call, scratch->data);
@@ -68,7 +72,7 @@ static kiln_status *run_on_onednn(const kiln_call *call) {
 }
 
 static void check_with(const example *sample, const kiln_node *node,
-                       kiln_status *(*run)(const kiln_call *call)) {
+                       kiln_status *(*run)(const kiln_node *node, const kiln_call *call)) {
   kiln_tensor operands[MOST_TENSORS] = {0};
   kiln_tensor results[MOST_TENSORS] = {0};
   for (int i = 0; i < node->operands.count; i++) {
@@ -78,7 +82,8 @@ static void check_with(const example *sample, const kiln_node *node,
     expect_success(kiln_type_evaluate(&node->results[i].type, NULL, &results[i]));
     expect_success(kiln_tensor_allocate(&results[i]));
   }
-  kiln_status *status = run(&(kiln_call){node, operands, results, NULL, {.count = 2}});
+  kiln_status *status =
+      run(node, &(kiln_call){kiln_operation_of(node), operands, results, NULL, {.count = 2}});
   if (sample->results[0] != NULL && strchr(sample->results[0], '{') == NULL) {
     expect_error(status, sample->results[0]);
   } else {
@@ -96,8 +101,10 @@ static void check_with(const example *sample, const kiln_node *node,
 static void check_all(const example *samples, int count) {
   for (int i = 0; i < count; i++) {
     const kiln_node *node = node_of(&samples[i]);
-    check_with(&samples[i], node, kiln_run_primitive);
-    if (kiln_onednn_supports(node)) check_with(&samples[i], node, run_on_onednn);
+    check_with(&samples[i], node, run_in_c);
+    if (kiln_op_has(node->op, KILN_CONTRACTION) &&
+        kiln_onednn_supports(kiln_contraction_spec_of(node)))
+      check_with(&samples[i], node, run_on_onednn);
   }
 }
 
@@ -282,8 +289,8 @@ static void sources_read_symbols(void **state) {
     kiln_tensor result;
     expect_success(kiln_type_evaluate(&outputs->items[i]->type, symbols, &result));
     expect_success(kiln_tensor_allocate(&result));
-    expect_success(
-        kiln_run_primitive(&(kiln_call){outputs->items[i]->node, NULL, &result, symbols}));
+    expect_success(kiln_run_primitive(
+        &(kiln_call){kiln_operation_of(outputs->items[i]->node), NULL, &result, symbols}));
     expect_tensor("a source", &result, expected[i]);
     kiln_buffer_release(result.buffer);
   }

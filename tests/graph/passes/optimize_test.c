@@ -250,7 +250,8 @@ static kiln_tensor *interpret(kiln_module *module, const int64_t *symbols) {
     } else if (node->op == KILN_OP_CONSTANT) {
       kiln_tensor_copy(node->attributes->literal, result);
     } else {
-      expect_success(kiln_run_primitive(&(kiln_call){node, operands, result, symbols}));
+      expect_success(
+          kiln_run_primitive(&(kiln_call){kiln_operation_of(node), operands, result, symbols}));
     }
   }
   kiln_tensor *outputs = KILN_NEW_ARRAY(arena, kiln_tensor, function->outputs.count);

@@ -1,4 +1,4 @@
-#include "graph/attributes.h"
+#include "ops/attributes.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -9,7 +9,7 @@ enum { MAX_COMPARED_LITERAL_BYTES = 1024 };
 const kiln_attribute_info kiln_attribute_table[] = {
 #define KILN_ATTRIBUTE(name, kind, type) \
   {#name, KILN_ATTRIBUTE_##kind, offsetof(kiln_attributes, name)},
-#include "graph/attributes.def"
+#include "ops/attributes.def"
     {NULL},
 };
 

@@ -1,4 +1,4 @@
-#include "graph/size/size.h"
+#include "ops/size/size.h"
 
 #include "base/integer.h"
 #include "graph/text/parse_type.h"

@@ -1,13 +1,13 @@
 /* What a node knows at compile time. One table drives interning, printing and parsing. */
-#ifndef KILN_GRAPH_ATTRIBUTES_H
-#define KILN_GRAPH_ATTRIBUTES_H
+#ifndef KILN_OPS_ATTRIBUTES_H
+#define KILN_OPS_ATTRIBUTES_H
 
-#include "graph/op.h"
-#include "graph/type.h"
+#include "ops/op.h"
+#include "ops/type.h"
 
 typedef struct kiln_attributes {
 #define KILN_ATTRIBUTE(name, kind, type) type name;
-#include "graph/attributes.def"
+#include "ops/attributes.def"
   const struct kiln_host_function *host_function; /* A custom op's. It has no text form. */
 } kiln_attributes;
 

@@ -1,10 +1,10 @@
 /* Reading sizes: queries, substitution, evaluation and printing. */
-#include "graph/size/size.h"
+#include "ops/size/size.h"
 
 #include <inttypes.h>
 
 #include "base/integer.h"
-#include "graph/size/polynomial.h"
+#include "ops/size/polynomial.h"
 
 bool kiln_size_is_constant(const kiln_size *size, int64_t *out_value) {
   if (size->weight > 0) return false;

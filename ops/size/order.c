@@ -1,6 +1,6 @@
 /* What can be proved about the order of two sizes, and the sizes that pick one of two. */
 #include "base/integer.h"
-#include "graph/size/polynomial.h"
+#include "ops/size/polynomial.h"
 
 /* Proofs branch at each minimum or maximum, so they look only this deep. */
 enum { PROOF_DEPTH = 4 };

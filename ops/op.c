@@ -1,4 +1,4 @@
-#include "graph/op.h"
+#include "ops/op.h"
 
 #include <string.h>
 
@@ -6,7 +6,7 @@ static const kiln_op_info ops[KILN_OP_LIMIT] = {
     [KILN_NO_OP] = {"none"},
 #define KILN_OP(ID, name, operand_count, kinds, traits, rule) \
   [KILN_OP_##ID] = {#name, operand_count, KILN_KIND_##kinds, traits},
-#include "graph/ops.def"
+#include "ops/ops.def"
 };
 
 const kiln_op_info *kiln_op_describe(kiln_op op) {

@@ -1,5 +1,5 @@
 /* Interning and the ring operations of sizes. */
-#include "graph/size/polynomial.h"
+#include "ops/size/polynomial.h"
 
 /* Sizes share parts, so a few nodes can describe one that takes for ever to evaluate. */
 enum { MAX_WEIGHT = 1 << 14 };

@@ -1,4 +1,4 @@
-#include "graph/type.h"
+#include "ops/type.h"
 
 static void check_room(int count) {
   if (count == KILN_MAX_RANK) {

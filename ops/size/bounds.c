@@ -1,6 +1,6 @@
 /* The bounds of a size, from those of its atoms. */
 #include "base/integer.h"
-#include "graph/size/polynomial.h"
+#include "ops/size/polynomial.h"
 
 /* Keeps the arithmetic on relaxed floors far from overflowing. */
 #define MAX_RELAXED_FACTOR ((int64_t)1 << 20)

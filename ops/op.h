@@ -1,13 +1,13 @@
 /* The op table. Passes ask about traits, not about single ops. */
-#ifndef KILN_GRAPH_OP_H
-#define KILN_GRAPH_OP_H
+#ifndef KILN_OPS_OP_H
+#define KILN_OPS_OP_H
 
 #include "base/tensor/dtype.h"
 
 typedef enum kiln_op {
   KILN_NO_OP,
 #define KILN_OP(ID, ...) KILN_OP_##ID,
-#include "graph/ops.def"
+#include "ops/ops.def"
   KILN_OP_LIMIT,
 } kiln_op;
 

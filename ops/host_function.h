@@ -1,6 +1,6 @@
 /* What a `custom` node calls. It lives in the module's arena. */
-#ifndef KILN_GRAPH_HOST_FUNCTION_H
-#define KILN_GRAPH_HOST_FUNCTION_H
+#ifndef KILN_OPS_HOST_FUNCTION_H
+#define KILN_OPS_HOST_FUNCTION_H
 
 #include "kiln/custom_op.h"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/integer.h"
-#include "graph/size/polynomial.h"
+#include "ops/size/polynomial.h"
 
 /* dividend = factor * quotient + rest */
 typedef struct division {

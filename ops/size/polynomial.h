@@ -1,8 +1,8 @@
 /* The working form of a size, shared by the files that build sizes. */
-#ifndef KILN_GRAPH_SIZE_POLYNOMIAL_H
-#define KILN_GRAPH_SIZE_POLYNOMIAL_H
+#ifndef KILN_OPS_SIZE_POLYNOMIAL_H
+#define KILN_OPS_SIZE_POLYNOMIAL_H
 
-#include "graph/size/size.h"
+#include "ops/size/size.h"
 
 enum { KILN_MAX_TERMS = 64 };
 

@@ -3,8 +3,8 @@
    Sizes are canonical and interned, so equal pointers mean equal values. Unequal pointers mean only
    that no proof was found. Building one may raise, and needs the pool to itself; any thread may
    evaluate one. The lowering uses the same algebra for indices, with loop variables as symbols. */
-#ifndef KILN_GRAPH_SIZE_SIZE_H
-#define KILN_GRAPH_SIZE_SIZE_H
+#ifndef KILN_OPS_SIZE_SIZE_H
+#define KILN_OPS_SIZE_SIZE_H
 
 #include "base/map.h"
 #include "base/text.h"

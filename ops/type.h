@@ -1,9 +1,9 @@
 /* The type of a value: an element type, and a shape of symbolic sizes. The rank is always known. */
-#ifndef KILN_GRAPH_TYPE_H
-#define KILN_GRAPH_TYPE_H
+#ifndef KILN_OPS_TYPE_H
+#define KILN_OPS_TYPE_H
 
 #include "base/tensor/tensor.h"
-#include "graph/size/size.h"
+#include "ops/size/size.h"
 
 typedef struct kiln_shape {
   int rank;
@@ -20,6 +20,9 @@ typedef struct kiln_integers {
   int count;
   int64_t items[KILN_MAX_RANK];
 } kiln_integers;
+
+/* The batch axis of a tensor that is the same for every row of a batch. */
+enum { KILN_NO_BATCH_AXIS = -1 };
 
 /* Both raise past KILN_MAX_RANK. */
 void kiln_shape_append(kiln_shape *shape, const kiln_size *size);
