@@ -47,6 +47,7 @@ typedef struct tf_graph {
   tf_nodes nodes;
   kiln_map nodes_by_name;
   kiln_map library;
+  kiln_map containers; /* By a variable's or a queue's plain name: see state_names.h. */
 } tf_graph;
 
 tf_graph *tf_graph_read(kiln_arena *arena, kiln_bytes source);

@@ -1,7 +1,7 @@
 #include "import/tensorflow/initialize.h"
 
 #include "graph/fold/constants.h"
-#include "import/tensorflow/restore.h"
+#include "import/tensorflow/state_names.h"
 
 /* These keep a damaged file from exhausting the memory or the stack. */
 #define MAX_COMPUTED_BYTES (INT64_C(1) << 30)
@@ -75,18 +75,13 @@ void tf_spoil(tf_importer *importer, const char *name, const char *reason) {
   *kiln_map_name_slot(&importer->spoiled, name) = (void *)reason;
 }
 
-static bool names_state(const tf_node *node) {
-  return tf_is(node, "VarHandleOp") || tf_is(node, "Variable") || tf_is(node, "VariableV2") ||
-         tf_is(node, "Stage") || tf_is(node, "Unstage");
-}
-
 void tf_spoil_named_by(tf_importer *importer, const tf_node *node, const char *reason) {
   kiln_arena *arena = importer->arena;
   KILN_LIST(const tf_node *) pending = {0};
   KILN_APPEND(arena, &pending, node);
   while (pending.count > 0) {
     const tf_node *next = pending.items[--pending.count];
-    if (names_state(next)) tf_spoil(importer, tf_variable_name(arena, next), reason);
+    if (tf_names_state(next)) tf_spoil(importer, tf_state_name(importer->graph, next), reason);
     tf_functions callees = tf_graph_callees(importer->graph, next);
     for (int i = 0; i < callees.count; i++) {
       uintptr_t key = (uintptr_t)callees.items[i];

@@ -1,23 +1,12 @@
 #include "import/tensorflow/restore.h"
 
-/* The shared name of a variable that is not shared. */
-static const char ANONYMOUS[] = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+#include "import/tensorflow/state_names.h"
 
 typedef struct activation {
   tf_function *function;
   const tf_node *call;
   const struct activation *caller;
 } activation;
-
-const char *tf_variable_name(kiln_arena *arena, const tf_node *node) {
-  const Kiln__TfValue *shared = tf_attribute(node, "shared_name");
-  bool is_shared =
-      shared != NULL && shared->text[0] != '\0' && strcmp(shared->text, ANONYMOUS) != 0;
-  const char *name = is_shared ? shared->text : node->name;
-  const Kiln__TfValue *container = tf_attribute(node, "container");
-  if (container == NULL || container->text[0] == '\0') return name;
-  return kiln_format(arena, "%s/%s", container->text, name);
-}
 
 /* Where an input is made, through identities and calls. Its node is NULL if there is no input. */
 static tf_edge origin_of(const activation *current, const tf_node *node, int input) {
@@ -30,7 +19,8 @@ static tf_edge origin_of(const activation *current, const tf_node *node, int inp
   return edge;
 }
 
-static void note_assignment(kiln_map *keys, const activation *current, const tf_node *assign) {
+static void note_assignment(tf_graph *graph, kiln_map *keys, const activation *current,
+                            const tf_node *assign) {
   const tf_node *variable = origin_of(current, assign, 0).node;
   tf_edge value = origin_of(current, assign, 1);
   if (variable == NULL || value.node == NULL || !tf_is(value.node, "RestoreV2")) return;
@@ -38,7 +28,7 @@ static void note_assignment(kiln_map *keys, const activation *current, const tf_
   const Kiln__TfValue *constant = names == NULL ? NULL : tf_attribute(names, "value");
   if (constant == NULL || constant->tensor == NULL) return;
   if ((size_t)value.output >= constant->tensor->n_strings) return;
-  *kiln_map_name_slot(keys, tf_variable_name(keys->arena, variable)) =
+  *kiln_map_name_slot(keys, tf_state_name(graph, variable)) =
       constant->tensor->strings[value.output];
 }
 
@@ -49,7 +39,7 @@ static void follow(tf_graph *graph, kiln_map *keys, kiln_map *followed, const ac
   for (int i = 0; i < nodes->count; i++) {
     const tf_node *node = nodes->items[i];
     if (tf_is(node, "AssignVariableOp") || tf_is(node, "Assign")) {
-      note_assignment(keys, current, node);
+      note_assignment(graph, keys, current, node);
     }
     const Kiln__TfValue *callee = tf_attribute(node, "f");
     if (callee == NULL || callee->function == NULL || depth == TF_MAX_NESTING) continue;

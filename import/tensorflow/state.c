@@ -2,7 +2,7 @@
 #include "import/tensorflow/effects.h"
 #include "import/tensorflow/indexing.h"
 #include "import/tensorflow/initialize.h"
-#include "import/tensorflow/restore.h"
+#include "import/tensorflow/state_names.h"
 #include "import/tensorflow/variables.h"
 
 static tf_variable *variable_input(const tf_call *call) {
@@ -94,7 +94,7 @@ static kiln_value *import_scatter_tuples(tf_call *call) {
 static kiln_attributes queue_attributes(const tf_call *call) {
   const tf_importer *importer = call->importer;
   if (importer->initializer != NULL) kiln_raise(KILN_UNSUPPORTED, "a queue always starts empty");
-  const char *name = tf_variable_name(importer->arena, call->node);
+  const char *name = tf_state_name(importer->graph, call->node);
   tf_refuse_spoiled(importer, name);
   return (kiln_attributes){.name = name};
 }

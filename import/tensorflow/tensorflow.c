@@ -5,6 +5,7 @@
 #include "import/tensorflow/initialize.h"
 #include "import/tensorflow/model.h"
 #include "import/tensorflow/restore.h"
+#include "import/tensorflow/state_names.h"
 #include "import/tensorflow/variables.h"
 
 typedef struct entry_builder {
@@ -191,6 +192,7 @@ void kiln_import_tensorflow(kiln_module *module, kiln_buffer *file, const char *
       .model = model,
   };
   tf_importer *importer = &entry.importer;
+  tf_assign_state_names(model.graph);
   if (model.restore_op != NULL) {
     importer->checkpoint_keys = tf_checkpoint_keys(model.graph, model.restore_op);
   }

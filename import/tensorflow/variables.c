@@ -2,7 +2,7 @@
 
 #include "import/tensorflow/effects.h"
 #include "import/tensorflow/initialize.h"
-#include "import/tensorflow/restore.h"
+#include "import/tensorflow/state_names.h"
 
 bool tf_is_named_mutable(const tf_importer *importer, const char *name) {
   const kiln_name_list *names = &importer->specializer.request->mutable_weights;
@@ -62,7 +62,7 @@ static void describe(tf_variable *variable) {
 }
 
 tf_variable *tf_variable_of(tf_importer *importer, const tf_node *node) {
-  const char *name = tf_variable_name(importer->arena, node);
+  const char *name = tf_state_name(importer->graph, node);
   void **slot = kiln_map_name_slot(&importer->variables, name);
   if (*slot != NULL) return *slot;
   tf_variable *variable = KILN_NEW(importer->arena, tf_variable);

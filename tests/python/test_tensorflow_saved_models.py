@@ -160,6 +160,20 @@ def test_each_container_has_its_own_variables(tmp_path):
     assert list(session.variables()) == ["c/v"]
 
 
+def test_a_container_does_not_show_in_a_name_that_is_unique(tmp_path):
+    """Saved variables and pickles go by these names."""
+    nodes = [
+        placeholder("x", [2]),
+        node("other", "VarHandleOp", dtype=f32, shape=shape([2]), shared_name="w", container="c"),
+        node("write", "AssignVariableOp", "other", "x"),
+        node("read", "ReadVariableOp", "other", "^write"),
+    ]
+    signatures = {"set": signature(X, {"w": "read"})}
+    session = kiln.Session(write_saved_model(tmp_path, nodes, signatures, {"v": f32([5, 6])}))
+    assert call(session, None, [1, 2]) == [[1, 2]]
+    assert list(session.variables()) == ["w"]
+
+
 def test_a_read_follows_a_write_that_may_be_skipped(tmp_path, flags):
     nodes = [
         placeholder("x", []),
