@@ -168,6 +168,42 @@ static kiln_value *import_local_response_norm(tf_call *call) {
                   kiln_with_number(builder, KILN_OP_POW, base, tf_real(call, "beta", 0.5)));
 }
 
+/* Whether an op gives NaN for some finite operands. */
+static bool has_limited_domain(kiln_op op) {
+  return op == KILN_OP_DIV || op == KILN_OP_REM || op == KILN_OP_POW || op == KILN_OP_SQRT ||
+         op == KILN_OP_LOG || op == KILN_OP_LOG1P || op == KILN_OP_ASIN || op == KILN_OP_ACOS ||
+         op == KILN_OP_ACOSH || op == KILN_OP_ATANH;
+}
+
+/* Whether a NaN could reach the value from a run's floats or from such an op. None passes through
+   integers, so in a quantized network this holds only before the first quantization. */
+static bool may_hold_nan(kiln_arena *arena, kiln_value *value) {
+  kiln_map visited = {arena};
+  kiln_value_list pending = {0};
+  KILN_APPEND(arena, &pending, value);
+  while (pending.count > 0) {
+    kiln_value *next = pending.items[--pending.count];
+    if (!kiln_dtype_is(next->type.dtype, KILN_KIND_FLOAT)) continue;
+    void **mark = kiln_map_slot(&visited, &next->id, sizeof next->id);
+    if (*mark != NULL) continue;
+    *mark = next;
+    const kiln_node *node = next->node;
+    if (node->op == KILN_OP_INPUT || node->regions.count > 0) return true;
+    if (kiln_op_has(node->op, KILN_STATEFUL) || has_limited_domain(node->op)) return true;
+    for (int i = 0; i < node->operands.count; i++) {
+      KILN_APPEND(arena, &pending, kiln_operand(node, i));
+    }
+  }
+  return false;
+}
+
+/* The condition is a scalar, so that a run does not pay for checking large weights. */
+static void refuse_nan(kiln_builder *builder, kiln_value *x) {
+  kiln_integers all = kiln_axis_range(0, kiln_rank(x));
+  kiln_value *has_nan = kiln_reduce(builder, KILN_OP_OR, kiln_is_nan(builder, x), &all);
+  kiln_assert(builder, kiln_not(builder, has_nan), "a NaN cannot be quantized");
+}
+
 /* Rounds to one of the evenly spaced levels of a range, which is shifted so that zero is one. That
    is a quantization and its reverse, with the levels counted from 0 also in a narrow range. */
 static kiln_value *fake_quantize(tf_call *call, kiln_value *low, kiln_value *high) {
@@ -189,7 +225,16 @@ static kiln_value *fake_quantize(tf_call *call, kiln_value *low, kiln_value *hig
   kiln_quantized top = {kiln_number_like(builder, depth, last), step, depth};
   kiln_value *x = kiln_min(builder, tf_input(call, 0), kiln_dequantize(builder, top, KILN_F32));
   kiln_value *levels = kiln_quantize(builder, (kiln_quantizer){x, step, depth, dtype, true});
-  return kiln_dequantize(builder, (kiln_quantized){levels, step, depth}, KILN_F32);
+  kiln_value *result = kiln_dequantize(builder, (kiln_quantized){levels, step, depth}, KILN_F32);
+
+  /* TensorFlow keeps a NaN, but no level stands for one. Products run on levels of 8 bits
+     themselves, so there a NaN cannot be put back, and is an error. */
+  kiln_value *given = tf_input(call, 0);
+  if (dtype != KILN_U8) return kiln_select(builder, kiln_is_nan(builder, given), given, result);
+  if (kiln_literal(given) != NULL || may_hold_nan(call->importer->arena, given)) {
+    refuse_nan(builder, given);
+  }
+  return result;
 }
 
 static kiln_value *import_fake_quantize(tf_call *call) {

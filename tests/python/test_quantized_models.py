@@ -162,6 +162,7 @@ def test_fake_quantization_runs_on_integers(bits, is_narrow, tmp_path):
     product = fake_quantize(x, -1, 2, steps) @ fake_quantize(weights, low, high, steps)
     np.testing.assert_allclose(result, fake_quantize(product, 0, 7, steps), atol=1e-5)
     assert product_types(text) == {"i32"}
+    assert text.count("a NaN cannot be quantized") == 1  # Only the input can hold one.
 
 
 @pytest.mark.parametrize(("weights", "bound"), [("f16", 5e-4), ("int8", 1e-2), ("int4", 0.15)])

@@ -201,6 +201,7 @@ FAILURES = [
     case("does not lead", "Range", i32(0), i32(5), i32(0)),
     case("does not lead", "Range", f32(0), f32(1), f32(-1)),
     case("does not lead", "Range", f32(0), f32(NAN), f32(1)),
+    case("NaN cannot be quantized", "FakeQuantWithMinMaxArgs", f32([1, NAN])),
     case("minimum is not below", "FakeQuantWithMinMaxVars", ROW, f32(2), f32(1)),
     case(
         "channels of the result",
@@ -215,6 +216,21 @@ FAILURES = [
 def test_failure(run, message, op, inputs, attributes):
     with pytest.raises(kiln.Error, match=message):
         run(op, *inputs, **attributes)
+
+
+def test_fake_quantization_to_many_bits_keeps_nan(run):
+    result = run("FakeQuantWithMinMaxArgs", f32([1.2, NAN, INF]), min=0.0, max=511.0, num_bits=9)
+    assert_array_equal(result, [1, NAN, 511])
+
+
+def test_a_nan_between_two_fake_quantizations_is_found(run):
+    nodes = [
+        node("levels", "FakeQuantWithMinMaxArgs", "x0"),
+        node("root", "Sqrt", "levels"),
+        node("y", "FakeQuantWithMinMaxArgs", "root"),
+    ]
+    with pytest.raises(kiln.Error, match="NaN cannot be quantized"):
+        run.nodes(nodes, f32([4, -4]))
 
 
 def on_list(*nodes):
