@@ -67,6 +67,7 @@ def test_hints_of_early_opsets_and_of_tools_are_accepted():
     np.testing.assert_array_equal(first_result("Dropout", x, opset=6, is_test=1, ratio=0.3), x)
     product = first_result("Gemm", x, np.diag(ones), ones, opset=6, broadcast=1)
     np.testing.assert_array_equal(product, x + 1)
+    np.testing.assert_array_equal(first_result("Einsum", x, opset=11, equation="ij->ji", N=1), x.T)
     options = {"opset": 6, "is_test": 1, "spatial": 1, "momentum": 0.5, "epsilon": 0.0}
     shifted = first_result("BatchNormalization", x, ones, ones, ones * 0, ones, **options)
     np.testing.assert_array_equal(shifted, x + 1)

@@ -61,6 +61,7 @@ static kiln_value *grouped_matmul(kiln_builder *builder, onnx_node *node) {
 }
 
 static kiln_value *einsum(kiln_builder *builder, onnx_node *node) {
+  onnx_ignore(node, "N"); /* Before opset 12, tf2onnx leaves TensorFlow's count of the inputs. */
   kiln_value_list operands = onnx_inputs_from(builder, node, 0);
   return kiln_einsum(builder, onnx_text(node, "equation", ""), operands.items, operands.count);
 }
