@@ -268,3 +268,27 @@ def test_items_that_differ_in_size_are_an_error_even_if_they_would_fill_a_stack(
     session = kiln.Session(model.SerializeToString(), flags=flags)
     with pytest.raises(kiln.Error, match="the items of a scan output must have one shape"):
         session.run(None, {"x": np.float32([[1, 0, 0], [1, 1, 1], [1, 1, 0]])})
+
+
+@MODES
+def test_a_loop_slices_by_bounds_that_it_has_sliced(flags):
+    """As in tf2onnx's CropAndResize, only a run can tell that `row` has one element."""
+    model = parse(
+        """(int64 count, int64[n] rows, float[3,2] x) => (float[m,2] y) {
+            y = Loop(count, "") <body = pick (int64[1] i, bool go) => (bool on, float[2] item) {
+                on = Identity(go)
+                after = Add(i, one)
+                row = Slice(rows, i, after)
+                end = Add(row, one)
+                part = Slice(x, row, end, zero)
+                item = Squeeze(part, zero)
+            }>
+        }""",
+        zero=[0],
+        one=[1],
+    )
+    session = kiln.Session(model.SerializeToString(), flags=flags)
+    feed = {"count": np.array(2), "rows": np.int64([2, 0]), "x": normal(3, 2)}
+    np.testing.assert_array_equal(session.run(None, feed)[0], feed["x"][[2, 0]])
+    with pytest.raises(kiln.Error, match="Slice"):
+        session.run(None, {**feed, "count": np.array(3)})

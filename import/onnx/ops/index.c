@@ -5,7 +5,15 @@
 
 static kiln_shape slice_bounds(kiln_builder *builder, const onnx_node *node, const char *name,
                                int position) {
-  kiln_value *bounds = onnx_attribute_or_input(builder, node, name, position);
+  /* There must be a bound for each axis, even if only a run can tell how many there are. */
+  const kiln_value *axes = onnx_optional_input(node, 3);
+  kiln_value *bounds = onnx_optional_input(node, position);
+  if (axes != NULL && bounds != NULL && kiln_rank(bounds) == 1 &&
+      !kiln_size_is_constant(kiln_dimension(bounds, 0), NULL)) {
+    bounds = kiln_reshape(builder, bounds, &onnx_sized_input(builder, node, 3)->type.shape);
+  } else {
+    bounds = onnx_attribute_or_input(builder, node, name, position);
+  }
   return kiln_slice_bounds(builder, bounds != NULL ? bounds : onnx_input(node, position));
 }
 
