@@ -39,6 +39,16 @@ def test_causal_attention_with_more_or_fewer_keys_than_queries(queries, keys, pa
 
 
 @MODES
+def test_a_past_counts_without_outputs_for_the_present(flags):
+    """ONNX Runtime's kernel joins the past to the new keys only in those outputs."""
+    inputs = [*normal(3, 2, 1, 8), None, None, None, *normal(2, 2, 2, 3, 4)]
+    whole, feed = contrib("MultiHeadAttention", *inputs, outputs=3, num_heads=2)
+    model, _ = contrib("MultiHeadAttention", *inputs, num_heads=2)
+    (result,) = kiln.Session(model.SerializeToString(), flags=flags).run(None, feed)
+    np.testing.assert_allclose(result, plain_onnxruntime(whole).run(None, feed)[0], 1e-4, 2e-5)
+
+
+@MODES
 @pytest.mark.parametrize("penalty", [-2.0, float(np.finfo(np.float32).min)])
 def test_a_query_that_sees_no_key(penalty, flags):
     mask = np.int32([[0, 0, 1], [0, 0, 0]])
@@ -81,11 +91,11 @@ def test_rotation_refuses_what_does_not_fit():
 # GroupQueryAttention
 
 
-def grouped(steps, cache, last_steps, total, positions=None, sinks=None, **options):
+def grouped(steps, cache, last_steps, total, positions=None, sinks=None, has_keys=True, **options):
     """A `cache` of None is omitted."""
     batch = len(last_steps)
     caches = [None, None] if cache is None else normal(2, batch, 2, cache, 16)
-    inputs = [normal(batch, steps, 64), *normal(2, batch, steps, 32), *caches]
+    inputs = [normal(batch, steps, 64), *normal(2, batch, steps * has_keys, 32), *caches]
     inputs += [np.int32(last_steps), np.int32(total), *normal(2, 20, 8)]
     inputs += [None if positions is None else np.int64(positions), None, sinks]
     options = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, **options}
@@ -104,6 +114,9 @@ GROUPED = {
     "padded_prompt_not_causal": grouped(4, 0, [3, 1], 4, causal=0),
     "prompt_in_a_roomy_cache": grouped(3, 6, [2, 2], 3),
     "uneven_entries": grouped(1, 8, [4, 2], 5),
+    "borrowed_cache": grouped(1, 8, [4, 2], 5, has_keys=False),
+    "borrowed_cache_of_a_padded_prompt": grouped(3, 3, [2, 1], 3, has_keys=False),
+    "borrowed_cache_in_a_window": grouped(2, 6, [5], 6, has_keys=False, local_window_size=2),
     "smooth": grouped(3, 0, [2], 3, smooth_softmax=1),
     "sinks": grouped(3, 0, [2, 2], 3, sinks=normal(4), local_window_size=2),
 }

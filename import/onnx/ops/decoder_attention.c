@@ -147,17 +147,20 @@ typedef struct placement {
   kiln_value *is_first_prompt; /* Then an entry may be padded at its end, and has no past. */
   kiln_value *lengths;         /* These two are i64[batch]. */
   kiln_value *starts;
+  bool borrows_cache; /* There are no new keys, since another layer has put them in the cache. */
 } placement;
 
 static placement place_steps(kiln_builder *builder, const onnx_node *node,
                              const kiln_attention *operands) {
   const kiln_size *steps = kiln_dimension(operands->query, STEP_AXIS);
-  kiln_require(builder, kiln_dimension(operands->key, STEP_AXIS), KILN_EQUALS, steps,
-               "new keys and queries");
+  const kiln_size *new_keys = kiln_dimension(operands->key, STEP_AXIS);
   const kiln_value *past = onnx_optional_input(node, GROUP_PAST_KEY);
+  bool borrows_cache = past != NULL && kiln_size_is(new_keys, 0);
+  if (!borrows_cache) kiln_require(builder, new_keys, KILN_EQUALS, steps, "new keys and queries");
   if (past != NULL) kiln_expect_rank(past, RANK, "the cache");
-  const kiln_size *room =
-      past == NULL ? steps : kiln_size_add(kiln_dimension(past, STEP_AXIS), steps);
+  const kiln_size *room = past == NULL ? steps
+                                       : kiln_size_add(kiln_dimension(past, STEP_AXIS),
+                                                       borrows_cache ? new_keys : steps);
   const kiln_size *total = kiln_value_as_size(builder, onnx_input(node, GROUP_TOTAL), 0);
   kiln_require(builder, steps, KILN_AT_MOST, total, "new tokens and total_sequence_length");
   kiln_require(builder, total, KILN_AT_MOST, room,
@@ -175,7 +178,7 @@ static placement place_steps(kiln_builder *builder, const onnx_node *node,
               "seqlens_k does not fit the new tokens and total_sequence_length");
   kiln_value *starts = kiln_select(builder, is_first, kiln_index_constant(builder, 0),
                                    kiln_sub(builder, lengths, step_count));
-  return (placement){past == NULL ? steps : total, is_first, lengths, starts};
+  return (placement){past == NULL ? steps : total, is_first, lengths, starts, borrows_cache};
 }
 
 /* Each entry's past, its fresh steps, and then zeros: whatever stood in the unused room may be NaN.
@@ -187,12 +190,13 @@ static kiln_value *write_cache(kiln_builder *builder, kiln_value *past, kiln_val
   kiln_value *zero = kiln_number_like(builder, past, 0);
   kiln_shape shape = past->type.shape;
   kiln_value *steps = kiln_positions(builder, KILN_I64, shape.sizes[STEP_AXIS], STEP_AXIS, RANK);
-  kiln_value *is_used =
-      kiln_less(builder, steps, kiln_along_axis(builder, placed->starts, 0, RANK));
+  kiln_value *kept = placed->borrows_cache ? placed->lengths : placed->starts;
+  kiln_value *is_used = kiln_less(builder, steps, kiln_along_axis(builder, kept, 0, RANK));
+  kiln_value *cache = kiln_select(builder, is_used, past, zero);
+  if (placed->borrows_cache) return cache;
   shape.sizes[STEP_AXIS] = kiln_size_max(shape.sizes[STEP_AXIS], placed->total);
   kiln_shape origin = kiln_zero_sizes(builder, RANK);
-  kiln_value *cache =
-      kiln_pad(builder, kiln_select(builder, is_used, past, zero), zero, &origin, &shape);
+  cache = kiln_pad(builder, cache, zero, &origin, &shape);
   kiln_value *indices[] = {
       kiln_positions(builder, KILN_I64, kiln_dimension(fresh, 0), 0, FEATURE_AXIS),
       kiln_positions(builder, KILN_I64, kiln_dimension(fresh, HEAD_AXIS), HEAD_AXIS, FEATURE_AXIS),
@@ -221,6 +225,7 @@ static void rotate_group(kiln_builder *builder, const onnx_node *node, kiln_atte
   kiln_value *cosines = onnx_input(node, GROUP_COSINES);
   kiln_value *sines = onnx_input(node, GROUP_SINES);
   operands->query = rotate(builder, operands->query, positions, cosines, sines, interleaved);
+  if (placed->borrows_cache) return;
   operands->key = rotate(builder, operands->key, positions, cosines, sines, interleaved);
 }
 
