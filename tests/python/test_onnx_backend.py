@@ -38,10 +38,10 @@ REFUSED = {
 # Their files hold the rounding noise of an f32 transform, 2e-7, where the answer is 0.
 INVERSE_TRANSFORMS = ["test_dft_inverse", "test_dft_inverse_opset19"]
 
-# Their stated results do not follow from their graphs, so ONNX Runtime's stand in. The first counts
-# the overhang of ceil_mode as padding. The others spell out log(sum(exp(x))), which rounds to 0,
-# but state what only the later spelling with Log1p gives.
-MISSTATED = re.compile(
+# ONNX Runtime's results stand in for the stated ones. The first counts the overhang of ceil_mode as
+# padding, which onnx's reference evaluator does too, but PyTorch and ONNX Runtime do not. The rest
+# spell out log(sum(exp(x))), which rounds to 0, but state what only a spelling with Log1p gives.
+HELD_TO_ONNXRUNTIME = re.compile(
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
     "|logsoftmax_small_log_probability_float(32|64).*expanded(_ver18)?$"
 )
@@ -89,7 +89,7 @@ def inputs_of(case):
 
 
 def expected_results(case):
-    if MISSTATED.search(case.name):
+    if HELD_TO_ONNXRUNTIME.search(case.name):
         names = [port.name for port in case.model.graph.input]
         return plain_onnxruntime(case.model).run(None, dict(zip(names, inputs_of(case))))
     if case.name not in INVERSE_TRANSFORMS:
