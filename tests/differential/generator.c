@@ -88,8 +88,8 @@ static double random_float(random_source *random, bounds known, int rarity) {
   double sign = random_one_in(random, 2) ? -1 : 1;
   if (known.may_be_infinite && random_one_in(random, rarity)) return sign * INFINITY;
   if (known.may_be_nan && random_one_in(random, rarity)) return NAN;
-  int64_t steps = random_between(random, 0, (int64_t)(known.magnitude / known.quantum));
-  return sign * (double)steps * known.quantum;
+  int64_t quanta = random_between(random, 0, (int64_t)(known.magnitude / known.quantum));
+  return sign * (double)quanta * known.quantum;
 }
 
 /* Mostly ordinary numbers with all of their bits in use. The rest are what masks hold, multiples of
@@ -264,48 +264,57 @@ term *stretching_input(generator *graph, kiln_dtype dtype, const kiln_shape *sha
 
 /* Graphs */
 
-/* A step appears as often as it should be tried. */
-static step *const steps[] = {
-    unary_step,       unary_step,   function_step,  function_step,    binary_step,
-    binary_step,      binary_step,  binary_step,    binary_step,      division_step,
-    comparison_step,  select_step,  cast_step,      cast_step,        bitcast_step,
-    reshape_step,     reshape_step, reshape_step,   transpose_step,   transpose_step,
-    broadcast_step,   slice_step,   slice_step,     pad_step,         concat_step,
-    concat_step,      gather_step,  scatter_step,   reduce_step,      reduce_step,
-    reduce_step,      scan_step,    ranking_step,   softmax_step,     dot_step,
-    dot_step,         dot_step,     attention_step, convolution_step, convolution_step,
-    convolution_step, window_step,  window_step,    if_step,          while_step,
+/* A production appears as often as it should be tried. */
+static production *const productions[] = {
+    unary_production,       unary_production,     function_production,    function_production,
+    binary_production,      binary_production,    binary_production,      binary_production,
+    binary_production,      division_production,  comparison_production,  select_production,
+    cast_production,        cast_production,      bitcast_production,     reshape_production,
+    reshape_production,     reshape_production,   transpose_production,   transpose_production,
+    broadcast_production,   slice_production,     slice_production,       pad_production,
+    concat_production,      concat_production,    gather_production,      scatter_production,
+    reduce_production,      reduce_production,    reduce_production,      scan_production,
+    ranking_production,     softmax_production,   dot_production,         dot_production,
+    dot_production,         attention_production, convolution_production, convolution_production,
+    convolution_production, window_production,    window_production,      if_production,
+    switch_production,      while_production,
 };
 
-static step *const image_steps[] = {
-    convolution_step, convolution_step, convolution_step, convolution_step, convolution_step,
-    clamp_step,       clamp_step,       clamp_step,       binary_step,      binary_step,
-    binary_step,      function_step,    window_step,      reduce_step,      concat_step,
-    pad_step,         slice_step,       dot_step,
+static production *const image_productions[] = {
+    convolution_production, convolution_production, convolution_production, convolution_production,
+    convolution_production, clamp_production,       clamp_production,       clamp_production,
+    binary_production,      binary_production,      binary_production,      function_production,
+    window_production,      reduce_production,      concat_production,      pad_production,
+    slice_production,       dot_production,
 };
 
-static step *const sequence_steps[] = {
-    dot_step,      dot_step,    dot_step,     attention_step, attention_step,
-    clamp_step,    clamp_step,  binary_step,  binary_step,    binary_step,
-    function_step, reduce_step, softmax_step, reshape_step,   transpose_step,
-    slice_step,    concat_step, select_step,  while_step,
+static production *const sequence_productions[] = {
+    dot_production,       dot_production,     dot_production,       attention_production,
+    attention_production, clamp_production,   clamp_production,     binary_production,
+    binary_production,    binary_production,  function_production,  reduce_production,
+    softmax_production,   reshape_production, transpose_production, slice_production,
+    concat_production,    select_production,  while_production,
 };
 
-static step *const correctly_rounded_steps[] = {
-    unary_step,      binary_step,  binary_step,       binary_step,       quotient_step,
-    quotient_step,   root_step,    multiply_add_step, multiply_add_step, cancellation_step,
-    comparison_step, select_step,  cast_step,         reshape_step,      transpose_step,
-    broadcast_step,  slice_step,   pad_step,          concat_step,       gather_step,
-    extreme_step,    extreme_step, scan_step,         ranking_step,      picking_dot_step,
-    if_step,         while_step,
+static production *const correctly_rounded_productions[] = {
+    unary_production,        binary_production,       binary_production,
+    binary_production,       quotient_production,     quotient_production,
+    root_production,         multiply_add_production, multiply_add_production,
+    cancellation_production, comparison_production,   select_production,
+    cast_production,         reshape_production,      transpose_production,
+    broadcast_production,    slice_production,        pad_production,
+    concat_production,       gather_production,       extreme_production,
+    extreme_production,      scan_production,         ranking_production,
+    picking_dot_production,  if_production,           switch_production,
+    while_production,
 };
 
-static step *pick_step(generator *graph) {
+static production *pick_production(generator *graph) {
   if (graph->numbers == ARBITRARY_NUMBERS)
-    return RANDOM_ITEM(&graph->random, correctly_rounded_steps);
-  if (graph->style == IMAGE_THEME) return RANDOM_ITEM(&graph->random, image_steps);
-  if (graph->style == SEQUENCE_THEME) return RANDOM_ITEM(&graph->random, sequence_steps);
-  return RANDOM_ITEM(&graph->random, steps);
+    return RANDOM_ITEM(&graph->random, correctly_rounded_productions);
+  if (graph->style == IMAGE_THEME) return RANDOM_ITEM(&graph->random, image_productions);
+  if (graph->style == SEQUENCE_THEME) return RANDOM_ITEM(&graph->random, sequence_productions);
+  return RANDOM_ITEM(&graph->random, productions);
 }
 
 /* [batch, height, width, channels] or [batch, heads, positions, features]. */
@@ -340,10 +349,10 @@ static term *pick_operand(generator *graph) {
   return graph->terms.items[one_in(graph, 4) ? pick(graph, 0, count - 1) : count - 1];
 }
 
-void take_step(generator *graph) {
+void add_term(generator *graph) {
   for (;;) {
     term *operand = pick_operand(graph);
-    term *result = operand != NULL ? pick_step(graph)(graph, operand) : NULL;
+    term *result = operand != NULL ? pick_production(graph)(graph, operand) : NULL;
     if (result == NULL) continue;
     operand->is_used = true;
     KILN_APPEND(&graph->module->arena, &graph->terms, result);
@@ -361,7 +370,7 @@ static void add_shared_symbol(generator *graph) {
   new_input(graph, &(kiln_type){KILN_BOOL, {1, {symbol}}});
 }
 
-void generate_graph(generator *graph, number_kind numbers, uint64_t seed, int step_count) {
+void generate_graph(generator *graph, number_kind numbers, uint64_t seed, int term_count) {
   *graph = (generator){numbers, .random = {seed}, .usual_dtype = KILN_F32};
   kiln_raise_if_error(kiln_module_create(kiln_evaluate, &graph->module));
   kiln_arena *arena = &graph->module->arena;
@@ -380,12 +389,12 @@ void generate_graph(generator *graph, number_kind numbers, uint64_t seed, int st
     add_shared_symbol(graph);
   }
   random_source choice_of_outputs = {~seed};
-  for (int i = 0; i < step_count; i++) {
-    take_step(graph);
+  for (int i = 0; i < term_count; i++) {
+    add_term(graph);
   }
   for (int i = 0; i < graph->terms.count; i++) {
     term *result = graph->terms.items[i];
-    if (!result->is_used || i + 1 == step_count) KILN_APPEND(arena, &graph->outputs, result);
+    if (!result->is_used || i + 1 == term_count) KILN_APPEND(arena, &graph->outputs, result);
     if (random_one_in(&choice_of_outputs, 10)) KILN_APPEND(arena, &graph->outputs, result);
   }
 }

@@ -1,7 +1,8 @@
 /* Random graphs that are valid and well conditioned at a few chosen sizes.
 
-   A graph grows by steps. Each picks earlier values, builds a few nodes on them, and gives up if
-   what it picked does not suit it. The functions that take or give terms pass NULL along. */
+   A term is a value with what is known of its elements. A graph grows by one term at a time, which
+   a production makes: it picks earlier terms, builds a few nodes on them, and gives NULL if what it
+   picked does not suit it. The functions that take or give terms pass NULL along. */
 #ifndef KILN_TESTS_DIFFERENTIAL_GENERATOR_H
 #define KILN_TESTS_DIFFERENTIAL_GENERATOR_H
 
@@ -20,7 +21,7 @@ typedef struct term {
 
 typedef KILN_LIST(term *) term_list;
 
-/* Most graphs take any step. The others look like networks, to reach the tuned schedules. */
+/* Most graphs take any production. The others look like networks, to reach the tuned schedules. */
 typedef enum theme { ANY_THEME, IMAGE_THEME, SEQUENCE_THEME } theme;
 
 typedef enum number_kind {
@@ -36,41 +37,43 @@ typedef struct generator {
   kiln_module *module;
   kiln_builder builder;
   int64_t symbols[RUN_COUNT][MOST_SYMBOLS]; /* Their values in each run. */
-  int shared_symbol_count;                  /* The others each serve one broadcast. */
+  int shared_symbol_count;                  /* Each later symbol is one stretching_input's. */
   theme style;
   kiln_dtype usual_dtype;
   int64_t most_elements;
   bool has_special_values;
   /* Winograd's form is never exact, so only some graphs have filters that it takes. */
   bool allows_winograd;
-  int depth;       /* Of regions. */
-  term_list terms; /* What the next step may use. */
+  int depth;       /* Of regions, and of the sides of switches. */
+  term_list terms; /* What the next production may use. */
   term_list inputs;
   term_list outputs;
 } generator;
 
-/* The caller destroys the module, which holds everything. With fewer steps, the same seed gives the
+/* The caller destroys the module, which holds everything. With fewer terms, the same seed gives the
    start of the same graph. */
-void generate_graph(generator *graph, number_kind numbers, uint64_t seed, int step_count);
+void generate_graph(generator *graph, number_kind numbers, uint64_t seed, int term_count);
 
 /* Fills a dense tensor with elements that keep within `known`. */
 void fill_tensor(const generator *graph, random_source *random, bounds known,
                  const kiln_tensor *tensor);
 
-/* For the steps */
+/* For the productions */
 
-typedef term *step(generator *graph, term *operand);
+typedef term *production(generator *graph, term *operand);
 
-step unary_step, clamp_step, function_step, binary_step, division_step, comparison_step,
-    select_step, cast_step, bitcast_step;
-step reshape_step, transpose_step, broadcast_step, slice_step, pad_step, concat_step, gather_step,
-    scatter_step;
-step reduce_step, scan_step, ranking_step, softmax_step, dot_step, attention_step, convolution_step,
-    window_step;
-step if_step, while_step;
-step quotient_step, root_step, multiply_add_step, cancellation_step, extreme_step, picking_dot_step;
+production unary_production, clamp_production, function_production, binary_production,
+    division_production, comparison_production, select_production, cast_production,
+    bitcast_production;
+production reshape_production, transpose_production, broadcast_production, slice_production,
+    pad_production, concat_production, gather_production, scatter_production;
+production reduce_production, scan_production, ranking_production, softmax_production,
+    dot_production, attention_production, convolution_production, window_production;
+production if_production, switch_production, while_production;
+production quotient_production, root_production, multiply_add_production, cancellation_production,
+    extreme_production, picking_dot_production;
 
-void take_step(generator *graph);
+void add_term(generator *graph);
 
 int pick(generator *graph, int low, int high);
 bool one_in(generator *graph, int chances);
@@ -78,7 +81,7 @@ kiln_dtype pick_dtype(generator *graph);
 kiln_op pick_op(generator *graph, kiln_dtype dtype, const kiln_op *ops, int count);
 const kiln_size *pick_size(generator *graph);
 
-/* Over the runs. */
+/* The least and the greatest value of a size, over the runs. */
 int64_t least_of(const generator *graph, const kiln_size *size);
 int64_t most_of(const generator *graph, const kiln_size *size);
 bool fits(const generator *graph, const kiln_shape *shape);

@@ -14,8 +14,41 @@ static bool holds(const kiln_tensor *condition) {
   return kiln_tensor_element(condition, 0).integer != 0;
 }
 
+/* A dead value is a zeroed tensor. */
+static bool is_dead(const kiln_tensor *tensor) {
+  return tensor->dtype == KILN_NO_DTYPE;
+}
+
+static bool any_is_dead(const kiln_tensor *tensors, int count) {
+  for (int i = 0; i < count; i++) {
+    if (is_dead(&tensors[i])) return true;
+  }
+  return false;
+}
+
+static void merge(kiln_arena *arena, const kiln_node *node, const kiln_tensor *operands,
+                  kiln_tensor *results) {
+  for (int i = 0; i < node->operands.count; i++) {
+    if (is_dead(&operands[i])) continue;
+    results[0] = operands[i];
+    results[1] = new_tensor(arena, &node->results[1].type, NULL);
+    kiln_scalar_store(KILN_I32, (kiln_scalar){.integer = i}, results[1].data);
+    return;
+  }
+}
+
 static const kiln_tensor *run_node(kiln_arena *arena, const kiln_node *node, kiln_tensor *operands,
                                    const int64_t *symbols) {
+  kiln_tensor *results = KILN_NEW_ARRAY(arena, kiln_tensor, node->result_count);
+  if (node->op == KILN_OP_MERGE) {
+    merge(arena, node, operands, results);
+    return results;
+  }
+  if (any_is_dead(operands, node->operands.count)) return results;
+  if (node->op == KILN_OP_SWITCH) {
+    results[holds(&operands[1]) ? 1 : 0] = operands[0];
+    return results;
+  }
   if (node->op == KILN_OP_CONSTANT) return node->attributes->literal;
   if (node->op == KILN_OP_IF) {
     return interpret(arena, node->regions.items[holds(operands) ? 0 : 1], operands + 1, symbols);
@@ -27,7 +60,6 @@ static const kiln_tensor *run_node(kiln_arena *arena, const kiln_node *node, kil
     }
     return operands + 1;
   }
-  kiln_tensor *results = KILN_NEW_ARRAY(arena, kiln_tensor, node->result_count);
   for (int i = 0; i < node->result_count; i++) {
     results[i] = new_tensor(arena, &node->results[i].type, symbols);
   }

@@ -1,6 +1,6 @@
 /* Random graphs, run through a session under several flags, against the same graphs run as they are
    written. KILN_SEED and KILN_SEED_COUNT choose the graphs. A failure is cut down to the fewest
-   steps and outputs that show it, and printed as text. */
+   terms and outputs that show it, and printed as text. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -13,11 +13,11 @@
 #include "tests/support/passes.h"
 #include "tests/support/session.h"
 
-enum { USUAL_SEED_COUNT = 200, MOST_STEPS = 14, ALL_OUTPUTS = -1 };
+enum { USUAL_SEED_COUNT = 200, MOST_TERMS = 14, ALL_OUTPUTS = -1 };
 
 typedef struct trial {
   uint64_t seed;
-  int step_count;
+  int term_count;
   int only_output;
   const char *flags;
   number_kind numbers;
@@ -28,7 +28,7 @@ typedef struct trial {
   int run;
 } trial;
 
-/* Steps that give up leave nodes behind, which would only clutter a report. */
+/* Productions that give up leave nodes behind, which would only clutter a report. */
 static void drop_unused_nodes(kiln_function *function) {
   bool *is_used = KILN_NEW_ARRAY(&function->module->arena, bool, function->module->node_count);
   for (int i = 0; i < function->outputs.count; i++) {
@@ -52,7 +52,7 @@ static void drop_unused_nodes(kiln_function *function) {
 
 static void write_graph(trial *test) {
   generator *graph = &test->graph;
-  generate_graph(graph, test->numbers, test->seed, test->step_count);
+  generate_graph(graph, test->numbers, test->seed, test->term_count);
   kiln_arena *arena = &graph->module->arena;
   if (test->only_output != ALL_OUTPUTS && test->only_output < graph->outputs.count) {
     graph->outputs = (term_list){&graph->outputs.items[test->only_output], 1};
@@ -173,7 +173,7 @@ static void run_trial(void *context) {
 static void clear(trial *test) {
   kiln_session_destroy(test->session);
   if (test->graph.module != NULL) kiln_module_destroy(test->graph.module);
-  *test = (trial){test->seed, test->step_count, test->only_output, test->flags, test->numbers};
+  *test = (trial){test->seed, test->term_count, test->only_output, test->flags, test->numbers};
 }
 
 /* Leaves the graph of a failed trial for the report. */
@@ -190,9 +190,9 @@ static bool fails(trial *test) {
 }
 
 static void shrink(trial *test) {
-  int all_steps = test->step_count;
-  for (test->step_count = 1; !fails(test) && test->step_count < all_steps;) {
-    test->step_count++;
+  int all_terms = test->term_count;
+  for (test->term_count = 1; !fails(test) && test->term_count < all_terms;) {
+    test->term_count++;
   }
   for (test->only_output = test->graph.outputs.count - 1;
        test->only_output != ALL_OUTPUTS && !fails(test);) {
@@ -222,7 +222,7 @@ static int64_t check_seeds(trial *test, number_kind numbers, const char *const *
   seed_range seeds = chosen_seeds(USUAL_SEED_COUNT);
   for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
     random_source random = {~seed};
-    *test = (trial){seed, (int)random_between(&random, 2, MOST_STEPS), ALL_OUTPUTS,
+    *test = (trial){seed, (int)random_between(&random, 2, MOST_TERMS), ALL_OUTPUTS,
                     flag_sets[seed % flag_set_count], numbers};
     kiln_status *status = attempt(test);
     if (status != NULL) {

@@ -17,17 +17,17 @@ static void an_absurd_offset_is_refused_before_it_is_computed_with(void **state)
   kiln_session_destroy(session);
 }
 
-static void a_step_too_long_for_onednn_runs_in_c(void **state) {
-  static const char *const STEPS[] = {"strides=[1,2147483647] dilations=[1,1]",
-                                      "strides=[1,1] dilations=[2147483647,1]"};
+static void a_stride_too_long_for_onednn_runs_in_c(void **state) {
+  static const char *const WINDOWS[] = {"strides=[1,2147483647] dilations=[1,1]",
+                                        "strides=[1,1] dilations=[2147483647,1]"};
   kiln_arena arena = {0};
-  for (int i = 0; i < KILN_COUNT_OF(STEPS); i++) {
+  for (int i = 0; i < KILN_COUNT_OF(WINDOWS); i++) {
     const char *model =
         kiln_format(&arena,
                     "%%x = input f32[1,2,5,1]; %%w = input f32[1,3,1,1]\n"
                     "%%y = convolution %%x, %%w dtype=f32 groups=1 %s offsets=[0,1] shape=[2,1]\n"
                     "return %%y",
-                    STEPS[i]);
+                    WINDOWS[i]);
     kiln_session *session = open_session(model, "--contractions=onednn");
     expect_run(session, "x=f32[1,2,5,1]{1} w=f32[1,3,1,1]{2}", "y=f32[1,2,1,1]{4,4}");
     kiln_session_destroy(session);
@@ -59,7 +59,7 @@ static void a_long_size_is_not_spelled_out_as_a_name(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(an_absurd_offset_is_refused_before_it_is_computed_with),
-      cmocka_unit_test(a_step_too_long_for_onednn_runs_in_c),
+      cmocka_unit_test(a_stride_too_long_for_onednn_runs_in_c),
       cmocka_unit_test(no_integer_is_infinite),
       cmocka_unit_test(a_long_size_is_not_spelled_out_as_a_name),
   };

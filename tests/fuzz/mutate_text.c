@@ -8,7 +8,7 @@
 #include "tests/differential/generator.h"
 #include "tests/fuzz/fuzzer.h"
 
-enum { NEW_GRAPH_ODDS = 12, MAX_NEW_STEPS = 8, NPY_LENGTH_OFFSET = 8 };
+enum { NEW_GRAPH_ODDS = 12, MAX_NEW_TERMS = 8, NPY_LENGTH_OFFSET = 8 };
 
 typedef enum piece_kind { NUMBER, VALUE_NAME, WORD, MARK, LINE } piece_kind;
 typedef KILN_LIST(kiln_bytes) span_list;
@@ -104,8 +104,8 @@ static void destroy_graph(void *graph) {
 static void write_random_graph(trial *test, kiln_text *text) {
   generator *graph = KILN_NEW(&test->arena, generator);
   kiln_arena_defer(&test->arena, destroy_graph, graph);
-  int step_count = (int)random_between(&test->random, 1, MAX_NEW_STEPS);
-  generate_graph(graph, TAME_NUMBERS, random_bits(&test->random), step_count);
+  int term_count = (int)random_between(&test->random, 1, MAX_NEW_TERMS);
+  generate_graph(graph, TAME_NUMBERS, random_bits(&test->random), term_count);
   for (int i = 0; i < graph->outputs.count; i++) {
     const char *name = kiln_format(&graph->module->arena, "y%d", i);
     kiln_output(&graph->builder, name, graph->outputs.items[i]->value);

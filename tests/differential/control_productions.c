@@ -1,9 +1,9 @@
-/* If and While, around regions that grow as graphs do. */
+/* Control flow: if, while, and switch with merge. Their bodies grow as whole graphs do. */
 #include "tests/differential/generator.h"
 
-enum { MOST_DEPTH = 2, MOST_REGION_STEPS = 5, CARRIED_MAGNITUDE = 4 };
+enum { MOST_DEPTH = 2, MOST_REGION_TERMS = 5, CARRIED_MAGNITUDE = 4 };
 
-/* What a region interrupts. */
+/* The function and the terms around a region, to go back to after it. */
 typedef struct scope {
   kiln_function *function;
   term_list terms;
@@ -45,11 +45,11 @@ static term *conform(generator *graph, term *result, term *like) {
   return apply_binary(graph, dtype_of(like) == KILN_BOOL ? KILN_OP_XOR : KILN_OP_ADD, like, scalar);
 }
 
-/* Takes a few steps from the region's last argument, and gives a result of its type. */
+/* Adds a few terms after the region's last argument, and gives a result of its type. */
 static term *grow_region(generator *graph) {
   term *argument = graph->terms.items[graph->terms.count - 1];
-  for (int count = pick(graph, 0, MOST_REGION_STEPS); count > 0; count--) {
-    take_step(graph);
+  for (int count = pick(graph, 0, MOST_REGION_TERMS); count > 0; count--) {
+    add_term(graph);
   }
   term *result = conform(graph, graph->terms.items[graph->terms.count - 1], argument);
   return result != NULL ? result : argument;
@@ -60,7 +60,7 @@ static term *pick_captured(generator *graph, term *operand) {
   return captured != NULL ? captured : operand;
 }
 
-term *if_step(generator *graph, term *operand) {
+term *if_production(generator *graph, term *operand) {
   if (graph->depth == MOST_DEPTH) return NULL;
   term *condition = term_of_type(graph, KILN_BOOL, &(kiln_shape){0});
   term *arguments[] = {pick_captured(graph, operand), operand};
@@ -85,6 +85,44 @@ term *if_step(generator *graph, term *operand) {
   return make_term(graph, kiln_build_node(&graph->builder, &spec)->results, known);
 }
 
+/* One side of a switch. It stays in the same function, but its terms are hidden from what follows,
+   since they may be dead. Its result may not depend on `switched`, and is then live on both sides.
+ */
+static term *grow_side(generator *graph, term *captured, term *switched) {
+  term_list outer = graph->terms;
+  graph->terms = (term_list){0};
+  KILN_APPEND(&graph->module->arena, &graph->terms, captured);
+  KILN_APPEND(&graph->module->arena, &graph->terms, switched);
+  graph->depth++;
+  term *result = grow_region(graph);
+  graph->depth--;
+  graph->terms = outer;
+  return result;
+}
+
+/* A conditional as TensorFlow 1 spells it. It gives the merged value, or else which side gave it.
+ */
+term *switch_production(generator *graph, term *operand) {
+  enum { SIDES = 2 };
+  if (graph->depth == MOST_DEPTH) return NULL;
+  term *captured = pick_captured(graph, operand);
+  kiln_value *operands[] = {operand->value,
+                            term_of_type(graph, KILN_BOOL, &(kiln_shape){0})->value};
+  kiln_node *fork = kiln_build_node(
+      &graph->builder, &(kiln_node_spec){KILN_OP_SWITCH, operands, KILN_COUNT_OF(operands)});
+  kiln_value *sides[SIDES];
+  bounds known = operand->known;
+  for (int i = 0; i < SIDES; i++) {
+    term *result = grow_side(graph, captured, make_term(graph, &fork->results[i], operand->known));
+    known = bounds_of_either(known, result->known);
+    sides[i] = result->value;
+  }
+  kiln_type types[] = {operand->value->type, {KILN_I32}};
+  kiln_node_spec spec = {KILN_OP_MERGE, sides, SIDES, NULL, NULL, 0, types, KILN_COUNT_OF(types)};
+  kiln_node *merge = kiln_build_node(&graph->builder, &spec);
+  return make_term(graph, &merge->results[one_in(graph, 8) ? 1 : 0], known);
+}
+
 /* Gives a carried float the same bounds on every trip. NULL if it is not exact. */
 static term *settle(generator *graph, term *carried) {
   if (!is_float(carried)) return carried;
@@ -97,7 +135,7 @@ static term *settle(generator *graph, term *carried) {
 }
 
 /* Carries a countdown and two values that take turns, so that one result is another's argument. */
-term *while_step(generator *graph, term *operand) {
+term *while_production(generator *graph, term *operand) {
   enum { COUNTDOWN, PREVIOUS, CURRENT, CARRIED_COUNT, CAPTURED = CARRIED_COUNT, ARGUMENT_COUNT };
   kiln_builder *builder = &graph->builder;
   term *start = settle(graph, operand);

@@ -1,4 +1,4 @@
-/* Steps for arbitrary floats. Each builds what tempts a compiler to round otherwise than as
+/* Productions for arbitrary floats. Each builds what tempts a compiler to round otherwise than as
  * written.
  */
 #include "tests/differential/generator.h"
@@ -12,7 +12,7 @@ static term *partner_of(generator *graph, const term *operand) {
 }
 
 /* Mostly by a constant: one number, or one for each position on the last axis. */
-term *quotient_step(generator *graph, term *operand) {
+term *quotient_production(generator *graph, term *operand) {
   if (!is_float(operand)) return NULL;
   kiln_shape shape = *shape_of(operand);
   for (int axis = 0; axis < shape.rank - 1; axis++) {
@@ -24,12 +24,12 @@ term *quotient_step(generator *graph, term *operand) {
   return apply_binary(graph, KILN_OP_DIV, operand, divisor);
 }
 
-term *root_step(generator *graph, term *operand) {
+term *root_production(generator *graph, term *operand) {
   if (!is_float(operand)) return NULL;
   return apply_unary(graph, KILN_OP_SQRT, apply_unary(graph, KILN_OP_ABS, operand));
 }
 
-term *multiply_add_step(generator *graph, term *operand) {
+term *multiply_add_production(generator *graph, term *operand) {
   if (!is_float(operand)) return NULL;
   term *product = apply_binary(graph, KILN_OP_MUL, operand, partner_of(graph, operand));
   kiln_op op = one_in(graph, 2) ? KILN_OP_ADD : KILN_OP_SUB;
@@ -37,7 +37,7 @@ term *multiply_add_step(generator *graph, term *operand) {
 }
 
 /* The difference of two products that are equal, though no pass can tell. */
-term *cancellation_step(generator *graph, term *operand) {
+term *cancellation_production(generator *graph, term *operand) {
   term *twins[2];
   if (!is_float(operand) || !twin_inputs(graph, operand, twins)) return NULL;
   term *first = apply_binary(graph, KILN_OP_MUL, operand, twins[0]);
@@ -51,7 +51,7 @@ static term *without_negative_zero(generator *graph, term *operand) {
 }
 
 /* As in a softmax, the extreme is taken off the very values that it was found among. */
-term *extreme_step(generator *graph, term *operand) {
+term *extreme_production(generator *graph, term *operand) {
   int rank = shape_of(operand)->rank;
   if (!is_float(operand) || rank == 0) return NULL;
   kiln_integers axes = {1, {one_in(graph, 3) ? pick(graph, 0, rank - 1) : rank - 1}};
@@ -62,7 +62,7 @@ term *extreme_step(generator *graph, term *operand) {
 }
 
 /* Each column of the weights has a single 1, so the sums are exact in any order. */
-term *picking_dot_step(generator *graph, term *operand) {
+term *picking_dot_production(generator *graph, term *operand) {
   enum { MOST_COLUMNS = 40 };
   kiln_shape shape = *shape_of(operand);
   int last = shape.rank - 1;
@@ -84,6 +84,6 @@ term *picking_dot_step(generator *graph, term *operand) {
   kiln_value *picked =
       kiln_dot(builder, operand->value, kiln_constant(builder, weights), weights->dtype);
   term *result = exact_term(graph, picked);
-  if (result != NULL && one_in(graph, 2)) result = quotient_step(graph, result);
+  if (result != NULL && one_in(graph, 2)) result = quotient_production(graph, result);
   return without_negative_zero(graph, result);
 }

@@ -49,7 +49,7 @@ term *apply_cast(generator *graph, term *operand, kiln_dtype dtype) {
                    bounds_of_cast(dtype, known));
 }
 
-term *unary_step(generator *graph, term *operand) {
+term *unary_production(generator *graph, term *operand) {
   static const kiln_op ops[] = {KILN_OP_NEG,   KILN_OP_ABS,  KILN_OP_NOT,
                                 KILN_OP_FLOOR, KILN_OP_CEIL, KILN_OP_ROUND};
   return apply_unary(graph, pick_op(graph, dtype_of(operand), ops, KILN_COUNT_OF(ops)), operand);
@@ -65,7 +65,7 @@ static term *clamp(generator *graph, term *operand, double low, double high) {
 }
 
 /* Keeps the numbers in a chain of contractions small, and so exact. */
-term *clamp_step(generator *graph, term *operand) {
+term *clamp_production(generator *graph, term *operand) {
   return is_float(operand) ? clamp(graph, operand, -pick(graph, 0, 1), pick(graph, 1, 6)) : NULL;
 }
 
@@ -101,7 +101,7 @@ static const tame_range tame_ranges[] = {
     {KILN_OP_ATANH, 2.3, 1, -0.75, 0.75},
 };
 
-term *function_step(generator *graph, term *operand) {
+term *function_production(generator *graph, term *operand) {
   if (!is_float(operand)) return NULL;
   tame_range range = RANDOM_ITEM(&graph->random, tame_ranges);
   if (range.low != range.high) operand = clamp(graph, operand, range.low, range.high);
@@ -125,7 +125,7 @@ static term *apply_with_partner(generator *graph, term *operand, const kiln_op *
                           : apply_binary(graph, op, operand, partner);
 }
 
-term *binary_step(generator *graph, term *operand) {
+term *binary_production(generator *graph, term *operand) {
   static const kiln_op ops[] = {KILN_OP_ADD,        KILN_OP_ADD,        KILN_OP_ADD, KILN_OP_SUB,
                                 KILN_OP_MUL,        KILN_OP_MUL,        KILN_OP_MIN, KILN_OP_MAX,
                                 KILN_OP_REM,        KILN_OP_AND,        KILN_OP_OR,  KILN_OP_XOR,
@@ -134,7 +134,7 @@ term *binary_step(generator *graph, term *operand) {
 }
 
 /* Division, and the other functions of two operands, which have poles to keep away from. */
-term *division_step(generator *graph, term *operand) {
+term *division_production(generator *graph, term *operand) {
   static const kiln_op ops[] = {KILN_OP_DIV, KILN_OP_DIV, KILN_OP_POW, KILN_OP_ATAN2};
   if (dtype_of(operand) == KILN_BOOL) return NULL;
   if (!is_float(operand)) return apply_with_partner(graph, operand, ops, 1);
@@ -151,13 +151,13 @@ term *division_step(generator *graph, term *operand) {
                    bounds_of_function(dtype_of(left), operands, slope, magnitude));
 }
 
-term *comparison_step(generator *graph, term *operand) {
+term *comparison_production(generator *graph, term *operand) {
   static const kiln_op ops[] = {KILN_OP_EQUAL, KILN_OP_LESS, KILN_OP_LESS_EQUAL};
   return apply_with_partner(graph, operand, ops, KILN_COUNT_OF(ops));
 }
 
-term *select_step(generator *graph, term *operand) {
-  term *condition = one_in(graph, 2) ? comparison_step(graph, operand)
+term *select_production(generator *graph, term *operand) {
+  term *condition = one_in(graph, 2) ? comparison_production(graph, operand)
                                      : partner_of_type(graph, KILN_BOOL, shape_of(operand));
   term *other = pick_partner(graph, operand);
   if (condition == NULL || other == NULL) return NULL;
@@ -168,7 +168,7 @@ term *select_step(generator *graph, term *operand) {
       bounds_of_either(operand->known, other->known));
 }
 
-term *cast_step(generator *graph, term *operand) {
+term *cast_production(generator *graph, term *operand) {
   kiln_dtype dtype =
       one_in(graph, 2) ? (kiln_dtype)pick(graph, KILN_BOOL, KILN_F64) : graph->usual_dtype;
   if (!kiln_dtype_is(dtype_of(operand), KILN_KIND_INTEGER) || one_in(graph, 3)) {
@@ -180,7 +180,7 @@ term *cast_step(generator *graph, term *operand) {
   return make_term(graph, kiln_cast(&graph->builder, small->value, dtype), (bounds){modulus, 1});
 }
 
-term *bitcast_step(generator *graph, term *operand) {
+term *bitcast_production(generator *graph, term *operand) {
   kiln_dtype dtype = (kiln_dtype)pick(graph, KILN_I8, KILN_U64);
   bool has_known_bits =
       is_exact(operand) && !operand->known.may_be_nan && !operand->known.has_any_zero;

@@ -42,7 +42,7 @@ static term *reduce_over(generator *graph, kiln_op combiner, term *operand,
 }
 
 /* The result often goes back to the operand, as a mean does in a normalization. */
-term *reduce_step(generator *graph, term *operand) {
+term *reduce_production(generator *graph, term *operand) {
   int rank = shape_of(operand)->rank;
   kiln_integers axes = {0};
   for (int axis = 0; axis < rank; axis++) {
@@ -62,7 +62,7 @@ static kiln_attributes pick_line(generator *graph, const term *operand) {
   return (kiln_attributes){.axis = axis, .reverse = one_in(graph, 2)};
 }
 
-term *scan_step(generator *graph, term *operand) {
+term *scan_production(generator *graph, term *operand) {
   if (shape_of(operand)->rank == 0) return NULL;
   kiln_attributes line = pick_line(graph, operand);
   line.combiner = pick_combiner(graph, operand);
@@ -71,7 +71,7 @@ term *scan_step(generator *graph, term *operand) {
                                   most_of(graph, shape_of(operand)->sizes[line.axis]), false));
 }
 
-term *ranking_step(generator *graph, term *operand) {
+term *ranking_production(generator *graph, term *operand) {
   if (shape_of(operand)->rank == 0 || !is_exact(operand)) return NULL;
   kiln_attributes line = pick_line(graph, operand);
   const kiln_size *extent = shape_of(operand)->sizes[line.axis];
@@ -107,7 +107,7 @@ static term *softmax(generator *graph, term *operand, int axis) {
   return make_term(graph, weights, bounds_of_function(dtype, share, 1, 1));
 }
 
-term *softmax_step(generator *graph, term *operand) {
+term *softmax_production(generator *graph, term *operand) {
   int rank = shape_of(operand)->rank;
   if (rank == 0) return NULL;
   return softmax(graph, operand, one_in(graph, 3) ? pick(graph, 0, rank - 1) : rank - 1);
@@ -164,7 +164,7 @@ static term *pick_matrices(generator *graph, const term *operand, kiln_dtype dty
   return make_term(graph, kiln_transpose(&graph->builder, stored->value, &swap), stored->known);
 }
 
-term *dot_step(generator *graph, term *operand) {
+term *dot_production(generator *graph, term *operand) {
   const kiln_shape *shape = shape_of(operand);
   if (shape->rank < 2 || dtype_of(operand) == KILN_BOOL) return NULL;
   kiln_dtype other = pick_related_dtype(graph, operand, false);
@@ -180,7 +180,7 @@ term *dot_step(generator *graph, term *operand) {
              result);
 }
 
-term *attention_step(generator *graph, term *operand) {
+term *attention_production(generator *graph, term *operand) {
   kiln_dtype dtype = dtype_of(operand);
   int last = shape_of(operand)->rank - 1;
   if (last < 1 || !is_float(operand)) return NULL;
@@ -248,7 +248,7 @@ static term *make_inexact(generator *graph, term *filter) {
   return make_term(graph, kiln_fold_now(builder, kiln_mul(builder, filter->value, factor)), known);
 }
 
-term *convolution_step(generator *graph, term *operand) {
+term *convolution_production(generator *graph, term *operand) {
   int last = shape_of(operand)->rank - 1;
   if (last < 2 || dtype_of(operand) == KILN_BOOL) return NULL;
   bool is_transposed = one_in(graph, 5);
@@ -284,7 +284,7 @@ term *convolution_step(generator *graph, term *operand) {
   return make_term(graph, result, bounds_of_winograd(attributes.dtype, sums->known));
 }
 
-term *window_step(generator *graph, term *operand) {
+term *window_production(generator *graph, term *operand) {
   if (shape_of(operand)->rank < 3) return NULL;
   kiln_attributes attributes = pick_windows(graph, operand, false);
   attributes.combiner = pick_combiner(graph, operand);

@@ -20,7 +20,7 @@ static kiln_shape spliced(const kiln_shape *shape, int begin, int end,
 }
 
 /* Merges a run of axes, which may be empty, and may split it again elsewhere. */
-term *reshape_step(generator *graph, term *operand) {
+term *reshape_production(generator *graph, term *operand) {
   const kiln_shape *shape = shape_of(operand);
   int begin = pick(graph, 0, shape->rank);
   int end = pick(graph, begin, (int)kiln_smaller(begin + 3, shape->rank));
@@ -43,7 +43,7 @@ term *reshape_step(generator *graph, term *operand) {
   return make_term(graph, kiln_reshape(&graph->builder, operand->value, &reshaped), operand->known);
 }
 
-term *transpose_step(generator *graph, term *operand) {
+term *transpose_production(generator *graph, term *operand) {
   kiln_integers axes = {shape_of(operand)->rank};
   if (axes.count < 2) return NULL;
   for (int i = 0; i < axes.count; i++) {
@@ -54,7 +54,7 @@ term *transpose_step(generator *graph, term *operand) {
   return make_term(graph, kiln_transpose(&graph->builder, operand->value, &axes), operand->known);
 }
 
-term *broadcast_step(generator *graph, term *operand) {
+term *broadcast_production(generator *graph, term *operand) {
   kiln_shape shape = *shape_of(operand);
   if (shape.rank > 0 && dtype_of(operand) != KILN_BOOL && one_in(graph, 2)) {
     term *other = stretching_input(graph, dtype_of(operand), &shape, pick_axis(graph, operand));
@@ -69,7 +69,7 @@ term *broadcast_step(generator *graph, term *operand) {
   return make_term(graph, kiln_broadcast(&graph->builder, operand->value, &shape), operand->known);
 }
 
-term *slice_step(generator *graph, term *operand) {
+term *slice_production(generator *graph, term *operand) {
   static const int64_t strides[] = {1, 1, 1, 2, 3, -1, -2};
   if (shape_of(operand)->rank == 0) return NULL;
   int axis = pick_axis(graph, operand);
@@ -88,7 +88,7 @@ term *slice_step(generator *graph, term *operand) {
                    operand->known);
 }
 
-term *pad_step(generator *graph, term *operand) {
+term *pad_production(generator *graph, term *operand) {
   kiln_shape shape = *shape_of(operand);
   kiln_shape offsets = {shape.rank};
   for (int axis = 0; axis < shape.rank; axis++) {
@@ -104,7 +104,7 @@ term *pad_step(generator *graph, term *operand) {
                    bounds_of_either(operand->known, filler->known));
 }
 
-term *concat_step(generator *graph, term *operand) {
+term *concat_production(generator *graph, term *operand) {
   enum { MOST_PARTS = 4 };
   if (shape_of(operand)->rank == 0) return NULL;
   int axis = pick_axis(graph, operand);
@@ -156,12 +156,12 @@ static term *gather_at(generator *graph, term *data, const indexing *at) {
                    data->known);
 }
 
-term *gather_step(generator *graph, term *operand) {
+term *gather_production(generator *graph, term *operand) {
   indexing at;
   return pick_indices(graph, operand, &at) ? gather_at(graph, operand, &at) : NULL;
 }
 
-term *scatter_step(generator *graph, term *operand) {
+term *scatter_production(generator *graph, term *operand) {
   static const kiln_op combiners[] = {KILN_OP_ADD, KILN_OP_MIN, KILN_OP_MAX, KILN_OP_OR};
   kiln_dtype dtype = dtype_of(operand);
   indexing at;
