@@ -6,6 +6,8 @@ typedef KILN_LIST(int) symbol_list;
 
 typedef struct verifier {
   kiln_module *module;
+  kiln_arena *scratch;
+  const kiln_function *region;  /* The one to verify, or NULL for the module's entries. */
   const kiln_function **owners; /* By value id: the function that has defined the value. */
   bool *is_bound;               /* By symbol. */
   symbol_list bound;            /* In order, so that leaving a region can unbind its own. */
@@ -35,19 +37,19 @@ static void bind_symbol(void *context, int symbol) {
   verifier *state = context;
   if (state->is_bound[symbol]) return;
   state->is_bound[symbol] = true;
-  KILN_APPEND(&state->module->scratch, &state->bound, symbol);
+  KILN_APPEND(state->scratch, &state->bound, symbol);
 }
 
 static void expect_bound(void *context, int symbol) {
   verifier *state = context;
   if (state->is_bound[symbol]) return;
   kiln_raise(KILN_INVALID_MODEL, "the symbol %s is used before a node binds it",
-             kiln_size_text(&state->module->scratch, state->module->sizes.symbols.items[symbol]));
+             kiln_size_text(state->scratch, state->module->sizes.symbols.items[symbol]));
 }
 
 static _Noreturn void raise_mismatch(verifier *state, const kiln_type *expected,
                                      const kiln_type *actual) {
-  kiln_arena *scratch = &state->module->scratch;
+  kiln_arena *scratch = state->scratch;
   kiln_raise(KILN_INVALID_MODEL, "expected %s, but got %s", kiln_type_text(scratch, expected),
              kiln_type_text(scratch, actual));
 }
@@ -128,7 +130,7 @@ static void verify_access(verifier *state, const kiln_node *node, const kiln_val
   if (content->type.dtype == variable->dtype && kiln_rank(content) == variable->rank) return;
   kiln_raise(KILN_INVALID_MODEL, "the variable \"%s\" holds %s of rank %d, but got %s",
              variable->name, kiln_dtype_name(variable->dtype), variable->rank,
-             kiln_type_text(&state->module->scratch, &content->type));
+             kiln_type_text(state->scratch, &content->type));
 }
 
 static void verify_nonzero(const kiln_node *node) {
@@ -146,7 +148,7 @@ static void verify_suppression(const kiln_node *node) {
          "the result must be i64[count,3]");
 }
 
-/* What shape rules leave unchecked, because they do not give these nodes' types. */
+/* No shape rule gives these nodes' types, so the declared types are checked here. */
 static void verify_declared(verifier *state, const kiln_node *node) {
   if (node->op == KILN_OP_INPUT || node->op == KILN_OP_READ || node->op == KILN_OP_NONZERO) {
     expect_count("results", node->result_count, 1);
@@ -163,7 +165,7 @@ static void verify_declared(verifier *state, const kiln_node *node) {
 }
 
 static void verify_types(verifier *state, const kiln_node *node) {
-  /* The function has its requirements already; the ones found again go to this stand-in. */
+  /* Inference adds requirements to its function, and the real function has them already. */
   kiln_function stand_in = {state->module};
   kiln_inferred inferred = kiln_infer(&(kiln_builder){&stand_in}, node);
   if (kiln_op_has(node->op, KILN_DECLARED)) {
@@ -197,7 +199,7 @@ static void verify_inputs(verifier *state, const kiln_function *function, int de
     input_nodes += function->nodes.items[i]->op == KILN_OP_INPUT;
   }
   expect_count("input nodes", input_nodes, function->inputs.count);
-  kiln_map names = {&state->module->scratch};
+  kiln_map names = {state->scratch};
   for (int i = 0; i < function->inputs.count; i++) {
     const kiln_node *node = function->inputs.items[i]->node;
     expect(node->op == KILN_OP_INPUT && node->after.count == 0, "an argument is no plain input");
@@ -239,9 +241,8 @@ static void verify_function(verifier *state, const kiln_function *function, int 
   }
 }
 
-static void verify_entries(void *context) {
-  verifier *state = context;
-  kiln_map names = {&state->module->scratch};
+static void verify_entries(verifier *state) {
+  kiln_map names = {state->scratch};
   for (int i = 0; i < state->module->entries.count; i++) {
     const kiln_function *entry = state->module->entries.items[i];
     void **slot = kiln_map_name_slot(&names, entry->name);
@@ -251,17 +252,50 @@ static void verify_entries(void *context) {
   }
 }
 
-void kiln_verify(kiln_module *module) {
-  kiln_arena *scratch = &module->scratch;
-  verifier state = {module, KILN_NEW_ARRAY(scratch, const kiln_function *, module->value_count),
-                    KILN_NEW_ARRAY(scratch, bool, module->sizes.symbols.count)};
-  kiln_status *status = kiln_attempt(verify_entries, &state);
-  if (status != NULL && state.node != NULL) {
-    const kiln_origins *origins = &state.node->provenance.origins;
-    status = kiln_error_in(status, "%s", kiln_op_name(state.node->op));
-    if (origins->count > 0) {
-      status = kiln_error_in(status, "%s \"%s\"", origins->items[0]->op, origins->items[0]->name);
-    }
+static void verify_all(void *context) {
+  verifier *state = context;
+  const kiln_module *module = state->module;
+  state->owners = KILN_NEW_ARRAY(state->scratch, const kiln_function *, module->value_count);
+  state->is_bound = KILN_NEW_ARRAY(state->scratch, bool, module->sizes.symbols.count);
+  if (state->region == NULL) {
+    verify_entries(state);
+    return;
   }
-  kiln_raise_if_error(status);
+  for (int symbol = 0; symbol < module->sizes.symbols.count; symbol++) {
+    state->is_bound[symbol] = true;
+  }
+  verify_function(state, state->region, 1);
+}
+
+static kiln_status *find_fault(kiln_module *module, const kiln_function *region) {
+  kiln_arena scratch = {0};
+  verifier state = {module, &scratch, region};
+  kiln_status *fault = kiln_attempt(verify_all, &state);
+  kiln_arena_release(&scratch);
+  if (fault == NULL || state.node == NULL) return fault;
+  fault = kiln_error_in(fault, "%s", kiln_op_name(state.node->op));
+  const kiln_origins *origins = &state.node->provenance.origins;
+  if (origins->count == 0) return fault;
+  return kiln_error_in(fault, "%s \"%s\"", origins->items[0]->op, origins->items[0]->name);
+}
+
+static void blame_phase(kiln_status *fault, const char *phase) {
+  if (fault == NULL) return;
+  if (kiln_status_code(fault) == KILN_OUT_OF_MEMORY) kiln_raise_status(fault);
+  kiln_status *error = kiln_error(KILN_INTERNAL, "the graph is invalid after %s: %s", phase,
+                                  kiln_status_message(fault));
+  kiln_status_destroy(fault);
+  kiln_raise_status(error);
+}
+
+void kiln_verify(kiln_module *module) {
+  kiln_raise_if_error(find_fault(module, NULL));
+}
+
+void kiln_verify_after(kiln_module *module, const char *phase) {
+  blame_phase(find_fault(module, NULL), phase);
+}
+
+void kiln_verify_region_after(const kiln_function *region, const char *phase) {
+  blame_phase(find_fault(region->module, region), phase);
 }

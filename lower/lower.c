@@ -1,5 +1,7 @@
 #include "lower/lower.h"
 
+#include "graph/verify.h"
+#include "lower/ir/verify.h"
 #include "lower/pipeline/kernel_sharing.h"
 #include "lower/pipeline/pipelines.h"
 #include "lower/prepare/prepare.h"
@@ -16,8 +18,12 @@ kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
   fusion.first_value = module->value_count;
   fusion.contraction_plans = &(kiln_map){&module->scratch};
   kiln_preparation setting = {target, flags, fusion.contraction_plans};
-  kiln_stage_list stages = kiln_fuse(&fusion, kiln_prepare(body, &setting));
+  kiln_function *prepared = kiln_prepare(body, &setting);
+  if (flags->verify_ir) kiln_verify_region_after(prepared, "prepare");
+  kiln_stage_list stages = kiln_fuse(&fusion, prepared);
   kiln_build_pipelines(&fusion, &stages);
+  if (flags->verify_ir) kiln_verify_schedule(&module->scratch, fusion.schedule, "emission");
   kiln_share_kernels(&fusion);
+  if (flags->verify_ir) kiln_verify_schedule(&module->scratch, fusion.schedule, "kernel sharing");
   return fusion.schedule;
 }

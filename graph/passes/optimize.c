@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "graph/passes/passes.h"
+#include "graph/verify.h"
 
 /* One pass often opens the way for another, but real models settle in two or three rounds. */
 enum { MAX_ROUNDS = 6 };
@@ -99,8 +100,20 @@ static void dump(const kiln_optimizer *optimizer, const char *phase) {
   kiln_arena_release(&optimizer->module->scratch);
 }
 
+static void verify(const kiln_optimizer *optimizer, const char *phase) {
+  if (optimizer->flags->verify_ir) kiln_verify_after(optimizer->module, phase);
+}
+
+static void warn_of_abandoned_rewrites(const kiln_optimizer *optimizer) {
+  if (optimizer->abandoned_rewrite == NULL) return;
+  kiln_write_log(optimizer->backends->logger, KILN_LOG_WARNING,
+                 "some rewrites were given up, so the model may run slower; the first was of %s",
+                 optimizer->abandoned_rewrite);
+}
+
 static bool run_pass(kiln_optimizer *optimizer, const named_pass *pass) {
   bool has_changed = pass->run(optimizer);
+  verify(optimizer, pass->name);
   kiln_arena_release(&optimizer->module->scratch);
   if (has_changed && pass->then != NOTHING) run_pass(optimizer, &dead_code);
   if (has_changed && pass->then == CLEAN_UP) clean_up(optimizer);
@@ -140,7 +153,9 @@ kiln_batch_proof *kiln_run_passes(kiln_module *module, const kiln_flags *flags,
   kiln_optimizer optimizer = kiln_optimizer_start(module, flags);
   optimizer.backends = backends;
   dump(&optimizer, "1-imported");
+  verify(&optimizer, "import");
   run_each(&optimizer, optimization_passes, KILN_COUNT_OF(optimization_passes));
   run_each(&optimizer, placement_passes, KILN_COUNT_OF(placement_passes));
+  warn_of_abandoned_rewrites(&optimizer);
   return optimizer.batch_proofs;
 }

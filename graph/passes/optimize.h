@@ -3,6 +3,7 @@
 #define KILN_GRAPH_PASSES_OPTIMIZE_H
 
 #include "base/flags/flags.h"
+#include "base/log.h"
 #include "graph/batch/batch.h"
 
 /* What the last passes need from the layers above graph/. */
@@ -11,6 +12,7 @@ typedef struct kiln_backends {
   bool (*onednn_supports)(kiln_contraction_spec spec);
   void (*cluster)(kiln_module *module, const kiln_flags *flags);
   void (*dump)(kiln_module *module, const kiln_flags *flags, const char *phase);
+  const kiln_logger *logger;
 } kiln_backends;
 
 /* Runs every pass, up to clustering and placement. Under --replicas, returns a proof for each entry

@@ -11,6 +11,7 @@ typedef struct kiln_optimizer {
   int64_t folding_budget;         /* The bytes that folded constants may still take. */
   const kiln_backends *backends;  /* NULL in kiln_optimize. */
   kiln_batch_proof *batch_proofs; /* Set by kiln_prove_batches. */
+  const char *abandoned_rewrite;  /* The op and reason of the first that was given up, or NULL. */
 } kiln_optimizer;
 
 kiln_optimizer kiln_optimizer_start(kiln_module *module, const kiln_flags *flags);

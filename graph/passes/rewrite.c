@@ -204,12 +204,18 @@ static void call_rule(void *context) {
   if (replacement != NULL) kiln_replace(&call->walk->rewriter, call->node->results, replacement);
 }
 
-/* A rewrite that makes a size too complex is given up: the model is fine without it. */
+/* A rewrite that passes a limit of the IR, such as how complex a size may be, is given up, since
+   the model is right without it. The optimizer keeps the reason for a warning. */
 static void try_rule(rewrite_walk *walk, kiln_node *node) {
   walk->depth = 0;
   kiln_status *status = kiln_attempt(call_rule, &(rule_call){walk, node});
-  if (status != NULL && kiln_status_code(status) != KILN_UNSUPPORTED) kiln_raise_status(status);
-  kiln_status_destroy(status);
+  if (status == NULL) return;
+  if (kiln_status_code(status) != KILN_UNSUPPORTED) kiln_raise_status(status);
+  kiln_status_destroy_with(&walk->module->scratch, status);
+  kiln_optimizer *optimizer = walk->rewriter.optimizer;
+  if (optimizer->abandoned_rewrite != NULL) return;
+  optimizer->abandoned_rewrite = kiln_format(&walk->module->arena, "%s: %s", kiln_op_name(node->op),
+                                             kiln_status_message(status));
 }
 
 static void rewrite_node(function_walk *function, kiln_node *node) {

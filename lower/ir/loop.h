@@ -85,6 +85,7 @@ typedef struct kiln_loop_builder {
 kiln_loop_builder kiln_loop_start(kiln_arena *arena, const kiln_target *target, const char *name);
 
 const char *kiln_loop_print(kiln_arena *arena, const kiln_loop_kernel *kernel);
+const char *kiln_instruction_name(const kiln_instruction *instruction);
 
 kiln_instruction *kiln_emit_constant(kiln_loop_builder *loops, kiln_dtype dtype, kiln_scalar value);
 kiln_instruction *kiln_emit_integer(kiln_loop_builder *loops, int64_t value);

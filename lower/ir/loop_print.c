@@ -27,6 +27,12 @@ static const char *const kind_names[] = {
     [KILN_LOOP_LOOK_UP] = "look_up",
 };
 
+const char *kiln_instruction_name(const kiln_instruction *instruction) {
+  bool is_compute = instruction->kind == KILN_LOOP_COMPUTE;
+  const char *name = is_compute ? kiln_op_name(instruction->op) : kind_names[instruction->kind];
+  return name != NULL ? name : "value";
+}
+
 static void put(kiln_text *text, const char *string) {
   kiln_text_append(text, string, strlen(string));
 }

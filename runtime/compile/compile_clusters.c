@@ -161,7 +161,7 @@ static void for_each_cluster(compiler *state, void (*work)(void *context)) {
     if (failure == NULL) continue;
     executable->counters->failed_compilations++;
     kiln_node_code *code = &state->code[cluster_in_hand(state)->id];
-    if (kiln_compiles_strictly(state->flags)) {
+    if (!kiln_may_fall_back(state->flags, failure)) {
       kiln_raise_status(kiln_error_in(failure, "cannot compile %s", code->cluster_name));
     }
     kiln_status_destroy_with(&executable->arena, failure);

@@ -58,7 +58,7 @@ static void run_pipeline(void *context) {
   kiln_executable *executable = context;
   kiln_module *module = executable->module;
   kiln_backends backends = {executable->settings->threads.count, kiln_onednn_supports,
-                            cluster_for_lowering, kiln_dump_graph};
+                            cluster_for_lowering, kiln_dump_graph, &executable->settings->logger};
   executable->batch_proofs = kiln_run_passes(module, &executable->settings->flags, &backends);
 
   executable->node_count = module->node_count;

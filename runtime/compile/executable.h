@@ -90,4 +90,11 @@ static inline bool kiln_compiles_strictly(const kiln_flags *flags) {
   return !flags->enable_lazy_compilation && !flags->async_compilation;
 }
 
+/* Whether a failure to compile may leave the model to run op by op. A fault that --verify_ir finds
+   must fail the call, unless it is in the background, where there is no call to fail. */
+static inline bool kiln_may_fall_back(const kiln_flags *flags, const kiln_status *failure) {
+  bool is_fault = flags->verify_ir && kiln_status_code(failure) == KILN_INTERNAL;
+  return flags->async_compilation || (flags->enable_lazy_compilation && !is_fault);
+}
+
 #endif

@@ -101,7 +101,7 @@ kiln_executable *kiln_cache_entry_executable(const kiln_cache_entry *entry) {
 static kiln_status *settle(kiln_cache_entry *entry, kiln_status *status) {
   kiln_compile_cache *cache = entry->cache;
   bool can_fall_back = atomic_load(&entry->executable->edition) != NULL;
-  if (status != NULL && can_fall_back && !kiln_compiles_strictly(flags_of(cache))) {
+  if (status != NULL && can_fall_back && kiln_may_fall_back(flags_of(cache), status)) {
     cache->setup.counters->failed_compilations++;
     kiln_write_log(logger_of(cache), KILN_LOG_WARNING,
                    "cannot compile the model, which will run op by op: %s",

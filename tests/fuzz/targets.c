@@ -37,7 +37,7 @@ static void fill_input(trial *test, const kiln_tensor *tensor) {
   }
 }
 
-/* False if the port is too large to feed. */
+/* False if the port is too large to fill. */
 static bool make_input(trial *test, const kiln_port *port, int64_t free_size, kiln_array *out) {
   int rank = port->rank >= 0 ? port->rank : UNDECLARED_RANK;
   int64_t *shape = KILN_NEW_ARRAY(&test->arena, int64_t, rank);
@@ -80,8 +80,8 @@ static const char *choose_flags(trial *test) {
                                          "--fast_math --space_to_depth",
                                          "--disable_constant_folding",
                                          "--max_cluster_size=2"};
-  if (!random_one_in(&test->random, COMPILATION_ODDS)) return "--auto_jit=-1";
-  return kiln_format(&test->arena, "--enable_lazy_compilation=false %s",
+  if (!random_one_in(&test->random, COMPILATION_ODDS)) return "--verify_ir --auto_jit=-1";
+  return kiln_format(&test->arena, "--verify_ir --enable_lazy_compilation=false %s",
                      RANDOM_ITEM(&test->random, VARIANTS));
 }
 
@@ -128,7 +128,8 @@ void try_safetensors(trial *test) {
       "%0 = assign %total, %new\n"
       "%1 = assign %seen, %flipped\n"
       "return %new, %flipped\n";
-  kiln_session_options options = {sizeof options, .threads = 1, .flags = "--auto_jit=-1"};
+  kiln_session_options options = {sizeof options, .threads = 1,
+                                  .flags = "--verify_ir --auto_jit=-1"};
   kiln_session *session;
   if (kiln_session_create_from_bytes(MODEL, sizeof MODEL - 1, &options, &session) != NULL) abort();
   if (succeeds(kiln_session_load_variables(session, "served/variables"))) {

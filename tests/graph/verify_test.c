@@ -1,5 +1,6 @@
 #include "graph/verify.h"
 
+#include "graph/passes/optimize.h"
 #include "tests/support/ir.h"
 
 static const char inputs[] =
@@ -74,12 +75,40 @@ static void what_a_faulty_pass_leaves_is_caught(void **state) {
   expect_error(kiln_attempt(verify, module), "exp: expected f32[2], but got f64[2]");
 }
 
+static void mistype_output(kiln_module *module, const kiln_flags *flags) {
+  module->entries.items[0]->outputs.items[0]->type.dtype = KILN_F64;
+}
+
+static void skip_dump(kiln_module *module, const kiln_flags *flags, const char *phase) {}
+
+static bool supports_nothing(const kiln_node *node) {
+  return false;
+}
+
+static void run_passes_with_faulty_clustering(void *context) {
+  kiln_module *module = context;
+  kiln_flags flags = kiln_flags_read(&module->arena, "--verify_ir");
+  kiln_run_passes(module, &flags, &(kiln_backends){1, supports_nothing, mistype_output, skip_dump});
+}
+
+static void a_fault_is_blamed_on_the_phase_that_made_it(void **state) {
+  const char *text = "%x = input f32[2]; %y = exp %x origins=[Exp e]; return %y";
+  kiln_status *status = kiln_attempt(run_passes_with_faulty_clustering, parse_ir(text));
+  assert_int_equal(kiln_status_code(status), KILN_INTERNAL);
+  expect_error(status, "invalid after cluster: Exp \"e\": exp: expected f32[2], but got f64[2]");
+
+  kiln_module *module = parse_ir(text);
+  mistype_output(module, NULL);
+  expect_error(kiln_attempt(run_passes_with_faulty_clustering, module), "invalid after import: ");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(regions_must_fit_their_node),
       cmocka_unit_test(symbols_are_bound_before_use),
       cmocka_unit_test(declared_types_are_checked),
       cmocka_unit_test(what_a_faulty_pass_leaves_is_caught),
+      cmocka_unit_test(a_fault_is_blamed_on_the_phase_that_made_it),
   };
   return RUN_TESTS(tests);
 }

@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# Every session verifies its IR, in this process and in those that it starts.
+os.environ["KILN_FLAGS"] = "--verify_ir"
 
 
 @pytest.fixture

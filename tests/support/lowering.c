@@ -80,9 +80,8 @@ void expect_agreement(const char *model, const kiln_array *inputs, int count) {
 }
 
 const kiln_schedule *lower_for(const char *target, const char *model) {
-  kiln_module *module = parse_ir(model);
-  widen_halves(module);
-  kiln_flags flags = kiln_flags_default(&module->arena);
+  kiln_module *module = after_optimizing(model);
+  kiln_flags flags = kiln_flags_read(&module->arena, NULL);
   return kiln_lower(module->entries.items[0], kiln_target_named(target), &flags);
 }
 

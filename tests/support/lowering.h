@@ -6,6 +6,7 @@
 #include "lower/lower.h"
 #include "tests/support/ir.h"
 
+/* The model is optimized first, as in a session, so a pass that hides a pattern fails the test. */
 const kiln_schedule *lower_for(const char *target, const char *model);
 
 /* The kernels' names, with "+" inside a pipeline and a space between pipelines. */

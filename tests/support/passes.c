@@ -6,10 +6,10 @@
 kiln_module *after_pass(kiln_pass *pass, const char *flags, const char *text) {
   kiln_module *module = parse_ir(text);
   kiln_verify(module);
-  kiln_flags parsed = kiln_flags_default(&module->arena);
-  kiln_flags_parse(&module->arena, flags, &parsed);
+  kiln_flags parsed = kiln_flags_read(&module->arena, flags);
   kiln_optimizer optimizer = kiln_optimizer_start(module, &parsed);
   pass(&optimizer);
+  if (optimizer.abandoned_rewrite != NULL) fail_msg("gave up on %s", optimizer.abandoned_rewrite);
   kiln_remove_dead_code(&optimizer);
   kiln_verify(module);
   return module;
@@ -17,8 +17,7 @@ kiln_module *after_pass(kiln_pass *pass, const char *flags, const char *text) {
 
 kiln_module *after_optimizing_with(const char *flags, const char *text) {
   kiln_module *module = parse_ir(text);
-  kiln_flags parsed = kiln_flags_default(&module->arena);
-  kiln_flags_parse(&module->arena, flags, &parsed);
+  kiln_flags parsed = kiln_flags_read(&module->arena, flags);
   kiln_optimize(module, &parsed);
   kiln_verify(module);
   return module;

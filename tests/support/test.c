@@ -9,6 +9,15 @@ __attribute__((visibility("default"))) const char *__tsan_default_suppressions(v
   return "called_from_lib:libdnnl.so";
 }
 
+void reset_flags_in_environment(void) {
+  setenv("KILN_FLAGS", "--verify_ir", true);
+}
+
+/* So every session of every test verifies its IR, however the test program is started. */
+__attribute__((constructor)) static void verify_all_sessions(void) {
+  reset_flags_in_environment();
+}
+
 void expect_success(kiln_status *status) {
   if (status != NULL) fail_msg("unexpected error: %s", kiln_status_message(status));
 }

@@ -19,4 +19,7 @@ void expect_error(kiln_status *status, const char *part_of_message);
 #define RUN_TESTS(tests) run_raising_tests(__FILE__, tests, KILN_COUNT_OF(tests))
 int run_raising_tests(const char *group, const struct CMUnitTest *tests, int count);
 
+/* Sets KILN_FLAGS to what every test starts with. */
+void reset_flags_in_environment(void);
+
 #endif

@@ -280,7 +280,7 @@ static void check_graph(kiln_module *module, uint64_t seed) {
   for (int i = 0; i < KILN_COUNT_OF(symbol_values); i++) {
     expected[i] = interpret(module, symbol_values[i]);
   }
-  kiln_flags flags = kiln_flags_default(&module->arena);
+  kiln_flags flags = kiln_flags_read(&module->arena, NULL);
   kiln_optimize(module, &flags);
   kiln_verify(module);
   for (int i = 0; i < KILN_COUNT_OF(symbol_values); i++) {

@@ -1,3 +1,5 @@
+#include "graph/passes/rewrite.h"
+
 #include "tests/support/passes.h"
 
 static void provenance_is_handed_on(void **state) {
@@ -68,6 +70,28 @@ static void a_long_chain_is_optimized(void **state) {
   assert_int_equal(count_nodes(module, KILN_OP_TANH), LINKS);
 }
 
+static kiln_value *fail_at_neg(kiln_rewriter *rewriter, kiln_node *node) {
+  if (node->op == KILN_OP_NEG) kiln_raise(*(kiln_code *)rewriter->context, "it is too hard");
+  return NULL;
+}
+
+static const char *rewrite_failing_with(kiln_code code) {
+  kiln_module *module = parse_ir("%x = input f32[2]; %y = neg %x; return %y");
+  kiln_flags flags = kiln_flags_default(&module->arena);
+  kiln_optimizer optimizer = kiln_optimizer_start(module, &flags);
+  assert_false(kiln_rewrite(&optimizer, (kiln_rewrite_plan){fail_at_neg, NULL, &code}));
+  return optimizer.abandoned_rewrite;
+}
+
+static void rewrite_with_a_faulty_rule(void *context) {
+  rewrite_failing_with(KILN_INTERNAL);
+}
+
+static void an_unsupported_rewrite_is_given_up_with_its_reason(void **state) {
+  assert_string_equal(rewrite_failing_with(KILN_UNSUPPORTED), "neg: it is too hard");
+  expect_error(kiln_attempt(rewrite_with_a_faulty_rule, NULL), "it is too hard");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(provenance_is_handed_on),
@@ -75,6 +99,7 @@ int main(void) {
       cmocka_unit_test(a_value_stays_dead_where_it_was),
       cmocka_unit_test(a_folded_constant_keeps_its_control_edges),
       cmocka_unit_test(regions_are_rewritten),
+      cmocka_unit_test(an_unsupported_rewrite_is_given_up_with_its_reason),
       cmocka_unit_test(a_long_chain_is_optimized),
   };
   return RUN_TESTS(tests);

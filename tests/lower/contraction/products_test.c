@@ -137,7 +137,9 @@ static void a_depth_that_fills_no_lane_is_padded(void **state) {
   const char *model = dot_model("u8", "i8", 13, seven_bit_weight);
   assert_int_equal(layout_for("avx2", model).lane_depth, KILN_BYTES_PER_LANE);
   expect_agreement(model, (kiln_array[]){make_matrix(KILN_U8, 5, 13, any_byte)}, 1);
-  assert_int_equal(layout_for("avx2", dot_model("u8", "u8", DEPTH, any_byte)).lane_depth, 1);
+  /* The optimizer makes unsigned weights signed. These are large, so they multiply as words. */
+  assert_int_equal(layout_for("avx2", dot_model("u8", "u8", DEPTH, any_byte)).lane_depth, 2);
+  assert_int_equal(layout_for("avx2", dot_model("u16", "u16", DEPTH, any_byte)).lane_depth, 1);
 }
 
 static void computed_bytes_are_exact(void **state) {

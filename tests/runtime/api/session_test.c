@@ -226,7 +226,7 @@ static void test_bad_options_leave_no_session(void **state) {
 static void test_session_flags_follow_the_environments(void **state) {
   setenv("KILN_FLAGS", "--auto_jit=-1 --threads=3", 1);
   kiln_session *session = open_session(SUM, "--threads=5");
-  unsetenv("KILN_FLAGS");
+  reset_flags_in_environment();
   assert_int_equal(stat_of(session, "clusters"), 0);
   assert_int_equal(stat_of(session, "threads"), 5);
   kiln_session_destroy(session);

@@ -71,7 +71,7 @@ static kiln_session *open_tuned(const trial *test) {
   setenv("KILN_FLAGS", path, 1);
   kiln_session *session = NULL;
   expect_success(kiln_session_create(test->model_path, NULL, &session));
-  unsetenv("KILN_FLAGS");
+  reset_flags_in_environment();
   free(path);
   return session;
 }
