@@ -30,11 +30,7 @@ CHROMIUM_OPTIONS = [
 ]
 PROFILE = ["--profile", "--seconds=0.05"]
 
-pytestmark = [
-    pytest.mark.large,
-    pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium"),
-    pytest.mark.usefixtures("in_empty_folder"),
-]
+pytestmark = [pytest.mark.large, pytest.mark.usefixtures("in_empty_folder")]
 
 
 def install_packages(folder):
@@ -52,6 +48,7 @@ def playwright():
 
 @pytest.fixture(scope="module")
 def browser(playwright):
+    assert CHROMIUM is not None, "these tests need `chromium` on PATH"
     with playwright.sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=CHROMIUM, args=CHROMIUM_OPTIONS)
 

@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 
 import kiln
+from bench.published.download import from_hub, sentences
 from bench.published.models import DOWNLOADS, EXPORTS, folder_of
 from bench.race import difference
 from onnx_checks import MODES, normal, save_optimized
@@ -26,6 +27,15 @@ def expect_agreement(model, feeds, flags=None, tolerance=TOLERANCE):
     session, reference = kiln.Session(model, flags=flags), onnxruntime.InferenceSession(model)
     for feed in feeds:
         assert difference(session.run(None, feed), reference.run(None, feed)) < tolerance
+
+
+@MODES
+def test_minilm_agrees(flags):
+    """This one is small enough for CI."""
+    model = from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    names = [port.name for port in model.graph.input]
+    feeds = [dict(zip(names, arrays)) for arrays in (sentences(1, 128), sentences(3, 11))]
+    expect_agreement(model.SerializeToString(), feeds, flags)
 
 
 @MODES
