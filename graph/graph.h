@@ -5,6 +5,7 @@
 
 #include "ops/operation.h"
 #include "ops/requirement.h"
+#include "ops/variable.h"
 
 /* How deep regions nest at most. Whoever makes regions checks it, so others may recurse. */
 enum { KILN_MAX_NESTING = 64 };
@@ -64,16 +65,6 @@ struct kiln_function {
   kiln_name_list output_names; /* In an entry function, one for each output. */
   kiln_requirement_list requirements;
 };
-
-/* State that outlives a run. A write may change the shape, but not the element type or rank. */
-typedef struct kiln_variable {
-  const char *name;
-  kiln_dtype dtype;
-  int rank;
-  const kiln_tensor *initial; /* NULL if it starts uninitialised. */
-  bool is_mutable;            /* The host may assign it, so it never becomes a constant. */
-  bool is_state; /* It stands for an input and an output of the model: see kiln_add_states. */
-} kiln_variable;
 
 /* Runs a pure node on dense operands, into results that the caller has allocated. */
 typedef kiln_status *kiln_evaluator(kiln_operation operation, const kiln_tensor *operands,

@@ -1,4 +1,4 @@
-/* What a `custom` node calls. It lives in the module's arena. */
+/* What a `custom` node calls. */
 #ifndef KILN_OPS_HOST_FUNCTION_H
 #define KILN_OPS_HOST_FUNCTION_H
 

@@ -17,17 +17,23 @@ UNLAYERED = ("tests", "examples", "include")
 @dataclass
 class Layers:
     order: list[Path]  # Within a top-level folder, each may use those before it.
-    uses: dict[str, list[Path]]  # What each top-level folder may use of the others.
+    uses: dict[Path, list[Path]]  # What a folder may use outside its top-level one.
+
+
+def named_in_last(cells: str) -> list[Path]:
+    return [Path(used) for used in re.findall(r"`([\w/.]+)`", cells.split("|")[-1])]
 
 
 def read_layers() -> Layers:
     top_level, _, subfolders = (ROOT / PAGE).read_text().partition("\n## Subfolders")
-    uses = {
-        folder: [Path(used) for used in re.findall(r"`([\w/.]+)`", cells.split("|")[-1])]
-        for folder, cells in ROW.findall(top_level)
-    }
+    uses = {Path(folder): named_in_last(cells) for folder, cells in ROW.findall(top_level)}
     listed = [Path(folder) for folder, _ in ROW.findall(subfolders)]
-    return Layers([*listed, *(Path(folder) for folder in uses if Path(folder) not in listed)], uses)
+    order = [*listed, *(folder for folder in uses if folder not in listed)]
+    # A subfolder may use what its top-level folder may, unless a third column names fewer.
+    for folder, cells in ROW.findall(subfolders):
+        narrowed = named_in_last(cells) if "|" in cells else []
+        uses[Path(folder)] = narrowed or uses[Path(Path(folder).parts[0])]
+    return Layers(order, uses)
 
 
 def may_include(layers: Layers, source: Path, header: Path) -> bool:
@@ -35,7 +41,8 @@ def may_include(layers: Layers, source: Path, header: Path) -> bool:
     if header.parts[0] == "kiln":
         return True
     if header.parts[0] != top:
-        return any(header.with_suffix("").is_relative_to(used) for used in layers.uses[top])
+        allowed = layers.uses[source.parent]
+        return any(header.with_suffix("").is_relative_to(used) for used in allowed)
     if header.parent not in layers.order:
         return False
     return layers.order.index(header.parent) <= layers.order.index(source.parent)

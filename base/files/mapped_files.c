@@ -86,7 +86,7 @@ kiln_status *kiln_file_set_check(kiln_file_set *files) {
 void kiln_file_set_detach(kiln_file_set *files, kiln_copy_life life) {
   for (const member *file = files->newest; file != NULL; file = file->next) {
     kiln_raise_if_error(kiln_buffer_detach(file->content));
-    file->content->is_staged = life == KILN_COPIES_ARE_STAGED;
+    file->content->is_load_only = life == KILN_COPIES_ARE_LOAD_ONLY;
   }
   kiln_raise_if_error(kiln_file_set_check(files));
   for (member *file = files->newest; file != NULL; file = file->next) {

@@ -21,7 +21,7 @@ kiln_status *kiln_file_set_check(kiln_file_set *files);
 
 typedef enum kiln_copy_life {
   KILN_COPIES_STAY,
-  KILN_COPIES_ARE_STAGED, /* They are discarded when the set's last reader leaves. */
+  KILN_COPIES_ARE_LOAD_ONLY, /* They are discarded when the set's last reader leaves. */
 } kiln_copy_life;
 
 /* Puts copies in place of the mappings, at the same addresses. No other thread may be using the

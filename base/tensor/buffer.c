@@ -180,7 +180,7 @@ void kiln_buffer_evict(const kiln_buffer *buffer, const void *start, size_t byte
 }
 
 void kiln_buffer_discard(const kiln_buffer *buffer) {
-  if (buffer == NULL || !buffer->is_staged) return;
+  if (buffer == NULL || !buffer->is_load_only) return;
   char *start = align_up(buffer->data, getpagesize());
   int64_t pages = (buffer->data + buffer->bytes - start) / getpagesize();
   if (pages > 0) madvise(start, pages * getpagesize(), MADV_DONTNEED);

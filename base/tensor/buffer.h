@@ -23,7 +23,7 @@ typedef struct kiln_buffer {
   kiln_buffer_kind kind;
   atomic_int references;
   /* Weights that were converted or copied at load. Like a file, they are not read once packed. */
-  bool is_staged;
+  bool is_load_only;
 } kiln_buffer;
 
 /* Aligned and uninitialised. A large buffer asks for huge pages. */
@@ -53,7 +53,7 @@ void kiln_buffer_release_with(kiln_arena *arena, kiln_buffer *buffer);
 /* Says that a range will not be read soon. A file's pages leave memory, and stay readable. */
 void kiln_buffer_evict(const kiln_buffer *buffer, const void *start, size_t bytes);
 
-/* Gives the memory of a staged buffer back to the system, and with it the content. */
+/* Gives the memory of a load-only buffer back to the system, and with it the content. */
 void kiln_buffer_discard(const kiln_buffer *buffer);
 
 #endif

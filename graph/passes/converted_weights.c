@@ -256,7 +256,7 @@ static const converted *convert(kiln_rewriter *rewriter, const kiln_tensor *weig
   kiln_weight_matrix matrix = kiln_weight_matrix_of(known->arena, weights);
   converted result = converters[rewriter->optimizer->flags->weights](known->arena, &matrix);
   kiln_buffer_evict(matrix.tensor.buffer, matrix.tensor.data, kiln_tensor_bytes(weights));
-  if (result.codes != NULL) result.codes->buffer->is_staged = true;
+  if (result.codes != NULL) result.codes->buffer->is_load_only = true;
   return *slot = kiln_arena_copy(known->arena, &result, 1, sizeof result);
 }
 

@@ -1,6 +1,6 @@
 #include "graph/passes/states.h"
 
-#include "graph/names.h"
+#include "base/names.h"
 #include "graph/primitives.h"
 
 typedef struct state_pair {

@@ -65,6 +65,6 @@ kiln_value *onnx_pack_blocks(kiln_builder *builder, const onnx_packed *matrix, i
     }
   }
   kiln_buffer_evict(matrix->bytes->buffer, matrix->bytes->data, kiln_tensor_bytes(matrix->bytes));
-  codes->buffer->is_staged = true;
+  codes->buffer->is_load_only = true;
   return kiln_constant(builder, codes);
 }

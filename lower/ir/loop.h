@@ -87,6 +87,9 @@ kiln_loop_builder kiln_loop_start(kiln_arena *arena, const kiln_target *target, 
 const char *kiln_loop_print(kiln_arena *arena, const kiln_loop_kernel *kernel);
 const char *kiln_instruction_name(const kiln_instruction *instruction);
 
+/* The kind that prints as `name`. Any other name is that of an op, and so of KILN_LOOP_COMPUTE. */
+kiln_instruction_kind kiln_instruction_kind_named(const char *name);
+
 kiln_instruction *kiln_emit_constant(kiln_loop_builder *loops, kiln_dtype dtype, kiln_scalar value);
 kiln_instruction *kiln_emit_integer(kiln_loop_builder *loops, int64_t value);
 kiln_instruction *kiln_emit_like(kiln_loop_builder *loops, const kiln_instruction *like,

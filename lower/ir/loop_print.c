@@ -33,6 +33,14 @@ const char *kiln_instruction_name(const kiln_instruction *instruction) {
   return name != NULL ? name : "value";
 }
 
+kiln_instruction_kind kiln_instruction_kind_named(const char *name) {
+  for (int kind = 0; kind < KILN_COUNT_OF(kind_names); kind++) {
+    if (kind_names[kind] != NULL && strcmp(kind_names[kind], name) == 0)
+      return (kiln_instruction_kind)kind;
+  }
+  return KILN_LOOP_COMPUTE;
+}
+
 static void put(kiln_text *text, const char *string) {
   kiln_text_append(text, string, strlen(string));
 }

@@ -79,6 +79,11 @@ static bool is_list(const kiln_storage *storage) {
   return storage->layout.listing != KILN_LIST_NOTHING;
 }
 
+static bool is_usable_in_place(const kiln_tensor *weights) {
+  return weights->buffer != NULL && kiln_tensor_is_dense(weights) &&
+         !kiln_tensor_is_in_file(weights);
+}
+
 /* Its share of the block of all weights: 0 if it can be read where it is, or is a list. */
 static int64_t prepared_bytes(const kiln_storage *storage) {
   if (storage->kind != KILN_STORAGE_WEIGHTS || is_list(storage)) return 0;
@@ -87,7 +92,7 @@ static int64_t prepared_bytes(const kiln_storage *storage) {
     bytes = kiln_winograd_weights_bytes(storage);
   } else if (storage->layout.width > 0) {
     bytes = packed_bytes(storage);
-  } else if (!kiln_tensor_is_dense(storage->literal) || kiln_tensor_is_in_file(storage->literal)) {
+  } else if (!is_usable_in_place(storage->literal)) {
     bytes = (int64_t)kiln_tensor_bytes(storage->literal);
   }
   return kiln_round_up(bytes, KILN_ALIGNMENT);
@@ -165,8 +170,13 @@ void kiln_weights_prepare(kiln_arena *arena, const kiln_schedule *schedule, kiln
     const kiln_storage *storage = &schedule->buffers.items[i];
     if (storage->kind != KILN_STORAGE_WEIGHTS) continue;
     int64_t bytes = prepared_bytes(storage);
-    out_data[i] = bytes == 0 ? storage->literal->data : memory;
-    if (bytes > 0) prepare(storage, threads, memory);
+    out_data[i] = memory;
+    if (bytes > 0) {
+      prepare(storage, threads, memory);
+    } else if (!is_list(storage) && is_usable_in_place(storage->literal)) {
+      kiln_buffer_release_with(arena, kiln_buffer_retain(storage->literal->buffer));
+      out_data[i] = storage->literal->data;
+    }
     memory += bytes;
   }
   for (int i = 0; i < schedule->buffers.count; i++) {

@@ -8,6 +8,7 @@
 #include "graph/verify.h"
 #include "kernels/kernels.h"
 #include "runtime/api/session.h"
+#include "runtime/compile/describe_model.h"
 #include "runtime/memory/array.h"
 
 typedef void graph_edit(kiln_graph *graph, kiln_builder *builder, const void *argument);

@@ -151,7 +151,8 @@ static const char *reason_to_decline(const grouping *state, const kiln_found_gro
   int64_t thin_count = counts[ONNX_THIN_CONVOLUTION];
   if (state->flags->min_group_size == 0 || counts[ONNX_HEAVY] > 0) return NULL;
   if (thin_count >= MIN_THIN_CONVOLUTIONS) return NULL;
-  if (thin_count > 0) return "its group's convolutions are too small to pay for a change of layout";
+  if (thin_count > 0)
+    return "its group's convolutions are too small to pay for a change of state_table";
   int64_t working_count = counts[ONNX_LIGHT];
   if (working_count >= state->flags->min_group_size) return NULL;
   return kiln_format(state->arena,

@@ -135,9 +135,9 @@ static kiln_status *give_output(const request *call, kiln_run *run, size_t wante
   const char *name = call->signature->outputs[position].name;
   kiln_tensor tensor = {0};
   kiln_buffer **owner;
-  if (run->joints != NULL) {
-    tensor = run->joints[position].tensor;
-    owner = &run->joints[position].buffer;
+  if (run->joined_outputs != NULL) {
+    tensor = run->joined_outputs[position].tensor;
+    owner = &run->joined_outputs[position].buffer;
   } else {
     if (kiln_output_is_live(run, position)) {
       KILN_RETURN_IF_ERROR(kiln_view_output(run, position, &tensor));
@@ -166,12 +166,13 @@ typedef struct execution {
 
 static void execute(void *context, int group) {
   execution *job = context;
-  job->status = kiln_run_block(job->run, job->run->workspace->program->entry);
+  job->status = kiln_run_procedure(job->run, job->run->workspace->program->entry);
 }
 
 /* A host's fork and join is slow beside most loops, so a program with several of them borrows the
    threads once for all. It does so only now: it must not hold them while it waits for its turn. */
-static kiln_status *execute_whole(const request *call, kiln_entry_point *routine, kiln_run *run) {
+static kiln_status *execute_whole(const request *call, kiln_entry_point *entry_point,
+                                  kiln_run *run) {
   execution job = {run};
   if (call->lender == NULL) {
     execute(&job, 0);
@@ -179,12 +180,12 @@ static kiln_status *execute_whole(const request *call, kiln_entry_point *routine
   }
   call->lender->loop_count = 0;
   kiln_threads threads = run->workspace->settings->threads;
-  if (threads.count == 1 || routine->has_few_loops) {
+  if (threads.count == 1 || entry_point->has_few_loops) {
     execute(&job, 0);
   } else {
     kiln_run_groups((kiln_groups){1, threads}, execute, &job);
   }
-  routine->has_few_loops = call->lender->loop_count <= 1;
+  entry_point->has_few_loops = call->lender->loop_count <= 1;
   return job.status;
 }
 
@@ -195,58 +196,57 @@ static kiln_status *give_outputs(const request *call, kiln_run *run) {
   return NULL;
 }
 
-static kiln_status *compute(const request *call, kiln_entry_point *routine, kiln_run *run) {
-  KILN_RETURN_IF_ERROR(kiln_run_replicas(run, routine, call->lender != NULL));
-  if (run->joints == NULL) {
-    KILN_RETURN_IF_ERROR(execute_whole(call, routine, run));
+static kiln_status *compute(const request *call, kiln_entry_point *entry_point, kiln_run *run) {
+  KILN_RETURN_IF_ERROR(kiln_run_replicas(run, entry_point, call->lender != NULL));
+  if (run->joined_outputs == NULL) {
+    KILN_RETURN_IF_ERROR(execute_whole(call, entry_point, run));
     KILN_RETURN_IF_ERROR(give_outputs(call, run));
-    kiln_leave_block(run, run->workspace->program->entry);
+    kiln_leave_procedure(run, run->workspace->program->entry);
     return NULL;
   }
   kiln_status *status = give_outputs(call, run);
   call->session->model->counters.replicated_runs += status == NULL;
-  kiln_release_joints(run);
+  kiln_release_joined_outputs(run);
   kiln_abandon_run(run);
   return status;
 }
 
-static kiln_status *transact(const request *call, kiln_entry_point *routine, kiln_run *run) {
+static kiln_status *transact(const request *call, kiln_entry_point *entry_point, kiln_run *run) {
   KILN_RETURN_IF_ERROR(view_inputs(call, run->workspace->passed));
-  if (routine->batch_proof != NULL && routine->batch_proof->loosened != NULL) {
+  if (entry_point->batch_split != NULL && entry_point->batch_split->is_loosened) {
     KILN_RETURN_IF_ERROR(check_ports(call, run->workspace->passed));
   }
-  KILN_RETURN_IF_ERROR(kiln_receive_inputs(run, call->signature->inputs));
+  KILN_RETURN_IF_ERROR(kiln_bind_inputs(run, call->signature->inputs));
   KILN_RETURN_IF_ERROR(kiln_transaction_begin(&run->transaction, &run->watch));
   run->number = atomic_fetch_add(&call->session->next_run_number, 1);
-  kiln_status *status = compute(call, routine, run);
+  kiln_status *status = compute(call, entry_point, run);
   kiln_end_undo_log(run, status != NULL);
   kiln_transaction_end(&run->transaction, status == NULL);
   return status;
 }
 
-static kiln_status *run_edition(const request *call, const kiln_executable *executable,
-                                const kiln_tier *edition) {
+static kiln_status *run_tier(const request *call, const kiln_executable *executable,
+                             const kiln_tier *tier) {
   kiln_model *model = call->session->model;
-  kiln_entry_point *routine = &edition->routines[call->entry];
+  kiln_entry_point *entry_point = &tier->entry_points[call->entry];
   kiln_allowance everything = {model->settings.threads, model->settings.flags.memory_limit};
   kiln_workspace *workspace;
-  KILN_RETURN_IF_ERROR(
-      kiln_routine_take_workspace(routine, &model->settings, everything, &workspace));
+  KILN_RETURN_IF_ERROR(kiln_take_workspace(entry_point, &model->settings, everything, &workspace));
   kiln_wanted_outputs wanted = {workspace,          &call->options, call->signature,  call->outputs,
                                 call->output_count, call->inputs,   call->input_count};
   kiln_run run = {
       .workspace = workspace,
-      .layout = &executable->layout,
+      .state_table = &executable->state_table,
       .transaction = {call->session->store, &model->interface.accesses[call->entry],
                       workspace->view},
       .watch = call->watch,
-      .profile = call->options.profile ? routine->profile : NULL,
+      .profile = call->options.profile ? entry_point->profile : NULL,
       .placer = {call->options.place_output != NULL ? kiln_place_output : NULL, &wanted},
   };
-  kiln_status *status = transact(call, routine, &run);
+  kiln_status *status = transact(call, entry_point, &run);
   if (status != NULL) kiln_abandon_run(&run);
-  kiln_routine_return_workspace(routine, workspace);
-  if (status == NULL && edition->falls_back) model->counters.fallbacks++;
+  kiln_return_workspace(entry_point, workspace);
+  if (status == NULL && tier->falls_back) model->counters.fallbacks++;
   return status;
 }
 
@@ -269,10 +269,10 @@ static kiln_status *acquire(const request *call, kiln_cache_entry **out_entry) {
   size_t count = call->signature->input_count;
   kiln_buffer *room;
   KILN_RETURN_IF_ERROR(
-      kiln_recycler_take(count * (sizeof(kiln_tensor) + sizeof(kiln_array)), &room));
+      kiln_buffer_pool_take(count * (sizeof(kiln_tensor) + sizeof(kiln_array)), &room));
   kiln_tensor *tensors = (kiln_tensor *)room->data;
   kiln_status *status = acquire_with(call, tensors, (kiln_array *)(tensors + count), out_entry);
-  kiln_recycler_release(room);
+  kiln_buffer_pool_release(room);
   return status;
 }
 
@@ -280,7 +280,7 @@ static kiln_status *acquire(const request *call, kiln_cache_entry **out_entry) {
 static void count_run(kiln_model *model) {
   enum { RUNS_BETWEEN_TRIMS = 32 };
   if (++model->counters.runs % RUNS_BETWEEN_TRIMS == 0) kiln_compile_cache_trim(model->cache);
-  kiln_recycler_count_run();
+  kiln_buffer_pool_count_run();
 }
 
 static void serve(void *context) {
@@ -289,9 +289,9 @@ static void serve(void *context) {
   call->status = acquire(call, &entry);
   if (call->status != NULL) return;
   const kiln_executable *executable = kiln_cache_entry_executable(entry);
-  const kiln_tier *edition = kiln_executable_begin_run(executable);
-  call->status = run_edition(call, executable, edition);
-  kiln_executable_end_run(executable, edition);
+  const kiln_tier *tier = kiln_executable_begin_run(executable);
+  call->status = run_tier(call, executable, tier);
+  kiln_executable_end_run(executable, tier);
   kiln_compile_cache_release(call->session->model->cache, entry);
   if (call->status == NULL) count_run(call->session->model);
 }

@@ -8,6 +8,7 @@
 #include "graph/passes/states.h"
 #include "import/import.h"
 #include "import/onnx/custom.h"
+#include "runtime/compile/describe_model.h"
 #include "runtime/jit/disk_cache.h"
 #include "runtime/memory/buffer_pool.h"
 #include "runtime/state/port_names.h"
@@ -135,17 +136,14 @@ static void mark_mutable_weights(const loader *load) {
   }
 }
 
-static void add_variables(loader *load) {
+static void describe_with_states(loader *load) {
   kiln_model *model = load->model;
   const kiln_session_options *options = &load->options;
   mark_mutable_weights(load);
   kiln_name_list kept = copy_names(&model->arena, options->outputs, options->output_count).list;
-  model->interface.layout.fresh_types =
+  const kiln_type **fresh_types =
       kiln_add_states(load->module, options->states, (int)options->state_count, &kept);
-}
-
-static void destroy_module(void *module) {
-  kiln_module_destroy(module);
+  kiln_describe_module(&model->arena, load->module, fresh_types, &model->interface);
 }
 
 /* Later imports find all that they read among the copies, and use the path only in messages. */
@@ -177,7 +175,7 @@ static void load_deferred(loader *load, const kiln_signature *declared) {
   keep_source(arena, &load->source);
   model->deferred = KILN_NEW(arena, kiln_deferred_model);
   *model->deferred = (kiln_deferred_model){
-      load->source, *declared,
+      load->source, kiln_copy_signature(arena, declared),
       .kept_outputs = copy_names(arena, options->outputs, options->output_count).list};
   for (size_t i = 0; i < options->state_count; i++) {
     kiln_state state = {kiln_format(arena, "%s", options->states[i].input),
@@ -186,7 +184,6 @@ static void load_deferred(loader *load, const kiln_signature *declared) {
   }
   mark_mutable_weights(load);
   kiln_describe_deferred(arena, model->deferred, load->module, &model->interface);
-  kiln_arena_defer(arena, destroy_module, take_module(load));
   create_cache(load);
   kiln_write_log(
       &model->settings.logger, KILN_LOG_INFO,
@@ -212,11 +209,10 @@ static void load_model(void *context) {
     }
   }
   if (load->module->entries.count == 0) kiln_raise(KILN_INVALID_MODEL, "the model has no function");
-  add_variables(load);
-  kiln_describe_module(&model->arena, load->module, &model->interface);
+  describe_with_states(load);
   create_cache(load);
   if (model->settings.flags.async_compilation) {
-    kiln_file_set_detach(model->settings.files, KILN_COPIES_ARE_STAGED);
+    kiln_file_set_detach(model->settings.files, KILN_COPIES_ARE_LOAD_ONLY);
   }
   kiln_raise_if_error(kiln_compile_cache_load(model->cache, take_module(load)));
 }
@@ -226,7 +222,7 @@ static void release_model(kiln_model *model) {
   kiln_compile_cache_destroy(model->cache);
   kiln_arena_release(&model->arena);
   free(model);
-  kiln_recycler_leave();
+  kiln_buffer_pool_leave();
 }
 
 static kiln_status *open_session(kiln_model *model, kiln_session *original,
@@ -236,7 +232,7 @@ static kiln_status *open_session(kiln_model *model, kiln_session *original,
   atomic_fetch_add(&model->references, 1);
   session->model = model;
   if (original != NULL) session->next_run_number = kiln_session_run_number(original);
-  kiln_status *status = kiln_store_create(&model->interface.layout, &session->store);
+  kiln_status *status = kiln_store_create(&model->interface.state_table, &session->store);
   if (status == NULL) status = kiln_initialize_variables(session, original);
   if (status != NULL) kiln_session_destroy(session);
   *out_session = status == NULL ? session : NULL;
@@ -251,7 +247,7 @@ static kiln_status *create(loader *load, const kiln_session_options *options,
   kiln_model *model = load->model = calloc(1, sizeof *model);
   if (model == NULL) return kiln_out_of_memory();
   model->references = 1;
-  kiln_recycler_join();
+  kiln_buffer_pool_join();
 
   int64_t start = kiln_cpu_nanoseconds();
   uint64_t host_float_mode = kiln_cpu_float_mode();

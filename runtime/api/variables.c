@@ -25,7 +25,7 @@ struct operation {
 
 static void begin_operation(void *context) {
   operation *call = context;
-  int count = call->interface->layout.variable_count;
+  int count = call->interface->state_table.variable_count;
   call->contents = KILN_NEW_ARRAY(&call->arena, kiln_content, count);
   call->body(call);
 }
@@ -33,8 +33,8 @@ static void begin_operation(void *context) {
 static kiln_status *perform(operation call) {
   call.interface = &call.session->model->interface;
   kiln_status *status = kiln_attempt(begin_operation, &call);
-  for (int i = 0; call.contents != NULL && i < call.interface->layout.variable_count; i++) {
-    kiln_recycler_release(call.contents[i].tensor.buffer);
+  for (int i = 0; call.contents != NULL && i < call.interface->state_table.variable_count; i++) {
+    kiln_buffer_pool_release(call.contents[i].tensor.buffer);
   }
   kiln_arena_release(&call.arena);
   return status;
@@ -45,7 +45,7 @@ static bool has_value(const kiln_content *content) {
 }
 
 static void begin(operation *call, kiln_transaction *transaction) {
-  int count = call->interface->layout.variable_count;
+  int count = call->interface->state_table.variable_count;
   transaction->view = KILN_NEW_ARRAY(&call->arena, kiln_content, count);
   kiln_raise_if_error(kiln_transaction_begin(transaction, &(kiln_watch){0}));
 }
@@ -53,7 +53,7 @@ static void begin(operation *call, kiln_transaction *transaction) {
 static void take_snapshot(operation *call, const kiln_session *session) {
   kiln_transaction transaction = {session->store, &call->interface->read_all};
   begin(call, &transaction);
-  for (int i = 0; i < call->interface->layout.variable_count; i++) {
+  for (int i = 0; i < call->interface->state_table.variable_count; i++) {
     call->contents[i] = transaction.view[i];
     kiln_buffer_retain(call->contents[i].tensor.buffer);
   }
@@ -64,7 +64,7 @@ static void take_snapshot(operation *call, const kiln_session *session) {
 static void publish(operation *call) {
   kiln_transaction transaction = {call->session->store, &call->interface->write_all};
   begin(call, &transaction);
-  for (int i = 0; i < call->interface->layout.variable_count; i++) {
+  for (int i = 0; i < call->interface->state_table.variable_count; i++) {
     if (!has_value(&call->contents[i])) continue;
     kiln_transaction_write(&transaction, i, call->contents[i]);
     call->contents[i] = (kiln_content){0};
@@ -80,7 +80,7 @@ static void note_highest(void *highest, int symbol) {
 
 /* Until a run gives them, the sizes that a state takes from the inputs are 1. */
 static void make_fresh(operation *call, int variable) {
-  const kiln_type *type = call->interface->layout.fresh_types[variable];
+  const kiln_type *type = call->interface->state_table.fresh_types[variable];
   int highest = 0;
   for (int axis = 0; axis < type->shape.rank; axis++) {
     kiln_size_visit_symbols(type->shape.sizes[axis], note_highest, &highest);
@@ -97,16 +97,16 @@ static void make_fresh(operation *call, int variable) {
 }
 
 static void reset_states(operation *call) {
-  for (int i = 0; i < call->interface->layout.variable_count; i++) {
-    if (call->interface->layout.fresh_types[i] != NULL) make_fresh(call, i);
+  for (int i = 0; i < call->interface->state_table.variable_count; i++) {
+    if (call->interface->state_table.fresh_types[i] != NULL) make_fresh(call, i);
   }
   publish(call);
 }
 
 static void initialize(operation *call) {
-  const kiln_state_table *layout = &call->interface->layout;
-  for (int i = 0; i < layout->variable_count; i++) {
-    const kiln_tensor *initial = layout->variables[i].initial;
+  const kiln_state_table *state_table = &call->interface->state_table;
+  for (int i = 0; i < state_table->variable_count; i++) {
+    const kiln_tensor *initial = state_table->variables[i].initial;
     if (initial == NULL) continue;
     kiln_raise_if_error(kiln_tensor_make_resident(initial, &call->contents[i].tensor));
   }
@@ -194,7 +194,7 @@ static bool is_same_tensor(const kiln_tensor *left, const kiln_tensor *right) {
 
 /* A fresh state that was read or saved comes back fresh, so that it still suits any batch. */
 static bool restore_fresh(operation *call, int variable, const kiln_tensor *value) {
-  if (call->interface->layout.fresh_types[variable] == NULL) return false;
+  if (call->interface->state_table.fresh_types[variable] == NULL) return false;
   make_fresh(call, variable);
   kiln_content *content = &call->contents[variable];
   if (is_same_tensor(&content->tensor, value)) return true;

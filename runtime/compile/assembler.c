@@ -18,7 +18,7 @@ static kiln_segment *open_segment(kiln_assembler *assembler) {
   draft->segment = KILN_NEW(assembler->arena, kiln_segment);
   *draft->segment = (kiln_segment){assembler->program->segments.count, draft->gate};
   KILN_APPEND(assembler->arena, &assembler->program->segments, draft->segment);
-  KILN_APPEND(assembler->arena, &draft->block->segments, draft->segment);
+  KILN_APPEND(assembler->arena, &draft->procedure->segments, draft->segment);
   return draft->segment;
 }
 
@@ -28,7 +28,15 @@ void kiln_end_segment(kiln_assembler *assembler) {
 
 kiln_step *kiln_add_step(kiln_assembler *assembler, kiln_step_kind kind, const kiln_node *node) {
   kiln_step *step = KILN_NEW(assembler->arena, kiln_step);
-  *step = (kiln_step){kind, assembler->program->steps.count, node};
+  *step = (kiln_step){kind, assembler->program->steps.count};
+  if (node != NULL) {
+    step->operation = kiln_copy_operation(assembler->copier, kiln_operation_of(node));
+    step->node_id = node->id;
+    /* A pipeline's calls have origins of their own. */
+    if (kind != KILN_STEP_PIPELINE)
+      step->origins = kiln_copy_origins(assembler->copier, node->provenance.origins);
+  }
+  KILN_APPEND(assembler->scratch, &assembler->step_nodes, node);
   kiln_segment *segment = open_segment(assembler);
   KILN_APPEND(assembler->arena, &assembler->program->steps, step);
   KILN_APPEND(assembler->arena, &segment->steps, step);
@@ -61,7 +69,9 @@ void kiln_plan_depends_on(kiln_assembler *assembler, const kiln_size *const *siz
 /* Slots */
 
 int kiln_add_slot(kiln_assembler *assembler, const kiln_type *type) {
-  KILN_APPEND(assembler->arena, &assembler->program->slots, (kiln_slot){type});
+  kiln_slot slot = {kiln_copy_type(assembler->copier, type)};
+  KILN_APPEND(assembler->arena, &assembler->program->slots, slot);
+  KILN_APPEND(assembler->scratch, &assembler->slot_drafts, (kiln_slot_draft){0});
   return assembler->program->slots.count - 1;
 }
 
@@ -87,18 +97,20 @@ void kiln_add_result(kiln_assembler *assembler, int slot) {
   kiln_plan_depends_on(assembler, result->type->shape.sizes, result->type->shape.rank);
 }
 
-static void make_readable(kiln_assembler *assembler, kiln_slot *slot) {
-  if (slot->literal == NULL || slot->constant != NULL) return;
+static void make_readable(kiln_assembler *assembler, int position) {
+  kiln_slot *slot = slot_at(assembler, position);
+  const kiln_tensor *literal = assembler->slot_drafts.items[position].literal;
+  if (literal == NULL || slot->constant != NULL) return;
   kiln_tensor dense;
-  kiln_raise_if_error(assembler->is_interim ? kiln_tensor_make_dense(slot->literal, &dense)
-                                            : kiln_tensor_make_resident(slot->literal, &dense));
+  kiln_raise_if_error(assembler->is_interim ? kiln_tensor_make_dense(literal, &dense)
+                                            : kiln_tensor_make_resident(literal, &dense));
   kiln_buffer_release_with(assembler->arena, dense.buffer);
   slot->constant = dense.data;
 }
 
 void kiln_add_operand(kiln_assembler *assembler, int slot) {
   kiln_slot *operand = slot_at(assembler, slot);
-  make_readable(assembler, operand);
+  make_readable(assembler, slot);
   if (operand->segment != assembler->draft.segment) operand->in_arena = false;
   operand->last_step = latest_step(assembler);
   KILN_APPEND(assembler->arena, &operand->last_step->operands, slot);
@@ -106,7 +118,8 @@ void kiln_add_operand(kiln_assembler *assembler, int slot) {
 
 void kiln_add_described(kiln_assembler *assembler, kiln_value *value) {
   kiln_add_operand(assembler, assembler->slots[value->id]);
-  KILN_APPEND(assembler->arena, &latest_step(assembler)->values, value);
+  KILN_APPEND(assembler->arena, &latest_step(assembler)->operand_types,
+              kiln_copy_type(assembler->copier, &value->type));
   kiln_plan_depends_on(assembler, value->type.shape.sizes, kiln_rank(value));
 }
 
@@ -124,15 +137,15 @@ bool kiln_bind_symbol(kiln_assembler *assembler, int symbol) {
   return true;
 }
 
-kiln_shape_binding kiln_add_receiver(kiln_assembler *assembler, const kiln_value *value) {
-  kiln_shape_binding receiver = {kiln_add_slot(assembler, &value->type), &value->type};
-  assembler->slots[value->id] = receiver.slot;
+kiln_shape_binding kiln_add_shape_binding(kiln_assembler *assembler, const kiln_value *value) {
+  int slot = kiln_define(assembler, value);
+  kiln_shape_binding binding = {slot, slot_at(assembler, slot)->type};
   for (int axis = 0; axis < kiln_rank(value); axis++) {
     if (kiln_bind_symbol(assembler, kiln_size_as_symbol(kiln_dimension(value, axis)))) {
-      receiver.binding_axes |= 1U << axis;
+      binding.binding_axes |= 1U << axis;
     }
   }
-  return receiver;
+  return binding;
 }
 
 /* Gates */
@@ -206,7 +219,8 @@ static bool place_requirement(kiln_assembler *assembler, const kiln_requirement 
     gate_by_all(assembler, needed.gates);
   }
   kiln_segment *segment = open_segment(assembler);
-  KILN_APPEND(assembler->arena, &segment->requirements, requirement);
+  KILN_APPEND(assembler->arena, &segment->requirements,
+              kiln_copy_requirement(assembler->copier, requirement));
   kiln_plan_depends_on(assembler, &requirement->left, 1);
   kiln_plan_depends_on(assembler, &requirement->right, 1);
   return true;
@@ -224,15 +238,15 @@ void kiln_place_requirements(kiln_assembler *assembler) {
   draft->pending.count = kept;
 }
 
-/* Blocks */
+/* Procedures */
 
-kiln_draft kiln_begin_block(kiln_assembler *assembler, const kiln_function *function) {
+kiln_draft kiln_begin_procedure(kiln_assembler *assembler, const kiln_function *function) {
   kiln_draft outer = assembler->draft;
-  kiln_procedure *block = KILN_NEW(assembler->arena, kiln_procedure);
-  assembler->draft = (kiln_draft){block, .outer_bound_count = assembler->bound.count};
+  kiln_procedure *procedure = KILN_NEW(assembler->arena, kiln_procedure);
+  assembler->draft = (kiln_draft){procedure, .outer_bound_count = assembler->bound.count};
   for (int i = 0; i < function->inputs.count; i++) {
-    kiln_shape_binding input = kiln_add_receiver(assembler, function->inputs.items[i]);
-    KILN_APPEND(assembler->arena, &block->inputs, input);
+    kiln_shape_binding input = kiln_add_shape_binding(assembler, function->inputs.items[i]);
+    KILN_APPEND(assembler->arena, &procedure->inputs, input);
   }
   kiln_program *program = assembler->program;
   program->most_passed = (int)kiln_larger(program->most_passed, function->inputs.count);
@@ -241,32 +255,32 @@ kiln_draft kiln_begin_block(kiln_assembler *assembler, const kiln_function *func
   return outer;
 }
 
-kiln_procedure *kiln_end_block(kiln_assembler *assembler, const kiln_function *function,
-                               kiln_draft outer) {
-  kiln_procedure *block = assembler->draft.block;
-  for (int i = 0; i < block->inputs.count; i++) {
-    int slot = block->inputs.items[i].slot;
+kiln_procedure *kiln_end_procedure(kiln_assembler *assembler, const kiln_function *function,
+                                   kiln_draft outer) {
+  kiln_procedure *procedure = assembler->draft.procedure;
+  for (int i = 0; i < procedure->inputs.count; i++) {
+    int slot = procedure->inputs.items[i].slot;
     if (slot_at(assembler, slot)->last_step == NULL) {
-      KILN_APPEND(assembler->arena, &block->leftovers, slot);
+      KILN_APPEND(assembler->arena, &procedure->leftovers, slot);
     }
   }
   for (int i = 0; i < function->outputs.count; i++) {
     int id = function->outputs.items[i]->id;
     kiln_slot *output = slot_at(assembler, assembler->slots[id]);
-    make_readable(assembler, output);
+    make_readable(assembler, assembler->slots[id]);
     output->in_arena = false;
     output->last_step = NULL;
-    KILN_APPEND(assembler->arena, &block->outputs, assembler->slots[id]);
-    KILN_APPEND(assembler->arena, &block->output_gates, assembler->gates[id]);
+    KILN_APPEND(assembler->arena, &procedure->outputs, assembler->slots[id]);
+    KILN_APPEND(assembler->arena, &procedure->output_gates, assembler->gates[id]);
     if (output->constant == NULL) {
-      KILN_APPEND(assembler->arena, &block->leftovers, assembler->slots[id]);
+      KILN_APPEND(assembler->arena, &procedure->leftovers, assembler->slots[id]);
     }
   }
   while (assembler->bound.count > assembler->draft.outer_bound_count) {
     assembler->is_bound[assembler->bound.items[--assembler->bound.count]] = false;
   }
   assembler->draft = outer;
-  return block;
+  return procedure;
 }
 
 void kiln_finish_program(kiln_assembler *assembler) {

@@ -2,25 +2,23 @@
 #include "base/integer.h"
 #include "runtime/compile/assembler.h"
 
+/* `slots` and `is_named` are by buffer. The first pipeline to name a computed one gives it memory.
+ */
 static void add_pipeline(kiln_assembler *assembler, const kiln_node *node, int pipeline,
-                         const int *slots, int *last_pipelines) {
-  kiln_step *step = kiln_add_step(assembler, KILN_STEP_PIPELINE, node);
-  step->cluster = assembler->code[node->id].cluster;
-  step->pipeline = pipeline;
-  const kiln_schedule *schedule = step->cluster->schedule;
-  for (int i = 0; i < schedule->pipelines.items[pipeline].calls.count; i++) {
-    const kiln_kernel_call *stage = &schedule->pipelines.items[pipeline].calls.items[i];
-    for (int j = 0; j < stage->buffers.count; j++) {
-      int position = stage->buffers.items[j];
-      kiln_storage_kind kind = schedule->buffers.items[position].kind;
-      if (kind == KILN_STORAGE_STRIP || last_pipelines[position] == pipeline + 1) continue;
-      bool is_computed = kind == KILN_STORAGE_OUTPUT || kind == KILN_STORAGE_TEMPORARY;
-      if (is_computed && last_pipelines[position] == 0) kiln_add_result(assembler, slots[position]);
-      last_pipelines[position] = pipeline + 1;
-      kiln_add_operand(assembler, slots[position]);
-      KILN_APPEND(assembler->arena, &step->positions, position);
-    }
+                         const int *slots, bool *is_named) {
+  const kiln_compiled_cluster *cluster = assembler->code[node->id].cluster;
+  kiln_add_step(assembler, KILN_STEP_PIPELINE, node)->pipeline = &cluster->pipelines[pipeline];
+  const kiln_index_list *operands = &cluster->operands[pipeline];
+  for (int i = 0; i < operands->count; i++) {
+    int position = operands->items[i];
+    kiln_storage_kind kind = cluster->schedule->buffers.items[position].kind;
+    bool is_computed = kind == KILN_STORAGE_OUTPUT || kind == KILN_STORAGE_TEMPORARY;
+    if (is_computed && !is_named[position]) kiln_add_result(assembler, slots[position]);
+    is_named[position] = true;
+    kiln_add_operand(assembler, slots[position]);
   }
+  kiln_program *program = assembler->program;
+  program->most_buffers = (int)kiln_larger(program->most_buffers, operands->count);
 }
 
 static int storage_slot(kiln_assembler *assembler, const kiln_node *node, int position) {
@@ -34,13 +32,13 @@ static int storage_slot(kiln_assembler *assembler, const kiln_node *node, int po
   }
   int slot = kiln_add_slot(assembler, &storage->type);
   assembler->program->slots.items[slot].constant = cluster->weights[position];
+  assembler->slot_drafts.items[slot].holds_panels = storage->is_packed;
   return slot;
 }
 
 static void add_compiled_body(kiln_assembler *assembler, const kiln_node *node) {
   const kiln_schedule *schedule = assembler->code[node->id].cluster->schedule;
   int count = schedule->buffers.count;
-  assembler->program->most_buffers = (int)kiln_larger(assembler->program->most_buffers, count);
   for (int i = 0; i < node->result_count; i++) {
     kiln_define(assembler, &node->results[i]);
   }
@@ -48,10 +46,10 @@ static void add_compiled_body(kiln_assembler *assembler, const kiln_node *node) 
   for (int i = 0; i < count; i++) {
     slots[i] = storage_slot(assembler, node, i);
   }
-  int *last_pipelines = KILN_NEW_ARRAY(assembler->scratch, int, count); /* Counted from 1. */
+  bool *is_named = KILN_NEW_ARRAY(assembler->scratch, bool, count);
   kiln_plan_depends_on_node(assembler, node);
   for (int i = 0; i < schedule->pipelines.count; i++) {
-    add_pipeline(assembler, node, i, slots, last_pipelines);
+    add_pipeline(assembler, node, i, slots, is_named);
   }
 }
 

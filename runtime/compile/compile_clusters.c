@@ -5,16 +5,24 @@
 #include "base/system/cpu.h"
 #include "lower/lower.h"
 #include "lower/pack/weights.h"
+#include "runtime/compile/link_pipeline.h"
 #include "runtime/jit/dump.h"
 #include "runtime/jit/kernel_table.h"
 
+/* What the executable keeps of a kernel. */
+typedef struct kept_kernel {
+  kiln_acquisition code;
+  kiln_kernel_source source;
+} kept_kernel;
+
 typedef struct kernel_job {
   const kiln_loop_kernel *kernel;
-  kiln_acquisition code;
+  kept_kernel *kept;
   kiln_status *failure;
 } kernel_job;
 
-typedef struct compiler {
+typedef struct compilation {
+  kiln_compiler *compiler;
   kiln_executable *executable;
   const kiln_flags *flags;
   kiln_threads threads;
@@ -24,34 +32,46 @@ typedef struct compiler {
   kiln_map jobs_by_text;
   KILN_LIST(kernel_job *) jobs;
   atomic_int next_job;
-  int cluster; /* The one in hand. */
-} compiler;
+  int cluster; /* The one that is being lowered or linked. */
+} compilation;
 
-static void drop_job(void *resource) {
+static void release_kernel(void *resource) {
+  kept_kernel *kept = resource;
+  kiln_kernel_release(kept->code.shared);
+  kiln_status_destroy(kept->code.cache_failure);
+}
+
+static kept_kernel *keep_kernel(kiln_arena *arena, const kiln_loop_kernel *kernel) {
+  kept_kernel *kept = KILN_NEW(arena, kept_kernel);
+  kept->source.name = kiln_copy_string(arena, kiln_loop_kernel_name(kernel));
+  kept->source.text = kiln_copy_string(arena, kiln_loop_kernel_text(kernel));
+  kiln_arena_defer(arena, release_kernel, kept);
+  return kept;
+}
+
+static void destroy_failure(void *resource) {
   kernel_job *job = resource;
-  kiln_kernel_release(job->code.shared);
-  kiln_status_destroy(job->code.cache_failure);
   kiln_status_destroy(job->failure);
 }
 
-static kernel_job *job_for(compiler *state, const kiln_loop_kernel *kernel) {
-  kiln_arena *arena = &state->executable->arena;
+static kernel_job *job_for(compilation *state, const kiln_loop_kernel *kernel) {
+  kiln_arena *arena = &state->compiler->module->arena;
   void **place = kiln_map_name_slot(&state->jobs_by_text, kiln_loop_kernel_text(kernel));
   if (*place != NULL) return *place;
   kernel_job *job = KILN_NEW(arena, kernel_job);
-  job->kernel = kernel;
-  kiln_arena_defer(arena, drop_job, job);
+  *job = (kernel_job){kernel, keep_kernel(&state->executable->arena, kernel)};
+  kiln_arena_defer(arena, destroy_failure, job);
   KILN_APPEND(arena, &state->jobs, job);
   return *place = job;
 }
 
-static const kiln_node *cluster_in_hand(const compiler *state) {
-  return state->executable->clusters.items[state->cluster];
+static const kiln_node *current_cluster(const compilation *state) {
+  return state->compiler->clusters.items[state->cluster];
 }
 
 static void lower_cluster(void *context) {
-  compiler *state = context;
-  const kiln_schedule *schedule = kiln_lower(cluster_in_hand(state)->regions.items[0],
+  compilation *state = context;
+  const kiln_schedule *schedule = kiln_lower(current_cluster(state)->regions.items[0],
                                              state->executable->settings->target, state->flags);
   for (int i = 0; i < schedule->pipelines.count; i++) {
     const kiln_pipeline *pipeline = &schedule->pipelines.items[i];
@@ -64,9 +84,9 @@ static void lower_cluster(void *context) {
 
 /* Jobs go out in order, not by task number, so that the longest start first. */
 static void compile_next(void *context, int worker, int64_t begin, int64_t end) {
-  compiler *state = context;
+  compilation *state = context;
   kernel_job *job = state->jobs.items[atomic_fetch_add(&state->next_job, 1)];
-  job->failure = kiln_kernel_acquire(job->kernel, state->flags, &job->code);
+  job->failure = kiln_kernel_acquire(job->kernel, state->flags, &job->kept->code);
 }
 
 static int compare_lengths(const void *left, const void *right) {
@@ -75,25 +95,25 @@ static int compare_lengths(const void *left, const void *right) {
   return (left_length < right_length) - (left_length > right_length);
 }
 
-static void compile_kernels(compiler *state) {
+static void compile_kernels(compilation *state) {
   if (state->jobs.count == 0) return;
   for (int i = 0; i < state->jobs.count; i++) {
-    kiln_dump_kernel(state->executable->module, state->flags, state->jobs.items[i]->kernel, i);
+    kiln_dump_kernel(state->compiler->module, state->flags, state->jobs.items[i]->kernel, i);
   }
   qsort((void *)state->jobs.items, state->jobs.count, sizeof(kernel_job *), compare_lengths);
   kiln_parallel_for(state->threads, state->jobs.count, 1, compile_next, state);
 }
 
-static const kiln_logger *logger_of(const compiler *state) {
+static const kiln_logger *logger_of(const compilation *state) {
   return &state->executable->settings->logger;
 }
 
 /* One message serves all, since a full disk fails every kernel alike. */
-static void warn_of_cache_failures(const compiler *state) {
+static void warn_of_cache_failures(const compilation *state) {
   const kiln_status *example = NULL;
   int count = 0;
   for (int i = 0; i < state->jobs.count; i++) {
-    const kiln_status *failure = state->jobs.items[i]->code.cache_failure;
+    const kiln_status *failure = state->jobs.items[i]->kept->code.cache_failure;
     if (failure == NULL) continue;
     example = failure;
     count++;
@@ -104,16 +124,16 @@ static void warn_of_cache_failures(const compiler *state) {
                  kiln_status_message(example));
 }
 
-static void count_kernels(const compiler *state, kiln_tier *edition) {
+static void count_kernels(const compilation *state, kiln_tier *tier) {
   int compiled_count = 0;
   int loaded_count = 0;
   for (int i = 0; i < state->jobs.count; i++) {
-    const kiln_acquisition *code = &state->jobs.items[i]->code;
+    const kiln_acquisition *code = &state->jobs.items[i]->kept->code;
     if (code->shared == NULL) continue;
     compiled_count += code->source == KILN_CODE_COMPILED;
     loaded_count += code->source == KILN_CODE_LOADED;
-    edition->kernel_count++;
-    edition->code_bytes += kiln_kernel_bytes(code->shared);
+    tier->kernel_count++;
+    tier->code_bytes += kiln_kernel_bytes(code->shared);
   }
   state->executable->counters->compilations += compiled_count;
   state->executable->counters->cache_loads += loaded_count;
@@ -121,46 +141,49 @@ static void count_kernels(const compiler *state, kiln_tier *edition) {
   kiln_write_log(
       logger_of(state), KILN_LOG_INFO,
       "kernels ready in %.3f s: %d compiled, %d from the persistent cache, %d in the process",
-      seconds, compiled_count, loaded_count, edition->kernel_count - compiled_count - loaded_count);
+      seconds, compiled_count, loaded_count, tier->kernel_count - compiled_count - loaded_count);
 }
 
-static kiln_kernel_entry **entries_of(compiler *state, const kiln_pipeline *pipeline) {
-  kiln_kernel_entry **entries =
-      KILN_NEW_ARRAY(&state->executable->arena, kiln_kernel_entry *, pipeline->calls.count);
+static void add_machine_code(compilation *state, const kiln_pipeline *pipeline,
+                             kiln_linked_pipeline *linked) {
   for (int i = 0; i < pipeline->calls.count; i++) {
     const kernel_job *job = job_for(state, pipeline->calls.items[i].kernel);
     if (job->failure != NULL) {
       kiln_raise(kiln_status_code(job->failure), "%s", kiln_status_message(job->failure));
     }
-    entries[i] = kiln_kernel_code(job->code.shared);
+    linked->calls.items[i].entry = kiln_kernel_code(job->kept->code.shared);
+    linked->calls.items[i].source = &job->kept->source;
   }
-  return entries;
 }
 
 static void link_cluster(void *context) {
-  compiler *state = context;
-  kiln_arena *arena = &state->executable->arena;
+  compilation *state = context;
   const kiln_schedule *schedule = state->schedules[state->cluster];
   if (schedule == NULL) return;
-  kiln_compiled_cluster *cluster = KILN_NEW(arena, kiln_compiled_cluster);
-  cluster->schedule = schedule;
-  cluster->entries = KILN_NEW_ARRAY(arena, kiln_kernel_entry **, schedule->pipelines.count);
-  for (int i = 0; i < schedule->pipelines.count; i++) {
-    cluster->entries[i] = entries_of(state, &schedule->pipelines.items[i]);
+  kiln_arena *work = &state->compiler->module->arena;
+  kiln_arena *lasting = &state->executable->arena;
+  int count = schedule->pipelines.count;
+  kiln_linked_pipeline *pipelines = KILN_NEW_ARRAY(lasting, kiln_linked_pipeline, count);
+  kiln_index_list *operands = KILN_NEW_ARRAY(work, kiln_index_list, count);
+  for (int i = 0; i < count; i++) {
+    pipelines[i] = kiln_link_pipeline(state->compiler, schedule, i, &operands[i]);
+    add_machine_code(state, &schedule->pipelines.items[i], &pipelines[i]);
   }
-  cluster->weights = KILN_NEW_ARRAY(arena, void *, schedule->buffers.count);
-  kiln_weights_prepare(arena, schedule, state->threads, cluster->weights);
-  state->code[cluster_in_hand(state)->id].cluster = cluster;
+  void **weights = KILN_NEW_ARRAY(work, void *, schedule->buffers.count);
+  kiln_weights_prepare(lasting, schedule, state->threads, weights);
+  kiln_compiled_cluster cluster = {schedule, pipelines, operands, weights};
+  state->code[current_cluster(state)->id].cluster =
+      kiln_arena_copy(work, &cluster, 1, sizeof cluster);
 }
 
-static void for_each_cluster(compiler *state, void (*work)(void *context)) {
+static void for_each_cluster(compilation *state, void (*work)(void *context)) {
   kiln_executable *executable = state->executable;
-  for (state->cluster = 0; state->cluster < executable->clusters.count; state->cluster++) {
+  for (state->cluster = 0; state->cluster < state->compiler->clusters.count; state->cluster++) {
     kiln_status *failure = kiln_attempt(work, state);
-    kiln_arena_release(&executable->module->scratch);
+    kiln_arena_release(&state->compiler->module->scratch);
     if (failure == NULL) continue;
     executable->counters->failed_compilations++;
-    kiln_node_code *code = &state->code[cluster_in_hand(state)->id];
+    kiln_node_code *code = &state->code[current_cluster(state)->id];
     if (!kiln_may_fall_back(state->flags, failure)) {
       kiln_raise_status(kiln_error_in(failure, "cannot compile %s", code->cluster_name));
     }
@@ -172,24 +195,25 @@ static void for_each_cluster(compiler *state, void (*work)(void *context)) {
   }
 }
 
-kiln_tier *kiln_compile_clusters(kiln_executable *executable, kiln_threads threads) {
-  kiln_arena *arena = &executable->arena;
-  compiler state = {
+const kiln_node_code *kiln_compile_clusters(kiln_compiler *compiler, kiln_threads threads,
+                                            kiln_tier *tier) {
+  kiln_executable *executable = compiler->executable;
+  kiln_arena *arena = &compiler->module->arena;
+  compilation state = {
+      .compiler = compiler,
       .executable = executable,
       .flags = &executable->settings->flags,
       .threads = threads,
       .start_nanoseconds = kiln_cpu_nanoseconds(),
-      .code = kiln_arena_copy(arena, executable->uncompiled, executable->node_count,
+      .code = kiln_arena_copy(arena, compiler->uncompiled, compiler->node_count,
                               sizeof(kiln_node_code)),
-      .schedules = KILN_NEW_ARRAY(arena, const kiln_schedule *, executable->clusters.count),
+      .schedules = KILN_NEW_ARRAY(arena, const kiln_schedule *, compiler->clusters.count),
       .jobs_by_text = {arena},
   };
-  kiln_tier *edition = KILN_NEW(arena, kiln_tier);
-  edition->code = state.code;
   for_each_cluster(&state, lower_cluster);
   compile_kernels(&state);
   warn_of_cache_failures(&state);
   for_each_cluster(&state, link_cluster);
-  count_kernels(&state, edition);
-  return edition;
+  count_kernels(&state, tier);
+  return state.code;
 }

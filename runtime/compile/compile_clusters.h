@@ -1,10 +1,12 @@
+/* From clusters to machine code and packed weights. */
 #ifndef KILN_RUNTIME_COMPILE_COMPILE_CLUSTERS_H
 #define KILN_RUNTIME_COMPILE_COMPILE_CLUSTERS_H
 
-#include "runtime/compile/executable.h"
+#include "runtime/compile/compiler.h"
 
-/* Lowers every cluster, compiles the distinct kernels side by side, and prepares the weights. The
-   edition has no routines yet. Raises. */
-kiln_tier *kiln_compile_clusters(kiln_executable *executable, kiln_threads threads);
+/* Lowers every cluster, compiles the distinct kernels side by side, and packs the weights. Returns
+   the code by node id, and counts the kernels in `tier`. Raises. */
+const kiln_node_code *kiln_compile_clusters(kiln_compiler *compiler, kiln_threads threads,
+                                            kiln_tier *tier);
 
 #endif

@@ -1,14 +1,11 @@
 /* Which steps each op becomes. */
-#include "runtime/execute/program.h"
+#include "runtime/compile/program_builder.h"
 
 #include "base/integer.h"
 #include "runtime/compile/assembler.h"
-#include "runtime/compile/program_builder.h"
-#include "runtime/execute/packed_variables.h"
-#include "runtime/execute/undo_log.h"
 
-static kiln_step *add_reader(kiln_assembler *assembler, kiln_step_kind kind,
-                             const kiln_node *node) {
+static kiln_step *add_reading_step(kiln_assembler *assembler, kiln_step_kind kind,
+                                   const kiln_node *node) {
   kiln_step *step = kiln_add_step(assembler, kind, node);
   for (int i = 0; i < node->operands.count; i++) {
     kiln_add_described(assembler, kiln_operand(node, i));
@@ -16,8 +13,9 @@ static kiln_step *add_reader(kiln_assembler *assembler, kiln_step_kind kind,
   return step;
 }
 
-/* A step whose operands change hands. */
-static kiln_step *add_taker(kiln_assembler *assembler, kiln_step_kind kind, const kiln_node *node) {
+/* A step that takes ownership of its operands, so they cannot be in the arena. */
+static kiln_step *add_owning_step(kiln_assembler *assembler, kiln_step_kind kind,
+                                  const kiln_node *node) {
   kiln_step *step = kiln_add_step(assembler, kind, node);
   for (int i = 0; i < node->operands.count; i++) {
     kiln_add_operand(assembler, kiln_slot_of(assembler, kiln_operand(node, i)));
@@ -30,31 +28,32 @@ static void note_passed(kiln_assembler *assembler, int count) {
   assembler->program->most_passed = (int)kiln_larger(assembler->program->most_passed, count);
 }
 
-static void receive_results(kiln_assembler *assembler, kiln_step *step) {
-  for (int i = 0; i < step->node->result_count; i++) {
-    kiln_shape_binding receiver = kiln_add_receiver(assembler, &step->node->results[i]);
-    assembler->program->slots.items[receiver.slot].last_step = step;
-    KILN_APPEND(assembler->arena, &step->receivers, receiver);
+static void bind_results(kiln_assembler *assembler, kiln_step *step) {
+  const kiln_node *node = assembler->step_nodes.items[step->index];
+  for (int i = 0; i < node->result_count; i++) {
+    kiln_shape_binding binding = kiln_add_shape_binding(assembler, &node->results[i]);
+    assembler->program->slots.items[binding.slot].last_step = step;
+    KILN_APPEND(assembler->arena, &step->bindings, binding);
   }
-  note_passed(assembler, step->receivers.count);
+  note_passed(assembler, step->bindings.count);
 }
 
 /* Plain ops */
 
 static void add_constant(kiln_assembler *assembler, const kiln_node *node) {
   int slot = kiln_define(assembler, node->results);
-  assembler->program->slots.items[slot].literal = node->attributes->literal;
+  assembler->slot_drafts.items[slot].literal = node->attributes->literal;
 }
 
 static void add_handle(kiln_assembler *assembler, const kiln_node *node) {
   int64_t *handle = KILN_NEW(assembler->arena, int64_t);
-  *handle = kiln_module_find_variable(assembler->program->function->module, node->attributes->name);
+  *handle = kiln_module_find_variable(assembler->module, node->attributes->name);
   int slot = kiln_define(assembler, node->results);
   assembler->program->slots.items[slot].constant = handle;
 }
 
 static void add_computation(kiln_assembler *assembler, const kiln_node *node) {
-  add_reader(assembler, KILN_STEP_PRIMITIVE, node);
+  add_reading_step(assembler, KILN_STEP_PRIMITIVE, node);
   for (int i = 0; i < node->result_count; i++) {
     kiln_add_result(assembler, kiln_define(assembler, &node->results[i]));
   }
@@ -68,24 +67,25 @@ static void add_onednn(kiln_assembler *assembler, const kiln_node *node) {
   if (kiln_literal(second) == NULL) {
     kiln_add_described(assembler, second);
   } else {
-    KILN_APPEND(assembler->arena, &step->values, second);
+    KILN_APPEND(assembler->arena, &step->operand_types,
+                kiln_copy_type(assembler->copier, &second->type));
   }
   kiln_plan_depends_on_node(assembler, node);
   kiln_add_result(assembler, kiln_define(assembler, node->results));
 }
 
 static void add_scatter(kiln_assembler *assembler, const kiln_node *node) {
-  kiln_step *step = add_reader(assembler, KILN_STEP_SCATTER, node);
+  kiln_step *step = add_reading_step(assembler, KILN_STEP_SCATTER, node);
   kiln_share_slot(assembler, step->operands.items[0]);
-  receive_results(assembler, step);
+  bind_results(assembler, step);
 }
 
 static void add_bind_sizes(kiln_assembler *assembler, const kiln_node *node) {
-  kiln_step *step = add_reader(assembler, KILN_STEP_BIND_SIZES, node);
+  kiln_step *step = add_reading_step(assembler, KILN_STEP_BIND_SIZES, node);
   const kiln_size_list *elements = &node->attributes->elements;
   for (int i = 0; i < elements->count; i++) {
     if (kiln_bind_symbol(assembler, kiln_size_as_symbol(elements->items[i]))) {
-      KILN_APPEND(assembler->arena, &step->positions, i);
+      KILN_APPEND(assembler->arena, &step->binding_elements, i);
     }
   }
   kiln_define(assembler, node->results);
@@ -93,8 +93,9 @@ static void add_bind_sizes(kiln_assembler *assembler, const kiln_node *node) {
 
 /* Variables and queues */
 
-static void add_keeper(kiln_assembler *assembler, kiln_step_kind kind, const kiln_node *node) {
-  kiln_step *step = add_reader(assembler, kind, node);
+static void add_storing_step(kiln_assembler *assembler, kiln_step_kind kind,
+                             const kiln_node *node) {
+  kiln_step *step = add_reading_step(assembler, kind, node);
   for (int i = kind == KILN_STEP_ASSIGN ? 1 : 0; i < step->operands.count; i++) {
     kiln_share_slot(assembler, step->operands.items[i]);
   }
@@ -104,33 +105,35 @@ static void add_keeper(kiln_assembler *assembler, kiln_step_kind kind, const kil
 /* Control flow */
 
 static void hand_over(kiln_assembler *assembler, kiln_handover *handover, kiln_value *value,
-                      kiln_shape_binding receiver) {
+                      kiln_shape_binding binding) {
   KILN_APPEND(assembler->arena, &handover->slots, kiln_slot_of(assembler, value));
-  KILN_APPEND(assembler->arena, &handover->values, value);
-  KILN_APPEND(assembler->arena, &handover->receivers, receiver);
-  if (!kiln_type_equal(&value->type, receiver.type)) handover->changes_types = true;
+  const kiln_type *type = kiln_copy_type(assembler->copier, &value->type);
+  KILN_APPEND(assembler->arena, &handover->types, type);
+  KILN_APPEND(assembler->arena, &handover->bindings, binding);
+  if (!kiln_type_equal(type, binding.type)) handover->changes_types = true;
 }
 
 static void add_region(kiln_assembler *assembler, const kiln_node *node,
                        const kiln_function *function, kiln_region_plan *region) {
-  kiln_draft outer = kiln_begin_block(assembler, function);
+  kiln_draft outer = kiln_begin_procedure(assembler, function);
   kiln_add_nodes(assembler, function);
-  region->block = kiln_end_block(assembler, function, outer);
+  region->procedure = kiln_end_procedure(assembler, function, outer);
   for (int i = 0; i < function->inputs.count; i++) {
-    hand_over(assembler, &region->enter, kiln_operand(node, i + 1), region->block->inputs.items[i]);
+    hand_over(assembler, &region->enter, kiln_operand(node, i + 1),
+              region->procedure->inputs.items[i]);
   }
 }
 
 /* A region's segments reuse the arena, so the step that enters it ends its own. */
 static kiln_step *add_control(kiln_assembler *assembler, kiln_step_kind kind,
                               const kiln_node *node) {
-  kiln_step *step = add_taker(assembler, kind, node);
+  kiln_step *step = add_owning_step(assembler, kind, node);
   kiln_end_segment(assembler);
   step->regions = KILN_NEW_ARRAY(assembler->arena, kiln_region_plan, node->regions.count);
   for (int i = 0; i < node->regions.count; i++) {
     add_region(assembler, node, node->regions.items[i], &step->regions[i]);
   }
-  receive_results(assembler, step);
+  bind_results(assembler, step);
   return step;
 }
 
@@ -141,13 +144,13 @@ static void add_if(kiln_assembler *assembler, const kiln_node *node) {
     kiln_region_plan *region = &step->regions[branch];
     region->moved = step->operands;
     for (int i = 0; i < outputs->count; i++) {
-      hand_over(assembler, &region->leave, outputs->items[i], step->receivers.items[i]);
+      hand_over(assembler, &region->leave, outputs->items[i], step->bindings.items[i]);
     }
   }
 }
 
 static bool is_captured(const kiln_step *loop, int slot) {
-  for (int i = 1 + loop->node->result_count; i < loop->operands.count; i++) {
+  for (int i = 1 + loop->operation.result_count; i < loop->operands.count; i++) {
     if (loop->operands.items[i] == slot) return true;
   }
   return false;
@@ -156,13 +159,13 @@ static bool is_captured(const kiln_step *loop, int slot) {
 static void add_while(kiln_assembler *assembler, const kiln_node *node) {
   kiln_step *step = add_control(assembler, KILN_STEP_WHILE, node);
   kiln_region_plan *region = step->regions;
-  const kiln_shape_binding_list *inputs = &region->block->inputs;
+  const kiln_shape_binding_list *inputs = &region->procedure->inputs;
   for (int i = 0; i < node->result_count; i++) {
     kiln_value *first = kiln_operand(node, i + 1);
     kiln_value *next = node->regions.items[0]->outputs.items[i + 1];
     hand_over(assembler, &region->repeat, next, inputs->items[i]);
-    hand_over(assembler, &region->leave, next, step->receivers.items[i]);
-    hand_over(assembler, &region->bypass, first, step->receivers.items[i]);
+    hand_over(assembler, &region->leave, next, step->bindings.items[i]);
+    hand_over(assembler, &region->bypass, first, step->bindings.items[i]);
     if (!is_captured(step, kiln_slot_of(assembler, first))) {
       KILN_APPEND(assembler->arena, &region->moved, kiln_slot_of(assembler, first));
     }
@@ -182,20 +185,20 @@ static void add_switch(kiln_assembler *assembler, const kiln_node *node) {
   }
 }
 
-/* A Merge has a region's `leave` for each operand, and no block. */
+/* A Merge has a region's `leave` for each operand, and no procedure. */
 static void add_merge(kiln_assembler *assembler, const kiln_node *node) {
-  kiln_step *step = add_taker(assembler, KILN_STEP_MERGE, node);
+  kiln_step *step = add_owning_step(assembler, KILN_STEP_MERGE, node);
   kiln_add_result(assembler, kiln_define(assembler, &node->results[1]));
   kiln_share_slot(assembler, step->results.items[0]);
   step->gate = assembler->program->gate_count++;
   kiln_set_gate(assembler, step->gate);
-  kiln_shape_binding receiver = kiln_add_receiver(assembler, node->results);
-  assembler->program->slots.items[receiver.slot].last_step = step;
+  kiln_shape_binding binding = kiln_add_shape_binding(assembler, node->results);
+  assembler->program->slots.items[binding.slot].last_step = step;
   note_passed(assembler, 1);
   step->regions = KILN_NEW_ARRAY(assembler->arena, kiln_region_plan, node->operands.count);
   for (int i = 0; i < node->operands.count; i++) {
     KILN_APPEND(assembler->arena, &step->gates, assembler->gates[kiln_operand(node, i)->id]);
-    hand_over(assembler, &step->regions[i].leave, kiln_operand(node, i), receiver);
+    hand_over(assembler, &step->regions[i].leave, kiln_operand(node, i), binding);
   }
 }
 
@@ -237,23 +240,23 @@ static void add_steps(kiln_assembler *assembler, const kiln_node *node) {
       add_merge(assembler, node);
       break;
     case KILN_OP_READ:
-      receive_results(assembler, add_reader(assembler, KILN_STEP_READ, node));
+      bind_results(assembler, add_reading_step(assembler, KILN_STEP_READ, node));
       break;
     case KILN_OP_APPEND:
-      receive_results(assembler, add_reader(assembler, KILN_STEP_APPEND, node));
+      bind_results(assembler, add_reading_step(assembler, KILN_STEP_APPEND, node));
       break;
     case KILN_OP_DEQUEUE:
-      receive_results(assembler, add_reader(assembler, KILN_STEP_DEQUEUE, node));
+      bind_results(assembler, add_reading_step(assembler, KILN_STEP_DEQUEUE, node));
       break;
     case KILN_OP_ASSIGN:
-      add_keeper(assembler, KILN_STEP_ASSIGN, node);
+      add_storing_step(assembler, KILN_STEP_ASSIGN, node);
       break;
     case KILN_OP_ENQUEUE:
-      add_keeper(assembler, KILN_STEP_ENQUEUE, node);
+      add_storing_step(assembler, KILN_STEP_ENQUEUE, node);
       break;
     default:
       if (kiln_op_has(node->op, KILN_DECLARED)) {
-        receive_results(assembler, add_reader(assembler, KILN_STEP_UNSIZED, node));
+        bind_results(assembler, add_reading_step(assembler, KILN_STEP_UNSIZED, node));
       } else if (node->on_onednn) {
         add_onednn(assembler, node);
       } else {
@@ -286,15 +289,24 @@ void kiln_add_nodes(kiln_assembler *assembler, const kiln_function *function) {
   }
 }
 
-kiln_program *kiln_program_build(kiln_arena *arena, const kiln_function *entry,
+kiln_program *kiln_program_build(kiln_copier *copier, const kiln_function *entry,
                                  const kiln_node_code *code, const kiln_flags *flags,
                                  bool is_interim) {
   kiln_module *module = entry->module;
+  kiln_arena *arena = copier->arena;
   kiln_arena *scratch = &module->scratch;
   kiln_program *program = KILN_NEW(arena, kiln_program);
-  *program = (kiln_program){entry, .gate_count = 1, .symbol_count = module->sizes.symbols.count};
+  *program = (kiln_program){kiln_copy_string(arena, entry->name), .gate_count = 1,
+                            .symbol_count = module->sizes.symbols.count,
+                            .variable_count = module->variables.count};
+  for (int i = 0; i < entry->outputs.count; i++) {
+    KILN_APPEND(arena, &program->output_types,
+                kiln_copy_type(copier, &entry->outputs.items[i]->type));
+  }
   kiln_assembler assembler = {
       .arena = arena,
+      .copier = copier,
+      .module = module,
       .scratch = scratch,
       .program = program,
       .code = code,
@@ -305,11 +317,11 @@ kiln_program *kiln_program_build(kiln_arena *arena, const kiln_function *entry,
       .is_bound = KILN_NEW_ARRAY(scratch, bool, program->symbol_count),
       .symbol_gates = KILN_NEW_ARRAY(scratch, int, program->symbol_count),
   };
-  kiln_draft outer = kiln_begin_block(&assembler, entry);
+  kiln_draft outer = kiln_begin_procedure(&assembler, entry);
   kiln_add_nodes(&assembler, entry);
-  program->entry = kiln_end_block(&assembler, entry, outer);
-  kiln_add_memos(arena, program);
-  kiln_find_variable_updates(program);
+  program->entry = kiln_end_procedure(&assembler, entry, outer);
+  kiln_add_packed_copies(&assembler);
+  kiln_find_variable_updates(&assembler);
   kiln_finish_program(&assembler);
   kiln_arena_release(scratch);
   return program;

@@ -29,7 +29,8 @@ typedef struct fixed_input {
 
 struct kiln_cache_entry {
   kiln_compile_cache *cache;
-  kiln_executable *executable;
+  kiln_executable executable;
+  kiln_compiler *compiler; /* With the module. NULL once the entry needs no further tier. */
   kiln_arena arena;
   KILN_LIST(fixed_input) signature;
   /* These change under the cache's lock. */
@@ -76,7 +77,8 @@ static void destroy_entries(kiln_cache_entry *entry) {
   while (entry != NULL) {
     kiln_cache_entry *older = entry->older;
     if (entry->job_process == getpid()) pthread_join(entry->job, NULL);
-    kiln_executable_destroy(entry->executable);
+    kiln_compiler_destroy(entry->compiler);
+    kiln_arena_release(&entry->executable.arena);
     kiln_arena_release(&entry->arena);
     free(entry);
     entry = older;
@@ -91,8 +93,20 @@ void kiln_compile_cache_destroy(kiln_compile_cache *cache) {
   free(cache);
 }
 
-kiln_executable *kiln_cache_entry_executable(const kiln_cache_entry *entry) {
-  return entry->executable;
+const kiln_executable *kiln_cache_entry_executable(const kiln_cache_entry *entry) {
+  return &entry->executable;
+}
+
+static void drop_compiler(kiln_cache_entry *entry) {
+  kiln_compiler_destroy(entry->compiler);
+  entry->compiler = NULL;
+}
+
+/* Call it with the cache unlocked. The entry's state keeps other threads from its compiler. */
+static kiln_status *compile(kiln_cache_entry *entry, kiln_threads threads) {
+  KILN_RETURN_IF_ERROR(kiln_compiler_compile(entry->compiler, threads));
+  drop_compiler(entry);
+  return NULL;
 }
 
 /* Compiling. Except for the background job, all of this starts and ends with the cache locked. */
@@ -100,7 +114,7 @@ kiln_executable *kiln_cache_entry_executable(const kiln_cache_entry *entry) {
 /* Outside strict mode a failure only pins the entry to its fallback. */
 static kiln_status *settle(kiln_cache_entry *entry, kiln_status *status) {
   kiln_compile_cache *cache = entry->cache;
-  bool can_fall_back = atomic_load(&entry->executable->edition) != NULL;
+  bool can_fall_back = atomic_load(&entry->executable.tier) != NULL;
   if (status != NULL && can_fall_back && kiln_may_fall_back(flags_of(cache), status)) {
     cache->setup.counters->failed_compilations++;
     kiln_write_log(logger_of(cache), KILN_LOG_WARNING,
@@ -108,6 +122,7 @@ static kiln_status *settle(kiln_cache_entry *entry, kiln_status *status) {
                    kiln_status_message(status));
     kiln_status_destroy(status);
     status = NULL;
+    drop_compiler(entry);
   }
   entry->state = status == NULL ? ENTRY_SETTLED : ENTRY_UNCOMPILED;
   pthread_cond_broadcast(&cache->settled);
@@ -119,7 +134,7 @@ static kiln_status *compile_now(kiln_cache_entry *entry) {
   entry->state = ENTRY_COMPILING;
   cache->compilation_count++;
   pthread_mutex_unlock(&cache->lock);
-  kiln_status *status = kiln_executable_compile(entry->executable, cache->setup.settings->threads);
+  kiln_status *status = compile(entry, cache->setup.settings->threads);
   pthread_mutex_lock(&cache->lock);
   return settle(entry, status);
 }
@@ -127,7 +142,7 @@ static kiln_status *compile_now(kiln_cache_entry *entry) {
 /* It leaves the pool to the runs that go on meanwhile. */
 static void *run_job(void *context) {
   kiln_cache_entry *entry = context;
-  kiln_status *status = kiln_executable_compile(entry->executable, (kiln_threads){1});
+  kiln_status *status = compile(entry, (kiln_threads){1});
   pthread_mutex_lock(&entry->cache->lock);
   kiln_status_destroy(settle(entry, status));
   entry->cache->job_count--;
@@ -202,14 +217,19 @@ static kiln_status *create_entry(kiln_compile_cache *cache, kiln_cache_entry **o
   *out_entry = calloc(1, sizeof **out_entry);
   if (*out_entry == NULL) return kiln_out_of_memory();
   (*out_entry)->cache = cache;
+  (*out_entry)->executable = (kiln_executable){cache->setup.settings, cache->setup.counters};
   return NULL;
 }
 
-static kiln_status *add_executable(kiln_cache_entry *entry, kiln_module *module,
-                                   const kiln_state_table *layout) {
-  const kiln_cache_setup *setup = &entry->cache->setup;
-  return kiln_executable_create(module, layout, setup->settings, setup->counters,
-                                &entry->executable);
+static kiln_status *add_compiler(kiln_cache_entry *entry, kiln_module *module,
+                                 const kiln_state_table *state_table) {
+  return kiln_compiler_create(module, state_table, &entry->executable, &entry->compiler);
+}
+
+static kiln_status *add_fallback(kiln_cache_entry *entry) {
+  KILN_RETURN_IF_ERROR(kiln_compiler_add_fallback(entry->compiler));
+  if (flags_of(entry->cache)->always_defer_compilation) drop_compiler(entry);
+  return NULL;
 }
 
 kiln_status *kiln_compile_cache_load(kiln_compile_cache *cache, kiln_module *module) {
@@ -219,9 +239,9 @@ kiln_status *kiln_compile_cache_load(kiln_compile_cache *cache, kiln_module *mod
     return status;
   }
   cache->newest = cache->loaded;
-  KILN_RETURN_IF_ERROR(add_executable(cache->loaded, module, &cache->setup.interface->layout));
+  KILN_RETURN_IF_ERROR(add_compiler(cache->loaded, module, &cache->setup.interface->state_table));
   if (flags_of(cache)->async_compilation || flags_of(cache)->always_defer_compilation) {
-    KILN_RETURN_IF_ERROR(kiln_executable_add_fallback(cache->loaded->executable));
+    KILN_RETURN_IF_ERROR(add_fallback(cache->loaded));
   }
   pthread_mutex_lock(&cache->lock);
   status = apply_policy(cache->loaded);
@@ -232,7 +252,7 @@ kiln_status *kiln_compile_cache_load(kiln_compile_cache *cache, kiln_module *mod
 typedef struct specialization {
   kiln_cache_entry *entry;
   const kiln_array *inputs;
-  kiln_state_table layout;
+  kiln_state_table state_table;
   kiln_module *module;
 } specialization;
 
@@ -250,21 +270,21 @@ static void import_for_inputs(void *context) {
   const kiln_cache_setup *setup = &job->entry->cache->setup;
   kiln_raise_if_error(kiln_module_create(kiln_evaluate, &job->module));
   const kiln_reliance *reliances =
-      kiln_import_deferred(setup->deferred, job->inputs, job->module, &job->layout);
+      kiln_import_deferred(setup->deferred, job->inputs, job->module, &job->state_table);
   for (size_t i = 0; i < setup->interface->signatures.items[0].input_count; i++) {
     add_to_signature(job->entry, &job->inputs[i], reliances[i]);
   }
 }
 
 static kiln_status *specialize(kiln_cache_entry *entry, const kiln_array *inputs) {
-  specialization job = {entry, inputs, entry->cache->setup.interface->layout};
+  specialization job = {entry, inputs, entry->cache->setup.interface->state_table};
   kiln_status *status = kiln_attempt(import_for_inputs, &job);
   if (status != NULL) {
     kiln_module_destroy(job.module);
     return status;
   }
-  KILN_RETURN_IF_ERROR(add_executable(entry, job.module, &job.layout));
-  return kiln_executable_add_fallback(entry->executable);
+  KILN_RETURN_IF_ERROR(add_compiler(entry, job.module, &job.state_table));
+  return add_fallback(entry);
 }
 
 /* Finding and evicting entries, with the cache locked */
@@ -302,7 +322,7 @@ static void evict(kiln_compile_cache *cache, kiln_cache_entry **unwanted) {
   int count = 0;
   for (kiln_cache_entry **link = &cache->newest; *link != NULL;) {
     kiln_cache_entry *entry = *link;
-    bytes += kiln_executable_bytes(entry->executable);
+    bytes += kiln_executable_bytes(&entry->executable);
     bool fits = ++count <= MAX_SIGNATURES && bytes <= (size_t)flags_of(cache)->cache_bytes;
     if (fits || entry->user_count > 0 || entry->state == ENTRY_COMPILING) {
       link = &entry->older;
@@ -383,7 +403,7 @@ void kiln_compile_cache_release(kiln_compile_cache *cache, kiln_cache_entry *ent
 void kiln_compile_cache_trim(kiln_compile_cache *cache) {
   pthread_mutex_lock(&cache->lock);
   for (const kiln_cache_entry *entry = cache->newest; entry != NULL; entry = entry->older) {
-    kiln_executable_trim(entry->executable);
+    kiln_executable_trim(&entry->executable);
   }
   pthread_mutex_unlock(&cache->lock);
 }
@@ -393,7 +413,7 @@ kiln_cache_usage kiln_compile_cache_usage(kiln_compile_cache *cache) {
   pthread_mutex_lock(&cache->lock);
   for (const kiln_cache_entry *entry = cache->newest; entry != NULL; entry = entry->older) {
     usage.signatures++;
-    usage.bytes += kiln_executable_bytes(entry->executable);
+    usage.bytes += kiln_executable_bytes(&entry->executable);
   }
   pthread_mutex_unlock(&cache->lock);
   return usage;

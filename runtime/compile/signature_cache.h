@@ -5,7 +5,7 @@
 #ifndef KILN_RUNTIME_COMPILE_SIGNATURE_CACHE_H
 #define KILN_RUNTIME_COMPILE_SIGNATURE_CACHE_H
 
-#include "runtime/compile/executable.h"
+#include "runtime/compile/compiler.h"
 #include "runtime/compile/specialization.h"
 
 typedef struct kiln_compile_cache kiln_compile_cache;
@@ -37,7 +37,7 @@ kiln_status *kiln_compile_cache_acquire(kiln_compile_cache *cache, const kiln_ar
 kiln_cache_entry *kiln_compile_cache_latest(kiln_compile_cache *cache);
 void kiln_compile_cache_release(kiln_compile_cache *cache, kiln_cache_entry *entry);
 
-kiln_executable *kiln_cache_entry_executable(const kiln_cache_entry *entry);
+const kiln_executable *kiln_cache_entry_executable(const kiln_cache_entry *entry);
 
 /* Frees the arenas that runs have stopped needing, in every entry. */
 void kiln_compile_cache_trim(kiln_compile_cache *cache);

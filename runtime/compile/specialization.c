@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "graph/passes/states.h"
 #include "import/import.h"
+#include "runtime/compile/describe_model.h"
 #include "runtime/state/port_names.h"
 
 static bool is_state(const kiln_deferred_model *model, const kiln_port *input) {
@@ -18,6 +19,33 @@ static void refuse_variable(const kiln_variable *variable) {
 }
 
 /* At load */
+
+static const kiln_port *copy_ports(kiln_arena *arena, const kiln_port *ports, size_t count) {
+  kiln_port *copies = kiln_arena_copy(arena, ports, count, sizeof *ports);
+  for (size_t i = 0; i < count; i++) {
+    copies[i].name = kiln_copy_string(arena, ports[i].name);
+    if (ports[i].rank < 0) {
+      copies[i].shape = NULL;
+      copies[i].dimension_names = NULL;
+      continue;
+    }
+    const char **names = KILN_NEW_ARRAY(arena, const char *, ports[i].rank);
+    for (int axis = 0; axis < ports[i].rank; axis++) {
+      names[axis] = kiln_copy_string(arena, ports[i].dimension_names[axis]);
+    }
+    copies[i].shape = kiln_arena_copy(arena, ports[i].shape, ports[i].rank, sizeof(int64_t));
+    copies[i].dimension_names = names;
+  }
+  return copies;
+}
+
+kiln_signature kiln_copy_signature(kiln_arena *arena, const kiln_signature *signature) {
+  kiln_signature copy = *signature;
+  copy.name = kiln_copy_string(arena, signature->name);
+  copy.inputs = copy_ports(arena, signature->inputs, signature->input_count);
+  copy.outputs = copy_ports(arena, signature->outputs, signature->output_count);
+  return copy;
+}
 
 static bool is_mutable_weight(const kiln_deferred_model *model, const kiln_variable *variable) {
   const kiln_name_list *names = &model->source.mutable_weights;
@@ -72,19 +100,23 @@ static const kiln_type *empty_type(kiln_module *module, const kiln_port *state) 
   return kiln_arena_copy(&module->arena, &type, 1, sizeof type);
 }
 
+static kiln_port describe_weight(kiln_arena *arena, const kiln_variable *weight) {
+  return (kiln_port){
+      kiln_copy_string(arena, weight->name), weight->dtype, weight->rank,
+      kiln_arena_copy(arena, weight->initial->extents, weight->rank, sizeof(int64_t)),
+      KILN_NEW_ARRAY(arena, const char *, weight->rank)};
+}
+
 static void describe_variables(kiln_arena *arena, const kiln_deferred_model *model,
                                kiln_module *module, kiln_interface *interface) {
   int weight_count = module->variables.count;
   for (int i = 0; i < weight_count; i++) {
     const kiln_variable *weight = &module->variables.items[i];
     if (!is_mutable_weight(model, weight)) refuse_variable(weight);
-    const char **unnamed = KILN_NEW_ARRAY(arena, const char *, weight->rank);
-    KILN_APPEND(
-        arena, &interface->variables,
-        (kiln_port){weight->name, weight->dtype, weight->rank, weight->initial->extents, unnamed});
+    KILN_APPEND(arena, &interface->variables, describe_weight(arena, weight));
   }
   const kiln_type **fresh_types =
-      KILN_NEW_ARRAY(arena, const kiln_type *, weight_count + model->states.count);
+      KILN_NEW_ARRAY(&module->arena, const kiln_type *, weight_count + model->states.count);
   for (int i = 0; i < model->states.count; i++) {
     kiln_port state = describe_state(&model->declared, &model->states.items[i]);
     KILN_APPEND(arena, &interface->variables, state);
@@ -92,8 +124,7 @@ static void describe_variables(kiln_arena *arena, const kiln_deferred_model *mod
         module, (kiln_variable){state.name, state.dtype, state.rank, .is_mutable = true});
     fresh_types[weight_count + i] = empty_type(module, &state);
   }
-  interface->layout =
-      (kiln_state_table){module->variables.items, module->variables.count, fresh_types};
+  interface->state_table = kiln_describe_state(arena, module, fresh_types);
 }
 
 void kiln_describe_deferred(kiln_arena *arena, const kiln_deferred_model *model,
@@ -102,14 +133,14 @@ void kiln_describe_deferred(kiln_arena *arena, const kiln_deferred_model *model,
   KILN_APPEND(arena, &interface->signatures, describe_signature(arena, model));
   KILN_APPEND(arena, &interface->entries, interface->entry_count++);
 
-  const kiln_state_table *layout = &interface->layout;
-  interface->read_all = kiln_access_to_all(arena, layout, KILN_USE_READ);
-  interface->write_all = kiln_access_to_all(arena, layout, KILN_USE_WRITE);
+  const kiln_state_table *state_table = &interface->state_table;
+  interface->read_all = kiln_access_to_all(arena, state_table, KILN_USE_READ);
+  interface->write_all = kiln_access_to_all(arena, state_table, KILN_USE_WRITE);
   interface->accesses = KILN_NEW(arena, kiln_access);
-  *interface->accesses = kiln_access_to_all(arena, layout, KILN_USE_READ);
-  for (int i = 0; i < layout->variable_count; i++) {
+  *interface->accesses = kiln_access_to_all(arena, state_table, KILN_USE_READ);
+  for (int i = 0; i < state_table->variable_count; i++) {
     KILN_APPEND(arena, &interface->variable_positions, i);
-    if (layout->fresh_types[i] != NULL) interface->accesses->uses[i] = KILN_USE_WRITE;
+    if (state_table->fresh_types[i] != NULL) interface->accesses->uses[i] = KILN_USE_WRITE;
   }
 }
 
@@ -183,11 +214,12 @@ static bool is_as_declared(const kiln_module *module, const kiln_signature *decl
          (size_t)entry->outputs.count == declared->output_count;
 }
 
-/* A handle is a position in the layout. */
-static void check_variables(const kiln_module *module, const kiln_state_table *layout) {
+/* A handle is a position in the state table. */
+static void check_variables(const kiln_module *module, const kiln_state_table *state_table) {
   for (int i = 0; i < module->variables.count; i++) {
     const kiln_variable *variable = &module->variables.items[i];
-    if (i >= layout->variable_count || strcmp(variable->name, layout->variables[i].name) != 0) {
+    if (i >= state_table->variable_count ||
+        strcmp(variable->name, state_table->variables[i].name) != 0) {
       refuse_variable(variable);
     }
   }
@@ -195,7 +227,7 @@ static void check_variables(const kiln_module *module, const kiln_state_table *l
 
 const kiln_reliance *kiln_import_deferred(const kiln_deferred_model *model,
                                           const kiln_array *inputs, kiln_module *module,
-                                          kiln_state_table *layout) {
+                                          kiln_state_table *state_table) {
   kiln_deferral deferral = {
       .inputs = all_arguments(&module->arena, model, inputs),
       .reliances = KILN_NEW_ARRAY(&module->arena, kiln_reliance, model->declared.input_count)};
@@ -206,8 +238,8 @@ const kiln_reliance *kiln_import_deferred(const kiln_deferred_model *model,
     kiln_raise(KILN_INVALID_MODEL, "for these inputs, the model lacks the ports that it declares");
   }
   drop_states(model, deferral.reliances);
-  layout->fresh_types =
+  state_table->fresh_types =
       kiln_add_states(module, model->states.items, model->states.count, &model->kept_outputs);
-  check_variables(module, layout);
+  check_variables(module, state_table);
   return deferral.reliances;
 }

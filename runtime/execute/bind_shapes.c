@@ -30,15 +30,15 @@ static int wrong_axis(const kiln_tensor *tensor, const kiln_type *type, const in
 typedef struct mismatch {
   kiln_arena arena;
   const kiln_workspace *workspace;
-  const kiln_shape_binding_list *receivers;
+  const kiln_shape_binding_list *bindings;
   const kiln_port *names;
   int position;
 } mismatch;
 
 /* The name of the input that gave `size` its value, or NULL. */
 static const char *binder_of(const mismatch *found, const kiln_size *size) {
-  for (int i = 0; found->names != NULL && i < found->receivers->count; i++) {
-    const kiln_shape *shape = &found->receivers->items[i].type->shape;
+  for (int i = 0; found->names != NULL && i < found->bindings->count; i++) {
+    const kiln_shape *shape = &found->bindings->items[i].type->shape;
     for (int axis = 0; axis < shape->rank; axis++) {
       if (shape->sizes[axis] == size) return found->names[i].name;
     }
@@ -63,7 +63,7 @@ static void explain_size(kiln_text *text, const mismatch *found, const kiln_size
 
 static void raise_mismatch(void *context) {
   mismatch *found = context;
-  const kiln_type *type = found->receivers->items[found->position].type;
+  const kiln_type *type = found->bindings->items[found->position].type;
   const kiln_tensor *tensor = &found->workspace->passed[found->position];
   kiln_text text = {&found->arena};
   if (found->names != NULL) {
@@ -78,61 +78,61 @@ static void raise_mismatch(void *context) {
   kiln_raise(KILN_INVALID_ARGUMENT, "%s", text.bytes);
 }
 
-static kiln_status *report_mismatch(const kiln_run *run, const kiln_shape_binding_list *receivers,
+static kiln_status *report_mismatch(const kiln_run *run, const kiln_shape_binding_list *bindings,
                                     const kiln_port *names, int position) {
-  mismatch found = {{0}, run->workspace, receivers, names, position};
+  mismatch found = {{0}, run->workspace, bindings, names, position};
   kiln_status *status = kiln_attempt(raise_mismatch, &found);
   kiln_arena_release(&found.arena);
   return status;
 }
 
-static void bind_axes(int64_t *symbols, const kiln_shape_binding *receiver,
+static void bind_axes(int64_t *symbols, const kiln_shape_binding *binding,
                       const kiln_tensor *tensor) {
   for (int axis = 0; axis < tensor->rank; axis++) {
-    if ((receiver->binding_axes >> axis & 1) == 0) continue;
-    symbols[kiln_size_as_symbol(receiver->type->shape.sizes[axis])] = tensor->extents[axis];
+    if ((binding->binding_axes >> axis & 1) == 0) continue;
+    symbols[kiln_size_as_symbol(binding->type->shape.sizes[axis])] = tensor->extents[axis];
   }
 }
 
-kiln_status *kiln_receive(kiln_run *run, const kiln_shape_binding_list *receivers,
-                          const kiln_port *names) {
+kiln_status *kiln_bind_shapes(kiln_run *run, const kiln_shape_binding_list *bindings,
+                              const kiln_port *names) {
   const kiln_tensor *tensors = run->workspace->passed;
   int64_t *symbols = run->workspace->symbols;
-  for (int i = 0; i < receivers->count; i++) {
-    *kiln_cell_at(run, receivers->items[i].slot) = (kiln_cell){tensors[i].data, tensors[i].buffer};
+  for (int i = 0; i < bindings->count; i++) {
+    *kiln_cell_at(run, bindings->items[i].slot) = (kiln_cell){tensors[i].data, tensors[i].buffer};
   }
-  for (int i = 0; i < receivers->count; i++) {
-    if (!has_form(&tensors[i], receivers->items[i].type)) {
-      return report_mismatch(run, receivers, names, i);
+  for (int i = 0; i < bindings->count; i++) {
+    if (!has_form(&tensors[i], bindings->items[i].type)) {
+      return report_mismatch(run, bindings, names, i);
     }
-    bind_axes(symbols, &receivers->items[i], &tensors[i]);
+    bind_axes(symbols, &bindings->items[i], &tensors[i]);
   }
-  for (int i = 0; i < receivers->count; i++) {
-    if (wrong_axis(&tensors[i], receivers->items[i].type, symbols) >= 0) {
-      return report_mismatch(run, receivers, names, i);
+  for (int i = 0; i < bindings->count; i++) {
+    if (wrong_axis(&tensors[i], bindings->items[i].type, symbols) >= 0) {
+      return report_mismatch(run, bindings, names, i);
     }
   }
   return NULL;
 }
 
-kiln_status *kiln_receive_inputs(kiln_run *run, const kiln_port *names) {
-  const kiln_shape_binding_list *receivers = &run->workspace->program->entry->inputs;
-  KILN_RETURN_IF_ERROR(kiln_receive(run, receivers, names));
-  for (int i = 0; i < receivers->count; i++) {
+kiln_status *kiln_bind_inputs(kiln_run *run, const kiln_port *names) {
+  const kiln_shape_binding_list *bindings = &run->workspace->program->entry->inputs;
+  KILN_RETURN_IF_ERROR(kiln_bind_shapes(run, bindings, names));
+  for (int i = 0; i < bindings->count; i++) {
     kiln_tensor *input = &run->workspace->passed[i];
     if (kiln_tensor_is_dense(input)) continue;
     KILN_RETURN_IF_ERROR(kiln_run_copy_tensor(run, input));
-    *kiln_cell_at(run, receivers->items[i].slot) = (kiln_cell){input->data, input->buffer};
+    *kiln_cell_at(run, bindings->items[i].slot) = (kiln_cell){input->data, input->buffer};
   }
   return NULL;
 }
 
 kiln_status *kiln_step_bind_sizes(kiln_run *run, const kiln_step *step) {
   const kiln_tensor *operand = kiln_step_operands(run, step);
-  const kiln_size_list *elements = &step->node->attributes->elements;
+  const kiln_size_list *elements = &step->operation.attributes->elements;
   int64_t *symbols = run->workspace->symbols;
-  for (int i = 0; i < step->positions.count; i++) {
-    int position = step->positions.items[i];
+  for (int i = 0; i < step->binding_elements.count; i++) {
+    int position = step->binding_elements.items[i];
     symbols[kiln_size_as_symbol(elements->items[position])] =
         kiln_tensor_element(operand, position).integer;
   }

@@ -61,9 +61,9 @@ static kiln_status *ask_for_memory(const kiln_wanted_outputs *wanted, size_t ind
                                    void **out_data) {
   const kiln_run_options *options = wanted->options;
   int position = kiln_output_position(options, wanted->signature, index);
-  const kiln_value *output = wanted->workspace->program->function->outputs.items[position];
+  const kiln_type *type = wanted->workspace->program->output_types.items[position];
   kiln_tensor tensor;
-  KILN_RETURN_IF_ERROR(kiln_type_evaluate(&output->type, wanted->workspace->symbols, &tensor));
+  KILN_RETURN_IF_ERROR(kiln_type_evaluate(type, wanted->workspace->symbols, &tensor));
   if (kiln_tensor_bytes(&tensor) != bytes || bytes == 0) return NULL;
 
   const char *name = wanted->signature->outputs[position].name;
@@ -79,7 +79,7 @@ static bool can_be_placed(const kiln_program *program, int position, int slot) {
   return program->entry->outputs.items[position] == slot &&
          program->entry->output_gates.items[position] == KILN_ALWAYS_LIVE &&
          is_known_in(program->slots.items[slot].segment,
-                     &program->function->outputs.items[position]->type.shape);
+                     &program->output_types.items[position]->shape);
 }
 
 kiln_status *kiln_place_output(void *context, int slot, size_t bytes, void **out_data) {

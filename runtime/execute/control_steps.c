@@ -11,7 +11,7 @@ static kiln_status *pick_up(kiln_run *run, const kiln_handover *handover) {
   kiln_tensor *passed = run->workspace->passed;
   for (int i = 0; handover->changes_types && i < handover->slots.count; i++) {
     KILN_RETURN_IF_ERROR(
-        kiln_type_evaluate(&handover->values.items[i]->type, run->workspace->symbols, &passed[i]));
+        kiln_type_evaluate(handover->types.items[i], run->workspace->symbols, &passed[i]));
   }
   for (int i = 0; i < handover->slots.count; i++) {
     const kiln_cell *cell = kiln_cell_at(run, handover->slots.items[i]);
@@ -22,10 +22,10 @@ static kiln_status *pick_up(kiln_run *run, const kiln_handover *handover) {
 }
 
 static kiln_status *put_down(kiln_run *run, const kiln_handover *handover) {
-  if (handover->changes_types) return kiln_receive(run, &handover->receivers, NULL);
+  if (handover->changes_types) return kiln_bind_shapes(run, &handover->bindings, NULL);
   const kiln_tensor *passed = run->workspace->passed;
-  for (int i = 0; i < handover->receivers.count; i++) {
-    kiln_cell *cell = kiln_cell_at(run, handover->receivers.items[i].slot);
+  for (int i = 0; i < handover->bindings.count; i++) {
+    kiln_cell *cell = kiln_cell_at(run, handover->bindings.items[i].slot);
     cell->data = passed[i].data;
     cell->buffer = passed[i].buffer;
   }
@@ -47,28 +47,28 @@ static kiln_status *enter(kiln_run *run, const kiln_step *step, const kiln_regio
   return NULL;
 }
 
-static kiln_status *run_region(kiln_run *run, const kiln_procedure *block) {
-  KILN_RETURN_IF_ERROR(kiln_run_block(run, block));
-  for (int i = 0; i < block->output_gates.count; i++) {
-    if (!run->workspace->gates[block->output_gates.items[i]]) {
+static kiln_status *run_region(kiln_run *run, const kiln_procedure *procedure) {
+  KILN_RETURN_IF_ERROR(kiln_run_procedure(run, procedure));
+  for (int i = 0; i < procedure->output_gates.count; i++) {
+    if (!run->workspace->gates[procedure->output_gates.items[i]]) {
       return kiln_error(KILN_INVALID_MODEL, "output %d of a region is dead", i);
     }
   }
   return NULL;
 }
 
-static kiln_status *hand_on(kiln_run *run, const kiln_procedure *block,
+static kiln_status *hand_on(kiln_run *run, const kiln_procedure *procedure,
                             const kiln_handover *handover) {
   KILN_RETURN_IF_ERROR(pick_up(run, handover));
-  kiln_leave_block(run, block);
+  kiln_leave_procedure(run, procedure);
   return put_down(run, handover);
 }
 
 kiln_status *kiln_step_if(kiln_run *run, const kiln_step *step) {
   const kiln_region_plan *branch = &step->regions[holds(run, step->operands.items[0]) ? 0 : 1];
   KILN_RETURN_IF_ERROR(enter(run, step, branch));
-  KILN_RETURN_IF_ERROR(run_region(run, branch->block));
-  return hand_on(run, branch->block, &branch->leave);
+  KILN_RETURN_IF_ERROR(run_region(run, branch->procedure));
+  return hand_on(run, branch->procedure, &branch->leave);
 }
 
 kiln_status *kiln_step_while(kiln_run *run, const kiln_step *step) {
@@ -76,9 +76,10 @@ kiln_status *kiln_step_while(kiln_run *run, const kiln_step *step) {
   if (!holds(run, step->operands.items[0])) return hand_over(run, &body->bypass);
   KILN_RETURN_IF_ERROR(enter(run, step, body));
   for (;;) {
-    KILN_RETURN_IF_ERROR(run_region(run, body->block));
-    if (!holds(run, body->block->outputs.items[0])) return hand_on(run, body->block, &body->leave);
-    KILN_RETURN_IF_ERROR(hand_on(run, body->block, &body->repeat));
+    KILN_RETURN_IF_ERROR(run_region(run, body->procedure));
+    if (!holds(run, body->procedure->outputs.items[0]))
+      return hand_on(run, body->procedure, &body->leave);
+    KILN_RETURN_IF_ERROR(hand_on(run, body->procedure, &body->repeat));
     KILN_RETURN_IF_ERROR(kiln_watch_poll(&run->watch));
   }
 }

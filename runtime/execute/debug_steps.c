@@ -5,7 +5,7 @@
 #include "runtime/execute/execute.h"
 
 static kiln_status *in_cluster(kiln_status *status, const kiln_step *step) {
-  kiln_origins origins = step->node->provenance.origins;
+  kiln_origins origins = step->origins;
   if (origins.count == 0) return kiln_error_in(status, "%s", step->subject);
   return kiln_error_in(status, "%s (from %s \"%s\")", step->subject, origins.items[0]->op,
                        origins.items[0]->name);

@@ -20,7 +20,7 @@ kiln_status *kiln_run_hold(kiln_run *run, size_t bytes) {
 
 kiln_status *kiln_run_allocate(kiln_run *run, size_t bytes, kiln_buffer **out_buffer) {
   KILN_RETURN_IF_ERROR(check_room(run, bytes));
-  KILN_RETURN_IF_ERROR(kiln_recycler_take(bytes, out_buffer));
+  KILN_RETURN_IF_ERROR(kiln_buffer_pool_take(bytes, out_buffer));
   run->held_bytes += (int64_t)(*out_buffer)->bytes;
   return NULL;
 }
@@ -44,7 +44,7 @@ void kiln_release_slot(kiln_run *run, int slot) {
   kiln_cell *cell = kiln_cell_at(run, slot);
   if (cell->buffer == NULL) return;
   if (!kiln_buffer_is_shared(cell->buffer)) run->held_bytes -= (int64_t)cell->buffer->bytes;
-  kiln_recycler_release(cell->buffer);
+  kiln_buffer_pool_release(cell->buffer);
   cell->buffer = NULL;
 }
 
@@ -54,8 +54,8 @@ static void release_slots(kiln_run *run, const kiln_index_list *slots) {
   }
 }
 
-void kiln_leave_block(kiln_run *run, const kiln_procedure *block) {
-  release_slots(run, &block->leftovers);
+void kiln_leave_procedure(kiln_run *run, const kiln_procedure *procedure) {
+  release_slots(run, &procedure->leftovers);
 }
 
 void kiln_abandon_run(kiln_run *run) {
@@ -96,7 +96,7 @@ static const kiln_call *call_of(kiln_run *run, const kiln_step *step) {
 static kiln_status *step_pipeline(kiln_run *run, const kiln_step *step) {
   void **pointers = run->workspace->pointers;
   for (int i = 0; i < step->operands.count; i++) {
-    pointers[step->positions.items[i]] = kiln_cell_at(run, step->operands.items[i])->data;
+    pointers[i] = kiln_cell_at(run, step->operands.items[i])->data;
   }
   for (;;) {
     bool is_paused = false;
@@ -137,7 +137,7 @@ static kiln_status *step_scatter(kiln_run *run, const kiln_step *step) {
   } else {
     KILN_RETURN_IF_ERROR(kiln_run_allocate_tensor(run, &result));
   }
-  kiln_cell *cell = kiln_cell_at(run, step->receivers.items[0].slot);
+  kiln_cell *cell = kiln_cell_at(run, step->bindings.items[0].slot);
   *cell = (kiln_cell){result.data, result.buffer};
   call.results = &result;
   return kiln_run_primitive(&call);
@@ -147,10 +147,10 @@ static kiln_status *step_unsized(kiln_run *run, const kiln_step *step) {
   kiln_call call = *call_of(run, step);
   call.results = run->workspace->passed;
   KILN_RETURN_IF_ERROR(kiln_run_primitive(&call));
-  for (int i = 0; i < step->receivers.count; i++) {
+  for (int i = 0; i < step->bindings.count; i++) {
     run->held_bytes += (int64_t)call.results[i].buffer->bytes;
   }
-  return kiln_receive(run, &step->receivers, NULL);
+  return kiln_bind_shapes(run, &step->bindings, NULL);
 }
 
 /* The loop */
@@ -203,12 +203,12 @@ static kiln_status *provide_results(kiln_run *run, const kiln_step *step) {
 }
 
 static kiln_status *run_step(kiln_run *run, const kiln_step *step) {
-  if (step->memo != NULL && kiln_memo_recall(run, step)) return NULL;
+  if (step->packed_copy != NULL && kiln_reuse_packed_copy(run, step)) return NULL;
   KILN_RETURN_IF_ERROR(provide_results(run, step));
   kiln_step_runner *runner = runners[step->kind];
   KILN_RETURN_IF_ERROR(run->profile == NULL ? runner(run, step)
                                             : kiln_profile_step(run, step, runner));
-  if (step->memo != NULL) kiln_memo_keep(run, step);
+  if (step->packed_copy != NULL) kiln_keep_packed_copy(run, step);
   return NULL;
 }
 
@@ -219,7 +219,7 @@ static kiln_status *run_segment(kiln_run *run, const kiln_segment *segment) {
     const kiln_step *step = segment->steps.items[i];
     KILN_RETURN_IF_ERROR(kiln_watch_poll(&run->watch));
     kiln_status *status = run_step(run, step);
-    if (status != NULL) return kiln_error_at(status, step->node);
+    if (status != NULL) return kiln_error_at_op(status, step->operation.op, step->origins);
     release_slots(run, &step->releases);
   }
   return NULL;
@@ -235,9 +235,9 @@ static void skip_segment(kiln_run *run, const kiln_segment *segment) {
   }
 }
 
-kiln_status *kiln_run_block(kiln_run *run, const kiln_procedure *block) {
-  for (int i = 0; i < block->segments.count; i++) {
-    const kiln_segment *segment = block->segments.items[i];
+kiln_status *kiln_run_procedure(kiln_run *run, const kiln_procedure *procedure) {
+  for (int i = 0; i < procedure->segments.count; i++) {
+    const kiln_segment *segment = procedure->segments.items[i];
     if (run->workspace->gates[segment->gate]) {
       KILN_RETURN_IF_ERROR(run_segment(run, segment));
     } else {
@@ -255,7 +255,7 @@ bool kiln_output_is_live(const kiln_run *run, int position) {
 
 kiln_status *kiln_view_output(const kiln_run *run, int position, kiln_tensor *out_tensor) {
   const kiln_program *program = run->workspace->program;
-  KILN_RETURN_IF_ERROR(kiln_type_evaluate(&program->function->outputs.items[position]->type,
+  KILN_RETURN_IF_ERROR(kiln_type_evaluate(program->output_types.items[position],
                                           run->workspace->symbols, out_tensor));
   out_tensor->data = kiln_cell_at(run, program->entry->outputs.items[position])->data;
   return NULL;

@@ -22,24 +22,24 @@ typedef struct kiln_placer {
 
 typedef struct kiln_run {
   kiln_workspace *workspace;
-  const kiln_state_table *layout;
+  const kiln_state_table *state_table;
   uint64_t number; /* Among the runs of its session. */
   kiln_transaction transaction;
   kiln_undo_record *undo_log; /* The latest first. */
   kiln_watch watch;
   kiln_step_profile *profile; /* By step, or NULL. */
   int64_t profiled_nanoseconds;
-  int64_t arena_bytes;        /* What the running segment uses. */
-  int64_t held_bytes;         /* In buffers, for --memory_limit. */
-  kiln_placer placer;         /* May be zeroed. */
-  kiln_joined_output *joints; /* By output, if replicas have computed them; else NULL. */
+  int64_t arena_bytes;                /* What the running segment uses. */
+  int64_t held_bytes;                 /* In buffers, for --memory_limit. */
+  kiln_placer placer;                 /* May be zeroed. */
+  kiln_joined_output *joined_outputs; /* By output, if replicas have computed them; else NULL. */
 } kiln_run;
 
-/* Runs a block whose inputs are in place. Its outputs then stay until kiln_leave_block. */
-kiln_status *kiln_run_block(kiln_run *run, const kiln_procedure *block);
-void kiln_leave_block(kiln_run *run, const kiln_procedure *block);
+/* Runs a procedure whose inputs are in place. Its outputs then stay until kiln_leave_procedure. */
+kiln_status *kiln_run_procedure(kiln_run *run, const kiln_procedure *procedure);
+void kiln_leave_procedure(kiln_run *run, const kiln_procedure *procedure);
 
-/* An output of the entry block, once that has run. The tensor borrows its data. */
+/* An output of the entry procedure, once that has run. The tensor borrows its data. */
 bool kiln_output_is_live(const kiln_run *run, int position);
 kiln_status *kiln_view_output(const kiln_run *run, int position, kiln_tensor *out_tensor);
 
@@ -55,32 +55,32 @@ void kiln_release_slot(kiln_run *run, int slot);
 /* Replaces a tensor's data with a dense copy, in a new buffer. The old one is not released. */
 kiln_status *kiln_run_copy_tensor(kiln_run *run, kiln_tensor *tensor);
 
-/* Moves the workspace's `passed` tensors into the receivers' slots, even if it fails. Binds the
-   symbols that the receivers bind, and checks every other size. `names` is for messages, or NULL.
+/* Moves the workspace's `passed` tensors into the bindings' slots, even if it fails. Sets the
+   symbols on their binding axes, and checks every other size. `names` is for messages, or NULL.
  */
-kiln_status *kiln_receive(kiln_run *run, const kiln_shape_binding_list *receivers,
-                          const kiln_port *names);
+kiln_status *kiln_bind_shapes(kiln_run *run, const kiln_shape_binding_list *bindings,
+                              const kiln_port *names);
 
-/* The same for the entry block's inputs, of which it copies any that is not dense. */
-kiln_status *kiln_receive_inputs(kiln_run *run, const kiln_port *names);
+/* The same for the entry procedure's inputs, of which it copies any that is not dense. */
+kiln_status *kiln_bind_inputs(kiln_run *run, const kiln_port *names);
 
 typedef kiln_status *kiln_step_runner(kiln_run *run, const kiln_step *step);
 
 /* The step's described operands, with their data. None has a reference to its buffer. */
 kiln_tensor *kiln_step_operands(kiln_run *run, const kiln_step *step);
 
-/* control.c */
+/* control_steps.c */
 kiln_step_runner kiln_step_if, kiln_step_while, kiln_step_switch, kiln_step_merge,
     kiln_step_all_live;
 
-/* effects.c */
+/* state_steps.c */
 kiln_step_runner kiln_step_read, kiln_step_assign, kiln_step_append, kiln_step_enqueue,
     kiln_step_dequeue;
 
-/* checks.c */
+/* debug_steps.c */
 kiln_step_runner kiln_step_check_numerics, kiln_step_verify;
 
-/* receive.c */
+/* bind_shapes.c */
 kiln_step_runner kiln_step_bind_sizes;
 
 /* profile.c: runs the step, and adds to its totals. */

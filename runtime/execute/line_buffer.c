@@ -1,21 +1,24 @@
 #include "runtime/execute/line_buffer.h"
 
+#include <string.h>
+
 #include "base/integer.h"
 
-int64_t kiln_feed_span(const kiln_line_buffer *feed, int64_t tasks) {
-  return kiln_smaller((tasks - 1) * feed->stride + feed->reach, feed->source_height);
+int64_t kiln_line_buffer_span(const kiln_line_buffer *lines, int64_t tasks) {
+  return kiln_smaller((tasks - 1) * lines->stride + lines->reach, lines->source_height);
 }
 
 /* The row that lies `distance` below the top of a task's window, kept within its image. */
-static int64_t row_under(const kiln_line_buffer *feed, int64_t task, int64_t distance) {
-  int64_t row = task % feed->height * feed->stride - feed->offset + distance;
-  return task / feed->height * feed->source_height +
-         kiln_larger(kiln_smaller(row, feed->source_height), 0);
+static int64_t row_under(const kiln_line_buffer *lines, int64_t task, int64_t distance) {
+  int64_t row = task % lines->height * lines->stride - lines->offset + distance;
+  return task / lines->height * lines->source_height +
+         kiln_larger(kiln_smaller(row, lines->source_height), 0);
 }
 
-kiln_rows kiln_feed_advance(const kiln_line_buffer *feed, kiln_rows tasks, kiln_rows *held,
-                            char *memory, int64_t row_bytes, int64_t capacity) {
-  kiln_rows needed = {row_under(feed, tasks.first, 0), row_under(feed, tasks.end - 1, feed->reach)};
+kiln_rows kiln_line_buffer_advance(const kiln_line_buffer *lines, kiln_rows tasks, kiln_rows *held,
+                                   char *memory, int64_t row_bytes, int64_t capacity) {
+  kiln_rows needed = {row_under(lines, tasks.first, 0),
+                      row_under(lines, tasks.end - 1, lines->reach)};
   if (needed.first < held->first || needed.first >= held->end) {
     *held = (kiln_rows){needed.first, needed.first};
   } else if (needed.end - held->first > capacity) {

@@ -6,11 +6,11 @@
 
 #include "runtime/execute/execute.h"
 
-/* Gives a memo to each step that qualifies, whose result then leaves the arena. Raises. */
-void kiln_add_memos(kiln_arena *arena, kiln_program *program);
+/* `reads` has the slots of the variables that are packed. Raises. */
+kiln_packed_copy *kiln_packed_copy_create(kiln_arena *arena, kiln_index_list reads);
 
-/* Gives the step its result and returns true, if the memo is of the run's versions. */
-bool kiln_memo_recall(kiln_run *run, const kiln_step *step);
-void kiln_memo_keep(kiln_run *run, const kiln_step *step);
+/* Gives the step its result and returns true, if its copy is of the versions that the run reads. */
+bool kiln_reuse_packed_copy(kiln_run *run, const kiln_step *step);
+void kiln_keep_packed_copy(kiln_run *run, const kiln_step *step);
 
 #endif

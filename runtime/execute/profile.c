@@ -20,8 +20,8 @@ static int64_t bytes_touched(const kiln_run *run, const kiln_step *step) {
     }
     return bytes;
   }
-  for (int i = 0; i < step->values.count; i++) {
-    bytes += bytes_of(run, &step->values.items[i]->type);
+  for (int i = 0; i < step->operand_types.count; i++) {
+    bytes += bytes_of(run, step->operand_types.items[i]);
   }
   for (int i = 0; i < step->results.count; i++) {
     bytes += bytes_of(run, slots[step->results.items[i]].type);
@@ -32,16 +32,15 @@ static int64_t bytes_touched(const kiln_run *run, const kiln_step *step) {
 /* Two for each product of a contraction. */
 static int64_t flops_done(const kiln_run *run, const kiln_step *step) {
   if (step->kind == KILN_STEP_PIPELINE) {
-    const kiln_size *size = step->cluster->schedule->pipelines.items[step->pipeline].flops;
     int64_t flops = 0;
-    return kiln_size_evaluate(size, run->workspace->symbols, &flops) ? flops : 0;
+    return kiln_size_evaluate(step->pipeline->flops, run->workspace->symbols, &flops) ? flops : 0;
   }
-  if (step->node == NULL || !kiln_op_has(step->node->op, KILN_CONTRACTION)) return 0;
+  if (!kiln_op_has(step->operation.op, KILN_CONTRACTION)) return 0;
   const kiln_call *call = &run->workspace->steps[step->index].call;
   const kiln_tensor *weights = &call->operands[1];
   int64_t outputs = kiln_larger(weights->extents[weights->rank - 1], 1);
-  int64_t depth = step->node->op == KILN_OP_DOT ? weights->extents[weights->rank - 2]
-                                                : kiln_tensor_count(weights) / outputs;
+  int64_t depth = step->operation.op == KILN_OP_DOT ? weights->extents[weights->rank - 2]
+                                                    : kiln_tensor_count(weights) / outputs;
   return 2 * kiln_tensor_count(call->results) * depth;
 }
 

@@ -12,7 +12,7 @@ enum { LEAST_CAPACITY = 32 };
 static kiln_status *find_variable(kiln_run *run, const kiln_step *step, kiln_use use,
                                   int *out_variable) {
   int64_t handle = *(const int64_t *)kiln_cell_at(run, step->operands.items[0])->data;
-  if (handle < 0 || handle >= run->layout->variable_count ||
+  if (handle < 0 || handle >= run->state_table->variable_count ||
       run->transaction.access->uses[handle] < use) {
     return kiln_error(KILN_INVALID_MODEL, "the handle names no variable of this function");
   }
@@ -22,7 +22,7 @@ static kiln_status *find_variable(kiln_run *run, const kiln_step *step, kiln_use
 
 static kiln_status *in_variable(kiln_status *status, const kiln_run *run, int variable) {
   if (status == NULL) return NULL;
-  return kiln_error_in(status, "variable \"%s\"", run->layout->variables[variable].name);
+  return kiln_error_in(status, "variable \"%s\"", run->state_table->variables[variable].name);
 }
 
 /* An operand with a reference that lets it outlive the run. Borrowed data is copied. */
@@ -36,7 +36,7 @@ static kiln_status *keep_operand(kiln_run *run, const kiln_step *step, int posit
 
 static kiln_status *fit_fresh_state(kiln_run *run, int variable) {
   kiln_content zeros = {0};
-  KILN_RETURN_IF_ERROR(kiln_type_evaluate(run->layout->fresh_types[variable],
+  KILN_RETURN_IF_ERROR(kiln_type_evaluate(run->state_table->fresh_types[variable],
                                           run->workspace->symbols, &zeros.tensor));
   KILN_RETURN_IF_ERROR(kiln_run_allocate_tensor(run, &zeros.tensor));
   memset(zeros.tensor.data, 0, kiln_tensor_bytes(&zeros.tensor));
@@ -52,15 +52,15 @@ static kiln_status *read_variable(kiln_run *run, const kiln_step *step, int vari
   }
   kiln_tensor *value = run->workspace->passed;
   *value = content->tensor;
-  bool only_binds_sizes = kiln_dies_at(run, step->receivers.items[0].slot, step);
+  bool only_binds_sizes = kiln_dies_at(run, step->bindings.items[0].slot, step);
   if (only_binds_sizes || kiln_tensor_is_dense(value)) {
     kiln_buffer_retain(value->buffer);
   } else {
     KILN_RETURN_IF_ERROR(kiln_run_copy_tensor(run, value));
   }
-  KILN_RETURN_IF_ERROR(kiln_receive(run, &step->receivers, NULL));
+  KILN_RETURN_IF_ERROR(kiln_bind_shapes(run, &step->bindings, NULL));
   if (run->transaction.access->uses[variable] == KILN_USE_READ) {
-    kiln_cell_at(run, step->receivers.items[0].slot)->version = content->version;
+    kiln_cell_at(run, step->bindings.items[0].slot)->version = content->version;
   }
   return NULL;
 }
@@ -74,7 +74,7 @@ kiln_status *kiln_step_read(kiln_run *run, const kiln_step *step) {
 kiln_status *kiln_step_assign(kiln_run *run, const kiln_step *step) {
   int variable = 0;
   KILN_RETURN_IF_ERROR(find_variable(run, step, KILN_USE_WRITE, &variable));
-  const kiln_variable *declared = &run->layout->variables[variable];
+  const kiln_variable *declared = &run->state_table->variables[variable];
   const kiln_tensor *value = &kiln_step_operands(run, step)[1];
   if (value->dtype != declared->dtype || value->rank != declared->rank) {
     return kiln_error(KILN_INVALID_MODEL, "variable \"%s\": expected %s of rank %d, got %s",
@@ -123,7 +123,7 @@ static kiln_status *append(kiln_run *run, const kiln_step *step, int variable) {
   kiln_content *content = &run->transaction.view[variable];
   kiln_tensor *head = &content->tensor;
   const kiln_tensor *tail = &kiln_step_operands(run, step)[1];
-  int64_t axis = step->node->attributes->axis;
+  int64_t axis = step->operation.attributes->axis;
   if (!can_follow(head, tail, axis)) {
     return kiln_error(KILN_INVALID_ARGUMENT, "cannot append %s to %s", kiln_spell_tensor(tail).text,
                       kiln_spell_tensor(head).text);
@@ -145,7 +145,7 @@ static kiln_status *append(kiln_run *run, const kiln_step *step, int variable) {
   *storage = *head;
   storage->extents[axis] = content->capacity;
   kiln_buffer_retain(storage->buffer);
-  return kiln_receive(run, &step->receivers, NULL);
+  return kiln_bind_shapes(run, &step->bindings, NULL);
 }
 
 kiln_status *kiln_step_append(kiln_run *run, const kiln_step *step) {
@@ -159,8 +159,8 @@ kiln_status *kiln_step_append(kiln_run *run, const kiln_step *step) {
 kiln_status *kiln_step_enqueue(kiln_run *run, const kiln_step *step) {
   kiln_item *item = calloc(1, sizeof *item + step->operands.count * sizeof(kiln_tensor));
   if (item == NULL) return kiln_out_of_memory();
-  item->queue = kiln_layout_find_queue(run->layout, step->node->attributes->name);
-  kiln_item **end = &run->transaction.staged;
+  item->queue = kiln_find_queue(run->state_table, step->operation.attributes->name);
+  kiln_item **end = &run->transaction.enqueued;
   while (*end != NULL) {
     end = &(*end)->next;
   }
@@ -172,19 +172,19 @@ kiln_status *kiln_step_enqueue(kiln_run *run, const kiln_step *step) {
 }
 
 kiln_status *kiln_step_dequeue(kiln_run *run, const kiln_step *step) {
-  int queue = kiln_layout_find_queue(run->layout, step->node->attributes->name);
+  int queue = kiln_find_queue(run->state_table, step->operation.attributes->name);
   kiln_item *item = run->transaction.taken;
   while (item->queue != queue || item->is_spent) {
     item = item->next;
   }
-  if (item->count != step->receivers.count) {
+  if (item->count != step->bindings.count) {
     return kiln_error(KILN_INVALID_MODEL, "expected %d tensors from the queue, got %d",
-                      step->receivers.count, item->count);
+                      step->bindings.count, item->count);
   }
   item->is_spent = true;
   for (int i = 0; i < item->count; i++) {
     run->workspace->passed[i] = item->tensors[i];
     kiln_buffer_retain(item->tensors[i].buffer);
   }
-  return kiln_receive(run, &step->receivers, NULL);
+  return kiln_bind_shapes(run, &step->bindings, NULL);
 }

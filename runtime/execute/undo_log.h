@@ -4,11 +4,8 @@
 
 #include "runtime/execute/execute.h"
 
-/* Marks each scatter of a variable's value whose result is the variable's next value. */
-void kiln_find_variable_updates(kiln_program *program);
-
-/* Whether such a scatter may overwrite its data, as nothing but the variable shares it. If so, the
-   elements that it will write are first saved in the run's undo log. */
+/* Whether a scatter with an `updated_variable` may overwrite its data, as nothing but the variable
+   shares it. If so, the elements that it will write are first saved in the run's undo log. */
 kiln_status *kiln_prepare_update(kiln_run *run, const kiln_step *step, bool *out_in_place);
 
 /* Ends the log, before the transaction ends. Restoring cannot fail. */

@@ -8,27 +8,19 @@
 /* Freeing less than this is not worth an allocation in the next run. */
 enum { HARMLESS_SPARE_BYTES = 64 * 1024 };
 
-static void destroy_launch(void *launch) {
-  kiln_launch_destroy(launch);
-}
-
 static void prepare_step(kiln_workspace *workspace, const kiln_step *step) {
   kiln_arena *memory = &workspace->memory;
   kiln_step_plan *plan = &workspace->steps[step->index];
   if (step->kind == KILN_STEP_PIPELINE) {
-    const kiln_schedule *schedule = step->cluster->schedule;
-    kiln_raise_if_error(kiln_launch_create(schedule, &schedule->pipelines.items[step->pipeline],
-                                           step->cluster->entries[step->pipeline], &plan->launch));
-    kiln_arena_defer(memory, destroy_launch, plan->launch);
+    plan->launch = kiln_launch_create(memory, step->pipeline);
     return;
   }
-  plan->operands = KILN_NEW_ARRAY(memory, kiln_tensor, step->values.count);
-  plan->call = (kiln_call){step->node == NULL ? (kiln_operation){0} : kiln_operation_of(step->node),
-                           plan->operands, KILN_NEW_ARRAY(memory, kiln_tensor, step->results.count),
-                           workspace->symbols};
+  plan->operands = KILN_NEW_ARRAY(memory, kiln_tensor, step->operand_types.count);
+  kiln_tensor *results = KILN_NEW_ARRAY(memory, kiln_tensor, step->results.count);
+  plan->call = (kiln_call){step->operation, plan->operands, results, workspace->symbols};
 }
 
-static void furnish(void *context) {
+static void allocate_tables(void *context) {
   kiln_workspace *workspace = context;
   kiln_arena *memory = &workspace->memory;
   const kiln_program *program = workspace->program;
@@ -38,13 +30,13 @@ static void furnish(void *context) {
   workspace->cells = KILN_NEW_ARRAY(memory, kiln_cell, program->slots.count);
   workspace->steps = KILN_NEW_ARRAY(memory, kiln_step_plan, program->steps.count);
   workspace->segments = KILN_NEW_ARRAY(memory, kiln_segment_plan, program->segments.count);
-  workspace->view =
-      KILN_NEW_ARRAY(memory, kiln_content, program->function->module->variables.count);
+  workspace->view = KILN_NEW_ARRAY(memory, kiln_content, program->variable_count);
   workspace->passed = KILN_NEW_ARRAY(memory, kiln_tensor, program->most_passed);
   workspace->pointers = KILN_NEW_ARRAY(memory, void *, program->most_buffers);
-  workspace->spans =
+  workspace->ranges =
       KILN_NEW_ARRAY(memory, kiln_arena_range, program->slots.count + program->steps.count);
-  workspace->joints = KILN_NEW_ARRAY(memory, kiln_joined_output, program->entry->outputs.count);
+  workspace->joined_outputs =
+      KILN_NEW_ARRAY(memory, kiln_joined_output, program->entry->outputs.count);
   for (int i = 0; i < program->slots.count; i++) {
     workspace->cells[i].data = program->slots.items[i].constant;
   }
@@ -62,7 +54,7 @@ kiln_status *kiln_workspace_create(const kiln_program *program, const kiln_setti
   kiln_workspace *workspace = calloc(1, sizeof *workspace);
   if (workspace == NULL) return kiln_out_of_memory();
   *workspace = (kiln_workspace){.program = program, .settings = settings};
-  kiln_status *status = kiln_attempt(furnish, workspace);
+  kiln_status *status = kiln_attempt(allocate_tables, workspace);
   if (status != NULL) {
     kiln_workspace_destroy(workspace);
     return status;
@@ -140,9 +132,9 @@ static kiln_status *check_requirement(const kiln_requirement *requirement, const
 
 static kiln_status *describe_tensors(kiln_workspace *workspace, const kiln_step *step) {
   const kiln_step_plan *plan = &workspace->steps[step->index];
-  for (int i = 0; i < step->values.count; i++) {
+  for (int i = 0; i < step->operand_types.count; i++) {
     KILN_RETURN_IF_ERROR(
-        kiln_type_evaluate(&step->values.items[i]->type, workspace->symbols, &plan->operands[i]));
+        kiln_type_evaluate(step->operand_types.items[i], workspace->symbols, &plan->operands[i]));
   }
   for (int i = 0; i < step->results.count; i++) {
     int slot = step->results.items[i];
@@ -173,24 +165,24 @@ static kiln_status *plan_work(kiln_workspace *workspace, const kiln_step *step,
 }
 
 static kiln_status *plan_step(kiln_workspace *workspace, const kiln_step *step,
-                              kiln_packer *packer) {
+                              kiln_arena_planner *planner) {
   size_t scratch_bytes = 0;
   KILN_RETURN_IF_ERROR(describe_tensors(workspace, step));
   KILN_RETURN_IF_ERROR(plan_work(workspace, step, &scratch_bytes));
   for (int i = 0; i < step->results.count; i++) {
     if (!workspace->program->slots.items[step->results.items[i]].in_arena) continue;
     kiln_cell *cell = &workspace->cells[step->results.items[i]];
-    cell->span = kiln_packer_take(packer, cell->bytes);
-    cell->offset = cell->span->offset;
+    cell->range = kiln_take_range(planner, cell->bytes);
+    cell->offset = cell->range->offset;
   }
   workspace->steps[step->index].scratch_offset = 0;
   if (scratch_bytes > 0) {
-    kiln_arena_range *scratch = kiln_packer_take(packer, scratch_bytes);
+    kiln_arena_range *scratch = kiln_take_range(planner, scratch_bytes);
     workspace->steps[step->index].scratch_offset = scratch->offset;
-    kiln_packer_give(packer, scratch);
+    kiln_free_range(planner, scratch);
   }
   for (int i = 0; i < step->dying.count; i++) {
-    kiln_packer_give(packer, workspace->cells[step->dying.items[i]].span);
+    kiln_free_range(planner, workspace->cells[step->dying.items[i]].range);
   }
   return NULL;
 }
@@ -201,7 +193,7 @@ static kiln_status *reserve_arena(kiln_workspace *workspace, size_t bytes) {
   if (workspace->arena == NULL || bytes > workspace->arena->bytes) {
     kiln_buffer_release(workspace->arena);
     workspace->arena = NULL;
-    KILN_RETURN_IF_ERROR(kiln_recycler_take(bytes, &workspace->arena));
+    KILN_RETURN_IF_ERROR(kiln_buffer_pool_take(bytes, &workspace->arena));
   }
   workspace->fills_arena |= workspace->arena->bytes <= 2 * bytes + HARMLESS_SPARE_BYTES;
   return NULL;
@@ -209,16 +201,17 @@ static kiln_status *reserve_arena(kiln_workspace *workspace, size_t bytes) {
 
 static kiln_status *replan(kiln_workspace *workspace, const kiln_segment *segment) {
   for (int i = 0; i < segment->requirements.count; i++) {
-    const kiln_requirement *requirement = segment->requirements.items[i];
+    const kiln_requirement *requirement = &segment->requirements.items[i];
     kiln_status *status = check_requirement(requirement, workspace->symbols);
     if (status != NULL) return kiln_error_at_origin(status, requirement->origins);
   }
-  kiln_packer packer = {workspace->spans};
+  kiln_arena_planner planner = {workspace->ranges};
   for (int i = 0; i < segment->steps.count; i++) {
-    kiln_status *status = plan_step(workspace, segment->steps.items[i], &packer);
-    if (status != NULL) return kiln_error_at(status, segment->steps.items[i]->node);
+    const kiln_step *step = segment->steps.items[i];
+    kiln_status *status = plan_step(workspace, step, &planner);
+    if (status != NULL) return kiln_error_at_op(status, step->operation.op, step->origins);
   }
-  workspace->segments[segment->index].arena_bytes = packer.bytes;
+  workspace->segments[segment->index].arena_bytes = planner.bytes;
   return NULL;
 }
 

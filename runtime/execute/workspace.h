@@ -4,9 +4,11 @@
 #define KILN_RUNTIME_EXECUTE_WORKSPACE_H
 
 #include "base/files/mapped_files.h"
+#include "base/flags/flags.h"
 #include "base/log.h"
-#include "runtime/execute/program.h"
+#include "runtime/execute/launch.h"
 #include "runtime/memory/arena_planner.h"
+#include "runtime/program/program.h"
 #include "runtime/state/transactions.h"
 
 /* The limits and the machine that a session's runs are planned for. */
@@ -18,7 +20,7 @@ typedef struct kiln_settings {
   kiln_file_set *files; /* Those that constants may point into. */
 } kiln_settings;
 
-/* What of those limits one run may use. A replica gets a share. */
+/* The threads and memory of one run. A replica gets a share of its session's. */
 typedef struct kiln_allowance {
   kiln_threads threads;
   int64_t memory_limit;
@@ -34,11 +36,11 @@ typedef struct kiln_joined_output {
 /* A slot during a run. */
 typedef struct kiln_cell {
   void *data;
-  kiln_buffer *buffer;    /* A reference, or NULL if the data is in the arena or borrowed. */
-  size_t bytes;           /* Of a step's result. */
-  size_t offset;          /* In the arena. */
-  kiln_arena_range *span; /* While its segment is planned. */
-  int64_t version;        /* Of a variable that the run reads and does not write. */
+  kiln_buffer *buffer;     /* A reference, or NULL if the data is in the arena or borrowed. */
+  size_t bytes;            /* Of a step's result. */
+  size_t offset;           /* In the arena. */
+  kiln_arena_range *range; /* While its segment is planned. */
+  int64_t version;         /* Of a variable that the run reads and does not write. */
 } kiln_cell;
 
 typedef struct kiln_step_plan {
@@ -69,10 +71,10 @@ typedef struct kiln_workspace {
   kiln_step_plan *steps;
   kiln_segment_plan *segments;
   kiln_content *view;  /* For the run's transaction. */
-  kiln_tensor *passed; /* Tensors on their way to receivers. */
+  kiln_tensor *passed; /* Tensors on their way to shape bindings. */
   void **pointers;     /* A launch's buffers. */
-  kiln_arena_range *spans;
-  kiln_joined_output *joints; /* By output. */
+  kiln_arena_range *ranges;
+  kiln_joined_output *joined_outputs; /* By output. */
 } kiln_workspace;
 
 kiln_status *kiln_workspace_create(const kiln_program *program, const kiln_settings *settings,

@@ -11,19 +11,20 @@ typedef struct kiln_arena_range {
   size_t bytes;
   bool is_free;
   struct kiln_arena_range *below, *above; /* Its neighbours in memory. */
-  struct kiln_arena_range *older, *newer; /* Its neighbours among the free spans. */
+  struct kiln_arena_range *older, *newer; /* Its neighbours among the free ranges. */
 } kiln_arena_range;
 
-/* Start one as `kiln_packer packer = {spans}`, with a span for each call of kiln_packer_take. */
-typedef struct kiln_packer {
+/* Start one as `kiln_arena_planner planner = {ranges}`, with a range for each call of
+ * kiln_take_range. */
+typedef struct kiln_arena_planner {
   kiln_arena_range *unused;
   kiln_arena_range *top;
   kiln_arena_range *newest_free;
   size_t bytes; /* The length of the range so far. */
-} kiln_packer;
+} kiln_arena_planner;
 
-/* The offset is a multiple of KILN_ALIGNMENT, and holds until the span is given back. */
-kiln_arena_range *kiln_packer_take(kiln_packer *packer, size_t bytes);
-void kiln_packer_give(kiln_packer *packer, kiln_arena_range *span);
+/* The offset is a multiple of KILN_ALIGNMENT, and holds until the range is given back. */
+kiln_arena_range *kiln_take_range(kiln_arena_planner *planner, size_t bytes);
+void kiln_free_range(kiln_arena_planner *planner, kiln_arena_range *range);
 
 #endif

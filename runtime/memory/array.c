@@ -34,7 +34,7 @@ kiln_status *kiln_array_adopt(const char *name, const kiln_tensor *tensor, kiln_
   size_t name_bytes = strlen(name) + 1;
   owned_array *owned = malloc(sizeof *owned + name_bytes);
   if (owned == NULL) {
-    kiln_recycler_release(tensor->buffer);
+    kiln_buffer_pool_release(tensor->buffer);
     return kiln_out_of_memory();
   }
   memcpy(owned->name, name, name_bytes);
@@ -47,14 +47,14 @@ kiln_status *kiln_array_adopt(const char *name, const kiln_tensor *tensor, kiln_
 
 void kiln_array_destroy(kiln_array *array) {
   if (array == NULL) return;
-  kiln_recycler_release(((owned_array *)array)->buffer);
+  kiln_buffer_pool_release(((owned_array *)array)->buffer);
   free(array);
 }
 
 kiln_status *kiln_tensor_duplicate(const kiln_tensor *tensor, kiln_tensor *out_copy) {
   kiln_tensor copy;
   KILN_RETURN_IF_ERROR(kiln_tensor_describe(tensor->dtype, tensor->rank, tensor->extents, &copy));
-  KILN_RETURN_IF_ERROR(kiln_recycler_take(kiln_tensor_bytes(&copy), &copy.buffer));
+  KILN_RETURN_IF_ERROR(kiln_buffer_pool_take(kiln_tensor_bytes(&copy), &copy.buffer));
   copy.data = copy.buffer->data;
   kiln_tensor_copy(tensor, &copy);
   *out_copy = copy;

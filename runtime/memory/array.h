@@ -10,7 +10,7 @@ kiln_status *kiln_array_view(const kiln_array *array, kiln_tensor *out_tensor);
 /* Takes over a dense tensor's reference to a buffer that nothing shares, even if it fails. */
 kiln_status *kiln_array_adopt(const char *name, const kiln_tensor *tensor, kiln_array **out_array);
 
-/* A dense copy, in a buffer from the recycler. */
+/* A dense copy, in a buffer from the buffer pool. */
 kiln_status *kiln_tensor_duplicate(const kiln_tensor *tensor, kiln_tensor *out_copy);
 
 /* For messages: `f32[2,3]`, with `?` for a negative size. */

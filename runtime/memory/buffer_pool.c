@@ -94,23 +94,23 @@ static void sweep(shelf *stack) {
   unlock(stack);
 }
 
-void kiln_recycler_count_run(void) {
+void kiln_buffer_pool_count_run(void) {
   if (++run_count % KILN_RUNS_BEFORE_FREEING != 0) return;
   for (int i = 0; i < CLASS_COUNT; i++) {
     sweep(&shelves[i]);
   }
 }
 
-void kiln_recycler_join(void) {
+void kiln_buffer_pool_join(void) {
   atomic_fetch_add(&user_count, 1);
 }
 
-void kiln_recycler_leave(void) {
+void kiln_buffer_pool_leave(void) {
   atomic_fetch_sub(&user_count, 1);
   free_all();
 }
 
-kiln_status *kiln_recycler_take(size_t bytes, kiln_buffer **out_buffer) {
+kiln_status *kiln_buffer_pool_take(size_t bytes, kiln_buffer **out_buffer) {
   size_class class = class_of(bytes);
   *out_buffer = pop(class.shelf);
   return *out_buffer != NULL ? NULL : kiln_buffer_create(class.bytes, out_buffer);
@@ -126,7 +126,7 @@ static bool keep(kiln_buffer *buffer) {
   return push(class.shelf, buffer);
 }
 
-void kiln_recycler_release(kiln_buffer *buffer) {
+void kiln_buffer_pool_release(kiln_buffer *buffer) {
   if (buffer == NULL) return;
   if (kiln_buffer_is_shared(buffer) || !keep(buffer)) kiln_buffer_release(buffer);
 }

@@ -11,17 +11,17 @@
 enum { KILN_RUNS_BEFORE_FREEING = 256 };
 
 /* Buffers are kept only while there is a user, and all are freed whenever one leaves. */
-void kiln_recycler_join(void);
-void kiln_recycler_leave(void);
+void kiln_buffer_pool_join(void);
+void kiln_buffer_pool_leave(void);
 
 /* Call it after each run. Now and then it frees the buffers that no run has taken for long. */
-void kiln_recycler_count_run(void);
+void kiln_buffer_pool_count_run(void);
 
 /* A buffer of at least `bytes`. */
-kiln_status *kiln_recycler_take(size_t bytes, kiln_buffer **out_buffer);
+kiln_status *kiln_buffer_pool_take(size_t bytes, kiln_buffer **out_buffer);
 
 /* As kiln_buffer_release, for any buffer. */
-void kiln_recycler_release(kiln_buffer *buffer);
+void kiln_buffer_pool_release(kiln_buffer *buffer);
 
 static inline bool kiln_buffer_is_shared(const kiln_buffer *buffer) {
   return atomic_load(&buffer->references) > 1;

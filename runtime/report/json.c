@@ -55,36 +55,13 @@ void kiln_set_origins(kiln_arena *arena, json_t *object, kiln_origins origins) {
   kiln_add_origins(&ops, origins);
 }
 
-void kiln_name_pipeline(kiln_arena *arena, json_t *object, const kiln_pipeline *pipeline) {
+void kiln_name_pipeline(kiln_arena *arena, json_t *object, const kiln_linked_pipeline *pipeline) {
   kiln_origin_set ops = kiln_begin_origins(arena, object);
   kiln_text name = {arena};
   for (int i = 0; i < pipeline->calls.count; i++) {
-    const kiln_kernel_call *stage = &pipeline->calls.items[i];
-    kiln_text_print(&name, i == 0 ? "%s" : "+%s", kiln_loop_kernel_name(stage->kernel));
-    kiln_add_origins(&ops, stage->origins);
+    const kiln_linked_call *call = &pipeline->calls.items[i];
+    kiln_text_print(&name, i == 0 ? "%s" : "+%s", call->source->name);
+    kiln_add_origins(&ops, call->origins);
   }
   kiln_set_text(arena, object, "name", kiln_text_string(&name));
-}
-
-const kiln_type *kiln_stage_result_type(const kiln_schedule *schedule,
-                                        const kiln_kernel_call *stage) {
-  for (int i = stage->buffers.count - 1; i >= 0; i--) {
-    if (kiln_loop_kernel_use(stage->kernel, i).is_written) {
-      return &schedule->buffers.items[stage->buffers.items[i]].type;
-    }
-  }
-  return NULL;
-}
-
-const char *kiln_outside_reason(const kiln_node *node) {
-  if (node->outside != NULL) return node->outside;
-  return node->op == KILN_OP_SIZES ? "it only lists sizes, which the plan knows" : "not clustered";
-}
-
-const char *kiln_node_id(kiln_arena *arena, const kiln_node *node) {
-  return kiln_format(arena, "n%d", node->id);
-}
-
-const char *kiln_pipeline_id(kiln_arena *arena, const kiln_node *cluster, int pipeline) {
-  return kiln_format(arena, "n%d_%d", cluster->id, pipeline);
 }

@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-#include "lower/ir/schedule.h"
+#include "runtime/program/pipeline.h"
 
 /* Each takes over `value`, which is NULL if memory ran out, and returns it. */
 json_t *kiln_set_json(json_t *object, const char *key, json_t *value);
@@ -30,18 +30,7 @@ kiln_origin_set kiln_begin_origins(kiln_arena *arena, json_t *object);
 void kiln_add_origins(kiln_origin_set *origins, kiln_origins more);
 void kiln_set_origins(kiln_arena *arena, json_t *object, kiln_origins origins);
 
-/* Sets "name" and "ops" from those of its stages. */
-void kiln_name_pipeline(kiln_arena *arena, json_t *object, const kiln_pipeline *pipeline);
-
-/* That of the last buffer that it writes, or NULL. */
-const kiln_type *kiln_stage_result_type(const kiln_schedule *schedule,
-                                        const kiln_kernel_call *stage);
-
-/* Why a node is in no cluster. */
-const char *kiln_outside_reason(const kiln_node *node);
-
-/* The ids that link a profile's steps to a graph's nodes. */
-const char *kiln_node_id(kiln_arena *arena, const kiln_node *node);
-const char *kiln_pipeline_id(kiln_arena *arena, const kiln_node *cluster, int pipeline);
+/* Sets "name" and "ops" from those of its calls. */
+void kiln_name_pipeline(kiln_arena *arena, json_t *object, const kiln_linked_pipeline *pipeline);
 
 #endif

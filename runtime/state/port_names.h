@@ -2,7 +2,7 @@
 #ifndef KILN_RUNTIME_STATE_PORT_NAMES_H
 #define KILN_RUNTIME_STATE_PORT_NAMES_H
 
-#include "graph/names.h"
+#include "base/names.h"
 
 /* The position of the port that `given` names, or -1. An exact match wins. */
 int kiln_find_port(const kiln_port *ports, size_t count, const char *given);

@@ -14,7 +14,7 @@ typedef struct queue {
 } queue;
 
 struct kiln_store {
-  const kiln_state_table *layout;
+  const kiln_state_table *state_table;
   pthread_mutex_t lock;
   pthread_cond_t changed;
   kiln_transaction *earliest; /* Of those that have started or wait their turn. */
@@ -26,21 +26,21 @@ static void free_items(kiln_item *item) {
   while (item != NULL) {
     kiln_item *next = item->next;
     for (int i = 0; i < item->count; i++) {
-      kiln_recycler_release(item->tensors[i].buffer);
+      kiln_buffer_pool_release(item->tensors[i].buffer);
     }
     free(item);
     item = next;
   }
 }
 
-kiln_status *kiln_store_create(const kiln_state_table *layout, kiln_store **out_store) {
-  size_t content_bytes = layout->variable_count * sizeof(kiln_content);
+kiln_status *kiln_store_create(const kiln_state_table *state_table, kiln_store **out_store) {
+  size_t content_bytes = state_table->variable_count * sizeof(kiln_content);
   kiln_store *store =
-      calloc(1, sizeof *store + content_bytes + layout->queues.count * sizeof(queue));
+      calloc(1, sizeof *store + content_bytes + state_table->queues.count * sizeof(queue));
   if (store == NULL) return kiln_out_of_memory();
-  store->layout = layout;
+  store->state_table = state_table;
   store->contents = (kiln_content *)(store + 1);
-  store->queues = (queue *)(store->contents + layout->variable_count);
+  store->queues = (queue *)(store->contents + state_table->variable_count);
   pthread_mutex_init(&store->lock, NULL);
   pthread_condattr_t attributes;
   pthread_condattr_init(&attributes);
@@ -53,10 +53,10 @@ kiln_status *kiln_store_create(const kiln_state_table *layout, kiln_store **out_
 
 void kiln_store_destroy(kiln_store *store) {
   if (store == NULL) return;
-  for (int i = 0; i < store->layout->variable_count; i++) {
+  for (int i = 0; i < store->state_table->variable_count; i++) {
     kiln_buffer_release(store->contents[i].tensor.buffer);
   }
-  for (int i = 0; i < store->layout->queues.count; i++) {
+  for (int i = 0; i < store->state_table->queues.count; i++) {
     free_items(store->queues[i].oldest);
   }
   pthread_cond_destroy(&store->changed);
@@ -96,7 +96,7 @@ static kiln_item **end_of(kiln_item **list) {
 
 /* An item that is taken keeps its room until the transaction ends, since it may come back. */
 static int64_t extra_room(const kiln_queue_use *use) {
-  return kiln_larger(use->stage_count - use->unstage_count, 0);
+  return kiln_larger(use->enqueue_count - use->dequeue_count, 0);
 }
 
 static bool queues_are_ready(const kiln_transaction *transaction) {
@@ -104,8 +104,8 @@ static bool queues_are_ready(const kiln_transaction *transaction) {
   for (int i = 0; i < transaction->access->queues.count; i++) {
     const kiln_queue_use *use = &transaction->access->queues.items[i];
     const queue *line = &store->queues[use->queue];
-    int64_t capacity = store->layout->queues.items[use->queue].capacity;
-    if (line->ready < use->unstage_count) return false;
+    int64_t capacity = store->state_table->queues.items[use->queue].capacity;
+    if (line->ready < use->dequeue_count) return false;
     if (capacity > 0 && line->occupied + extra_room(use) > capacity) return false;
   }
   return true;
@@ -117,8 +117,8 @@ static void reserve_queues(kiln_transaction *transaction) {
     const kiln_queue_use *use = &transaction->access->queues.items[i];
     queue *line = &transaction->store->queues[use->queue];
     line->occupied += extra_room(use);
-    line->ready -= use->unstage_count;
-    for (int taken = 0; taken < use->unstage_count; taken++) {
+    line->ready -= use->dequeue_count;
+    for (int taken = 0; taken < use->dequeue_count; taken++) {
       *end = line->oldest;
       end = &line->oldest->next;
       line->oldest = line->oldest->next;
@@ -152,9 +152,10 @@ static void settle_queues(kiln_transaction *transaction, bool commit) {
     const kiln_queue_use *use = &transaction->access->queues.items[i];
     queue *line = &transaction->store->queues[use->queue];
     int added = move_items(&transaction->taken, use->queue, !commit, &line->oldest);
-    if (commit) added += move_items(&transaction->staged, use->queue, true, end_of(&line->oldest));
+    if (commit)
+      added += move_items(&transaction->enqueued, use->queue, true, end_of(&line->oldest));
     line->ready += added;
-    line->occupied += added - use->unstage_count - extra_room(use);
+    line->occupied += added - use->dequeue_count - extra_room(use);
   }
 }
 
@@ -248,13 +249,13 @@ void kiln_transaction_end(kiln_transaction *transaction, bool commit) {
   leave(transaction, commit);
   pthread_mutex_unlock(&transaction->store->lock);
   for (int i = 0; i < access->variables.count; i++) {
-    kiln_recycler_release(transaction->view[access->variables.items[i]].tensor.buffer);
+    kiln_buffer_pool_release(transaction->view[access->variables.items[i]].tensor.buffer);
   }
   free_items(transaction->taken);
-  free_items(transaction->staged);
+  free_items(transaction->enqueued);
 }
 
 void kiln_transaction_write(kiln_transaction *transaction, int variable, kiln_content content) {
-  kiln_recycler_release(transaction->view[variable].tensor.buffer);
+  kiln_buffer_pool_release(transaction->view[variable].tensor.buffer);
   transaction->view[variable] = content;
 }

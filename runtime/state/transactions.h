@@ -9,7 +9,7 @@
 #define KILN_RUNTIME_STATE_TRANSACTIONS_H
 
 #include "runtime/state/cancellation.h"
-#include "runtime/state/variable_uses.h"
+#include "runtime/state/state_table.h"
 
 typedef struct kiln_store kiln_store;
 
@@ -36,15 +36,15 @@ typedef struct kiln_item {
 typedef struct kiln_transaction {
   kiln_store *store;
   const kiln_access *access;
-  kiln_content *view; /* By variable. The caller provides the room. */
-  kiln_item *taken;   /* Reserved for its Unstage ops, oldest first. */
-  kiln_item *staged;  /* Oldest first. */
+  kiln_content *view;  /* By variable. The caller provides the room. */
+  kiln_item *taken;    /* Reserved for its Unstage ops, oldest first. */
+  kiln_item *enqueued; /* Oldest first. */
   bool has_started;
   struct kiln_transaction *later;
 } kiln_transaction;
 
-/* The variables start uninitialised. `layout` outlives the store. */
-kiln_status *kiln_store_create(const kiln_state_table *layout, kiln_store **out_store);
+/* The variables start uninitialised. `state_table` outlives the store. */
+kiln_status *kiln_store_create(const kiln_state_table *state_table, kiln_store **out_store);
 void kiln_store_destroy(kiln_store *store);
 
 /* The first three fields are set, and the rest zeroed. Only if it succeeds must it be ended. */

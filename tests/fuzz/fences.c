@@ -7,13 +7,13 @@
 
 #include "base/integer.h"
 #include "kernels/kernels.h"
-#include "runtime/execute/launch.h"
+#include "runtime/execute/workspace.h"
 #include "tests/fuzz/fuzzer.h"
 
 /* Wide, since a wrong index may land far from its buffer. */
 enum { FENCE_BYTES = 1 << 26 };
 
-WRAP(kiln_launch_create);
+WRAP(kiln_workspace_create);
 WRAP(kiln_launch_plan);
 WRAP(kiln_launch_run);
 WRAP(kiln_run_primitive);
@@ -33,8 +33,8 @@ typedef struct enclosure {
 } enclosure;
 
 typedef struct launch_facts {
-  const kiln_schedule *schedule;
-  const kiln_pipeline *pipeline;
+  const kiln_program *program;
+  const kiln_step *step;
   const int64_t *symbols;
   size_t scratch_bytes;
 } launch_facts;
@@ -111,11 +111,14 @@ static launch_facts *facts_of(const kiln_launch *launch) {
   return *slot;
 }
 
-kiln_status *__wrap_kiln_launch_create(const kiln_schedule *schedule, const kiln_pipeline *pipeline,
-                                       kiln_kernel_entry *const *entries,
-                                       kiln_launch **out_launch) {
-  KILN_RETURN_IF_ERROR(__real_kiln_launch_create(schedule, pipeline, entries, out_launch));
-  *facts_of(*out_launch) = (launch_facts){schedule, pipeline};
+kiln_status *__wrap_kiln_workspace_create(const kiln_program *program,
+                                          const kiln_settings *settings,
+                                          kiln_workspace **out_workspace) {
+  KILN_RETURN_IF_ERROR(__real_kiln_workspace_create(program, settings, out_workspace));
+  for (int i = 0; i < program->steps.count; i++) {
+    const kiln_launch *launch = (*out_workspace)->steps[i].launch;
+    if (launch != NULL) *facts_of(launch) = (launch_facts){program, program->steps.items[i]};
+  }
   return NULL;
 }
 
@@ -136,14 +139,13 @@ static size_t weight_bytes(const char *weights) {
   return end - weights;
 }
 
-static void *enclose_storage(enclosure *fences, const launch_facts *facts, int position,
+static void *enclose_operand(enclosure *fences, const launch_facts *facts, int position,
                              void *data) {
-  const kiln_storage *storage = &facts->schedule->buffers.items[position];
-  if (storage->kind == KILN_STORAGE_STRIP) return NULL;
+  const kiln_slot *slot = &facts->program->slots.items[facts->step->operands.items[position]];
   kiln_tensor tensor;
-  if (kiln_type_evaluate(&storage->type, facts->symbols, &tensor) != NULL) abort();
+  if (kiln_type_evaluate(slot->type, facts->symbols, &tensor) != NULL) abort();
   size_t bytes = kiln_tensor_bytes(&tensor);
-  if (storage->kind == KILN_STORAGE_WEIGHTS && bytes > 0) bytes = weight_bytes(data);
+  if (slot->constant != NULL && bytes > 0) bytes = weight_bytes(data);
   return enclose(fences, data, bytes);
 }
 
@@ -151,13 +153,9 @@ kiln_status *__wrap_kiln_launch_run(const kiln_launch *launch, void *const *buff
                                     bool *out_paused) {
   const launch_facts *facts = facts_of(launch);
   enclosure fences = {0};
-  void **copies = KILN_NEW_ARRAY(&fences.arena, void *, facts->schedule->buffers.count);
-  for (int i = 0; i < facts->pipeline->calls.count; i++) {
-    const kiln_kernel_call *stage = &facts->pipeline->calls.items[i];
-    for (int j = 0; j < stage->buffers.count; j++) {
-      int position = stage->buffers.items[j];
-      copies[position] = enclose_storage(&fences, facts, position, buffers[position]);
-    }
+  void **copies = KILN_NEW_ARRAY(&fences.arena, void *, facts->step->operands.count);
+  for (int i = 0; i < facts->step->operands.count; i++) {
+    copies[i] = enclose_operand(&fences, facts, i, buffers[i]);
   }
   void *own_scratch = enclose(&fences, scratch, facts->scratch_bytes);
   kiln_status *status = __real_kiln_launch_run(launch, copies, own_scratch, out_paused);

@@ -1,25 +1,16 @@
-#include "runtime/state/variable_uses.h"
+#include "runtime/compile/variable_uses.h"
 
 #include <inttypes.h>
+
+#include "ops/copier.h"
 
 typedef struct survey {
   kiln_arena *arena;
   const kiln_function *entry;
-  kiln_state_table *layout;
+  kiln_state_table *state_table;
   kiln_access access;
   bool writes_unknown_handle;
 } survey;
-
-static const char *queue_name(const char *name) {
-  return name == NULL ? "" : name;
-}
-
-int kiln_layout_find_queue(const kiln_state_table *layout, const char *name) {
-  for (int i = 0; i < layout->queues.count; i++) {
-    if (strcmp(layout->queues.items[i].name, queue_name(name)) == 0) return i;
-  }
-  return -1;
-}
 
 static void use_variable(survey *found, const kiln_node *handle, kiln_use use) {
   int variable = kiln_module_find_variable(found->entry->module, handle->attributes->name);
@@ -29,13 +20,15 @@ static void use_variable(survey *found, const kiln_node *handle, kiln_use use) {
 }
 
 static int declare_queue(survey *found, const kiln_attributes *attributes) {
-  kiln_state_table *layout = found->layout;
-  int queue = kiln_layout_find_queue(layout, attributes->name);
+  kiln_state_table *state_table = found->state_table;
+  int queue = kiln_find_queue(state_table, attributes->name);
   if (queue < 0) {
-    queue = layout->queues.count;
-    KILN_APPEND(found->arena, &layout->queues, (kiln_queue_info){queue_name(attributes->name)});
+    queue = state_table->queues.count;
+    const char *name = attributes->name == NULL ? "" : attributes->name;
+    KILN_APPEND(found->arena, &state_table->queues,
+                (kiln_queue_info){kiln_copy_string(found->arena, name)});
   }
-  if (attributes->capacity > 0) layout->queues.items[queue].capacity = attributes->capacity;
+  if (attributes->capacity > 0) state_table->queues.items[queue].capacity = attributes->capacity;
   return queue;
 }
 
@@ -54,9 +47,9 @@ static void survey_queue_op(survey *found, const kiln_node *node, bool is_in_con
                kiln_origins_text(found->arena, node->provenance.origins, kiln_op_name(node->op)));
   }
   kiln_queue_use *use = use_queue(found, declare_queue(found, node->attributes));
-  *(node->op == KILN_OP_ENQUEUE ? &use->stage_count : &use->unstage_count) += 1;
-  const kiln_queue_info *queue = &found->layout->queues.items[use->queue];
-  if (queue->capacity > 0 && use->stage_count > queue->capacity) {
+  *(node->op == KILN_OP_ENQUEUE ? &use->enqueue_count : &use->dequeue_count) += 1;
+  const kiln_queue_info *queue = &found->state_table->queues.items[use->queue];
+  if (queue->capacity > 0 && use->enqueue_count > queue->capacity) {
     kiln_raise(KILN_INVALID_MODEL, "one run stages more than the %" PRId64 " items of queue \"%s\"",
                queue->capacity, queue->name);
   }
@@ -85,20 +78,12 @@ static void survey_function(survey *found, const kiln_function *function, bool i
 }
 
 kiln_access kiln_access_of(kiln_arena *arena, const kiln_function *entry,
-                           kiln_state_table *layout) {
-  survey found = {arena, entry, layout, {KILN_NEW_ARRAY(arena, kiln_use, layout->variable_count)}};
+                           kiln_state_table *state_table) {
+  survey found = {
+      arena, entry, state_table, {KILN_NEW_ARRAY(arena, kiln_use, state_table->variable_count)}};
   survey_function(&found, entry, false);
   for (int i = 0; found.writes_unknown_handle && i < found.access.variables.count; i++) {
     found.access.uses[found.access.variables.items[i]] = KILN_USE_WRITE;
   }
   return found.access;
-}
-
-kiln_access kiln_access_to_all(kiln_arena *arena, const kiln_state_table *layout, kiln_use use) {
-  kiln_access access = {KILN_NEW_ARRAY(arena, kiln_use, layout->variable_count)};
-  for (int i = 0; i < layout->variable_count; i++) {
-    access.uses[i] = use;
-    KILN_APPEND(arena, &access.variables, i);
-  }
-  return access;
 }

@@ -1,9 +1,11 @@
-#include "runtime/state/model_interface.h"
+#include "runtime/compile/describe_model.h"
+
+#include "runtime/compile/variable_uses.h"
 
 /* A short expression, such as "past+1", serves as a name. */
 static const char *name_of(kiln_arena *arena, const kiln_size *size) {
   enum { MAX_NAMED_WEIGHT = 6 };
-  if (kiln_size_as_symbol(size) >= 0) return kiln_size_as_atom(size)->name;
+  if (kiln_size_as_symbol(size) >= 0) return kiln_copy_string(arena, kiln_size_as_atom(size)->name);
   return size->weight <= MAX_NAMED_WEIGHT ? kiln_size_text(arena, size) : NULL;
 }
 
@@ -18,7 +20,7 @@ static kiln_port make_port(kiln_arena *arena, const char *name, kiln_dtype dtype
     extents[axis] = -1;
     if (size != NULL) names[axis] = name_of(arena, size);
   }
-  return (kiln_port){name, dtype, rank, extents, names};
+  return (kiln_port){kiln_copy_string(arena, name), dtype, rank, extents, names};
 }
 
 kiln_port kiln_describe_value(kiln_arena *arena, const char *name, const kiln_value *value) {
@@ -41,7 +43,8 @@ static kiln_signature describe_entry(kiln_arena *arena, const kiln_function *ent
     const char *name = i < entry->output_names.count ? entry->output_names.items[i] : NULL;
     outputs[i] = kiln_describe_value(arena, name, entry->outputs.items[i]);
   }
-  return (kiln_signature){entry->name, inputs, entry->inputs.count, outputs, entry->outputs.count};
+  return (kiln_signature){kiln_copy_string(arena, entry->name), inputs, entry->inputs.count,
+                          outputs, entry->outputs.count};
 }
 
 /* Notes, by variable, the shape that its first read expects. */
@@ -64,7 +67,7 @@ static bool can_change(const kiln_interface *interface, int variable) {
   for (int i = 0; i < interface->entry_count; i++) {
     if (interface->accesses[i].uses[variable] == KILN_USE_WRITE) return true;
   }
-  const kiln_variable *declared = &interface->layout.variables[variable];
+  const kiln_variable *declared = &interface->state_table.variables[variable];
   return declared->is_mutable || declared->initial == NULL;
 }
 
@@ -90,26 +93,48 @@ static void describe_aliases(kiln_arena *arena, const kiln_module *module,
     const kiln_name_list *aliases = &module->entries.items[i]->aliases;
     for (int j = 0; j < aliases->count; j++) {
       kiln_signature alias = interface->signatures.items[i];
-      alias.name = aliases->items[j];
+      alias.name = kiln_copy_string(arena, aliases->items[j]);
       KILN_APPEND(arena, &interface->signatures, alias);
       KILN_APPEND(arena, &interface->entries, i);
     }
   }
 }
 
-void kiln_describe_module(kiln_arena *arena, kiln_module *module, kiln_interface *interface) {
-  kiln_state_table *layout = &interface->layout;
-  layout->variables = module->variables.items;
-  layout->variable_count = module->variables.count;
+const kiln_type **kiln_copy_fresh_types(kiln_copier *copier, const kiln_type *const *types,
+                                        int count) {
+  const kiln_type **copies = KILN_NEW_ARRAY(copier->arena, const kiln_type *, count);
+  for (int i = 0; i < count; i++) {
+    copies[i] = kiln_copy_type(copier, types[i]);
+  }
+  return copies;
+}
+
+kiln_state_table kiln_describe_state(kiln_arena *arena, kiln_module *module,
+                                     const kiln_type *const *fresh_types) {
+  int count = module->variables.count;
+  kiln_variable *variables =
+      kiln_arena_copy(arena, module->variables.items, count, sizeof *variables);
+  for (int i = 0; i < count; i++) {
+    variables[i].name = kiln_copy_string(arena, variables[i].name);
+    variables[i].initial = kiln_copy_tensor(arena, variables[i].initial);
+  }
+  kiln_copier copier = kiln_copier_start(arena, &module->scratch);
+  return (kiln_state_table){variables, count, kiln_copy_fresh_types(&copier, fresh_types, count)};
+}
+
+void kiln_describe_module(kiln_arena *arena, kiln_module *module,
+                          const kiln_type *const *fresh_types, kiln_interface *interface) {
+  kiln_state_table *state_table = &interface->state_table;
+  *state_table = kiln_describe_state(arena, module, fresh_types);
   interface->accesses = KILN_NEW_ARRAY(arena, kiln_access, module->entries.count);
   for (int i = 0; i < module->entries.count; i++) {
     const kiln_function *entry = module->entries.items[i];
     KILN_APPEND(arena, &interface->signatures, describe_entry(arena, entry));
     KILN_APPEND(arena, &interface->entries, interface->entry_count++);
-    interface->accesses[i] = kiln_access_of(arena, entry, layout);
+    interface->accesses[i] = kiln_access_of(arena, entry, state_table);
   }
   describe_aliases(arena, module, interface);
   describe_variables(arena, module, interface);
-  interface->read_all = kiln_access_to_all(arena, layout, KILN_USE_READ);
-  interface->write_all = kiln_access_to_all(arena, layout, KILN_USE_WRITE);
+  interface->read_all = kiln_access_to_all(arena, state_table, KILN_USE_READ);
+  interface->write_all = kiln_access_to_all(arena, state_table, KILN_USE_WRITE);
 }

@@ -1,6 +1,6 @@
 /* The names that callers give to inputs, outputs and variables. */
-#ifndef KILN_GRAPH_NAMES_H
-#define KILN_GRAPH_NAMES_H
+#ifndef KILN_BASE_NAMES_H
+#define KILN_BASE_NAMES_H
 
 #include "base/text.h"
 

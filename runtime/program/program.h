@@ -1,32 +1,33 @@
 /* An entry function as the executor runs it: steps over numbered slots. A program never changes, so
-   any number of runs share it; what varies is in their workspaces.
+   any number of runs share it; what varies is in their workspaces. It points to nothing in
+   the tensor IR or the loop IR.
 
    Steps are grouped in segments. All the sizes of a segment are known when it starts, so it is
    planned as a whole, and planned again only if they change. A step that binds symbols or enters a
    region ends its segment; most models have only one. A value that stays within a segment lives in
    the run's arena. Any other lives in a reference-counted buffer, and changes hands without a copy.
  */
-#ifndef KILN_RUNTIME_EXECUTE_PROGRAM_H
-#define KILN_RUNTIME_EXECUTE_PROGRAM_H
+#ifndef KILN_RUNTIME_PROGRAM_PROGRAM_H
+#define KILN_RUNTIME_PROGRAM_PROGRAM_H
 
-#include "base/flags/flags.h"
 #include "kernels/onednn.h"
-#include "runtime/execute/launch.h"
+#include "ops/requirement.h"
+#include "runtime/program/pipeline.h"
 
 typedef KILN_LIST(int) kiln_index_list;
+typedef KILN_LIST(const kiln_type *) kiln_slot_types;
 typedef struct kiln_procedure kiln_procedure;
-typedef struct kiln_memo kiln_memo;
+typedef struct kiln_packed_copy kiln_packed_copy;
 typedef struct kiln_segment kiln_segment;
 typedef struct kiln_step kiln_step;
 
 /* Where a value's data is. Values with the same data, such as a reshape's two, share one. */
 typedef struct kiln_slot {
   const kiln_type *type;
-  const kiln_tensor *literal; /* A constant's. */
-  void *constant;             /* Its dense data, if any step reads it. */
+  void *constant; /* A constant's dense data, if any step reads it. */
   bool in_arena;
-  const kiln_segment *segment; /* Where it is computed; NULL if it is received. */
-  kiln_step *last_step;        /* NULL if it lasts until its block ends. */
+  const kiln_segment *segment; /* Where it is computed; NULL if a shape binding fills it. */
+  kiln_step *last_step;        /* NULL if it lasts until its procedure ends. */
 } kiln_slot;
 
 /* A slot that is given a tensor whose sizes the plan did not choose. They are checked against
@@ -42,26 +43,20 @@ typedef KILN_LIST(kiln_shape_binding) kiln_shape_binding_list;
 /* Values that pass all at once into or out of a region. */
 typedef struct kiln_handover {
   kiln_index_list slots;
-  kiln_value_list values;
-  kiln_shape_binding_list receivers;
+  kiln_slot_types types;
+  kiln_shape_binding_list bindings;
   bool changes_types;
 } kiln_handover;
 
 /* A region and the ways through it. An If uses `enter` and `leave`. */
 typedef struct kiln_region_plan {
-  const kiln_procedure *block;
+  const kiln_procedure *procedure;
   kiln_handover enter;   /* Operands to the region's inputs. */
   kiln_handover repeat;  /* Its outputs and the captured operands to its inputs. */
   kiln_handover leave;   /* Its outputs to the results. */
   kiln_handover bypass;  /* Operands to the results. */
   kiln_index_list moved; /* Operands that are not needed again once it is entered. */
 } kiln_region_plan;
-
-typedef struct kiln_compiled_cluster {
-  const kiln_schedule *schedule;
-  kiln_kernel_entry ***entries; /* By pipeline, then by stage. */
-  void **weights;               /* By buffer. */
-} kiln_compiled_cluster;
 
 typedef enum kiln_step_kind {
   KILN_STEP_PIPELINE,
@@ -90,20 +85,22 @@ enum { KILN_ALWAYS_LIVE = 0 };
 struct kiln_step {
   kiln_step_kind kind;
   int index;
-  const kiln_node *node;
-  kiln_index_list operands; /* The slots that it reads; for a pipeline, all that it names. */
-  kiln_value_list values;   /* Those of them that it needs described as tensors. */
-  kiln_index_list results;  /* Slots that are given memory before it runs. */
-  kiln_shape_binding_list receivers; /* Slots that it fills itself. */
-  kiln_index_list dying;             /* Slots in the arena that no later step reads. */
-  kiln_index_list releases;          /* The other slots that no later step reads. */
+  /* These three are of the node that it was made from. A step that only sets a gate has none. */
+  kiln_operation operation;
+  kiln_origins origins;
+  int node_id;
 
-  const kiln_compiled_cluster *cluster;
-  int pipeline;
-  /* Of a pipeline's operands among the schedule's buffers, or of the elements that bind symbols. */
-  kiln_index_list positions;
-  kiln_memo *memo;                 /* See memo.h. */
-  const int64_t *updated_variable; /* See undo.h. */
+  kiln_index_list operands;      /* The slots that it reads; for a pipeline, all that it names. */
+  kiln_slot_types operand_types; /* For the operands that it needs described as tensors. */
+  kiln_index_list results;       /* Slots that are given memory before it runs. */
+  kiln_shape_binding_list bindings; /* Slots that it fills itself. */
+  kiln_index_list dying;            /* Slots in the arena that no later step reads. */
+  kiln_index_list releases;         /* The other slots that no later step reads. */
+
+  const kiln_linked_pipeline *pipeline;
+  kiln_index_list binding_elements; /* The positions of the elements that bind symbols. */
+  kiln_packed_copy *packed_copy;    /* See execute/packed_variables.h. */
+  const int64_t *updated_variable;  /* See execute/undo_log.h. */
   kiln_onednn_op *onednn;
   kiln_region_plan *regions;
   kiln_index_list gates; /* Those that it reads. */
@@ -114,7 +111,7 @@ struct kiln_step {
 struct kiln_segment {
   int index;
   int gate;
-  KILN_LIST(const kiln_requirement *) requirements;
+  kiln_requirement_list requirements;
   KILN_LIST(kiln_step *) steps;
   kiln_index_list symbols; /* Its plan depends on these alone. */
 };
@@ -128,23 +125,17 @@ struct kiln_procedure {
 };
 
 typedef struct kiln_program {
-  const kiln_function *function;
+  const char *name;
   const kiln_procedure *entry;
+  kiln_slot_types output_types;
   KILN_LIST(kiln_slot) slots;
   KILN_LIST(kiln_step *) steps;
   KILN_LIST(kiln_segment *) segments;
   int gate_count;
   int symbol_count;
-  int most_passed;  /* The most tensors that are received at once. */
-  int most_buffers; /* The most in any schedule. */
+  int variable_count;
+  int most_passed;  /* The most tensors that one step hands to shape bindings. */
+  int most_buffers; /* The most operands of any pipeline. */
 } kiln_program;
-
-/* What placement and compilation made of a node. */
-typedef struct kiln_node_code {
-  const char *cluster_name;
-  const kiln_compiled_cluster *cluster; /* If NULL, a cluster's body runs op by op. */
-  const char *failure;                  /* Why it did not compile, or NULL. */
-  kiln_onednn_op *onednn;
-} kiln_node_code;
 
 #endif

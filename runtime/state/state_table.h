@@ -1,8 +1,9 @@
 /* Which variables and queues a model has, and which of them each entry function uses. */
-#ifndef KILN_RUNTIME_STATE_VARIABLE_USES_H
-#define KILN_RUNTIME_STATE_VARIABLE_USES_H
+#ifndef KILN_RUNTIME_STATE_STATE_TABLE_H
+#define KILN_RUNTIME_STATE_STATE_TABLE_H
 
-#include "graph/graph.h"
+#include "ops/type.h"
+#include "ops/variable.h"
 
 typedef enum kiln_use {
   KILN_UNUSED,
@@ -25,8 +26,8 @@ typedef struct kiln_state_table {
 
 typedef struct kiln_queue_use {
   int queue;
-  int stage_count;
-  int unstage_count;
+  int enqueue_count;
+  int dequeue_count;
 } kiln_queue_use;
 
 typedef struct kiln_access {
@@ -35,13 +36,11 @@ typedef struct kiln_access {
   KILN_LIST(kiln_queue_use) queues;
 } kiln_access;
 
-/* Also adds the function's queues to `layout`. Raises. */
-kiln_access kiln_access_of(kiln_arena *arena, const kiln_function *entry, kiln_state_table *layout);
-
 /* The same use of every variable. Raises. */
-kiln_access kiln_access_to_all(kiln_arena *arena, const kiln_state_table *layout, kiln_use use);
+kiln_access kiln_access_to_all(kiln_arena *arena, const kiln_state_table *state_table,
+                               kiln_use use);
 
 /* The queue's position, or -1. */
-int kiln_layout_find_queue(const kiln_state_table *layout, const char *name);
+int kiln_find_queue(const kiln_state_table *state_table, const char *name);
 
 #endif
