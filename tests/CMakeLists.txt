@@ -34,4 +34,6 @@ add_subdirectory(fuzz)
 target_link_libraries(hosts_cli_tuner_search_test PRIVATE kiln_command_parts)
 target_link_options(runtime_memory_allocation_test PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc)
+target_link_options(runtime_compile_compiler_test PRIVATE
+  LINKER:--wrap=kiln_module_create,--wrap=kiln_module_destroy)
 target_link_options(base_files_new_file_test PRIVATE LINKER:--wrap=open)

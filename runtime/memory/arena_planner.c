@@ -19,7 +19,7 @@ static void mark_used(kiln_arena_planner *planner, kiln_arena_range *range) {
   *(range->newer != NULL ? &range->newer->older : &planner->newest_free) = range->older;
 }
 
-/* Makes `upper` the neighbour above `lower`. NULL stands for either end of the range. */
+/* Makes `upper` the neighbour above `lower`. NULL stands for either end of the arena. */
 static void adjoin(kiln_arena_planner *planner, kiln_arena_range *lower, kiln_arena_range *upper) {
   if (lower != NULL) lower->above = upper;
   *(upper != NULL ? &upper->below : &planner->top) = lower;

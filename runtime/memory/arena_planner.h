@@ -1,4 +1,4 @@
-/* Packs values into one range of memory as they are born and die, in constant time for each. It
+/* Places values in one arena as they are born and die, in constant time for each. It
    prefers the memory that was freed last, which is the likeliest to be in cache. */
 #ifndef KILN_RUNTIME_MEMORY_ARENA_PLANNER_H
 #define KILN_RUNTIME_MEMORY_ARENA_PLANNER_H
@@ -20,7 +20,7 @@ typedef struct kiln_arena_planner {
   kiln_arena_range *unused;
   kiln_arena_range *top;
   kiln_arena_range *newest_free;
-  size_t bytes; /* The length of the range so far. */
+  size_t bytes; /* The length of the arena so far. */
 } kiln_arena_planner;
 
 /* The offset is a multiple of KILN_ALIGNMENT, and holds until the range is given back. */

@@ -146,7 +146,7 @@ static int move_items(kiln_item **list, int queue_position, bool spent_too, kiln
   return count;
 }
 
-/* A dead Stage or Unstage leaves its reservation unused, even in a run that commits. */
+/* A dead enqueue or dequeue leaves its reservation unused, even in a run that commits. */
 static void settle_queues(kiln_transaction *transaction, bool commit) {
   for (int i = 0; i < transaction->access->queues.count; i++) {
     const kiln_queue_use *use = &transaction->access->queues.items[i];

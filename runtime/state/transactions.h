@@ -24,11 +24,11 @@ typedef struct kiln_content {
   int64_t version;
 } kiln_content;
 
-/* The tensors of one Stage, from malloc. */
+/* The tensors of one enqueue, from malloc. */
 typedef struct kiln_item {
   struct kiln_item *next;
   int queue;
-  bool is_spent; /* An Unstage has read it. */
+  bool is_spent; /* A dequeue has read it. */
   int count;
   kiln_tensor tensors[];
 } kiln_item;
@@ -37,7 +37,7 @@ typedef struct kiln_transaction {
   kiln_store *store;
   const kiln_access *access;
   kiln_content *view;  /* By variable. The caller provides the room. */
-  kiln_item *taken;    /* Reserved for its Unstage ops, oldest first. */
+  kiln_item *taken;    /* Reserved for its dequeues, oldest first. */
   kiln_item *enqueued; /* Oldest first. */
   bool has_started;
   struct kiln_transaction *later;
