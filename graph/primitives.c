@@ -140,6 +140,32 @@ kiln_value *kiln_broadcast(kiln_builder *builder, kiln_value *operand, const kil
   return kiln_build(builder, KILN_OP_BROADCAST, &operand, 1, &(kiln_attributes){.shape = *shape});
 }
 
+/* Broadcasts a new axis at `added`, and merges it with `axis`, its neighbour. */
+static kiln_value *repeat(kiln_builder *builder, kiln_value *value, int axis, int added,
+                          const kiln_size *repeats) {
+  if (kiln_size_is(repeats, 1)) return value;
+  kiln_shape split = {0};
+  for (int i = 0; i <= kiln_rank(value); i++) {
+    if (i == added) kiln_shape_append(&split, kiln_fixed_size(builder, 1));
+    if (i < kiln_rank(value)) kiln_shape_append(&split, kiln_dimension(value, i));
+  }
+  kiln_shape merged = value->type.shape;
+  merged.sizes[axis] = kiln_size_multiply(merged.sizes[axis], repeats);
+  value = kiln_reshape(builder, value, &split);
+  split.sizes[added] = repeats;
+  return kiln_reshape(builder, kiln_broadcast(builder, value, &split), &merged);
+}
+
+kiln_value *kiln_tile_axis(kiln_builder *builder, kiln_value *value, int axis,
+                           const kiln_size *repeats) {
+  return repeat(builder, value, axis, axis, repeats);
+}
+
+kiln_value *kiln_repeat_elements(kiln_builder *builder, kiln_value *value, int axis,
+                                 const kiln_size *repeats) {
+  return repeat(builder, value, axis, axis + 1, repeats);
+}
+
 kiln_value *kiln_slice_axis(kiln_builder *builder, kiln_value *operand, int axis,
                             const kiln_size *offset, const kiln_size *count, int64_t stride) {
   if (kiln_size_is(offset, 0) && stride == 1 && count == kiln_dimension(operand, axis)) {

@@ -51,6 +51,12 @@ kiln_value *kiln_broadcast(kiln_builder *builder, kiln_value *operand, const kil
 /* Adds leading axes of size 1. */
 kiln_value *kiln_raise_rank(kiln_builder *builder, kiln_value *operand, int rank);
 
+/* Repeats an axis as a whole (a b a b), or each of its elements (a a b b). */
+kiln_value *kiln_tile_axis(kiln_builder *builder, kiln_value *value, int axis,
+                           const kiln_size *repeats);
+kiln_value *kiln_repeat_elements(kiln_builder *builder, kiln_value *value, int axis,
+                                 const kiln_size *repeats);
+
 /* `count` elements of one axis, from `offset` on, `stride` apart. */
 kiln_value *kiln_slice_axis(kiln_builder *builder, kiln_value *operand, int axis,
                             const kiln_size *offset, const kiln_size *count, int64_t stride);

@@ -161,17 +161,13 @@ static void hash_field(XXH3_state_t *state, const kiln_attribute_info *info, con
 
 /* Small and borrowed literals become dense copies; the others share their buffer. */
 static const kiln_tensor *keep_literal(kiln_arena *arena, const kiln_tensor *literal) {
-  kiln_tensor *kept = kiln_arena_copy(arena, literal, 1, sizeof *literal);
-  if (is_compared_by_content(literal)) {
-    kiln_raise_if_error(
-        kiln_tensor_describe(literal->dtype, literal->rank, literal->extents, kept));
-    kiln_raise_if_error(kiln_tensor_allocate(kept));
-    kiln_tensor_copy(literal, kept);
-  } else {
-    kiln_buffer_retain(kept->buffer);
+  if (!is_compared_by_content(literal)) {
+    kiln_buffer_release_with(arena, kiln_buffer_retain(literal->buffer));
+    return kiln_arena_copy(arena, literal, 1, sizeof *literal);
   }
-  kiln_buffer_release_with(arena, kept->buffer);
-  return kept;
+  kiln_tensor *copy = kiln_tensor_within(arena, literal->dtype, literal->rank, literal->extents);
+  kiln_tensor_copy(literal, copy);
+  return copy;
 }
 
 const kiln_attributes *kiln_attributes_intern(kiln_map *interned,

@@ -36,12 +36,16 @@ kiln_status *kiln_tensor_allocate(kiln_tensor *tensor) {
   return NULL;
 }
 
+void kiln_tensor_allocate_within(kiln_arena *arena, kiln_tensor *tensor) {
+  kiln_raise_if_error(kiln_tensor_allocate(tensor));
+  kiln_buffer_release_with(arena, tensor->buffer);
+}
+
 kiln_tensor *kiln_tensor_within(kiln_arena *arena, kiln_dtype dtype, int rank,
                                 const int64_t *extents) {
   kiln_tensor *tensor = KILN_NEW(arena, kiln_tensor);
   kiln_raise_if_error(kiln_tensor_describe(dtype, rank, extents, tensor));
-  kiln_raise_if_error(kiln_tensor_allocate(tensor));
-  kiln_buffer_release_with(arena, tensor->buffer);
+  kiln_tensor_allocate_within(arena, tensor);
   return tensor;
 }
 
@@ -88,12 +92,17 @@ kiln_scalar kiln_tensor_element(const kiln_tensor *tensor, int64_t position) {
   return kiln_scalar_load(tensor->dtype, kiln_tensor_address(tensor, position));
 }
 
-bool kiln_tensor_is_uniform(const kiln_tensor *tensor) {
-  if (kiln_tensor_count(tensor) == 0) return false;
+kiln_tensor kiln_tensor_without_repeats(const kiln_tensor *tensor) {
   kiln_tensor stored = *tensor;
   for (int axis = 0; axis < stored.rank; axis++) {
-    if (stored.strides[axis] == 0) stored.extents[axis] = 1;
+    if (stored.strides[axis] == 0) stored.extents[axis] = kiln_smaller(stored.extents[axis], 1);
   }
+  return stored;
+}
+
+bool kiln_tensor_is_uniform(const kiln_tensor *tensor) {
+  if (kiln_tensor_count(tensor) == 0) return false;
+  kiln_tensor stored = kiln_tensor_without_repeats(tensor);
   int64_t count = kiln_tensor_count(&stored);
   size_t element_bytes = kiln_dtype_bytes(stored.dtype);
   for (int64_t i = 1; i < count; i++) {

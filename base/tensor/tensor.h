@@ -26,6 +26,9 @@ kiln_status *kiln_tensor_describe(kiln_dtype dtype, int rank, const int64_t *ext
 /* Gives a described tensor a buffer of its own, which the caller releases. */
 kiln_status *kiln_tensor_allocate(kiln_tensor *tensor);
 
+/* The same, but the arena releases the buffer. Raises. */
+void kiln_tensor_allocate_within(kiln_arena *arena, kiln_tensor *tensor);
+
 /* A dense tensor, uninitialised, that lasts as long as the arena. Raises. */
 kiln_tensor *kiln_tensor_within(kiln_arena *arena, kiln_dtype dtype, int rank,
                                 const int64_t *extents);
@@ -39,6 +42,10 @@ bool kiln_tensor_is_dense(const kiln_tensor *tensor);
 /* The element at a row-major position, whatever the strides. */
 void *kiln_tensor_address(const kiln_tensor *tensor, int64_t position);
 kiln_scalar kiln_tensor_element(const kiln_tensor *tensor, int64_t position);
+
+/* A view in which each axis of stride 0 has one element at most. A scan of it sees every value, in
+   time that follows the memory that the tensor takes, however large its shape. */
+kiln_tensor kiln_tensor_without_repeats(const kiln_tensor *tensor);
 
 /* Whether there are elements, and all have the same bits. */
 bool kiln_tensor_is_uniform(const kiln_tensor *tensor);

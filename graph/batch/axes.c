@@ -113,7 +113,6 @@ static bool needs_rows_in_all(const kiln_node *node) {
 }
 
 static kiln_batch_fact follow_rule(kiln_prover *prover, const kiln_node *node) {
-  axis_rule *rule = rule_of(node);
   kiln_batch_fact fact = {kiln_prover_find_axis(prover, node->results)};
   bool is_gather = node->op == KILN_OP_GATHER;
   int batched_count = 0;
@@ -122,11 +121,11 @@ static kiln_batch_fact follow_rule(kiln_prover *prover, const kiln_node *node) {
     const kiln_value *operand = kiln_operand(node, i);
     scalar_count += kiln_rank(operand) == 0;
     if (!kiln_has_rows(prover, operand)) continue;
-    if (rule == NULL) kiln_prover_refuse(prover, "takes the batch as a whole");
+    if (rule_of(node) == NULL) kiln_prover_refuse(prover, "takes the batch as a whole");
     batched_count++;
     if (is_gather && i == 0 && kiln_prover_own_rows_index(prover, node) != NULL) continue;
-    align(prover, operand, rule(node, i, kiln_fact_of(prover, operand)->axis), node->results,
-          &fact);
+    int axis = kiln_carried_axis(node, i, kiln_fact_of(prover, operand)->axis);
+    align(prover, operand, axis, node->results, &fact);
   }
   if (fact.axis == KILN_NO_BATCH_AXIS) return fact;
   if (batched_count == 0 && !makes_rows(node, fact.axis)) refuse_pairing(prover);
@@ -165,11 +164,6 @@ static const kiln_size *count_after(kiln_prover *prover, const kiln_value *value
   return count;
 }
 
-const kiln_size *kiln_exact_size_quotient(const kiln_size *dividend, const kiln_size *divisor) {
-  const kiln_size *quotient = kiln_size_floor_divide(dividend, divisor);
-  return kiln_size_multiply(quotient, divisor) == dividend ? quotient : NULL;
-}
-
 /* A reshape keeps the distance from one row to the next, which must fall within the new axis. */
 static kiln_batch_fact follow_reshape(kiln_prover *prover, const kiln_node *node) {
   const kiln_value *operand = kiln_operand(node, 0);
@@ -182,9 +176,9 @@ static kiln_batch_fact follow_reshape(kiln_prover *prover, const kiln_node *node
 
   const kiln_size *distance = kiln_size_multiply(kiln_prover_inner(prover, operand),
                                                  count_after(prover, operand, old_axis));
-  const kiln_size *inner = kiln_exact_size_quotient(distance, count_after(prover, result, axis));
+  const kiln_size *inner = kiln_size_exact_quotient(distance, count_after(prover, result, axis));
   const kiln_size *per_row = kiln_prover_per_row(prover, kiln_prover_extent(prover, result, axis));
-  if (inner == NULL || kiln_exact_size_quotient(per_row, inner) == NULL) refuse_mixing(prover);
+  if (inner == NULL || kiln_size_exact_quotient(per_row, inner) == NULL) refuse_mixing(prover);
   return (kiln_batch_fact){axis, inner};
 }
 

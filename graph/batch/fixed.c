@@ -109,11 +109,11 @@ static void cross(loosening *state, const kiln_value *from, const kiln_value *to
                                               class_of(state, from, known)->outer);
   for (int axis = 0; outer != NULL && axis < kiln_rank(to); axis++) {
     const kiln_size *extent = kiln_dimension(to, axis);
-    if (kiln_exact_size_quotient(extent, kiln_size_times(outer, state->rows)) != NULL) {
+    if (kiln_size_exact_quotient(extent, kiln_size_times(outer, state->rows)) != NULL) {
       class_of(state, to, axis)->outer = outer;
       return;
     }
-    outer = kiln_exact_size_quotient(outer, extent);
+    outer = kiln_size_exact_quotient(outer, extent);
   }
 }
 
@@ -130,12 +130,14 @@ static kiln_type loose_type(const loosening *state, const kiln_value *value) {
 }
 
 static bool is_same_along(const kiln_tensor *tensor, int axis) {
-  kiln_tensor repeated = *tensor;
+  kiln_tensor stored = kiln_tensor_without_repeats(tensor);
+  kiln_tensor repeated = stored;
   repeated.strides[axis] = 0;
-  for (int64_t i = 0; i < kiln_tensor_count(tensor); i++) {
-    if (memcmp(kiln_tensor_address(tensor, i), kiln_tensor_address(&repeated, i),
-               kiln_dtype_bytes(tensor->dtype)) != 0)
+  for (int64_t i = 0; i < kiln_tensor_count(&stored); i++) {
+    if (memcmp(kiln_tensor_address(&stored, i), kiln_tensor_address(&repeated, i),
+               kiln_dtype_bytes(stored.dtype)) != 0) {
       return false;
+    }
   }
   return true;
 }

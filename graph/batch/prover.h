@@ -56,9 +56,6 @@ kiln_batch_fact kiln_prover_follow_rows(kiln_prover *prover, const kiln_node *no
    operand. Negative if there is none. */
 int kiln_carried_axis(const kiln_node *node, int operand, int axis);
 
-/* NULL unless the division is known to leave nothing. */
-const kiln_size *kiln_exact_size_quotient(const kiln_size *dividend, const kiln_size *divisor);
-
 /* fixed.c: a copy of the entry in which an input's axis of a fixed size may also be shorter. */
 kiln_function *kiln_loosen_batch(const kiln_function *entry, const kiln_value *input, int axis);
 

@@ -181,6 +181,13 @@ kiln_value_list kiln_fold_constants(kiln_builder *builder, const kiln_node *node
 }
 
 kiln_value *kiln_fold_now(kiln_builder *builder, kiln_value *value) {
+  const kiln_node *node = value->node;
+  if (kiln_op_has(node->op, KILN_VIEW)) {
+    kiln_value *viewed = kiln_fold_now(builder, kiln_operand(node, 0));
+    if (viewed != kiln_operand(node, 0)) {
+      value = kiln_build(builder, node->op, &viewed, 1, node->attributes);
+    }
+  }
   if (!kiln_is_evaluable(value->node) || !has_only_constant_inputs(value->node)) return value;
   kiln_value_list constants = kiln_fold_constants(builder, value->node);
   return constants.count == 0 ? value : constants.items[0];
@@ -190,8 +197,9 @@ bool kiln_lies_within(const kiln_value *value, double least, double most) {
   const kiln_tensor *literal = kiln_literal(value);
   if (literal == NULL) return false;
   bool is_real = kiln_dtype_is(literal->dtype, KILN_KIND_FLOAT);
-  for (int64_t i = 0; i < kiln_tensor_count(literal); i++) {
-    kiln_scalar element = kiln_tensor_element(literal, i);
+  kiln_tensor stored = kiln_tensor_without_repeats(literal);
+  for (int64_t i = 0; i < kiln_tensor_count(&stored); i++) {
+    kiln_scalar element = kiln_tensor_element(&stored, i);
     double number = is_real ? element.real : (double)element.integer;
     if (!(number >= least && number <= most)) return false;
   }

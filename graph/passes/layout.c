@@ -318,14 +318,7 @@ static kiln_value *gather_as_broadcast(kiln_rewriter *rewriter, kiln_node *node)
   if (!is_flexible(node) || kiln_rank(data) + 1 >= KILN_MAX_RANK) return NULL;
   int64_t repeats = count_repeats(kiln_literal(kiln_operand(node, 1)), kiln_dimension(data, axis));
   if (repeats == 0) return NULL;
-  kiln_shape shape = {0};
-  for (int i = 0; i < kiln_rank(data); i++) {
-    kiln_shape_append(&shape, kiln_dimension(data, i));
-    if (i == axis) kiln_shape_append(&shape, kiln_fixed_size(builder, 1));
-  }
-  data = kiln_reshape(builder, data, &shape);
-  shape.sizes[axis + 1] = kiln_fixed_size(builder, repeats);
-  return kiln_reshape(builder, kiln_broadcast(builder, data, &shape), &node->results[0].type.shape);
+  return kiln_repeat_elements(builder, data, axis, kiln_fixed_size(builder, repeats));
 }
 
 /* This comes last, as a reshape would hide which axis is which. */

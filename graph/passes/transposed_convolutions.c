@@ -29,15 +29,13 @@ static kiln_integers strides_of(const kiln_node *node) {
 }
 
 /* A scale or zero point of the output channels, once for each phase. */
-static kiln_value *repeat(kiln_builder *builder, kiln_value *parameter, const kiln_value *filter) {
+static kiln_value *for_each_phase(kiln_builder *builder, kiln_value *parameter,
+                                  const kiln_value *filter) {
   int last = kiln_rank(filter) - 1;
   if (!kiln_varies_along(parameter, last)) return parameter;
-  kiln_shape shape = parameter->type.shape;
-  shape.sizes[0] = kiln_size_floor_divide(kiln_dimension(filter, last), shape.sizes[last]);
-  kiln_value *repeated = kiln_broadcast(builder, parameter, &shape);
-  shape = parameter->type.shape;
-  shape.sizes[last] = kiln_dimension(filter, last);
-  return kiln_fold_now(builder, kiln_reshape(builder, kiln_fold_now(builder, repeated), &shape));
+  const kiln_size *phase_count =
+      kiln_size_floor_divide(kiln_dimension(filter, last), kiln_dimension(parameter, last));
+  return kiln_fold_now(builder, kiln_tile_axis(builder, parameter, last, phase_count));
 }
 
 /* Gives [N, spatial.., phases of each axis.., channels]. */
@@ -45,8 +43,8 @@ static kiln_value *convolve(kiln_builder *builder, const kiln_node *node, const 
   kiln_quantized filter = some->filter;
   int last = kiln_rank(filter.codes) - 1;
   filter.codes = kiln_space_to_depth(builder, filter.codes, 0, last, &some->counts);
-  filter.scale = repeat(builder, filter.scale, filter.codes);
-  filter.zero_point = repeat(builder, filter.zero_point, filter.codes);
+  filter.scale = for_each_phase(builder, filter.scale, filter.codes);
+  filter.zero_point = for_each_phase(builder, filter.zero_point, filter.codes);
   kiln_value *operands[] = {kiln_operand(node, 0), kiln_dequantize(builder, filter, KILN_F32)};
   kiln_value *deep = kiln_build(builder, KILN_OP_CONVOLUTION, operands, 2, &some->plain);
   kiln_shape shape = deep->type.shape;

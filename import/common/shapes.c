@@ -268,26 +268,6 @@ kiln_value *kiln_expand(kiln_builder *builder, kiln_value *value, const kiln_sha
   return kiln_broadcast(builder, value, &joined);
 }
 
-/* Broadcasts a new axis at `added`, and merges it with `axis`, its neighbour. */
-static kiln_value *repeat(kiln_builder *builder, kiln_value *value, int axis, int added,
-                          const kiln_size *repeats) {
-  if (kiln_size_is(repeats, 1)) return value;
-  value = kiln_insert_axis(builder, value, added);
-  kiln_shape shape = value->type.shape;
-  shape.sizes[added] = repeats;
-  return kiln_merge_axes(builder, kiln_broadcast(builder, value, &shape), axis, axis + 2);
-}
-
-kiln_value *kiln_tile_axis(kiln_builder *builder, kiln_value *value, int axis,
-                           const kiln_size *repeats) {
-  return repeat(builder, value, axis, axis, repeats);
-}
-
-kiln_value *kiln_repeat_elements(kiln_builder *builder, kiln_value *value, int axis,
-                                 const kiln_size *repeats) {
-  return repeat(builder, value, axis, axis + 1, repeats);
-}
-
 /* Exact, and known at import if the three are. A step of 0 gives no elements. */
 static const kiln_size *integer_range_count(kiln_builder *builder, kiln_value *start,
                                             kiln_value *limit, kiln_value *step) {

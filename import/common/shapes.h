@@ -98,12 +98,6 @@ kiln_size_list kiln_chunk_lengths(kiln_builder *builder, const kiln_size *size,
 /* Broadcasts both ways: a size of 1 in `shape` keeps the value's. */
 kiln_value *kiln_expand(kiln_builder *builder, kiln_value *value, const kiln_shape *shape);
 
-/* Repeats an axis as a whole (a b a b), or each of its elements (a a b b). */
-kiln_value *kiln_tile_axis(kiln_builder *builder, kiln_value *value, int axis,
-                           const kiln_size *repeats);
-kiln_value *kiln_repeat_elements(kiln_builder *builder, kiln_value *value, int axis,
-                                 const kiln_size *repeats);
-
 /* `start`, `start + step`, .. short of `limit`, from three scalars. */
 kiln_value *kiln_range(kiln_builder *builder, kiln_value *start, kiln_value *limit,
                        kiln_value *step);

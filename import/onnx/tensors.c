@@ -102,11 +102,6 @@ static kiln_tensor *described(kiln_arena *arena, kiln_dtype dtype, size_t rank,
   return tensor;
 }
 
-static void allocate(kiln_arena *arena, kiln_tensor *tensor) {
-  kiln_raise_if_error(kiln_tensor_allocate(tensor));
-  kiln_buffer_release_with(arena, tensor->buffer);
-}
-
 typedef struct element_list {
   const void *items;
   size_t count;
@@ -134,7 +129,7 @@ static element_list listed_elements(const Kiln__OnnxTensor *stored, kiln_dtype d
 static void copy_listed(kiln_arena *arena, const Kiln__OnnxTensor *stored, kiln_tensor *tensor) {
   element_list list = listed_elements(stored, tensor->dtype);
   expect_amount(list.count, kiln_tensor_count(tensor), "elements");
-  allocate(arena, tensor);
+  kiln_tensor_allocate_within(arena, tensor);
   size_t bytes = kiln_dtype_bytes(tensor->dtype);
   for (size_t i = 0; i < list.count; i++) {
     memcpy((char *)tensor->data + i * bytes, (const char *)list.items + i * list.item_bytes, bytes);
@@ -210,7 +205,7 @@ const kiln_tensor *onnx_read_sparse_tensor(onnx_storage *storage,
   int64_t count = kiln_tensor_count(values);
   expect_amount(kiln_tensor_count(indices), count * (indices->rank == 1 ? 1 : dense->rank),
                 "indices");
-  allocate(arena, dense);
+  kiln_tensor_allocate_within(arena, dense);
   memset(dense->data, 0, kiln_tensor_bytes(dense));
   size_t bytes = kiln_dtype_bytes(dense->dtype);
   for (int64_t i = 0; i < count; i++) {

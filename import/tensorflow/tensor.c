@@ -138,8 +138,7 @@ kiln_tensor tf_tensor_read(kiln_arena *arena, const Kiln__TfTensor *message, kil
   if (kiln_tensor_count(&stored) > KILN_MAX_DIMENSION) {
     kiln_raise(KILN_INVALID_MODEL, "a tensor is too large to list its elements");
   }
-  kiln_raise_if_error(kiln_tensor_allocate(&stored));
-  kiln_buffer_release_with(arena, stored.buffer);
+  kiln_tensor_allocate_within(arena, &stored);
   copy_listed(&listed, kiln_tensor_count(&stored), stored.data);
   if (!is_filled) return stored;
   memset(tensor.strides, 0, sizeof tensor.strides);

@@ -55,12 +55,13 @@ static bool is_eligible(const kiln_node *convolution) {
 static int64_t sum_magnitudes(const kiln_tensor *filter, int64_t output) {
   const int64_t *strides = filter->strides;
   int64_t sum = 0;
-  for (int tap = 0; tap < KILN_WINOGRAD_TAPS * KILN_WINOGRAD_TAPS; tap++) {
-    const int8_t *first = (const int8_t *)filter->data + output * strides[3] +
-                          tap / KILN_WINOGRAD_TAPS * strides[0] +
-                          tap % KILN_WINOGRAD_TAPS * strides[1];
-    for (int64_t input = 0; input < filter->extents[2]; input++) {
-      sum += abs(first[input * strides[2]]);
+  for (int64_t row = 0; row < filter->extents[0]; row++) {
+    for (int64_t column = 0; column < filter->extents[1]; column++) {
+      const int8_t *first = (const int8_t *)filter->data + row * strides[0] + column * strides[1] +
+                            output * strides[3];
+      for (int64_t input = 0; input < filter->extents[2]; input++) {
+        sum += abs(first[input * strides[2]]);
+      }
     }
   }
   return sum;
@@ -70,9 +71,12 @@ static int64_t sum_magnitudes(const kiln_tensor *filter, int64_t output) {
 static bool has_room(const kiln_tensor *filter, kiln_winograd_kind kind) {
   if (filter->dtype != KILN_I8) return true;
   int64_t most = (INT32_MAX >> kiln_winograd_form(kind, KILN_I8).shift) / UINT8_MAX;
-  if (kiln_tensor_count(filter) / filter->extents[3] * -INT8_MIN <= most) return true;
-  for (int64_t output = 0; output < filter->extents[3]; output++) {
-    if (sum_magnitudes(filter, output) > most) return false;
+  int64_t depth = kiln_tensor_count(filter) / filter->extents[3];
+  if (depth * -INT8_MIN <= most) return true;
+  kiln_tensor stored = kiln_tensor_without_repeats(filter);
+  int64_t repeats = depth / (kiln_tensor_count(&stored) / stored.extents[3]);
+  for (int64_t output = 0; output < stored.extents[3]; output++) {
+    if (sum_magnitudes(&stored, output) * repeats > most) return false;
   }
   return true;
 }
@@ -226,13 +230,14 @@ static bool are_zeros(const kiln_tensor *filter, int64_t first, int64_t count) {
 }
 
 bool kiln_is_exact_filter(const kiln_tensor *filter) {
-  int64_t columns = filter->extents[filter->rank - 1];
+  kiln_tensor stored = kiln_tensor_without_repeats(filter);
+  int64_t columns = stored.extents[stored.rank - 1];
   for (int64_t column = 0; column < columns; column++) {
-    if (counts(filter, column)) return true;
+    if (counts(&stored, column)) return true;
   }
-  int64_t tap_weights = filter->extents[filter->rank - 2] * columns;
-  for (int64_t first = 0; first < kiln_tensor_count(filter); first += tap_weights) {
-    if (are_zeros(filter, first, tap_weights)) return true;
+  int64_t tap_weights = stored.extents[stored.rank - 2] * columns;
+  for (int64_t first = 0; first < kiln_tensor_count(&stored); first += tap_weights) {
+    if (are_zeros(&stored, first, tap_weights)) return true;
   }
   return false;
 }

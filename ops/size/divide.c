@@ -144,3 +144,8 @@ const kiln_size *kiln_size_modulo(const kiln_size *dividend, const kiln_size *di
   const kiln_size *quotient = kiln_size_floor_divide(dividend, divisor);
   return kiln_size_subtract(dividend, kiln_size_multiply(quotient, divisor));
 }
+
+const kiln_size *kiln_size_exact_quotient(const kiln_size *dividend, const kiln_size *divisor) {
+  const kiln_size *quotient = kiln_size_floor_divide(dividend, divisor);
+  return kiln_size_multiply(quotient, divisor) == dividend ? quotient : NULL;
+}

@@ -86,6 +86,9 @@ const kiln_size *kiln_size_modulo(const kiln_size *dividend, const kiln_size *di
 const kiln_size *kiln_size_floor_over(const kiln_size *dividend, int64_t divisor);
 const kiln_size *kiln_size_ceil_over(const kiln_size *dividend, int64_t positive_divisor);
 
+/* NULL unless the division is known to leave nothing. */
+const kiln_size *kiln_size_exact_quotient(const kiln_size *dividend, const kiln_size *divisor);
+
 const kiln_size *kiln_size_min(const kiln_size *left, const kiln_size *right);
 const kiln_size *kiln_size_max(const kiln_size *left, const kiln_size *right);
 
