@@ -33,9 +33,8 @@ static bool is_by_channel(const kiln_value *value, const kiln_value *result) {
 /* Splits a node into its constant by channel, and the other operand, which only it may use. */
 static bool split(kiln_rewriter *rewriter, const kiln_node *node, kiln_value **out_other,
                   kiln_value **out_constant) {
-  bool is_swapped = kiln_op_has(node->op, KILN_COMMUTATIVE) && kiln_literal(kiln_operand(node, 0));
-  *out_other = kiln_operand(node, is_swapped ? 1 : 0);
-  *out_constant = kiln_operand(node, is_swapped ? 0 : 1);
+  *out_other = kiln_operand(node, 0);
+  *out_constant = kiln_operand(node, 1);
   return kiln_type_equal(&(*out_other)->type, &node->results[0].type) &&
          is_by_channel(*out_constant, *out_other) && kiln_use_count(rewriter, *out_other) == 1;
 }

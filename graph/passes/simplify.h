@@ -1,5 +1,8 @@
 /* The rules of algebraic simplification, by family. Each keeps NaN, infinities and signed zeros
-   unless --fast_math is set. */
+   unless --fast_math is set.
+
+   A commutative op has a constant, or else an operand that broadcasts, on its right. The rules, the
+   later passes and the lowering look for one only there. */
 #ifndef KILN_GRAPH_PASSES_SIMPLIFY_H
 #define KILN_GRAPH_PASSES_SIMPLIFY_H
 

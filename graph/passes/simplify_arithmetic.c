@@ -12,10 +12,9 @@ static bool is_plain(const kiln_rewriter *rewriter, const kiln_node *node) {
   return !is_float(node->results) || rewriter->optimizer->flags->fast_math;
 }
 
-/* The other operand of a commutative node, if one is `number`; else NULL. */
+/* The left operand, if the right one is `number`; else NULL. */
 static kiln_value *operand_beside(const kiln_node *node, double number) {
-  if (kiln_is_number(kiln_operand(node, 1), number)) return kiln_operand(node, 0);
-  return kiln_is_number(kiln_operand(node, 0), number) ? kiln_operand(node, 1) : NULL;
+  return kiln_is_number(kiln_operand(node, 1), number) ? kiln_operand(node, 0) : NULL;
 }
 
 static kiln_value *number_for(kiln_rewriter *rewriter, const kiln_node *node, double number) {

@@ -5,6 +5,22 @@ static const char inputs[] =
     "f16[n];"
     "%zero = constant f32[]{0}; %one = constant f32[]{1}";
 
+static void commutative_ops_take_constants_and_broadcasts_on_the_right(void **state) {
+  static const rewrite_case cases[] = {
+      {"%r = mul %two, %x; return %r", "%r = mul %x, %two; return %r"},
+      {"%r = equal %two, %x; return %r", "%r = equal %x, %two; return %r"},
+      {"%r = add %s, %x; return %r", "%r = add %x, %s; return %r"},
+      {"%r = add %row, %s; return %r", "%r = add %s, %row; return %r"},
+      {"%r = add %y, %x; return %r"},
+      {"%r = sub %two, %x; return %r"},
+      {"%r = max %two, %x; return %r"}, /* Of two zeros it keeps the first. */
+  };
+  EXPECT_REWRITES(kiln_simplify,
+                  "%x = input f32[2]; %y = input f32[2]; %s = input f32[];"
+                  "%two = constant f32[]{2}; %row = constant f32[2]{1, 2}",
+                  cases);
+}
+
 static void neutral_operands_go_only_where_every_value_survives(void **state) {
   static const rewrite_case cases[] = {
       {"%r = mul %one, %x; return %r", "return %x"},
@@ -129,6 +145,7 @@ static void only_a_cast_that_loses_nothing_goes(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
+      cmocka_unit_test(commutative_ops_take_constants_and_broadcasts_on_the_right),
       cmocka_unit_test(neutral_operands_go_only_where_every_value_survives),
       cmocka_unit_test(fast_math_drops_zeros),
       cmocka_unit_test(a_neutral_operand_still_gives_the_shape),
