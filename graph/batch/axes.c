@@ -149,7 +149,7 @@ static kiln_batch_fact follow_scatter(kiln_prover *prover, const kiln_node *node
   kiln_batch_fact fact = {kiln_fact_of(prover, data)->axis};
   if (fact.axis == KILN_NO_BATCH_AXIS) return fact;
   const kiln_value *index = kiln_prover_own_rows_index(prover, node);
-  if (index != NULL) return (kiln_batch_fact){fact.axis, kiln_fact_of(prover, index)->step};
+  if (index != NULL) return (kiln_batch_fact){fact.axis, kiln_fact_of(prover, index)->stride};
   align(prover, data, gather_axis(node, 0, fact.axis), updates, &written);
   return (kiln_batch_fact){fact.axis, written.inner};
 }

@@ -11,10 +11,10 @@ const kiln_value *kiln_prover_own_rows_index(kiln_prover *prover, const kiln_nod
   if (rows->axis < node->attributes->axis || position >= node->operands.count) return NULL;
   const kiln_value *index = kiln_operand(node, (int)position);
   const kiln_batch_fact *picks = kiln_fact_of(prover, index);
-  if (picks->step == NULL || picks->step != kiln_prover_inner(prover, data)) return NULL;
+  if (picks->stride == NULL || picks->stride != kiln_prover_inner(prover, data)) return NULL;
   bool stays_in_row = kiln_prover_extent(prover, data, rows->axis) ==
-                          kiln_size_multiply(picks->step, prover->batch) &&
-                      kiln_size_is_at_most(kiln_size_plus(picks->most, 1), picks->step);
+                          kiln_size_multiply(picks->stride, prover->batch) &&
+                      kiln_size_is_at_most(kiln_size_plus(picks->most, 1), picks->stride);
   return stays_in_row ? index : NULL;
 }
 
@@ -49,16 +49,16 @@ static void follow_iota(kiln_prover *prover, const kiln_node *node, kiln_batch_f
     fact->most = kiln_size_plus(extent, -1);
     return;
   }
-  fact->inner = fact->step = kiln_prover_per_row(prover, extent);
-  fact->most = kiln_size_plus(fact->step, -1);
+  fact->inner = fact->stride = kiln_prover_per_row(prover, extent);
+  fact->most = kiln_size_plus(fact->stride, -1);
 }
 
 static void follow_sum(kiln_prover *prover, const kiln_node *node, kiln_batch_fact *fact) {
   const kiln_batch_fact *left = kiln_fact_of(prover, kiln_operand(node, 0));
   const kiln_batch_fact *right = kiln_fact_of(prover, kiln_operand(node, 1));
   if (left->most == NULL || right->most == NULL) return;
-  if (left->step != NULL && right->step != NULL) return;
-  fact->step = left->step != NULL ? left->step : right->step;
+  if (left->stride != NULL && right->stride != NULL) return;
+  fact->stride = left->stride != NULL ? left->stride : right->stride;
   fact->most = kiln_size_add(left->most, right->most);
 }
 
@@ -66,8 +66,8 @@ static void follow_product(kiln_prover *prover, const kiln_node *node, kiln_batc
   for (int i = 0; i < node->operands.count; i++) {
     const kiln_batch_fact *rows = kiln_fact_of(prover, kiln_operand(node, i));
     const kiln_size *factor = known_number(prover, kiln_operand(node, 1 - i));
-    if (rows->step == NULL || factor == NULL) continue;
-    fact->step = kiln_size_multiply(rows->step, factor);
+    if (rows->stride == NULL || factor == NULL) continue;
+    fact->stride = kiln_size_multiply(rows->stride, factor);
     fact->most = kiln_size_multiply(rows->most, factor);
   }
 }
@@ -87,7 +87,7 @@ static void follow_index(kiln_prover *prover, const kiln_node *node, kiln_batch_
   } else if (node->op == KILN_OP_MUL) {
     follow_product(prover, node, fact);
   } else if (node->op == KILN_OP_CAST || kiln_op_has(node->op, KILN_VIEW)) {
-    fact->step = kiln_fact_of(prover, kiln_operand(node, 0))->step;
+    fact->stride = kiln_fact_of(prover, kiln_operand(node, 0))->stride;
     fact->most = kiln_fact_of(prover, kiln_operand(node, 0))->most;
   }
 }
@@ -103,14 +103,14 @@ void kiln_prover_follow_positions(kiln_prover *prover, const kiln_node *node,
                                   kiln_batch_fact *fact) {
   kiln_dtype dtype = node->results[0].type.dtype;
   if (dtype == KILN_I32 || dtype == KILN_I64) follow_index(prover, node, fact);
-  if (!is_useful_bound(fact->most)) fact->step = fact->most = NULL;
-  if (fact->step != NULL) return;
+  if (!is_useful_bound(fact->most)) fact->stride = fact->most = NULL;
+  if (fact->stride != NULL) return;
 
   bool is_indexed = node->op == KILN_OP_GATHER || node->op == KILN_OP_SCATTER;
   const kiln_value *index = is_indexed ? kiln_prover_own_rows_index(prover, node) : NULL;
   int uses = node->op == KILN_OP_IOTA && node->attributes->axis == fact->axis;
   for (int i = 0; i < node->operands.count; i++) {
-    uses += kiln_fact_of(prover, kiln_operand(node, i))->step != NULL;
+    uses += kiln_fact_of(prover, kiln_operand(node, i))->stride != NULL;
   }
   if (uses > (index != NULL)) kiln_prover_refuse(prover, "uses each row's position in the batch");
 }

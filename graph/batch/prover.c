@@ -78,7 +78,7 @@ static _Noreturn void refuse_change(kiln_prover *prover) {
 /* `to` may bind a new name for the batch axis. Other values may be passed to it too. */
 static void pass(kiln_prover *prover, const kiln_value *from, const kiln_value *to) {
   const kiln_batch_fact *given = kiln_fact_of(prover, from);
-  if (given->step != NULL) kiln_prover_refuse(prover, "uses each row's position in the batch");
+  if (given->stride != NULL) kiln_prover_refuse(prover, "uses each row's position in the batch");
   if (given->axis != KILN_NO_BATCH_AXIS) {
     const kiln_size *extent = kiln_prover_extent(prover, from, given->axis);
     int symbol = kiln_size_as_symbol(kiln_dimension(to, given->axis));

@@ -13,9 +13,9 @@ typedef struct kiln_batch_fact {
   int axis; /* Or KILN_NO_BATCH_AXIS. */
   /* NULL if the value is the same all along the axis, so that any will do. */
   const kiln_size *inner;
-  /* If `most` is not NULL, each element is row * step, plus from 0 to `most`. A value with a step
-     differs in a part, whose rows count from 0, and so may only pick each row's own data. */
-  const kiln_size *step;
+  /* If `most` is not NULL, each element is row * stride, plus from 0 to `most`. A value with a
+     stride differs in a part, whose rows count from 0, and so may only pick each row's own data. */
+  const kiln_size *stride;
   const kiln_size *most;
 } kiln_batch_fact;
 
@@ -59,7 +59,7 @@ int kiln_carried_axis(const kiln_node *node, int operand, int axis);
 /* fixed.c: a copy of the entry in which an input's axis of a fixed size may also be shorter. */
 kiln_function *kiln_loosen_batch(const kiln_function *entry, const kiln_value *input, int axis);
 
-/* positions.c: sets the `step` and `most` of a node's result. */
+/* positions.c: sets the `stride` and `most` of a node's result. */
 void kiln_prover_follow_positions(kiln_prover *prover, const kiln_node *node,
                                   kiln_batch_fact *fact);
 

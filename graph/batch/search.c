@@ -131,7 +131,7 @@ static void join_output(search *state, int position) {
   const kiln_batch_fact *fact = kiln_fact_of(prover, output);
   state->proof.output_axes[position] = fact->axis;
   if (fact->axis == KILN_NO_BATCH_AXIS) return;
-  if (fact->step != NULL) {
+  if (fact->stride != NULL) {
     kiln_raise(KILN_UNSUPPORTED, "output \"%s\" has each row's position in the batch", name);
   }
   const kiln_size *joined = kiln_size_multiply(kiln_prover_inner(prover, output), prover->batch);

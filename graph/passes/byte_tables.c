@@ -3,7 +3,7 @@
 #include "graph/fold/constants.h"
 #include "graph/passes/rewrite.h"
 
-/* In simple ops. A look-up costs less than the first, and the second bounds the recursion. */
+/* Costs in simple ops: the least that is worth a look-up, and a limit that bounds the recursion. */
 enum { LEAST_WORK = 12, MOST_WORK = 256, COSTLY_WORK = 8 };
 
 /* A value whose elements each depend on one element of `source` alone. */

@@ -97,7 +97,7 @@ static converted to_f16(kiln_arena *arena, const kiln_weight_matrix *matrix) {
 
 /* int8: symmetric, with a scale for each column */
 
-/* What turns a weight into steps. A scale too small to invert makes them all 0. */
+/* The factor that scales a weight. A scale too small to invert makes all of them 0. */
 static float inverse(float scale) {
   return fabsf(scale) >= FLT_MIN ? 1 / scale : 0;
 }
@@ -118,7 +118,7 @@ static chunk *measure_columns(kiln_arena *arena, const kiln_weight_matrix *matri
   return largest;
 }
 
-/* Truncation rounds down only what is positive, so the steps are first moved there. */
+/* Truncation rounds down only what is positive, so an offset first makes the values so. */
 static void round_to_bytes(const chunk *restrict values, const chunk *restrict factors,
                            int8_t *restrict codes) {
   for (int i = 0; i < CHUNK; i++) {
@@ -190,8 +190,8 @@ static bool scale_blocks(const chunk *restrict rows, chunk *restrict out_scales)
   return true;
 }
 
-static inline int round_to_nibble(float steps) {
-  int code = (int)(steps + (NIBBLE_MIDDLE + 0.5F));
+static inline int round_to_nibble(float scaled) {
+  int code = (int)(scaled + (NIBBLE_MIDDLE + 0.5F));
   return code < LARGEST_NIBBLE ? code : LARGEST_NIBBLE;
 }
 

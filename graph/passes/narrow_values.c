@@ -147,7 +147,7 @@ static kiln_value *raised(kiln_builder *builder, kiln_value *zero_point, kiln_dt
   return kiln_fold_now(builder, kiln_add(builder, zero_point, offset));
 }
 
-/* Widens the unsigned codes that signed ones were flipped from. */
+/* If signed codes were made from unsigned ones by kiln_flip_sign, widens those instead. */
 static kiln_value *widen_unsigned(kiln_rewriter *rewriter, kiln_node *node) {
   kiln_builder *builder = rewriter->builder;
   kiln_dtype dtype = node->results[0].type.dtype;

@@ -78,7 +78,7 @@ static const named_pass optimization_passes[] = {
     {"scales", kiln_fold_scales, CLEAN_UP},
     {"converted_weights", kiln_convert_weights, CLEAN_UP},
     {"transposed_convolutions", kiln_expand_transposed_convolutions, CLEAN_UP},
-    {"strided_stems", kiln_block_strided_stems, CLEAN_UP},
+    {"strided_stems", kiln_unstride_stems, CLEAN_UP},
     {"reciprocals", kiln_use_reciprocals, CLEAN_UP},
     {"single_rows", kiln_compute_single_rows, CLEAN_UP},
     {"loop_invariants", kiln_hoist_loop_invariants, CLEAN_UP},

@@ -40,7 +40,7 @@ kiln_pass kiln_merge_requantization;
 kiln_pass kiln_tabulate_byte_functions;
 kiln_pass kiln_fold_scales;
 kiln_pass kiln_expand_transposed_convolutions;
-kiln_pass kiln_block_strided_stems;
+kiln_pass kiln_unstride_stems;
 kiln_pass kiln_use_reciprocals;
 kiln_pass kiln_compute_single_rows;
 kiln_pass kiln_append_in_place;

@@ -1,6 +1,6 @@
-/* Makes the step from one tensor of codes to the next cheap. A quantizer's saturation stands in for
-   a Relu or Clip, its scale joins those of a product of integers before it, and it cancels against
-   a dequantizer with its own parameters. Any other quantizer keeps its exact division. */
+/* Makes it cheap to get from one tensor of codes to the next. A quantizer's saturation stands in
+   for a Relu or Clip, its scale joins those of a product of integers before it, and it cancels
+   against a dequantizer with its own parameters. Any other quantizer keeps its exact division. */
 #include <math.h>
 
 #include "graph/fold/constants.h"
@@ -23,9 +23,9 @@ static double number_in(const kiln_value *value, double absent) {
 /* Whether the node is a bound that only holds back what would saturate anyway. */
 static bool is_needless_bound(const kiln_node *node, const kiln_quantizer *quantizer) {
   if (node->op != KILN_OP_MAX && node->op != KILN_OP_MIN) return false;
-  double steps = number_in(kiln_operand(node, 1), NAN) / number_in(quantizer->scale, 1);
-  double code = steps + number_in(quantizer->zero_point, 0);
-  /* Well inside the half step that rounds to the same code. */
+  double scaled = number_in(kiln_operand(node, 1), NAN) / number_in(quantizer->scale, 1);
+  double code = scaled + number_in(quantizer->zero_point, 0);
+  /* Anything nearer to a code than 0.5 rounds to it. */
   const double slack = 0.49;
   if (node->op == KILN_OP_MAX) {
     return code <= (double)kiln_scalar_lowest(quantizer->dtype).integer + slack;

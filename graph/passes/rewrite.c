@@ -8,8 +8,9 @@ enum { MAX_RULE_DEPTH = 16, MAX_GUARDS = 16 };
 typedef struct value_facts {
   kiln_value *replacement;
   int uses;
-  /* The nearest values upstream that it must wait for, and dies with: results of a switch or merge,
-     and the ends of control edges. A replacement that has lost one gets a control edge from it. */
+  /* The nearest values upstream that it must wait for, and without which it is dead: results of a
+     switch or merge, and the ends of control edges. A replacement that has lost one gets a control
+     edge from it. */
   kiln_value_list guards;
 } value_facts;
 

@@ -83,7 +83,7 @@ static kiln_value *fold_scale(kiln_rewriter *rewriter, biased source, kiln_value
   kiln_builder *builder = rewriter->builder;
   const kiln_node *contraction = source.contraction;
   kiln_value *operands[] = {kiln_operand(contraction, 0), kiln_operand(contraction, 1)};
-  /* A kernel applies one number for nothing, and the weights can then stay in their file. */
+  /* A scalar costs nothing in the epilogue, and unscaled weights can stay in their mapped file. */
   if (kiln_rank(scale) == 0 || operands[1]->type.dtype != scale->type.dtype) return NULL;
   kiln_value *bias = source.bias == NULL ? NULL : combine(builder, KILN_OP_MUL, source.bias, scale);
   if (bias != NULL && !is_bounded(bias, 0, FLT_MAX)) return NULL;
@@ -93,7 +93,7 @@ static kiln_value *fold_scale(kiln_rewriter *rewriter, biased source, kiln_value
   return bias == NULL ? scaled : kiln_add(builder, scaled, bias);
 }
 
-static kiln_value *fold_step(kiln_rewriter *rewriter, kiln_node *node) {
+static kiln_value *fold_scale_or_shift(kiln_rewriter *rewriter, kiln_node *node) {
   kiln_builder *builder = rewriter->builder;
   bool shifts = node->op == KILN_OP_ADD || node->op == KILN_OP_SUB;
   if (!shifts && node->op != KILN_OP_MUL && node->op != KILN_OP_DIV) return NULL;
@@ -116,5 +116,5 @@ static kiln_value *fold_step(kiln_rewriter *rewriter, kiln_node *node) {
 
 bool kiln_fold_scales(kiln_optimizer *optimizer) {
   if (!optimizer->flags->fast_math || optimizer->flags->disable_constant_folding) return false;
-  return kiln_rewrite(optimizer, (kiln_rewrite_plan){fold_step});
+  return kiln_rewrite(optimizer, (kiln_rewrite_plan){fold_scale_or_shift});
 }

@@ -25,7 +25,7 @@ static kiln_value *drop_if_shape_is_kept(kiln_rewriter *rewriter, kiln_node *nod
   return keeps_shape(node) ? kiln_operand(node, 0) : NULL;
 }
 
-/* A reshape with control edges is how the driver keeps them, so it is not looked through. */
+/* The rewrite driver keeps control edges on a reshape, so such a reshape is not looked through. */
 static kiln_value *simplify_reshape(kiln_rewriter *rewriter, kiln_node *node) {
   if (keeps_shape(node)) return kiln_operand(node, 0);
   const kiln_node *inner = kiln_produced_by(kiln_operand(node, 0), KILN_OP_RESHAPE);

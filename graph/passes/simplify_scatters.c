@@ -4,7 +4,7 @@
 #include "graph/passes/simplify.h"
 
 /* A scatter may write in place, which beats copying more than this many times what it writes. */
-enum { MAX_COPIED_PER_WRITTEN = 16, MAX_TRACED_STEPS = 8 };
+enum { MAX_COPIED_PER_WRITTEN = 16, MAX_TRACED_NODES = 8 };
 enum { FIRST_INDEX = 2 };
 
 static kiln_value *without_broadcast(kiln_value *value) {
@@ -39,10 +39,10 @@ static const kiln_size *first_of_known_run(kiln_builder *builder, const kiln_val
 }
 
 /* The first element of a vector, along any axis, that counts up by 1; else NULL. */
-static const kiln_size *first_of_run(kiln_builder *builder, const kiln_value *vector, int steps) {
+static const kiln_size *first_of_run(kiln_builder *builder, const kiln_value *vector, int depth) {
   const kiln_node *node = vector->node;
   int axis = lone_wide_axis(vector);
-  if (axis < 0 || steps == 0) return NULL;
+  if (axis < 0 || depth == 0) return NULL;
   if (kiln_is_known(vector)) return first_of_known_run(builder, vector);
   if (node->op == KILN_OP_IOTA) {
     return node->attributes->axis == axis ? kiln_fixed_size(builder, 0) : NULL;
@@ -57,24 +57,24 @@ static const kiln_size *first_of_run(kiln_builder *builder, const kiln_value *ve
     shift = node->attributes->offsets.sizes[0];
   }
   if (!is_modest(shift)) return NULL;
-  const kiln_size *first = first_of_run(builder, kiln_operand(node, 0), steps - 1);
+  const kiln_size *first = first_of_run(builder, kiln_operand(node, 0), depth - 1);
   return first == NULL ? NULL : kiln_size_add(first, shift);
 }
 
 /* The part of the data that is written. */
-typedef struct block {
+typedef struct box {
   const kiln_size *offsets[KILN_MAX_RANK];
   kiln_shape shape;
-} block;
+} box;
 
-/* Narrows one axis of the block to what an index addresses. Indices must count along their own
-   axes in order, so that the updates lie as the block does. */
+/* Narrows one axis of the box to what an index addresses. Indices must count along their own
+   axes in order, so that the updates lie as the box does. */
 static bool narrow_to_index(kiln_builder *builder, const kiln_node *scatter, int operand,
-                            int *last_counted_axis, block *written) {
+                            int *last_counted_axis, box *written) {
   int axis = (int)scatter->attributes->axis + operand - FIRST_INDEX;
   kiln_value *index = kiln_operand(scatter, operand);
   const kiln_value *vector = without_broadcast(index);
-  const kiln_size *first = first_of_run(builder, vector, MAX_TRACED_STEPS);
+  const kiln_size *first = first_of_run(builder, vector, MAX_TRACED_NODES);
   if (first == NULL) return false;
   const kiln_size *count = kiln_fixed_size(builder, 1);
   int counted_axis = lone_wide_axis(vector);
@@ -94,19 +94,19 @@ static bool narrow_to_index(kiln_builder *builder, const kiln_node *scatter, int
   return first->bounds.low >= 0 && kiln_size_is_at_most(kiln_size_add(first, count), extent);
 }
 
-/* Whether the scatter writes each element of a block once, and nothing else. */
-static bool find_block(kiln_builder *builder, const kiln_node *scatter, block *out_block) {
-  out_block->shape = scatter->results[0].type.shape;
+/* Whether the scatter writes each element of a box once, and nothing else. */
+static bool find_box(kiln_builder *builder, const kiln_node *scatter, box *out_box) {
+  out_box->shape = scatter->results[0].type.shape;
   int last_counted_axis = -1;
   for (int i = FIRST_INDEX; i < scatter->operands.count; i++) {
-    if (!narrow_to_index(builder, scatter, i, &last_counted_axis, out_block)) return false;
+    if (!narrow_to_index(builder, scatter, i, &last_counted_axis, out_box)) return false;
   }
   kiln_size_pool *sizes = kiln_builder_sizes(builder);
-  return kiln_shape_count(sizes, &out_block->shape) ==
+  return kiln_shape_count(sizes, &out_box->shape) ==
          kiln_shape_count(sizes, &kiln_operand(scatter, 1)->type.shape);
 }
 
-static bool is_worth_copying(kiln_builder *builder, const kiln_value *data, const block *written) {
+static bool is_worth_copying(kiln_builder *builder, const kiln_value *data, const box *written) {
   kiln_size_pool *sizes = kiln_builder_sizes(builder);
   const kiln_size *most_copied =
       kiln_size_times(kiln_shape_count(sizes, &written->shape), MAX_COPIED_PER_WRITTEN);
@@ -114,8 +114,8 @@ static bool is_worth_copying(kiln_builder *builder, const kiln_value *data, cons
          kiln_size_is_at_most(kiln_shape_count(sizes, &data->type.shape), most_copied);
 }
 
-/* `data` has the block's sizes on the axes before `axis`. */
-static kiln_value *splice(kiln_builder *builder, const kiln_node *scatter, const block *written,
+/* `data` has the box's sizes on the axes before `axis`. */
+static kiln_value *splice(kiln_builder *builder, const kiln_node *scatter, const box *written,
                           kiln_value *data, int axis) {
   if (axis == kiln_rank(data)) {
     kiln_value *updates = kiln_reshape(builder, kiln_operand(scatter, 1), &written->shape);
@@ -141,7 +141,7 @@ static bool writes_whole_rows(kiln_builder *builder, const kiln_node *scatter) {
   const kiln_value *columns = without_broadcast(kiln_operand(scatter, scatter->operands.count - 1));
   int last = kiln_rank(columns) - 1;
   if (index_count < 2 || last < 0 || lone_wide_axis(columns) != last) return false;
-  const kiln_size *first = first_of_run(builder, columns, MAX_TRACED_STEPS);
+  const kiln_size *first = first_of_run(builder, columns, MAX_TRACED_NODES);
   if (first == NULL || !kiln_size_is(first, 0)) return false;
   const kiln_size *width = kiln_dimension(scatter->results, axis + index_count - 1);
   if (kiln_dimension(columns, last) != width) return false;
@@ -177,8 +177,8 @@ kiln_value *kiln_simplify_scatters(kiln_rewriter *rewriter, kiln_node *node) {
   if (node->op != KILN_OP_SCATTER) return NULL;
   kiln_builder *builder = rewriter->builder;
   kiln_value *data = kiln_operand(node, 0);
-  block written = {0};
-  if (find_block(builder, node, &written) && is_worth_copying(builder, data, &written)) {
+  box written = {0};
+  if (find_box(builder, node, &written) && is_worth_copying(builder, data, &written)) {
     return splice(builder, node, &written, data, 0);
   }
   return writes_whole_rows(builder, node) ? scatter_rows(builder, node) : NULL;

@@ -1,4 +1,4 @@
-/* Space to depth: a strided convolution of few channels becomes one of stride 1 over blocks of the
+/* Space to depth: a strided convolution of few channels becomes one of stride 1 over patches of the
    input, with longer runs of channels. Its filter gains taps of zero, so an infinity in the input
    may poison more of the result. */
 #include "base/integer.h"
@@ -7,16 +7,16 @@
 
 enum { MAX_STEM_CHANNELS = 4, MAX_STEM_STRIDE = 4 };
 
-/* Puts `before[i]` zeros ahead of each spatial axis, and enough behind to fill the last block. */
-static kiln_value *pad_to_blocks(kiln_builder *builder, kiln_value *value, int first_axis,
-                                 const int64_t *before, const kiln_integers *blocks) {
+/* Puts `before[i]` zeros ahead of each spatial axis, and enough behind to fill the last patch. */
+static kiln_value *pad_to_patches(kiln_builder *builder, kiln_value *value, int first_axis,
+                                  const int64_t *before, const kiln_integers *patch) {
   kiln_shape shape = value->type.shape;
   int64_t offsets[KILN_MAX_RANK] = {0};
-  for (int i = 0; i < blocks->count; i++) {
+  for (int i = 0; i < patch->count; i++) {
     const kiln_size **size = &shape.sizes[first_axis + i];
     offsets[first_axis + i] = before[i];
-    *size = kiln_size_ceil_over(kiln_size_plus(*size, before[i]), blocks->items[i]);
-    *size = kiln_size_times(*size, blocks->items[i]);
+    *size = kiln_size_ceil_over(kiln_size_plus(*size, before[i]), patch->items[i]);
+    *size = kiln_size_times(*size, patch->items[i]);
   }
   kiln_shape starts = kiln_shape_of_extents(kiln_builder_sizes(builder), shape.rank, offsets);
   return kiln_pad(builder, value, kiln_number_like(builder, value, 0), &starts, &shape);
@@ -32,31 +32,31 @@ static bool is_stem(const kiln_node *node) {
   return filter->extents[strides->count] <= MAX_STEM_CHANNELS;
 }
 
-static kiln_value *block_stem(kiln_rewriter *rewriter, kiln_node *node) {
+static kiln_value *unstride_stem(kiln_rewriter *rewriter, kiln_node *node) {
   if (node->op != KILN_OP_CONVOLUTION || kiln_operand(node, 1)->type.dtype != KILN_F32) return NULL;
   if (!kiln_is_plain_convolution(node, kiln_operand(node, 1), rewriter->optimizer->flags) ||
       !is_stem(node))
     return NULL;
   kiln_builder *builder = rewriter->builder;
   const kiln_integers *strides = &node->attributes->strides;
-  kiln_attributes blocked = *node->attributes;
+  kiln_attributes unstrided = *node->attributes;
   const int64_t none[KILN_MAX_RANK] = {0};
   int64_t leading_taps[KILN_MAX_RANK] = {0};
   for (int i = 0; i < strides->count; i++) {
-    int64_t offset = blocked.offsets.sizes[i]->bounds.low;
+    int64_t offset = unstrided.offsets.sizes[i]->bounds.low;
     leading_taps[i] = kiln_round_up(offset, strides->items[i]) - offset;
-    blocked.offsets.sizes[i] =
+    unstrided.offsets.sizes[i] =
         kiln_fixed_size(builder, kiln_ceil_divide(offset, strides->items[i]));
-    blocked.strides.items[i] = 1;
+    unstrided.strides.items[i] = 1;
   }
-  kiln_value *input = pad_to_blocks(builder, kiln_operand(node, 0), 1, none, strides);
-  kiln_value *filter = pad_to_blocks(builder, kiln_operand(node, 1), 0, leading_taps, strides);
+  kiln_value *input = pad_to_patches(builder, kiln_operand(node, 0), 1, none, strides);
+  kiln_value *filter = pad_to_patches(builder, kiln_operand(node, 1), 0, leading_taps, strides);
   kiln_value *operands[] = {kiln_space_to_depth(builder, input, 1, 1 + strides->count, strides),
                             kiln_space_to_depth(builder, filter, 0, strides->count, strides)};
-  return kiln_rebuild(rewriter, node, operands, &blocked);
+  return kiln_rebuild(rewriter, node, operands, &unstrided);
 }
 
-bool kiln_block_strided_stems(kiln_optimizer *optimizer) {
+bool kiln_unstride_stems(kiln_optimizer *optimizer) {
   if (!optimizer->flags->space_to_depth) return false;
-  return kiln_rewrite(optimizer, (kiln_rewrite_plan){block_stem});
+  return kiln_rewrite(optimizer, (kiln_rewrite_plan){unstride_stem});
 }

@@ -14,19 +14,19 @@ kiln_value *kiln_dequantize(kiln_builder *builder, kiln_quantized quantized, kil
 }
 
 kiln_value *kiln_quantize(kiln_builder *builder, kiln_quantizer quantizer) {
-  kiln_value *steps = quantizer.source;
-  if (quantizer.scale != NULL) steps = kiln_div(builder, steps, quantizer.scale);
-  steps = kiln_cast(builder, steps, kiln_dtype_computed(steps->type.dtype));
+  kiln_value *scaled = quantizer.source;
+  if (quantizer.scale != NULL) scaled = kiln_div(builder, scaled, quantizer.scale);
+  scaled = kiln_cast(builder, scaled, kiln_dtype_computed(scaled->type.dtype));
   if (quantizer.rounds_halves_up) {
-    steps = kiln_floor(builder, kiln_add(builder, steps, kiln_number_like(builder, steps, 0.5)));
+    scaled = kiln_floor(builder, kiln_add(builder, scaled, kiln_number_like(builder, scaled, 0.5)));
   } else {
-    steps = kiln_round(builder, steps);
+    scaled = kiln_round(builder, scaled);
   }
   if (quantizer.zero_point != NULL && !kiln_lies_within(quantizer.zero_point, 0, 0)) {
-    kiln_value *zero_point = kiln_cast(builder, quantizer.zero_point, steps->type.dtype);
-    steps = kiln_add(builder, steps, kiln_fold_now(builder, zero_point));
+    kiln_value *zero_point = kiln_cast(builder, quantizer.zero_point, scaled->type.dtype);
+    scaled = kiln_add(builder, scaled, kiln_fold_now(builder, zero_point));
   }
-  return kiln_cast(builder, steps, quantizer.dtype);
+  return kiln_cast(builder, scaled, quantizer.dtype);
 }
 
 kiln_value *kiln_dequantize_blocks(kiln_builder *builder, kiln_quantized blocks, int bits,
@@ -68,7 +68,7 @@ kiln_value *kiln_round_in_blocks(kiln_builder *builder, kiln_value *left, int64_
   return kiln_reshape(builder, rounded, &left->type.shape);
 }
 
-/* If `*value` applies `op` without broadcasting its first operand, steps to that operand and
+/* If `*value` applies `op` without broadcasting its first operand, moves to that operand and
    returns the last; else returns NULL. */
 static kiln_value *peel(kiln_value **value, kiln_op op) {
   const kiln_node *node = (*value)->node;
@@ -112,22 +112,22 @@ kiln_quantized kiln_as_quantized(kiln_value *value) {
 kiln_quantizer kiln_as_quantizer(kiln_value *codes) {
   kiln_quantizer found = {.dtype = codes->type.dtype};
   if (!kiln_is_byte(found.dtype) || !is_cast_from(codes, KILN_F32)) return found;
-  kiln_value *steps = kiln_operand(codes->node, 0);
-  found.zero_point = peel(&steps, KILN_OP_ADD);
+  kiln_value *scaled = kiln_operand(codes->node, 0);
+  found.zero_point = peel(&scaled, KILN_OP_ADD);
   if (found.zero_point != NULL && (kiln_literal(found.zero_point) == NULL ||
                                    !kiln_is_zero_point(found.zero_point, found.dtype))) {
     return found;
   }
-  found.rounds_halves_up = peel(&steps, KILN_OP_FLOOR) != NULL;
-  const kiln_value *rounding = peel(&steps, found.rounds_halves_up ? KILN_OP_ADD : KILN_OP_ROUND);
+  found.rounds_halves_up = peel(&scaled, KILN_OP_FLOOR) != NULL;
+  const kiln_value *rounding = peel(&scaled, found.rounds_halves_up ? KILN_OP_ADD : KILN_OP_ROUND);
   if (rounding == NULL) return found;
   if (found.rounds_halves_up && !kiln_lies_within(rounding, 0.5, 0.5)) return found;
-  found.scale = peel(&steps, KILN_OP_DIV);
-  found.source = steps;
+  found.scale = peel(&scaled, KILN_OP_DIV);
+  found.source = scaled;
   return found;
 }
 
-/* Both steps wrap, so this is a dequantization within one byte. */
+/* The cast and the subtraction both wrap, so this is a dequantization within one byte. */
 kiln_value *kiln_flip_sign(kiln_builder *builder, kiln_value *codes) {
   kiln_value *wrapped = kiln_cast(builder, codes, codes->type.dtype == KILN_U8 ? KILN_I8 : KILN_U8);
   return kiln_sub(builder, wrapped, kiln_number_like(builder, wrapped, KILN_SIGN_OFFSET));

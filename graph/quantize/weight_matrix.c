@@ -16,7 +16,7 @@ bool kiln_is_weight_matrix(const kiln_node *contraction, const kiln_value *weigh
 /* Whether some order of the axes makes the tensor row-major without gaps. */
 static bool fills_its_memory(const kiln_tensor *tensor) {
   int64_t filled = 1;
-  for (int step = 0; step < tensor->rank; step++) {
+  for (int round = 0; round < tensor->rank; round++) {
     for (int axis = 0; axis < tensor->rank; axis++) {
       if (tensor->strides[axis] == filled) filled *= tensor->extents[axis];
     }

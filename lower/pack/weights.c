@@ -84,7 +84,7 @@ static bool is_usable_in_place(const kiln_tensor *weights) {
          !kiln_tensor_is_in_file(weights);
 }
 
-/* Its share of the block of all weights: 0 if it can be read where it is, or is a list. */
+/* Its share of the allocation for all weights: 0 if it can be read where it is, or is a list. */
 static int64_t prepared_bytes(const kiln_storage *storage) {
   if (storage->kind != KILN_STORAGE_WEIGHTS || is_list(storage)) return 0;
   int64_t bytes = 0;
@@ -152,8 +152,8 @@ static void *prepare_list(kiln_arena *arena, const kiln_storage *storage, kiln_t
   return list->data;
 }
 
-/* One block holds them all, in the order that a run reads them, so that small weights share huge
-   pages and a prefetch past the end of one matrix starts on the next. */
+/* One allocation holds them all, in the order that a run reads them, so that small weights share
+   huge pages and a prefetch past the end of one matrix starts on the next. */
 void kiln_weights_prepare(kiln_arena *arena, const kiln_schedule *schedule, kiln_threads threads,
                           void **out_data) {
   int64_t total_bytes = 0;
@@ -161,11 +161,11 @@ void kiln_weights_prepare(kiln_arena *arena, const kiln_schedule *schedule, kiln
     total_bytes += prepared_bytes(&schedule->buffers.items[i]);
   }
 
-  kiln_buffer *block;
-  kiln_raise_if_error(kiln_buffer_create(total_bytes, &block));
-  kiln_buffer_release_with(arena, block);
+  kiln_buffer *allocation;
+  kiln_raise_if_error(kiln_buffer_create(total_bytes, &allocation));
+  kiln_buffer_release_with(arena, allocation);
 
-  char *memory = block->data;
+  char *memory = allocation->data;
   for (int i = schedule->buffers.count - 1; i >= 0; i--) {
     const kiln_storage *storage = &schedule->buffers.items[i];
     if (storage->kind != KILN_STORAGE_WEIGHTS) continue;

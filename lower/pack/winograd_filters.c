@@ -154,8 +154,8 @@ static void pair_as_words(const float *first, const float *second, int width,
   }
 }
 
-/* The points of one weight lie far apart, so each panel row of a panel is made in cache and then
-   dealt out whole. */
+/* Each point has a matrix of its own, so the points of one weight lie far apart. A panel row is
+   therefore transformed for all points in a local buffer, and then copied whole to each matrix. */
 static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
   const packing *job = context;
   const kiln_storage *storage = job->storage;

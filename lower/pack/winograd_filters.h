@@ -1,4 +1,5 @@
-/* Transforms a 3 x 3 filter straight into panels, so the larger weights exist only once. */
+/* Applies Winograd's transform to a filter and writes the result straight into panels, so that the
+   transformed weights, which are larger, exist only once. */
 #ifndef KILN_LOWER_PACK_WINOGRAD_FILTERS_H
 #define KILN_LOWER_PACK_WINOGRAD_FILTERS_H
 

@@ -52,7 +52,8 @@ static kiln_value *dot_as_reduction(kiln_builder *builder, const kiln_node *dot)
   return kiln_reshape(builder, sums, &dot->results[0].type.shape);
 }
 
-/* A tile would take a narrow strip of a large computed matrix, and so read it against its grain. */
+/* A tile would read a large computed matrix a few columns at a time, with a long stride. Summing
+   its scaled rows reads it in order. */
 static bool is_one_row_by_a_large_matrix(const kiln_node *dot) {
   const kiln_value *right = kiln_operand(dot, 1);
   int last = kiln_rank(right) - 1;

@@ -14,7 +14,7 @@ typedef struct kiln_preparation {
    do best. */
 kiln_function *kiln_prepare(const kiln_function *body, const kiln_preparation *setting);
 
-/* One thread folds this many sooner than several could. */
+/* Up to this many elements, a reduction is quicker on one thread than on several. */
 enum { KILN_MOST_UNCHUNKED_ELEMENTS = 1 << 17 };
 
 /* NULL if the node is best as it is. */

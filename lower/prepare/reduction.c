@@ -1,5 +1,6 @@
 /* A large reduction may have too few rows for threads or a pipeline, as the sum of a vector has, or
-   the pooling of a whole image. It is then done in two steps, and the first leaves rows. */
+   the pooling of a whole image. It is then done as two reductions, of which the first leaves rows.
+ */
 #include "graph/primitives.h"
 #include "lower/prepare/prepare.h"
 #include "lower/strategy/graph_queries.h"
@@ -8,7 +9,7 @@ enum {
   FEW_ROWS = 8,
   FEWEST_SPLIT_ELEMENTS = 16384,
   CHUNK_ELEMENTS = 4096,
-  /* The hardware follows this many streams of memory. */
+  /* The hardware's prefetcher follows this many streams of memory. */
   FEWEST_CHUNK_ROWS = 32,
 };
 

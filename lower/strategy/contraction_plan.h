@@ -17,7 +17,7 @@ struct kiln_contraction_plan {
   /* Floats skip their zeros only in runs in which this scalar holds. Else it is NULL. */
   const kiln_value *finite_guard;
 
-  /* For the dot between Winograd's transforms. In the direct form, the kind has no outputs. */
+  /* For the dot between Winograd's transforms. In the direct form, `outputs` is 0. */
   kiln_winograd_kind winograd;
   bool is_by_tile_rows;
 

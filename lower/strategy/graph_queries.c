@@ -57,13 +57,13 @@ int kiln_window_tile_width(const kiln_node *node) {
       taps > KILN_MAX_UNROLLED_TAPS) {
     return 1;
   }
-  /* A block costs about its results, and the inputs at its edge that it shares with no one. */
+  /* A tile loads about one input for each of its results, and one more for each tap. */
   int64_t results = kiln_size_guess(node->attributes->shape.sizes[last_axis]);
   int best = 1;
-  for (int block = 2; block <= KILN_MAX_WINDOW_TILE; block++) {
-    if (kiln_ceil_divide(results, block) * (block + taps) <
+  for (int width = 2; width <= KILN_MAX_WINDOW_TILE; width++) {
+    if (kiln_ceil_divide(results, width) * (width + taps) <
         kiln_ceil_divide(results, best) * (best + taps)) {
-      best = block;
+      best = width;
     }
   }
   return best;

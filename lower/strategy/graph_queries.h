@@ -1,4 +1,4 @@
-/* Questions about the graph that several steps of the lowering ask. */
+/* Questions about the graph that several phases of the lowering ask. */
 #ifndef KILN_LOWER_STRATEGY_GRAPH_QUERIES_H
 #define KILN_LOWER_STRATEGY_GRAPH_QUERIES_H
 

@@ -11,7 +11,8 @@ enum {
   MAX_LANES = 16,
   SHALLOW_DEPTH = 256,
   FEWEST_EXPECTED = 48,
-  /* Bytes are multiplied in two halves, unless they are whole and the machine has their dot. */
+  /* Products of bytes need this many more registers, without VNNI or with a scale for each block.
+   */
   SPLIT_BYTE_SPARE_REGISTERS = 4,
   /* The shares of the second-level cache that an operand may take and still stay in it. */
   RIGHT_CACHE_DIVISOR = 3,
@@ -21,8 +22,8 @@ enum {
    */
   WEIGHTS_PER_ACTIVATION = 4,
   MIN_SPLIT_TILES = 4,
-  MIN_BLOCK_ROWS = 64,
-  MAX_BLOCK_TILES = 64,
+  MIN_BAND_ROWS = 64,
+  MAX_BAND_TILES = 64,
   /* Fewer weights than this are not worth a kernel of their own. */
   FEWEST_SPARSE_WEIGHTS = 4096,
 };
@@ -64,8 +65,9 @@ kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling) {
                              .is_striped = tiling->is_striped};
 }
 
-/* For one panel row of the depth. A small last term prefers tiles that load less. A shallow product
-   counts only the panel's loads, which keeps its tiles narrow and their epilogue simple. */
+/* The cycles that a tile takes for one panel row. A small last term prefers tiles that load less. A
+   shallow product counts only the panel's loads, which keeps its tiles narrow and their epilogue
+   simple. */
 static double tile_cycles(const kiln_tiling *tiling, int64_t height,
                           const kiln_microkernel_costs *costs) {
   int vectors = tiling->width / tiling->lanes;
@@ -77,8 +79,8 @@ static double tile_cycles(const kiln_tiling *tiling, int64_t height,
   return fmax(busiest, costs->multiply_add_latency) + overhead;
 }
 
-/* A size that is made of differences may look as if it were always 0 or 1. A tile must suit it
-   whatever it turns out to be. */
+/* The guess for a difference of symbols can be 0 or 1, while its real value is large. So a size
+   counts as at least FEWEST_EXPECTED, if its bounds allow that. */
 static int64_t expected_extent(const kiln_size *size) {
   return kiln_larger(kiln_size_guess(size), kiln_smaller(size->bounds.high, FEWEST_EXPECTED));
 }
@@ -146,8 +148,9 @@ static void choose_tile(const kiln_contraction_plan *plan, kiln_tiling *tiling,
   }
 }
 
-/* Summing in 16 bits is quicker, and the more panel rows are summed so, the quicker. But more of
-   them may then overflow, and those go to the list, to be multiplied exactly. */
+/* Without VNNI, products of bytes are quickest when a run of panel rows is summed in 16 bits. A
+   longer run is quicker, but more of its rows could saturate the sum. Those go to the list, where
+   they are multiplied exactly. */
 static void choose_narrow_run(const kiln_tensor *weights, kiln_tiling *tiling,
                               const kiln_microkernel_costs *costs) {
   int64_t panel_rows = weights->extents[weights->rank - 2] / KILN_BYTES_PER_LANE;
@@ -164,19 +167,19 @@ static void choose_narrow_run(const kiln_tensor *weights, kiln_tiling *tiling,
   }
 }
 
-/* A block of the left operand stays in cache while the panels pass. Once there are enough rows,
-   there are also at least two blocks: threads then split the rows, as they do in the stages before
+/* A band of the left operand stays in cache while the panels pass. Once there are enough rows,
+   there are also at least two bands: threads then split the rows, as they do in the stages before
    and after, and activations stay in the cache of the core that made them. */
-static const kiln_size *count_blocks(const kiln_tiling *tiling, int64_t element_bytes,
-                                     const kiln_target *target) {
+static const kiln_size *count_bands(const kiln_tiling *tiling, int64_t element_bytes,
+                                    const kiln_target *target) {
   int64_t depth = kiln_larger(kiln_size_guess(tiling->depth), 1);
   int64_t columns = kiln_size_guess(tiling->columns);
   int64_t tiles =
       target->level2_bytes / LEFT_CACHE_DIVISOR / (depth * element_bytes) / tiling->height;
   int64_t most_rows =
       tiling->height *
-      kiln_smaller(kiln_larger(tiles, kiln_ceil_divide(MIN_BLOCK_ROWS, tiling->height)),
-                   MAX_BLOCK_TILES);
+      kiln_smaller(kiln_larger(tiles, kiln_ceil_divide(MIN_BAND_ROWS, tiling->height)),
+                   MAX_BAND_TILES);
 
   double rows_like_weights = (double)depth * (double)columns / (double)(depth + columns);
   int64_t enough_rows = kiln_larger((int64_t)(rows_like_weights / WEIGHTS_PER_ACTIVATION),
@@ -203,10 +206,11 @@ static void choose_tasks(const kiln_node *node, const kiln_contraction_plan *pla
                      ? target->level2_bytes / RIGHT_CACHE_DIVISOR
                      : (int64_t)target->level2_bytes * BATCHED_CACHE_MULTIPLE;
   if (is_streamed || right_elements > room / element_bytes) {
-    tiling->bands = count_blocks(tiling, element_bytes, target);
+    tiling->bands = count_bands(tiling, element_bytes, target);
   }
 
-  /* Strips of rows can end anywhere, so only blocks of a static size know what is left over. */
+  /* The rows that fill no whole tile are known only for bands of a static size, since a strip of
+     a pipeline can end anywhere. */
   int64_t rows;
   if ((tiling->bands != NULL || plan->is_by_tile_rows) &&
       kiln_size_is_constant(tiling->rows, &rows)) {
@@ -216,7 +220,7 @@ static void choose_tasks(const kiln_node *node, const kiln_contraction_plan *pla
   }
 }
 
-/* It is a dot of few rows that waits for its weights. Convolutions have rows enough. */
+/* Only dots are striped: with few rows they are memory-bound. Convolutions have many rows. */
 static bool is_better_striped(const kiln_node *node, const kiln_contraction_plan *plan,
                               const kiln_tiling *tiling) {
   return node->op == KILN_OP_DOT && plan->weights != NULL && tiling->bands != NULL &&

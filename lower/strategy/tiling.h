@@ -16,7 +16,7 @@ typedef enum kiln_product {
   KILN_PRODUCT_BYTE_BLOCKS,
 } kiln_product;
 
-/* Blocks of bytes are a multiple of this long. */
+/* In a product of byte blocks, the length of a block is a multiple of this. */
 enum { KILN_BYTE_BLOCK_GRAIN = KILN_MAX_NARROW_RUN * KILN_BYTES_PER_LANE };
 
 static inline bool kiln_has_blocks(kiln_product product) {
@@ -41,12 +41,12 @@ typedef struct kiln_tiling {
   kiln_listing listing;
   int narrow_run;
   bool is_striped;
-  bool widens_panels; /* Whole tiles share one widening of the codes. */
+  bool widens_panels; /* A panel of codes is widened to floats once, for all of its tiles. */
 
   int panel_axis; /* The right operand's first axis of depth, where its panels are counted. */
   bool is_packed; /* The right operand is read as panels of `width` columns. */
   /* NULL if the right operand stays in cache, and tasks are rows. Otherwise the rows are cut into
- this many blocks, and a task is one panel for one block. */
+     this many bands, and a task is one panel for one band. */
   const kiln_size *bands;
 } kiln_tiling;
 

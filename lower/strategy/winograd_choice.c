@@ -20,7 +20,7 @@ static const double WORTHWHILE_FRACTION = 0.85;
 enum { MOST_PIECES = 16 };
 
 enum { FEWEST_CHANNELS = 16, FEWEST_TILE_ROWS = 8, FEWEST_TILE_COLUMNS = 7 };
-/* In second-level caches. */
+/* Limits on the weights and on the transformed image, in multiples of the second-level cache. */
 enum { WEIGHT_CACHES = 8, TRANSFORMED_CACHES = 4 };
 
 /* False for types that have no Winograd form. */
@@ -67,7 +67,8 @@ static int64_t sum_magnitudes(const kiln_tensor *filter, int64_t output) {
   return sum;
 }
 
-/* Whether a form's shift leaves room for every result that bytes can give. */
+/* A form on bytes gives its results shifted left. This says whether they still fit in an i32, for
+   any input. */
 static bool has_room(const kiln_tensor *filter, kiln_winograd_kind kind) {
   if (filter->dtype != KILN_I8) return true;
   int64_t most = (INT32_MAX >> kiln_winograd_form(kind, KILN_I8).shift) / UINT8_MAX;
@@ -81,7 +82,7 @@ static bool has_room(const kiln_tensor *filter, kiln_winograd_kind kind) {
   return true;
 }
 
-/* One way to run a convolution. The direct one has no outputs in its kind. */
+/* One way to run a convolution. For the direct form, `kind.outputs` is 0. */
 typedef struct candidate {
   const kiln_node *convolution;
   const arithmetic *costs;
@@ -210,7 +211,7 @@ kiln_winograd_plan kiln_choose_winograd(const kiln_node *convolution,
 
 /* Whether the weights of one result channel are all multiples of a simple fraction, and not all 0.
  */
-static bool counts(const kiln_tensor *filter, int64_t column) {
+static bool has_simple_fractions(const kiln_tensor *filter, int64_t column) {
   const double denominator = 256;
   int64_t columns = filter->extents[filter->rank - 1];
   bool has_weight = false;
@@ -233,7 +234,7 @@ bool kiln_is_exact_filter(const kiln_tensor *filter) {
   kiln_tensor stored = kiln_tensor_without_repeats(filter);
   int64_t columns = stored.extents[stored.rank - 1];
   for (int64_t column = 0; column < columns; column++) {
-    if (counts(&stored, column)) return true;
+    if (has_simple_fractions(&stored, column)) return true;
   }
   int64_t tap_weights = stored.extents[stored.rank - 2] * columns;
   for (int64_t first = 0; first < kiln_tensor_count(&stored); first += tap_weights) {

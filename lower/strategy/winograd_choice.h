@@ -21,7 +21,7 @@ typedef struct kiln_winograd_plan {
   bool is_by_rows;
 } kiln_winograd_plan;
 
-/* Its kind has no outputs if the direct form is best. */
+/* `kind.outputs` is 0 if the direct form is best. */
 kiln_winograd_plan kiln_choose_winograd(const kiln_node *convolution,
                                         const kiln_contraction_plan *direct,
                                         const kiln_target *target);

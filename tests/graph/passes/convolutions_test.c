@@ -44,8 +44,7 @@ static const kiln_tensor *result_of(const kiln_module *module) {
 }
 
 static bool rewrite_then_fold(kiln_optimizer *optimizer) {
-  assert_true(kiln_expand_transposed_convolutions(optimizer) ||
-              kiln_block_strided_stems(optimizer));
+  assert_true(kiln_expand_transposed_convolutions(optimizer) || kiln_unstride_stems(optimizer));
   return kiln_fold_constant_nodes(optimizer);
 }
 
@@ -108,7 +107,7 @@ static void near_misses_stay(void **state) {
   assert_false(fires(expand, "", "constant f32[4,1,2]{1}",
                      "transposed_convolution %x, %w groups=2 strides=[2] dilations=[1]"));
 
-  kiln_pass *block = kiln_block_strided_stems;
+  kiln_pass *block = kiln_unstride_stems;
   const char *on = "--space_to_depth";
   const char *stem = "convolution %x, %w groups=1 strides=[2] dilations=[1]";
   assert_true(fires(block, on, four, stem));

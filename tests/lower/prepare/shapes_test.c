@@ -69,15 +69,15 @@ static void fields_that_are_picked_apart_are_not_stored(void **state) {
   expect_summary(text(format, 9, 2), "map+map");
 }
 
-static void short_strides_are_loaded_whole_and_thinned(void **state) {
+static void short_strides_are_loaded_whole_and_deinterleaved(void **state) {
   const char *format =
       "%%x = input f32[1,190]; %%y = slice %%x offsets=[0,0] strides=[1,%d] shape=[1,%d];"
       "return %%y";
   for (int stride = 2; stride <= 3; stride++) {
-    assert_true(mentions(text(format, stride, 64), "thin"));
+    assert_true(mentions(text(format, stride, 64), "deinterleave"));
     expect_agreement(text(format, stride, 64), (kiln_array[]){numbers(1, 190)}, 1);
   }
-  assert_false(mentions(text(format, 5, 32), "thin"));
+  assert_false(mentions(text(format, 5, 32), "deinterleave"));
 }
 
 static void a_transpose_takes_few_lines_at_a_time(void **state) {
@@ -204,7 +204,7 @@ int main(void) {
       cmocka_unit_test(one_row_meets_a_large_matrix_row_by_row),
       cmocka_unit_test(a_few_rows_swap_with_a_transposed_matrix),
       cmocka_unit_test(fields_that_are_picked_apart_are_not_stored),
-      cmocka_unit_test(short_strides_are_loaded_whole_and_thinned),
+      cmocka_unit_test(short_strides_are_loaded_whole_and_deinterleaved),
       cmocka_unit_test(a_transpose_takes_few_lines_at_a_time),
       cmocka_unit_test(rows_that_are_a_difference_get_a_usual_tile),
       cmocka_unit_test(few_result_channels_get_columns_for_each_tap),
