@@ -1,6 +1,7 @@
 #include "graph/fold/constants.h"
 
 #include "base/integer.h"
+#include "graph/fold/halves.h"
 #include "graph/primitives.h"
 
 enum { MAX_GROWTH = 2 };
@@ -12,16 +13,6 @@ bool kiln_succeeded(kiln_status *status) {
   if (status == NULL) return true;
   kiln_status_destroy(status);
   return false;
-}
-
-bool kiln_computes_halves(const kiln_node *node) {
-  kiln_op op = node->op;
-  if (op == KILN_OP_CAST || op == KILN_OP_BITCAST || op == KILN_OP_SELECT) return false;
-  bool computes = kiln_op_has(op, KILN_ELEMENTWISE) || kiln_op_has(op, KILN_CONTRACTION) ||
-                  node->attributes->combiner != KILN_NO_OP;
-  if (!computes) return false;
-  return kiln_dtype_is_half(node->results[0].type.dtype) ||
-         kiln_dtype_is_half(kiln_operand(node, 0)->type.dtype);
 }
 
 bool kiln_is_evaluable(const kiln_node *node) {

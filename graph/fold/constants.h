@@ -7,9 +7,6 @@
 /* Results up to this size fold whatever the size of their operands. */
 enum { KILN_SMALL_CONSTANT_BYTES = 8 * 1024 };
 
-/* Whether the node does arithmetic on 16-bit floats, as opposed to moving or converting them. */
-bool kiln_computes_halves(const kiln_node *node);
-
 /* Whether the node computes data from its operands and attributes alone. Arithmetic on 16-bit
    floats does not count, since a constant of its type could not hold the unrounded result. */
 bool kiln_is_evaluable(const kiln_node *node);

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "graph/fold/constants.h"
+#include "graph/fold/halves.h"
 #include "graph/fold/sizes.h"
 #include "graph/primitives.h"
 
@@ -14,6 +15,17 @@ static kiln_value *fold_small_constants(kiln_builder *builder, const kiln_node *
   if (kiln_widens_matrix(node)) return NULL;
   kiln_value_list constants = kiln_fold_constants(builder, node);
   return constants.count == 0 ? NULL : constants.items[0];
+}
+
+/* The result is a constant of f32 behind a `narrow`, or a plain one once it has another type. */
+static kiln_value *fold_in_f32(kiln_builder *builder, const kiln_node *node) {
+  if (node->result_count != 1 || !kiln_runs_in_f32(node)) return NULL;
+  for (int i = 0; i < node->operands.count; i++) {
+    const kiln_tensor *literal = kiln_literal(kiln_unrounded(kiln_operand(node, i)));
+    if (literal == NULL || kiln_tensor_bytes(literal) > KILN_SMALL_CONSTANT_BYTES) return NULL;
+  }
+  kiln_value *wide = kiln_fold_known(builder, kiln_build_in_f32(builder, node));
+  return wide == NULL ? NULL : kiln_narrow(builder, wide, node->results[0].type.dtype);
 }
 
 /* An index that is surely out of range stays a gather, to fail only if it is run. */
@@ -37,6 +49,7 @@ static kiln_value *gather_as_slice(kiln_builder *builder, const kiln_node *node)
 static kiln_value *fold(kiln_builder *builder, const kiln_node *node) {
   kiln_value *folded = kiln_fold_view(builder, node);
   if (folded == NULL) folded = fold_small_constants(builder, node);
+  if (folded == NULL) folded = fold_in_f32(builder, node);
   if (folded == NULL) folded = kiln_fold_sizes(builder, node);
   return folded != NULL ? folded : gather_as_slice(builder, node);
 }

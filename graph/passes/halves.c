@@ -4,60 +4,25 @@
 
    Each result is wrapped in a `narrow`, which its readers look through. Those that remain in the
    end become casts. Values that really have 16 bits, such as weights, still move as they are. */
-#include "graph/fold/constants.h"
+#include "graph/fold/halves.h"
 #include "graph/passes/rewrite.h"
-
-static bool is_half(const kiln_value *value) {
-  return kiln_dtype_is_half(value->type.dtype);
-}
-
-static bool is_unrounded(const kiln_value *value) {
-  return value->node->op == KILN_OP_NARROW;
-}
-
-/* Control flow, state and the host's ops hold tensors of the declared type. */
-static bool needs_rounded_operands(const kiln_node *node) {
-  return kiln_op_has(node->op, KILN_DECLARED) || kiln_op_has(node->op, KILN_STATEFUL) ||
-         node->op == KILN_OP_SWITCH || node->op == KILN_OP_BITCAST;
-}
 
 /* Whether a node adds to a 16-bit tensor and hands it on, as a model does with its cache of keys.
    Only the new part is then converted, and the tensor can grow in place. */
 static bool updates_cache(const kiln_node *node, const bool *is_handed_on) {
   bool joins = node->op == KILN_OP_CONCAT || node->op == KILN_OP_SCATTER;
-  if (!joins || !is_handed_on[node->id]) return false;
+  if (!joins || kiln_computes_halves(node) || !is_handed_on[node->id]) return false;
   kiln_op source = kiln_operand(node, 0)->node->op;
   return source == KILN_OP_INPUT || source == KILN_OP_READ;
 }
 
-static bool should_widen(const kiln_node *node, const bool *is_handed_on) {
-  if (node->op == KILN_OP_NARROW || needs_rounded_operands(node)) return false;
-  if (kiln_computes_halves(node)) return true;
-  if (updates_cache(node, is_handed_on)) return false;
-  for (int i = 0; i < node->operands.count; i++) {
-    if (is_unrounded(kiln_operand(node, i))) return true;
-  }
-  return false;
-}
-
-static kiln_value *widened(kiln_builder *builder, kiln_value *value) {
-  if (is_unrounded(value)) return kiln_operand(value->node, 0);
-  return is_half(value) ? kiln_cast(builder, value, KILN_F32) : value;
-}
-
 static kiln_value *widen_node(kiln_rewriter *rewriter, kiln_node *node) {
-  if (!should_widen(node, rewriter->context)) return NULL;
+  if (!kiln_runs_in_f32(node) || updates_cache(node, rewriter->context)) return NULL;
   kiln_builder *builder = rewriter->builder;
-  kiln_value_list operands = {0};
-  for (int i = 0; i < node->operands.count; i++) {
-    KILN_APPEND(&rewriter->optimizer->module->scratch, &operands,
-                widened(builder, kiln_operand(node, i)));
+  if (node->op == KILN_OP_CAST) {
+    return kiln_cast(builder, kiln_unrounded(kiln_operand(node, 0)), node->attributes->dtype);
   }
-  kiln_attributes attributes = *node->attributes;
-  if (node->op == KILN_OP_CAST) return kiln_cast(builder, operands.items[0], attributes.dtype);
-  if (kiln_dtype_is_half(attributes.dtype)) attributes.dtype = KILN_F32;
-  kiln_node_spec spec = {node->op, operands.items, operands.count, &attributes};
-  kiln_node *wide = kiln_build_node(builder, &spec);
+  kiln_node *wide = kiln_build_in_f32(builder, node);
   for (int i = 0; i < node->result_count; i++) {
     kiln_value *result = &node->results[i];
     kiln_replace(rewriter, result, kiln_narrow(builder, &wide->results[i], result->type.dtype));
@@ -85,7 +50,7 @@ static void mark_handed_on(void *marks, kiln_node *node) {
 
 static void find_halves(void *has_halves, kiln_node *node) {
   for (int i = 0; i < node->result_count; i++) {
-    *(bool *)has_halves |= is_half(&node->results[i]);
+    *(bool *)has_halves |= kiln_dtype_is_half(node->results[i].type.dtype);
   }
 }
 

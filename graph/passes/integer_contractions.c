@@ -159,7 +159,7 @@ static bool is_canonical(const kiln_node *node) {
 static kiln_value *lift(kiln_rewriter *rewriter, kiln_node *node) {
   kiln_builder *builder = rewriter->builder;
   kiln_dtype dtype = node->attributes->dtype;
-  if (dtype != KILN_I32 && (dtype != KILN_F32 || depth_of(node)->bounds.low > MAX_LIFTED_DEPTH)) {
+  if (dtype != KILN_I32 && (dtype != KILN_F32 || depth_of(node)->bounds.high > MAX_LIFTED_DEPTH)) {
     return NULL;
   }
   kiln_quantized left = quantized_operand(node, 0);

@@ -11,7 +11,7 @@ typedef kiln_value *onnx_decomposition(kiln_builder *builder, onnx_node *node);
 
 typedef enum onnx_precision {
   ONNX_AS_GIVEN,
-  ONNX_WIDENED, /* 16-bit floats become f32 on the way in, and are rounded once on the way out. */
+  ONNX_WIDENED, /* 16-bit floats come in as f32, so that its own constants are f32 too. */
 } onnx_precision;
 
 struct onnx_op {

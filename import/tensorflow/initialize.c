@@ -1,6 +1,7 @@
 #include "import/tensorflow/initialize.h"
 
 #include "graph/fold/constants.h"
+#include "graph/fold/halves.h"
 #include "import/tensorflow/state_names.h"
 
 /* These keep a damaged file from exhausting the memory or the stack. */
@@ -42,6 +43,13 @@ static kiln_value *compute(tf_call *call, kiln_value *value, int depth) {
   const kiln_node *node = value->node;
   void **known = kiln_map_slot(&initializer->constants, &value->id, sizeof value->id);
   if (*known != NULL) return *known;
+  /* Only constants are kept here, so 16-bit floats are rounded after each op, as in TensorFlow. */
+  if (kiln_computes_halves(node) && depth < MAX_DEPTH) {
+    kiln_value *wide = node->op == KILN_OP_NARROW ? kiln_unrounded(value)
+                                                  : kiln_build_in_f32(call->builder, node)->results;
+    *known = compute(call, kiln_cast(call->builder, wide, value->type.dtype), depth + 1);
+    return *known;
+  }
   if (!kiln_is_evaluable(node) || node->result_count != 1 || node->regions.count > 0 ||
       kiln_op_has(node->op, KILN_DECLARED) || depth == MAX_DEPTH) {
     kiln_raise(KILN_UNSUPPORTED, "its value depends on a %s, which is not run at load",

@@ -251,7 +251,7 @@ const tf_op tf_neural_ops[] = {
     {"BiasAddV1", import_bias},
     {"Relu", import_relu},
     {"Relu6", import_relu6},
-    {"LeakyRelu", import_leaky_relu},
+    {"LeakyRelu", import_leaky_relu, .widens = true},
     {"Elu", import_elu},
     {"Selu", import_selu, .widens = true},
     {"Softplus", import_softplus, .widens = true},

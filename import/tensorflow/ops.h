@@ -14,7 +14,7 @@ typedef struct tf_op {
   const char *name;
   tf_handler *handler;
   int variant;         /* Tells a handler's ops apart; often the primitive. */
-  bool widens;         /* It takes several steps, so 16-bit floats go through it as f32. */
+  bool widens;         /* 16-bit floats come in as f32, so that its own constants are f32 too. */
   const char *outputs; /* Their names, if there are several: functions refer to outputs by name. */
 } tf_op;
 

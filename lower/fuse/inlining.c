@@ -64,6 +64,12 @@ static bool is_worth_repeating(const kiln_fusion *fusion, const kiln_node *node,
   return read->is_picked || only_dequantizes(node) || only_adjusts(fusion, node);
 }
 
+/* Pooling converts 16-bit floats as it loads them, which costs less than storing them as f32. */
+static bool widens_for_pooling(const kiln_node *node, const kiln_stage *stage) {
+  return node->op == KILN_OP_CAST && kiln_dtype_is_half(kiln_operand(node, 0)->type.dtype) &&
+         stage->anchor != NULL && stage->anchor->op == KILN_OP_REDUCE_WINDOW;
+}
+
 bool kiln_can_inline(const kiln_fusion *fusion, const kiln_node *node, const kiln_demand *read) {
   if (node->op == KILN_OP_BYTE_BLOCKS) return true;
   if (read->depth < MAX_STAGE_NODES && node->op == KILN_OP_RESHAPE) return true;
@@ -78,7 +84,8 @@ bool kiln_can_inline(const kiln_fusion *fusion, const kiln_node *node, const kil
     return read->in_epilogue && read->stage->anchor == NULL;
   }
   if (node->op == KILN_OP_CONCAT && node->operands.count > MAX_INLINED_PARTS) return false;
-  return !read->is_repeated || kiln_is_single(&node->results[0]);
+  return !read->is_repeated || kiln_is_single(&node->results[0]) ||
+         widens_for_pooling(node, read->stage);
 }
 
 static bool picks_from_few(const kiln_node *node) {

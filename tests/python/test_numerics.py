@@ -50,6 +50,13 @@ def test_an_element_does_not_depend_on_its_neighbours(flags, op):
     expect_equal(mixed[x == beside_large], plain[x == beside_large])
 
 
+def test_small_results_of_composite_ops_keep_their_digits(flags):
+    text = "(float[n] x) => (a, b) { a = LogSoftmax(x) b = com.microsoft.FastGelu(x) }"
+    logs, gelu = run(text, flags, {"x": f32([20, -6])})
+    np.testing.assert_allclose(logs, [-np.exp(-26), -26], rtol=1e-5)
+    np.testing.assert_allclose(gelu, [20, -8.439647e-11], rtol=1e-5)
+
+
 # Division
 
 
@@ -173,6 +180,27 @@ def test_only_a_cast_to_16_bits_rounds(flags):
     expect_equal(rounded, f32([np.inf, 2208]))
 
 
+def test_arithmetic_on_16_bit_constants_is_known_at_load_and_unrounded(flags):
+    text = """(float[2,3] x) => (y) {
+        p = Mul(c, c) r = Reshape(p, one) q = Div(r, c) d = Div(q, c) axes = Cast<to=7>(d)
+        y = ReduceSum<keepdims=0>(x, axes) }"""
+    (y,) = run(text, flags, {"x": np.ones((2, 3), f32)}, c=f16(300), one=[1])
+    expect_equal(y, f32([3, 3]))
+
+
+def test_an_attribute_is_not_rounded_to_16_bits(flags):
+    text = "(float16[n] x) => (y) { y = ThresholdedRelu<alpha=0.9999>(x) }"
+    expect_equal(run(text, flags, {"x": f16([0.5, 1])})[0], f16([0, 1]))
+
+
+@pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])
+def test_pooling_of_16_bit_floats(flags, pool):
+    text = f"(float16[n,19,6,8] x) => (y) {{ y = {pool}<kernel_shape=[2,2], strides=[2,2]>(x) }}"
+    x = f16(np.rint(normal(2, 19, 6, 8) * 16))
+    fold = np.max if pool == "MaxPool" else np.mean
+    expect_equal(run(text, flags, {"x": x})[0], fold(x.reshape(2, 19, 3, 2, 4, 2), (3, 5)))
+
+
 # Long sums
 
 LONG = 1_000_000
@@ -216,6 +244,14 @@ def test_a_deep_product(flags, rows, depth, tolerance, is_symbolic):
     feed = {"a": np.ones((rows, depth), f32), "b": np.tile(TERMS, (depth, 1))}
     expected = np.tile(f64(TERMS) * depth, (rows, 1))
     np.testing.assert_allclose(run(text, flags, feed)[0], expected, rtol=tolerance)
+
+
+@pytest.mark.parametrize("size", ["k", 80_000])
+def test_a_deep_product_of_quantized_values_does_not_overflow(flags, size):
+    text = f"""(uint8[1,{size}] a, int8[{size},2] b) => (y) <float s = {{0.5}}> {{
+        u = DequantizeLinear(a, s) v = DequantizeLinear(b, s) y = MatMul(u, v) }}"""
+    feed = {"a": np.full((1, 80_000), 255, np.uint8), "b": np.full((80_000, 2), 127, np.int8)}
+    np.testing.assert_allclose(run(text, flags, feed)[0], 80_000 * 255 * 127 / 4, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,23 @@ def test_it_fills_a_large_variable_that_was_not_saved(tmp_path):
     assert run(load(tmp_path, nodes)) == [10000, 15000]
 
 
+@pytest.mark.parametrize("rows", [1, 5000])
+def test_it_computes_in_16_bits(tmp_path, rows):
+    nodes = [
+        placeholder("x", [2]),
+        variable("local", [rows, 2], np.float16),
+        constant("threes", np.full((rows, 2), 3, np.float16)),
+        constant("half", np.float16(0.5)),
+        node("quarter", "Mul", "half", "half"),
+        node("rows", "Mul", "threes", "quarter"),
+        node("init", "AssignVariableOp", "local", "rows"),
+        node("read", "ReadVariableOp", "local"),
+        constant("axis", i32(0)),
+        node("y", "Mean", "read", "axis"),
+    ]
+    assert run(load(tmp_path, nodes)) == [0.75, 0.75]
+
+
 def test_what_cannot_be_run_is_harmless_if_no_signature_needs_it(tmp_path):
     body = [TEN, node("write", "AssignVariableOp", "handle", "ten:output:0"), *TABLE]
     library = [function("set", "handle", body, [], ["fill", "write"])]

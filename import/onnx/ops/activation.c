@@ -173,6 +173,6 @@ const onnx_op onnx_activation_ops[] = {
     {"Softsign", softsign, ONNX_WIDENED},
     {"SwiGLU", gated_swish, ONNX_WIDENED},
     {"Swish", swish, ONNX_WIDENED},
-    {"ThresholdedRelu", thresholded_relu},
+    {"ThresholdedRelu", thresholded_relu, ONNX_WIDENED},
     {NULL},
 };
