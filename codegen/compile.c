@@ -77,7 +77,9 @@ static kiln_status *optimize(LLVMModuleRef module, LLVMTargetMachineRef machine)
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
   LLVMSetModuleDataLayout(module, layout);
   LLVMDisposeTargetData(layout);
-  LLVMSetTarget(module, host.triple);
+  char *triple = LLVMGetTargetMachineTriple(machine);
+  LLVMSetTarget(module, triple);
+  LLVMDisposeMessage(triple);
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
   LLVMErrorRef error = LLVMRunPasses(module, PASSES, machine, options);
   LLVMDisposePassBuilderOptions(options);
@@ -102,38 +104,46 @@ static kiln_status *emit_file(LLVMModuleRef module, LLVMTargetMachineRef machine
 }
 
 static kiln_status *compile_module(LLVMModuleRef module, LLVMTargetMachineRef machine,
-                                   const kiln_loop_kernel *kernel, LLVMCodeGenFileType format,
-                                   kiln_buffer **out_object, char **out_llvm_text) {
-  KILN_RETURN_IF_ERROR(kiln_llvm_translate(module, kiln_target_named("host"), kernel));
+                                   LLVMCodeGenFileType format, kiln_buffer **out_file,
+                                   char **out_llvm_text) {
   KILN_RETURN_IF_ERROR(verify(module));
   KILN_RETURN_IF_ERROR(optimize(module, machine));
   char *text = out_llvm_text == NULL ? NULL : LLVMPrintModuleToString(module);
-  kiln_status *status = emit_file(module, machine, format, out_object);
+  kiln_status *status = emit_file(module, machine, format, out_file);
   if (status == NULL && text != NULL) *out_llvm_text = strdup(text);
   LLVMDisposeMessage(text);
   return status;
 }
 
-static kiln_status *compile(const kiln_loop_kernel *kernel, LLVMCodeGenFileType format,
-                            kiln_buffer **out_object, char **out_llvm_text) {
-  KILN_RETURN_IF_ERROR(kiln_check_headroom());
-  LLVMTargetMachineRef machine = kiln_llvm_create_machine();
-  if (machine == NULL) return failure("this machine is not a known target");
+kiln_status *kiln_llvm_compile(LLVMTargetMachineRef machine, const kiln_target *target,
+                               const kiln_loop_kernel *kernel, LLVMCodeGenFileType format,
+                               kiln_buffer **out_file, char **out_llvm_text) {
   LLVMContextRef context = LLVMContextCreate();
   LLVMContextSetDiscardValueNames(context, true);
   LLVMModuleRef module = LLVMModuleCreateWithNameInContext(kernel->name, context);
-  kiln_status *status = compile_module(module, machine, kernel, format, out_object, out_llvm_text);
+  kiln_status *status = kiln_llvm_translate(module, target, kernel);
+  if (status == NULL) status = compile_module(module, machine, format, out_file, out_llvm_text);
   LLVMDisposeModule(module);
   LLVMContextDispose(context);
+  return status;
+}
+
+static kiln_status *compile_for_host(const kiln_loop_kernel *kernel, LLVMCodeGenFileType format,
+                                     kiln_buffer **out_file, char **out_llvm_text) {
+  KILN_RETURN_IF_ERROR(kiln_check_headroom());
+  LLVMTargetMachineRef machine = kiln_llvm_create_machine();
+  if (machine == NULL) return failure("this machine is not a known target");
+  kiln_status *status =
+      kiln_llvm_compile(machine, kiln_target_of_host(), kernel, format, out_file, out_llvm_text);
   LLVMDisposeTargetMachine(machine);
   return status;
 }
 
 kiln_status *kiln_codegen_compile(const kiln_loop_kernel *kernel, kiln_buffer **out_object,
                                   char **out_llvm_text) {
-  return compile(kernel, LLVMObjectFile, out_object, out_llvm_text);
+  return compile_for_host(kernel, LLVMObjectFile, out_object, out_llvm_text);
 }
 
 kiln_status *kiln_codegen_assembly(const kiln_loop_kernel *kernel, kiln_buffer **out_text) {
-  return compile(kernel, LLVMAssemblyFile, out_text, NULL);
+  return compile_for_host(kernel, LLVMAssemblyFile, out_text, NULL);
 }

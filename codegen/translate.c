@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "codegen/instruction_set.h"
 #include "codegen/translation.h"
 
 /* The parameters of a kiln_kernel_entry. */
@@ -44,8 +45,9 @@ static LLVMValueRef build_local(const kiln_translation *state, int64_t bytes) {
   return local;
 }
 
-/* A sum is added term by term, outermost first, so that the pointer leaves inner loops. None is "in
-   bounds": a strip's pointer, and that of a masked vector, may lie outside the buffer. */
+/* An offset that is a sum is added term by term, outermost first, so that LLVM can hoist the
+   partial pointers out of inner loops. None is marked `inbounds`: a strip's pointer, and that of a
+   masked vector, may lie outside the buffer. */
 static LLVMValueRef advance(const kiln_translation *state, LLVMValueRef pointer,
                             const kiln_instruction *offset, kiln_dtype dtype) {
   if (offset->op == KILN_OP_ADD && offset->lanes == 1) {
@@ -79,6 +81,16 @@ static LLVMValueRef build_load(const kiln_translation *state, const kiln_instruc
                              (LLVMValueRef[]){address, mask, LLVMConstNull(type)}, 3);
 }
 
+LLVMValueRef kiln_llvm_load_bytes(const kiln_translation *state, LLVMValueRef pointer,
+                                  LLVMValueRef offset, int count) {
+  LLVMTypeRef byte = kiln_llvm_type(state, KILN_U8, 1);
+  LLVMValueRef address = LLVMBuildGEP2(state->builder, byte, pointer, &offset, 1, "");
+  LLVMValueRef bytes =
+      LLVMBuildLoad2(state->builder, kiln_llvm_type(state, KILN_U8, count), address, "");
+  LLVMSetAlignment(bytes, 1);
+  return bytes;
+}
+
 static void build_store(const kiln_translation *state, const kiln_instruction *store) {
   LLVMValueRef address = address_of(state, store, store->dtype);
   LLVMValueRef value = kiln_llvm_operand(state, store, 2);
@@ -106,7 +118,7 @@ static void build_prefetch(const kiln_translation *state, const kiln_instruction
   kiln_llvm_intrinsic(state, "llvm.prefetch", &pointer, 1, arguments, KILN_COUNT_OF(arguments));
 }
 
-static LLVMBasicBlockRef new_body(const kiln_translation *state) {
+static LLVMBasicBlockRef new_basic_block(const kiln_translation *state) {
   return LLVMAppendBasicBlockInContext(state->context, state->function, "");
 }
 
@@ -118,36 +130,35 @@ static void build_phis(kiln_translation *state, const kiln_instruction_list *par
   }
 }
 
-static void feed(const kiln_translation *state, const kiln_instruction *parameter,
-                 LLVMValueRef value, LLVMBasicBlockRef from) {
+static void add_incoming(const kiln_translation *state, const kiln_instruction *parameter,
+                         LLVMValueRef value, LLVMBasicBlockRef from) {
   LLVMAddIncoming(state->values[parameter->id], &value, &from, 1);
 }
 
-/* The test is made once ahead of the loop and then at its foot, the form that LLVM works best on.
- */
+/* The loop is built rotated, as LLVM prefers: it tests once on entry, and then at its foot. */
 static void build_for(kiln_translation *state, const kiln_instruction *loop) {
   LLVMBuilderRef builder = state->builder;
   const kiln_loop_body *body = loop->bodies[0];
   LLVMValueRef begin = kiln_llvm_operand(state, loop, 0);
   LLVMValueRef end = kiln_llvm_operand(state, loop, 1);
   LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
-  LLVMBasicBlockRef head = new_body(state);
-  LLVMBasicBlockRef after = new_body(state);
+  LLVMBasicBlockRef head = new_basic_block(state);
+  LLVMBasicBlockRef after = new_basic_block(state);
   LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, begin, end, ""), head, after);
 
   LLVMPositionBuilderAtEnd(builder, head);
   build_phis(state, &body->parameters);
   translate_body(state, body);
   const kiln_instruction *counter = body->parameters.items[0];
-  LLVMValueRef step = kiln_llvm_integer(state, KILN_I64, loop->immediate.integer);
-  LLVMValueRef next = LLVMBuildNSWAdd(builder, kiln_llvm_value(state, counter), step, "");
+  LLVMValueRef increment = kiln_llvm_integer(state, KILN_I64, loop->immediate.integer);
+  LLVMValueRef next = LLVMBuildNSWAdd(builder, kiln_llvm_value(state, counter), increment, "");
   /* This hides the counter from LLVM's strength reduction, which would take a third of the compile
-     time and find nothing: addresses arrive with their invariant parts apart. */
+     time and find nothing: the lowering has already hoisted the invariant parts of addresses. */
   next = LLVMBuildFreeze(builder, next, "");
   LLVMBasicBlockRef foot = LLVMGetInsertBlock(builder);
   LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, next, end, ""), head, after);
-  feed(state, counter, begin, before);
-  feed(state, counter, next, foot);
+  add_incoming(state, counter, begin, before);
+  add_incoming(state, counter, next, foot);
 
   LLVMMoveBasicBlockAfter(after, foot);
   LLVMPositionBuilderAtEnd(builder, after);
@@ -155,15 +166,15 @@ static void build_for(kiln_translation *state, const kiln_instruction *loop) {
   for (int i = 0; i < loop->results.count; i++) {
     const kiln_instruction *receivers[] = {body->parameters.items[1 + i], loop->results.items[i]};
     for (int j = 0; j < KILN_COUNT_OF(receivers); j++) {
-      feed(state, receivers[j], kiln_llvm_operand(state, loop, 2 + i), before);
-      feed(state, receivers[j], kiln_llvm_value(state, body->yields.items[i]), foot);
+      add_incoming(state, receivers[j], kiln_llvm_operand(state, loop, 2 + i), before);
+      add_incoming(state, receivers[j], kiln_llvm_value(state, body->yields.items[i]), foot);
     }
   }
 }
 
 static void build_if(kiln_translation *state, const kiln_instruction *branch) {
-  LLVMBasicBlockRef arms[] = {new_body(state), new_body(state)};
-  LLVMBasicBlockRef after = new_body(state);
+  LLVMBasicBlockRef arms[] = {new_basic_block(state), new_basic_block(state)};
+  LLVMBasicBlockRef after = new_basic_block(state);
   LLVMBuildCondBr(state->builder, kiln_llvm_operand(state, branch, 0), arms[0], arms[1]);
   LLVMPositionBuilderAtEnd(state->builder, after);
   build_phis(state, &branch->results);
@@ -172,8 +183,8 @@ static void build_if(kiln_translation *state, const kiln_instruction *branch) {
     LLVMPositionBuilderAtEnd(state->builder, arms[arm]);
     if (body != NULL) translate_body(state, body);
     for (int i = 0; body != NULL && i < branch->results.count; i++) {
-      feed(state, branch->results.items[i], kiln_llvm_value(state, body->yields.items[i]),
-           LLVMGetInsertBlock(state->builder));
+      add_incoming(state, branch->results.items[i], kiln_llvm_value(state, body->yields.items[i]),
+                   LLVMGetInsertBlock(state->builder));
     }
     LLVMBuildBr(state->builder, after);
   }
@@ -186,7 +197,7 @@ static void build_exit(const kiln_translation *state, const kiln_instruction *ex
                    parameter_element(state, DETAILS, KILN_I64, i));
   }
   LLVMBuildRet(state->builder, kiln_llvm_integer(state, KILN_I32, exit->immediate.integer));
-  LLVMPositionBuilderAtEnd(state->builder, new_body(state));
+  LLVMPositionBuilderAtEnd(state->builder, new_basic_block(state));
 }
 
 static LLVMValueRef translate_value(kiln_translation *state, const kiln_instruction *instruction) {
@@ -201,6 +212,8 @@ static LLVMValueRef translate_value(kiln_translation *state, const kiln_instruct
       return build_local(state, instruction->immediate.integer);
     case KILN_LOOP_LOAD:
       return build_load(state, instruction);
+    case KILN_LOOP_LANE_DOT:
+      return kiln_llvm_lane_dot(state, instruction);
     case KILN_LOOP_LOOK_UP:
       return kiln_llvm_look_up(state, kiln_llvm_operand(state, instruction, 0),
                                kiln_llvm_operand(state, instruction, 1));
@@ -234,7 +247,7 @@ static void translate_body(kiln_translation *state, const kiln_loop_body *body) 
   }
 }
 
-/* A local outside the entry body would be allocated each time that control passed it. */
+/* A local outside the entry basic block would be allocated each time that control passed it. */
 static void gather_locals(const kiln_translation *state, const kiln_loop_body *body) {
   LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(state->function);
   for (int i = 0; i < body->instructions.count; i++) {
@@ -257,14 +270,14 @@ static LLVMValueRef declare_entry(const kiln_translation *state) {
   return function;
 }
 
-kiln_status *kiln_llvm_translate(LLVMModuleRef module, const kiln_target *host,
+kiln_status *kiln_llvm_translate(LLVMModuleRef module, const kiln_target *target,
                                  const kiln_loop_kernel *kernel) {
-  kiln_translation state = {LLVMGetModuleContext(module), module, host, kernel->may_fuse};
+  kiln_translation state = {LLVMGetModuleContext(module), module, target, kernel->may_fuse};
   state.values = (LLVMValueRef *)calloc(kernel->instruction_count + 1, sizeof(LLVMValueRef));
   if (state.values == NULL) return kiln_out_of_memory();
   state.builder = LLVMCreateBuilderInContext(state.context);
   state.function = declare_entry(&state);
-  LLVMPositionBuilderAtEnd(state.builder, new_body(&state));
+  LLVMPositionBuilderAtEnd(state.builder, new_basic_block(&state));
   translate_body(&state, &kernel->body);
   LLVMBuildRet(state.builder, kiln_llvm_integer(&state, KILN_I32, 0));
   gather_locals(&state, &kernel->body);

@@ -29,17 +29,31 @@ LLVMValueRef kiln_llvm_integer(const kiln_translation *state, kiln_dtype dtype, 
   return LLVMConstInt(scalar_type(state, dtype), value & (UINT64_MAX >> (64 - bits)), false);
 }
 
+static LLVMValueRef repeat_constant(LLVMValueRef scalar, int lanes) {
+  LLVMValueRef copies[KILN_MAX_LANES];
+  for (int lane = 0; lane < lanes; lane++) {
+    copies[lane] = scalar;
+  }
+  return lanes == 1 ? scalar : LLVMConstVector(copies, lanes);
+}
+
+LLVMValueRef kiln_llvm_integers(const kiln_translation *state, kiln_dtype dtype, int64_t value,
+                                int lanes) {
+  return repeat_constant(kiln_llvm_integer(state, dtype, value), lanes);
+}
+
+int kiln_llvm_lanes(LLVMValueRef value) {
+  LLVMTypeRef type = LLVMTypeOf(value);
+  return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? (int)LLVMGetVectorSize(type) : 1;
+}
+
 LLVMValueRef kiln_llvm_value(const kiln_translation *state, const kiln_instruction *instruction) {
   if (instruction->kind != KILN_LOOP_CONSTANT) return state->values[instruction->id];
   kiln_dtype dtype = instruction->dtype;
-  LLVMValueRef lanes[KILN_MAX_LANES];
-  lanes[0] = kiln_dtype_is(dtype, KILN_KIND_FLOAT)
-                 ? LLVMConstReal(scalar_type(state, dtype), instruction->immediate.real)
-                 : kiln_llvm_integer(state, dtype, instruction->immediate.integer);
-  for (int lane = 1; lane < instruction->lanes; lane++) {
-    lanes[lane] = lanes[0];
-  }
-  return instruction->lanes == 1 ? lanes[0] : LLVMConstVector(lanes, instruction->lanes);
+  LLVMValueRef scalar = kiln_dtype_is(dtype, KILN_KIND_FLOAT)
+                            ? LLVMConstReal(scalar_type(state, dtype), instruction->immediate.real)
+                            : kiln_llvm_integer(state, dtype, instruction->immediate.integer);
+  return repeat_constant(scalar, instruction->lanes);
 }
 
 LLVMValueRef kiln_llvm_operand(const kiln_translation *state, const kiln_instruction *instruction,
@@ -163,10 +177,10 @@ static LLVMValueRef build_pack(const kiln_translation *state, LLVMValueRef *scal
 }
 
 LLVMValueRef kiln_llvm_shuffle(const kiln_translation *state, LLVMValueRef vector,
-                               LLVMValueRef more, int64_t first, int64_t step, int lanes) {
+                               LLVMValueRef more, int64_t first, int64_t stride, int lanes) {
   LLVMValueRef positions[KILN_MAX_LANES];
   for (int lane = 0; lane < lanes; lane++) {
-    positions[lane] = kiln_llvm_integer(state, KILN_I32, first + lane * step);
+    positions[lane] = kiln_llvm_integer(state, KILN_I32, first + lane * stride);
   }
   if (lanes == 1) return LLVMBuildExtractElement(state->builder, vector, positions[0], "");
   if (more == NULL) more = LLVMGetPoison(LLVMTypeOf(vector));
@@ -175,7 +189,7 @@ LLVMValueRef kiln_llvm_shuffle(const kiln_translation *state, LLVMValueRef vecto
 }
 
 static LLVMValueRef build_any(const kiln_translation *state, LLVMValueRef mask) {
-  LLVMTypeRef bits = LLVMIntTypeInContext(state->context, LLVMGetVectorSize(LLVMTypeOf(mask)));
+  LLVMTypeRef bits = LLVMIntTypeInContext(state->context, kiln_llvm_lanes(mask));
   return LLVMBuildIsNotNull(state->builder, LLVMBuildBitCast(state->builder, mask, bits, ""), "");
 }
 
@@ -189,8 +203,6 @@ LLVMValueRef kiln_llvm_compute(const kiln_translation *state, const kiln_instruc
   switch (instruction->kind) {
     case KILN_LOOP_FMA:
       return kiln_llvm_intrinsic(state, "llvm.fmuladd", &type, 1, operands, 3);
-    case KILN_LOOP_LANE_DOT:
-      return kiln_llvm_lane_dot(state, instruction, operands);
     case KILN_LOOP_CALL:
       return build_call(state, instruction, operands, type);
     case KILN_LOOP_SPLAT:

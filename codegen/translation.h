@@ -7,7 +7,7 @@
 typedef struct kiln_translation {
   LLVMContextRef context;
   LLVMModuleRef module;
-  const kiln_target *host;
+  const kiln_target *target; /* The processor that will run the code. */
   bool may_fuse;
   LLVMBuilderRef builder;
   LLVMValueRef function;
@@ -20,20 +20,25 @@ LLVMValueRef kiln_llvm_operand(const kiln_translation *state, const kiln_instruc
                                int position);
 LLVMValueRef kiln_llvm_integer(const kiln_translation *state, kiln_dtype dtype, int64_t value);
 
+/* A constant with `value` in every lane. */
+LLVMValueRef kiln_llvm_integers(const kiln_translation *state, kiln_dtype dtype, int64_t value,
+                                int lanes);
+
+/* 1 for a scalar. */
+int kiln_llvm_lanes(LLVMValueRef value);
+
 /* `overloads` are the types that pick among the intrinsic's forms. */
 LLVMValueRef kiln_llvm_intrinsic(const kiln_translation *state, const char *name,
                                  LLVMTypeRef *overloads, int overload_count,
                                  LLVMValueRef *arguments, int argument_count);
 
-/* The lanes first, first + step, and so on, counted through `vector` and then `more`, if any. */
+/* The lanes first, first + stride, and so on, counted through `vector` and then `more`, if any. */
 LLVMValueRef kiln_llvm_shuffle(const kiln_translation *state, LLVMValueRef vector,
-                               LLVMValueRef more, int64_t first, int64_t step, int lanes);
+                               LLVMValueRef more, int64_t first, int64_t stride, int lanes);
 
-LLVMValueRef kiln_llvm_lane_dot(const kiln_translation *state, const kiln_instruction *instruction,
-                                LLVMValueRef *operands);
-
-LLVMValueRef kiln_llvm_look_up(const kiln_translation *state, LLVMValueRef table,
-                               LLVMValueRef indices);
+/* Loads `count` bytes from any address. */
+LLVMValueRef kiln_llvm_load_bytes(const kiln_translation *state, LLVMValueRef pointer,
+                                  LLVMValueRef offset, int count);
 
 /* An instruction that only computes, and so touches neither memory nor control flow. */
 LLVMValueRef kiln_llvm_compute(const kiln_translation *state, const kiln_instruction *instruction);

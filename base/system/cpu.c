@@ -24,6 +24,19 @@ int64_t kiln_read_system_number(const char *path, int field) {
   return number;
 }
 
+kiln_features kiln_cpu_features(void) {
+  kiln_features features = KILN_X86_SSE2;
+  if (__builtin_cpu_supports("ssse3")) features |= KILN_X86_SSSE3;
+  if (__builtin_cpu_supports("avx2")) features |= KILN_X86_AVX2;
+  if (__builtin_cpu_supports("fma")) features |= KILN_X86_FMA;
+  if (__builtin_cpu_supports("avxvnni")) features |= KILN_X86_AVX_VNNI;
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
+    features |= KILN_X86_AVX512;
+    if (__builtin_cpu_supports("avx512vnni")) features |= KILN_X86_AVX512_VNNI;
+  }
+  return features;
+}
+
 int kiln_cpu_count(void) {
   cpu_set_t allowed;
   int64_t count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;

@@ -8,13 +8,29 @@
 /* The number at `field` on the first line of a file such as those in /sys, or 0. */
 int64_t kiln_read_system_number(const char *path, int field);
 
+/* Extensions of an instruction set, one bit each. */
+typedef uint32_t kiln_features;
+
+enum {
+  KILN_X86_SSE2 = 1 << 0,
+  KILN_X86_SSSE3 = 1 << 1,
+  KILN_X86_AVX2 = 1 << 2,
+  KILN_X86_FMA = 1 << 3,
+  KILN_X86_AVX512 = 1 << 4, /* With its BW and VL extensions. */
+  KILN_X86_AVX_VNNI = 1 << 5,
+  KILN_X86_AVX512_VNNI = 1 << 6,
+};
+
+/* Those that this processor has, and that the system lets a program use. */
+kiln_features kiln_cpu_features(void);
+
 /* The smaller of the affinity mask and the cgroups' quotas. */
 int kiln_cpu_count(void);
 
 /* A monotonic clock. */
 int64_t kiln_cpu_nanoseconds(void);
 
-/* One turn of a spin loop. */
+/* Tells the processor that the caller is in a spin loop. */
 void kiln_cpu_pause(void);
 
 /* The calling thread's rounding, trapping and denormal settings. */

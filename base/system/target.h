@@ -1,11 +1,15 @@
-/* The facts about a processor that schedules are chosen from.
+/* Target descriptions: the facts about a processor that schedules and instructions are chosen from.
 
-   A description shapes loops and tiles only. Code is always generated for the host, and LLVM splits
-   vectors that are too wide for it, so every description runs on every machine. */
+   The lowering reads the description that --target_cpu names. Code generation reads the host's, and
+   LLVM splits vectors that are too wide for it, so every description runs on every machine.
+   docs/adding-an-instruction-set.md has the recipe for a new one. */
 #ifndef KILN_BASE_SYSTEM_TARGET_H
 #define KILN_BASE_SYSTEM_TARGET_H
 
+#include <stdbool.h>
+
 #include "base/system/costs.h"
+#include "base/system/cpu.h"
 
 /* The quickest way to sum products of unsigned and signed bytes. */
 typedef enum kiln_byte_products {
@@ -16,16 +20,30 @@ typedef enum kiln_byte_products {
 
 typedef struct kiln_target {
   const char *name;
+  kiln_features features; /* Only code generation asks for these. */
   int vector_bytes;
   int vector_registers;
-  int level1_bytes; /* Data cache of one core. */
+  int level1_bytes; /* The data caches of one core. */
   int level2_bytes;
   kiln_byte_products byte_products;
   const kiln_costs *costs;
 } kiln_target;
 
-/* A name that `--target_cpu` takes, such as "host" for the one that fits this machine. NULL for
-   any other. */
+static inline bool kiln_target_has(const kiln_target *target, kiln_features features) {
+  return (target->features & features) == features;
+}
+
+/* The named descriptions, which are the same on every machine. NULL past the last. */
+const kiln_target *kiln_target_at(int index);
+
+/* The best named description that `features` can run, with those features, and with the cache sizes
+   found in `folder`, which is laid out as /sys/devices/system/cpu. */
+kiln_target kiln_target_describe(kiln_features features, const char *folder);
+
+/* This machine's description, made once. */
+const kiln_target *kiln_target_of_host(void);
+
+/* "host" or a description's name. NULL for any other. */
 const kiln_target *kiln_target_named(const char *name);
 
 #endif

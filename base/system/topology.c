@@ -69,13 +69,37 @@ void kiln_topology_read(const char *folder, kiln_topology *out_topology) {
 static kiln_topology host;
 
 static void read_host(void) {
-  kiln_topology_read("/sys/devices/system/cpu", &host);
+  kiln_topology_read(KILN_PROCESSOR_FOLDER, &host);
 }
 
 const kiln_topology *kiln_topology_of_host(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, read_host);
   return &host;
+}
+
+static bool holds_only_instructions(const char *type_path) {
+  FILE *file = fopen(type_path, "re");
+  if (file == NULL) return false;
+  /* The types are "Data", "Instruction" and "Unified". */
+  bool is_instruction = fgetc(file) == 'I';
+  fclose(file);
+  return is_instruction;
+}
+
+int64_t kiln_data_cache_bytes(const char *folder, int level) {
+  enum { KIB = 1024 };
+  int last = highest_numbered(folder, 0, "cache", "index");
+  for (int index = 0; index <= last; index++) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/cpu0/cache/index%d/level", folder, index);
+    if (kiln_read_system_number(path, 0) != level) continue;
+    snprintf(path, sizeof path, "%s/cpu0/cache/index%d/type", folder, index);
+    if (holds_only_instructions(path)) continue;
+    snprintf(path, sizeof path, "%s/cpu0/cache/index%d/size", folder, index);
+    return kiln_read_system_number(path, 0) * KIB;
+  }
+  return 0;
 }
 
 bool kiln_topology_is_uniform(const kiln_topology *topology) {

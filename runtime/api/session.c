@@ -50,6 +50,17 @@ typedef struct loader {
   kiln_module *module; /* Until something else owns it. */
 } loader;
 
+static const kiln_target *find_target(kiln_arena *arena, const char *name) {
+  const kiln_target *target = kiln_target_named(name);
+  if (target != NULL) return target;
+  kiln_text names = {arena};
+  for (int i = 0; kiln_target_at(i) != NULL; i++) {
+    kiln_text_print(&names, "%s%s", kiln_target_at(i + 1) == NULL ? " or " : ", ",
+                    kiln_target_at(i)->name);
+  }
+  kiln_raise(KILN_INVALID_ARGUMENT, "--target_cpu: expected host%s, got \"%s\"", names.bytes, name);
+}
+
 static void read_settings(kiln_model *model, const kiln_session_options *options) {
   kiln_flags *flags = &model->settings.flags;
   *flags = kiln_flags_read(&model->arena, options->flags);
@@ -61,13 +72,7 @@ static void read_settings(kiln_model *model, const kiln_session_options *options
   model->settings.threads =
       (kiln_threads){count < KILN_MAX_THREADS ? (int)count : KILN_MAX_THREADS,
                      (int)kiln_smaller(flags->spin_microseconds, INT_MAX), core_count};
-  model->settings.target = kiln_target_named(flags->target_cpu);
-  if (model->settings.target == NULL) {
-    kiln_raise(
-        KILN_INVALID_ARGUMENT,
-        "--target_cpu: expected host, avx2, avxvnni, avx512, avx512vnni or generic, got \"%s\"",
-        flags->target_cpu);
-  }
+  model->settings.target = find_target(&model->arena, flags->target_cpu);
 }
 
 static kiln_logger logger_of(const loader *load) {

@@ -1,7 +1,5 @@
 /* Each kind of processor gets its own instructions for bytes. Only the host's can be
    run, so the others are compiled for a processor of their kind. */
-#include <llvm-c/Analysis.h>
-
 #include "codegen/llvm.h"
 #include "tests/support/lowering.h"
 
@@ -25,23 +23,21 @@ static LLVMTargetMachineRef machine_for(const char *processor) {
   return machine;
 }
 
+static bool compiles_to(const char *model, const kiln_target *target, const char *processor,
+                        const char *mnemonic) {
+  LLVMTargetMachineRef machine = machine_for(processor);
+  kiln_buffer *text;
+  expect_success(kiln_llvm_compile(machine, target, kernel_for(target->name, model),
+                                   LLVMAssemblyFile, &text, NULL));
+  bool found = memmem(text->data, text->bytes, mnemonic, strlen(mnemonic)) != NULL;
+  kiln_buffer_release(text);
+  LLVMDisposeTargetMachine(machine);
+  return found;
+}
+
 static bool has_instruction(const char *model, const char *target_name, const char *processor,
                             const char *mnemonic) {
-  const kiln_target *target = kiln_target_named(target_name);
-  LLVMContextRef context = LLVMContextCreate();
-  LLVMModuleRef module = LLVMModuleCreateWithNameInContext("bytes", context);
-  expect_success(kiln_llvm_translate(module, target, kernel_for(target_name, model)));
-  assert_false(LLVMVerifyModule(module, LLVMPrintMessageAction, NULL));
-  LLVMTargetMachineRef machine = machine_for(processor);
-  LLVMMemoryBufferRef text;
-  assert_false(LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMAssemblyFile, NULL, &text));
-  bool found =
-      memmem(LLVMGetBufferStart(text), LLVMGetBufferSize(text), mnemonic, strlen(mnemonic)) != NULL;
-  LLVMDisposeMemoryBuffer(text);
-  LLVMDisposeTargetMachine(machine);
-  LLVMDisposeModule(module);
-  LLVMContextDispose(context);
-  return found;
+  return compiles_to(model, kiln_target_named(target_name), processor, mnemonic);
 }
 
 static void each_processor_gets_its_own_instruction(void **state) {
@@ -50,13 +46,17 @@ static void each_processor_gets_its_own_instruction(void **state) {
   assert_true(has_instruction(product, "avxvnni", "alderlake", "vpdpbusd"));
   assert_true(has_instruction(product, "avx512", "skylake-avx512", "vpmaddubsw"));
   assert_true(has_instruction(product, "avx2", "haswell", "vpmaddubsw"));
-  assert_true(has_instruction(product, "generic", "x86-64", "pmaddwd"));
+  kiln_target oldest = kiln_target_describe(KILN_X86_SSE2, "");
+  assert_true(compiles_to(product, &oldest, "x86-64", "pmaddwd"));
 }
 
 static void a_table_is_shuffled_where_the_processor_can(void **state) {
   assert_true(has_instruction(look_up, "avx512", "skylake-avx512", "vpshufb"));
   assert_true(has_instruction(look_up, "avx2", "haswell", "vpshufb"));
-  assert_false(has_instruction(look_up, "generic", "x86-64", "pshufb"));
+  kiln_target without_avx = kiln_target_describe(KILN_X86_SSE2 | KILN_X86_SSSE3, "");
+  assert_true(compiles_to(look_up, &without_avx, "nehalem", "pshufb"));
+  kiln_target oldest = kiln_target_describe(KILN_X86_SSE2, "");
+  assert_false(compiles_to(look_up, &oldest, "x86-64", "pshufb"));
 }
 
 static double scrambled(int64_t row, int64_t column) {

@@ -68,12 +68,12 @@ static void expect_same(const kiln_array *expected, const kiln_array *actual, co
 }
 
 void expect_agreement(const char *model, const kiln_array *inputs, int count) {
-  static const char *const flag_sets[] = {"--target_cpu=avx2", "--target_cpu=avx512",
-                                          "--target_cpu=avxvnni", "--target_cpu=generic"};
   kiln_array *expected = run(model, "--auto_jit=-1", inputs, count);
-  for (int i = 0; i < KILN_COUNT_OF(flag_sets); i++) {
-    kiln_array *actual = run(model, flag_sets[i], inputs, count);
-    expect_same(expected, actual, flag_sets[i]);
+  for (int i = 0; kiln_target_at(i) != NULL; i++) {
+    const char *flags =
+        kiln_format(&empty_module()->arena, "--target_cpu=%s", kiln_target_at(i)->name);
+    kiln_array *actual = run(model, flags, inputs, count);
+    expect_same(expected, actual, flags);
     kiln_array_destroy(actual);
   }
   kiln_array_destroy(expected);

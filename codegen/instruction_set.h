@@ -1,0 +1,37 @@
+/* The few operations for which LLVM cannot be relied on to find a processor's best instructions.
+
+   An instruction set is one file that fills in this table. Its functions get vectors that fit one
+   register. Where it has no function, or one returns NULL, plain LLVM IR is used instead. */
+#ifndef KILN_CODEGEN_INSTRUCTION_SET_H
+#define KILN_CODEGEN_INSTRUCTION_SET_H
+
+#include "codegen/translation.h"
+
+/* The operands of a KILN_LOOP_LANE_DOT. All are vectors of `lanes` i32. */
+typedef struct kiln_lane_dot_operands {
+  kiln_lane_dot kind;
+  int lanes;
+  int pair_count;
+  LLVMValueRef sum;
+  LLVMValueRef left[KILN_MAX_NARROW_RUN];
+  LLVMValueRef right[KILN_MAX_NARROW_RUN];
+} kiln_lane_dot_operands;
+
+typedef struct kiln_instruction_set {
+  kiln_features features; /* What a target must have to use this table. */
+  LLVMValueRef (*lane_dot)(const kiln_translation *state, const kiln_lane_dot_operands *dot);
+
+  /* The bytes of `table`, which points at KILN_TABLE_BYTES, at a vector of u8 `indices`. */
+  LLVMValueRef (*look_up)(const kiln_translation *state, LLVMValueRef table, LLVMValueRef indices);
+
+  /* The constraints of an empty inline assembly that keeps a vector in its register, which makes an
+     optimization barrier. NULL for none. */
+  const char *barrier_constraints;
+} kiln_instruction_set;
+
+/* These take vectors of any width, and use the target's instruction set. */
+LLVMValueRef kiln_llvm_lane_dot(const kiln_translation *state, const kiln_instruction *instruction);
+LLVMValueRef kiln_llvm_look_up(const kiln_translation *state, LLVMValueRef table,
+                               LLVMValueRef indices);
+
+#endif
