@@ -5,6 +5,7 @@
 #include "lower/pipeline/kernel_sharing.h"
 #include "lower/pipeline/pipelines.h"
 #include "lower/prepare/prepare.h"
+#include "lower/template_table.h"
 
 kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
                           const kiln_flags *flags) {
@@ -13,11 +14,13 @@ kiln_schedule *kiln_lower(const kiln_function *body, const kiln_target *target,
   fusion.trial = kiln_arena_within(&module->scratch);
   fusion.kernels = &(kiln_map){&module->scratch};
   fusion.panels = &(kiln_map){&module->scratch};
-  fusion.plans = &(kiln_map){&module->scratch};
+  fusion.nests = &(kiln_map){&module->scratch};
   fusion.flags = flags;
+  fusion.anchor_template = kiln_anchor_template;
+  fusion.map_template = &kiln_map_template;
   fusion.first_value = module->value_count;
-  fusion.contraction_plans = &(kiln_map){&module->scratch};
-  kiln_preparation setting = {target, flags, fusion.contraction_plans};
+  fusion.plans = &(kiln_map){&module->scratch};
+  kiln_preparation setting = {target, flags, fusion.plans};
   kiln_function *prepared = kiln_prepare(body, &setting);
   if (flags->verify_ir) kiln_verify_region_after(prepared, "prepare");
   kiln_stage_list stages = kiln_fuse(&fusion, prepared);

@@ -2,6 +2,7 @@
 #include "lower/lower.h"
 #include "lower/strategy/contraction_plan.h"
 #include "lower/strategy/graph_queries.h"
+#include "lower/template_table.h"
 
 /* Control flow compiles to code for one thread. Past this much arithmetic in a region, threads gain
    more than dispatch costs, and the executor runs the region's own clusters instead. */
@@ -85,10 +86,7 @@ const char *kiln_lower_refusal(const kiln_node *node) {
     case KILN_OP_GATHER:
     case KILN_OP_DEQUANTIZE_BLOCKS:
     case KILN_OP_DEQUANTIZE_ROWS:
-    case KILN_OP_REDUCE:
     case KILN_OP_ARG_REDUCE:
-    case KILN_OP_REDUCE_WINDOW:
-    case KILN_OP_DOT:
       return NULL;
     case KILN_OP_CONVOLUTION:
       if (node->attributes->groups == 1 || kiln_is_depthwise(node)) return NULL;
@@ -98,6 +96,7 @@ const char *kiln_lower_refusal(const kiln_node *node) {
     case KILN_OP_WHILE:
       return refuse_control(node);
     default:
+      if (kiln_anchor_template(node) != NULL) return NULL;
       return "the compiler has no loops for this primitive";
   }
 }

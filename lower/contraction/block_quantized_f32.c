@@ -109,8 +109,7 @@ void kiln_sum_block_of_floats(const kiln_code_block *block) {
 void kiln_widen_block(const kiln_code_block *block) {
   kiln_emitter *emitter = block->state->emitter;
   const kiln_tiling *tiling = block->state->tiling;
-  kiln_instruction *panel =
-      kiln_buffer_argument(emitter, emitter->stage->panels[KILN_PANEL_WIDENED]);
+  kiln_instruction *panel = kiln_part_buffer(block->state, KILN_PANEL_WIDENED);
   kiln_counted_loop loop = kiln_open_loop(emitter, kiln_fixed_index(emitter, 0),
                                           block->panel_row_count, (kiln_loop_values){0});
   const kiln_size *panel_row = kiln_size_add(block->first_panel_row, loop.counter);

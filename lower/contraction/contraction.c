@@ -7,7 +7,6 @@
 
 #include "lower/emit/element.h"
 #include "lower/strategy/graph_queries.h"
-#include "lower/templates/templates.h"
 
 static kiln_index result_index(const kiln_contraction *state, const kiln_size *row,
                                const kiln_size *column) {
@@ -240,11 +239,11 @@ static kiln_shape depth_of_panels(kiln_emitter *emitter, const kiln_node *node,
   return kiln_index_shape(emitter, &depth);
 }
 
-void kiln_emit_contraction(kiln_emitter *emitter) {
+void kiln_emit_contraction(kiln_emitter *emitter, const kiln_nest *nest) {
   const kiln_node *node = emitter->stage->anchor;
-  const kiln_contraction_plan *plan = emitter->stage->plan;
-  const kiln_tiling *tiling = &plan->tiling;
-  kiln_contraction state = {emitter, node, plan, tiling, node->attributes->dtype};
+  const kiln_contraction_data *data = emitter->stage->data;
+  const kiln_tiling *tiling = &data->plan->tiling;
+  kiln_contraction state = {emitter, node, data->plan, tiling, data->panels, node->attributes->dtype};
   state.shape = kiln_index_shape(emitter, &node->results[0].type.shape);
   state.depth = depth_of_panels(emitter, node, tiling);
   state.rows = kiln_index_of_size(emitter, tiling->rows);

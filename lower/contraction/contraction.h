@@ -3,9 +3,16 @@
 #ifndef KILN_LOWER_CONTRACTION_CONTRACTION_H
 #define KILN_LOWER_CONTRACTION_CONTRACTION_H
 
-#include "lower/emit/emitter.h"
+#include "lower/emit/nest.h"
+#include "lower/strategy/panel_buffers.h"
 
 enum { KILN_MAX_TILE_SUMS = KILN_MAX_TILE_ROWS * KILN_MAX_TILE_VECTORS };
+
+/* A stage's data. */
+typedef struct kiln_contraction_data {
+  const kiln_contraction_plan *plan;
+  int panels[KILN_PANEL_PARTS]; /* The buffers with its right operand, if that is packed. */
+} kiln_contraction_data;
 
 /* A part of a long depth. */
 typedef struct kiln_depth_chunk {
@@ -22,6 +29,7 @@ typedef struct kiln_contraction {
   const kiln_node *node;
   const kiln_contraction_plan *plan;
   const kiln_tiling *tiling; /* The plan's. */
+  const int *panels;         /* Buffers, by kiln_panel_part. */
   kiln_dtype dtype;          /* Of the sums. */
   kiln_shape shape;          /* Of the result. */
   kiln_shape depth;          /* In panel rows: a convolution's taps, and then its channels. */
@@ -60,7 +68,7 @@ static inline kiln_loop_values kiln_tile_sums(kiln_contraction *state) {
   return (kiln_loop_values){state->sums, state->height * kiln_tile_vectors(state)};
 }
 
-void kiln_emit_contraction(kiln_emitter *emitter);
+void kiln_emit_contraction(kiln_emitter *emitter, const kiln_nest *nest);
 
 /* panel_access.c */
 

@@ -4,7 +4,7 @@
 #include "lower/emit/element.h"
 #include "lower/math/elementwise.h"
 #include "lower/strategy/graph_queries.h"
-#include "lower/templates/templates.h"
+#include "lower/templates/window.h"
 
 enum {
   DEPTH_UNROLL = KILN_STRIPES, /* Each unrolled row then has a stripe of its own. */

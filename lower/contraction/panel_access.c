@@ -7,14 +7,13 @@ enum { PREFETCH_SPACING_BYTES = 128, PREFETCH_DISTANCE_BYTES = 1024 };
 
 kiln_dtype kiln_part_dtype(const kiln_contraction *state, kiln_panel_part part) {
   const kiln_emitter *emitter = state->emitter;
-  const kiln_storage *storage =
-      &emitter->fusion->schedule->buffers.items[emitter->stage->panels[part]];
+  const kiln_storage *storage = &emitter->fusion->schedule->buffers.items[state->panels[part]];
   if (storage->kind != KILN_STORAGE_WEIGHTS) return storage->type.dtype;
   return kiln_lane_dtype(state->tiling, storage->type.dtype);
 }
 
 kiln_instruction *kiln_part_buffer(const kiln_contraction *state, kiln_panel_part part) {
-  return kiln_buffer_argument(state->emitter, state->emitter->stage->panels[part]);
+  return kiln_buffer_argument(state->emitter, state->panels[part]);
 }
 
 static int64_t panel_row_bytes(const kiln_contraction *state) {

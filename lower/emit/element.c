@@ -325,10 +325,7 @@ static kiln_instruction *load_element(kiln_emitter *emitter, int buffer, const k
 static kiln_instruction *find_element(kiln_emitter *emitter, const kiln_value *value,
                                       const kiln_index *index) {
   const kiln_stage *stage = emitter->stage;
-  if (stage->kind == KILN_TEMPLATE_COPY) return load_element(emitter, stage->source, value, index);
-  if (value->node == stage->anchor && stage->kind != KILN_TEMPLATE_CONTROL) {
-    return emitter->anchor_element;
-  }
+  if (value->node == stage->anchor) return emitter->anchor_element;
   if (kiln_literal(value) != NULL && kiln_is_single(value)) {
     return constant_like(emitter, value, kiln_tensor_element(kiln_literal(value), 0));
   }

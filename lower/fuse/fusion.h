@@ -4,46 +4,39 @@
 #define KILN_LOWER_FUSE_FUSION_H
 
 #include "base/flags/flags.h"
-#include "lower/strategy/panel_buffers.h"
+#include "lower/ir/schedule.h"
 
 enum { KILN_NO_BUFFER = -1 };
 
+typedef struct kiln_template kiln_template;
 typedef struct kiln_stage kiln_stage;
 typedef KILN_LIST(kiln_stage *) kiln_stage_list;
 
-typedef enum kiln_template {
-  KILN_TEMPLATE_MAP,
-  KILN_TEMPLATE_PACK, /* A map that writes a contraction's right operand as panels. */
-  KILN_TEMPLATE_COPY, /* A map that reads its root from `source`. */
-  KILN_TEMPLATE_REDUCTION,
-  KILN_TEMPLATE_WINDOW,
-  KILN_TEMPLATE_WINOGRAD,
-  KILN_TEMPLATE_CONTRACTION,
-  KILN_TEMPLATE_CONTROL, /* An If or While, with the stages of its regions. */
-} kiln_template;
+/* What a stage's anchor reads. It starts as all of the operands, and its template may change it. */
+typedef struct kiln_anchor_reads {
+  int operand_count; /* It reads the elements of this many leading operands. */
+  bool needs_memory; /* Those operands must be stored, even if they are views. */
+  /* Other values and buffers, which must be complete before any task starts. */
+  KILN_LIST(const kiln_value *) values;
+  KILN_LIST(int) buffers;
+} kiln_anchor_reads;
 
 /* A stage before it has loops. */
 struct kiln_stage {
-  kiln_template kind;
-  const kiln_value *root;
+  const kiln_template *template;
+  const kiln_value *root; /* The value that it stores; NULL if its anchor has regions. */
   /* The node that gives the template its loops. Only elementwise ops and reshapes lie between it
      and the root, and they become its epilogue. A map has none. */
   const kiln_node *anchor;
-  int source;
+  kiln_anchor_reads reads;
   int destination;
   /* If the root is only a part of its destination: the concat that it is an operand of, from
      `offset` on; or the scatter whose updates it is. */
   const kiln_node *whole;
   const kiln_size *offset;
+  const void *data; /* The template's own, in the fusion's scratch arena. */
 
-  const kiln_contraction_plan *plan;
-  kiln_tiling tiling;           /* Of a contraction, and of the stage that packs for it. */
-  int panels[KILN_PANEL_PARTS]; /* The buffers with its right operand, if that is packed. */
-
-  int condition;              /* The buffer with the condition of an If or While. */
-  kiln_stage_list regions[2]; /* An If's arms; or a While's body, then its copies of new values. */
-
-  kiln_text likeness; /* Its ops and shapes. Stages that agree in this take the same nest. */
+  kiln_text signature; /* Its ops and shapes. Stages that agree in this take the same nest. */
   int node_count;
   int costly_count;
   kiln_origins origins;
@@ -56,14 +49,17 @@ typedef struct kiln_fusion {
   kiln_arena *scratch;
   kiln_arena *trial; /* Released after each attempt at a kernel. */
   const kiln_flags *flags;
+  /* The template that a node is an anchor of, or NULL; and the one for stages without an anchor. */
+  const kiln_template *(*anchor_template)(const kiln_node *node);
+  const kiln_template *map_template;
   int first_value; /* The tables below start at this id. */
   int *buffers;
   struct kiln_demand *demands;
   int context_count;
-  kiln_map *contraction_plans; /* See kiln_plan_of. */
-  kiln_map *panels;            /* The first stage to read each constant in each layout. */
-  kiln_map *plans;             /* By likeness. */
-  kiln_map *kernels;           /* By text. */
+  kiln_map *plans;   /* Of contractions: see kiln_plan_of. */
+  kiln_map *panels;  /* The buffers of each constant, for each layout that it is packed in. */
+  kiln_map *nests;   /* By signature. */
+  kiln_map *kernels; /* By text. */
 } kiln_fusion;
 
 /* Adds the buffers to the schedule, and returns the stages in an order that they can run in. No
@@ -82,11 +78,32 @@ bool kiln_is_read_again(const kiln_fusion *fusion, const kiln_value *value);
 /* The shape of a stage's anchor, or of its root if it has none. */
 kiln_shape kiln_stage_domain(const kiln_stage *stage);
 
-/* Whether it is a contraction whose tasks are panels, not rows. */
-bool kiln_works_by_panels(const kiln_stage *stage);
+/* For a template's `fuse`. Fusion goes backwards, so a stage that is added to `stages` runs before
+   those that are there already. */
 
-/* The most leading axes of its domain that a stage can take as tasks; 0 if its tasks are its own
- * affair. */
-int kiln_finest_task_rank(const kiln_stage *stage);
+int kiln_add_buffer(kiln_fusion *fusion, kiln_storage storage);
+int kiln_add_temporary(kiln_fusion *fusion, const kiln_type *type);
+void kiln_store_in(kiln_fusion *fusion, const kiln_value *value, int buffer);
+
+/* Has a value stored, and returns its buffer. */
+int kiln_ensure_buffer(kiln_fusion *fusion, const kiln_value *value);
+
+/* Has `value` end up in `buffer`, without a copy unless it is stored elsewhere too. */
+void kiln_deliver(kiln_fusion *fusion, kiln_stage_list *stages, const kiln_value *value,
+                  int buffer);
+
+/* Adds a stage like `model`, which is a map unless it has a template. Nothing is fused into it. */
+kiln_stage *kiln_add_stage(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage model);
+
+/* Likewise, for a stage that computes its root, and writes it elsewhere than to the root's own
+   buffer. */
+kiln_stage *kiln_add_sink(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage model);
+
+/* Has a value computed beforehand, for a stage that may read it at any index. */
+void kiln_read_anywhere(kiln_fusion *fusion, kiln_stage *stage, const kiln_value *value);
+
+/* Adds a function's stages to `stages`, and returns all of them in the order of running. */
+kiln_stage_list kiln_fuse_function(kiln_fusion *fusion, const kiln_function *function,
+                                   kiln_stage_list stages);
 
 #endif

@@ -1,6 +1,7 @@
 #include "lower/fuse/inlining.h"
 
 #include "base/integer.h"
+#include "lower/fuse/template.h"
 #include "lower/strategy/graph_queries.h"
 
 enum {
@@ -8,15 +9,6 @@ enum {
   MAX_INLINED_PARTS = 4,
   MAX_DEQUANTIZING_STEPS = 2,
 };
-
-kiln_template kiln_template_of(const kiln_node *node) {
-  if (kiln_is_reduction(node)) return KILN_TEMPLATE_REDUCTION;
-  if (node->op == KILN_OP_WINOGRAD_INPUT || node->op == KILN_OP_WINOGRAD_OUTPUT) {
-    return KILN_TEMPLATE_WINOGRAD;
-  }
-  if (node->op == KILN_OP_REDUCE_WINDOW || kiln_is_depthwise(node)) return KILN_TEMPLATE_WINDOW;
-  return kiln_op_has(node->op, KILN_CONTRACTION) ? KILN_TEMPLATE_CONTRACTION : KILN_TEMPLATE_MAP;
-}
 
 static int cast_growth(const kiln_node *node) {
   if (node->op != KILN_OP_CAST) return 0;
@@ -80,7 +72,7 @@ bool kiln_can_inline(const kiln_fusion *fusion, const kiln_node *node, const kil
   if (read->context == KILN_MANY_CONTEXTS || read->stage->node_count >= MAX_STAGE_NODES) {
     return false;
   }
-  if (kiln_template_of(node) != KILN_TEMPLATE_MAP) {
+  if (fusion->anchor_template(node) != NULL) {
     return read->in_epilogue && read->stage->anchor == NULL;
   }
   if (node->op == KILN_OP_CONCAT && node->operands.count > MAX_INLINED_PARTS) return false;
@@ -110,7 +102,8 @@ kiln_demand kiln_demand_on_operand(kiln_fusion *fusion, const kiln_node *node, i
   read.in_epilogue = read.in_epilogue && is_reshape && kiln_same_inner_size(operand, result);
   /* Indices that cross a reshape and then another view need divisions, too dear to repeat. */
   read.needs_memory = is_reshape && (read.is_repeated || read.needs_memory);
-  bool reads_once = kiln_template_of(node) == KILN_TEMPLATE_MAP || kiln_is_reduction(node);
+  const kiln_template *template = fusion->anchor_template(node);
+  bool reads_once = template == NULL || template->reads_operands_once;
   read.is_repeated |= is_elementwise || node->op == KILN_OP_BROADCAST || !reads_once;
   return read;
 }

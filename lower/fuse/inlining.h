@@ -33,7 +33,4 @@ kiln_demand kiln_demand_on_operand(kiln_fusion *fusion, const kiln_node *node, i
 
 bool kiln_can_inline(const kiln_fusion *fusion, const kiln_node *node, const kiln_demand *read);
 
-/* The template that a node needs, as a stage's anchor. */
-kiln_template kiln_template_of(const kiln_node *node);
-
 #endif

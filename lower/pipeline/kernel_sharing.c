@@ -8,7 +8,7 @@ typedef KILN_LIST(kiln_instruction **) operand_list;
 
 /* Kernels that are the same but for their numbers. */
 typedef struct family {
-  kiln_loop_kernel *kernel; /* The first, which comes to stand for all. */
+  kiln_loop_kernel *kernel; /* The first member's, which all of them will call. */
   operand_list numbers;
   KILN_LIST(const kiln_scalar *) values; /* Each member's, by number. */
   KILN_LIST(int) arguments;              /* The numbers that are passed. */
@@ -19,7 +19,8 @@ typedef struct member {
   const kiln_scalar *values; /* Of its numbers. */
 } member;
 
-/* Of integers only addends do. Others, such as divisors, give far quicker code as constants. */
+/* An f32 constant or an i32 addend may become an argument. Other integers, such as divisors, give
+   far quicker code as constants. */
 static bool may_vary(const kiln_instruction *user, const kiln_instruction *operand) {
   if (user->kind != KILN_LOOP_COMPUTE || operand->kind != KILN_LOOP_CONSTANT) return false;
   return operand->dtype == KILN_F32 || (operand->dtype == KILN_I32 && user->op == KILN_OP_ADD);
@@ -129,16 +130,16 @@ static void take_arguments(const kiln_fusion *fusion, family *relatives, int fir
   kernel->text = kiln_loop_print(loops.arena, kernel);
 }
 
-static void pass_numbers(const kiln_fusion *fusion, const member *own, kiln_kernel_call *stage) {
+static void pass_numbers(const kiln_fusion *fusion, const member *own, kiln_kernel_call *call) {
   family *relatives = own->family;
   if (relatives->values.count == 1) return;
-  if (relatives->arguments.count == 0) take_arguments(fusion, relatives, stage->sizes.count);
-  stage->kernel = relatives->kernel;
+  if (relatives->arguments.count == 0) take_arguments(fusion, relatives, call->sizes.count);
+  call->kernel = relatives->kernel;
   for (int i = 0; i < relatives->arguments.count; i++) {
     int number = relatives->arguments.items[i];
     uint32_t bits;
     kiln_scalar_store((*relatives->numbers.items[number])->dtype, own->values[number], &bits);
-    KILN_APPEND(&fusion->module->arena, &stage->sizes,
+    KILN_APPEND(&fusion->module->arena, &call->sizes,
                 kiln_size_constant(&fusion->module->sizes, bits));
   }
 }
@@ -146,21 +147,21 @@ static void pass_numbers(const kiln_fusion *fusion, const member *own, kiln_kern
 void kiln_share_kernels(const kiln_fusion *fusion) {
   kiln_map families = {fusion->scratch};
   kiln_map members = {fusion->scratch}; /* By kernel. */
-  KILN_LIST(kiln_kernel_call *) stages = {0};
+  KILN_LIST(kiln_kernel_call *) calls = {0};
   for (int i = 0; i < fusion->schedule->pipelines.count; i++) {
     kiln_pipeline *pipeline = &fusion->schedule->pipelines.items[i];
     for (int j = 0; j < pipeline->calls.count; j++) {
-      KILN_APPEND(fusion->scratch, &stages, &pipeline->calls.items[j]);
+      KILN_APPEND(fusion->scratch, &calls, &pipeline->calls.items[j]);
     }
   }
-  const member **own = KILN_NEW_ARRAY(fusion->scratch, const member *, stages.count);
-  for (int i = 0; i < stages.count; i++) {
-    const kiln_loop_kernel *kernel = stages.items[i]->kernel;
+  const member **own = KILN_NEW_ARRAY(fusion->scratch, const member *, calls.count);
+  for (int i = 0; i < calls.count; i++) {
+    const kiln_loop_kernel *kernel = calls.items[i]->kernel;
     void **slot = kiln_map_slot(&members, (const void *)&kernel, sizeof(void *));
     if (*slot == NULL) *slot = join_family(&families, (kiln_loop_kernel *)kernel);
     own[i] = *slot;
   }
-  for (int i = 0; i < stages.count; i++) {
-    pass_numbers(fusion, own[i], stages.items[i]);
+  for (int i = 0; i < calls.count; i++) {
+    pass_numbers(fusion, own[i], calls.items[i]);
   }
 }

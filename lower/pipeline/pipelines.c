@@ -6,10 +6,9 @@
 #include "base/integer.h"
 #include "lower/fuse/line_buffer.h"
 #include "lower/fuse/stage_cost.h"
+#include "lower/fuse/template.h"
 #include "lower/pipeline/stage_kernel.h"
-
 #include "lower/strategy/graph_queries.h"
-#include "lower/strategy/winograd_nodes.h"
 
 /* Coarser rows would leave threads idle, and overflow the cache. */
 enum { MAX_ROW_CYCLES = 16384, MAX_LONE_ROW_CYCLES = 8000, FEW_ROWS = 8 };
@@ -17,21 +16,23 @@ enum { MAX_ROW_CYCLES = 16384, MAX_LONE_ROW_CYCLES = 8000, FEW_ROWS = 8 };
 /* A loop's cost is known for one trip only. */
 enum { GUESSED_TRIPS = 8 };
 
-/* A set of row counts, as the numbers of leading axes of a stage's domain that give them. */
+/* A set of task ranks, with one bit for each. */
 typedef unsigned rank_set;
 
+/* The stages of a pipeline, last first. */
 typedef struct group {
   int position; /* Counted from the last to run. */
   kiln_stage_list stages;
   kiln_size_list row_counts; /* Those that suit every member, finest first. */
-  const kiln_stage *feeder;  /* Not among the stages. */
-  const kiln_stage *fed;
+  /* The stages on either side of its line buffer, if it has one. The writer is not in `stages`. */
+  const kiln_stage *line_writer;
+  const kiln_stage *line_reader;
 } group;
 
 typedef struct read {
   const kiln_stage *stage;
   group *reader;
-  rank_set aligned;
+  rank_set aligned; /* Where each task reads only its own rows of the buffer. */
 } read;
 
 typedef KILN_LIST(read) read_list;
@@ -46,15 +47,9 @@ typedef struct grouping {
   /* The stage whose reads are being found. */
   const kiln_stage *stage;
   group *home;
-  const kiln_size *row_counts[KILN_MAX_RANK + 1];
+  kiln_tasks tasks;
   kiln_map visited;
 } grouping;
-
-/* Its leading axes are the stage's tasks. */
-static kiln_shape task_shape(const kiln_stage *stage) {
-  return stage->kind == KILN_TEMPLATE_WINOGRAD ? stage->anchor->attributes->shape
-                                               : kiln_stage_domain(stage);
-}
 
 /* The fewest leading axes that make `rows` rows, or -1. */
 static int rank_for(kiln_size_pool *pool, const kiln_shape *shape, const kiln_size *rows) {
@@ -64,13 +59,18 @@ static int rank_for(kiln_size_pool *pool, const kiln_shape *shape, const kiln_si
   return -1;
 }
 
-/* Whether a node reads an operand only at its own position on a leading axis. */
+static rank_set ranks_up_to(int last) {
+  return (2U << last) - 2;
+}
+
+static int anchor_aligned_axes(const kiln_stage *stage, int position) {
+  const kiln_template *template = stage->template;
+  return template->aligned_axes == NULL ? 0 : template->aligned_axes(stage->anchor, position);
+}
+
+/* False if a node moves an operand's elements along an axis, although it keeps the extent. */
 static bool passes_axis(const kiln_node *node, int position, int axis) {
-  const kiln_value *operand = kiln_operand(node, position);
-  const kiln_value *result = &node->results[0];
   const kiln_attributes *attributes = node->attributes;
-  if (axis >= kiln_rank(operand)) return false;
-  if (kiln_dimension(operand, axis) != kiln_dimension(result, axis)) return false;
   switch (node->op) {
     case KILN_OP_TRANSPOSE:
       return attributes->axes.items[axis] == axis;
@@ -78,11 +78,6 @@ static bool passes_axis(const kiln_node *node, int position, int axis) {
       return attributes->strides.items[axis] == 1;
     case KILN_OP_GATHER:
       return position == 0 ? axis < attributes->axis : attributes->axis == 0;
-    case KILN_OP_DOT:
-      return axis < kiln_rank(result) - (position == 0 ? 1 : 2);
-    case KILN_OP_CONVOLUTION:
-    case KILN_OP_REDUCE_WINDOW:
-      return position == 0 && (axis == 0 || kiln_is_pointwise_along(node, axis - 1));
     case KILN_OP_DEQUANTIZE_BLOCKS:
       return false;
     default:
@@ -90,20 +85,35 @@ static bool passes_axis(const kiln_node *node, int position, int axis) {
   }
 }
 
+/* Along how many leading axes of its result a node reads an operand only at its own position. */
+static int count_aligned_axes(const kiln_stage *stage, const kiln_node *node, int position) {
+  const kiln_value *operand = kiln_operand(node, position);
+  const kiln_value *result = &node->results[0];
+  int64_t limit = kiln_smaller(kiln_rank(operand), kiln_rank(result));
+  if (node == stage->anchor) limit = kiln_smaller(limit, anchor_aligned_axes(stage, position));
+  int axis = 0;
+  while (axis < limit && kiln_dimension(operand, axis) == kiln_dimension(result, axis) &&
+         passes_axis(node, position, axis)) {
+    axis++;
+  }
+  return axis;
+}
+
+/* `aligned` has the task ranks at which each task reads only its own rows of the node's result.
+   Returns those at which that also holds for an operand. */
 static rank_set aligned_with_operand(const grouping *state, const kiln_node *node, int position,
                                      rank_set aligned) {
   if (node->op == KILN_OP_RESHAPE) return aligned;
-  if (node->op == KILN_OP_WINOGRAD_OUTPUT) {
-    return position == KILN_WINOGRAD_PRODUCTS ? 1U << node->attributes->axis : 0;
+  /* Tiles are not rows of the result, so only the template knows what they line up with. */
+  if (node == state->stage->anchor && state->tasks.writes_tiles) {
+    return ranks_up_to(anchor_aligned_axes(state->stage, position));
   }
+  int aligned_axes = count_aligned_axes(state->stage, node, position);
   for (int rank = 1; rank <= KILN_MAX_RANK; rank++) {
     if (!(aligned & 1U << rank)) continue;
-    int own_rank = rank_for(state->pool, &node->results[0].type.shape, state->row_counts[rank]);
-    bool passes = own_rank > 0;
-    for (int axis = 0; axis < own_rank; axis++) {
-      passes = passes && passes_axis(node, position, axis);
-    }
-    if (!passes) aligned &= ~(1U << rank);
+    const kiln_size *rows = kiln_shape_product(state->pool, &state->tasks.shape, 0, rank);
+    int own_rank = rank_for(state->pool, &node->results[0].type.shape, rows);
+    if (own_rank < 0 || own_rank > aligned_axes) aligned &= ~(1U << rank);
   }
   return aligned;
 }
@@ -111,16 +121,6 @@ static rank_set aligned_with_operand(const grouping *state, const kiln_node *nod
 static void note_read(grouping *state, int buffer, rank_set aligned) {
   KILN_APPEND(state->fusion->scratch, &state->reads[buffer],
               (read){state->stage, state->home, aligned});
-}
-
-static void find_reads(grouping *state, const kiln_value *value, rank_set aligned);
-
-static void find_panel_reads(grouping *state) {
-  const kiln_stage *stage = state->stage;
-  int values = stage->panels[KILN_PANEL_VALUES];
-  if (values != KILN_NO_BUFFER) note_read(state, values, 0);
-  const kiln_value *guard = stage->plan->finite_guard;
-  if (guard != NULL) find_reads(state, guard, 0);
 }
 
 static void find_reads(grouping *state, const kiln_value *value, rank_set aligned) {
@@ -136,47 +136,31 @@ static void find_reads(grouping *state, const kiln_value *value, rank_set aligne
     return;
   }
   const kiln_node *node = value->node;
-  bool reads_panels = node == stage->anchor && stage->tiling.is_packed;
-  if (reads_panels) find_panel_reads(state);
-  for (int i = 0; i < (reads_panels ? 1 : node->operands.count); i++) {
+  int operand_count = node == stage->anchor ? stage->reads.operand_count : node->operands.count;
+  for (int i = 0; i < operand_count; i++) {
     find_reads(state, kiln_operand(node, i), aligned_with_operand(state, node, i, aligned));
-  }
-}
-
-/* Control flow counts as reading all that it touches, so what it starts from is written first. */
-static void find_control_reads(grouping *state, const kiln_stage *stage) {
-  note_read(state, stage->condition, 0);
-  const kiln_node *node = stage->anchor;
-  for (int i = 0; i < node->result_count; i++) {
-    note_read(state, kiln_buffer_of(state->fusion, &node->results[i]), 0);
-  }
-  for (int i = 0; i < node->operands.count; i++) {
-    int buffer = kiln_buffer_of(state->fusion, kiln_under_reshapes(kiln_operand(node, i)));
-    if (buffer != KILN_NO_BUFFER) note_read(state, buffer, 0);
   }
 }
 
 static void find_stage_reads(grouping *state, const kiln_stage *stage, group *home) {
   state->stage = stage;
   state->home = home;
-  if (stage->kind == KILN_TEMPLATE_CONTROL) {
-    find_control_reads(state, stage);
-    return;
-  }
-  kiln_shape domain = task_shape(stage);
-  rank_set aligned = 0;
-  for (int rank = 1; rank <= kiln_finest_task_rank(stage); rank++) {
-    state->row_counts[rank] = kiln_shape_product(state->pool, &domain, 0, rank);
-    /* A tile reaches over several rows of its image, whatever their number. */
-    if (stage->kind != KILN_TEMPLATE_WINOGRAD) aligned |= 1U << rank;
-  }
+  state->tasks = kiln_stage_tasks(stage);
   state->visited = (kiln_map){state->fusion->scratch};
-  find_reads(state, stage->root, aligned);
+  for (int i = 0; i < stage->reads.buffers.count; i++) {
+    note_read(state, stage->reads.buffers.items[i], 0);
+  }
+  for (int i = 0; i < stage->reads.values.count; i++) {
+    find_reads(state, stage->reads.values.items[i], 0);
+  }
+  if (stage->root == NULL) return;
+  find_reads(state, stage->root,
+             state->tasks.writes_tiles ? 0 : ranks_up_to(state->tasks.finest_rank));
 }
 
-/* A symbolic size may be a recording of any length. Threads must be able to divide it, unless it is
-   the last axis and there are rows enough without it. */
-static bool hides_a_length(const kiln_shape *domain, int rank, const kiln_size *rows) {
+/* A symbolic inner axis may be long, as a recording is, so it must stay divisible among threads.
+   The last axis is exempt if there are enough rows without it. */
+static bool has_symbolic_inner_axis(const kiln_shape *domain, int rank, const kiln_size *rows) {
   int end = rows->bounds.high < FEW_ROWS ? domain->rank : domain->rank - 1;
   for (int axis = rank; axis < end; axis++) {
     if (!kiln_size_is_constant(domain->sizes[axis], NULL)) return true;
@@ -184,18 +168,22 @@ static bool hides_a_length(const kiln_shape *domain, int rank, const kiln_size *
   return false;
 }
 
+/* Whether a stage can, and should, be divided into `rows` tasks in a shared pipeline. */
 static bool suits(const grouping *state, const kiln_stage *stage, const kiln_size *rows) {
-  if (kiln_finest_task_rank(stage) == 0) return false;
-  kiln_shape domain = task_shape(stage);
-  int rank = rank_for(state->pool, &domain, rows);
-  if (rank < 0 || rank > kiln_finest_task_rank(stage)) return false;
-  if (stage->anchor != NULL && kiln_goes_by_tile_rows(stage->anchor)) {
-    return rank == (stage->kind == KILN_TEMPLATE_WINOGRAD ? KILN_IMAGE_ROW_RANK : 1);
-  }
-  if (hides_a_length(&domain, rank, rows)) return false;
+  kiln_tasks tasks = kiln_stage_tasks(stage);
+  if (tasks.finest_rank == 0) return false;
+  int rank = rank_for(state->pool, &tasks.shape, rows);
+  if (rank < 0 || rank > tasks.finest_rank) return false;
+  if (tasks.only_rank > 0) return rank == tasks.only_rank;
+  if (has_symbolic_inner_axis(&tasks.shape, rank, rows)) return false;
   int64_t cycles = kiln_size_guess(kiln_stage_cycles(state->fusion, stage));
   if (kiln_size_is(rows, 1)) return cycles <= MAX_LONE_ROW_CYCLES;
   return cycles / kiln_larger(kiln_size_guess(rows), 1) <= MAX_ROW_CYCLES;
+}
+
+static int task_rank_for(const grouping *state, const kiln_stage *stage, const kiln_size *rows) {
+  kiln_tasks tasks = kiln_stage_tasks(stage);
+  return rank_for(state->pool, &tasks.shape, rows);
 }
 
 static bool readers_align(const grouping *state, const kiln_stage *stage, const group *target,
@@ -203,9 +191,9 @@ static bool readers_align(const grouping *state, const kiln_stage *stage, const 
   const read_list *reads = &state->reads[stage->destination];
   for (int i = 0; i < reads->count; i++) {
     if (reads->items[i].reader != target) continue;
-    if (reads->items[i].stage == target->feeder) return false;
-    kiln_shape domain = task_shape(reads->items[i].stage);
-    if (!(reads->items[i].aligned & 1U << rank_for(state->pool, &domain, rows))) return false;
+    if (reads->items[i].stage == target->line_writer) return false;
+    int rank = task_rank_for(state, reads->items[i].stage, rows);
+    if (!(reads->items[i].aligned & 1U << rank)) return false;
   }
   return true;
 }
@@ -222,8 +210,7 @@ static group *earliest_reader(const grouping *state, int buffer) {
 /* All other readers run later than the earliest, so joining that one breaks no dependency. */
 static group *join_reader(grouping *state, const kiln_stage *stage) {
   if (stage->destination == KILN_NO_BUFFER || stage->whole != NULL) return NULL;
-  /* Its tasks are rows of tiles, which no reader shares. */
-  if (stage->anchor != NULL && stage->anchor->op == KILN_OP_WINOGRAD_OUTPUT) return NULL;
+  if (kiln_stage_tasks(stage).writes_tiles) return NULL;
   group *target = earliest_reader(state, stage->destination);
   if (target == NULL) return NULL;
   kiln_size_list shared = {0};
@@ -238,31 +225,31 @@ static group *join_reader(grouping *state, const kiln_stage *stage) {
 }
 
 /* The only reader must be a window, in a pipeline that can take whole rows of its image. */
-static group *feed_reader(grouping *state, const kiln_stage *stage) {
+static group *join_by_line_buffer(grouping *state, const kiln_stage *stage) {
   if (stage->destination == KILN_NO_BUFFER || stage->whole != NULL) return NULL;
   const read_list *reads = &state->reads[stage->destination];
   kiln_storage_kind kind = state->fusion->schedule->buffers.items[stage->destination].kind;
   if (kind != KILN_STORAGE_TEMPORARY || reads->count != 1) return NULL;
   const read *only = &reads->items[0];
   group *target = only->reader;
-  if (target->feeder != NULL) return NULL;
+  if (target->line_writer != NULL) return NULL;
   if (!kiln_wants_line_buffer(state->fusion, stage, only->stage)) return NULL;
   kiln_shape domain = kiln_stage_domain(only->stage);
   const kiln_size *rows = kiln_shape_product(state->pool, &domain, 0, KILN_IMAGE_ROW_RANK);
-  bool is_possible = target->stages.count == 1 && kiln_finest_task_rank(only->stage) > 0;
+  bool is_possible = target->stages.count == 1 && kiln_stage_tasks(only->stage).finest_rank > 0;
   for (int i = 0; i < target->row_counts.count; i++) {
     is_possible |= target->row_counts.items[i] == rows;
   }
   if (!is_possible) return NULL;
   target->row_counts = (kiln_size_list){0};
   KILN_APPEND(state->fusion->scratch, &target->row_counts, rows);
-  target->feeder = stage;
-  target->fed = only->stage;
+  target->line_writer = stage;
+  target->line_reader = only->stage;
   return target;
 }
 
 static bool is_loop(const kiln_stage *stage) {
-  return stage->anchor != NULL && stage->anchor->op == KILN_OP_WHILE;
+  return kiln_stage_tasks(stage).is_serial_loop;
 }
 
 /* A compiled loop has one thread. If nothing needs its results before the next loop is over, the
@@ -283,9 +270,9 @@ static group *start_group(grouping *state, const kiln_stage *stage) {
   fresh->position = state->groups.count;
   KILN_APPEND(scratch, &state->groups, fresh);
   if (is_loop(stage)) state->next_loops = fresh;
-  for (int rank = kiln_finest_task_rank(stage); rank > 0; rank--) {
-    kiln_shape domain = task_shape(stage);
-    const kiln_size *rows = kiln_shape_product(state->pool, &domain, 0, rank);
+  kiln_tasks tasks = kiln_stage_tasks(stage);
+  for (int rank = tasks.finest_rank; rank > 0; rank--) {
+    const kiln_size *rows = kiln_shape_product(state->pool, &tasks.shape, 0, rank);
     if (suits(state, stage, rows)) KILN_APPEND(scratch, &fresh->row_counts, rows);
   }
   return fresh;
@@ -312,22 +299,21 @@ static void emit_group(const grouping *state, const group *members) {
   const kiln_size *zero = kiln_size_constant(state->pool, 0);
   kiln_pipeline pipeline = {.cycles = zero, .flops = zero, .grain = 1};
   pipeline.is_side_by_side = members->stages.count > 1 && is_loop(members->stages.items[0]);
-  if (members->feeder != NULL) {
-    pipeline.line_buffer = kiln_describe_line_buffer(members->feeder, members->fed);
-    const kiln_shape *image = &members->feeder->root->type.shape;
-    shrink_to_strip(state, members->feeder, members,
+  if (members->line_writer != NULL) {
+    pipeline.line_buffer = kiln_describe_line_buffer(members->line_writer, members->line_reader);
+    const kiln_shape *image = &members->line_writer->root->type.shape;
+    shrink_to_strip(state, members->line_writer, members,
                     kiln_shape_product(state->pool, image, 0, KILN_IMAGE_ROW_RANK));
-    kiln_add_stage(fusion, members->feeder, KILN_IMAGE_ROW_RANK, &pipeline);
+    kiln_add_kernel_call(fusion, members->line_writer, KILN_IMAGE_ROW_RANK, &pipeline);
   }
   for (int i = members->stages.count - 1; i >= 0; i--) {
     const kiln_stage *stage = members->stages.items[i];
     int task_rank = KILN_ANY_TASK_RANK;
-    if (!is_loop(stage) && (members->stages.count > 1 || members->feeder != NULL)) {
-      kiln_shape domain = task_shape(stage);
-      task_rank = rank_for(state->pool, &domain, members->row_counts.items[0]);
+    if (!is_loop(stage) && (members->stages.count > 1 || members->line_writer != NULL)) {
+      task_rank = task_rank_for(state, stage, members->row_counts.items[0]);
       shrink_to_strip(state, stage, members, members->row_counts.items[0]);
     }
-    kiln_add_stage(fusion, stage, task_rank, &pipeline);
+    kiln_add_kernel_call(fusion, stage, task_rank, &pipeline);
   }
   if (pipeline.is_side_by_side) {
     pipeline.task_count = kiln_size_constant(state->pool, members->stages.count);
@@ -342,10 +328,10 @@ void kiln_build_pipelines(const kiln_fusion *fusion, const kiln_stage_list *stag
   for (int i = stages->count - 1; i >= 0; i--) {
     kiln_stage *stage = stages->items[i];
     group *home = join_reader(&state, stage);
-    if (home == NULL) home = feed_reader(&state, stage);
+    if (home == NULL) home = join_by_line_buffer(&state, stage);
     if (home == NULL) home = join_next_loops(&state, stage);
     if (home == NULL) home = start_group(&state, stage);
-    if (stage != home->feeder) KILN_APPEND(fusion->scratch, &home->stages, stage);
+    if (stage != home->line_writer) KILN_APPEND(fusion->scratch, &home->stages, stage);
     find_stage_reads(&state, stage, home);
   }
   for (int i = state.groups.count - 1; i >= 0; i--) {

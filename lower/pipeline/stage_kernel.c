@@ -1,32 +1,24 @@
 #include "lower/pipeline/stage_kernel.h"
 
 #include "lower/fuse/stage_cost.h"
+#include "lower/fuse/template.h"
 
 enum {
   ELEMENT_GRAIN = 64,
-  STRIP_TILES = 8,
   INTERCHANGED_GRAIN = 16,
   INTERCHANGED_STRIP = 32,
 };
 
-static const char *const template_names[] = {
-    [KILN_TEMPLATE_MAP] = "map",         [KILN_TEMPLATE_PACK] = "pack",
-    [KILN_TEMPLATE_COPY] = "copy",       [KILN_TEMPLATE_REDUCTION] = "reduce",
-    [KILN_TEMPLATE_WINDOW] = "window",   [KILN_TEMPLATE_CONTRACTION] = "contract",
-    [KILN_TEMPLATE_CONTROL] = "control", [KILN_TEMPLATE_WINOGRAD] = "winograd",
-};
-
-static void shape_strips(const kiln_plan *chosen, bool is_alone, kiln_pipeline *pipeline) {
-  const kiln_stage *stage = chosen->stage;
-  kiln_shape domain = kiln_stage_domain(stage);
+static void shape_strips(const kiln_stage_loops *chosen, bool is_alone, kiln_pipeline *pipeline) {
+  kiln_tasks tasks = kiln_stage_tasks(chosen->stage);
   kiln_size_pool *pool = &chosen->fusion->module->sizes;
   pipeline->task_count = kiln_count_tasks(chosen);
-  if (kiln_works_by_panels(stage)) return;
-  if (stage->kind == KILN_TEMPLATE_CONTRACTION) {
-    const kiln_size *rows = kiln_shape_product(pool, &domain, chosen->task_rank, domain.rank - 1);
-    if (!kiln_size_is(rows, 1)) return;
-    pipeline->grain = stage->tiling.height;
-    pipeline->strip_tasks = (int64_t)STRIP_TILES * stage->tiling.height;
+  if (tasks.grain > 0) {
+    const kiln_size *finest_in_task =
+        kiln_shape_product(pool, &tasks.shape, chosen->task_rank, tasks.finest_rank);
+    if (!kiln_size_is(finest_in_task, 1)) return;
+    pipeline->grain = tasks.grain;
+    pipeline->strip_tasks = tasks.strip_tasks;
   } else if (is_alone && chosen->nest.is_interchanged) {
     pipeline->grain = INTERCHANGED_GRAIN;
     pipeline->strip_tasks = INTERCHANGED_STRIP;
@@ -46,23 +38,19 @@ static const kiln_loop_kernel *keep_once(const kiln_fusion *fusion, kiln_loop_bu
   return *known;
 }
 
-void kiln_add_stage(const kiln_fusion *fusion, const kiln_stage *stage, int task_rank,
-                    kiln_pipeline *pipeline) {
+void kiln_add_kernel_call(const kiln_fusion *fusion, const kiln_stage *stage, int task_rank,
+                          kiln_pipeline *pipeline) {
   kiln_arena *arena = &fusion->module->arena;
   kiln_kernel_builder kernel = {
-      kiln_loop_start(kiln_arena_within(arena), fusion->target, template_names[stage->kind]),
-      arena};
+      kiln_loop_start(kiln_arena_within(arena), fusion->target, stage->template->name), arena};
   kernel.loops.kernel->may_fuse = fusion->flags->fast_math;
   kernel.call.origins = stage->origins;
-  if (stage->kind == KILN_TEMPLATE_CONTROL) {
-    kiln_emit_control(&kernel, fusion, stage);
-    pipeline->task_count = kiln_size_constant(&fusion->module->sizes, 1);
-  } else {
-    kiln_plan chosen = kiln_choose_plan((kiln_plan){fusion, stage, task_rank});
-    kiln_emit_plan(fusion->trial, &kernel, &chosen);
-    kiln_arena_release(fusion->trial);
-    shape_strips(&chosen, task_rank == KILN_ANY_TASK_RANK, pipeline);
-  }
+  kiln_stage_loops chosen = kiln_choose_loops((kiln_stage_loops){fusion, stage, task_rank});
+  /* The stages of a region are searched while it is emitted, which releases the trial arena. */
+  kiln_arena *scratch = kiln_arena_within(fusion->scratch);
+  kiln_emit_stage(scratch, &kernel, &chosen);
+  kiln_arena_release(scratch);
+  shape_strips(&chosen, task_rank == KILN_ANY_TASK_RANK, pipeline);
   kernel.call.kernel = keep_once(fusion, &kernel.loops);
   KILN_APPEND(arena, &pipeline->calls, kernel.call);
   pipeline->cycles = kiln_size_add(pipeline->cycles, kiln_stage_cycles(fusion, stage));

@@ -2,11 +2,11 @@
 #ifndef KILN_LOWER_PIPELINE_STAGE_KERNEL_H
 #define KILN_LOWER_PIPELINE_STAGE_KERNEL_H
 
-#include "lower/pipeline/nest_search.h"
+#include "lower/emit/nest_search.h"
 
-/* Adds the stage to `pipeline`, whose tasks are the positions along `task_rank` leading axes of its
-   domain. A stage that is alone in its pipeline may be left to choose. */
-void kiln_add_stage(const kiln_fusion *fusion, const kiln_stage *stage, int task_rank,
-                    kiln_pipeline *pipeline);
+/* Emits the stage's kernel, and adds a call of it to `pipeline`. A stage that is alone in its
+   pipeline may have KILN_ANY_TASK_RANK. */
+void kiln_add_kernel_call(const kiln_fusion *fusion, const kiln_stage *stage, int task_rank,
+                          kiln_pipeline *pipeline);
 
 #endif

@@ -50,32 +50,6 @@ bool kiln_is_depthwise(const kiln_node *node) {
   return kiln_size_is(kiln_dimension(filter, kiln_rank(filter) - 2), 1);
 }
 
-int kiln_window_tile_width(const kiln_node *node) {
-  int last_axis = node->attributes->shape.rank - 1;
-  int64_t taps;
-  if (!kiln_size_is_constant(kiln_tap_count(node, last_axis), &taps) ||
-      taps > KILN_MAX_UNROLLED_TAPS) {
-    return 1;
-  }
-  /* A tile loads about one input for each of its results, and one more for each tap. */
-  int64_t results = kiln_size_guess(node->attributes->shape.sizes[last_axis]);
-  int best = 1;
-  for (int width = 2; width <= KILN_MAX_WINDOW_TILE; width++) {
-    if (kiln_ceil_divide(results, width) * (width + taps) <
-        kiln_ceil_divide(results, best) * (best + taps)) {
-      best = width;
-    }
-  }
-  return best;
-}
-
-bool kiln_is_pointwise_along(const kiln_node *node, int spatial_axis) {
-  const kiln_attributes *attributes = node->attributes;
-  return spatial_axis < attributes->shape.rank && attributes->strides.items[spatial_axis] == 1 &&
-         kiln_size_is(attributes->offsets.sizes[spatial_axis], 0) &&
-         kiln_size_is(kiln_tap_count(node, spatial_axis), 1);
-}
-
 bool kiln_windows_stay_inside(const kiln_node *node) {
   for (int i = 0; i < node->attributes->shape.rank; i++) {
     const kiln_size *extent = kiln_dimension(kiln_operand(node, 0), 1 + i);

@@ -18,20 +18,11 @@ bool kiln_has_adjacent_columns(const kiln_value *value);
 /* Whether a contraction sums products of u8 and i8 in i32. */
 bool kiln_multiplies_bytes(const kiln_node *node);
 
-static inline bool kiln_is_reduction(const kiln_node *node) {
-  return node->op == KILN_OP_REDUCE || node->op == KILN_OP_REDUCE_CHUNKS;
-}
-
 /* A convolution in which each result reads one channel. */
 bool kiln_is_depthwise(const kiln_node *node);
 
-enum { KILN_MAX_WINDOW_TILE = 8, KILN_MAX_UNROLLED_TAPS = 32 };
-
-/* How many neighbours along the last spatial axis a window stage computes together. */
-int kiln_window_tile_width(const kiln_node *node);
-
-/* Whether result i reads just input i along an axis, if that is a spatial one. */
-bool kiln_is_pointwise_along(const kiln_node *node, int spatial_axis);
+/* The most taps along one axis of a window that are unrolled. */
+enum { KILN_MAX_UNROLLED_TAPS = 32 };
 
 /* Whether every window lies wholly inside the input. */
 bool kiln_windows_stay_inside(const kiln_node *node);

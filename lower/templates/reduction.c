@@ -1,9 +1,9 @@
 /* The reduction template. Either each lane is a result of its own, or the lanes run along the
    reduced axes and are folded at the end. */
 #include "base/integer.h"
-#include "lower/emit/element.h"
 #include "lower/math/accumulator.h"
 #include "lower/math/elementwise.h"
+#include "lower/strategy/graph_queries.h"
 #include "lower/templates/templates.h"
 
 typedef struct reduction {
@@ -70,7 +70,7 @@ static void start_total(kiln_emitter *emitter, const kiln_nest *nest, reduction 
   const kiln_size *terms = kiln_shape_product(&emitter->indices, extents, 0, loop_count);
   int lanes = emitter->vector.lanes;
   if (state->folds_lanes) {
-    lanes = nest->reduced_lanes;
+    lanes = nest->inner_lanes;
     const kiln_size *swept =
         kiln_shape_product(&emitter->indices, extents, loop_count, extents->rank);
     terms = kiln_size_multiply(terms, kiln_size_ceil_over(swept, lanes));
@@ -86,8 +86,8 @@ static void start_total(kiln_emitter *emitter, const kiln_nest *nest, reduction 
   kiln_start_total(&state->accumulator, state->total, lanes);
 }
 
-kiln_instruction *kiln_emit_reduction(kiln_emitter *emitter, const kiln_nest *nest,
-                                      const kiln_index *index) {
+static void reduce_vector(kiln_emitter *emitter, const kiln_nest *nest, const kiln_shape *shape,
+                          const kiln_index *index) {
   reduction state = {emitter->stage->anchor, .index = *index};
   const kiln_attributes *attributes = state.node->attributes;
   const kiln_value *operand = kiln_operand(state.node, 0);
@@ -101,9 +101,8 @@ kiln_instruction *kiln_emit_reduction(kiln_emitter *emitter, const kiln_nest *ne
     state.start = kiln_size_times(index->sizes[attributes->axes.items[0]], chunk);
     state.extents.sizes[0] = kiln_chunk_length(emitter, state.extents.sizes[0], state.start, chunk);
   }
-  state.folds_lanes = nest->reduced_lanes > 1;
-  int loop_count = state.extents.rank;
-  if (state.folds_lanes) loop_count = nest->merges_reduced ? 0 : loop_count - 1;
+  state.folds_lanes = nest->inner_lanes > 1;
+  int loop_count = state.folds_lanes ? nest->inner_vector_axis : state.extents.rank;
   start_total(emitter, nest, &state, loop_count);
 
   kiln_counted_loop loops[KILN_MAX_RANK];
@@ -113,12 +112,59 @@ kiln_instruction *kiln_emit_reduction(kiln_emitter *emitter, const kiln_nest *ne
     state.counters.sizes[i] = loops[i].counter;
   }
   if (state.folds_lanes) {
-    accumulate_vectors(emitter, &state, loop_count, nest->reduced_lanes);
+    accumulate_vectors(emitter, &state, loop_count, nest->inner_lanes);
   } else {
     accumulate(emitter, &state);
   }
   for (int i = loop_count - 1; i >= 0; i--) {
     kiln_close_loop(emitter, &loops[i]);
   }
-  return kiln_finish_total(&state.accumulator, state.total, state.folds_lanes);
+  kiln_finish_element(emitter, index,
+                      kiln_finish_total(&state.accumulator, state.total, state.folds_lanes));
 }
+
+static void emit_reduction(kiln_emitter *emitter, const kiln_nest *nest) {
+  kiln_emit_nest(emitter, nest, reduce_vector);
+}
+
+static bool is_reduction(const kiln_node *node) {
+  return node->op == KILN_OP_REDUCE || node->op == KILN_OP_REDUCE_CHUNKS;
+}
+
+/* The extents of the reduced axes tell them from the others. */
+static int aligned_axes(const kiln_node *node, int position) {
+  return kiln_rank(&node->results[0]);
+}
+
+/* A term is loaded and computed as an element is, but not stored. */
+static const kiln_size *reduction_cycles(const kiln_fusion *fusion, const kiln_stage *stage) {
+  const kiln_size *terms = kiln_count_terms(fusion, stage);
+  return kiln_cycles_with_anchor(fusion, stage,
+                                 kiln_size_times(terms, kiln_element_ticks(fusion, stage) / 2));
+}
+
+static void offer_nests(const kiln_fusion *fusion, const kiln_stage *stage,
+                        kiln_nest_search *search) {
+  const kiln_node *node = stage->anchor;
+  const kiln_integers *axes = &node->attributes->axes;
+  kiln_offer_nest(search, (kiln_nest){0, 1});
+
+  /* Vectors may run along all of the reduced axes, taken as one, or along the last. */
+  kiln_integers inner_axes = {1, {0}};
+  if (axes->count > 1) kiln_integers_append(&inner_axes, axes->count - 1);
+  kiln_offer_inner_vectors(search, &inner_axes, kiln_depth_of(&fusion->module->sizes, node));
+
+  /* The lanes of a vector must share their chunk, which sets the length of their loop. */
+  int first_axis = node->op == KILN_OP_REDUCE_CHUNKS ? (int)axes->items[0] + 1 : 0;
+  kiln_offer_vectors(search, first_axis, KILN_MAX_VECTOR_REGISTERS);
+}
+
+const kiln_template kiln_reduction_template = {
+    .name = "reduce",
+    .matches = is_reduction,
+    .reads_operands_once = true,
+    .aligned_axes = aligned_axes,
+    .cycles = reduction_cycles,
+    .offer_nests = offer_nests,
+    .emit = emit_reduction,
+};

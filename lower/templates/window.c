@@ -1,24 +1,35 @@
 /* The window template, for pooling and depthwise convolution. Vectors run along the channels, and a
-   block of neighbouring results stays in registers, so each input and weight that is loaded serves
+   tile of neighbouring results stays in registers, so each input and weight that is loaded serves
    several of them. */
+#include "lower/templates/window.h"
 
-#include "lower/emit/element.h"
+#include "base/integer.h"
 #include "lower/math/accumulator.h"
 #include "lower/math/elementwise.h"
 #include "lower/strategy/graph_queries.h"
 #include "lower/templates/templates.h"
 
+enum {
+  MAX_TILE_WIDTH = 8,
+  MAX_INTERLEAVED_TILE = 2, /* A wider tile leaves no registers for wider vectors. */
+};
+
+/* A stage's data. */
+typedef struct window_tiling {
+  int width; /* How many neighbours along the last spatial axis are computed together. */
+} window_tiling;
+
 typedef struct window {
   kiln_emitter *emitter;
   const kiln_node *node;
-  int last_axis; /* The spatial axis that blocks lie along. */
-  int block;
-  kiln_index result; /* Of the block's first result. */
+  int last_axis; /* The spatial axis that tiles lie along. */
+  int width;
+  kiln_index result; /* Of the tile's first result. */
   kiln_index taps;
   kiln_vector vector;
   kiln_instruction *stack;
   kiln_accumulator accumulator;
-  kiln_instruction *totals[KILN_MAX_WINDOW_TILE * KILN_MAX_TOTAL_PARTS];
+  kiln_instruction *totals[MAX_TILE_WIDTH * KILN_MAX_TOTAL_PARTS];
 } window;
 
 static kiln_instruction **total_of(window *state, int result) {
@@ -102,14 +113,14 @@ static void accumulate(window *state, int result, int64_t tap, kiln_instruction 
 
 /* Unrolls every pair of a result and a tap along the last axis, taking together those that read
    the same input. */
-static void accumulate_block(window *state) {
+static void accumulate_tile(window *state) {
   const kiln_attributes *attributes = state->node->attributes;
   int64_t stride = attributes->strides.items[state->last_axis];
   int64_t dilation = attributes->dilations.items[state->last_axis];
   int tap_count = (int)kiln_tap_count(state->node, state->last_axis)->bounds.high;
   state->taps.sizes[state->last_axis] = kiln_fixed_index(state->emitter, 0);
-  bool is_done[KILN_MAX_WINDOW_TILE * KILN_MAX_UNROLLED_TAPS] = {0};
-  int pair_count = state->block * tap_count;
+  bool is_done[MAX_TILE_WIDTH * KILN_MAX_UNROLLED_TAPS] = {0};
+  int pair_count = state->width * tap_count;
   for (int first = 0; first < pair_count; first++) {
     if (is_done[first]) continue;
     int64_t distance = first / tap_count * stride + first % tap_count * dilation;
@@ -127,8 +138,8 @@ static void accumulate_block(window *state) {
 /* Loops over just the taps that fall inside the input. */
 static void accumulate_from(window *state, int axis) {
   kiln_emitter *emitter = state->emitter;
-  if (axis == state->last_axis && state->block > 1) {
-    accumulate_block(state);
+  if (axis == state->last_axis && state->width > 1) {
+    accumulate_tile(state);
     return;
   }
   if (axis > state->last_axis) {
@@ -136,7 +147,7 @@ static void accumulate_from(window *state, int axis) {
     return;
   }
   const kiln_size *tap_count = kiln_index_of_size(emitter, kiln_tap_count(state->node, axis));
-  kiln_loop_values totals = {state->totals, state->block * state->accumulator.part_count};
+  kiln_loop_values totals = {state->totals, state->width * state->accumulator.part_count};
   kiln_counted_loop loop = kiln_open_taps(emitter, state->node, axis, state->result.sizes[1 + axis],
                                           tap_count, extent_of(state, axis), totals);
   state->taps.sizes[axis] = loop.counter;
@@ -156,13 +167,13 @@ static void finish_result(const window *state, const kiln_size *result, const ki
 }
 
 /* The totals pass through the stack, so that the epilogue is emitted once. */
-static void finish_block(window *state) {
+static void finish_tile(window *state) {
   kiln_emitter *emitter = state->emitter;
   kiln_vector vector = state->vector;
   kiln_dtype dtype = state->accumulator.dtype;
-  int64_t bytes = (int64_t)state->block * vector.lanes * (int64_t)kiln_dtype_bytes(dtype);
+  int64_t bytes = (int64_t)state->width * vector.lanes * (int64_t)kiln_dtype_bytes(dtype);
   state->stack = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL, bytes);
-  for (int i = 0; i < state->block; i++) {
+  for (int i = 0; i < state->width; i++) {
     kiln_store(emitter, state->stack, dtype, kiln_size_plus(vector.lane, (int64_t)i * vector.lanes),
                kiln_finish_total(&state->accumulator, total_of(state, i), false));
   }
@@ -171,7 +182,7 @@ static void finish_block(window *state) {
   const kiln_size *extent =
       kiln_index_of_size(emitter, kiln_dimension(&state->node->results[0], axis));
   const kiln_size *length =
-      kiln_chunk_length(emitter, extent, state->result.sizes[axis], state->block);
+      kiln_chunk_length(emitter, extent, state->result.sizes[axis], state->width);
   int lanes = kiln_epilogue_lanes(emitter, vector.lanes);
   if (lanes > vector.lanes && vector.mask == NULL) {
     const kiln_size *width = kiln_fixed_index(emitter, vector.lanes);
@@ -187,26 +198,121 @@ static void finish_block(window *state) {
   kiln_close_loop(emitter, &results);
 }
 
-void kiln_emit_window_tile(kiln_emitter *emitter, const kiln_shape *domain,
-                           const kiln_index *index) {
+static void compute_tile(kiln_emitter *emitter, const kiln_nest *nest, const kiln_shape *shape,
+                         const kiln_index *index) {
   const kiln_node *node = emitter->stage->anchor;
-  window state = {
-      emitter,           node,           index->rank - 3, kiln_window_tile_width(node), *index,
-      {index->rank - 2}, emitter->vector};
-  /* Bounds on the block's number prove that most of its inputs are never padding. */
+  const window_tiling *tiling = emitter->stage->data;
+  window state = {emitter,
+                  node,
+                  .last_axis = index->rank - 3,
+                  .width = tiling->width,
+                  .result = *index,
+                  .taps = {index->rank - 2},
+                  .vector = emitter->vector};
+  /* Bounds on the tile's number prove that most of its inputs are never padding. */
   int axis = 1 + state.last_axis;
-  const kiln_size *number = kiln_index_symbol(emitter, index->sizes[axis], domain->sizes[axis]);
-  state.result.sizes[axis] = kiln_size_times(number, state.block);
+  const kiln_size *number = kiln_index_symbol(emitter, index->sizes[axis], shape->sizes[axis]);
+  state.result.sizes[axis] = kiln_size_times(number, state.width);
 
   kiln_op combiner = node->op == KILN_OP_CONVOLUTION ? KILN_OP_ADD : node->attributes->combiner;
   int64_t most_taps = kiln_depth_of(&emitter->fusion->module->sizes, node)->bounds.high;
   state.accumulator = kiln_choose_accumulator(emitter->loops, combiner, node->results[0].type.dtype,
                                               most_taps > KILN_MAX_PLAIN_PRODUCTS);
-  for (int i = 0; i < state.block; i++) {
+  for (int i = 0; i < state.width; i++) {
     kiln_start_total(&state.accumulator, total_of(&state, i), emitter->vector.lanes);
   }
   accumulate_from(&state, 0);
-  emitter->lookahead = kiln_size_times(domain->sizes[domain->rank - 1], state.block);
-  finish_block(&state);
+  emitter->lookahead = kiln_size_times(shape->sizes[shape->rank - 1], state.width);
+  finish_tile(&state);
   emitter->lookahead = NULL;
 }
+
+static void emit_window(kiln_emitter *emitter, const kiln_nest *nest) {
+  kiln_emit_nest(emitter, nest, compute_tile);
+}
+
+static bool is_window(const kiln_node *node) {
+  return node->op == KILN_OP_REDUCE_WINDOW || kiln_is_depthwise(node);
+}
+
+static int choose_tile_width(const kiln_node *node) {
+  int last_axis = node->attributes->shape.rank - 1;
+  int64_t taps;
+  if (!kiln_size_is_constant(kiln_tap_count(node, last_axis), &taps) ||
+      taps > KILN_MAX_UNROLLED_TAPS) {
+    return 1;
+  }
+  /* A tile loads about one input for each result, and one more for each tap at its edge. */
+  int64_t results = kiln_size_guess(node->attributes->shape.sizes[last_axis]);
+  int best = 1;
+  for (int width = 2; width <= MAX_TILE_WIDTH; width++) {
+    if (kiln_ceil_divide(results, width) * (width + taps) <
+        kiln_ceil_divide(results, best) * (best + taps)) {
+      best = width;
+    }
+  }
+  return best;
+}
+
+/* Whether result i reads just input i along an axis, if that is a spatial one. */
+static bool is_pointwise_along(const kiln_node *node, int spatial_axis) {
+  const kiln_attributes *attributes = node->attributes;
+  return spatial_axis < attributes->shape.rank && attributes->strides.items[spatial_axis] == 1 &&
+         kiln_size_is(attributes->offsets.sizes[spatial_axis], 0) &&
+         kiln_size_is(kiln_tap_count(node, spatial_axis), 1);
+}
+
+int kiln_window_aligned_axes(const kiln_node *node, int position) {
+  if (position > 0) return 0;
+  int axis = 1;
+  while (is_pointwise_along(node, axis - 1)) {
+    axis++;
+  }
+  return axis;
+}
+
+static void fuse_window(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage *stage) {
+  window_tiling tiling = {choose_tile_width(stage->anchor)};
+  stage->data = kiln_arena_copy(fusion->scratch, &tiling, 1, sizeof tiling);
+}
+
+/* The last spatial axis is counted in tiles, so a shared pipeline must not divide it. */
+static kiln_tasks window_tasks(const kiln_stage *stage) {
+  const window_tiling *tiling = stage->data;
+  kiln_shape shape = kiln_stage_domain(stage);
+  int tiled_axis = shape.rank - 2;
+  shape.sizes[tiled_axis] = kiln_size_ceil_over(shape.sizes[tiled_axis], tiling->width);
+  return (kiln_tasks){shape, .finest_rank = tiled_axis};
+}
+
+static const kiln_size *window_cycles(const kiln_fusion *fusion, const kiln_stage *stage) {
+  const kiln_size *taps = kiln_count_terms(fusion, stage);
+  int64_t ticks = kiln_ticks_of(fusion->target->costs->element.window_tap);
+  return kiln_cycles_with_anchor(fusion, stage, kiln_size_times(taps, ticks));
+}
+
+static const kiln_size *window_flops(const kiln_fusion *fusion, const kiln_stage *stage) {
+  bool multiplies = stage->anchor->op == KILN_OP_CONVOLUTION;
+  return kiln_size_times(kiln_count_terms(fusion, stage), multiplies ? 2 : 0);
+}
+
+static void offer_nests(const kiln_fusion *fusion, const kiln_stage *stage,
+                        kiln_nest_search *search) {
+  const window_tiling *tiling = stage->data;
+  int channel_axis = kiln_stage_domain(stage).rank - 1;
+  kiln_offer_nest(search, (kiln_nest){channel_axis, 1});
+  kiln_offer_vectors(search, channel_axis,
+                     tiling->width > MAX_INTERLEAVED_TILE ? 1 : KILN_MAX_VECTOR_REGISTERS);
+}
+
+const kiln_template kiln_window_template = {
+    .name = "window",
+    .matches = is_window,
+    .fuse = fuse_window,
+    .tasks = window_tasks,
+    .aligned_axes = kiln_window_aligned_axes,
+    .cycles = window_cycles,
+    .flops = window_flops,
+    .offer_nests = offer_nests,
+    .emit = emit_window,
+};

@@ -1,10 +1,11 @@
 /* Winograd's input and output transforms of one tile, a vector of channels at a time. A square goes
    down its columns and then along its rows, through the stack, which keeps the code small. */
-#include "lower/emit/element.h"
 #include "lower/math/elementwise.h"
 #include "lower/strategy/winograd_nodes.h"
 #include "lower/templates/templates.h"
 #include "lower/templates/winograd_check.h"
+
+enum { VECTOR_REGISTERS = 2 };
 
 typedef struct tile {
   kiln_emitter *emitter;
@@ -308,7 +309,8 @@ static void transform_vector(tile *state, kiln_winograd_kind kind, const kiln_si
   }
 }
 
-void kiln_emit_winograd_tile(kiln_emitter *emitter, const kiln_index *index, kiln_sweep *channels) {
+/* Transforms the tile at `index`, for all of its channels. */
+static void transform_tile(kiln_emitter *emitter, const kiln_index *index, kiln_sweep *channels) {
   const kiln_node *node = emitter->stage->anchor;
   kiln_dtype dtype = node->results[0].type.dtype;
   kiln_winograd_kind kind = kiln_winograd_kind_of(node);
@@ -320,3 +322,48 @@ void kiln_emit_winograd_tile(kiln_emitter *emitter, const kiln_index *index, kil
     transform_vector(&state, kind, channels->position);
   }
 }
+
+static void emit_winograd(kiln_emitter *emitter, const kiln_nest *nest) {
+  kiln_emit_rows(emitter, nest, transform_tile);
+}
+
+static bool is_transform(const kiln_node *node) {
+  return node->op == KILN_OP_WINOGRAD_INPUT || node->op == KILN_OP_WINOGRAD_OUTPUT;
+}
+
+/* Both transforms and the dot between them share a pipeline over the groups of tiles, if any. */
+static kiln_tasks winograd_tasks(const kiln_stage *stage) {
+  const kiln_node *node = stage->anchor;
+  int group_rank = (int)node->attributes->axis;
+  return (kiln_tasks){node->attributes->shape, .finest_rank = group_rank, .only_rank = group_rank,
+                      .writes_tiles = node->op == KILN_OP_WINOGRAD_OUTPUT};
+}
+
+/* A tile reads several rows of an image, but only its own group of the products. */
+static int aligned_axes(const kiln_node *node, int position) {
+  bool reads_products = node->op == KILN_OP_WINOGRAD_OUTPUT && position == KILN_WINOGRAD_PRODUCTS;
+  return reads_products ? (int)node->attributes->axis : 0;
+}
+
+static const kiln_size *winograd_cycles(const kiln_fusion *fusion, const kiln_stage *stage) {
+  int64_t ticks = kiln_ticks_of(fusion->target->costs->element.product);
+  return kiln_cycles_with_anchor(fusion, stage,
+                                 kiln_size_times(kiln_count_terms(fusion, stage), ticks));
+}
+
+static void offer_nests(const kiln_fusion *fusion, const kiln_stage *stage,
+                        kiln_nest_search *search) {
+  int channel_axis = winograd_tasks(stage).shape.rank - 1;
+  kiln_offer_nest(search, (kiln_nest){channel_axis, 1});
+  kiln_offer_vectors(search, channel_axis, VECTOR_REGISTERS);
+}
+
+const kiln_template kiln_winograd_template = {
+    .name = "winograd",
+    .matches = is_transform,
+    .tasks = winograd_tasks,
+    .aligned_axes = aligned_axes,
+    .cycles = winograd_cycles,
+    .offer_nests = offer_nests,
+    .emit = emit_winograd,
+};

@@ -5,7 +5,7 @@
 #include "lower/emit/element.h"
 #include "lower/math/accumulator.h"
 #include "lower/strategy/winograd_nodes.h"
-#include "lower/templates/templates.h"
+#include "lower/templates/window.h"
 
 /* How far the norms that are compared may differ. Few tiles of a trained network are more uneven,
    and the error stays near that of the direct form. */

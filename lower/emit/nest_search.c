@@ -1,0 +1,152 @@
+/* A nest is chosen by emitting each candidate and comparing the builder's estimates, so the choice
+   sees every view, mask and division that the stage really has. */
+#include "lower/emit/nest_search.h"
+
+#include <math.h>
+
+#include "base/integer.h"
+#include "lower/fuse/template.h"
+#include "lower/strategy/graph_queries.h"
+
+enum {
+  NARROWEST_LANES = 4,
+  CACHE_WAYS = 8,
+  LINES_THAT_STAY_CACHED = 128,
+  /* A stage with more nodes than this has no registers to spare for the widest vectors. */
+  MAX_INTERLEAVED_NODES = 64,
+  LONG_STAGE_REGISTERS = 2,
+};
+
+const kiln_size *kiln_count_tasks(const kiln_stage_loops *chosen) {
+  kiln_tasks tasks = kiln_stage_tasks(chosen->stage);
+  if (tasks.count != NULL) return tasks.count;
+  return kiln_shape_product(&chosen->fusion->module->sizes, &tasks.shape, 0, chosen->task_rank);
+}
+
+static const kiln_size *bind_task(kiln_emitter *emitter, int position, int64_t typical) {
+  kiln_instruction *task = kiln_emit_argument(emitter->loops, KILN_LOOP_TASK, position);
+  return kiln_bind(emitter, task, (kiln_bounds){0, KILN_MAX_TENSOR_BYTES}, typical);
+}
+
+void kiln_emit_stage(kiln_arena *scratch, kiln_kernel_builder *kernel,
+                     const kiln_stage_loops *chosen) {
+  kiln_emitter *emitter = kiln_emitter_create(scratch, kernel, chosen->fusion, chosen->stage);
+  const kiln_size *task_count = kiln_count_tasks(chosen);
+  emitter->task_rank = chosen->task_rank;
+  if (chosen->runs_all_tasks || kiln_size_is(task_count, 1)) {
+    emitter->first_task = kiln_fixed_index(emitter, 0);
+    emitter->end_task = kiln_index_of_size(emitter, task_count);
+  } else {
+    emitter->first_task = bind_task(emitter, 0, 0);
+    emitter->end_task = bind_task(emitter, 1, kiln_size_guess(task_count));
+  }
+  chosen->stage->template->emit(emitter, &chosen->nest);
+}
+
+struct kiln_nest_search {
+  kiln_stage_loops best;
+  double fewest_cycles;
+  int task_rank;    /* As it was given, so it may be KILN_ANY_TASK_RANK. */
+  kiln_shape shape; /* Of the stage's tasks. */
+};
+
+/* The positions that a nest's vectors cover in one row. */
+static const kiln_size *row_length(const kiln_nest_search *search, int vector_axis) {
+  return kiln_shape_product(&search->best.fusion->module->sizes, &search->shape, vector_axis,
+                            search->shape.rank);
+}
+
+void kiln_offer_nest(kiln_nest_search *search, kiln_nest nest) {
+  kiln_stage_loops candidate = search->best;
+  const kiln_fusion *fusion = candidate.fusion;
+  candidate.nest = nest;
+  if (search->task_rank == KILN_ANY_TASK_RANK) {
+    candidate.task_rank = nest.vector_axis > 0 ? nest.vector_axis : search->shape.rank;
+  }
+  kiln_kernel_builder kernel = {kiln_loop_start(fusion->trial, fusion->target, "trial"),
+                                fusion->trial};
+  kiln_emit_stage(fusion->trial, &kernel, &candidate);
+  double cycles = kernel.loops.cycles;
+  kiln_arena_release(fusion->trial);
+
+  /* Lines that lie a power of two apart share a set of the cache, and evict each other. */
+  bool transposes = kernel.strides_across_lines && candidate.stage->anchor == NULL;
+  if (transposes && nest.lanes > CACHE_WAYS) return;
+  /* A few long tasks do not divide evenly among threads. */
+  double tasks = (double)kiln_size_guess(kiln_count_tasks(&candidate));
+  if (!candidate.runs_all_tasks) cycles += cycles / (tasks + 1);
+  if (cycles >= search->fewest_cycles) return;
+  candidate.nest.is_interchanged =
+      transposes && nest.vector_axis > 0 &&
+      kiln_size_guess(row_length(search, nest.vector_axis)) >= LINES_THAT_STAY_CACHED;
+  search->fewest_cycles = cycles;
+  search->best = candidate;
+}
+
+static int widest_lanes(const kiln_nest_search *search, int64_t registers) {
+  if (search->best.stage->node_count > MAX_INTERLEAVED_NODES) {
+    registers = kiln_smaller(registers, LONG_STAGE_REGISTERS);
+  }
+  int register_lanes = search->best.fusion->target->vector_bytes / (int)sizeof(float);
+  return (int)kiln_smaller(registers * register_lanes, KILN_MAX_LANES);
+}
+
+/* Whether more than half of a vector's lanes may be in use. */
+static bool may_fill(int lanes, const kiln_size *extent) {
+  return lanes / 2 < extent->bounds.high;
+}
+
+void kiln_offer_vectors(kiln_nest_search *search, int first_axis, int registers) {
+  int widest = widest_lanes(search, registers);
+  for (int axis = search->shape.rank - 1; axis >= first_axis; axis--) {
+    bool is_distinct = axis == first_axis || !kiln_size_is(search->shape.sizes[axis], 1);
+    if (!is_distinct || (axis > 0 && axis < search->task_rank)) continue;
+    const kiln_size *extent = row_length(search, axis);
+    for (int lanes = NARROWEST_LANES; lanes <= widest && may_fill(lanes, extent); lanes *= 2) {
+      kiln_offer_nest(search, (kiln_nest){axis, lanes});
+    }
+    if (extent->bounds.high <= widest) kiln_offer_nest(search, (kiln_nest){axis, 1});
+  }
+}
+
+void kiln_offer_inner_vectors(kiln_nest_search *search, const kiln_integers *axes,
+                              const kiln_size *extent) {
+  int widest = widest_lanes(search, KILN_MAX_VECTOR_REGISTERS);
+  for (int lanes = NARROWEST_LANES; lanes <= widest && may_fill(lanes, extent); lanes *= 2) {
+    for (int i = 0; i < axes->count; i++) {
+      kiln_offer_nest(search, (kiln_nest){0, 1, .inner_vector_axis = (int)axes->items[i],
+                                          .inner_lanes = lanes});
+    }
+  }
+}
+
+void kiln_offer_any_nest(const kiln_fusion *fusion, const kiln_stage *stage,
+                         kiln_nest_search *search) {
+  kiln_offer_nest(search, (kiln_nest){0, 1});
+  kiln_offer_vectors(search, 0, KILN_MAX_VECTOR_REGISTERS);
+}
+
+/* Models repeat their layers, so most stages have been searched before. */
+kiln_stage_loops kiln_choose_loops(kiln_stage_loops base) {
+  const kiln_stage *stage = base.stage;
+  kiln_tasks tasks = kiln_stage_tasks(stage);
+  if (stage->template->offer_nests == NULL) {
+    if (base.task_rank == KILN_ANY_TASK_RANK) base.task_rank = tasks.finest_rank;
+    return base;
+  }
+  const intptr_t facts[] = {(intptr_t)stage->template, base.task_rank, base.runs_all_tasks,
+                            tasks.shape.rank, stage->whole != NULL};
+  kiln_text key = {base.fusion->scratch};
+  kiln_text_append(&key, facts, sizeof facts);
+  kiln_text_append(&key, (const void *)tasks.shape.sizes, tasks.shape.rank * sizeof(void *));
+  kiln_text_append(&key, stage->signature.bytes, stage->signature.length);
+  void **known = kiln_map_slot(base.fusion->nests, key.bytes, key.length);
+  if (*known == NULL) {
+    kiln_nest_search search = {base, INFINITY, base.task_rank, tasks.shape};
+    stage->template->offer_nests(base.fusion, stage, &search);
+    *known = kiln_arena_copy(key.arena, &search.best, 1, sizeof search.best);
+  }
+  kiln_stage_loops chosen = *(kiln_stage_loops *)*known;
+  chosen.stage = stage;
+  return chosen;
+}

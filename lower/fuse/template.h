@@ -1,0 +1,71 @@
+/* What the lowering knows about a template. Fusion, pipelines and the search for a nest ask this
+   descriptor, and never which template it is. docs/adding-a-template.md is a recipe. */
+#ifndef KILN_LOWER_FUSE_TEMPLATE_H
+#define KILN_LOWER_FUSE_TEMPLATE_H
+
+#include "lower/fuse/fusion.h"
+
+struct kiln_emitter;
+struct kiln_nest;
+struct kiln_nest_search;
+
+/* How a stage's work can be divided among threads. */
+typedef struct kiln_tasks {
+  /* What the stage loops over. A task is one position along some of its leading axes, whose number
+     is the *task rank*. */
+  kiln_shape shape;
+  int finest_rank; /* The greatest task rank in a shared pipeline; 0 if it can share none. */
+  int only_rank;   /* If not 0, the one task rank at which it shares, whatever a task costs. */
+  /* If set, the template splits its own work into this many tasks. */
+  const kiln_size *count;
+  /* A task writes tiles, not rows of the result, so no reader can share the stage's pipeline. */
+  bool writes_tiles;
+  bool is_serial_loop; /* Its one task is a whole loop, which may run beside other such loops. */
+  /* If not 0, strips of the finest tasks should be multiples of `grain`, and `strip_tasks` long. */
+  int64_t grain;
+  int64_t strip_tasks;
+} kiln_tasks;
+
+/* Only `name` and `emit` are required. */
+struct kiln_template {
+  const char *name; /* Of its kernels, in reports and dumps. */
+
+  /* Whether a node is an anchor of this template. */
+  bool (*matches)(const kiln_node *node);
+
+  /* Called once a stage has its anchor. It may set the stage's `data`, change its `reads`, and add
+     buffers, and stages that run before it. */
+  void (*fuse)(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage *stage);
+
+  /* The anchor reads each element of its operands once, so computing them in place wastes nothing.
+   */
+  bool reads_operands_once;
+
+  /* By default, tasks may be as fine as the elements of the stage's domain. */
+  kiln_tasks (*tasks)(const kiln_stage *stage);
+
+  /* Along how many leading axes of its tasks the anchor reads the operand at `position` only at the
+     task's own position. The operand's stage can share a pipeline at those task ranks, as far as
+     its extents are the result's. By default, none. */
+  int (*aligned_axes)(const kiln_node *anchor, int position);
+
+  /* Estimates for the whole stage: see stage_cost.h. By default, those of a map. */
+  const kiln_size *(*cycles)(const kiln_fusion *fusion, const kiln_stage *stage);
+  const kiln_size *(*flops)(const kiln_fusion *fusion, const kiln_stage *stage);
+
+  /* Offers the nests that are worth trying: see emit/nest_search.h. By default there is no search,
+     and `emit` gets an empty nest. */
+  void (*offer_nests)(const kiln_fusion *fusion, const kiln_stage *stage,
+                      struct kiln_nest_search *search);
+
+  /* Emits the loops for the emitter's range of tasks. */
+  void (*emit)(struct kiln_emitter *emitter, const struct kiln_nest *nest);
+};
+
+static inline kiln_tasks kiln_stage_tasks(const kiln_stage *stage) {
+  if (stage->template->tasks != NULL) return stage->template->tasks(stage);
+  kiln_shape domain = kiln_stage_domain(stage);
+  return (kiln_tasks){domain, .finest_rank = domain.rank};
+}
+
+#endif

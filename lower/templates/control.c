@@ -1,0 +1,176 @@
+/* The control template: an If or While as one kernel, with no dispatch between its stages.
+   Everything that crosses a region's border is in memory. */
+#include "lower/strategy/graph_queries.h"
+#include "lower/templates/copy.h"
+#include "lower/templates/templates.h"
+
+enum { CYCLES_BETWEEN_PAUSES = 1 << 22, LEAST_ITERATION_CYCLES = 64 };
+
+typedef struct control {
+  int condition;              /* Its buffer. */
+  kiln_stage_list regions[2]; /* An If's arms; or a While's body, then its copies of new values. */
+} control;
+
+static bool is_control(const kiln_node *node) {
+  return node->op == KILN_OP_IF || node->op == KILN_OP_WHILE;
+}
+
+/* Has a value stored, and completely written before the stage starts. */
+static int require_buffer(kiln_fusion *fusion, kiln_stage *stage, const kiln_value *value) {
+  int buffer = kiln_ensure_buffer(fusion, value);
+  KILN_APPEND(fusion->scratch, &stage->reads.buffers, buffer);
+  return buffer;
+}
+
+static void bind_inputs(kiln_fusion *fusion, kiln_stage *stage, const kiln_function *region,
+                        int first) {
+  for (int i = first; i < region->inputs.count; i++) {
+    int buffer = require_buffer(fusion, stage, kiln_operand(stage->anchor, 1 + i));
+    kiln_store_in(fusion, region->inputs.items[i], buffer);
+  }
+}
+
+static control fuse_if(kiln_fusion *fusion, kiln_stage *stage) {
+  const kiln_node *node = stage->anchor;
+  control branch = {require_buffer(fusion, stage, kiln_operand(node, 0))};
+  for (int arm = 0; arm < node->regions.count; arm++) {
+    const kiln_function *region = node->regions.items[arm];
+    bind_inputs(fusion, stage, region, 0);
+    kiln_stage_list stages = {0};
+    for (int i = 0; i < node->result_count; i++) {
+      int result = require_buffer(fusion, stage, &node->results[i]);
+      kiln_deliver(fusion, &stages, region->outputs.items[i], result);
+    }
+    branch.regions[arm] = kiln_fuse_function(fusion, region, stages);
+  }
+  return branch;
+}
+
+/* The next value of a carried tensor is computed aside, since the body may still need the present
+   one, and copied back at the end. A tensor that only collects scatters is updated in place. */
+static void carry(kiln_fusion *fusion, kiln_stage_list *copies, kiln_stage_list *stages,
+                  const kiln_function *body, int position) {
+  const kiln_value *next = body->outputs.items[1 + position];
+  int state = kiln_buffer_of(fusion, body->inputs.items[position]);
+  if (next == body->inputs.items[position]) return;
+  if (kiln_is_collector(body, position)) {
+    const kiln_node *scatter = next->node;
+    kiln_stage model = {.root = kiln_operand(scatter, 1), .destination = state, .whole = scatter};
+    kiln_stage *update = kiln_add_sink(fusion, stages, model);
+    for (int i = 2; i < scatter->operands.count; i++) {
+      kiln_read_anywhere(fusion, update, kiln_operand(scatter, i));
+    }
+    return;
+  }
+  int aside = kiln_add_temporary(fusion, &next->type);
+  kiln_deliver(fusion, stages, next, aside);
+  kiln_add_copy(fusion, copies, next, aside, state);
+}
+
+/* Writes the loop's operand at `position` to the buffer that the loop updates. */
+static void initialize(kiln_fusion *fusion, kiln_stage_list *outer_stages, const kiln_stage *loop,
+                       int position, int buffer) {
+  kiln_add_sink(fusion, outer_stages,
+                (kiln_stage){.root = kiln_operand(loop->anchor, position),
+                             .destination = buffer,
+                             .origins = loop->origins});
+}
+
+static control fuse_while(kiln_fusion *fusion, kiln_stage_list *outer_stages, kiln_stage *stage) {
+  const kiln_node *node = stage->anchor;
+  const kiln_function *body = node->regions.items[0];
+  control loop = {kiln_add_temporary(fusion, &kiln_operand(node, 0)->type)};
+  KILN_APPEND(fusion->scratch, &stage->reads.buffers, loop.condition);
+  initialize(fusion, outer_stages, stage, 0, loop.condition);
+  for (int i = 0; i < node->result_count; i++) {
+    int state = require_buffer(fusion, stage, &node->results[i]);
+    kiln_store_in(fusion, body->inputs.items[i], state);
+    initialize(fusion, outer_stages, stage, 1 + i, state);
+  }
+  bind_inputs(fusion, stage, body, node->result_count);
+
+  kiln_stage_list stages = {0};
+  for (int i = 0; i < node->result_count; i++) {
+    carry(fusion, &loop.regions[1], &stages, body, i);
+  }
+  kiln_deliver(fusion, &stages, body->outputs.items[0], loop.condition);
+  loop.regions[0] = kiln_fuse_function(fusion, body, stages);
+  return loop;
+}
+
+static void fuse_control(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage *stage) {
+  control data =
+      stage->anchor->op == KILN_OP_IF ? fuse_if(fusion, stage) : fuse_while(fusion, stages, stage);
+  stage->data = kiln_arena_copy(fusion->scratch, &data, 1, sizeof data);
+}
+
+/* An empty shape is one task. */
+static kiln_tasks control_tasks(const kiln_stage *stage) {
+  return (kiln_tasks){.is_serial_loop = stage->anchor->op == KILN_OP_WHILE};
+}
+
+static const kiln_size *control_cycles(const kiln_fusion *fusion, const kiln_stage *stage) {
+  const control *data = stage->data;
+  const kiln_size *cycles = kiln_size_constant(&fusion->module->sizes, 0);
+  for (int i = 0; i < KILN_COUNT_OF(data->regions); i++) {
+    for (int j = 0; j < data->regions[i].count; j++) {
+      cycles = kiln_size_add(cycles, kiln_stage_cycles(fusion, data->regions[i].items[j]));
+    }
+  }
+  return cycles;
+}
+
+static void emit_stages(const kiln_emitter *emitter, const kiln_stage_list *stages) {
+  kiln_kernel_builder *kernel = emitter->kernel;
+  for (int i = 0; i < stages->count; i++) {
+    const kiln_stage *stage = stages->items[i];
+    kernel->call.origins =
+        kiln_origins_join(kernel->call_arena, kernel->call.origins, stage->origins);
+    kiln_stage_loops chosen =
+        kiln_choose_loops((kiln_stage_loops){emitter->fusion, stage, .runs_all_tasks = true});
+    kiln_emit_stage(emitter->scratch, kernel, &chosen);
+  }
+}
+
+static const kiln_size *iterations_between_pauses(const kiln_fusion *fusion,
+                                                  const kiln_stage *loop) {
+  const kiln_size *each = kiln_size_plus(kiln_stage_cycles(fusion, loop), LEAST_ITERATION_CYCLES);
+  const kiln_size *budget = kiln_size_constant(each->pool, CYCLES_BETWEEN_PAUSES);
+  return kiln_size_plus(kiln_size_floor_divide(budget, each), 1);
+}
+
+/* All of a loop's state is in its buffers, so it can pause after any iteration and be called again.
+   Loops do not nest, as only the outermost could resume. */
+static void emit_control(kiln_emitter *emitter, const kiln_nest *nest) {
+  const kiln_stage *stage = emitter->stage;
+  const control *data = stage->data;
+  kiln_loop_builder *loops = emitter->loops;
+  const kiln_size *zero = kiln_fixed_index(emitter, 0);
+  bool is_loop = stage->anchor->op == KILN_OP_WHILE;
+  const kiln_size *trips =
+      is_loop ? kiln_index_argument(emitter, iterations_between_pauses(emitter->fusion, stage))
+              : kiln_fixed_index(emitter, 1);
+  kiln_counted_loop iterations = kiln_open_loop(emitter, zero, trips, (kiln_loop_values){0});
+  kiln_instruction *condition = kiln_buffer_argument(emitter, data->condition);
+  kiln_open_if(loops, kiln_load(emitter, condition, KILN_BOOL, zero), 1);
+  emit_stages(emitter, &data->regions[0]);
+  if (is_loop) emit_stages(emitter, &data->regions[1]);
+  kiln_open_else(loops, NULL);
+  if (is_loop) {
+    kiln_emit_exit(loops, 0, NULL, 0);
+  } else {
+    emit_stages(emitter, &data->regions[1]);
+  }
+  kiln_close_if(loops, NULL);
+  kiln_close_loop(emitter, &iterations);
+  if (is_loop) kiln_emit_exit(loops, KILN_EXIT_PAUSED, NULL, 0);
+}
+
+const kiln_template kiln_control_template = {
+    .name = "control",
+    .matches = is_control,
+    .fuse = fuse_control,
+    .tasks = control_tasks,
+    .cycles = control_cycles,
+    .emit = emit_control,
+};
