@@ -67,7 +67,7 @@ static void remove_code(LLVMOrcResourceTrackerRef tracker) {
 static kiln_status *link_object(const kiln_buffer *object, kiln_code_module *module) {
   char name[sizeof KILN_ENTRY_SYMBOL];
   const char *placeholder = memmem(object->data, object->bytes, KILN_ENTRY_SYMBOL, sizeof name);
-  if (placeholder == NULL) return kiln_error(KILN_INTERNAL, "an object file holds no kernel");
+  if (placeholder == NULL) return kiln_error(KILN_IO_ERROR, "an object file holds no kernel");
   snprintf(name, sizeof name, "kiln_kernel_%016" PRIx64, next_serial++);
   LLVMMemoryBufferRef copy =
       LLVMCreateMemoryBufferWithMemoryRangeCopy(object->data, object->bytes, name);

@@ -81,7 +81,7 @@ static void mistype_output(kiln_module *module, const kiln_flags *flags) {
 
 static void skip_dump(kiln_module *module, const kiln_flags *flags, const char *phase) {}
 
-static bool supports_nothing(const kiln_node *node) {
+static bool supports_nothing(kiln_contraction_spec spec) {
   return false;
 }
 

@@ -1,6 +1,7 @@
 #include "tests/support/passes.h"
 
 static bool fold_scales_then_constants(kiln_optimizer *optimizer) {
+  kiln_simplify(optimizer); /* It puts constants on the right, where the pass looks for them. */
   kiln_fold_scales(optimizer);
   return kiln_fold_constant_nodes(optimizer);
 }
