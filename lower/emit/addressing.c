@@ -118,16 +118,16 @@ static bool is_contiguous_in_parts(kiln_emitter *emitter, const kiln_size *offse
 }
 
 /* Weights, strips and the stack are in cache already. */
-static bool may_be_distant(const kiln_emitter *emitter, const kiln_instruction *buffer) {
+static bool may_miss_cache(const kiln_emitter *emitter, const kiln_instruction *buffer) {
   if (buffer->kind != KILN_LOOP_BUFFER) return false;
   int position = emitter->kernel->call.buffers.items[buffer->immediate.integer];
   kiln_storage_kind kind = emitter->fusion->schedule->buffers.items[position].kind;
   return kind != KILN_STORAGE_WEIGHTS && kind != KILN_STORAGE_STRIP;
 }
 
-static void look_ahead(kiln_emitter *emitter, kiln_instruction *buffer, kiln_dtype dtype,
-                       const kiln_size *first, bool for_writing) {
-  if (emitter->lookahead == NULL || !may_be_distant(emitter, buffer)) return;
+static void prefetch_ahead(kiln_emitter *emitter, kiln_instruction *buffer, kiln_dtype dtype,
+                           const kiln_size *first, bool for_writing) {
+  if (emitter->lookahead == NULL || !may_miss_cache(emitter, buffer)) return;
   int64_t element_bytes = (int64_t)kiln_dtype_bytes(dtype);
   const kiln_size *start = kiln_size_times(kiln_size_add(first, emitter->lookahead), element_bytes);
   for (int64_t byte = 0; byte < emitter->vector.lanes * element_bytes; byte += KILN_ALIGNMENT) {
@@ -147,8 +147,8 @@ static kiln_instruction *load_vector(kiln_emitter *emitter, kiln_instruction *bu
                         emitter->vector.lanes, emitter->vector.mask);
 }
 
-/* Each half is loaded whole and thinned out. The upper one ends at the last lane, so nothing is
-   read beyond it. */
+/* Each half is one contiguous load, from which a shuffle picks the lanes. The upper one ends at the
+   last lane's element, so nothing is read beyond that. */
 static kiln_instruction *load_interleaved(kiln_emitter *emitter, kiln_instruction *buffer,
                                           kiln_dtype dtype, const kiln_size *first, int stride) {
   kiln_loop_builder *loops = emitter->loops;
@@ -205,7 +205,7 @@ static kiln_instruction *load_stored(kiln_emitter *emitter, kiln_instruction *bu
   }
   if (kiln_size_is(pattern.stride, 0)) return load_scalar(emitter, buffer, dtype, pattern.first);
   if (kiln_size_is(pattern.stride, 1)) {
-    look_ahead(emitter, buffer, dtype, pattern.first, false);
+    prefetch_ahead(emitter, buffer, dtype, pattern.first, false);
     return load_vector(emitter, buffer, dtype, pattern.first);
   }
   if (pattern.stride->bounds.low == 0 && pattern.stride->bounds.high == 1) {
@@ -240,7 +240,7 @@ void kiln_store(kiln_emitter *emitter, kiln_instruction *buffer, kiln_dtype dtyp
     return;
   }
   bool is_contiguous = pattern.stride != NULL && kiln_size_is(pattern.stride, 1);
-  if (is_contiguous) look_ahead(emitter, buffer, dtype, pattern.first, true);
+  if (is_contiguous) prefetch_ahead(emitter, buffer, dtype, pattern.first, true);
   kiln_instruction *where = is_contiguous
                                 ? kiln_emit_size(emitter, pattern.first)
                                 : kiln_emit_splat(loops, kiln_emit_size(emitter, offset), lanes);

@@ -213,7 +213,7 @@ static kiln_index gathered_index(kiln_emitter *emitter, const kiln_node *node, i
   return place;
 }
 
-/* The buffer that a gather reads, if it holds a u8 for each value of a u8. */
+/* The buffer that a gather reads, if that is a look-up table of 256 bytes. */
 static int table_of(const kiln_emitter *emitter, const kiln_node *gather) {
   const kiln_value *data = kiln_operand(gather, 0);
   bool is_table = kiln_rank(data) == 1 && kiln_size_is(kiln_dimension(data, 0), KILN_TABLE_BYTES) &&

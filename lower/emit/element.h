@@ -5,12 +5,12 @@
 
 #include "lower/emit/emitter.h"
 
-/* A scalar if all lanes agree. An index may have more axes than a scalar value has, and anything on
-   an axis of size 1. */
+/* The element of `value` at `index`, which is a scalar if all lanes agree. The index is ignored on
+   axes of size 1, and on axes that the value lacks. */
 kiln_instruction *kiln_element(kiln_emitter *emitter, const kiln_value *value,
                                const kiln_index *index);
 
-/* `condition`, which may be NULL, and that `position` is from 0 up to `extent`. */
+/* Emits `condition && 0 <= position && position < extent`. A NULL condition is true. */
 kiln_instruction *kiln_emit_inside(kiln_emitter *emitter, kiln_instruction *condition,
                                    const kiln_size *position, const kiln_size *extent);
 
@@ -20,8 +20,8 @@ kiln_instruction *kiln_element_if(kiln_emitter *emitter, kiln_instruction *condi
                                   kiln_instruction *filler);
 
 /* How wide an epilogue's vectors should be, after a template that works on `lanes` at a time. A
- costly one is a long chain of dependent instructions, and hides their latency only if it takes the
- vectors of several rows at once. */
+   costly one is a long chain of dependent instructions, and hides their latency only if it takes
+   the vectors of several rows at once. */
 int kiln_epilogue_lanes(const kiln_emitter *emitter, int lanes);
 
 /* Computes the stage's root for a place in its domain, and stores it. `anchor_element` is the

@@ -145,7 +145,7 @@ static kiln_instruction *emit_atom(kiln_emitter *emitter, const kiln_atom *atom)
   return kiln_emit_machine_min_max(emitter->loops, op, left, right);
 }
 
-static int placement(const kiln_instruction *value) {
+static int nesting_of(const kiln_instruction *value) {
   return value->lanes > 1 ? KILN_MAX_LANES + value->body->depth : value->body->depth;
 }
 
@@ -153,7 +153,7 @@ static int placement(const kiln_instruction *value) {
 static kiln_instruction *emit_chain(kiln_emitter *emitter, kiln_op op, kiln_instruction **values,
                                     int count) {
   for (int i = 1; i < count; i++) {
-    for (int j = i; j > 0 && placement(values[j]) < placement(values[j - 1]); j--) {
+    for (int j = i; j > 0 && nesting_of(values[j]) < nesting_of(values[j - 1]); j--) {
       kiln_instruction *earlier = values[j];
       values[j] = values[j - 1];
       values[j - 1] = earlier;
@@ -196,7 +196,8 @@ static kiln_instruction *emit_sum(kiln_emitter *emitter, const kiln_size *size) 
   return emit_chain(emitter, KILN_OP_ADD, terms, size->term_count);
 }
 
-/* Pure instructions sit beside their operands, so one is in scope whenever its symbols are. */
+/* A pure instruction is hoisted to the body of its operands, so the cached one is in scope wherever
+   the size's symbols are. */
 kiln_instruction *kiln_emit_size(kiln_emitter *emitter, const kiln_size *size) {
   if (size->term_count == 0) return kiln_emit_integer(emitter->loops, 0);
   void **slot = kiln_map_slot(&emitter->sizes, &size->id, sizeof size->id);

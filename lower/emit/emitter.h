@@ -14,7 +14,7 @@ typedef struct kiln_kernel_builder {
   kiln_loop_builder loops;
   kiln_arena *call_arena;
   kiln_kernel_call call;
-  kiln_instruction_list buffers; /* In step with the call's. */
+  kiln_instruction_list buffers; /* The argument for each of the call's buffers. */
   bool strides_across_lines;     /* Some load takes each lane from a cache line of its own. */
 } kiln_kernel_builder;
 
@@ -25,6 +25,7 @@ typedef struct kiln_vector {
   kiln_instruction *mask; /* NULL if all lanes are active. At least one always is. */
 } kiln_vector;
 
+/* What one of the emitter's symbols stands for, and a typical value of it for cost estimates. */
 typedef struct kiln_binding {
   kiln_instruction *value;
   int64_t typical;
@@ -43,8 +44,8 @@ typedef struct kiln_emitter {
   kiln_map elements;                /* Likewise for each value at each index. */
   kiln_vector vector;
   kiln_instruction *anchor_element; /* While an epilogue is emitted. */
-  /* If set, vector accesses also fetch what lies this many elements on. An epilogue jumps between
-   rows, which hardware does not foresee. */
+  /* If set, vector accesses prefetch what lies this many elements on. An epilogue jumps between
+     rows, which the hardware prefetcher cannot predict. */
   const kiln_size *lookahead;
 
   /* Tasks are the positions along the first `task_rank` axes of the stage's domain. */
@@ -72,8 +73,8 @@ kiln_shape kiln_index_shape(kiln_emitter *emitter, const kiln_shape *shape);
 /* Passes a size as an argument even if it is constant, so kernels that differ in it are equal. */
 const kiln_size *kiln_index_argument(kiln_emitter *emitter, const kiln_size *size);
 
-/* One symbol for a uniform size that is known to be from 0 up to `limit`. It keeps what is built
- * from it simple, and gives that bounds. */
+/* A new symbol for a uniform size that is known to be from 0 up to `limit`. Expressions over the
+   symbol are simpler than those over the size, and have tighter bounds. */
 const kiln_size *kiln_index_symbol(kiln_emitter *emitter, const kiln_size *size,
                                    const kiln_size *limit);
 
@@ -92,7 +93,7 @@ kiln_instruction *kiln_emit_size(kiln_emitter *emitter, const kiln_size *size);
 kiln_instruction *kiln_emit_less(kiln_emitter *emitter, const kiln_size *left,
                                  const kiln_size *right);
 
-/* Indices. Shapes here are local. */
+/* Indices. The shapes here are in the emitter's symbols: see kiln_index_shape. */
 
 const kiln_size *kiln_flat_index(kiln_emitter *emitter, const kiln_shape *shape,
                                  const kiln_index *index);
@@ -114,7 +115,7 @@ kiln_index kiln_reshape_index(kiln_emitter *emitter, const kiln_shape *from,
 typedef struct kiln_counted_loop {
   const kiln_size *counter;
   kiln_loop_values carried;
-  bool is_emitted; /* A loop of one trip is not. */
+  bool is_emitted; /* False for one trip, whose body is emitted without a loop. */
 } kiln_counted_loop;
 
 kiln_counted_loop kiln_open_loop(kiln_emitter *emitter, const kiln_size *begin,
@@ -122,7 +123,7 @@ kiln_counted_loop kiln_open_loop(kiln_emitter *emitter, const kiln_size *begin,
 void kiln_close_loop(kiln_emitter *emitter, const kiln_counted_loop *loop);
 
 /* Covers `count` positions from `start` with vectors. The body is emitted for the whole vectors and
- for a masked remainder, or once for each of a few scalars:
+   for a masked remainder, or once for each of a few scalars:
 
      kiln_sweep sweep = {start, count, lanes};
      while (kiln_sweep_next(emitter, &sweep)) { ... sweep.position ... } */

@@ -8,7 +8,7 @@
 typedef struct kiln_nest {
   int vector_axis; /* Vectors run along the axes from this one on, taken as one. */
   int lanes;
-  bool is_interchanged; /* Rows are the inner loop, so a transpose uses up each line it loads. */
+  bool is_interchanged; /* Rows are the inner loop, so a transpose reuses its cache lines. */
   /* The same choice for the loops inside, which the template emits itself. */
   int inner_vector_axis;
   int inner_lanes; /* 0 if those loops have no vectors of their own. */

@@ -69,7 +69,7 @@ void kiln_offer_nest(kiln_nest_search *search, kiln_nest nest) {
   double cycles = kernel.loops.cycles;
   kiln_arena_release(fusion->trial);
 
-  /* Lines that lie a power of two apart share a set of the cache, and evict each other. */
+  /* Cache lines that lie a power of two apart share a set, and evict each other. */
   bool transposes = kernel.strides_across_lines && candidate.stage->anchor == NULL;
   if (transposes && nest.lanes > CACHE_WAYS) return;
   /* A few long tasks do not divide evenly among threads. */

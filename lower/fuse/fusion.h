@@ -58,8 +58,8 @@ typedef struct kiln_fusion {
   int context_count;
   kiln_map *plans;   /* Of contractions: see kiln_plan_of. */
   kiln_map *panels;  /* The buffers of each constant, for each layout that it is packed in. */
-  kiln_map *nests;   /* By signature. */
-  kiln_map *kernels; /* By text. */
+  kiln_map *nests;   /* The chosen loops, by the stage's signature. */
+  kiln_map *kernels; /* The emitted kernels, by their text. */
 } kiln_fusion;
 
 /* Adds the buffers to the schedule, and returns the stages in an order that they can run in. No
@@ -85,21 +85,21 @@ int kiln_add_buffer(kiln_fusion *fusion, kiln_storage storage);
 int kiln_add_temporary(kiln_fusion *fusion, const kiln_type *type);
 void kiln_store_in(kiln_fusion *fusion, const kiln_value *value, int buffer);
 
-/* Has a value stored, and returns its buffer. */
+/* Makes sure that a value is stored, and returns its buffer. */
 int kiln_ensure_buffer(kiln_fusion *fusion, const kiln_value *value);
 
-/* Has `value` end up in `buffer`, without a copy unless it is stored elsewhere too. */
+/* Makes `value` end up in `buffer`. That takes a copy only if it is stored elsewhere too. */
 void kiln_deliver(kiln_fusion *fusion, kiln_stage_list *stages, const kiln_value *value,
                   int buffer);
 
 /* Adds a stage like `model`, which is a map unless it has a template. Nothing is fused into it. */
 kiln_stage *kiln_add_stage(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage model);
 
-/* Likewise, for a stage that computes its root, and writes it elsewhere than to the root's own
-   buffer. */
+/* Adds a *sink*: a stage like `model` that computes its root, but writes it to a buffer other than
+   the root's own. */
 kiln_stage *kiln_add_sink(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage model);
 
-/* Has a value computed beforehand, for a stage that may read it at any index. */
+/* Records that a stage may read a value at any index, so that it is computed beforehand. */
 void kiln_read_anywhere(kiln_fusion *fusion, kiln_stage *stage, const kiln_value *value);
 
 /* Adds a function's stages to `stages`, and returns all of them in the order of running. */

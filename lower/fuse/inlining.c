@@ -7,7 +7,7 @@
 enum {
   MAX_STAGE_NODES = 128, /* Bounds a kernel's compile time, and the recursion that emits it. */
   MAX_INLINED_PARTS = 4,
-  MAX_DEQUANTIZING_STEPS = 2,
+  MAX_DEQUANTIZING_NODES = 2,
 };
 
 static int cast_growth(const kiln_node *node) {
@@ -23,7 +23,7 @@ static bool is_affine(const kiln_node *node) {
 /* Whether a value is a narrow one, widened and then shifted or scaled by constants. It is cheaper
    to do that again than to store it. */
 static bool only_dequantizes(const kiln_node *node) {
-  for (int steps = 0; steps < MAX_DEQUANTIZING_STEPS; steps++) {
+  for (int i = 0; i < MAX_DEQUANTIZING_NODES; i++) {
     if (!is_affine(node) || kiln_literal(kiln_operand(node, 1)) == NULL) break;
     node = kiln_operand(node, 0)->node;
   }
@@ -33,7 +33,7 @@ static bool only_dequantizes(const kiln_node *node) {
 /* Whether a value narrows a contraction's result, which belongs in that one's epilogue. */
 static bool only_requantizes(const kiln_node *node) {
   if (cast_growth(node) >= 0) return false;
-  for (int steps = 0; steps < MAX_STAGE_NODES && kiln_op_has(node->op, KILN_ELEMENTWISE); steps++) {
+  for (int i = 0; i < MAX_STAGE_NODES && kiln_op_has(node->op, KILN_ELEMENTWISE); i++) {
     node = kiln_operand(node, 0)->node;
   }
   return kiln_op_has(node->op, KILN_CONTRACTION);
@@ -49,7 +49,7 @@ static bool only_adjusts(const kiln_fusion *fusion, const kiln_node *node) {
          !kiln_shape_equal(&kiln_operand(node, 1)->type.shape, shape);
 }
 
-/* Whether each reader had better compute the value for itself. */
+/* Whether computing the value again in each reader is cheaper than storing it. */
 static bool is_worth_repeating(const kiln_fusion *fusion, const kiln_node *node,
                                const kiln_demand *read) {
   if (read->is_repeated || !kiln_op_has(node->op, KILN_ELEMENTWISE)) return false;
@@ -100,7 +100,7 @@ kiln_demand kiln_demand_on_operand(kiln_fusion *fusion, const kiln_node *node, i
   if (read.context != KILN_MANY_CONTEXTS) read.context = ++fusion->context_count;
   read.is_picked = picks_from_few(node);
   read.in_epilogue = read.in_epilogue && is_reshape && kiln_same_inner_size(operand, result);
-  /* Indices that cross a reshape and then another view need divisions, too dear to repeat. */
+  /* Indices that cross a reshape and then another view need divisions, too slow to repeat. */
   read.needs_memory = is_reshape && (read.is_repeated || read.needs_memory);
   const kiln_template *template = fusion->anchor_template(node);
   bool reads_once = template == NULL || template->reads_operands_once;

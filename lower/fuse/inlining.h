@@ -1,5 +1,5 @@
-/* How each value of a cluster is read, and from that, whether its readers compute it in registers.
- */
+/* Tracks how each value of a cluster is read, and decides from that whether it is inlined: computed
+   in registers by its readers, and never stored. */
 #ifndef KILN_LOWER_FUSE_INLINING_H
 #define KILN_LOWER_FUSE_INLINING_H
 
@@ -7,17 +7,18 @@
 
 enum { KILN_MANY_CONTEXTS = -1 };
 
-/* How a value is read. */
+/* How a value is read, over all of its users. */
 typedef struct kiln_demand {
-  /* Reads in one context are in one stage and at one index, so they share one computation. */
+  /* Reads in one context are in one stage and at one index, so they share one computation. It is 0
+     if nothing reads the value, and KILN_MANY_CONTEXTS if the reads differ. */
   int context;
   kiln_stage *stage;
-  int depth;
-  bool in_epilogue; /* Each element is read once, for the root's element at the same place. */
-  bool is_repeated; /* Elements are read many times. */
-  bool needs_memory;
-  bool is_picked; /* Each read takes one of a few positions on the last axis. */
-  int uses;       /* By nodes, and by the caller if it is an input. */
+  int depth;         /* How many inlined nodes lie between the value and the stage's root. */
+  bool in_epilogue;  /* Each element is read once, for the root's element at the same place. */
+  bool is_repeated;  /* Elements are read many times. */
+  bool needs_memory; /* It must be stored, even if it is a view. */
+  bool is_picked;    /* Each read takes one of a few positions on the last axis. */
+  int uses;          /* By nodes, and by the caller if it is an input. */
 } kiln_demand;
 
 static inline kiln_demand *kiln_demand_of(const kiln_fusion *fusion, const kiln_value *value) {
@@ -27,7 +28,7 @@ static inline kiln_demand *kiln_demand_of(const kiln_fusion *fusion, const kiln_
 void kiln_count_uses(kiln_fusion *fusion, const kiln_function *function);
 void kiln_add_demand(kiln_fusion *fusion, const kiln_value *value, kiln_demand read);
 
-/* How a node that is itself read as `read` says reads one of its operands. */
+/* How a node reads one of its operands, given that its own result is read as `read`. */
 kiln_demand kiln_demand_on_operand(kiln_fusion *fusion, const kiln_node *node, int position,
                                    kiln_demand read);
 

@@ -37,8 +37,7 @@ struct kiln_template {
      buffers, and stages that run before it. */
   void (*fuse)(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage *stage);
 
-  /* The anchor reads each element of its operands once, so computing them in place wastes nothing.
-   */
+  /* The anchor reads each element of its operands once, so inlining them repeats no work. */
   bool reads_operands_once;
 
   /* By default, tasks may be as fine as the elements of the stage's domain. */

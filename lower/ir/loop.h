@@ -1,4 +1,4 @@
-/* The loop IR: SSA with structured loops and explicit vectors, one step above machine code.
+/* The loop IR: SSA with structured loops and explicit vectors, one level above machine code.
 
    A bool is one bit in a register and never in memory. The 16-bit floats are only loaded, stored
    and cast. Offsets count elements of the type that is loaded or stored. */

@@ -40,7 +40,7 @@ typedef struct kiln_storage {
   const kiln_tensor *literal;
   /* If its width is not 0, the weights are panels, or with a listing they are the list. */
   kiln_panel_layout layout;
-  int panels; /* For KILN_LIST_LARGE: the buffer that the steps are taken out of. */
+  int panels; /* For KILN_LIST_LARGE: the buffer that its panel rows are taken out of. */
   int batch_rank;
   bool is_packed;              /* A temporary that one stage fills with panels. */
   kiln_winograd_kind winograd; /* If there is one, the weights are this transform of `literal`. */

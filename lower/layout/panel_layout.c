@@ -11,7 +11,7 @@ enum {
   /* The narrowest panel row of bytes. Loops of this fixed length vectorize. */
   VECTOR_BYTES = 16,
   VECTOR_PAIRS = VECTOR_BYTES / 2,
-  /* Times 255, this is the most that 16 bits hold. */
+  /* The greatest sum of weights whose product with 255 fits in an i16. */
   MAX_WEIGHT_SUM = 128,
 };
 
@@ -21,7 +21,7 @@ static uint32_t swap_bits(uint32_t word, uint32_t mask, int distance) {
   return word ^ difference ^ difference << distance;
 }
 
-/* Shuffles the two halves of a word together, like cards: first in bytes, then in nibbles. */
+/* Interleaves the two halves of each word: first their bytes, then their nibbles. */
 static void interleave_nibbles(uint32_t *words, int64_t count) {
   for (int64_t i = 0; i < count; i++) {
     uint32_t bytes = swap_bits(words[i], UINT32_C(0x0000ff00), CHAR_BIT);

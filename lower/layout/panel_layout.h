@@ -15,7 +15,7 @@ typedef enum kiln_listing {
   KILN_LIST_NOTHING,
   /* For sparse weights: the rows that are not all zero. No panel is kept. */
   KILN_LIST_NONZERO,
-  /* For bytes that are summed in 16 bits, a group of rows at a time: the rows that could make such
+  /* For bytes that are summed in 16 bits, a run of rows at a time: the rows that could make such
      a sum saturate. The panel has zeros in their place. */
   KILN_LIST_LARGE,
 } kiln_listing;
@@ -25,6 +25,7 @@ enum { KILN_LIST_OFFSET, KILN_LIST_COUNT, KILN_LIST_FIELDS };
 /* Bytes are multiplied four at a time, in a 32-bit lane. */
 enum { KILN_BYTES_PER_LANE = 4, KILN_MAX_NARROW_RUN = 4 };
 
+/* A *run* is the neighbouring panel rows that are summed together in 16 bits. */
 enum { KILN_MAX_RUN_BYTES = 4096 };
 
 /* A core reads this many streams from memory a third faster than it reads one. */

@@ -53,7 +53,7 @@ static kiln_winograd interpolate(kiln_winograd_kind kind, const double *points, 
   return form;
 }
 
-/* Modulo 2^32. Each of Newton's steps doubles the bits that are right. */
+/* Modulo 2^32. Each of Newton's iterations doubles the bits that are right. */
 static uint32_t invert_odd(uint32_t odd) {
   uint32_t inverse = 1;
   while (odd * inverse != 1) {

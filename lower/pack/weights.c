@@ -84,7 +84,7 @@ static bool is_usable_in_place(const kiln_tensor *weights) {
          !kiln_tensor_is_in_file(weights);
 }
 
-/* Its share of the allocation for all weights: 0 if it can be read where it is, or is a list. */
+/* A buffer's share of the one allocation for weights: 0 if it is read in place, or is a list. */
 static int64_t prepared_bytes(const kiln_storage *storage) {
   if (storage->kind != KILN_STORAGE_WEIGHTS || is_list(storage)) return 0;
   int64_t bytes = 0;

@@ -69,8 +69,8 @@ static void read_taps(const kiln_tensor *filter, tap_run run, int64_t first_colu
   }
 }
 
-static inline void weigh(const double *factors, float (*terms)[COLUMNS], int count,
-                         float *restrict out_sums) {
+static inline void weighted_sum(const double *factors, float (*terms)[COLUMNS], int count,
+                                float *restrict out_sums) {
   float sums[COLUMNS] = {0};
   for (int tap = 0; tap < count; tap++) {
     for (int column = 0; column < COLUMNS; column++) {
@@ -94,10 +94,10 @@ static void transform_square(const packing *job, int64_t channel, int64_t first_
   for (int j = 0; j < form->points; j++) {
     float along_rows[SQUARE_TAPS][COLUMNS];
     for (int row = 0; row < SQUARE_TAPS; row++) {
-      weigh(form->filter[j], taps[row], SQUARE_TAPS, along_rows[row]);
+      weighted_sum(form->filter[j], taps[row], SQUARE_TAPS, along_rows[row]);
     }
     for (int i = 0; i < form->points; i++) {
-      weigh(form->filter[i], along_rows, SQUARE_TAPS, rows[i * form->points + j] + place);
+      weighted_sum(form->filter[i], along_rows, SQUARE_TAPS, rows[i * form->points + j] + place);
     }
   }
 }
@@ -124,7 +124,7 @@ static void transform_line(const packing *job, tap_run piece, int64_t first_colu
   read_taps(job->storage->literal, piece, first_column, taps);
   int64_t place = first_column % job->storage->layout.width;
   for (int i = 0; i < job->form.points; i++) {
-    weigh(job->form.filter[i], taps, job->form.taps, rows[i] + place);
+    weighted_sum(job->form.filter[i], taps, job->form.taps, rows[i] + place);
   }
 }
 

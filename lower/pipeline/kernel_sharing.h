@@ -3,7 +3,7 @@
 
 #include "lower/fuse/fusion.h"
 
-/* Has stages whose kernels differ only in some numbers call one kernel, with those as arguments. */
+/* Merges kernels that differ only in some constants into one, which takes those as arguments. */
 void kiln_share_kernels(const kiln_fusion *fusion);
 
 #endif

@@ -19,7 +19,7 @@ enum { GUESSED_TRIPS = 8 };
 /* A set of task ranks, with one bit for each. */
 typedef unsigned rank_set;
 
-/* The stages of a pipeline, last first. */
+/* The stages that will become one pipeline, last first. */
 typedef struct group {
   int position; /* Counted from the last to run. */
   kiln_stage_list stages;
@@ -32,7 +32,7 @@ typedef struct group {
 typedef struct read {
   const kiln_stage *stage;
   group *reader;
-  rank_set aligned; /* Where each task reads only its own rows of the buffer. */
+  rank_set aligned; /* The task ranks at which a task reads only its own rows of the buffer. */
 } read;
 
 typedef KILN_LIST(read) read_list;

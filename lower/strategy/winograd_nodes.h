@@ -1,4 +1,4 @@
-/* The nodes of a convolution in Winograd's form (winograd_form.h).
+/* The nodes of a convolution in Winograd's form (lower/layout/winograd_matrices.h).
 
    A winograd_input and a winograd_filter are the operands of a dot, whose result goes to a
    winograd_output. Their `strides`, `dilations` and `offsets` are the convolution's; with a
@@ -39,7 +39,7 @@ static inline bool kiln_is_checked_output(const kiln_node *node) {
          node->operands.count == KILN_WINOGRAD_CHECKED_OPERANDS;
 }
 
-/* Whether a node is one of the three steps of a convolution that goes by rows of tiles. */
+/* Whether a node is one of the three parts of a convolution that goes by rows of tiles. */
 bool kiln_goes_by_tile_rows(const kiln_node *node);
 
 /* The result of the winograd_output that takes the convolution's place. */

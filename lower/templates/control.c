@@ -15,7 +15,7 @@ static bool is_control(const kiln_node *node) {
   return node->op == KILN_OP_IF || node->op == KILN_OP_WHILE;
 }
 
-/* Has a value stored, and completely written before the stage starts. */
+/* Returns a buffer that holds the whole value before the stage starts. */
 static int require_buffer(kiln_fusion *fusion, kiln_stage *stage, const kiln_value *value) {
   int buffer = kiln_ensure_buffer(fusion, value);
   KILN_APPEND(fusion->scratch, &stage->reads.buffers, buffer);
@@ -46,8 +46,8 @@ static control fuse_if(kiln_fusion *fusion, kiln_stage *stage) {
   return branch;
 }
 
-/* The next value of a carried tensor is computed aside, since the body may still need the present
-   one, and copied back at the end. A tensor that only collects scatters is updated in place. */
+/* The next value of a carried tensor goes to a temporary, since the body may still need the present
+   one, and is copied back at the end. A tensor that is only scattered into is updated in place. */
 static void carry(kiln_fusion *fusion, kiln_stage_list *copies, kiln_stage_list *stages,
                   const kiln_function *body, int position) {
   const kiln_value *next = body->outputs.items[1 + position];
@@ -62,9 +62,9 @@ static void carry(kiln_fusion *fusion, kiln_stage_list *copies, kiln_stage_list 
     }
     return;
   }
-  int aside = kiln_add_temporary(fusion, &next->type);
-  kiln_deliver(fusion, stages, next, aside);
-  kiln_add_copy(fusion, copies, next, aside, state);
+  int temporary = kiln_add_temporary(fusion, &next->type);
+  kiln_deliver(fusion, stages, next, temporary);
+  kiln_add_copy(fusion, copies, next, temporary, state);
 }
 
 /* Writes the loop's operand at `position` to the buffer that the loop updates. */

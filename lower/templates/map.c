@@ -1,5 +1,4 @@
-/* The map template, for stages without an anchor: each element of the root is computed by itself.
- */
+/* The map template, for stages without an anchor. Each element is computed by itself. */
 #include "lower/templates/templates.h"
 
 static void compute_vector(kiln_emitter *emitter, const kiln_nest *nest, const kiln_shape *shape,

@@ -21,7 +21,7 @@ static kiln_loop_values carried_total(reduction *state) {
   return (kiln_loop_values){state->total, state->accumulator.part_count};
 }
 
-/* Whether the terms are products that no one else sees, which need not be rounded. */
+/* Whether the terms are products that nothing else reads, so that the sum may use FMA. */
 static bool sums_own_products(const kiln_emitter *emitter, const reduction *state) {
   const kiln_value *terms = kiln_operand(state->node, 0);
   return state->accumulator.combiner == KILN_OP_ADD && terms->node->op == KILN_OP_MUL &&
@@ -131,7 +131,7 @@ static bool is_reduction(const kiln_node *node) {
   return node->op == KILN_OP_REDUCE || node->op == KILN_OP_REDUCE_CHUNKS;
 }
 
-/* The extents of the reduced axes tell them from the others. */
+/* The caller compares extents, which already stops it at the first reduced axis. */
 static int aligned_axes(const kiln_node *node, int position) {
   return kiln_rank(&node->results[0]);
 }

@@ -55,7 +55,7 @@ static void close_box(kiln_emitter *emitter, const box_loops *box) {
 
 enum { LEAST, SECOND_GREATEST, GREATEST, EXTREME_COUNT };
 
-/* A norm that is NaN is passed over: any result that its pixel reaches is NaN too, which shows. */
+/* A NaN norm is skipped: each result that its pixel reaches is NaN too, and so is recomputed. */
 static void find_extreme_norms(kiln_emitter *emitter, const kiln_index *result,
                                const kiln_shape *counts, kiln_instruction **out_extremes) {
   kiln_loop_builder *loops = emitter->loops;
@@ -181,7 +181,7 @@ static kiln_instruction *check_window(kiln_emitter *emitter, const kiln_tile_che
   kiln_shape taps = filter_shape(emitter);
   kiln_instruction *norms[EXTREME_COUNT];
   find_extreme_norms(emitter, index, &taps, norms);
-  /* One outlier in the window excuses no error, since its own weight may be small. */
+  /* One large pixel in the window does not justify a large error, since its weight may be small. */
   kiln_instruction *is_accurate = is_comparable(loops, tile->greatest_norm, norms[SECOND_GREATEST]);
   /* Sparse images have many windows of zeros, and those need no arithmetic. */
   kiln_instruction *is_zero = kiln_emit_immediate(loops, KILN_OP_EQUAL, norms[GREATEST], 0);

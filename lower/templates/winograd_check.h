@@ -1,4 +1,4 @@
-/* Keeps a convolution of floats in Winograd's form true to its windows.
+/* Bounds the error of each result of a float convolution in Winograd's form by its own window.
 
    The transforms mix all pixels of a tile, so the rounding error of each result is in proportion to
    the tile's largest pixel, even one outside that result's window. A pixel's *norm* is the sum of
@@ -11,7 +11,7 @@
 
 typedef struct kiln_tile_check {
   kiln_instruction *greatest_norm;
-  kiln_instruction *is_even; /* Then no window of the tile needs a look of its own. */
+  kiln_instruction *is_even; /* If set, the tile's windows need no check of their own. */
 } kiln_tile_check;
 
 /* Both are for a stage whose anchor is a checked winograd_output, and take indices of its result.
