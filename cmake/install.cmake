@@ -18,5 +18,5 @@ install(FILES ${PROJECT_BINARY_DIR}/kiln.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/
 
 # What has its code in a package, for tools/licences.py: all that is linked, and xxHash's header.
 set(bundled $<TARGET_PROPERTY:kiln_dependencies,INTERFACE_LINK_LIBRARIES>
-            $<TARGET_PROPERTY:kiln_command,LINK_LIBRARIES> ${XXHASH_INCLUDE_DIR}/xxhash.h)
+            $<TARGET_PROPERTY:kiln_command_parts,LINK_LIBRARIES> ${XXHASH_INCLUDE_DIR}/xxhash.h)
 file(GENERATE OUTPUT bundled.txt CONTENT "$<JOIN:${bundled},\n>")

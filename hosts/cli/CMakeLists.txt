@@ -13,8 +13,10 @@ add_library(kiln_command_parts STATIC
   ${sources} ${page} ${PROJECT_SOURCE_DIR}/base/files/new_file.c)
 target_include_directories(kiln_command_parts PUBLIC
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_include_directories(kiln_command_parts SYSTEM PUBLIC ${JANSSON_INCLUDE_DIR})
-target_link_libraries(kiln_command_parts PUBLIC ${JANSSON_LIBRARY} ${ZLIB_ARCHIVE} Threads::Threads m)
+target_include_directories(kiln_command_parts SYSTEM PUBLIC
+  ${JANSSON_INCLUDE_DIR} ${MINIZ_INCLUDE_DIR})
+target_link_libraries(kiln_command_parts PUBLIC
+  ${JANSSON_LIBRARY} ${MINIZ_LIBRARY} Threads::Threads m)
 
 add_executable(kiln_command main.c)
 target_link_libraries(kiln_command PRIVATE kiln_command_parts kiln::kiln)

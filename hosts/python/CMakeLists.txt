@@ -29,7 +29,7 @@ add_custom_command(TARGET kiln_extension POST_BUILD VERBATIM
 set(script ${PROJECT_SOURCE_DIR}/cmake/bundle.py)
 set(bundle Python::Interpreter ${script} --nm=${CMAKE_NM} --strip=${CMAKE_STRIP}
            --patchelf=${PATCHELF} ${package} ${DNNL_LIBRARY} ${PROTOBUF_C_LIBRARY}
-           ${JANSSON_LIBRARY})
+           ${JANSSON_LIBRARY} ${MINIZ_LIBRARY})
 add_custom_command(OUTPUT ${package}/libkiln_dnnl.so COMMAND ${bundle} DEPENDS ${script} VERBATIM)
 add_custom_command(
   OUTPUT ${package}/libkiln.so ${package}/kiln

@@ -19,7 +19,8 @@ set(command_sources arrays/array.c arrays/npy.c arrays/npz.c support/output_file
                     support/support.c)
 list(TRANSFORM command_sources PREPEND ${PROJECT_SOURCE_DIR}/hosts/cli/)
 add_executable(kiln_fuzzer ${sources} ${command_sources} ../support/random.c)
-target_link_libraries(kiln_fuzzer PRIVATE kiln_parts ${ZLIB_ARCHIVE})
+target_include_directories(kiln_fuzzer SYSTEM PRIVATE ${MINIZ_INCLUDE_DIR})
+target_link_libraries(kiln_fuzzer PRIVATE kiln_parts ${MINIZ_LIBRARY})
 target_link_options(kiln_fuzzer PRIVATE -fsanitize=fuzzer)
 kiln_wrap_calls(kiln_fuzzer ${allocators} kiln_buffer_create kiln_buffer_map_file
                 kiln_buffer_read_file tf_checksum

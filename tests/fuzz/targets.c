@@ -153,7 +153,7 @@ void try_npz(trial *test) {
   free(list_npz(file, &listing));
   for (size_t i = 0; i < listing.count; i++) {
     kiln_array array;
-    char *complaint = read_npz_entry(file, &listing.entries[i], &array);
+    char *complaint = read_npz_entry(&listing, &listing.entries[i], &array);
     if (complaint == NULL) free_array(&array);
     free(complaint);
   }

@@ -19,7 +19,7 @@ session = kiln.Session("model.onnx")
 print(session.run(["sum"], {"a": [[1, 2, 3]], "b": [1, 1, 1]})[0].tolist())
 print(open("/proc/self/maps").read())
 """
-BUNDLED = ["jansson", "llvmdev", "onednn", "protobuf-c", "xxhash", "zlib", "zstd-static"]
+BUNDLED = ["jansson", "llvmdev", "miniz", "onednn", "protobuf-c", "xxhash", "zlib", "zstd-static"]
 
 
 def test_python_runs_a_model_without_the_toolchain(environment):

@@ -38,6 +38,16 @@ def archived(save, *arrays, is_wide=False, **named):
     return file.getvalue()
 
 
+def zipped(content, method=zipfile.ZIP_DEFLATED, **claims):
+    """An archive of x.npy, whose directory may say other things of it than are true."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", method) as archive:
+        archive.writestr("x.npy", content)
+        for field, value in claims.items():
+            setattr(archive.getinfo("x.npy"), field, value)
+    return file.getvalue()
+
+
 def with_header(header, elements=b""):
     return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header.encode() + elements
 
@@ -155,6 +165,11 @@ def test_half_floats_are_shown_exactly():
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (archived(np.savez, x=X)[:-30], "x.npy: the archive is cut short"),
         (archived(np.savez, x=X).replace(X[1].tobytes(), bytes(48)), '"x": it is damaged'),
+        (zipped(saved(X), zipfile.ZIP_BZIP2), '"x": expected it stored or deflated'),
+        (zipped(saved(X), flag_bits=1), '"x": it is encrypted'),
+        (zipped(saved(X), file_size=2**60), '"x": the archive is cut short or damaged'),
+        (zipped(saved(X), file_size=100), '"x": the archive is cut short or damaged'),
+        (zipped(saved(X), compress_size=2**64 - 2), '"x": the archive is cut short or damaged'),
         (archived(np.savez, a=X, b=X), 'no array "x"; it has: a, b'),
         (archived(np.savez, x=np.array([None])), '"x": expected booleans, integers or floats'),
         (archived(np.savez), "it holds no array"),

@@ -65,7 +65,7 @@ static void close_input_file(input_file *file) {
 
 static kiln_array read_entry(const input_file *file, const npz_entry *entry, const char *name) {
   kiln_array array;
-  char *complaint = file->is_archive ? read_npz_entry(file->content, entry, &array)
+  char *complaint = file->is_archive ? read_npz_entry(&file->listing, entry, &array)
                                      : parse_npy(file->content, entry->name, &array);
   if (complaint != NULL && file->is_archive) {
     fail("%s: \"%s\": %s", file->path, entry->name, complaint);
