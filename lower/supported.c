@@ -9,13 +9,13 @@
 static const double MAX_SERIAL_WORK = 1 << 19;
 enum { MAX_REGION_NODES = 256, MODEST_BATCH = 16, MULTIPLY_ADDS_PER_ELEMENT = 4 };
 
-/* A symbolic size in a loop is usually a batch, and counts as a modest one. */
+/* A size without a hint in a loop is usually a batch. The default hint would keep even small loops
+   from compiling, and a batch of 1 would put large ones on one thread, so it counts as modest. */
 static double known_count(const kiln_shape *shape) {
   double count = 1;
   for (int axis = 0; axis < shape->rank; axis++) {
-    int64_t size = MODEST_BATCH;
-    kiln_size_is_constant(shape->sizes[axis], &size);
-    count *= (double)size;
+    const kiln_size *size = shape->sizes[axis];
+    count *= (double)(kiln_size_is_hinted(size) ? kiln_size_guess(size) : MODEST_BATCH);
   }
   return count;
 }

@@ -103,6 +103,24 @@ static bool parse_list(kiln_arena *arena, const char *text, void *field) {
   return true;
 }
 
+/* A name may hold colons, as TensorFlow's do, so the size follows the last one. */
+static bool parse_sizes(kiln_arena *arena, const char *text, void *field) {
+  kiln_flag_list items;
+  parse_list(arena, text, &items);
+  kiln_named_size_list sizes = {0};
+  for (int i = 0; i < items.count; i++) {
+    const char *item = items.items[i];
+    const char *colon = strrchr(item, ':');
+    if (colon == NULL || colon == item) return false;
+    kiln_named_size named = {kiln_format(arena, "%.*s", (int)(colon - item), item)};
+    if (!parse_integer(arena, colon + 1, &named.size)) return false;
+    if (named.size < 1 || named.size > INT32_MAX) return false;
+    KILN_APPEND(arena, &sizes, named);
+  }
+  *(kiln_named_size_list *)field = sizes;
+  return true;
+}
+
 typedef struct flag_row {
   kiln_flag flag;
   value_parser *parse;
@@ -115,6 +133,8 @@ typedef struct flag_row {
 #define KIND_INTEGER(...) ROW("integer", parse_integer, "a whole number or none", __VA_ARGS__)
 #define KIND_STRING(...) ROW("string", parse_string, "a string", __VA_ARGS__)
 #define KIND_LIST(...) ROW("list", parse_list, "names between commas", __VA_ARGS__)
+#define KIND_SIZES(...) \
+  ROW("list", parse_sizes, "name:size between commas, with sizes from 1 to 2147483647", __VA_ARGS__)
 #define KIND_AUTO_JIT(...) ROW("choice", parse_auto_jit, "-1, 0, 1, 2 or fusible", __VA_ARGS__)
 #define KIND_CONTRACTIONS(...) ROW("choice", parse_contractions, "auto, jit or onednn", __VA_ARGS__)
 #define KIND_WEIGHTS(...) ROW("choice", parse_weights, "original, f16, int8 or int4", __VA_ARGS__)

@@ -27,10 +27,18 @@ typedef enum kiln_weight_format {
 
 typedef KILN_LIST(const char *) kiln_flag_list;
 
+typedef struct kiln_named_size {
+  const char *name;
+  int64_t size;
+} kiln_named_size;
+
+typedef KILN_LIST(kiln_named_size) kiln_named_size_list;
+
 #define KILN_FLAG_TYPE_BOOLEAN bool
 #define KILN_FLAG_TYPE_INTEGER int64_t /* Never negative. "none" is INT64_MAX. */
 #define KILN_FLAG_TYPE_STRING const char *
 #define KILN_FLAG_TYPE_LIST kiln_flag_list
+#define KILN_FLAG_TYPE_SIZES kiln_named_size_list
 #define KILN_FLAG_TYPE_AUTO_JIT kiln_auto_jit
 #define KILN_FLAG_TYPE_CONTRACTIONS kiln_contractions
 #define KILN_FLAG_TYPE_WEIGHTS kiln_weight_format

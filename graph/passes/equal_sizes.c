@@ -104,6 +104,9 @@ static bool can_replace(const renaming *state, const kiln_size *size, const kiln
 static void add_rule(renaming *state, const kiln_size *size, const kiln_size *simpler,
                      bool for_symbols) {
   if ((kiln_size_as_symbol(size) >= 0) != for_symbols || !can_replace(state, size, simpler)) return;
+  if (for_symbols && kiln_size_is_hinted(size) && !kiln_size_is_hinted(simpler)) {
+    kiln_size_set_hint(simpler, kiln_size_guess(size));
+  }
   const int *id = &kiln_size_as_atom(size)->id;
   *kiln_map_slot(&state->rules, id, sizeof *id) = (void *)simpler;
   state->renamed = (kiln_map){state->renamed.arena};

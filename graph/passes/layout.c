@@ -7,7 +7,7 @@
 #include "graph/passes/simplify.h"
 #include "graph/permutation.h"
 
-enum { MAX_CANDIDATES = 8, GUESSED_SIZE = 64 };
+enum { MAX_CANDIDATES = 8 };
 
 /* Breaks ties so that nothing stands between a convolution and the ops that it can fuse with. */
 #define AFTER_WINDOW_FACTOR 1.001
@@ -47,8 +47,7 @@ typedef struct value_layout {
 
 typedef struct layout_analysis {
   kiln_arena *arena;
-  value_layout *values;   /* By id. */
-  const int64_t *symbols; /* A guess at each. */
+  value_layout *values; /* By id. */
   KILN_LIST(group *) groups;
 } layout_analysis;
 
@@ -137,27 +136,19 @@ static void join_groups(void *context, kiln_node *node) {
   }
 }
 
-static const int64_t *guess_symbols(kiln_module *module) {
-  int64_t *symbols = KILN_NEW_ARRAY(&module->scratch, int64_t, module->sizes.symbols.count);
-  for (int i = 0; i < module->sizes.symbols.count; i++) {
-    symbols[i] = GUESSED_SIZE;
-  }
-  return symbols;
-}
-
-static double guessed_count(const layout_analysis *analysis, const kiln_value *value) {
+/* A difference of symbols may be guessed as 0, but an empty value would weigh nothing. */
+static double guessed_count(const kiln_value *value) {
   double count = 1;
   for (int axis = 0; axis < kiln_rank(value); axis++) {
-    int64_t extent;
-    bool is_known = kiln_size_evaluate(kiln_dimension(value, axis), analysis->symbols, &extent);
-    count *= is_known && extent > 0 ? (double)extent : GUESSED_SIZE;
+    int64_t extent = kiln_size_guess(kiln_dimension(value, axis));
+    count *= (double)(extent > 0 ? extent : KILN_DEFAULT_HINT);
   }
   return count;
 }
 
 static void add_crossing(layout_analysis *analysis, crossing found) {
   if (found.from == NULL && found.to == NULL) return;
-  found.count = guessed_count(analysis, found.value);
+  found.count = guessed_count(found.value);
   const crossing *kept = kiln_arena_copy(analysis->arena, &found, 1, sizeof found);
   if (found.from != NULL) KILN_APPEND(analysis->arena, &found.from->border, kept);
   if (found.to != NULL && found.to != found.from) {
@@ -183,13 +174,12 @@ static void find_borders(void *context, kiln_node *node) {
   }
   if (node->op == KILN_OP_GATHER && is_flexible(node)) {
     group_of(analysis, node->results)->gathered[node->attributes->axis] +=
-        guessed_count(analysis, node->results);
+        guessed_count(node->results);
   }
   const kiln_integers *axes = &node->attributes->axes;
   if (node->op == KILN_OP_REDUCE && is_flexible(node) && axes->count == 1 &&
       axes->items[0] == kiln_rank(node->results) - 1) {
-    group_of(analysis, node->results)->row_reductions +=
-        guessed_count(analysis, kiln_operand(node, 0));
+    group_of(analysis, node->results)->row_reductions += guessed_count(kiln_operand(node, 0));
   }
 }
 
@@ -330,8 +320,7 @@ static kiln_value *use_reshapes(kiln_rewriter *rewriter, kiln_node *node) {
 bool kiln_choose_layouts(kiln_optimizer *optimizer) {
   kiln_module *module = optimizer->module;
   kiln_arena *scratch = &module->scratch;
-  layout_analysis analysis = {scratch, KILN_NEW_ARRAY(scratch, value_layout, module->value_count),
-                              guess_symbols(module)};
+  layout_analysis analysis = {scratch, KILN_NEW_ARRAY(scratch, value_layout, module->value_count)};
   for (int i = 0; i < module->entries.count; i++) {
     note_fixed_users(&analysis, &module->entries.items[i]->outputs);
   }

@@ -61,6 +61,7 @@ static const named_pass clean_up_passes[] = {
 };
 
 static const named_pass optimization_passes[] = {
+    {"typical_sizes", kiln_hint_typical_sizes},
     {"halves", kiln_widen_halves, DEAD_CODE},
     {"frozen_variables", kiln_freeze_variables, DEAD_CODE},
     {"dead_code", kiln_remove_dead_code},

@@ -18,6 +18,7 @@ kiln_optimizer kiln_optimizer_start(kiln_module *module, const kiln_flags *flags
 
 typedef bool kiln_pass(kiln_optimizer *optimizer);
 
+kiln_pass kiln_hint_typical_sizes;
 kiln_pass kiln_remove_dead_code;
 kiln_pass kiln_merge_equal_nodes;
 kiln_pass kiln_merge_equal_sizes;

@@ -24,10 +24,10 @@ static kiln_integers axes_that_fold(const kiln_node *reduce) {
   return axes;
 }
 
-/* A symbolic first size is a batch, and often 1. */
 static bool has_few_rows(kiln_size_pool *pool, const kiln_shape *shape, int rank) {
-  int first = rank > 0 && !kiln_size_is_constant(shape->sizes[0], NULL) ? 1 : 0;
-  return kiln_size_guess(kiln_shape_product(pool, shape, first, rank)) < FEW_ROWS;
+  if (rank == 0) return true;
+  int64_t rows_per_example = kiln_size_guess(kiln_shape_product(pool, shape, 1, rank));
+  return (double)kiln_batch_guess(shape->sizes[0]) * (double)rows_per_example < FEW_ROWS;
 }
 
 static kiln_value *reduce_chunks(kiln_builder *builder, const kiln_node *reduce, int axis) {
@@ -35,6 +35,7 @@ static kiln_value *reduce_chunks(kiln_builder *builder, const kiln_node *reduce,
   kiln_type type = operand->type;
   int64_t row_elements = kiln_size_guess(
       kiln_shape_product(kiln_builder_sizes(builder), &type.shape, axis + 1, type.shape.rank));
+  if (row_elements == 0) return NULL;
   int64_t chunk = FEWEST_CHUNK_ROWS;
   while (chunk * row_elements < CHUNK_ELEMENTS) {
     chunk *= 2;

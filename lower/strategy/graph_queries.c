@@ -1,10 +1,5 @@
 #include "lower/strategy/graph_queries.h"
 
-#include "base/integer.h"
-#include "ops/size/polynomial.h"
-
-enum { TYPICAL_SYMBOL = 200 };
-
 const kiln_value *kiln_under_reshapes(const kiln_value *value) {
   while (value->node->op == KILN_OP_RESHAPE) {
     value = kiln_operand(value->node, 0);
@@ -110,24 +105,4 @@ const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node) {
       }
       return depth;
   }
-}
-
-static int64_t typical_atom(const kiln_atom *atom) {
-  if (atom->kind != KILN_ATOM_SYMBOL) {
-    return kiln_atom_apply(atom->kind, kiln_size_guess(atom->left), kiln_size_guess(atom->right));
-  }
-  return kiln_larger(atom->bounds.low, kiln_smaller(atom->bounds.high, TYPICAL_SYMBOL));
-}
-
-int64_t kiln_size_guess(const kiln_size *size) {
-  double sum = 0;
-  for (int i = 0; i < size->term_count; i++) {
-    double product = (double)size->terms[i].coefficient;
-    for (int j = 0; j < size->terms[i].degree; j++) {
-      product *= (double)typical_atom(size->terms[i].atoms[j]);
-    }
-    sum += product;
-  }
-  if (sum < 0) return 0;
-  return sum < (double)KILN_MAX_TENSOR_BYTES ? (int64_t)sum : KILN_MAX_TENSOR_BYTES;
 }

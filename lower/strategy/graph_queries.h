@@ -33,7 +33,4 @@ bool kiln_is_collector(const kiln_function *body, int position);
 /* How many of its operands' elements go into one result of a node. */
 const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node);
 
-/* A likely value for a size, where a choice must be made before the real one is known. */
-int64_t kiln_size_guess(const kiln_size *size);
-
 #endif

@@ -79,10 +79,11 @@ static double tile_cycles(const kiln_tiling *tiling, int64_t height,
   return fmax(busiest, costs->multiply_add_latency) + overhead;
 }
 
-/* The guess for a difference of symbols can be 0 or 1, while its real value is large. So a size
-   counts as at least FEWEST_EXPECTED, if its bounds allow that. */
+/* Without hints, the guess for a difference of symbols can be 0 or 1 while its real value is large.
+   So such a size counts as at least FEWEST_EXPECTED, if its bounds allow that. */
 static int64_t expected_extent(const kiln_size *size) {
-  return kiln_larger(kiln_size_guess(size), kiln_smaller(size->bounds.high, FEWEST_EXPECTED));
+  int64_t least = kiln_size_is_hinted(size) ? 1 : FEWEST_EXPECTED;
+  return kiln_larger(kiln_size_guess(size), kiln_smaller(size->bounds.high, least));
 }
 
 static double product_cycles(const kiln_tiling *tiling, const kiln_microkernel_costs *costs) {

@@ -113,12 +113,10 @@ static candidate describe(const kiln_node *convolution, const arithmetic *costs,
   return way;
 }
 
-/* A batch of unknown size may well be one image. */
 static double typical_tiles(const candidate *way) {
-  double tiles = 1;
   const kiln_shape *shape = &way->plan.tiles;
-  int first_axis = kiln_size_is_constant(shape->sizes[0], NULL) ? 0 : 1;
-  for (int axis = first_axis; axis < shape->rank; axis++) {
+  double tiles = (double)kiln_batch_guess(shape->sizes[0]);
+  for (int axis = 1; axis < shape->rank; axis++) {
     tiles *= (double)kiln_size_guess(shape->sizes[axis]);
   }
   return tiles;

@@ -35,6 +35,7 @@ typedef struct kiln_atom {
   int id;
   int symbol; /* A symbol's place in the pool's list, and in a run's table of values. */
   const char *name;
+  int64_t hint; /* A symbol's typical value, or 0 if none was stated. */
   const kiln_size *left;
   const kiln_size *right;
   kiln_bounds bounds;
@@ -128,6 +129,22 @@ const kiln_size *kiln_size_substitute(kiln_size_pool *pool, const kiln_size *siz
 
 /* `symbols` holds each symbol's value. Returns false on overflow. */
 bool kiln_size_evaluate(const kiln_size *size, const int64_t *symbols, int64_t *out_value);
+
+/* Hints steer the choices that must be made before a size is known. Compiled code has to be right
+   for every value within a symbol's bounds, whatever its hint. */
+
+enum { KILN_DEFAULT_HINT = 200 };
+
+void kiln_size_set_hint(const kiln_size *symbol, int64_t hint);
+
+/* Whether each of its symbols has a stated hint. That holds for a constant. */
+bool kiln_size_is_hinted(const kiln_size *size);
+
+/* Its value with each symbol at its hint, or at the default. It is never negative. */
+int64_t kiln_size_guess(const kiln_size *size);
+
+/* For a choice that would be slow on a single example: a batch without a hint counts as 1. */
+int64_t kiln_batch_guess(const kiln_size *batch);
 
 /* Prints as `2*batch*floor(past+1, 2)-1`. `symbol_names` overrides the symbols' own, or is NULL. */
 void kiln_size_print(kiln_text *text, const kiln_size *size, const char *const *symbol_names);

@@ -253,6 +253,8 @@ static void compiled_graphs_agree(void **state) {
       "--target_cpu=avx2 --contractions=onednn",
       "--target_cpu=avx512 --max_cluster_size=4",
       "--contractions=jit --disable_constant_folding",
+      "--typical_sizes=a:1,b:2147483647,c:3",
+      "--typical_sizes=a:100000,b:1,c:2147483647 --target_cpu=avx2",
   };
   check_seeds(*state, TAME_NUMBERS, flag_sets, KILN_COUNT_OF(flag_sets));
 }
