@@ -9,8 +9,20 @@
    kernel's text. */
 const char *kiln_codegen_fingerprint(void);
 
-/* Compiles a kernel to an object file. If `out_llvm_text` is not NULL it gets the optimised LLVM
-   IR, which the caller frees. */
+/* Compiles kernels to object files. Making one takes as long as compiling a small kernel, so a
+   thread keeps it for all of its kernels. One thread at a time may use it. */
+typedef struct kiln_code_generator kiln_code_generator;
+
+kiln_status *kiln_code_generator_create(kiln_code_generator **out_generator);
+
+/* Accepts NULL. */
+void kiln_code_generator_destroy(kiln_code_generator *generator);
+
+kiln_status *kiln_generate_object(kiln_code_generator *generator, const kiln_loop_kernel *kernel,
+                                  kiln_buffer **out_object);
+
+/* Compiles one kernel to the same object, with a generator of its own. If `out_llvm_text` is not
+   NULL it gets the optimised LLVM IR, which the caller frees. */
 kiln_status *kiln_codegen_compile(const kiln_loop_kernel *kernel, kiln_buffer **out_object,
                                   char **out_llvm_text);
 

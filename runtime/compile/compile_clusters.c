@@ -83,10 +83,14 @@ static void lower_cluster(void *context) {
 }
 
 /* Jobs go out in order, not by task number, so that the longest start first. */
-static void compile_next(void *context, int worker, int64_t begin, int64_t end) {
+static void compile_jobs(void *context, int worker, int64_t begin, int64_t end) {
   compilation *state = context;
-  kernel_job *job = state->jobs.items[atomic_fetch_add(&state->next_job, 1)];
-  job->failure = kiln_kernel_acquire(job->kernel, state->flags, &job->kept->code);
+  kiln_acquirer acquirer = {state->flags};
+  for (int i = state->next_job++; i < state->jobs.count; i = state->next_job++) {
+    kernel_job *job = state->jobs.items[i];
+    job->failure = kiln_kernel_acquire(&acquirer, job->kernel, &job->kept->code);
+  }
+  kiln_acquirer_finish(&acquirer);
 }
 
 static int compare_lengths(const void *left, const void *right) {
@@ -101,7 +105,7 @@ static void compile_kernels(compilation *state) {
     kiln_dump_kernel(state->compiler->module, state->flags, state->jobs.items[i]->kernel, i);
   }
   qsort((void *)state->jobs.items, state->jobs.count, sizeof(kernel_job *), compare_lengths);
-  kiln_parallel_for(state->threads, state->jobs.count, 1, compile_next, state);
+  kiln_parallel_for(state->threads, state->jobs.count, 1, compile_jobs, state);
 }
 
 static const kiln_logger *logger_of(const compilation *state) {

@@ -38,12 +38,28 @@ static kiln_shared_kernel *find_or_add(kiln_object_key key) {
   return shared;
 }
 
+static kiln_status *compile(kiln_acquirer *acquirer, const kiln_loop_kernel *kernel,
+                            kiln_buffer **out_object) {
+  if (acquirer->generator == NULL) {
+    KILN_RETURN_IF_ERROR(kiln_code_generator_create(&acquirer->generator));
+  }
+  return kiln_generate_object(acquirer->generator, kernel, out_object);
+}
+
+void kiln_acquirer_finish(kiln_acquirer *acquirer) {
+  kiln_hold_forks();
+  kiln_code_generator_destroy(acquirer->generator);
+  kiln_allow_forks();
+  acquirer->generator = NULL;
+}
+
 /* `stored` is the persistent cache's object, or NULL. */
-static kiln_status *build(kiln_shared_kernel *shared, const kiln_loop_kernel *kernel,
-                          kiln_buffer *stored, kiln_code_source *out_source) {
+static kiln_status *build(kiln_acquirer *acquirer, kiln_shared_kernel *shared,
+                          const kiln_loop_kernel *kernel, kiln_buffer *stored,
+                          kiln_code_source *out_source) {
   *out_source = stored != NULL ? KILN_CODE_LOADED : KILN_CODE_COMPILED;
   kiln_buffer *object = kiln_buffer_retain(stored);
-  if (object == NULL) KILN_RETURN_IF_ERROR(kiln_codegen_compile(kernel, &object, NULL));
+  if (object == NULL) KILN_RETURN_IF_ERROR(compile(acquirer, kernel, &object));
   kiln_code_module *code;
   kiln_status *status = kiln_codegen_load(object, &code);
   if (status != NULL) {
@@ -64,9 +80,10 @@ static void store(const kiln_shared_kernel *shared, const kiln_flags *flags,
   result->cache_failure = failure;
 }
 
-static kiln_status *acquire(const kiln_loop_kernel *kernel, const kiln_flags *flags,
+static kiln_status *acquire(kiln_acquirer *acquirer, const kiln_loop_kernel *kernel,
                             kiln_acquisition *result) {
   KILN_RETURN_IF_ERROR(kiln_check_headroom());
+  const kiln_flags *flags = acquirer->flags;
   kiln_object_key key =
       kiln_object_key_of(kiln_loop_kernel_text(kernel), kiln_codegen_fingerprint());
   kiln_shared_kernel *shared = find_or_add(key);
@@ -77,7 +94,7 @@ static kiln_status *acquire(const kiln_loop_kernel *kernel, const kiln_flags *fl
   result->cache_failure = kiln_object_cache_load(flags, key, &stored);
   pthread_mutex_lock(&shared->building);
   kiln_status *status =
-      shared->code != NULL ? NULL : build(shared, kernel, stored, &result->source);
+      shared->code != NULL ? NULL : build(acquirer, shared, kernel, stored, &result->source);
   pthread_mutex_unlock(&shared->building);
   if (status == NULL && stored == NULL) store(shared, flags, result);
   kiln_buffer_release(stored);
@@ -90,11 +107,11 @@ static kiln_status *acquire(const kiln_loop_kernel *kernel, const kiln_flags *fl
   return status;
 }
 
-kiln_status *kiln_kernel_acquire(const kiln_loop_kernel *kernel, const kiln_flags *flags,
+kiln_status *kiln_kernel_acquire(kiln_acquirer *acquirer, const kiln_loop_kernel *kernel,
                                  kiln_acquisition *out_result) {
   *out_result = (kiln_acquisition){.source = KILN_CODE_SHARED};
   kiln_hold_forks();
-  kiln_status *status = acquire(kernel, flags, out_result);
+  kiln_status *status = acquire(acquirer, kernel, out_result);
   kiln_allow_forks();
   return status;
 }

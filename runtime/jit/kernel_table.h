@@ -21,8 +21,16 @@ typedef struct kiln_acquisition {
   kiln_status *cache_failure;
 } kiln_acquisition;
 
+/* What one thread keeps from one acquisition to the next. It starts with flags alone. */
+typedef struct kiln_acquirer {
+  const kiln_flags *flags;
+  kiln_code_generator *generator; /* Made for the first kernel that must be compiled. */
+} kiln_acquirer;
+
+void kiln_acquirer_finish(kiln_acquirer *acquirer);
+
 /* Waits if another thread is compiling the same kernel. */
-kiln_status *kiln_kernel_acquire(const kiln_loop_kernel *kernel, const kiln_flags *flags,
+kiln_status *kiln_kernel_acquire(kiln_acquirer *acquirer, const kiln_loop_kernel *kernel,
                                  kiln_acquisition *out_result);
 
 /* Accepts NULL. */
