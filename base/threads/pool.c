@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/system/cpu.h"
 #include "base/threads/groups.h"
+#include "base/threads/simulation.h"
 #include "base/threads/workers.h"
 
 /* Where a thread gets help: from its group's team, or else its lender, or else Kiln's workers. */
@@ -62,16 +63,24 @@ static void run_with_team(void *context, int group) {
   kiln_team_finish(team);
 }
 
+/* A job with too many ranges for a share to count runs on one thread too. */
+static int count_useful_threads(const kiln_job *job) {
+  if (job->threads.count <= 1 || job->task_count <= job->grain) return 1;
+  int64_t ranges = kiln_count_ranges(job);
+  if (ranges > KILN_MAX_RANGES) return 1;
+  return (int)kiln_smaller(kiln_smaller(job->threads.count, ranges), KILN_MAX_THREADS);
+}
+
 void kiln_parallel_for(kiln_threads threads, int64_t task_count, int64_t grain,
                        kiln_task_range *run, void *context) {
-  threads = fit_to_cores(threads, 1);
   kiln_job job = {threads, task_count, grain, run, context};
-  if (threads.count <= 1 || task_count <= grain) {
+  job.threads.count = count_useful_threads(&job);
+  if (job.threads.count > 1 && kiln_try_simulating(&job)) return;
+  job.threads = fit_to_cores(job.threads, 1);
+  if (job.threads.count == 1) {
     run_alone(&job);
     return;
   }
-  int64_t wanted = kiln_smaller(threads.count, kiln_ceil_divide(task_count, grain));
-  job.threads.count = (int)kiln_smaller(wanted, KILN_MAX_THREADS);
   if (current.lender != NULL) current.lender->loop_count++;
   if (must_ask_lender()) {
     kiln_run_groups((kiln_groups){1, job.threads}, run_with_team, &job);
@@ -189,12 +198,13 @@ void kiln_run_groups(kiln_groups groups, kiln_group_work *work, void *context) {
   int each = groups.threads.count;
   int size = groups.count * each;
   kiln_seat seats[KILN_MAX_THREADS];
+  kiln_share shares[KILN_MAX_THREADS];
   kiln_team teams[KILN_MAX_GROUPS];
   for (int i = 0; i < size; i++) {
     kiln_seat_init(&seats[i]);
   }
   for (int i = 0; i < groups.count; i++) {
-    teams[i] = (kiln_team){.size = each, .seats = &seats[i * each]};
+    teams[i] = (kiln_team){.size = each, .seats = &seats[i * each], .shares = &shares[i * each]};
   }
   gathering all = {groups, work, context, current.lender, kiln_cpu_float_mode(), .teams = teams};
   if (must_ask_lender()) {

@@ -4,35 +4,24 @@
 #define KILN_BASE_THREADS_TEAM_H
 
 #include <semaphore.h>
-#include <stdalign.h>
-#include <stdatomic.h>
 
-#include "base/tensor/buffer.h"
-#include "base/threads/pool.h"
-
-typedef struct kiln_job {
-  kiln_threads threads;
-  int64_t task_count;
-  int64_t grain;
-  kiln_task_range *run;
-  void *context;
-} kiln_job;
+#include "base/threads/shares.h"
 
 typedef struct kiln_seat {
-  /* Its share of the job's tasks. */
-  alignas(KILN_ALIGNMENT) _Atomic int64_t next;
-  int64_t end;
-  alignas(KILN_ALIGNMENT) atomic_int state;
+  alignas(KILN_ALIGNMENT) atomic_bool is_asleep;
   sem_t wake;
 } kiln_seat;
 
+/* What different threads write lies in different cache lines. */
 typedef struct kiln_team {
-  alignas(KILN_ALIGNMENT) atomic_bool is_busy;
   int size;
-  /* Whether helpers may join or should leave, and the number that are working. */
+  kiln_seat *seats; /* The first of each is the leader's. */
+  kiln_share *shares;
+  alignas(KILN_ALIGNMENT) atomic_bool is_busy;
+  /* Whether helpers may join or should leave, and the number that have come. */
   alignas(KILN_ALIGNMENT) atomic_int attendance;
-  kiln_seat *seats; /* The first is the leader's. */
-  kiln_job job;
+  alignas(KILN_ALIGNMENT) _Atomic uint64_t call; /* Idle helpers wait for it to change. */
+  alignas(KILN_ALIGNMENT) kiln_job job;
   uint64_t float_mode;
 } kiln_team;
 

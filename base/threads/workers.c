@@ -4,7 +4,8 @@
 #include <signal.h>
 
 static kiln_seat seats[KILN_MAX_THREADS];
-static kiln_team team = {.size = 1, .seats = seats};
+static kiln_share shares[KILN_MAX_THREADS];
+static kiln_team team = {.size = 1, .seats = seats, .shares = shares};
 
 static void *serve(void *seat) {
   kiln_team_serve(&team, (int)((kiln_seat *)seat - seats), 0);
@@ -13,7 +14,7 @@ static void *serve(void *seat) {
 
 /* A forked child has none of the workers, and starts its own when it needs them. */
 static void forget_workers(void) {
-  team = (kiln_team){.size = 1, .seats = seats};
+  team = (kiln_team){.size = 1, .seats = seats, .shares = shares};
 }
 
 static void watch_forks(void) {

@@ -10,6 +10,12 @@ typedef struct kiln_step_profile {
   _Atomic int64_t nanoseconds; /* Not counting the steps in its regions. */
   _Atomic int64_t bytes;
   _Atomic int64_t flops;
+  /* With --simulate_threads: see kiln_simulation. What is not in a parallel loop is serial. */
+  _Atomic int64_t ranges;
+  _Atomic int64_t serial_nanoseconds;
+  _Atomic int64_t parallel_nanoseconds;
+  _Atomic int64_t longest_nanoseconds;
+  _Atomic int64_t barrier_nanoseconds;
 } kiln_step_profile;
 
 typedef struct kiln_undo_record kiln_undo_record;

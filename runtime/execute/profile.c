@@ -1,6 +1,7 @@
 /* What a step cost: its time, the bytes that it touched and the arithmetic that it did. */
 #include "base/integer.h"
 #include "base/system/cpu.h"
+#include "base/threads/simulation.h"
 #include "runtime/execute/execute.h"
 
 static int64_t bytes_of(const kiln_run *run, const kiln_type *type) {
@@ -44,16 +45,36 @@ static int64_t flops_done(const kiln_run *run, const kiln_step *step) {
   return 2 * kiln_tensor_count(call->results) * depth;
 }
 
+static void add_simulation(kiln_step_profile *totals, const kiln_simulation *loops,
+                           int64_t step_nanoseconds) {
+  totals->ranges += loops->ranges;
+  totals->serial_nanoseconds += step_nanoseconds - loops->elapsed;
+  totals->parallel_nanoseconds += loops->work;
+  totals->longest_nanoseconds += loops->longest;
+  totals->barrier_nanoseconds += loops->barriers;
+}
+
 kiln_status *kiln_profile_step(kiln_run *run, const kiln_step *step, kiln_step_runner *runner) {
+  bool simulates = run->workspace->settings->flags.simulate_threads;
+  int64_t start = kiln_cpu_nanoseconds();
   kiln_step_profile *totals = &run->profile[step->index];
   totals->calls++;
   totals->bytes += bytes_touched(run, step);
   totals->flops += flops_done(run, step);
+
+  /* A simulation answers for all of the step's time, and knows that the counting is not work. */
+  int64_t counting = kiln_cpu_nanoseconds() - start;
+  if (!simulates) start += counting;
+  kiln_simulation loops = {.elapsed = counting};
+  kiln_simulation *outer_loops = kiln_simulate_loops(simulates ? &loops : NULL);
   int64_t profiled_before = run->profiled_nanoseconds;
-  int64_t start = kiln_cpu_nanoseconds();
   kiln_status *status = runner(run, step);
   int64_t elapsed = kiln_cpu_nanoseconds() - start;
-  totals->nanoseconds += elapsed - (run->profiled_nanoseconds - profiled_before);
+  kiln_simulate_loops(outer_loops);
+
+  int64_t own_nanoseconds = elapsed - (run->profiled_nanoseconds - profiled_before);
+  totals->nanoseconds += own_nanoseconds;
+  if (simulates) add_simulation(totals, &loops, own_nanoseconds);
   run->profiled_nanoseconds = profiled_before + elapsed;
   return status;
 }

@@ -187,6 +187,14 @@ static const kiln_type *result_type(const kiln_program *program, const kiln_step
   return step->bindings.count > 0 ? step->bindings.items[0].type : NULL;
 }
 
+static void describe_simulation(json_t *object, const kiln_step_profile *totals) {
+  kiln_set_count(object, "ranges", totals->ranges);
+  kiln_set_json(object, "serial_seconds", seconds_from(totals->serial_nanoseconds));
+  kiln_set_json(object, "parallel_seconds", seconds_from(totals->parallel_nanoseconds));
+  kiln_set_json(object, "longest_seconds", seconds_from(totals->longest_nanoseconds));
+  kiln_set_json(object, "barrier_seconds", seconds_from(totals->barrier_nanoseconds));
+}
+
 static void describe_steps(report *state, json_t *list, const kiln_entry_point *entry_point) {
   for (int i = 0; i < entry_point->program->steps.count; i++) {
     const kiln_step *step = entry_point->program->steps.items[i];
@@ -200,6 +208,7 @@ static void describe_steps(report *state, json_t *list, const kiln_entry_point *
     kiln_set_json(object, "seconds", seconds_from(totals->nanoseconds));
     kiln_set_count(object, "bytes", totals->bytes);
     kiln_set_count(object, "flops", totals->flops);
+    if (state->model->settings.flags.simulate_threads) describe_simulation(object, totals);
   }
 }
 

@@ -39,6 +39,29 @@ def test_bench_profiles_and_traces_an_average_run():
     assert sum(event["args"]["flops"] for event in events) == 2 * 64 * 32 * 16
 
 
+def test_bench_simulates_more_threads_than_the_machine_has():
+    model = model_bytes(
+        "(float[512, 512] x, float[3] small) => (float[512, 512] y, float[3] z) {"
+        "y = Erf(x) z = Neg(small) }"
+    )
+    results = json.loads(command("bench", *BRIEFLY, "--predict=24", "--json", model=model))
+    prediction = results["prediction"]
+    assert prediction["threads"] == 24
+    parts = ["even", "imbalance", "serial", "barrier"]
+    for times in [prediction, *prediction["steps"]]:
+        total = sum(times[f"{part}_seconds"] for part in parts)
+        assert times["seconds"] == pytest.approx(total, rel=1e-4)
+    speedup = prediction["one_thread_seconds"] / prediction["seconds"]
+    assert prediction["speedup"] == pytest.approx(speedup, rel=1e-4)
+    steps = {step["ops"][0]["op"]: step for step in prediction["steps"]}
+    assert steps["Erf"]["ranges"] >= 24 and steps["Erf"]["barrier_seconds"] > 0
+    assert steps["Neg"]["ranges"] == steps["Neg"]["barrier_seconds"] == 0
+    assert steps["Neg"]["serial_seconds"] == pytest.approx(23 * steps["Neg"]["even_seconds"], 1e-4)
+
+    assert "Simulation of 16 threads" in command("bench", *BRIEFLY, "--profile", model=model)
+    assert "Simulation" not in command("bench", *BRIEFLY, "--predict=0", model=model)
+
+
 def test_the_events_of_a_trace_do_not_overlap_however_they_are_rounded():
     chain = " ".join(f"x{i + 1} = Tanh(x{i})" for i in range(40))
     model = model_bytes(f"(float[99] x0) => (float[99] x40) {{ {chain} }}")

@@ -6,11 +6,12 @@
 #include "hosts/cli/commands/commands.h"
 #include "hosts/cli/job/report.h"
 #include "hosts/cli/measure/profile.h"
+#include "hosts/cli/measure/scaling.h"
 #include "hosts/cli/measure/timing.h"
 #include "hosts/cli/measure/weight_error.h"
 
-enum { SECONDS = 0x100, WARM_UP, CALLERS, JSON, PROFILE, TRACE };
-enum { MAX_CALLERS = 1024 };
+enum { SECONDS = 0x100, WARM_UP, CALLERS, JSON, PROFILE, PREDICT, TRACE };
+enum { MAX_CALLERS = 1024, MAX_THREADS = 256 };
 
 static const struct argp_option OPTIONS[] = {
     {"seconds", SECONDS, "SECONDS", 0, "How long to time (default 3)"},
@@ -18,6 +19,8 @@ static const struct argp_option OPTIONS[] = {
     {"callers", CALLERS, "NUMBER", 0, "How many threads call at once (default 1)"},
     {"json", JSON, NULL, 0, "Print the results as JSON"},
     {"profile", PROFILE, NULL, 0, "Time each kernel, against this machine's limits"},
+    {"predict", PREDICT, "THREADS", 0,
+     "Profile, and simulate this many threads (default 16), or 0"},
     {"trace", TRACE, "FILE", 0, "Profile, and write an average run for Perfetto"},
     {0},
 };
@@ -29,6 +32,7 @@ typedef struct bench_arguments {
   size_t callers;
   bool as_json;
   bool profiles;
+  size_t predicted_threads;
   const char *trace_path;
 } bench_arguments;
 
@@ -52,6 +56,10 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
       return 0;
     case PROFILE:
       arguments->profiles = true;
+      return 0;
+    case PREDICT:
+      arguments->profiles = true;
+      arguments->predicted_threads = parse_integer("--predict", value, 0, MAX_THREADS);
       return 0;
     case TRACE:
       arguments->profiles = true;
@@ -119,19 +127,27 @@ static void print_results(const json_t *results) {
   if (errors != NULL) print_weight_errors(errors, text_at(results, "weights"));
   const json_t *profile = json_object_get(results, "profile");
   if (profile != NULL) print_profile(profile);
+  const json_t *prediction = json_object_get(results, "prediction");
+  if (prediction != NULL) print_scaling(prediction);
 }
 
 void bench_command(int argument_count, char **argument_list) {
   const struct argp_child children[] = {{job_parser()}, {0}};
   const struct argp parser = {OPTIONS, parse_option, NULL,
                               "Measures a model's latency, throughput and memory.", children};
-  bench_arguments arguments = {.seconds = 3, .warm_up_seconds = 0.5, .callers = 1};
+  bench_arguments arguments = {
+      .seconds = 3, .warm_up_seconds = 0.5, .callers = 1, .predicted_threads = 16};
   argp_parse(&parser, argument_count, argument_list, 0, NULL, &arguments);
 
   model_job job = start_job(&arguments.job);
   json_t *results = measure(&job, &arguments);
   if (arguments.profiles) {
     json_object_set_new(results, "profile", measure_profile(&job, arguments.seconds));
+  }
+  if (arguments.profiles && arguments.predicted_threads > 0) {
+    json_object_set_new(results, "prediction",
+                        predict_scaling(&job, &arguments.job.model, arguments.predicted_threads,
+                                        arguments.seconds));
   }
   if (strcmp(text_at(results, "weights"), "original") != 0) {
     json_object_set_new(results, "weight_errors",

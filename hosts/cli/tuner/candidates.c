@@ -103,7 +103,7 @@ candidate_list list_candidates(const model_job *job, const char *fixed_flags) {
   proposals self = {.fixed_flags = fixed_flags};
   propose_thread_counts(&self, job);
   /* Single contractions come before all of them at once, after which they could not differ. */
-  json_t *steps = profile_steps(job, PROFILE_SECONDS);
+  json_t *steps = profile_warm_runs(job, PROFILE_SECONDS).steps;
   double total = total_seconds(steps);
   for (size_t i = 0; i < json_array_size(steps); i++) {
     propose_placement(&self, steps, i, total);
