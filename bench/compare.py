@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from bench.markdown import format_speedup, markdown, replace_section, three_digits
+from bench.processor import timed_on
 from bench.race import Entrant, Result, race_entrants
-from bench.report import format_speedup, markdown, replace_table, three_digits
 
 TABLE = "comparison table"
 
@@ -100,7 +101,9 @@ def main() -> None:
                 lines += make_lines(title, results)
     print(markdown(lines))
     if arguments.page:
-        replace_table(arguments.page, TABLE, markdown(lines))
+        replace_section(
+            arguments.page, TABLE, f"{timed_on(arguments.threads)}\n\n{markdown(lines)}"
+        )
 
 
 if __name__ == "__main__":

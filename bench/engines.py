@@ -121,9 +121,9 @@ def start(engine: Engine, case: Path, threads: int) -> tuple[Runner | None, dict
     return run, {"version": module.__version__.split("-")[0], "first": first, "outputs": outputs}
 
 
-def time_round(run: Runner) -> float:
+def time_round(run: Runner, seconds: float = ROUND_SECONDS) -> float:
     samples: list[float] = []
-    deadline = time.perf_counter() + ROUND_SECONDS
+    deadline = time.perf_counter() + seconds
     while len(samples) < LEAST_RUNS_IN_ROUND or time.perf_counter() < deadline:
         start_time = time.perf_counter()
         run()

@@ -3,9 +3,10 @@
 Each engine has a process of its own, so that its spinning threads cannot slow another. They take
 turns in short rounds, so that the machine's drift hits all alike.
 
-The JSON maps "workload/case" to engine to a result. `seconds` is the median of the rounds' medians.
-`first` is the time to load and give a first result. `error` is the largest difference from ONNX
-Runtime's output, over that output's largest magnitude. An engine that fails has only `failed`.
+The JSON has `processor`, `threads` and `results`, which maps "workload/case" to engine to a result.
+`seconds` is the median of the rounds' medians. `first` is the time to load and give a first result.
+`error` is the largest difference from ONNX Runtime's output, over that output's largest magnitude.
+An engine that fails has only `failed`.
 """
 
 import argparse
@@ -24,6 +25,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.engines import ENGINES
+from bench.processor import processor_name
 
 ROUNDS = 5
 SETTLE_SECONDS = 0.1
@@ -128,7 +130,8 @@ def main() -> None:
             print(f"{label:28}{engine:10}{describe(result)}", flush=True)
     if not results:
         sys.exit(f"{arguments.models} has no such workload")
-    arguments.json.write_text(json.dumps(results, indent=1) + "\n")
+    saved = {"processor": processor_name(), "threads": arguments.threads, "results": results}
+    arguments.json.write_text(json.dumps(saved, indent=1) + "\n")
 
 
 if __name__ == "__main__":

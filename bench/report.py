@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import re
 import statistics
 import sys
 from collections import Counter
@@ -13,11 +14,12 @@ from xml.sax.saxutils import escape
 from bench.catalog import QUANTIZED
 from bench.engines import ENGINES
 from bench.formulas import FORMULAS
+from bench.markdown import format_speedup, markdown, replace_section, split_page, three_digits
 from bench.race import Result
 
 # Correct runs of a quantized model round near ties in different ways, and those steps add up.
 TOLERANCE, QUANTIZED_TOLERANCE = 1e-3, 5e-2
-TABLE, SUMMARY = "bench table", "bench summary"
+TABLES, SUMMARY = "bench tables", "bench summary"
 
 # ONNX Runtime's column has the better of its two results.
 COLUMNS = {"kiln": ["kiln"], "ort": ["ort", "ort_fused"], "openvino": ["openvino"], "xla": ["xla"]}
@@ -70,10 +72,6 @@ def make_rows(results: dict[str, dict[str, Result]]) -> list[Row]:
     return sorted(rows, key=lambda row: list(GROUPS).index(row.group))
 
 
-def three_digits(number: float) -> str:
-    return f"{number:.{max(0, 2 - math.floor(math.log10(number)))}f}"
-
-
 def format_time(row: Row, column: str) -> str:
     seconds = row.seconds(column)
     if seconds is not None:
@@ -84,10 +82,6 @@ def format_time(row: Row, column: str) -> str:
     return "failed" if "failed" in result else "wrong"
 
 
-def format_speedup(speedup: float | None) -> str:
-    return "none" if speedup is None else f"{three_digits(speedup)}x"
-
-
 def format_first(row: Row, engine: str) -> str:
     first = row.results.get(engine, {}).get("first")
     return "" if first is None else f"{first:.2f}"
@@ -96,10 +90,6 @@ def format_first(row: Row, engine: str) -> str:
 def column_title(rows: list[Row], engine: str) -> str:
     versions = (row.results.get(engine, {}).get("version") for row in rows)
     return f"{ENGINES[engine].title} {next(filter(None, versions), '')}".strip()
-
-
-def markdown(lines: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def mean_speedup(rows: list[Row]) -> float | None:
@@ -147,11 +137,30 @@ def make_summary(rows: list[Row]) -> str:
     return markdown(lines)
 
 
+def describe_losses(rows: list[Row]) -> str:
+    losers = [row for row in rows if (row.speedup() or 0) < 1]
+    losses = [f"{row.name} ({format_speedup(row.speedup())})" for row in losers]
+    firsts = [
+        [row.results.get(engine, {}).get("first") for engine in ("kiln", "ort")] for row in rows
+    ]
+    late = sum(kiln > ort for kiln, ort in firsts if kiln and ort)
+    speed = f"It loses on {', '.join(losses)}." if losses else "It loses on none of them."
+    return f"{speed} Its first result comes later than ONNX Runtime's on {late} of {len(rows)}."
+
+
+def make_headline(processor: str, threads: int, rows: list[Row]) -> str:
+    introduction = (
+        "Kiln's speed over the fastest of ONNX Runtime, OpenVINO and XLA on each workload,\n"
+        f"with {threads} threads on {processor}:"
+    )
+    return f"{introduction}\n\n{make_summary(rows)}\n\n{describe_losses(rows)}"
+
+
 def svg_text(x: float, y: float, text: str, anchor: str) -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(text)}</text>'
 
 
-def make_chart(rows: list[Row]) -> str:
+def make_chart(processor: str, rows: list[Row]) -> str:
     """Bars from 1x, on a logarithmic axis. One that would dwarf the others is cut short."""
     ratios = [row.speedup() or 1 for row in rows if row.group != "Loops"]
     lowest = math.floor(math.log2(min([*ratios, 0.5])))
@@ -166,7 +175,7 @@ def make_chart(rows: list[Row]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{bottom + 12}"'
         ' font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
-        svg_text(WIDTH / 2, 22, "Kiln's speed over the fastest peer's", "middle"),
+        svg_text(WIDTH / 2, 22, f"Kiln's speed over the fastest peer's, on {processor}", "middle"),
     ]
     for power in range(lowest, highest + 1):
         x = position(2**power)
@@ -186,19 +195,19 @@ def make_chart(rows: list[Row]) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def replace_table(page: Path, name: str, table: str) -> None:
-    start, end = f"<!-- {name} -->", f"<!-- end of {name} -->"
-    before, _, rest = page.read_text().partition(start)
-    _, found, after = rest.partition(end)
-    if not found:
-        sys.exit(f"{page} needs the lines {start} and {end}")
-    page.write_text(f"{before}{start}\n\n{table}\n\n{end}{after}")
-
-
-def update_page(page: Path, rows: list[Row]) -> None:
-    """Replaces the page's table, and writes the chart beside it under the same name."""
-    replace_table(page, TABLE, make_table(rows))
-    page.with_suffix(".svg").write_text(make_chart(rows), encoding="utf-8")
+def update_page(page: Path, processor: str, threads: int, rows: list[Row]) -> None:
+    """Replaces this processor's table and chart, and keeps those of the others."""
+    chart = page.with_name(
+        f"{page.stem}-{'-'.join(re.findall(r'[a-z0-9]+', processor.lower()))}.svg"
+    )
+    chart.write_text(make_chart(processor, rows), encoding="utf-8")
+    heading = f"### {processor}\n"
+    picture = f"![Kiln's speed over the fastest peer's, for each workload]({chart.name})"
+    own = f"{heading}\nWith {threads} threads.\n\n{picture}\n\n{make_table(rows)}"
+    _, present, _ = split_page(page, TABLES)
+    parts = re.split(r"^(?=### )", present, flags=re.MULTILINE)
+    others = [part.strip() for part in parts if part and not part.startswith(heading)]
+    replace_section(page, TABLES, "\n\n".join([own, *others]))
 
 
 def main() -> None:
@@ -208,14 +217,15 @@ def main() -> None:
     parser.add_argument("--readme", type=Path, help="the page whose summary to update")
     arguments = parser.parse_args()
     try:
-        rows = make_rows(json.loads(arguments.results.read_text()))
-    except (OSError, ValueError) as error:
+        saved = json.loads(arguments.results.read_text())
+        processor, threads, rows = saved["processor"], saved["threads"], make_rows(saved["results"])
+    except (OSError, ValueError, KeyError) as error:
         sys.exit(f"cannot read {arguments.results}: {error}")
     print(make_table(rows))
     if arguments.page:
-        update_page(arguments.page, rows)
+        update_page(arguments.page, processor, threads, rows)
     if arguments.readme:
-        replace_table(arguments.readme, SUMMARY, make_summary(rows))
+        replace_section(arguments.readme, SUMMARY, make_headline(processor, threads, rows))
 
 
 if __name__ == "__main__":

@@ -67,6 +67,13 @@ def benchmark(names: list[str], threads: int) -> None:
         compare(comparisons, threads, updates_docs=not names)
 
 
+def sweep(kind: str, names: list[str], threads: int) -> None:
+    """Times the "ops" or the "cliffs" that are named; or all, and then updates the page."""
+    build("release", "kiln_python")
+    options = [f"--threads={threads}", *([] if names else [f"--page={PAGE}"])]
+    run_python(development_python(), "-m", "bench.sweep", kind, *names, *options)
+
+
 def measure_published(names: list[str], threads: int) -> None:
     build("release", "kiln_python")
     run_python(development_python(), "-m", "bench.published", *names, f"--threads={threads}")

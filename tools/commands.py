@@ -77,6 +77,8 @@ def bench_command(arguments: argparse.Namespace) -> None:
     """Time Kiln against its peers. A run of all workloads updates the manual and the README."""
     if arguments.published:
         bench.measure_published(arguments.names, arguments.threads)
+    elif arguments.sweep:
+        bench.sweep(arguments.sweep, arguments.names, arguments.threads)
     elif arguments.saved or arguments.models:
         results = arguments.saved or bench.measure(
             arguments.names, arguments.threads, arguments.models
@@ -112,10 +114,16 @@ def parse_arguments() -> argparse.Namespace:
     lint_parser.add_argument("paths", nargs="*", type=Path, help="check only these")
     lint_parser.add_argument("--fix", action="store_true", help="format the files, too")
     bench_parser = add(bench_command)
-    bench_parser.add_argument("names", nargs="*", help="time only these workloads or comparisons")
+    bench_parser.add_argument(
+        "names", nargs="*", help="time only these workloads, comparisons or ops"
+    )
     bench_parser.add_argument("--threads", type=int, default=2, help="(default: 2)")
     bench_parser.add_argument("--models", type=Path, help="a folder of exported workloads")
     bench_parser.add_argument("--published", action="store_true", help="time published models")
+    for kind, summary in [("ops", "time every ONNX op"), ("cliffs", "time graphs that were slow")]:
+        bench_parser.add_argument(
+            f"--{kind}", dest="sweep", action="store_const", const=kind, help=summary
+        )
     bench_parser.add_argument("--saved", type=Path, help="report this JSON, and time nothing")
 
     arguments, rest = parser.parse_known_args()

@@ -5,9 +5,10 @@ import sys
 
 import numpy as np
 
+from bench.markdown import format_speedup, replace_section, three_digits
+from bench.processor import timed_on
 from bench.published.models import NAMES, folder_of
 from bench.race import race
-from bench.report import format_speedup, replace_table, three_digits
 from tools.environment import ROOT
 
 ENGINES = ["kiln", "ort"]
@@ -41,12 +42,12 @@ def main() -> None:
     for name in set(arguments.names) - set(NAMES):
         parser.error(f"there is no published model {name}; there are: {', '.join(NAMES)}")
     print(HEADING)
-    lines = [HEADING]
+    lines = [timed_on(arguments.threads), "", HEADING]
     for name in arguments.names or NAMES:
         lines.append(f"| {' | '.join(measure(name, arguments.threads))} |")
         print(lines[-1], flush=True)
     if not arguments.names:
-        replace_table(ROOT / "docs/onnx.md", "published table", "\n".join(lines))
+        replace_section(ROOT / "docs/onnx.md", "published table", "\n".join(lines))
 
 
 if __name__ == "__main__":

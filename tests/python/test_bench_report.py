@@ -2,7 +2,9 @@
 
 from xml.etree import ElementTree
 
-from bench import compare, report
+import pytest
+
+from bench import compare, processor, report
 
 
 def result(milliseconds, error=0.0):
@@ -41,15 +43,41 @@ def test_the_summary_has_each_group_and_its_loss():
     ]
 
 
-def test_a_page_keeps_its_text_and_gets_a_chart(tmp_path):
+def test_the_headline_names_the_processor_and_the_losses():
+    late = {"slow/start": {"kiln": result(1) | {"first": 2.0}, "ort": result(2)}}
+    headline = report.make_headline("Zen 9", 4, report.make_rows(RESULTS | late))
+    assert "with 4 threads on Zen 9:" in headline
+    assert "It loses on net/<long> (0.500x). " in headline
+    assert "later than ONNX Runtime's on 1 of 4." in headline
+
+
+def test_a_page_keeps_one_table_and_chart_for_each_processor(tmp_path):
     page = tmp_path / "performance.md"
-    page.write_text("Before\n<!-- bench table -->\nstale\n<!-- end of bench table -->\nAfter\n")
-    report.update_page(page, report.make_rows(RESULTS))
+    page.write_text("Before\n<!-- bench tables -->\n<!-- end of bench tables -->\nAfter\n")
+    for name, workload in [("Zen (AVX2)", "stale"), ("Zen 2 (AVX2)", "kept")]:
+        rows = report.make_rows({f"{workload}/case": RESULTS["net/short"]})
+        report.update_page(page, name, 2, rows)
+    report.update_page(page, "Zen (AVX2)", 2, report.make_rows(RESULTS))
     text = page.read_text()
     assert text.startswith("Before\n") and text.endswith("\nAfter\n")
-    assert "8.00x" in text and "stale" not in text
-    labels = set(ElementTree.parse(tmp_path / "performance.svg").getroot().itertext())
+    assert text.count("### ") == 2
+    assert "net/short" in text and "| kept |" in text and "stale" not in text
+    labels = set(ElementTree.parse(tmp_path / "performance-zen-avx2.svg").getroot().itertext())
     assert {"net/<long>", "0.500x", "tiny_mlp", "5.00x"} <= labels
+    assert "kept" in (tmp_path / "performance-zen-2-avx2.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("family", "model", "flags", "name"),
+    [
+        (25, 1, "sse2 avx2", "AMD Zen 3 (AVX2)"),
+        (25, 17, "avx2 avx512f avx512_vnni", "AMD Zen 4 (AVX-512, VNNI)"),
+        (99, 1, "sse2", "AMD EPYC (SSE)"),
+    ],
+)
+def test_a_processor_is_named_by_its_core(family, model, flags, name):
+    fields = f"vendor_id\t: AuthenticAMD\ncpu family\t: {family}\nmodel\t\t: {model}\n"
+    assert processor.name_from(f"{fields}model name\t: AMD EPYC\nflags\t\t: {flags}\n") == name
 
 
 def test_only_quantized_workloads_may_differ_by_a_step():
