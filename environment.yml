@@ -7,6 +7,7 @@ dependencies:
   - onednn ==3.13.4 threadpool_*
   - protobuf-c 1.5.*
   - jansson
+  - miniz 3.*
   - xxhash
   - zlib
   - zstd-static
