@@ -35,8 +35,8 @@ include(cmake/dependencies.cmake)
 
 # The library's parts. Tests link this archive, so they can reach internal functions.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     base/*.c ops/*.c graph/*.c import/*.c cluster/*.c lower/*.c codegen/*.c codegen/*.cpp
-     kernels/*.c kernels/*.cpp runtime/*.c)
+     base/*.c ops/*.c graph/*.c import/*.c cluster/*.c lower/*.c codegen/*.c kernels/*.c
+     kernels/*.cpp runtime/*.c)
 file(GLOB_RECURSE schemas CONFIGURE_DEPENDS import/*.proto)
 kiln_compile_schemas(schema_sources ${schemas})
 add_custom_target(kiln_schemas DEPENDS ${schema_sources})

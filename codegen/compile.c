@@ -10,7 +10,6 @@
 #include <string.h>
 
 #include "base/system/headroom.h"
-#include "codegen/backend.h"
 #include "codegen/codegen.h"
 #include "codegen/llvm.h"
 
@@ -92,106 +91,102 @@ static kiln_status *optimize(LLVMModuleRef module, LLVMTargetMachineRef machine)
 
 /* Generators */
 
+/* The machine fills its tables of instructions and costs when it meets its first function. */
 struct kiln_code_generator {
   LLVMTargetMachineRef machine;
   LLVMContextRef context;
-  kiln_llvm_backend *backend;
 };
 
-static kiln_status *start_generator(kiln_code_generator *generator, LLVMCodeGenFileType format) {
-  generator->context = LLVMContextCreate();
-  LLVMContextSetDiscardValueNames(generator->context, true);
-  LLVMSetTargetMachineAsmVerbosity(generator->machine, format == LLVMAssemblyFile);
-  generator->backend = kiln_llvm_backend_create(generator->machine, format);
-  return generator->backend != NULL ? NULL : failure("cannot generate code for this machine");
+static LLVMContextRef create_context(void) {
+  LLVMContextRef context = LLVMContextCreate();
+  LLVMContextSetDiscardValueNames(context, true);
+  return context;
 }
 
-/* The machine stays. */
-static void stop_generator(kiln_code_generator *generator) {
-  kiln_llvm_backend_destroy(generator->backend);
-  LLVMContextDispose(generator->context);
-}
-
-void kiln_code_generator_destroy(kiln_code_generator *generator) {
-  if (generator == NULL) return;
-  stop_generator(generator);
-  LLVMDisposeTargetMachine(generator->machine);
-  free(generator);
-}
-
-static kiln_status *create_for_host(LLVMCodeGenFileType format,
-                                    kiln_code_generator **out_generator) {
+kiln_status *kiln_code_generator_create(kiln_code_generator **out_generator) {
   KILN_RETURN_IF_ERROR(kiln_check_headroom());
-  kiln_code_generator *generator = calloc(1, sizeof *generator);
+  kiln_code_generator *generator = malloc(sizeof *generator);
   if (generator == NULL) return kiln_out_of_memory();
   generator->machine = kiln_llvm_create_machine();
   if (generator->machine == NULL) {
     free(generator);
     return failure("this machine is not a known target");
   }
-  kiln_status *status = start_generator(generator, format);
-  if (status != NULL) kiln_code_generator_destroy(generator);
-  *out_generator = status == NULL ? generator : NULL;
-  return status;
+  generator->context = create_context();
+  *out_generator = generator;
+  return NULL;
 }
 
-kiln_status *kiln_code_generator_create(kiln_code_generator **out_generator) {
-  return create_for_host(LLVMObjectFile, out_generator);
+void kiln_code_generator_destroy(kiln_code_generator *generator) {
+  if (generator == NULL) return;
+  LLVMContextDispose(generator->context);
+  LLVMDisposeTargetMachine(generator->machine);
+  free(generator);
 }
 
 /* Compiling */
 
-static kiln_status *emit_file(kiln_code_generator *generator, LLVMModuleRef module,
-                              kiln_buffer **out_file) {
-  size_t bytes;
-  const char *file = kiln_llvm_backend_run(generator->backend, module, &bytes);
-  KILN_RETURN_IF_ERROR(kiln_buffer_create(bytes, out_file));
-  memcpy((*out_file)->data, file, bytes);
-  return NULL;
+static kiln_status *emit_file(LLVMModuleRef module, LLVMTargetMachineRef machine,
+                              LLVMCodeGenFileType format, kiln_buffer **out_file) {
+  LLVMSetTargetMachineAsmVerbosity(machine, format == LLVMAssemblyFile);
+  char *message = NULL;
+  LLVMMemoryBufferRef file;
+  if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, format, &message, &file)) {
+    kiln_status *status = failure(message);
+    LLVMDisposeMessage(message);
+    return status;
+  }
+  size_t bytes = LLVMGetBufferSize(file);
+  kiln_status *status = kiln_buffer_create(bytes, out_file);
+  if (status == NULL) memcpy((*out_file)->data, LLVMGetBufferStart(file), bytes);
+  LLVMDisposeMemoryBuffer(file);
+  return status;
 }
 
-static kiln_status *compile_module(kiln_code_generator *generator, LLVMModuleRef module,
-                                   kiln_buffer **out_file, char **out_llvm_text) {
+static kiln_status *compile_module(LLVMModuleRef module, LLVMTargetMachineRef machine,
+                                   LLVMCodeGenFileType format, kiln_buffer **out_file,
+                                   char **out_llvm_text) {
   KILN_RETURN_IF_ERROR(verify(module));
-  KILN_RETURN_IF_ERROR(optimize(module, generator->machine));
+  KILN_RETURN_IF_ERROR(optimize(module, machine));
   char *text = out_llvm_text == NULL ? NULL : LLVMPrintModuleToString(module);
-  kiln_status *status = emit_file(generator, module, out_file);
+  kiln_status *status = emit_file(module, machine, format, out_file);
   if (status == NULL && text != NULL) *out_llvm_text = strdup(text);
   LLVMDisposeMessage(text);
   return status;
 }
 
 static kiln_status *generate(kiln_code_generator *generator, const kiln_target *target,
-                             const kiln_loop_kernel *kernel, kiln_buffer **out_file,
-                             char **out_llvm_text) {
+                             const kiln_loop_kernel *kernel, LLVMCodeGenFileType format,
+                             kiln_buffer **out_file, char **out_llvm_text) {
   KILN_RETURN_IF_ERROR(kiln_check_headroom());
   LLVMModuleRef module = LLVMModuleCreateWithNameInContext(kernel->name, generator->context);
   kiln_status *status = kiln_llvm_translate(module, target, kernel);
-  if (status == NULL) status = compile_module(generator, module, out_file, out_llvm_text);
+  if (status == NULL) {
+    status = compile_module(module, generator->machine, format, out_file, out_llvm_text);
+  }
   LLVMDisposeModule(module);
   return status;
 }
 
 kiln_status *kiln_generate_object(kiln_code_generator *generator, const kiln_loop_kernel *kernel,
                                   kiln_buffer **out_object) {
-  return generate(generator, kiln_target_of_host(), kernel, out_object, NULL);
+  return generate(generator, kiln_target_of_host(), kernel, LLVMObjectFile, out_object, NULL);
 }
 
 kiln_status *kiln_llvm_compile(LLVMTargetMachineRef machine, const kiln_target *target,
                                const kiln_loop_kernel *kernel, LLVMCodeGenFileType format,
                                kiln_buffer **out_file, char **out_llvm_text) {
-  kiln_code_generator generator = {machine};
-  kiln_status *status = start_generator(&generator, format);
-  if (status == NULL) status = generate(&generator, target, kernel, out_file, out_llvm_text);
-  stop_generator(&generator);
+  kiln_code_generator generator = {machine, create_context()};
+  kiln_status *status = generate(&generator, target, kernel, format, out_file, out_llvm_text);
+  LLVMContextDispose(generator.context);
   return status;
 }
 
 static kiln_status *compile_for_host(const kiln_loop_kernel *kernel, LLVMCodeGenFileType format,
                                      kiln_buffer **out_file, char **out_llvm_text) {
   kiln_code_generator *generator = NULL;
-  KILN_RETURN_IF_ERROR(create_for_host(format, &generator));
-  kiln_status *status = generate(generator, kiln_target_of_host(), kernel, out_file, out_llvm_text);
+  KILN_RETURN_IF_ERROR(kiln_code_generator_create(&generator));
+  kiln_status *status = generate(generator, kiln_target_of_host(), kernel, format, out_file, out_llvm_text);
   kiln_code_generator_destroy(generator);
   return status;
 }
