@@ -200,6 +200,13 @@ static void build_exit(const kiln_translation *state, const kiln_instruction *ex
   LLVMPositionBuilderAtEnd(state->builder, new_basic_block(state));
 }
 
+/* A fake use makes no code, but it ends a region of LLVM's machine scheduler. Neither a memory
+   fence nor inline assembly does that. */
+static void build_fence(const kiln_translation *state) {
+  LLVMValueRef nothing = kiln_llvm_integer(state, KILN_I64, 0);
+  kiln_llvm_intrinsic(state, "llvm.fake.use", NULL, 0, &nothing, 1);
+}
+
 static LLVMValueRef translate_value(kiln_translation *state, const kiln_instruction *instruction) {
   switch (instruction->kind) {
     case KILN_LOOP_TASK:
@@ -231,6 +238,9 @@ static void translate_body(kiln_translation *state, const kiln_loop_body *body) 
         break;
       case KILN_LOOP_PREFETCH:
         build_prefetch(state, instruction);
+        break;
+      case KILN_LOOP_FENCE:
+        build_fence(state);
         break;
       case KILN_LOOP_FOR:
         build_for(state, instruction);

@@ -29,6 +29,7 @@ static void compute_tile(kiln_contraction *state, const kiln_size *row, int heig
   kiln_emitter *emitter = state->emitter;
   const kiln_tiling *tiling = state->tiling;
   emitter->vector = kiln_whole_vector(emitter, tiling->lanes);
+  state->tile_row = row;
   state->height = height;
   state->tile_start = kiln_size_times(slot, tiling->width);
   for (int i = 0; i < height; i++) {
@@ -123,8 +124,9 @@ static void compute_short_tile(kiln_contraction *state, const kiln_size *row,
   kiln_close_if(emitter->loops, NULL);
 }
 
-static void widen_for_whole_tiles(kiln_contraction *state, const kiln_size *row_count) {
+static void widen_for_whole_tiles(kiln_contraction *state) {
   kiln_emitter *emitter = state->emitter;
+  const kiln_size *row_count = kiln_size_subtract(state->end_row, state->first_row);
   const kiln_size *too_few = kiln_fixed_index(emitter, state->tiling->height - 1);
   kiln_open_if(emitter->loops, kiln_emit_less(emitter, too_few, row_count), 1);
   state->prefetches_own_panel = true;
@@ -132,33 +134,70 @@ static void widen_for_whole_tiles(kiln_contraction *state, const kiln_size *row_
   kiln_close_if(emitter->loops, NULL);
 }
 
-static void emit_panel(kiln_contraction *state) {
-  kiln_emitter *emitter = state->emitter;
-  const kiln_size *zero = kiln_fixed_index(emitter, 0);
-  const kiln_size *height = kiln_fixed_index(emitter, state->tiling->height);
-  const kiln_size *row_count = kiln_size_subtract(state->end_row, state->first_row);
-  const kiln_size *tile_count = kiln_size_ceil_over(row_count, state->tiling->height);
-  if (state->tiling->widens_panels) widen_for_whole_tiles(state, row_count);
-  kiln_counted_loop tiles = kiln_open_loop(emitter, zero, tile_count, (kiln_loop_values){0});
-  const kiln_size *row = kiln_size_add(state->first_row, kiln_size_multiply(tiles.counter, height));
-  const kiln_size *remaining = kiln_size_subtract(state->end_row, row);
-  state->row_indices[0] = result_index(state, state->first_row, kiln_first_column(state));
-  kiln_plan_prefetch(state, tiles.counter, tile_count);
+/* A loop over the tiles from the first row in hand to the last. */
+typedef struct tile_loop {
+  kiln_counted_loop loop;
+  const kiln_size *count;
+  const kiln_size *row;
+  const kiln_size *remaining; /* The rows from `row` on. */
+  const kiln_size *height;    /* How many of them this tile has. */
+} tile_loop;
 
+static tile_loop open_tiles(const kiln_contraction *state) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_tiling *tiling = state->tiling;
+  const kiln_size *row_count = kiln_size_subtract(state->end_row, state->first_row);
+  tile_loop tiles = {.count = kiln_size_ceil_over(row_count, tiling->height)};
+  tiles.loop =
+      kiln_open_loop(emitter, kiln_fixed_index(emitter, 0), tiles.count, (kiln_loop_values){0});
+  tiles.row = kiln_size_add(state->first_row, kiln_size_times(tiles.loop.counter, tiling->height));
+  tiles.remaining = kiln_size_subtract(state->end_row, tiles.row);
+  tiles.height = kiln_fixed_index(emitter, tiling->height);
+  if (tiling->tail_height > 0) tiles.height = kiln_size_min(tiles.height, tiles.remaining);
+  return tiles;
+}
+
+static void compute_any_tile(kiln_contraction *state, const tile_loop *tiles) {
+  kiln_emitter *emitter = state->emitter;
+  int height = state->tiling->height;
+  state->row_indices[0] = result_index(state, state->first_row, kiln_first_column(state));
+  kiln_plan_prefetch(state, tiles->loop.counter, tiles->count);
   bool has_tail = state->tiling->tail_height > 0;
   if (has_tail) {
-    kiln_open_if(emitter->loops, kiln_emit_less(emitter, kiln_size_plus(height, -1), remaining), 1);
+    const kiln_size *too_few = kiln_fixed_index(emitter, height - 1);
+    kiln_open_if(emitter->loops, kiln_emit_less(emitter, too_few, tiles->remaining), 1);
   }
-  compute_tile(state, row, state->tiling->height, false, zero);
+  compute_tile(state, tiles->row, height, false, kiln_fixed_index(emitter, 0));
   if (has_tail) {
     kiln_open_else(emitter->loops, NULL);
-    compute_short_tile(state, row, remaining);
+    compute_short_tile(state, tiles->row, tiles->remaining);
     kiln_close_if(emitter->loops, NULL);
   }
-  emitter->lookahead = kiln_fixed_index(emitter, state->tiling->width);
-  finish_tile(state, row, has_tail ? kiln_size_min(height, remaining) : height);
+}
+
+static void sum_band_by_chunks(kiln_contraction *state) {
+  kiln_open_band_chunks(state);
+  tile_loop tiles = open_tiles(state);
+  compute_any_tile(state, &tiles);
+  kiln_close_loop(state->emitter, &tiles.loop);
+  kiln_close_band_chunks(state);
+}
+
+static void emit_panel(kiln_contraction *state) {
+  kiln_emitter *emitter = state->emitter;
+  const kiln_tiling *tiling = state->tiling;
+  if (tiling->widens_panels) widen_for_whole_tiles(state);
+  if (tiling->is_depth_blocked) sum_band_by_chunks(state);
+  tile_loop tiles = open_tiles(state);
+  if (tiling->is_depth_blocked) {
+    kiln_fetch_band_totals(state, tiles.row, tiles.height);
+  } else {
+    compute_any_tile(state, &tiles);
+  }
+  emitter->lookahead = kiln_fixed_index(emitter, tiling->width);
+  finish_tile(state, tiles.row, tiles.height);
   emitter->lookahead = NULL;
-  kiln_close_loop(emitter, &tiles);
+  kiln_close_loop(emitter, &tiles.loop);
 }
 
 /* The first row of a band. Bands differ by one tile at most. */

@@ -12,6 +12,7 @@ enum { KILN_MAX_TILE_SUMS = KILN_MAX_TILE_ROWS * KILN_MAX_TILE_VECTORS };
 typedef struct kiln_contraction_data {
   const kiln_contraction_plan *plan;
   int panels[KILN_PANEL_PARTS]; /* The buffers with its right operand, if that is packed. */
+  int band_totals;              /* A buffer, if the depth is blocked. */
 } kiln_contraction_data;
 
 /* A part of a long depth. */
@@ -21,8 +22,16 @@ typedef struct kiln_depth_chunk {
   kiln_index index; /* Positions on the axes before it, then the chunk's number on it. */
   const kiln_size *count;
   kiln_counted_loop loop;
-  kiln_instruction *totals;
+  kiln_instruction *totals; /* The sums of the chunks so far, for `total_rows` rows. */
+  int64_t total_rows;
 } kiln_depth_chunk;
+
+/* Neighbouring rows of a panel. */
+typedef struct kiln_panel_span {
+  const kiln_size *first;
+  const kiln_size *count;
+  const kiln_size *most; /* The count of the longest such span. */
+} kiln_panel_span;
 
 typedef struct kiln_contraction {
   kiln_emitter *emitter;
@@ -45,13 +54,14 @@ typedef struct kiln_contraction {
   const kiln_size *end_row;
 
   /* The tile in hand. */
+  const kiln_size *tile_row;
   int height;
   kiln_index row_indices[KILN_MAX_TILE_ROWS];
   const kiln_size *tile_start; /* In the tile buffer. */
   kiln_depth_chunk chunk;
   kiln_index depth_index;
   bool prefetches_own_panel;
-  const kiln_size *prefetch_start;  /* Otherwise its share of the next panel, or NULL. */
+  const kiln_size *prefetch_start;  /* Otherwise its share of the next span, or NULL. */
   const kiln_size *prefetch_stride; /* The bytes of that share for each panel row. */
   kiln_instruction *sums[KILN_MAX_TILE_SUMS];
 } kiln_contraction;
@@ -106,9 +116,20 @@ void kiln_prefetch_weights(const kiln_contraction *state, int place_in_trip);
 /* long_depth.c */
 
 /* Between these, the sums of one chunk of `depth` go to the tile buffer. Afterwards it holds those
-   of all chunks. */
-void kiln_open_depth_chunks(kiln_contraction *state, const kiln_shape *depth);
-void kiln_close_depth_chunks(kiln_contraction *state);
+   of all chunks; or, if the depth is blocked, the one chunk has gone to the band's totals. */
+void kiln_open_tile_chunks(kiln_contraction *state, const kiln_shape *depth);
+void kiln_close_tile_chunks(kiln_contraction *state);
+
+/* For a blocked depth: the loop over its chunks, and the memory for their totals. After the loop,
+   kiln_fetch_band_totals moves a tile's totals to the tile buffer. */
+void kiln_open_band_chunks(kiln_contraction *state);
+void kiln_close_band_chunks(kiln_contraction *state);
+kiln_storage kiln_band_totals_storage(kiln_size_pool *pool, const kiln_tiling *tiling);
+void kiln_fetch_band_totals(const kiln_contraction *state, const kiln_size *row,
+                            const kiln_size *row_count);
+
+/* What the band's tiles read in turn: the chunk in hand if the depth is blocked, or the panel. */
+kiln_panel_span kiln_shared_span(const kiln_contraction *state);
 
 /* A loop over the chunk's part of an axis, `unroll` rows in a trip. It carries the tile's sums. */
 kiln_counted_loop kiln_open_depth_loop(kiln_contraction *state, int axis, const kiln_size *extent,

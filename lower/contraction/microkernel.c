@@ -29,13 +29,13 @@ void kiln_store_sums(const kiln_contraction *state) {
 }
 
 static void start_sums(kiln_contraction *state, const kiln_shape *depth) {
-  kiln_open_depth_chunks(state, depth);
+  kiln_open_tile_chunks(state, depth);
   kiln_clear_sums(state, kiln_tile_sums(state), state->dtype);
 }
 
 static void finish_sums(kiln_contraction *state) {
   kiln_store_sums(state);
-  kiln_close_depth_chunks(state);
+  kiln_close_tile_chunks(state);
 }
 
 static kiln_index left_index(const kiln_contraction *state, int row, const kiln_size *depth) {
@@ -169,6 +169,9 @@ static void multiply(kiln_contraction *state, kiln_panel_part part, const kiln_s
   } else {
     multiply_elements(state, part, offset);
   }
+  /* The tile fills the registers. If LLVM started on the next panel row early, it would spill.
+     Bytes that are summed in 16 bits have long chains, and gain more from the overlap. */
+  if (state->tiling->narrow_run == 0) kiln_emit_fence(state->emitter->loops);
 }
 
 static int unroll_factor(const kiln_size *extent) {

@@ -91,7 +91,7 @@ void kiln_plan_lone_prefetch(kiln_contraction *state) {
   state->prefetch_start = NULL;
 }
 
-/* Weights that do not fit in cache come from memory. The tiles of one panel share the job of
+/* Weights that do not fit in cache come from memory. The tiles of one span share the job of
    fetching the next, each at the pace that finishes it just in time. A lone tile reads steady
    streams, which the hardware follows better, unless narrow weights leave it few loads to go by. */
 void kiln_plan_prefetch(kiln_contraction *state, const kiln_size *tile,
@@ -108,11 +108,17 @@ void kiln_plan_prefetch(kiln_contraction *state, const kiln_size *tile,
       kiln_size_min(kiln_size_plus(tile_count, -1), kiln_fixed_index(emitter, 1));
   state->prefetch_stride =
       kiln_size_multiply(kiln_size_floor_divide(padded_bytes, tile_count), is_shared);
-  const kiln_size *next_panel =
-      kiln_size_times(kiln_size_plus(kiln_panel_number(state), 1), panel_row_bytes(state));
-  const kiln_size *share = kiln_size_multiply(tile, state->prefetch_stride);
-  state->prefetch_start =
-      kiln_size_multiply(kiln_size_add(next_panel, share), stripe_length(state));
+
+  kiln_panel_span span = kiln_shared_span(state);
+  const kiln_size *next_span =
+      kiln_size_add(kiln_size_multiply(kiln_panel_number(state), stripe_length(state)),
+                    place_in_stripe(state, kiln_size_add(span.first, span.most)));
+  /* Panel rows are counted from the panel's start, and a share from the span's. */
+  const kiln_size *strides =
+      kiln_size_subtract(kiln_size_multiply(tile, place_in_stripe(state, span.count)),
+                         place_in_stripe(state, span.first));
+  state->prefetch_start = kiln_size_add(kiln_size_times(next_span, panel_row_bytes(state)),
+                                        kiln_size_multiply(strides, state->prefetch_stride));
 }
 
 static void prefetch(const kiln_contraction *state, const kiln_size *byte_offset) {
@@ -131,7 +137,7 @@ static void prefetch_own_panel(const kiln_contraction *state, int64_t passed) {
   }
 }
 
-static void prefetch_next_panel(const kiln_contraction *state) {
+static void prefetch_next_span(const kiln_contraction *state) {
   const kiln_size *panel_row = kiln_panel_row_position(state);
   const kiln_size *stripe = kiln_size_times(stripe_start(state, panel_row), panel_row_bytes(state));
   const kiln_size *advance =
@@ -145,6 +151,6 @@ void kiln_prefetch_weights(const kiln_contraction *state, int place_in_trip) {
   if (state->prefetches_own_panel) {
     prefetch_own_panel(state, passed);
   } else if (state->prefetch_start != NULL && passed % PREFETCH_SPACING_BYTES < bytes) {
-    prefetch_next_panel(state);
+    prefetch_next_span(state);
   }
 }

@@ -77,6 +77,10 @@ static void fuse_contraction(kiln_fusion *fusion, kiln_stage_list *stages, kiln_
     int values = data->panels[KILN_PANEL_VALUES];
     if (values != KILN_NO_BUFFER) KILN_APPEND(fusion->scratch, &stage->reads.buffers, values);
   }
+  if (data->plan->tiling.is_depth_blocked) {
+    kiln_storage totals = kiln_band_totals_storage(&fusion->module->sizes, &data->plan->tiling);
+    data->band_totals = kiln_add_buffer(fusion, totals);
+  }
   const kiln_value *guard = data->plan->finite_guard;
   if (guard != NULL) KILN_APPEND(fusion->scratch, &stage->reads.values, guard);
   stage->reads.needs_memory = lacks_whole_lanes(node, data->plan->tiling.product);

@@ -288,6 +288,10 @@ void kiln_emit_prefetch(kiln_loop_builder *loops, kiln_instruction *buffer,
             operands, 2);
 }
 
+void kiln_emit_fence(kiln_loop_builder *loops) {
+  emit_here(loops, (kiln_instruction){KILN_LOOP_FENCE, .lanes = 1}, NULL, 0);
+}
+
 void kiln_emit_exit(kiln_loop_builder *loops, int code, kiln_instruction *const *details,
                     int count) {
   kiln_instruction model = {KILN_LOOP_EXIT, .lanes = 1, .immediate.integer = code};

@@ -29,6 +29,7 @@ typedef enum kiln_instruction_kind {
   KILN_LOOP_LOOK_UP,      /* (buffer of KILN_TABLE_BYTES, vector of u8 offsets) */
   KILN_LOOP_STORE,        /* (buffer, offset, value, mask?) */
   KILN_LOOP_PREFETCH,     /* (buffer, offset in bytes), for writing if `immediate` is 1. */
+  KILN_LOOP_FENCE,        /* A hint that no instruction should be scheduled across it. */
   KILN_LOOP_FOR,          /* (begin, end, carried..), in steps of `immediate`. */
   KILN_LOOP_IF,           /* (condition) */
   KILN_LOOP_EXIT,         /* (details..): the kernel returns `immediate`. */
@@ -168,6 +169,7 @@ void kiln_emit_store(kiln_loop_builder *loops, kiln_instruction *buffer, kiln_in
                      kiln_instruction *value, kiln_instruction *mask);
 void kiln_emit_prefetch(kiln_loop_builder *loops, kiln_instruction *buffer,
                         kiln_instruction *byte_offset, bool for_writing);
+void kiln_emit_fence(kiln_loop_builder *loops);
 void kiln_emit_exit(kiln_loop_builder *loops, int code, kiln_instruction *const *details,
                     int count);
 

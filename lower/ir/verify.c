@@ -280,6 +280,8 @@ static void verify_instruction(verifier *state, const kiln_instruction *instruct
       expect_type(state, operand(state, 0), KILN_HANDLE, 1);
       expect_operands(state, 1, 2, KILN_I64, 1);
       break;
+    case KILN_LOOP_FENCE:
+      break;
     case KILN_LOOP_FOR:
       verify_for(state, instruction);
       break;

@@ -4,12 +4,15 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "lower/math/accumulator.h"
 #include "lower/strategy/contraction_plan.h"
 #include "lower/strategy/graph_queries.h"
 
 enum {
   MAX_LANES = 16,
   SHALLOW_DEPTH = 256,
+  /* A tile that could be taller keeps this many sums, to hide the time of its loads. */
+  FEWEST_TILE_SUMS = 18,
   FEWEST_EXPECTED = 48,
   /* Products of bytes need this many more registers, without VNNI or with a scale for each block.
    */
@@ -23,6 +26,7 @@ enum {
   WEIGHTS_PER_ACTIVATION = 4,
   MIN_SPLIT_TILES = 4,
   MIN_BAND_ROWS = 64,
+  MIN_BLOCKED_BAND_ROWS = 128,
   MAX_BAND_TILES = 64,
   /* Fewer weights than this are not worth a kernel of their own. */
   FEWEST_SPARSE_WEIGHTS = 4096,
@@ -86,11 +90,24 @@ static int64_t expected_extent(const kiln_size *size) {
   return kiln_larger(kiln_size_guess(size), kiln_smaller(size->bounds.high, least));
 }
 
+/* For rows that are left over in any number. Several such tiles may be needed. */
+static int general_tail_height(int height) {
+  return 3 * height / 4;
+}
+
+static double tail_cycles(const kiln_tiling *tiling, int64_t rows,
+                          const kiln_microkernel_costs *costs) {
+  if (rows == 0) return 0;
+  if (kiln_size_is_constant(tiling->rows, NULL)) return tile_cycles(tiling, rows, costs);
+  int height = general_tail_height(tiling->height);
+  return (double)kiln_ceil_divide(rows, height) * tile_cycles(tiling, height, costs);
+}
+
 static double product_cycles(const kiln_tiling *tiling, const kiln_microkernel_costs *costs) {
   int64_t rows = expected_extent(tiling->rows);
   int64_t whole_tiles = rows / tiling->height;
   double panel = (double)whole_tiles * tile_cycles(tiling, tiling->height, costs);
-  if (rows % tiling->height != 0) panel += tile_cycles(tiling, rows % tiling->height, costs);
+  panel += tail_cycles(tiling, rows % tiling->height, costs);
   double panels = (double)expected_extent(tiling->columns) / tiling->width;
   return panel * (kiln_size_is_constant(tiling->columns, NULL) ? ceil(panels) : panels + 1);
 }
@@ -136,16 +153,20 @@ static void choose_tile(const kiln_contraction_plan *plan, kiln_tiling *tiling,
   kiln_tiling candidate = *tiling;
   for (int vectors = 1; vectors <= KILN_MAX_TILE_VECTORS; vectors++) {
     if (fixed_vectors > 0 && vectors != fixed_vectors) continue;
-    candidate.height = tallest_tile(&candidate, target, vectors);
     candidate.width = vectors * candidate.lanes;
     candidate.listing = KILN_LIST_NONZERO;
     double cost =
         skips_zeros ? listed_share(plan->weights, &candidate) * listed_slowdown(target) : INFINITY;
     if (cost >= 1) candidate.listing = KILN_LIST_NOTHING;
-    double cycles = product_cycles(&candidate, &target->costs->microkernel) * fmin(cost, 1);
-    if (cycles >= fewest) continue;
-    fewest = cycles;
-    *tiling = candidate;
+    /* A lower tile may divide the rows better. */
+    int tallest = tallest_tile(&candidate, target, vectors);
+    int lowest = (int)kiln_smaller(tallest, kiln_ceil_divide(FEWEST_TILE_SUMS, vectors));
+    for (candidate.height = tallest; candidate.height >= lowest; candidate.height--) {
+      double cycles = product_cycles(&candidate, &target->costs->microkernel) * fmin(cost, 1);
+      if (cycles >= fewest) continue;
+      fewest = cycles;
+      *tiling = candidate;
+    }
   }
 }
 
@@ -168,20 +189,33 @@ static void choose_narrow_run(const kiln_tensor *weights, kiln_tiling *tiling,
   }
 }
 
-/* A band of the left operand stays in cache while the panels pass. Once there are enough rows,
-   there are also at least two bands: threads then split the rows, as they do in the stages before
-   and after, and activations stay in the cache of the core that made them. */
-static const kiln_size *count_bands(const kiln_tiling *tiling, int64_t element_bytes,
-                                    const kiln_target *target) {
+
+/* A deep panel would push the band out of cache, and the next panel would push out this one. */
+static bool is_better_blocked(const kiln_node *node, const kiln_tiling *tiling) {
+  return kiln_dtype_is(node->attributes->dtype, KILN_KIND_FLOAT) &&
+         tiling->product == KILN_PRODUCT_ELEMENTS && tiling->listing == KILN_LIST_NOTHING &&
+         kiln_size_guess(tiling->depth) > KILN_MAX_PLAIN_PRODUCTS &&
+         tiling->rows->bounds.high > tiling->height;
+}
+
+/* A band of the left operand stays in cache while the panels pass. If it is too deep for that, it
+   streams from the next level, and a taller band saves reading the weights again. */
+static int64_t most_band_rows(const kiln_tiling *tiling, int64_t element_bytes,
+                              const kiln_target *target) {
   int64_t depth = kiln_larger(kiln_size_guess(tiling->depth), 1);
-  int64_t columns = kiln_size_guess(tiling->columns);
   int64_t tiles =
       target->level2_bytes / LEFT_CACHE_DIVISOR / (depth * element_bytes) / tiling->height;
-  int64_t most_rows =
-      tiling->height *
-      kiln_smaller(kiln_larger(tiles, kiln_ceil_divide(MIN_BAND_ROWS, tiling->height)),
-                   MAX_BAND_TILES);
+  int64_t fewest_rows = tiling->is_depth_blocked ? MIN_BLOCKED_BAND_ROWS : MIN_BAND_ROWS;
+  int64_t fewest_tiles = kiln_ceil_divide(fewest_rows, tiling->height);
+  return tiling->height * kiln_smaller(kiln_larger(tiles, fewest_tiles), MAX_BAND_TILES);
+}
 
+/* Once there are enough rows, there are also at least two bands: threads then split the rows, as they do in the stages before
+   and after, and activations stay in the cache of the core that made them. */
+static const kiln_size *count_bands(const kiln_tiling *tiling) {
+  int64_t depth = kiln_larger(kiln_size_guess(tiling->depth), 1);
+  int64_t columns = kiln_size_guess(tiling->columns);
+  int64_t most_rows = tiling->most_band_rows;
   double rows_like_weights = (double)depth * (double)columns / (double)(depth + columns);
   int64_t enough_rows = kiln_larger((int64_t)(rows_like_weights / WEIGHTS_PER_ACTIVATION),
                                     (int64_t)MIN_SPLIT_TILES * tiling->height);
@@ -207,7 +241,9 @@ static void choose_tasks(const kiln_node *node, const kiln_contraction_plan *pla
                      ? target->level2_bytes / RIGHT_CACHE_DIVISOR
                      : (int64_t)target->level2_bytes * BATCHED_CACHE_MULTIPLE;
   if (is_streamed || right_elements > room / element_bytes) {
-    tiling->bands = count_bands(tiling, element_bytes, target);
+    tiling->is_depth_blocked = is_better_blocked(node, tiling);
+    tiling->most_band_rows = most_band_rows(tiling, element_bytes, target);
+    tiling->bands = count_bands(tiling);
   }
 
   /* The rows that fill no whole tile are known only for bands of a static size, since a strip of
@@ -216,8 +252,8 @@ static void choose_tasks(const kiln_node *node, const kiln_contraction_plan *pla
   if ((tiling->bands != NULL || plan->is_by_tile_rows) &&
       kiln_size_is_constant(tiling->rows, &rows)) {
     tiling->tail_height = (int)(rows % tiling->height);
-  } else if (tiling->height > 1) {
-    tiling->tail_height = 3 * tiling->height / 4;
+  } else {
+    tiling->tail_height = general_tail_height(tiling->height);
   }
 }
 

@@ -48,6 +48,8 @@ typedef struct kiln_tiling {
   /* NULL if the right operand stays in cache, and tasks are rows. Otherwise the rows are cut into
      this many bands, and a task is one panel for one band. */
   const kiln_size *bands;
+  int64_t most_band_rows;
+  bool is_depth_blocked; /* A band's tiles take a panel one chunk at a time. */
 } kiln_tiling;
 
 typedef struct kiln_contraction_plan kiln_contraction_plan;

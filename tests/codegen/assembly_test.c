@@ -1,5 +1,4 @@
-/* Each kind of processor gets its own instructions for bytes. Only the host's can be
-   run, so the others are compiled for a processor of their kind. */
+/* The instructions that each kind of processor gets. Only the host's can be run, so the others are compiled for a processor of their kind. */
 #include "codegen/llvm.h"
 #include "tests/support/lowering.h"
 
@@ -59,6 +58,18 @@ static void a_table_is_shuffled_where_the_processor_can(void **state) {
   assert_false(compiles_to(look_up, &oldest, "x86-64", "pshufb"));
 }
 
+static void a_microkernel_keeps_its_tile_in_registers(void **state) {
+  static const char deep_convolution[] =
+      "%x = input f32[1,16,16,512]; %w = constant f32[3,3,512,512]{3}; %y = convolution %x, %w "
+      "dtype=f32 groups=1 strides=[1,1] dilations=[1,1] offsets=[0,0] shape=[14,14]; return %y";
+  static const char *const processors[] = {"skylake-avx512", "znver4", "znver5"};
+  for (int i = 0; i < KILN_COUNT_OF(processors); i++) {
+    assert_true(has_instruction(deep_convolution, "avx512", processors[i], "vfmadd"));
+    assert_false(has_instruction(deep_convolution, "avx512", processors[i], "64-byte Spill"));
+  }
+  assert_false(has_instruction(deep_convolution, "avx2", "znver3", "32-byte Spill"));
+}
+
 static double scrambled(int64_t row, int64_t column) {
   return (double)((37 * column + 11) % (UINT8_MAX + 1));
 }
@@ -87,6 +98,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(each_processor_gets_its_own_instruction),
       cmocka_unit_test(a_table_is_shuffled_where_the_processor_can),
+      cmocka_unit_test(a_microkernel_keeps_its_tile_in_registers),
       cmocka_unit_test(a_table_gives_each_of_its_bytes),
   };
   return RUN_TESTS(tests);
