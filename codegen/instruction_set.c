@@ -9,7 +9,7 @@ extern const kiln_instruction_set kiln_x86_instructions;
 
 static const kiln_instruction_set *const instruction_sets[] = {&kiln_x86_instructions};
 
-static const kiln_instruction_set *instruction_set_of(const kiln_target *target) {
+const kiln_instruction_set *kiln_instruction_set_of(const kiln_target *target) {
   static const kiln_instruction_set none = {0};
   for (int i = 0; i < KILN_COUNT_OF(instruction_sets); i++) {
     if (kiln_target_has(target, instruction_sets[i]->features)) return instruction_sets[i];
@@ -52,7 +52,7 @@ static LLVMValueRef generic_lane_dot(const kiln_translation *state,
 }
 
 static LLVMValueRef optimization_barrier(const kiln_translation *state, LLVMValueRef vector) {
-  const char *constraints = instruction_set_of(state->target)->barrier_constraints;
+  const char *constraints = kiln_instruction_set_of(state->target)->barrier_constraints;
   if (constraints == NULL) return vector;
   LLVMTypeRef type = LLVMTypeOf(vector);
   LLVMTypeRef signature = LLVMFunctionType(type, &type, 1, false);
@@ -63,7 +63,7 @@ static LLVMValueRef optimization_barrier(const kiln_translation *state, LLVMValu
 
 static LLVMValueRef dot_in_one_register(const kiln_translation *state,
                                         const kiln_lane_dot_operands *dot) {
-  const kiln_instruction_set *set = instruction_set_of(state->target);
+  const kiln_instruction_set *set = kiln_instruction_set_of(state->target);
   LLVMValueRef sum = set->lane_dot == NULL ? NULL : set->lane_dot(state, dot);
   if (sum == NULL) return generic_lane_dot(state, dot);
   /* LLVM would regroup a long chain of single products to shorten it, and run out of registers. */
@@ -125,7 +125,7 @@ LLVMValueRef kiln_llvm_look_up(const kiln_translation *state, LLVMValueRef table
     LLVMValueRef high = kiln_llvm_look_up(state, table, half_of(state, indices, 1));
     return kiln_llvm_shuffle(state, low, high, 0, 1, lanes);
   }
-  const kiln_instruction_set *set = instruction_set_of(state->target);
+  const kiln_instruction_set *set = kiln_instruction_set_of(state->target);
   LLVMValueRef bytes = set->look_up == NULL ? NULL : set->look_up(state, table, indices);
   return bytes != NULL ? bytes : generic_look_up(state, table, indices);
 }

@@ -27,7 +27,14 @@ typedef struct kiln_instruction_set {
   /* The constraints of an empty inline assembly that keeps a vector in its register, which makes an
      optimization barrier. NULL for none. */
   const char *barrier_constraints;
+
+  /* The first puts both modes on the stack, and the second switches to one of them. */
+  kiln_float_modes (*save_float_modes)(const kiln_translation *state);
+  void (*load_float_mode)(const kiln_translation *state, LLVMValueRef saved);
 } kiln_instruction_set;
+
+/* A table without entries, if the target has none of its own. */
+const kiln_instruction_set *kiln_instruction_set_of(const kiln_target *target);
 
 /* These take vectors of any width, and use the target's instruction set. */
 LLVMValueRef kiln_llvm_lane_dot(const kiln_translation *state, const kiln_instruction *instruction);

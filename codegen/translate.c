@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "codegen/float_mode.h"
 #include "codegen/instruction_set.h"
 #include "codegen/translation.h"
 
@@ -118,7 +119,7 @@ static void build_prefetch(const kiln_translation *state, const kiln_instruction
   kiln_llvm_intrinsic(state, "llvm.prefetch", &pointer, 1, arguments, KILN_COUNT_OF(arguments));
 }
 
-static LLVMBasicBlockRef new_basic_block(const kiln_translation *state) {
+LLVMBasicBlockRef kiln_llvm_new_block(const kiln_translation *state) {
   return LLVMAppendBasicBlockInContext(state->context, state->function, "");
 }
 
@@ -142,8 +143,8 @@ static void build_for(kiln_translation *state, const kiln_instruction *loop) {
   LLVMValueRef begin = kiln_llvm_operand(state, loop, 0);
   LLVMValueRef end = kiln_llvm_operand(state, loop, 1);
   LLVMBasicBlockRef before = LLVMGetInsertBlock(builder);
-  LLVMBasicBlockRef head = new_basic_block(state);
-  LLVMBasicBlockRef after = new_basic_block(state);
+  LLVMBasicBlockRef head = kiln_llvm_new_block(state);
+  LLVMBasicBlockRef after = kiln_llvm_new_block(state);
   LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, begin, end, ""), head, after);
 
   LLVMPositionBuilderAtEnd(builder, head);
@@ -173,8 +174,8 @@ static void build_for(kiln_translation *state, const kiln_instruction *loop) {
 }
 
 static void build_if(kiln_translation *state, const kiln_instruction *branch) {
-  LLVMBasicBlockRef arms[] = {new_basic_block(state), new_basic_block(state)};
-  LLVMBasicBlockRef after = new_basic_block(state);
+  LLVMBasicBlockRef arms[] = {kiln_llvm_new_block(state), kiln_llvm_new_block(state)};
+  LLVMBasicBlockRef after = kiln_llvm_new_block(state);
   LLVMBuildCondBr(state->builder, kiln_llvm_operand(state, branch, 0), arms[0], arms[1]);
   LLVMPositionBuilderAtEnd(state->builder, after);
   build_phis(state, &branch->results);
@@ -196,8 +197,9 @@ static void build_exit(const kiln_translation *state, const kiln_instruction *ex
     LLVMBuildStore(state->builder, kiln_llvm_operand(state, exit, i),
                    parameter_element(state, DETAILS, KILN_I64, i));
   }
+  kiln_llvm_restore_float_mode(state);
   LLVMBuildRet(state->builder, kiln_llvm_integer(state, KILN_I32, exit->immediate.integer));
-  LLVMPositionBuilderAtEnd(state->builder, new_basic_block(state));
+  LLVMPositionBuilderAtEnd(state->builder, kiln_llvm_new_block(state));
 }
 
 /* A fake use makes no code, but it ends a region of LLVM's machine scheduler. Neither a memory
@@ -241,6 +243,9 @@ static void translate_body(kiln_translation *state, const kiln_loop_body *body) 
         break;
       case KILN_LOOP_FENCE:
         build_fence(state);
+        break;
+      case KILN_LOOP_FLUSH:
+        kiln_llvm_switch_float_mode(state, instruction->immediate.integer != 0);
         break;
       case KILN_LOOP_FOR:
         build_for(state, instruction);
@@ -287,7 +292,7 @@ kiln_status *kiln_llvm_translate(LLVMModuleRef module, const kiln_target *target
   if (state.values == NULL) return kiln_out_of_memory();
   state.builder = LLVMCreateBuilderInContext(state.context);
   state.function = declare_entry(&state);
-  LLVMPositionBuilderAtEnd(state.builder, new_basic_block(&state));
+  LLVMPositionBuilderAtEnd(state.builder, kiln_llvm_new_block(&state));
   translate_body(&state, &kernel->body);
   LLVMBuildRet(state.builder, kiln_llvm_integer(&state, KILN_I32, 0));
   gather_locals(&state, &kernel->body);

@@ -4,6 +4,13 @@
 
 #include "codegen/llvm.h"
 
+/* The addresses of two saved floating-point modes. */
+typedef struct kiln_float_modes {
+  LLVMValueRef callers;
+  LLVMValueRef flushing; /* The same, but denormal numbers count as zero. */
+  LLVMValueRef differ;   /* A bool, which is false if the caller flushes too. */
+} kiln_float_modes;
+
 typedef struct kiln_translation {
   LLVMContextRef context;
   LLVMModuleRef module;
@@ -11,8 +18,12 @@ typedef struct kiln_translation {
   bool may_fuse;
   LLVMBuilderRef builder;
   LLVMValueRef function;
-  LLVMValueRef *values; /* By instruction id. */
+  LLVMValueRef *values;         /* By instruction id. */
+  kiln_float_modes float_modes; /* From the first switch on. */
+  bool is_flushing;
 } kiln_translation;
+
+LLVMBasicBlockRef kiln_llvm_new_block(const kiln_translation *state);
 
 LLVMTypeRef kiln_llvm_type(const kiln_translation *state, kiln_dtype dtype, int lanes);
 LLVMValueRef kiln_llvm_value(const kiln_translation *state, const kiln_instruction *instruction);

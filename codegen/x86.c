@@ -155,5 +155,40 @@ static LLVMValueRef look_up(const kiln_translation *state, LLVMValueRef table,
   return pick_from_rows(state, table, indices, 0, ROWS);
 }
 
-const kiln_instruction_set kiln_x86_instructions = {KILN_X86_SSE2, lane_dot, look_up,
-                                                    .barrier_constraints = "=v,0"};
+/* Floating-point modes, which are values of MXCSR */
+
+enum { EXCEPTION_FLAGS = 0x3f, DENORMALS_ARE_ZERO = 0x40, FLUSH_TO_ZERO = 0x8000 };
+
+static LLVMValueRef with_bits(const kiln_translation *state, LLVMValueRef mode, int bits) {
+  return LLVMBuildOr(state->builder, mode, kiln_llvm_integer(state, KILN_I32, bits), "");
+}
+
+/* Raising a flag that was clear stalls some processors, so both modes have all flags raised. The
+   runtime gives the host its own back. */
+static kiln_float_modes save_float_modes(const kiln_translation *state) {
+  LLVMBuilderRef builder = state->builder;
+  LLVMTypeRef word = kiln_llvm_type(state, KILN_I32, 1);
+  kiln_float_modes saved = {LLVMBuildAlloca(builder, word, "")};
+  saved.flushing = LLVMBuildAlloca(builder, word, "");
+  kiln_llvm_intrinsic(state, "llvm.x86.sse.stmxcsr", NULL, 0, &saved.callers, 1);
+  LLVMValueRef callers =
+      with_bits(state, LLVMBuildLoad2(builder, word, saved.callers, ""), EXCEPTION_FLAGS);
+  LLVMValueRef flushing = with_bits(state, callers, DENORMALS_ARE_ZERO | FLUSH_TO_ZERO);
+  LLVMBuildStore(builder, callers, saved.callers);
+  LLVMBuildStore(builder, flushing, saved.flushing);
+  saved.differ = LLVMBuildICmp(builder, LLVMIntNE, callers, flushing, "");
+  return saved;
+}
+
+static void load_float_mode(const kiln_translation *state, LLVMValueRef saved) {
+  kiln_llvm_intrinsic(state, "llvm.x86.sse.ldmxcsr", NULL, 0, &saved, 1);
+}
+
+const kiln_instruction_set kiln_x86_instructions = {
+    .features = KILN_X86_SSE2,
+    .lane_dot = lane_dot,
+    .look_up = look_up,
+    .barrier_constraints = "=v,0",
+    .save_float_modes = save_float_modes,
+    .load_float_mode = load_float_mode,
+};

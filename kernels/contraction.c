@@ -1,6 +1,7 @@
 /* Dots and convolutions. Both add products of a vector and a matrix into a row of the result, in
    one of four types, or from u8 by i8; operands and results of any other type are cast. */
 #include "base/integer.h"
+#include "base/system/cpu.h"
 #include "kernels/families.h"
 #include "kernels/window.h"
 
@@ -117,7 +118,9 @@ static kiln_status *sum_products(contraction *work, void (*add_all)(contraction 
   if (work->left.buffer != NULL) kiln_cast_tensor(call, &call->operands[0], &work->left);
   if (work->right.buffer != NULL) kiln_cast_tensor(call, &call->operands[1], &work->right);
   memset(work->sums.data, 0, kiln_tensor_bytes(&work->sums));
+  uint64_t float_mode = kiln_cpu_flush_slow_denormals();
   if (kiln_tensor_count(&work->left) > 0 && kiln_tensor_count(&work->right) > 0) add_all(work);
+  kiln_cpu_set_float_mode(float_mode);
   if (work->sums.buffer != NULL) kiln_cast_tensor(call, &work->sums, result);
   return NULL;
 }

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "base/integer.h"
+#include "base/system/cpu.h"
 #include "base/system/headroom.h"
 #include "kernels/onednn_adapter.h"
 #include "kernels/onednn_digits.h"
@@ -381,10 +382,12 @@ static kiln_status *run_in_c(kiln_onednn_op *op, const kiln_call *call) {
 kiln_status *kiln_onednn_run(kiln_onednn_op *op, const kiln_call *call, void *scratch) {
   plan *held;
   KILN_RETURN_IF_ERROR(acquire_plan(op, call, &held));
+  uint64_t float_mode = kiln_cpu_flush_slow_denormals();
   kiln_status *status =
       held != NULL && held->primitive != NULL
           ? kiln_run_by_digits(call, digit_bits(op, call), scratch, run_pass, &(running){op, held})
           : run_in_c(op, call);
+  kiln_cpu_set_float_mode(float_mode);
   release_plan(held);
   return status;
 }

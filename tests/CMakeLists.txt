@@ -36,4 +36,6 @@ target_link_options(runtime_memory_allocation_test PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc)
 target_link_options(runtime_compile_compiler_test PRIVATE
   LINKER:--wrap=kiln_module_create,--wrap=kiln_module_destroy)
+target_link_options(lower_emit_denormals_test PRIVATE
+  LINKER:--wrap=kiln_cpu_standard_float_mode)
 target_link_options(base_files_new_file_test PRIVATE LINKER:--wrap=open)

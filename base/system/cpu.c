@@ -37,6 +37,11 @@ kiln_features kiln_cpu_features(void) {
   return features;
 }
 
+/* AMD's do from Zen on, which is also the first to have the ADX extension. */
+bool kiln_cpu_has_quick_denormals(void) {
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("adx");
+}
+
 int kiln_cpu_count(void) {
   cpu_set_t allowed;
   int64_t count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
@@ -64,4 +69,12 @@ void kiln_cpu_set_float_mode(uint64_t mode) {
 uint64_t kiln_cpu_standard_float_mode(bool flush_denormals) {
   uint64_t mode = _MM_MASK_MASK | _MM_ROUND_NEAREST;
   return flush_denormals ? mode | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON : mode;
+}
+
+uint64_t kiln_cpu_flush_slow_denormals(void) {
+  uint64_t mode = kiln_cpu_float_mode();
+  if (!kiln_cpu_has_quick_denormals()) {
+    kiln_cpu_set_float_mode(mode | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+  }
+  return mode;
 }

@@ -24,6 +24,9 @@ enum {
 /* Those that this processor has, and that the system lets a program use. */
 kiln_features kiln_cpu_features(void);
 
+/* Whether it multiplies denormal numbers about as quickly as others. */
+bool kiln_cpu_has_quick_denormals(void);
+
 /* The smaller of the affinity mask and the cgroups' quotas. */
 int kiln_cpu_count(void);
 
@@ -39,5 +42,9 @@ void kiln_cpu_set_float_mode(uint64_t mode);
 
 /* The mode that models run in: round to nearest, with no traps. */
 uint64_t kiln_cpu_standard_float_mode(bool flush_denormals);
+
+/* Has a processor that is slow with denormal numbers treat them as zero, for a sum of products.
+   Returns the mode to go back to. */
+uint64_t kiln_cpu_flush_slow_denormals(void);
 
 #endif

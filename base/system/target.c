@@ -49,6 +49,7 @@ static kiln_target host;
 
 static void describe_host(void) {
   host = kiln_target_describe(kiln_cpu_features(), KILN_PROCESSOR_FOLDER);
+  host.has_quick_denormals = kiln_cpu_has_quick_denormals();
 }
 
 const kiln_target *kiln_target_of_host(void) {

@@ -27,6 +27,9 @@ typedef struct kiln_target {
   int level2_bytes;
   kiln_byte_products byte_products;
   const kiln_costs *costs;
+  /* Without this, a multiplication or division that reads or makes a denormal number takes over a
+     hundred cycles. No named description has it. */
+  bool has_quick_denormals;
 } kiln_target;
 
 static inline bool kiln_target_has(const kiln_target *target, kiln_features features) {

@@ -1,5 +1,6 @@
 #include "import/decompose/elementwise.h"
 
+#include <float.h>
 #include <math.h>
 
 kiln_value *kiln_with_number(kiln_builder *builder, kiln_op op, kiln_value *left, double right) {
@@ -34,6 +35,10 @@ kiln_value *kiln_sign(kiln_builder *builder, kiln_value *x) {
 
 kiln_value *kiln_is_nan(kiln_builder *builder, kiln_value *x) {
   return kiln_not(builder, kiln_equal(builder, x, x));
+}
+
+double kiln_least_normal(const kiln_value *x) {
+  return x->type.dtype == KILN_F64 ? DBL_MIN : FLT_MIN;
 }
 
 kiln_value *kiln_clamp(kiln_builder *builder, kiln_value *x, double low, double high) {

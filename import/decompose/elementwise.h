@@ -17,6 +17,9 @@ kiln_value *kiln_is_nan(kiln_builder *builder, kiln_value *x);
 kiln_value *kiln_is_positive(kiln_builder *builder, kiln_value *x);
 kiln_value *kiln_clamp(kiln_builder *builder, kiln_value *x, double low, double high);
 
+/* The least normal number of the type that `x` is computed in. */
+double kiln_least_normal(const kiln_value *x);
+
 /* Rounded correctly even if a pass multiplies by the reciprocal, so whole quotients stay whole. */
 kiln_value *kiln_exact_quotient(kiln_builder *builder, kiln_value *dividend, kiln_value *divisor);
 

@@ -39,9 +39,13 @@ static kiln_value *below_peak(kiln_builder *builder, kiln_value *x, const kiln_i
   return kiln_sub(builder, x, kiln_reduce(builder, KILN_OP_MAX, x, axes));
 }
 
+/* A weight whose share would be denormal becomes 0, since some processors are slow to make one. */
 kiln_value *kiln_softmax(kiln_builder *builder, kiln_value *x, const kiln_integers *axes) {
   kiln_value *weights = kiln_exp(builder, below_peak(builder, x, axes));
   kiln_value *sum = kiln_reduce(builder, KILN_OP_ADD, weights, axes);
+  kiln_value *vanishes =
+      kiln_less(builder, weights, kiln_scale(builder, sum, kiln_least_normal(x)));
+  weights = kiln_select(builder, vanishes, kiln_number_like(builder, x, 0), weights);
   return kiln_mul(builder, weights, kiln_reciprocal(builder, sum));
 }
 

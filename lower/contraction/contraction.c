@@ -5,6 +5,7 @@
 
 #include "lower/contraction/contraction.h"
 
+#include "lower/emit/denormals.h"
 #include "lower/emit/element.h"
 #include "lower/strategy/graph_queries.h"
 
@@ -37,6 +38,7 @@ static void compute_tile(kiln_contraction *state, const kiln_size *row, int heig
     if (may_overrun && i > 0) own_row = kiln_size_min(own_row, kiln_size_plus(state->end_row, -1));
     state->row_indices[i] = result_index(state, own_row, kiln_first_column(state));
   }
+  kiln_open_products(emitter);
   if (tiling->widens_panels && height == tiling->height) {
     kiln_sum_widened(state);
   } else if (kiln_has_blocks(tiling->product)) {
@@ -44,6 +46,7 @@ static void compute_tile(kiln_contraction *state, const kiln_size *row, int heig
   } else {
     kiln_sum_tile(state);
   }
+  kiln_close_products(emitter);
   emitter->vector = kiln_whole_vector(emitter, 1);
 }
 
@@ -282,7 +285,8 @@ void kiln_emit_contraction(kiln_emitter *emitter, const kiln_nest *nest) {
   const kiln_node *node = emitter->stage->anchor;
   const kiln_contraction_data *data = emitter->stage->data;
   const kiln_tiling *tiling = &data->plan->tiling;
-  kiln_contraction state = {emitter, node, data->plan, tiling, data->panels, node->attributes->dtype};
+  kiln_contraction state = {emitter, node,         data->plan,
+                            tiling,  data->panels, node->attributes->dtype};
   state.shape = kiln_index_shape(emitter, &node->results[0].type.shape);
   state.depth = depth_of_panels(emitter, node, tiling);
   state.rows = kiln_index_of_size(emitter, tiling->rows);

@@ -31,6 +31,13 @@ typedef struct kiln_binding {
   int64_t typical;
 } kiln_binding;
 
+/* How much of a stage treats denormal numbers as zero: see denormals.h. */
+typedef enum kiln_flush_scope {
+  KILN_FLUSH_NOTHING,
+  KILN_FLUSH_PRODUCTS,
+  KILN_FLUSH_STAGE,
+} kiln_flush_scope;
+
 typedef struct kiln_emitter {
   kiln_kernel_builder *kernel;
   kiln_loop_builder *loops;
@@ -43,6 +50,7 @@ typedef struct kiln_emitter {
   kiln_map sizes;                   /* What has been emitted for each size. */
   kiln_map elements;                /* Likewise for each value at each index. */
   kiln_vector vector;
+  kiln_flush_scope flush_scope;
   kiln_instruction *anchor_element; /* While an epilogue is emitted. */
   /* If set, vector accesses prefetch what lies this many elements on. An epilogue jumps between
      rows, which the hardware prefetcher cannot predict. */

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "lower/emit/denormals.h"
 #include "lower/fuse/template.h"
 #include "lower/strategy/graph_queries.h"
 
@@ -40,7 +41,10 @@ void kiln_emit_stage(kiln_arena *scratch, kiln_kernel_builder *kernel,
     emitter->first_task = bind_task(emitter, 0, 0);
     emitter->end_task = bind_task(emitter, 1, kiln_size_guess(task_count));
   }
+  emitter->flush_scope = kiln_choose_flush_scope(chosen->fusion, chosen->stage);
+  if (emitter->flush_scope == KILN_FLUSH_STAGE) kiln_emit_flush(emitter->loops, true);
   chosen->stage->template->emit(emitter, &chosen->nest);
+  if (emitter->flush_scope == KILN_FLUSH_STAGE) kiln_emit_flush(emitter->loops, false);
 }
 
 struct kiln_nest_search {

@@ -298,6 +298,11 @@ void kiln_emit_exit(kiln_loop_builder *loops, int code, kiln_instruction *const 
   emit_here(loops, model, details, count);
 }
 
+void kiln_emit_flush(kiln_loop_builder *loops, bool starts) {
+  kiln_instruction model = {KILN_LOOP_FLUSH, .lanes = 1, .immediate.integer = starts};
+  emit_here(loops, model, NULL, 0);
+}
+
 static kiln_instruction *add_parameter(kiln_loop_builder *loops, kiln_instruction_list *list,
                                        const kiln_instruction *like) {
   kiln_instruction model = {KILN_LOOP_PARAMETER, .dtype = like->dtype, .lanes = like->lanes,

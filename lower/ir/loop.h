@@ -29,6 +29,7 @@ typedef enum kiln_instruction_kind {
   KILN_LOOP_LOOK_UP,      /* (buffer of KILN_TABLE_BYTES, vector of u8 offsets) */
   KILN_LOOP_STORE,        /* (buffer, offset, value, mask?) */
   KILN_LOOP_PREFETCH,     /* (buffer, offset in bytes), for writing if `immediate` is 1. */
+  KILN_LOOP_FLUSH,        /* Denormals count as zero from here on if `immediate` is 1, until a 0. */
   KILN_LOOP_FENCE,        /* A hint that no instruction should be scheduled across it. */
   KILN_LOOP_FOR,          /* (begin, end, carried..), in steps of `immediate`. */
   KILN_LOOP_IF,           /* (condition) */
@@ -172,6 +173,10 @@ void kiln_emit_prefetch(kiln_loop_builder *loops, kiln_instruction *buffer,
 void kiln_emit_fence(kiln_loop_builder *loops);
 void kiln_emit_exit(kiln_loop_builder *loops, int code, kiln_instruction *const *details,
                     int count);
+
+/* Starts or stops flushing, in one body and without nesting. A pure instruction that is emitted in
+   between may still be placed before the start, and so keep its denormal numbers. */
+void kiln_emit_flush(kiln_loop_builder *loops, bool starts);
 
 /* Values that a loop carries. Opening the loop replaces the initial values in `values` with those
    of one iteration; closing it replaces the updated values with the final ones. */

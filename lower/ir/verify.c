@@ -7,6 +7,7 @@ typedef struct verifier {
   const char *phase;
   const kiln_instruction **in_scope; /* By id: the values that dominate the instruction in hand. */
   const kiln_instruction *current;   /* The instruction in hand, or NULL. */
+  bool is_flushing;
 } verifier;
 
 static _Noreturn void refuse(const verifier *state, kiln_status *fault) {
@@ -282,6 +283,10 @@ static void verify_instruction(verifier *state, const kiln_instruction *instruct
       break;
     case KILN_LOOP_FENCE:
       break;
+    case KILN_LOOP_FLUSH:
+      expect(state, instruction->immediate.integer == !state->is_flushing, "it changes nothing");
+      state->is_flushing = !state->is_flushing;
+      break;
     case KILN_LOOP_FOR:
       verify_for(state, instruction);
       break;
@@ -296,6 +301,7 @@ static void verify_instruction(verifier *state, const kiln_instruction *instruct
 }
 
 static void verify_body(verifier *state, const kiln_loop_body *body) {
+  bool was_flushing = state->is_flushing;
   for (int i = 0; i < body->instructions.count; i++) {
     const kiln_instruction *instruction = state->current = body->instructions.items[i];
     expect_lanes(state, instruction);
@@ -304,6 +310,7 @@ static void verify_body(verifier *state, const kiln_loop_body *body) {
     define(state, instruction);
     define_all(state, &instruction->results);
   }
+  expect(state, state->is_flushing == was_flushing, "a body ends in another mode than it began in");
 }
 
 void kiln_verify_kernel(kiln_arena *scratch, const kiln_loop_kernel *kernel, const char *phase) {

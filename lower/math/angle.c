@@ -17,31 +17,38 @@ typedef struct octant {
   kiln_instruction *tangent; /* From 0 to 1. */
 } octant;
 
-static octant octant_of(kiln_loop_builder *loops, kiln_instruction *rise, kiln_instruction *run) {
+/* The tangent is divided out in `dtype`. In f64 it rounds alike, and meets no denormal number. */
+static octant octant_of(kiln_loop_builder *loops, kiln_instruction *rise, kiln_instruction *run,
+                        kiln_dtype dtype) {
   kiln_instruction *is_steep = kiln_emit(loops, KILN_OP_LESS, run, rise);
   kiln_instruction *lesser = kiln_emit_select(loops, is_steep, run, rise);
   kiln_instruction *greater = kiln_emit_select(loops, is_steep, rise, run);
-  return (octant){is_steep, kiln_emit(loops, KILN_OP_DIV, lesser, greater)};
+  kiln_instruction *tangent =
+      kiln_emit(loops, KILN_OP_DIV, kiln_emit_convert(loops, KILN_OP_CAST, lesser, dtype),
+                kiln_emit_convert(loops, KILN_OP_CAST, greater, dtype));
+  return (octant){is_steep, kiln_emit_convert(loops, KILN_OP_CAST, tangent, KILN_F32)};
 }
 
-static kiln_instruction *angle_of(kiln_loop_builder *loops, octant point) {
+static kiln_instruction *small_arctangent(kiln_loop_builder *loops, kiln_instruction *tangent) {
   static const double tail[] = {-0.333331527,  0.199937732,  -0.142110597,  0.106660261,
                                 -0.0755226882, 0.0432126051, -0.0163684451, 0.00292083569};
-  kiln_instruction *angle = kiln_emit_odd_series(loops, point.tangent, tail, KILN_COUNT_OF(tail));
-  return reflect_where(loops, point.is_steep, M_PI_2, angle);
+  return kiln_emit_odd_series(loops, tangent, tail, KILN_COUNT_OF(tail));
 }
 
 kiln_instruction *kiln_emit_atan(kiln_loop_builder *loops, kiln_instruction *x) {
-  octant point =
-      octant_of(loops, kiln_emit_unary(loops, KILN_OP_ABS, x), kiln_emit_like(loops, x, 1));
-  return kiln_apply_sign(loops, angle_of(loops, point), x);
+  const double upright = 0x1p30;
+  kiln_instruction *rise = kiln_at_most(loops, kiln_emit_unary(loops, KILN_OP_ABS, x), upright);
+  octant point = octant_of(loops, rise, kiln_emit_like(loops, x, 1), KILN_F32);
+  kiln_instruction *angle = small_arctangent(loops, point.tangent);
+  return kiln_apply_sign(loops, reflect_where(loops, point.is_steep, M_PI_2, angle), x);
 }
 
 kiln_instruction *kiln_emit_atan2(kiln_loop_builder *loops, kiln_instruction *left,
                                   kiln_instruction *right) {
   kiln_instruction *rise = kiln_emit_unary(loops, KILN_OP_ABS, left);
   kiln_instruction *run = kiln_emit_unary(loops, KILN_OP_ABS, right);
-  octant point = octant_of(loops, rise, run);
+  octant point =
+      octant_of(loops, rise, run, loops->target->has_quick_denormals ? KILN_F32 : KILN_F64);
   /* Two infinities lie on the diagonal, and two zeros on the axis. */
   kiln_instruction *is_zero = kiln_emit_immediate(loops, KILN_OP_EQUAL, rise, 0);
   kiln_instruction *tie = kiln_replace_where(loops, is_zero, 0, kiln_emit_like(loops, rise, 1));
@@ -50,8 +57,9 @@ kiln_instruction *kiln_emit_atan2(kiln_loop_builder *loops, kiln_instruction *le
   /* By the sign bit, so that -0 counts. */
   kiln_instruction *is_behind =
       kiln_emit_immediate(loops, KILN_OP_LESS, kiln_bits_of(loops, right), 0);
-  kiln_instruction *angle = reflect_where(loops, is_behind, M_PI, angle_of(loops, point));
-  return kiln_apply_sign(loops, angle, left);
+  kiln_instruction *angle = kiln_itself_if_tiny(loops, small_arctangent, point.tangent);
+  angle = reflect_where(loops, point.is_steep, M_PI_2, angle);
+  return kiln_apply_sign(loops, reflect_where(loops, is_behind, M_PI, angle), left);
 }
 
 /* Whichever of asin|x| and acos|x| is well behaved at x. */
@@ -61,12 +69,11 @@ typedef struct arc {
 } arc;
 
 /* Above 1/2, acos|x| = 2 * asin(sqrt((1 - |x|) / 2)). Above 1, the root is NaN. */
-static arc arc_of(kiln_loop_builder *loops, kiln_instruction *x) {
+static arc arc_of(kiln_loop_builder *loops, kiln_instruction *magnitude) {
   static const double tail[] = {0.166667525, 0.0749529813, 0.045470326, 0.024179733, 0.0421659583};
-  kiln_instruction *magnitude = kiln_emit_unary(loops, KILN_OP_ABS, x);
   kiln_instruction *is_large = kiln_emit_from(loops, KILN_OP_LESS, 0.5, magnitude);
   kiln_instruction *half_gap =
-      kiln_add_multiple(loops, kiln_emit_like(loops, x, 0.5), magnitude, -0.5);
+      kiln_add_multiple(loops, kiln_emit_like(loops, magnitude, 0.5), magnitude, -0.5);
   kiln_instruction *sine =
       kiln_emit_select(loops, is_large, kiln_emit_unary(loops, KILN_OP_SQRT, half_gap), magnitude);
   kiln_instruction *angle = kiln_emit_odd_series(loops, sine, tail, KILN_COUNT_OF(tail));
@@ -75,12 +82,12 @@ static arc arc_of(kiln_loop_builder *loops, kiln_instruction *x) {
 }
 
 kiln_instruction *kiln_emit_asin(kiln_loop_builder *loops, kiln_instruction *x) {
-  arc found = arc_of(loops, x);
+  arc found = arc_of(loops, kiln_emit_unary(loops, KILN_OP_ABS, x));
   return kiln_apply_sign(loops, reflect_where(loops, found.is_arccosine, M_PI_2, found.angle), x);
 }
 
 kiln_instruction *kiln_emit_acos(kiln_loop_builder *loops, kiln_instruction *x) {
-  arc found = arc_of(loops, x);
+  arc found = arc_of(loops, kiln_nudge(loops, kiln_emit_unary(loops, KILN_OP_ABS, x)));
   kiln_instruction *is_negative = kiln_emit_immediate(loops, KILN_OP_LESS, x, 0);
   kiln_instruction *from_arccosine = reflect_where(loops, is_negative, M_PI, found.angle);
   kiln_instruction *from_arcsine =

@@ -57,8 +57,7 @@ kiln_instruction *kiln_emit_log1p(kiln_loop_builder *loops, kiln_instruction *x)
   /* It is NaN where the logarithm is infinite. */
   kiln_instruction *is_number = kiln_emit(loops, KILN_OP_EQUAL, correction, correction);
   correction = kiln_emit_select(loops, is_number, correction, kiln_emit_like(loops, x, 0));
-  kiln_instruction *result = kiln_emit(loops, KILN_OP_ADD, kiln_emit_log(loops, sum), correction);
-  return kiln_itself_if_tiny(loops, x, result);
+  return kiln_emit(loops, KILN_OP_ADD, kiln_emit_log(loops, sum), correction);
 }
 
 /* log(1 + rise), where 1 + rise tends to 2 * x. A large x would overflow on the way to `rise`, so

@@ -4,10 +4,10 @@
 #include <math.h>
 
 const kiln_float_format *kiln_float_format_of(const kiln_instruction *x) {
-  static const kiln_float_format narrow = {KILN_I32, FLT_MANT_DIG - 1, FLT_MAX_EXP - 1, 0x1.62e4p-1,
-                                           M_LN2 - 0x1.62e4p-1};
+  static const kiln_float_format narrow = {KILN_I32, FLT_MANT_DIG - 1, FLT_MAX_EXP - 1,
+                                           FLT_MIN,  0x1.62e4p-1,      M_LN2 - 0x1.62e4p-1};
   static const kiln_float_format wide = {KILN_I64, DBL_MANT_DIG - 1, DBL_MAX_EXP - 1,
-                                         0x1.62e42ffp-1, -0x1.718432a1b0e26p-35};
+                                         DBL_MIN,  0x1.62e42ffp-1,   -0x1.718432a1b0e26p-35};
   return x->dtype == KILN_F32 || x->dtype == KILN_I32 ? &narrow : &wide;
 }
 
@@ -42,10 +42,14 @@ kiln_instruction *kiln_replace_where(kiln_loop_builder *loops, kiln_instruction 
   return kiln_emit_select(loops, condition, kiln_emit_like(loops, x, number), x);
 }
 
+kiln_instruction *kiln_at_most(kiln_loop_builder *loops, kiln_instruction *x, double high) {
+  return kiln_emit_machine_min_max(loops, KILN_OP_MIN, x, kiln_emit_like(loops, x, high));
+}
+
 kiln_instruction *kiln_emit_clamp(kiln_loop_builder *loops, kiln_instruction *x, double low,
                                   double high) {
   x = kiln_emit_machine_min_max(loops, KILN_OP_MAX, x, kiln_emit_like(loops, x, low));
-  return kiln_emit_machine_min_max(loops, KILN_OP_MIN, x, kiln_emit_like(loops, x, high));
+  return kiln_at_most(loops, x, high);
 }
 
 kiln_instruction *kiln_bits_of(kiln_loop_builder *loops, kiln_instruction *x) {
@@ -65,12 +69,21 @@ kiln_instruction *kiln_apply_sign(kiln_loop_builder *loops, kiln_instruction *x,
   return kiln_float_of(loops, kiln_emit(loops, KILN_OP_XOR, bits, sign_bit));
 }
 
-kiln_instruction *kiln_itself_if_tiny(kiln_loop_builder *loops, kiln_instruction *x,
-                                      kiln_instruction *result) {
+kiln_instruction *kiln_itself_if_tiny(kiln_loop_builder *loops, kiln_unary_math *function,
+                                      kiln_instruction *x) {
   double half_epsilon = ldexp(0.5, -kiln_float_format_of(x)->mantissa_bits);
   kiln_instruction *magnitude = kiln_emit_unary(loops, KILN_OP_ABS, x);
   kiln_instruction *is_tiny = kiln_emit_immediate(loops, KILN_OP_LESS, magnitude, half_epsilon);
+  kiln_instruction *result = function(loops, kiln_replace_where(loops, is_tiny, 0, x));
   return kiln_emit_select(loops, is_tiny, x, result);
+}
+
+/* Even a sum that nearly cancels is a multiple of the root of the least normal number. */
+kiln_instruction *kiln_nudge(kiln_loop_builder *loops, kiln_instruction *x) {
+  if (loops->target->has_quick_denormals) return x;
+  const kiln_float_format *format = kiln_float_format_of(x);
+  double step = ldexp(sqrt(format->least_normal), format->mantissa_bits + 1);
+  return kiln_emit_immediate(loops, KILN_OP_ADD, x, step);
 }
 
 double kiln_rounder_for(const kiln_instruction *x, int bias) {
@@ -83,17 +96,19 @@ kiln_instruction *kiln_power_of_two(kiln_loop_builder *loops, kiln_instruction *
                        kiln_emit_immediate(loops, KILN_OP_SHIFT_LEFT, biased_exponent, shift));
 }
 
-/* A denormal number gets a leading 1, and an exponent below the format's least. */
+/* A denormal number gets a leading 1, and an exponent below the format's least. Its bits are put
+   under the exponent of 1, and subtracting that 1 again normalizes them. */
 static kiln_instruction *normalized_bits(kiln_loop_builder *loops, kiln_instruction *x) {
   const kiln_float_format *format = kiln_float_format_of(x);
-  double least_normal = ldexp(1, 1 - format->exponent_bias);
-  double factor = ldexp(1, format->mantissa_bits);
-  kiln_instruction *enlarged =
-      kiln_bits_of(loops, kiln_emit_immediate(loops, KILN_OP_MUL, x, factor));
-  kiln_instruction *restored =
-      kiln_emit_immediate(loops, KILN_OP_SUB, enlarged, format->mantissa_bits * factor);
-  kiln_instruction *is_denormal = kiln_emit_immediate(loops, KILN_OP_LESS, x, least_normal);
-  return kiln_emit_select(loops, is_denormal, restored, kiln_bits_of(loops, x));
+  kiln_instruction *bits = kiln_bits_of(loops, x);
+  kiln_instruction *one = kiln_emit_like(loops, x, 1);
+  kiln_instruction *above_one =
+      kiln_float_of(loops, kiln_emit(loops, KILN_OP_OR, bits, kiln_bits_of(loops, one)));
+  kiln_instruction *enlarged = kiln_bits_of(loops, kiln_emit(loops, KILN_OP_SUB, above_one, one));
+  kiln_instruction *restored = kiln_emit_immediate(
+      loops, KILN_OP_SUB, enlarged, ldexp(format->exponent_bias - 1, format->mantissa_bits));
+  kiln_instruction *is_denormal = kiln_emit_immediate(loops, KILN_OP_LESS, x, format->least_normal);
+  return kiln_emit_select(loops, is_denormal, restored, bits);
 }
 
 kiln_float_parts kiln_split_float(kiln_loop_builder *loops, kiln_instruction *x) {

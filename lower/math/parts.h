@@ -1,16 +1,20 @@
 /* What the maths functions are built from. Each part takes f32 or f64.
 
    Coefficients in this folder are minimax fits of the relative error, lowest degree first.
-   docs/numerics.md has the error bounds that the tests hold them to. */
+   docs/numerics.md has the error bounds that the tests hold them to.
+
+   No multiplication or division in this folder reads or makes a denormal number, which is slow on
+   many processors. Additions, comparisons and casts may. */
 #ifndef KILN_LOWER_MATH_PARTS_H
 #define KILN_LOWER_MATH_PARTS_H
 
-#include "lower/ir/loop.h"
+#include "lower/math/functions.h"
 
 typedef struct kiln_float_format {
   kiln_dtype bits_dtype;
   int mantissa_bits;
   int exponent_bias;
+  double least_normal;
   /* ln 2 in two parts. The first is short, so its product with an exponent is exact. */
   double ln2_high;
   double ln2_low;
@@ -40,7 +44,8 @@ kiln_instruction *kiln_emit_from(kiln_loop_builder *loops, kiln_op op, double le
 kiln_instruction *kiln_replace_where(kiln_loop_builder *loops, kiln_instruction *condition,
                                      double number, kiln_instruction *x);
 
-/* NaN passes through. */
+/* NaN passes through these two. */
+kiln_instruction *kiln_at_most(kiln_loop_builder *loops, kiln_instruction *x, double high);
 kiln_instruction *kiln_emit_clamp(kiln_loop_builder *loops, kiln_instruction *x, double low,
                                   double high);
 
@@ -52,9 +57,14 @@ kiln_instruction *kiln_float_of(kiln_loop_builder *loops, kiln_instruction *bits
 kiln_instruction *kiln_apply_sign(kiln_loop_builder *loops, kiln_instruction *x,
                                   kiln_instruction *sign);
 
-/* For a function with slope 1 at 0. This keeps denormal numbers and the sign of a zero. */
-kiln_instruction *kiln_itself_if_tiny(kiln_loop_builder *loops, kiln_instruction *x,
-                                      kiln_instruction *result);
+/* A function that is 0 at 0, with slope 1. A tiny `x` is its own result, which keeps denormal
+   numbers and the sign of a zero; the function is given 0 in its place. */
+kiln_instruction *kiln_itself_if_tiny(kiln_loop_builder *loops, kiln_unary_math *function,
+                                      kiln_instruction *x);
+
+/* `x`, moved by so little that a function which is about 1 at 0 does not notice. Its square is then
+   0 or normal. Where denormal numbers are quick, it stays as it is. */
+kiln_instruction *kiln_nudge(kiln_loop_builder *loops, kiln_instruction *x);
 
 /* Adding this to a number like `x` rounds it, and leaves the whole number plus `bias` in the sum's
    low bits. */

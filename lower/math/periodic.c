@@ -43,12 +43,6 @@ static kiln_instruction *call_if_large(kiln_loop_builder *loops, kiln_op op, kil
   return kiln_call_unless_common(loops, is_common, result, op, x, NULL);
 }
 
-/* The reduction loses the sign of a zero. */
-static kiln_instruction *itself_if_zero(kiln_loop_builder *loops, kiln_instruction *x,
-                                        kiln_instruction *result) {
-  return kiln_emit_select(loops, kiln_emit_immediate(loops, KILN_OP_EQUAL, x, 0), x, result);
-}
-
 /* sin(x + phase * pi) = (-1)^n * sin(r) */
 static kiln_instruction *shifted_sine(kiln_loop_builder *loops, kiln_instruction *x, double phase) {
   /* sin(r) = r * this(r^2) */
@@ -61,7 +55,7 @@ static kiln_instruction *shifted_sine(kiln_loop_builder *loops, kiln_instruction
 }
 
 kiln_instruction *kiln_emit_sin(kiln_loop_builder *loops, kiln_instruction *x) {
-  return call_if_large(loops, KILN_OP_SIN, x, itself_if_zero(loops, x, shifted_sine(loops, x, 0)));
+  return call_if_large(loops, KILN_OP_SIN, x, shifted_sine(loops, x, 0));
 }
 
 kiln_instruction *kiln_emit_cos(kiln_loop_builder *loops, kiln_instruction *x) {
@@ -76,7 +70,7 @@ kiln_instruction *kiln_emit_tan(kiln_loop_builder *loops, kiln_instruction *x) {
   kiln_instruction *result = kiln_emit_odd_series(loops, angle.r, tail, KILN_COUNT_OF(tail));
   kiln_instruction *is_odd = kiln_emit_immediate(loops, KILN_OP_LESS, angle.parity, 0);
   result = kiln_emit_select(loops, is_odd, kiln_emit_from(loops, KILN_OP_DIV, -1, result), result);
-  return call_if_large(loops, KILN_OP_TAN, x, itself_if_zero(loops, x, result));
+  return call_if_large(loops, KILN_OP_TAN, x, result);
 }
 
 /* This is exact. A quotient of two f32 that is not whole is over 2^-24 short of the next whole
@@ -85,14 +79,12 @@ kiln_instruction *kiln_emit_tan(kiln_loop_builder *loops, kiln_instruction *x) {
 kiln_instruction *kiln_emit_remainder(kiln_loop_builder *loops, kiln_instruction *left,
                                       kiln_instruction *right) {
   const double largest_quotient = 0x1p29;
-  kiln_instruction *dividend = kiln_emit_unary(loops, KILN_OP_ABS, left);
-  kiln_instruction *divisor = kiln_emit_unary(loops, KILN_OP_ABS, right);
+  kiln_instruction *dividend = widen(loops, kiln_emit_unary(loops, KILN_OP_ABS, left));
+  kiln_instruction *divisor = widen(loops, kiln_emit_unary(loops, KILN_OP_ABS, right));
   kiln_instruction *limit = kiln_emit_immediate(loops, KILN_OP_MUL, divisor, largest_quotient);
   kiln_instruction *is_common =
       kiln_emit(loops, KILN_OP_AND, kiln_emit(loops, KILN_OP_LESS, dividend, limit),
                 kiln_emit_immediate(loops, KILN_OP_LESS, divisor, INFINITY));
-  dividend = widen(loops, dividend);
-  divisor = widen(loops, divisor);
   kiln_instruction *quotient =
       kiln_emit_unary(loops, KILN_OP_FLOOR, kiln_emit(loops, KILN_OP_DIV, dividend, divisor));
   kiln_instruction *rest =

@@ -56,9 +56,9 @@ static kiln_instruction *is_fractional(kiln_loop_builder *loops, kiln_instructio
 static kiln_instruction *restore_sign(kiln_loop_builder *loops, kiln_instruction *power,
                                       kiln_instruction *x, kiln_instruction *y) {
   kiln_instruction *is_root = is_fractional(loops, y);
+  kiln_instruction *whole = kiln_replace_where(loops, is_root, 0, y);
   kiln_instruction *is_odd =
-      kiln_emit(loops, KILN_OP_AND, kiln_emit_unary(loops, KILN_OP_NOT, is_root),
-                is_fractional(loops, kiln_emit_immediate(loops, KILN_OP_MUL, y, 0.5)));
+      is_fractional(loops, kiln_emit_immediate(loops, KILN_OP_MUL, whole, 0.5));
   power = kiln_emit_select(loops, is_odd, kiln_apply_sign(loops, power, x), power);
   kiln_instruction *is_negative =
       kiln_emit(loops, KILN_OP_AND, kiln_emit_immediate(loops, KILN_OP_LESS, x, 0),

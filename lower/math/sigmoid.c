@@ -1,4 +1,6 @@
 /* tanh and erf in f32, as ratios of polynomials. */
+#include <float.h>
+
 #include "lower/math/functions.h"
 #include "lower/math/parts.h"
 
@@ -26,12 +28,20 @@ static const sigmoid_fit erf_fit = {
 
 static kiln_instruction *emit_sigmoid(kiln_loop_builder *loops, const sigmoid_fit *fit,
                                       kiln_instruction *x) {
-  x = kiln_emit_clamp(loops, x, -fit->limit, fit->limit);
-  kiln_instruction *square = kiln_emit(loops, KILN_OP_MUL, x, x);
+  kiln_instruction *magnitude = kiln_emit_unary(loops, KILN_OP_ABS, x);
+  kiln_instruction *bounded = kiln_at_most(loops, magnitude, fit->limit);
+  if (!loops->target->has_quick_denormals) {
+    kiln_instruction *is_denormal = kiln_emit_immediate(loops, KILN_OP_LESS, magnitude, FLT_MIN);
+    bounded = kiln_replace_where(loops, is_denormal, 0, bounded);
+  }
+  /* The addend costs nothing, and keeps the square from underflowing. */
+  kiln_instruction *square =
+      kiln_emit_fma(loops, bounded, bounded, kiln_emit_like(loops, x, FLT_MIN));
   kiln_instruction *numerator = kiln_emit(
-      loops, KILN_OP_MUL, x, kiln_emit_polynomial(loops, square, fit->numerator, fit->count));
+      loops, KILN_OP_MUL, bounded, kiln_emit_polynomial(loops, square, fit->numerator, fit->count));
   kiln_instruction *denominator = kiln_emit_polynomial(loops, square, fit->denominator, fit->count);
-  return kiln_emit_clamp(loops, kiln_emit(loops, KILN_OP_DIV, numerator, denominator), -1, 1);
+  kiln_instruction *ratio = kiln_emit(loops, KILN_OP_DIV, numerator, denominator);
+  return kiln_apply_sign(loops, kiln_at_most(loops, ratio, 1), x);
 }
 
 kiln_instruction *kiln_emit_tanh(kiln_loop_builder *loops, kiln_instruction *x) {

@@ -4,6 +4,7 @@
 #include "lower/templates/window.h"
 
 #include "base/integer.h"
+#include "lower/emit/denormals.h"
 #include "lower/math/accumulator.h"
 #include "lower/math/elementwise.h"
 #include "lower/strategy/graph_queries.h"
@@ -221,7 +222,9 @@ static void compute_tile(kiln_emitter *emitter, const kiln_nest *nest, const kil
   for (int i = 0; i < state.width; i++) {
     kiln_start_total(&state.accumulator, total_of(&state, i), emitter->vector.lanes);
   }
+  kiln_open_products(emitter);
   accumulate_from(&state, 0);
+  kiln_close_products(emitter);
   emitter->lookahead = kiln_size_times(shape->sizes[shape->rank - 1], state.width);
   finish_tile(&state);
   emitter->lookahead = NULL;

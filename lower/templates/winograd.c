@@ -1,5 +1,6 @@
 /* Winograd's input and output transforms of one tile, a vector of channels at a time. A square goes
    down its columns and then along its rows, through the stack, which keeps the code small. */
+#include "lower/emit/denormals.h"
 #include "lower/math/elementwise.h"
 #include "lower/strategy/winograd_nodes.h"
 #include "lower/templates/templates.h"
@@ -166,6 +167,7 @@ static void finish_result(const tile *state, const kiln_index *index, kiln_instr
 static void transform_square_output(tile *state) {
   kiln_emitter *emitter = state->emitter;
   const kiln_winograd *form = state->form;
+  kiln_open_products(emitter);
   kiln_counted_loop columns = open_count(state, kiln_fixed_index(emitter, form->points));
   for (int i = 0; i < form->points; i++) {
     kiln_index index = point_index(state, kiln_fixed_index(emitter, i), columns.counter);
@@ -182,6 +184,10 @@ static void transform_square_output(tile *state) {
     const kiln_size *offset = stack_offset(state, rows.counter, kiln_fixed_index(emitter, j));
     kiln_store(emitter, state->stack, state->dtype, offset, state->line[j]);
   }
+  kiln_close_loop(emitter, &rows);
+  kiln_close_products(emitter);
+
+  rows = open_count(state, outputs_along(state, 1));
   kiln_counted_loop pixels = open_count(state, outputs_along(state, 2));
   kiln_index pixel = pixel_index(state, rows.counter, pixels.counter);
   finish_result(state, &pixel, load_stacked(state, rows.counter, pixels.counter));
@@ -270,8 +276,10 @@ static void transform_line_output(tile *state, int line_axis) {
     kiln_index index = point_index(state, zero, kiln_fixed_index(emitter, i));
     state->line[i] = kiln_element(emitter, kiln_operand(state->node, 0), &index);
   }
+  kiln_open_products(emitter);
   transform_line(state, state->form->output, state->form->outputs);
   stack_column(state, zero, state->form->outputs);
+  kiln_close_products(emitter);
   kiln_counted_loop pixels =
       open_count(state, kiln_size_multiply(state->is_real, outputs_along(state, line_axis)));
   kiln_index pixel = state->place;

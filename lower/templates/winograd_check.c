@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "lower/emit/denormals.h"
 #include "lower/emit/element.h"
 #include "lower/math/accumulator.h"
 #include "lower/strategy/winograd_nodes.h"
@@ -76,9 +77,11 @@ static void find_extreme_norms(kiln_emitter *emitter, const kiln_index *result,
   close_box(emitter, &box);
 }
 
-/* False if the tile's norm is infinite. */
+/* False if the tile's norm is infinite. In f64 no norm is denormal, and so slow to multiply. */
 static kiln_instruction *is_comparable(kiln_loop_builder *loops, kiln_instruction *tile_norm,
                                        kiln_instruction *norm) {
+  tile_norm = kiln_emit_convert(loops, KILN_OP_CAST, tile_norm, KILN_F64);
+  norm = kiln_emit_convert(loops, KILN_OP_CAST, norm, KILN_F64);
   kiln_instruction *scaled_down =
       kiln_emit_immediate(loops, KILN_OP_MUL, tile_norm, 1 / MAX_NORM_RATIO);
   kiln_instruction *excess = kiln_emit(loops, KILN_OP_SUB, scaled_down, norm);
@@ -156,10 +159,12 @@ static kiln_instruction *convolve_directly(kiln_emitter *emitter, const kiln_ind
                                                          tap_count > KILN_MAX_PLAIN_TERMS);
   kiln_instruction *total[KILN_MAX_TOTAL_PARTS];
   kiln_start_total(&accumulator, total, emitter->vector.lanes);
+  kiln_open_products(emitter);
   box_loops window =
       open_box(emitter, result, &taps, (kiln_loop_values){total, accumulator.part_count});
   kiln_fold_term(&accumulator, total, sum_channels(emitter, &window, result));
   close_box(emitter, &window);
+  kiln_close_products(emitter);
   return kiln_finish_total(&accumulator, total, false);
 }
 

@@ -58,18 +58,18 @@ typedef struct promise {
   double (*binary)(double x, double y);
   double (*partner_for)(random_source *random, double x);
   long double (*wide)(long double x); /* For a function of f64. */
-  bool may_flush;                     /* A denormal result may be 0. */
+  bool may_flush;                     /* A denormal operand or result may count as 0. */
   bool keeps_exact;                   /* A result that needs no rounding has no error. */
 } promise;
 
 static const promise promises[] = {
-    {"exp", 1, exp},
+    {"exp", 1, exp, .may_flush = true},
     {"log", 1.5, log},
     {"expm1", 2, expm1},
     {"log1p", 2, log1p},
-    {"tanh", 7, tanh},
-    {"erf", 7, erf},
-    {"erfc", 8, erfc},
+    {"tanh", 7, tanh, .may_flush = true},
+    {"erf", 7, erf, .may_flush = true},
+    {"erfc", 8, erfc, .may_flush = true},
     {"logistic", 3, logistic, .may_flush = true},
     {"sin", 3, sin},
     {"cos", 3, cos},
@@ -86,7 +86,7 @@ static const promise promises[] = {
     {"pow", 1, .binary = pow, exponent_for, .keeps_exact = true},
     {"atan2", 3, .binary = atan2, run_for},
     {"rem", 0, .binary = fmod, divisor_for},
-    {"exp", 1, .wide = expl},
+    {"exp", 1, .wide = expl, .may_flush = true},
     {"log", 1.5, .wide = logl},
     {"expm1", 2, .wide = expm1l},
     {"log1p", 2, .wide = log1pl},
@@ -144,7 +144,10 @@ static double check_point(const promise *function, double x, double y, double fo
   long double exact = function->wide != NULL     ? function->wide(x)
                       : function->binary != NULL ? function->binary(x, y)
                                                  : function->unary(x);
-  if (function->may_flush && found == 0 && fabsl(exact) < type->least_normal) return 0;
+  bool meets_denormal = fabsl(exact) < type->least_normal ||
+                        (fabs(x) < type->least_normal && fabsl(exact) < 2 * type->least_normal);
+  if (function->may_flush && meets_denormal && found == 0 && !signbit(found) == !signbit(exact))
+    return 0;
   double ulps = ulps_off(type, exact, found);
   bool must_be_exact = function->keeps_exact && rounded_to(type, exact) == exact;
   if (ulps > (must_be_exact ? 0 : function->most_ulps)) {
@@ -239,7 +242,7 @@ static double try_specials(const promise *function, kiln_session *session) {
 }
 
 static void functions_keep_within_their_bounds(void **state) {
-  static const char *const targets[] = {"avx2", "avx512", "generic"};
+  static const char *const targets[] = {"avx2", "avx512", "generic", "host"};
   seed_range seeds = chosen_seeds(1);
   for (int i = 0; i < KILN_COUNT_OF(promises); i++) {
     const promise *function = &promises[i];

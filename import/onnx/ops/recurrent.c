@@ -150,6 +150,16 @@ static kiln_value *one_minus(kiln_builder *builder, kiln_value *x) {
   return kiln_sub(builder, kiln_number_like(builder, x, 1), x);
 }
 
+/* kept * state + fresh. Left alone, a state that decays would stick at the least denormal number,
+   which some processors are slow to multiply. */
+static kiln_value *renew(kiln_builder *builder, kiln_value *state, kiln_value *kept,
+                         kiln_value *fresh) {
+  state = kiln_add(builder, kiln_mul(builder, kept, state), fresh);
+  kiln_value *has_decayed =
+      kiln_with_number(builder, KILN_OP_LESS, kiln_abs(builder, state), kiln_least_normal(state));
+  return kiln_select(builder, has_decayed, kiln_number_like(builder, state, 0), state);
+}
+
 static void rnn_step(kiln_builder *builder, const cell *weights, kiln_value *projected,
                      kiln_value **states) {
   states[0] = gate(builder, weights, 0,
@@ -187,7 +197,7 @@ static void gru_step(kiln_builder *builder, const cell *weights, kiln_value *pro
   candidate = gate(builder, weights, 1,
                    kiln_add(builder, candidate, gru_part(builder, projected, GRU_HIDDEN)));
   kiln_value *fresh = kiln_mul(builder, one_minus(builder, gates[GRU_UPDATE]), candidate);
-  states[0] = kiln_add(builder, fresh, kiln_mul(builder, gates[GRU_UPDATE], states[0]));
+  states[0] = renew(builder, states[0], gates[GRU_UPDATE], fresh);
 }
 
 enum { LSTM_INPUT, LSTM_OUTPUT, LSTM_FORGET, LSTM_CELL, LSTM_GATES };
@@ -213,7 +223,7 @@ static void lstm_step(kiln_builder *builder, const cell *weights, kiln_value *pr
                            : lstm_gate(builder, weights, sums, LSTM_FORGET, memory);
   kiln_value *fresh =
       kiln_mul(builder, input, lstm_gate(builder, weights, sums, LSTM_CELL, memory));
-  states[1] = kiln_add(builder, kiln_mul(builder, forget, memory), fresh);
+  states[1] = renew(builder, memory, forget, fresh);
   kiln_value *output = lstm_gate(builder, weights, sums, LSTM_OUTPUT, states[1]);
   states[0] = kiln_mul(builder, output, activate(builder, &weights->functions[2], states[1]));
 }
