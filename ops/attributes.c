@@ -74,6 +74,7 @@ static const char *const attributes_of_ops[KILN_OP_LIMIT] = {
     [KILN_OP_WINOGRAD_FILTER] = WINOGRAD_ATTRIBUTES,
     [KILN_OP_WINOGRAD_OUTPUT] = WINOGRAD_ATTRIBUTES,
     [KILN_OP_REDUCE_CHUNKS] = "combiner, axes, window",
+    [KILN_OP_PLANAR_WINDOW] = "dtype, combiner, groups, window, strides, dilations, offsets, shape",
     [KILN_OP_APPEND] = "axis",
     [KILN_OP_ASSERT] = "name",
     [KILN_OP_CUSTOM] = "name",

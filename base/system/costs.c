@@ -40,6 +40,13 @@ const kiln_costs kiln_avx2_costs = {
     .convolution.transformed_word = 0.6,
     .convolution.weight_byte = 0.2,
 
+    /* Estimates, from lone poolings and convolutions that were timed both ways on Zen 5. */
+    .window.term = 0.55,
+    .window.unaligned_load = 1,
+    .window.pixel = 2,
+    .window.planar_row = 30,
+    .window.transposed_element = 0.75,
+
     /* Estimates, as multiples of one product at the peak rate. */
     .element.memory = 6.0 / 16,
     .element.node = 1.0 / 16,

@@ -52,6 +52,15 @@ typedef struct kiln_convolution_costs {
   double weight_byte; /* Reading it from memory. */
 } kiln_convolution_costs;
 
+/* What decides whether a window's vectors run along its channels or along its rows. */
+typedef struct kiln_window_costs {
+  double term;           /* Folding one into a vector of totals. */
+  double unaligned_load; /* A vector, which mostly lies in two cache lines. */
+  double pixel;          /* Starting and finishing one vector of channels. */
+  double planar_row;     /* Starting and finishing one row of a plane. */
+  double transposed_element;
+} kiln_window_costs;
+
 /* One element of a stage that has no code yet. */
 typedef struct kiln_element_costs {
   double memory;      /* Its loads and its store. */
@@ -66,6 +75,7 @@ typedef struct kiln_costs {
   kiln_instruction_costs instruction;
   kiln_microkernel_costs microkernel;
   kiln_convolution_costs convolution;
+  kiln_window_costs window;
   kiln_element_costs element;
 } kiln_costs;
 

@@ -5,7 +5,7 @@
 #include "lower/strategy/graph_queries.h"
 #include "ops/size/polynomial.h"
 
-enum { MAX_EXPANDED_TERMS = 2 };
+enum { MAX_EXPANDED_TERMS = 2, FAR_BEYOND_LANES = 1 << 30 };
 
 kiln_emitter *kiln_emitter_create(kiln_arena *scratch, kiln_kernel_builder *kernel,
                                   const kiln_fusion *fusion, const kiln_stage *stage) {
@@ -92,6 +92,12 @@ const kiln_size *kiln_index_symbol(kiln_emitter *emitter, const kiln_size *size,
   if (kiln_size_is_constant(size, NULL)) return size;
   kiln_bounds bounds = {0, kiln_smaller(limit->bounds.high - 1, KILN_MAX_TENSOR_BYTES)};
   return kiln_bind(emitter, kiln_emit_size(emitter, size), bounds, kiln_index_guess(emitter, size));
+}
+
+const kiln_size *kiln_pinned_index(kiln_emitter *emitter, const kiln_size *size) {
+  if (kiln_size_is_constant(size, NULL)) return size;
+  kiln_instruction *value = kiln_emit_pinned(emitter->loops, kiln_emit_size(emitter, size));
+  return kiln_bind(emitter, value, size->bounds, kiln_index_guess(emitter, size));
 }
 
 const kiln_size *kiln_chunk_length(kiln_emitter *emitter, const kiln_size *extent,
@@ -205,6 +211,29 @@ kiln_instruction *kiln_emit_size(kiln_emitter *emitter, const kiln_size *size) {
   return *slot;
 }
 
+/* Whether a size is negative, for one that is a uniform part plus a small constant in each lane;
+   else NULL. Comparing at the width of a float takes half the registers, and gives the mask in the
+   form that a masked load takes. */
+static kiln_instruction *is_negative_by_lane(kiln_emitter *emitter, const kiln_size *size) {
+  kiln_loop_builder *loops = emitter->loops;
+  int64_t slope;
+  const kiln_size *factor = kiln_size_slope(size, emitter->vector.lane);
+  if (factor == NULL || !kiln_size_is_constant(factor, &slope)) return NULL;
+  const kiln_term *last = &size->terms[size->term_count - 1];
+  int64_t constant = last->degree == 0 ? last->coefficient : 0;
+  const kiln_size *own = kiln_size_plus(kiln_size_times(emitter->vector.lane, slope), constant);
+  const kiln_size *limit = kiln_size_subtract(own, size);
+  if (!kiln_is_uniform(emitter, limit) || own->bounds.low <= -FAR_BEYOND_LANES ||
+      own->bounds.high >= FAR_BEYOND_LANES) {
+    return NULL;
+  }
+  limit = kiln_size_min(kiln_size_max(limit, kiln_fixed_index(emitter, -FAR_BEYOND_LANES)),
+                        kiln_fixed_index(emitter, FAR_BEYOND_LANES));
+  return kiln_emit(loops, KILN_OP_LESS,
+                   kiln_emit_convert(loops, KILN_OP_CAST, kiln_emit_size(emitter, own), KILN_I32),
+                   kiln_emit_convert(loops, KILN_OP_CAST, kiln_emit_size(emitter, limit), KILN_I32));
+}
+
 kiln_instruction *kiln_emit_less(kiln_emitter *emitter, const kiln_size *left,
                                  const kiln_size *right) {
   const kiln_size *difference = kiln_size_subtract(left, right);
@@ -216,6 +245,10 @@ kiln_instruction *kiln_emit_less(kiln_emitter *emitter, const kiln_size *left,
   const kiln_size *in_vectors = kiln_size_floor_over(difference, emitter->vector.lanes);
   if (!kiln_is_uniform(emitter, difference) && kiln_is_uniform(emitter, in_vectors)) {
     difference = in_vectors;
+  }
+  if (emitter->vector.lanes > 1 && !kiln_is_uniform(emitter, difference)) {
+    kiln_instruction *by_lane = is_negative_by_lane(emitter, difference);
+    if (by_lane != NULL) return by_lane;
   }
   return kiln_emit_immediate(emitter->loops, KILN_OP_LESS, kiln_emit_size(emitter, difference), 0);
 }

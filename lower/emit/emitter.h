@@ -86,6 +86,9 @@ const kiln_size *kiln_index_argument(kiln_emitter *emitter, const kiln_size *siz
 const kiln_size *kiln_index_symbol(kiln_emitter *emitter, const kiln_size *size,
                                    const kiln_size *limit);
 
+/* The same uniform size, but what is computed from it stays in the current body. */
+const kiln_size *kiln_pinned_index(kiln_emitter *emitter, const kiln_size *size);
+
 /* The length of the chunk at `start`, when `extent` is cut into chunks of `length`. */
 const kiln_size *kiln_chunk_length(kiln_emitter *emitter, const kiln_size *extent,
                                    const kiln_size *start, int64_t length);

@@ -7,15 +7,54 @@ static kiln_shape task_shape(kiln_emitter *emitter) {
   return kiln_index_shape(emitter, &tasks.shape);
 }
 
-static kiln_counted_loop open_rows(kiln_emitter *emitter, const kiln_nest *nest,
-                                   const kiln_shape *shape, kiln_index *index) {
+typedef struct row_loops {
+  kiln_counted_loop outer;
+  kiln_counted_loop inner;
+} row_loops;
+
+/* The rows from `begin` up to `end`, as the runs along `axis` that they touch and the part of each.
+ */
+static row_loops open_nested_rows(kiln_emitter *emitter, const kiln_shape *shape, int axis,
+                                  const kiln_size *begin, const kiln_size *end, kiln_index *index) {
+  const kiln_size *length = shape->sizes[axis];
+  const kiln_size *last_run = kiln_size_floor_divide(kiln_size_plus(end, -1), length);
+  row_loops loops = {kiln_open_loop(emitter, kiln_size_floor_divide(begin, length),
+                                    kiln_size_plus(last_run, 1), (kiln_loop_values){0})};
+  kiln_unflatten(emitter, shape, 0, axis, loops.outer.counter, index);
+  for (int i = 0; i < axis; i++) {
+    index->sizes[i] = kiln_index_symbol(emitter, index->sizes[i], shape->sizes[i]);
+  }
+  const kiln_size *skipped = kiln_size_multiply(loops.outer.counter, length);
+  const kiln_size *first =
+      kiln_size_max(kiln_size_subtract(begin, skipped), kiln_fixed_index(emitter, 0));
+  loops.inner = kiln_open_loop(emitter, first, kiln_size_min(kiln_size_subtract(end, skipped), length),
+                               (kiln_loop_values){0});
+  index->sizes[axis] = loops.inner.counter;
+  return loops;
+}
+
+static row_loops open_rows(kiln_emitter *emitter, const kiln_nest *nest, const kiln_shape *shape,
+                           kiln_index *index) {
   const kiln_size *per_task =
       kiln_shape_product(&emitter->indices, shape, emitter->task_rank, nest->vector_axis);
-  kiln_counted_loop rows =
-      kiln_open_loop(emitter, kiln_size_multiply(emitter->first_task, per_task),
-                     kiln_size_multiply(emitter->end_task, per_task), (kiln_loop_values){0});
-  kiln_unflatten(emitter, shape, 0, nest->vector_axis, rows.counter, index);
-  return rows;
+  const kiln_size *begin = kiln_size_multiply(emitter->first_task, per_task);
+  const kiln_size *end = kiln_size_multiply(emitter->end_task, per_task);
+  int axis = nest->vector_axis - 1;
+  for (; axis > 0 && kiln_size_is(shape->sizes[axis], 1); axis--) {
+    index->sizes[axis] = kiln_fixed_index(emitter, 0);
+  }
+  bool has_outer_axes = !kiln_size_is(kiln_shape_product(&emitter->indices, shape, 0, axis), 1);
+  if (nest->has_nested_rows && has_outer_axes) {
+    return open_nested_rows(emitter, shape, axis, begin, end, index);
+  }
+  row_loops loops = {kiln_open_loop(emitter, begin, end, (kiln_loop_values){0})};
+  kiln_unflatten(emitter, shape, 0, nest->vector_axis, loops.outer.counter, index);
+  return loops;
+}
+
+static void close_rows(kiln_emitter *emitter, const row_loops *loops) {
+  kiln_close_loop(emitter, &loops->inner);
+  kiln_close_loop(emitter, &loops->outer);
 }
 
 /* With no rows, the tasks divide the one run of vectors. */
@@ -32,27 +71,27 @@ static kiln_sweep plan_sweep(kiln_emitter *emitter, const kiln_nest *nest,
 void kiln_emit_nest(kiln_emitter *emitter, const kiln_nest *nest, kiln_vector_body *body) {
   kiln_shape shape = task_shape(emitter);
   kiln_index index = {shape.rank};
-  kiln_counted_loop outer_rows = {0};
+  row_loops outer_rows = {0};
   if (nest->vector_axis > 0 && !nest->is_interchanged) {
     outer_rows = open_rows(emitter, nest, &shape, &index);
   }
   kiln_sweep sweep = plan_sweep(emitter, nest, &shape);
   while (kiln_sweep_next(emitter, &sweep)) {
-    kiln_counted_loop inner_rows = {0};
+    row_loops inner_rows = {0};
     if (nest->is_interchanged) inner_rows = open_rows(emitter, nest, &shape, &index);
     kiln_unflatten(emitter, &shape, nest->vector_axis, shape.rank, sweep.position, &index);
     body(emitter, nest, &shape, &index);
-    kiln_close_loop(emitter, &inner_rows);
+    close_rows(emitter, &inner_rows);
   }
-  kiln_close_loop(emitter, &outer_rows);
+  close_rows(emitter, &outer_rows);
 }
 
 void kiln_emit_rows(kiln_emitter *emitter, const kiln_nest *nest, kiln_row_body *body) {
   kiln_shape shape = task_shape(emitter);
   kiln_index index = {shape.rank};
-  kiln_counted_loop rows = {0};
+  row_loops rows = {0};
   if (nest->vector_axis > 0) rows = open_rows(emitter, nest, &shape, &index);
   kiln_sweep sweep = plan_sweep(emitter, nest, &shape);
   body(emitter, &index, &sweep);
-  kiln_close_loop(emitter, &rows);
+  close_rows(emitter, &rows);
 }

@@ -12,6 +12,8 @@ typedef struct kiln_nest {
   /* The same choice for the loops inside, which the template emits itself. */
   int inner_vector_axis;
   int inner_lanes; /* 0 if those loops have no vectors of their own. */
+  /* The innermost axis of the rows has a loop of its own, so that a row starts with no division. */
+  bool has_nested_rows;
 } kiln_nest;
 
 /* Emits the work for one vector of positions in `shape`, which is that of the stage's tasks. */

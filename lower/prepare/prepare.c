@@ -2,6 +2,7 @@
 
 #include "graph/copy.h"
 #include "graph/primitives.h"
+#include "lower/prepare/planar.h"
 #include "lower/strategy/graph_queries.h"
 
 /* One reduction finds the extreme, and a second the first or last position that holds it. */
@@ -25,18 +26,27 @@ static kiln_value *search_by_reductions(kiln_builder *builder, const kiln_node *
 static kiln_value *rewrite(kiln_builder *builder, const kiln_node *node,
                            const kiln_preparation *setting) {
   if (node->op == KILN_OP_REDUCE) return kiln_prepare_reduction(builder, node);
+  if (node->op == KILN_OP_REDUCE_WINDOW) return kiln_split_window(builder, node);
   if (node->op == KILN_OP_ARG_REDUCE) return search_by_reductions(builder, node);
   if (!kiln_op_has(node->op, KILN_CONTRACTION) || kiln_is_depthwise(node)) return NULL;
   return kiln_prepare_contraction(builder, node, setting);
 }
 
-static kiln_value *copy_and_rewrite(const void *setting, kiln_builder *builder,
+typedef struct rewriting {
+  const kiln_preparation *setting;
+  kiln_layout_needs needs;
+} rewriting;
+
+static kiln_value *copy_and_rewrite(const void *context, kiln_builder *builder,
                                     const kiln_node *original, kiln_node_spec same) {
+  const rewriting *state = context;
   kiln_node *copy = kiln_build_node(builder, &same);
-  kiln_value *rewritten = rewrite(builder, copy, setting);
+  kiln_value *rewritten = kiln_compute_on_planes(builder, &state->needs, original, copy);
+  if (rewritten == NULL) rewritten = rewrite(builder, copy, state->setting);
   return rewritten != NULL ? rewritten : copy->results;
 }
 
 kiln_function *kiln_prepare(const kiln_function *body, const kiln_preparation *setting) {
-  return kiln_copy_function(body, copy_and_rewrite, setting);
+  rewriting state = {setting, kiln_find_layout_needs(body, setting->target)};
+  return kiln_copy_function(body, copy_and_rewrite, &state);
 }

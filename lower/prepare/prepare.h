@@ -10,7 +10,7 @@ typedef struct kiln_preparation {
   kiln_map *plans; /* Receives the plan of each contraction: see kiln_plan_of. */
 } kiln_preparation;
 
-/* A copy of `body` in which contractions, searches and reductions have the forms that the templates
+/* A copy of `body` in which contractions, windows, searches and reductions have the forms that the templates
    do best. */
 kiln_function *kiln_prepare(const kiln_function *body, const kiln_preparation *setting);
 
@@ -19,6 +19,13 @@ enum { KILN_MOST_UNCHUNKED_ELEMENTS = 1 << 17 };
 
 /* NULL if the node is best as it is. */
 kiln_value *kiln_prepare_reduction(kiln_builder *builder, const kiln_node *reduce);
+
+/* The result of a reduce_window, or of a planar_window without a filter, by smaller windows if those
+   are quicker. */
+kiln_value *kiln_split_window(kiln_builder *builder, const kiln_node *pooling);
+
+/* Roughly how many taps of a single window would take as long as those. */
+double kiln_split_taps(const kiln_node *pooling);
 
 /* Plans a contraction, and gives its result in the form that is best. */
 kiln_value *kiln_prepare_contraction(kiln_builder *builder, const kiln_node *node,

@@ -1,5 +1,7 @@
 #include "lower/strategy/graph_queries.h"
 
+#include "base/integer.h"
+
 const kiln_value *kiln_under_reshapes(const kiln_value *value) {
   while (value->node->op == KILN_OP_RESHAPE) {
     value = kiln_operand(value->node, 0);
@@ -43,6 +45,13 @@ bool kiln_is_depthwise(const kiln_node *node) {
   if (node->op != KILN_OP_CONVOLUTION || node->attributes->groups == 1) return false;
   const kiln_value *filter = kiln_operand(node, 1);
   return kiln_size_is(kiln_dimension(filter, kiln_rank(filter) - 2), 1);
+}
+
+bool kiln_is_pointwise_along(const kiln_node *node, int spatial_axis) {
+  const kiln_attributes *attributes = node->attributes;
+  return spatial_axis < attributes->shape.rank && attributes->strides.items[spatial_axis] == 1 &&
+         kiln_size_is(attributes->offsets.sizes[spatial_axis], 0) &&
+         kiln_size_is(kiln_tap_count(node, spatial_axis), 1);
 }
 
 bool kiln_windows_stay_inside(const kiln_node *node) {
@@ -105,4 +114,10 @@ const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node) {
       }
       return depth;
   }
+}
+
+int64_t kiln_expected_extent(const kiln_size *size) {
+  enum { FEWEST_EXPECTED = 48 };
+  int64_t least = kiln_size_is_hinted(size) ? 1 : FEWEST_EXPECTED;
+  return kiln_larger(kiln_size_guess(size), kiln_smaller(size->bounds.high, least));
 }

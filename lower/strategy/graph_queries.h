@@ -24,6 +24,9 @@ bool kiln_is_depthwise(const kiln_node *node);
 /* The most taps along one axis of a window that are unrolled. */
 enum { KILN_MAX_UNROLLED_TAPS = 32 };
 
+/* Whether result i reads just input i along an axis, if that is a spatial one. */
+bool kiln_is_pointwise_along(const kiln_node *node, int spatial_axis);
+
 /* Whether every window lies wholly inside the input. */
 bool kiln_windows_stay_inside(const kiln_node *node);
 
@@ -32,5 +35,9 @@ bool kiln_is_collector(const kiln_function *body, int position);
 
 /* How many of its operands' elements go into one result of a node. */
 const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node);
+
+/* A guess at the length of a loop. Without hints, the guess for a difference of symbols can be 0 or
+   1 while its real value is large, so this is then never small unless the size's bounds are. */
+int64_t kiln_expected_extent(const kiln_size *size);
 
 #endif

@@ -257,18 +257,10 @@ static int choose_tile_width(const kiln_node *node) {
   return best;
 }
 
-/* Whether result i reads just input i along an axis, if that is a spatial one. */
-static bool is_pointwise_along(const kiln_node *node, int spatial_axis) {
-  const kiln_attributes *attributes = node->attributes;
-  return spatial_axis < attributes->shape.rank && attributes->strides.items[spatial_axis] == 1 &&
-         kiln_size_is(attributes->offsets.sizes[spatial_axis], 0) &&
-         kiln_size_is(kiln_tap_count(node, spatial_axis), 1);
-}
-
 int kiln_window_aligned_axes(const kiln_node *node, int position) {
   if (position > 0) return 0;
   int axis = 1;
-  while (is_pointwise_along(node, axis - 1)) {
+  while (kiln_is_pointwise_along(node, axis - 1)) {
     axis++;
   }
   return axis;
@@ -277,6 +269,8 @@ int kiln_window_aligned_axes(const kiln_node *node, int position) {
 static void fuse_window(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage *stage) {
   window_tiling tiling = {choose_tile_width(stage->anchor)};
   stage->data = kiln_arena_copy(fusion->scratch, &tiling, 1, sizeof tiling);
+  /* Each input is read many times, so it had better be transposed once. */
+  stage->reads.needs_memory = !kiln_has_adjacent_columns(kiln_operand(stage->anchor, 0));
 }
 
 /* The last spatial axis is counted in tiles, so a shared pipeline must not divide it. */
