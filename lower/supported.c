@@ -86,7 +86,6 @@ const char *kiln_lower_refusal(const kiln_node *node) {
     case KILN_OP_GATHER:
     case KILN_OP_DEQUANTIZE_BLOCKS:
     case KILN_OP_DEQUANTIZE_ROWS:
-    case KILN_OP_ARG_REDUCE:
       return NULL;
     case KILN_OP_CONVOLUTION:
       if (node->attributes->groups == 1 || kiln_is_depthwise(node)) return NULL;

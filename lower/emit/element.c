@@ -394,3 +394,10 @@ void kiln_finish_element(kiln_emitter *emitter, const kiln_index *index,
   kiln_store(emitter, kiln_buffer_argument(emitter, stage->destination), stage->root->type.dtype,
              offset, element);
 }
+
+void kiln_store_other_root(kiln_emitter *emitter, const kiln_value *root, const kiln_index *index,
+                           kiln_instruction *element) {
+  kiln_shape shape = shape_of(emitter, root);
+  kiln_store(emitter, kiln_buffer_argument(emitter, kiln_buffer_of(emitter->fusion, root)),
+             root->type.dtype, kiln_flat_index(emitter, &shape, index), element);
+}

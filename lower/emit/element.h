@@ -29,4 +29,8 @@ int kiln_epilogue_lanes(const kiln_emitter *emitter, int lanes);
 void kiln_finish_element(kiln_emitter *emitter, const kiln_index *index,
                          kiln_instruction *anchor_element);
 
+/* Stores an element of one of the stage's other roots. */
+void kiln_store_other_root(kiln_emitter *emitter, const kiln_value *root, const kiln_index *index,
+                           kiln_instruction *element);
+
 #endif

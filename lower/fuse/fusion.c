@@ -3,6 +3,7 @@
 #include "lower/fuse/fusion.h"
 
 #include "lower/fuse/inlining.h"
+#include "lower/fuse/siblings.h"
 #include "lower/fuse/template.h"
 #include "lower/strategy/graph_queries.h"
 
@@ -10,9 +11,19 @@ int kiln_buffer_of(const kiln_fusion *fusion, const kiln_value *value) {
   return fusion->buffers[value->id - fusion->first_value];
 }
 
+bool kiln_is_anchor_of(const kiln_stage *stage, const kiln_node *node) {
+  for (int i = 0; i < stage->other_roots.count; i++) {
+    if (stage->other_roots.items[i]->node == node) return true;
+  }
+  return node == stage->anchor;
+}
+
 int kiln_buffer_read(const kiln_fusion *fusion, const kiln_stage *stage, const kiln_value *value) {
   int buffer = kiln_buffer_of(fusion, value);
   bool is_being_stored = value == stage->root && buffer == stage->destination;
+  for (int i = 0; i < stage->other_roots.count; i++) {
+    is_being_stored |= value == stage->other_roots.items[i];
+  }
   return is_being_stored ? KILN_NO_BUFFER : buffer;
 }
 
@@ -92,14 +103,18 @@ static void set_anchor(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage 
   }
 }
 
-static void inline_node(kiln_fusion *fusion, kiln_stage_list *stages, const kiln_node *node,
-                        kiln_demand read) {
-  kiln_stage *stage = read.stage;
+static void count_node(kiln_fusion *fusion, kiln_stage *stage, const kiln_node *node) {
   stage->node_count++;
   extend_signature(&stage->signature, node);
   stage->costly_count += kiln_op_has(node->op, KILN_COSTLY);
   stage->origins =
       kiln_origins_join(&fusion->module->arena, node->provenance.origins, stage->origins);
+}
+
+static void inline_node(kiln_fusion *fusion, kiln_stage_list *stages, const kiln_node *node,
+                        kiln_demand read) {
+  kiln_stage *stage = read.stage;
+  count_node(fusion, stage, node);
   bool is_anchor = fusion->anchor_template(node) != NULL;
   if (is_anchor) set_anchor(fusion, stages, stage, node);
   int operand_count = is_anchor ? stage->reads.operand_count : node->operands.count;
@@ -107,6 +122,10 @@ static void inline_node(kiln_fusion *fusion, kiln_stage_list *stages, const kiln
     kiln_demand onward = kiln_demand_on_operand(fusion, node, i, read);
     onward.needs_memory |= is_anchor && stage->reads.needs_memory;
     kiln_add_demand(fusion, kiln_operand(node, i), onward);
+    /* Siblings read at one index, so what they have in common is computed once. */
+    for (int j = 0; is_anchor && j < stage->other_roots.count; j++) {
+      kiln_add_demand(fusion, kiln_operand(stage->other_roots.items[j]->node, i), onward);
+    }
   }
 }
 
@@ -131,6 +150,21 @@ static void store_concat(kiln_fusion *fusion, kiln_stage_list *stages, const kil
 static void fuse_regions(kiln_fusion *fusion, kiln_stage_list *stages, const kiln_node *node) {
   kiln_stage model = {.destination = KILN_NO_BUFFER, .origins = node->provenance.origins};
   set_anchor(fusion, stages, kiln_add_stage(fusion, stages, model), node);
+}
+
+/* Siblings make one stage, which stores the result of each. */
+static void fuse_siblings(kiln_fusion *fusion, kiln_stage_list *stages,
+                          const kiln_node_list *anchors) {
+  const kiln_value *first = anchors->items[0]->results;
+  kiln_stage model = {.root = first, .destination = kiln_ensure_buffer(fusion, first)};
+  kiln_stage *stage = kiln_add_stage(fusion, stages, model);
+  for (int i = 1; i < anchors->count; i++) {
+    const kiln_node *sibling = anchors->items[i];
+    count_node(fusion, stage, sibling);
+    kiln_ensure_buffer(fusion, sibling->results);
+    KILN_APPEND(fusion->scratch, &stage->other_roots, sibling->results);
+  }
+  inline_node(fusion, stages, first->node, demand_on_root(fusion, stage));
 }
 
 static void fuse_node(kiln_fusion *fusion, kiln_stage_list *stages, const kiln_node *node) {
@@ -158,10 +192,13 @@ static void fuse_node(kiln_fusion *fusion, kiln_stage_list *stages, const kiln_n
 kiln_stage_list kiln_fuse_function(kiln_fusion *fusion, const kiln_function *function,
                                    kiln_stage_list stages) {
   kiln_count_uses(fusion, function);
-  for (int i = function->nodes.count - 1; i >= 0; i--) {
-    const kiln_node *node = function->nodes.items[i];
+  kiln_node_groups groups = kiln_group_siblings(fusion, function);
+  for (int i = groups.count - 1; i >= 0; i--) {
+    const kiln_node *node = groups.items[i].items[0];
     if (node->regions.count > 0) {
       fuse_regions(fusion, &stages, node);
+    } else if (groups.items[i].count > 1) {
+      fuse_siblings(fusion, &stages, &groups.items[i]);
     } else {
       fuse_node(fusion, &stages, node);
     }

@@ -34,6 +34,9 @@ struct kiln_stage {
      `offset` on; or the scatter whose updates it is. */
   const kiln_node *whole;
   const kiln_size *offset;
+  /* The results of the anchor's siblings, each of which it stores in a buffer of its own. If there
+     are any, the root is the anchor's result, with no epilogue. */
+  KILN_LIST(const kiln_value *) other_roots;
   const void *data; /* The template's own, in the fusion's scratch arena. */
 
   kiln_text signature; /* Its ops and shapes. Stages that agree in this take the same nest. */
@@ -74,6 +77,9 @@ int kiln_buffer_read(const kiln_fusion *fusion, const kiln_stage *stage, const k
 
 /* Whether a value is read at more than one index, or by more than one stage. */
 bool kiln_is_read_again(const kiln_fusion *fusion, const kiln_value *value);
+
+/* Whether a node is the stage's anchor, or a sibling of that. */
+bool kiln_is_anchor_of(const kiln_stage *stage, const kiln_node *node);
 
 /* The shape of a stage's anchor, or of its root if it has none. */
 kiln_shape kiln_stage_domain(const kiln_stage *stage);

@@ -33,6 +33,11 @@ struct kiln_template {
   /* Whether a node is an anchor of this template. */
   bool (*matches)(const kiln_node *node);
 
+  /* Whether an anchor can run in the loops of some earlier ones, and gains by it. All of them must
+     read their operands at the same indices. By default, each anchor has its own stage. */
+  bool (*takes_sibling)(const kiln_fusion *fusion, const kiln_node_list *earlier,
+                        const kiln_node *anchor);
+
   /* Called once a stage has its anchor. It may set the stage's `data`, change its `reads`, and add
      buffers, and stages that run before it. */
   void (*fuse)(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage *stage);

@@ -90,7 +90,9 @@ static int count_aligned_axes(const kiln_stage *stage, const kiln_node *node, in
   const kiln_value *operand = kiln_operand(node, position);
   const kiln_value *result = &node->results[0];
   int64_t limit = kiln_smaller(kiln_rank(operand), kiln_rank(result));
-  if (node == stage->anchor) limit = kiln_smaller(limit, anchor_aligned_axes(stage, position));
+  if (kiln_is_anchor_of(stage, node)) {
+    limit = kiln_smaller(limit, anchor_aligned_axes(stage, position));
+  }
   int axis = 0;
   while (axis < limit && kiln_dimension(operand, axis) == kiln_dimension(result, axis) &&
          passes_axis(node, position, axis)) {
@@ -105,7 +107,7 @@ static rank_set aligned_with_operand(const grouping *state, const kiln_node *nod
                                      rank_set aligned) {
   if (node->op == KILN_OP_RESHAPE) return aligned;
   /* Tiles are not rows of the result, so only the template knows what they line up with. */
-  if (node == state->stage->anchor && state->tasks.writes_tiles) {
+  if (kiln_is_anchor_of(state->stage, node) && state->tasks.writes_tiles) {
     return ranks_up_to(anchor_aligned_axes(state->stage, position));
   }
   int aligned_axes = count_aligned_axes(state->stage, node, position);
@@ -136,7 +138,7 @@ static void find_reads(grouping *state, const kiln_value *value, rank_set aligne
     return;
   }
   const kiln_node *node = value->node;
-  int operand_count = node == stage->anchor ? stage->reads.operand_count : node->operands.count;
+  int operand_count = kiln_is_anchor_of(stage, node) ? stage->reads.operand_count : node->operands.count;
   for (int i = 0; i < operand_count; i++) {
     find_reads(state, kiln_operand(node, i), aligned_with_operand(state, node, i, aligned));
   }
@@ -154,8 +156,11 @@ static void find_stage_reads(grouping *state, const kiln_stage *stage, group *ho
     find_reads(state, stage->reads.values.items[i], 0);
   }
   if (stage->root == NULL) return;
-  find_reads(state, stage->root,
-             state->tasks.writes_tiles ? 0 : ranks_up_to(state->tasks.finest_rank));
+  rank_set aligned = state->tasks.writes_tiles ? 0 : ranks_up_to(state->tasks.finest_rank);
+  find_reads(state, stage->root, aligned);
+  for (int i = 0; i < stage->other_roots.count; i++) {
+    find_reads(state, stage->other_roots.items[i], aligned);
+  }
 }
 
 /* A symbolic inner axis may be long, as a recording is, so it must stay divisible among threads.
@@ -186,9 +191,21 @@ static int task_rank_for(const grouping *state, const kiln_stage *stage, const k
   return rank_for(state->pool, &tasks.shape, rows);
 }
 
-static bool readers_align(const grouping *state, const kiln_stage *stage, const group *target,
+/* Of all the buffers that a stage writes. */
+static read_list reads_of_roots(const grouping *state, const kiln_stage *stage) {
+  read_list all = {0};
+  for (int root = 0; root <= stage->other_roots.count; root++) {
+    int buffer = root == 0 ? stage->destination
+                           : kiln_buffer_of(state->fusion, stage->other_roots.items[root - 1]);
+    for (int i = 0; i < state->reads[buffer].count; i++) {
+      KILN_APPEND(state->fusion->scratch, &all, state->reads[buffer].items[i]);
+    }
+  }
+  return all;
+}
+
+static bool readers_align(const grouping *state, const read_list *reads, const group *target,
                           const kiln_size *rows) {
-  const read_list *reads = &state->reads[stage->destination];
   for (int i = 0; i < reads->count; i++) {
     if (reads->items[i].reader != target) continue;
     if (reads->items[i].stage == target->line_writer) return false;
@@ -198,10 +215,10 @@ static bool readers_align(const grouping *state, const kiln_stage *stage, const 
   return true;
 }
 
-static group *earliest_reader(const grouping *state, int buffer) {
+static group *earliest_reader(const read_list *reads) {
   group *earliest = NULL;
-  for (int i = 0; i < state->reads[buffer].count; i++) {
-    group *reader = state->reads[buffer].items[i].reader;
+  for (int i = 0; i < reads->count; i++) {
+    group *reader = reads->items[i].reader;
     if (earliest == NULL || reader->position > earliest->position) earliest = reader;
   }
   return earliest;
@@ -211,12 +228,13 @@ static group *earliest_reader(const grouping *state, int buffer) {
 static group *join_reader(grouping *state, const kiln_stage *stage) {
   if (stage->destination == KILN_NO_BUFFER || stage->whole != NULL) return NULL;
   if (kiln_stage_tasks(stage).writes_tiles) return NULL;
-  group *target = earliest_reader(state, stage->destination);
+  read_list reads = reads_of_roots(state, stage);
+  group *target = earliest_reader(&reads);
   if (target == NULL) return NULL;
   kiln_size_list shared = {0};
   for (int i = 0; i < target->row_counts.count; i++) {
     const kiln_size *rows = target->row_counts.items[i];
-    if (!suits(state, stage, rows) || !readers_align(state, stage, target, rows)) continue;
+    if (!suits(state, stage, rows) || !readers_align(state, &reads, target, rows)) continue;
     KILN_APPEND(state->fusion->scratch, &shared, rows);
   }
   if (shared.count == 0) return NULL;
@@ -227,6 +245,7 @@ static group *join_reader(grouping *state, const kiln_stage *stage) {
 /* The only reader must be a window, in a pipeline that can take whole rows of its image. */
 static group *join_by_line_buffer(grouping *state, const kiln_stage *stage) {
   if (stage->destination == KILN_NO_BUFFER || stage->whole != NULL) return NULL;
+  if (stage->other_roots.count > 0) return NULL;
   const read_list *reads = &state->reads[stage->destination];
   kiln_storage_kind kind = state->fusion->schedule->buffers.items[stage->destination].kind;
   if (kind != KILN_STORAGE_TEMPORARY || reads->count != 1) return NULL;
@@ -258,7 +277,7 @@ static group *join_next_loops(const grouping *state, const kiln_stage *stage) {
   if (!is_loop(stage) || state->next_loops == NULL) return NULL;
   for (int i = 0; i < stage->anchor->result_count; i++) {
     const group *reader =
-        earliest_reader(state, kiln_buffer_of(state->fusion, &stage->anchor->results[i]));
+        earliest_reader(&state->reads[kiln_buffer_of(state->fusion, &stage->anchor->results[i])]);
     if (reader != NULL && reader->position >= state->next_loops->position) return NULL;
   }
   return state->next_loops;
@@ -279,19 +298,29 @@ static group *start_group(grouping *state, const kiln_stage *stage) {
 }
 
 /* A temporary that never leaves its pipeline needs memory for one strip only. */
-static void shrink_to_strip(const grouping *state, const kiln_stage *stage, const group *home,
-                            const kiln_size *rows) {
-  kiln_storage *storage = &state->fusion->schedule->buffers.items[stage->destination];
-  const read_list *reads = &state->reads[stage->destination];
-  if (storage->kind != KILN_STORAGE_TEMPORARY || stage->whole != NULL || reads->count == 0) return;
+static void shrink_buffer(const grouping *state, int buffer, const kiln_shape *shape,
+                          const group *home, const kiln_size *rows) {
+  kiln_storage *storage = &state->fusion->schedule->buffers.items[buffer];
+  const read_list *reads = &state->reads[buffer];
+  if (storage->kind != KILN_STORAGE_TEMPORARY || reads->count == 0) return;
   for (int i = 0; i < reads->count; i++) {
     if (reads->items[i].reader != home) return;
   }
-  kiln_shape domain = kiln_stage_domain(stage);
   const kiln_size *elements =
-      kiln_shape_product(state->pool, &domain, rank_for(state->pool, &domain, rows), domain.rank);
+      kiln_shape_product(state->pool, shape, rank_for(state->pool, shape, rows), shape->rank);
   storage->kind = KILN_STORAGE_STRIP;
   storage->task_bytes = kiln_size_times(elements, (int64_t)kiln_dtype_bytes(storage->type.dtype));
+}
+
+static void shrink_to_strip(const grouping *state, const kiln_stage *stage, const group *home,
+                            const kiln_size *rows) {
+  if (stage->whole != NULL) return;
+  kiln_shape domain = kiln_stage_domain(stage);
+  shrink_buffer(state, stage->destination, &domain, home, rows);
+  for (int i = 0; i < stage->other_roots.count; i++) {
+    const kiln_value *root = stage->other_roots.items[i];
+    shrink_buffer(state, kiln_buffer_of(state->fusion, root), &root->type.shape, home, rows);
+  }
 }
 
 static void emit_group(const grouping *state, const group *members) {

@@ -10,7 +10,7 @@ typedef struct kiln_preparation {
   kiln_map *plans; /* Receives the plan of each contraction: see kiln_plan_of. */
 } kiln_preparation;
 
-/* A copy of `body` in which contractions, windows, searches and reductions have the forms that the templates
+/* A copy of `body` in which contractions, windows and reductions have the forms that the templates
    do best. */
 kiln_function *kiln_prepare(const kiln_function *body, const kiln_preparation *setting);
 

@@ -102,6 +102,8 @@ const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node) {
                                 kiln_rank(&node->results[0]) - 1);
     case KILN_OP_REDUCE_CHUNKS:
       return kiln_size_constant(pool, attributes->window.items[0]);
+    case KILN_OP_ARG_REDUCE:
+      return kiln_dimension(kiln_operand(node, 0), attributes->axis);
     case KILN_OP_REDUCE:
       for (int i = 0; i < attributes->axes.count; i++) {
         const kiln_size *size = kiln_dimension(kiln_operand(node, 0), attributes->axes.items[i]);

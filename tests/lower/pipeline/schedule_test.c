@@ -220,9 +220,9 @@ static void winograd_takes_wide_convolutions_of_stride_one(void **state) {
       "contract");
 }
 
-static void a_search_is_two_reductions_in_one_pass(void **state) {
+static void a_search_is_one_reduction(void **state) {
   expect_schedule("%x = input f32[n,100]; %y = arg_reduce %x combiner=max axis=1; return %y",
-                  "reduce+reduce");
+                  "reduce");
 }
 
 static void parts_of_a_concat_share_one_kernel(void **state) {
@@ -283,7 +283,7 @@ int main(void) {
       cmocka_unit_test(one_row_against_a_transposed_matrix_is_a_reduction),
       cmocka_unit_test(only_a_padded_convolution_copies_its_input),
       cmocka_unit_test(winograd_takes_wide_convolutions_of_stride_one),
-      cmocka_unit_test(a_search_is_two_reductions_in_one_pass),
+      cmocka_unit_test(a_search_is_one_reduction),
       cmocka_unit_test(parts_of_a_concat_share_one_kernel),
       cmocka_unit_test(a_concat_cut_between_vectors_needs_no_mask),
       cmocka_unit_test(a_small_loop_is_one_kernel),
