@@ -186,7 +186,8 @@ static kiln_status *compile_for_host(const kiln_loop_kernel *kernel, LLVMCodeGen
                                      kiln_buffer **out_file, char **out_llvm_text) {
   kiln_code_generator *generator = NULL;
   KILN_RETURN_IF_ERROR(kiln_code_generator_create(&generator));
-  kiln_status *status = generate(generator, kiln_target_of_host(), kernel, format, out_file, out_llvm_text);
+  kiln_status *status =
+      generate(generator, kiln_target_of_host(), kernel, format, out_file, out_llvm_text);
   kiln_code_generator_destroy(generator);
   return status;
 }

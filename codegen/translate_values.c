@@ -168,6 +168,12 @@ static LLVMValueRef build_call(const kiln_translation *state, const kiln_instruc
 
 static LLVMValueRef build_pack(const kiln_translation *state, LLVMValueRef *scalars, int count,
                                LLVMTypeRef type) {
+  /* Inserting constants one by one would make a constant vector for each lane. */
+  int constant_count = 0;
+  while (constant_count < count && LLVMIsConstant(scalars[constant_count])) {
+    constant_count++;
+  }
+  if (constant_count == (int)LLVMGetVectorSize(type)) return LLVMConstVector(scalars, count);
   LLVMValueRef vector = LLVMGetPoison(type);
   for (int lane = 0; lane < count; lane++) {
     LLVMValueRef position = kiln_llvm_integer(state, KILN_I32, lane);

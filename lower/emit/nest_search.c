@@ -148,9 +148,10 @@ kiln_stage_loops kiln_choose_loops(kiln_stage_loops base) {
   if (*known == NULL) {
     kiln_nest_search search = {base, INFINITY, base.task_rank, tasks.shape};
     stage->template->offer_nests(base.fusion, stage, &search);
-    *known = kiln_arena_copy(key.arena, &search.best, 1, sizeof search.best);
+    *known = kiln_arena_copy(base.fusion->nests->arena, &search.best, 1, sizeof search.best);
   }
   kiln_stage_loops chosen = *(kiln_stage_loops *)*known;
+  chosen.fusion = base.fusion;
   chosen.stage = stage;
   return chosen;
 }

@@ -61,8 +61,10 @@ typedef struct kiln_fusion {
   int context_count;
   kiln_map *plans;   /* Of contractions: see kiln_plan_of. */
   kiln_map *panels;  /* The buffers of each constant, for each layout that it is packed in. */
-  kiln_map *nests;   /* The chosen loops, by the stage's signature. */
-  kiln_map *kernels; /* The emitted kernels, by their text. */
+
+  /* All of the module's clusters share these. */
+  kiln_map *nests; /* The chosen loops, by the stage's signature. */
+  struct kiln_families *families;
 } kiln_fusion;
 
 /* Adds the buffers to the schedule, and returns the stages in an order that they can run in. No

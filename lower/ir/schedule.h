@@ -53,6 +53,7 @@ typedef struct kiln_kernel_call {
   const kiln_loop_kernel *kernel;
   KILN_LIST(int) buffers; /* Positions in the schedule's buffers. */
   kiln_size_list sizes;
+  const int64_t *numbers; /* Until the schedule is complete: see pipeline/kernel_sharing.h. */
   KILN_LIST(const kiln_node *) checked;
   kiln_origins origins;
 } kiln_kernel_call;

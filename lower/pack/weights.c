@@ -1,10 +1,16 @@
 #include "lower/pack/weights.h"
 
+#include <stdatomic.h>
+
 #include "base/integer.h"
 #include "lower/pack/sparse_lists.h"
 #include "lower/pack/winograd_filters.h"
 
-enum { PACKED_BYTES_PER_RANGE = 256 * 1024 };
+enum {
+  PACKED_BYTES_PER_RANGE = 256 * 1024,
+  /* A huge page. Threads that first touch the same one at once each clear a copy of it. */
+  PART_BYTES = 2 * 1024 * 1024,
+};
 
 typedef struct packing {
   const kiln_storage *storage;
@@ -110,21 +116,104 @@ static void evict_source(const kiln_tensor *weights) {
   kiln_buffer_evict(weights->buffer, start, bytes);
 }
 
-static void prepare(const kiln_storage *storage, kiln_threads threads, char *memory) {
-  const kiln_tensor *weights = storage->literal;
-  if (storage->winograd.outputs > 0) {
-    kiln_winograd_weights_pack(storage, threads, memory);
-  } else if (storage->layout.width > 0) {
-    pack(describe_packing(storage, memory), threads);
-  } else {
-    kiln_tensor dense;
-    kiln_raise_if_error(
-        kiln_tensor_describe(weights->dtype, weights->rank, weights->extents, &dense));
-    dense.data = memory;
-    kiln_tensor_copy(weights, &dense);
+/* Parts */
+
+typedef struct kiln_weights_job {
+  kiln_storage storage;
+  char *memory;
+  _Atomic int64_t parts_left;
+} weights_job;
+
+/* Weights that are only copied are divided along their first axis that is longer than 1. */
+static int row_axis(const kiln_tensor *weights) {
+  int axis = 0;
+  while (axis < weights->rank - 1 && weights->extents[axis] == 1) {
+    axis++;
   }
-  evict_source(weights);
+  return axis;
 }
+
+/* The panels or rows that parts are made of. */
+static int64_t count_units(const kiln_storage *storage) {
+  if (storage->winograd.outputs > 0) return kiln_winograd_panel_count(storage);
+  if (storage->layout.width > 0) return describe_packing(storage, NULL).panels.panel_count;
+  const kiln_tensor *weights = storage->literal;
+  return weights->rank == 0 ? 1 : weights->extents[row_axis(weights)];
+}
+
+static void add_parts(kiln_arena *work, const kiln_storage *storage, char *memory,
+                      kiln_weights_part_list *parts) {
+  weights_job *job = KILN_NEW(work, weights_job);
+  int64_t units = count_units(storage);
+  int64_t length = kiln_ceil_divide(units, kiln_ceil_divide(prepared_bytes(storage), PART_BYTES));
+  *job = (weights_job){*storage, memory, kiln_ceil_divide(units, length)};
+  for (int64_t begin = 0; begin < units; begin += length) {
+    KILN_APPEND(work, parts, (kiln_weights_part){job, begin, kiln_smaller(begin + length, units)});
+  }
+}
+
+static void copy_rows(const kiln_tensor *weights, int64_t begin, int64_t end, char *memory) {
+  int64_t element_bytes = (int64_t)kiln_dtype_bytes(weights->dtype);
+  int axis = row_axis(weights);
+  kiln_tensor source = *weights;
+  source.extents[axis] = end - begin;
+  source.data = (char *)weights->data + begin * weights->strides[axis] * element_bytes;
+  kiln_tensor dense = source;
+  int64_t stride = 1;
+  for (int inner = dense.rank - 1; inner >= 0; inner--) {
+    dense.strides[inner] = stride;
+    stride *= weights->extents[inner];
+  }
+  dense.data = memory + begin * dense.strides[axis] * element_bytes;
+  kiln_tensor_copy(&source, &dense);
+}
+
+void kiln_weights_write(const kiln_weights_part *part) {
+  weights_job *job = part->job;
+  const kiln_storage *storage = &job->storage;
+  if (storage->winograd.outputs > 0) {
+    kiln_winograd_weights_pack(storage, part->begin, part->end, job->memory);
+  } else if (storage->layout.width > 0) {
+    packing panels = describe_packing(storage, job->memory);
+    pack_panels(&panels, 0, part->begin, part->end);
+  } else {
+    copy_rows(storage->literal, part->begin, part->end, job->memory);
+  }
+  if (atomic_fetch_sub(&job->parts_left, 1) == 1) evict_source(storage->literal);
+}
+
+/* One allocation holds them all, in the order that a run reads them, so that small weights share
+   huge pages and a prefetch past the end of one matrix starts on the next. */
+void **kiln_weights_reserve(kiln_arena *lasting, kiln_arena *work, const kiln_schedule *schedule,
+                            kiln_weights_part_list *parts) {
+  int64_t total_bytes = 0;
+  for (int i = 0; i < schedule->buffers.count; i++) {
+    total_bytes += prepared_bytes(&schedule->buffers.items[i]);
+  }
+
+  kiln_buffer *allocation;
+  kiln_raise_if_error(kiln_buffer_create(total_bytes, &allocation));
+  kiln_buffer_release_with(lasting, allocation);
+
+  void **data = KILN_NEW_ARRAY(work, void *, schedule->buffers.count);
+  char *memory = allocation->data;
+  for (int i = schedule->buffers.count - 1; i >= 0; i--) {
+    const kiln_storage *storage = &schedule->buffers.items[i];
+    if (storage->kind != KILN_STORAGE_WEIGHTS) continue;
+    int64_t bytes = prepared_bytes(storage);
+    data[i] = memory;
+    if (bytes > 0) {
+      add_parts(work, storage, memory, parts);
+    } else if (!is_list(storage) && is_usable_in_place(storage->literal)) {
+      kiln_buffer_release_with(lasting, kiln_buffer_retain(storage->literal->buffer));
+      data[i] = storage->literal->data;
+    }
+    memory += bytes;
+  }
+  return data;
+}
+
+/* Lists */
 
 /* A list that takes the place of its panels needs them only while it is made. */
 static kiln_status *list_nonzero(const kiln_storage *storage, kiln_threads threads,
@@ -152,35 +241,10 @@ static void *prepare_list(kiln_arena *arena, const kiln_storage *storage, kiln_t
   return list->data;
 }
 
-/* One allocation holds them all, in the order that a run reads them, so that small weights share
-   huge pages and a prefetch past the end of one matrix starts on the next. */
-void kiln_weights_prepare(kiln_arena *arena, const kiln_schedule *schedule, kiln_threads threads,
-                          void **out_data) {
-  int64_t total_bytes = 0;
-  for (int i = 0; i < schedule->buffers.count; i++) {
-    total_bytes += prepared_bytes(&schedule->buffers.items[i]);
-  }
-
-  kiln_buffer *allocation;
-  kiln_raise_if_error(kiln_buffer_create(total_bytes, &allocation));
-  kiln_buffer_release_with(arena, allocation);
-
-  char *memory = allocation->data;
-  for (int i = schedule->buffers.count - 1; i >= 0; i--) {
-    const kiln_storage *storage = &schedule->buffers.items[i];
-    if (storage->kind != KILN_STORAGE_WEIGHTS) continue;
-    int64_t bytes = prepared_bytes(storage);
-    out_data[i] = memory;
-    if (bytes > 0) {
-      prepare(storage, threads, memory);
-    } else if (!is_list(storage) && is_usable_in_place(storage->literal)) {
-      kiln_buffer_release_with(arena, kiln_buffer_retain(storage->literal->buffer));
-      out_data[i] = storage->literal->data;
-    }
-    memory += bytes;
-  }
+void kiln_weights_make_lists(kiln_arena *lasting, const kiln_schedule *schedule,
+                             kiln_threads threads, void **data) {
   for (int i = 0; i < schedule->buffers.count; i++) {
     const kiln_storage *storage = &schedule->buffers.items[i];
-    if (is_list(storage)) out_data[i] = prepare_list(arena, storage, threads, out_data);
+    if (is_list(storage)) data[i] = prepare_list(lasting, storage, threads, data);
   }
 }

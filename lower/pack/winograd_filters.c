@@ -25,7 +25,7 @@ static int64_t extent_of(const kiln_storage *storage, int axis) {
   return storage->type.shape.sizes[axis]->bounds.low;
 }
 
-static int64_t count_panels(const kiln_storage *storage) {
+int64_t kiln_winograd_panel_count(const kiln_storage *storage) {
   return kiln_ceil_divide(extent_of(storage, COLUMN_AXIS), storage->layout.width);
 }
 
@@ -34,7 +34,7 @@ static int64_t row_bytes(const kiln_storage *storage) {
 }
 
 static int64_t bytes_per_point(const kiln_storage *storage) {
-  return count_panels(storage) * extent_of(storage, DEPTH_AXIS) * row_bytes(storage);
+  return kiln_winograd_panel_count(storage) * extent_of(storage, DEPTH_AXIS) * row_bytes(storage);
 }
 
 int64_t kiln_winograd_weights_bytes(const kiln_storage *storage) {
@@ -156,8 +156,7 @@ static void pair_as_words(const float *first, const float *second, int width,
 
 /* Each point has a matrix of its own, so the points of one weight lie far apart. A panel row is
    therefore transformed for all points in a local buffer, and then copied whole to each matrix. */
-static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
-  const packing *job = context;
+static void pack_panels(const packing *job, int64_t begin, int64_t end) {
   const kiln_storage *storage = job->storage;
   const kiln_panel_layout *layout = &storage->layout;
   int64_t depth = extent_of(storage, DEPTH_AXIS);
@@ -178,7 +177,7 @@ static void pack_panels(void *context, int worker, int64_t begin, int64_t end) {
   }
 }
 
-void kiln_winograd_weights_pack(const kiln_storage *storage, kiln_threads threads, void *memory) {
+void kiln_winograd_weights_pack(const kiln_storage *storage, int64_t begin, int64_t end, void *memory) {
   packing job = {storage, kiln_winograd_form(storage->winograd, storage->type.dtype), memory};
-  kiln_parallel_for(threads, count_panels(storage), 1, pack_panels, &job);
+  pack_panels(&job, begin, end);
 }

@@ -1,167 +1,161 @@
-/* The layers of a quantized model repeat, but each has scales and zero points of its own. Compiling
-   every one of them would take several times as long as the float model does. */
+/* The layers of a model repeat, but with scales, zero points or widths of their own. Compiling each
+   would take several times as long as compiling one of each kind. */
 #include "lower/pipeline/kernel_sharing.h"
 
-#include "lower/ir/loop.h"
+#include "lower/pipeline/kernel_numbers.h"
 
-typedef KILN_LIST(kiln_instruction **) operand_list;
+enum {
+  /* Half of the general registers. With more, an inner loop would reload its addresses. */
+  MAX_ARGUMENTS_IN_LOOP = 7,
+  MAX_FAMILIES_TRIED = 8,
+};
 
-/* Kernels that are the same but for their numbers. */
+/* Numbers share an argument if, in every member, they differ from the first member's alike. */
+typedef struct passing {
+  int *arguments;         /* By number: KILN_NO_ARGUMENT if it is the same in all members. */
+  KILN_LIST(int) numbers; /* By argument: the first that takes it. */
+} passing;
+
 typedef struct family {
-  kiln_loop_kernel *kernel; /* The first member's, which all of them will call. */
-  operand_list numbers;
-  KILN_LIST(const kiln_scalar *) values; /* Each member's, by number. */
-  KILN_LIST(int) arguments;              /* The numbers that are passed. */
+  kiln_loop_builder loops; /* Of the first member's kernel. */
+  kiln_number_list numbers;
+  const int64_t *values; /* Of the first member's numbers. */
+  passing passed;
+  struct family *earlier; /* One with the same text, which this one's first member could not join. */
 } family;
 
-typedef struct member {
-  family *family;
-  const kiln_scalar *values; /* Of its numbers. */
-} member;
+struct kiln_families {
+  kiln_arena *arena;
+  kiln_arena *scratch;
+  kiln_map by_text; /* The latest, by its text without numbers. */
+  kiln_map by_kernel;
+};
 
-/* An f32 constant or an i32 addend may become an argument. Other integers, such as divisors, give
-   far quicker code as constants. */
-static bool may_vary(const kiln_instruction *user, const kiln_instruction *operand) {
-  if (user->kind != KILN_LOOP_COMPUTE || operand->kind != KILN_LOOP_CONSTANT) return false;
-  return operand->dtype == KILN_F32 || (operand->dtype == KILN_I32 && user->op == KILN_OP_ADD);
+kiln_families *kiln_families_create(kiln_arena *arena) {
+  kiln_families families = {arena, kiln_arena_within(arena), {arena}, {arena}};
+  return kiln_arena_copy(arena, &families, 1, sizeof families);
 }
 
-static void find_numbers(kiln_arena *arena, const kiln_loop_body *body, operand_list *numbers) {
-  for (int i = 0; i < body->instructions.count; i++) {
-    const kiln_instruction *instruction = body->instructions.items[i];
-    for (int j = 0; j < instruction->operands.count; j++) {
-      kiln_instruction **operand = &instruction->operands.items[j];
-      if (may_vary(instruction, *operand)) KILN_APPEND(arena, numbers, operand);
-    }
-    for (int j = 0; j < KILN_COUNT_OF(instruction->bodies) && instruction->bodies[j] != NULL; j++) {
-      find_numbers(arena, instruction->bodies[j], numbers);
-    }
-  }
+static void **family_slot(kiln_families *families, const kiln_loop_kernel *kernel) {
+  return kiln_map_slot(&families->by_kernel, (const void *)&kernel, sizeof(void *));
 }
 
-/* Exchanges each number with its entry in `values`. */
-static void swap_numbers(const operand_list *numbers, kiln_instruction **values) {
-  for (int i = 0; i < numbers->count; i++) {
-    kiln_instruction *former = *numbers->items[i];
-    *numbers->items[i] = values[i];
-    values[i] = former;
-  }
-}
+/* Joining */
 
-static const char *text_without_numbers(kiln_arena *arena, const kiln_loop_kernel *kernel,
-                                        const operand_list *numbers) {
-  kiln_instruction **blanks = KILN_NEW_ARRAY(arena, kiln_instruction *, numbers->count);
-  for (int i = 0; i < numbers->count; i++) {
-    blanks[i] = kiln_arena_copy(arena, *numbers->items[i], 1, sizeof(kiln_instruction));
-    blanks[i]->immediate = (kiln_scalar){0};
-  }
-  swap_numbers(numbers, blanks);
-  const char *text = kiln_loop_print(arena, kernel);
-  swap_numbers(numbers, blanks);
-  return text;
-}
-
-static member *join_family(kiln_map *families, kiln_loop_kernel *kernel) {
-  kiln_arena *arena = families->arena;
-  operand_list numbers = {0};
-  find_numbers(arena, &kernel->body, &numbers);
-  kiln_scalar *values = KILN_NEW_ARRAY(arena, kiln_scalar, numbers.count);
-  for (int i = 0; i < numbers.count; i++) {
-    values[i] = (*numbers.items[i])->immediate;
-  }
-  void **slot = kiln_map_name_slot(families, text_without_numbers(arena, kernel, &numbers));
-  if (*slot == NULL) {
-    family fresh = {kernel, numbers};
-    *slot = kiln_arena_copy(arena, &fresh, 1, sizeof fresh);
-  }
-  member joined = {*slot, values};
-  KILN_APPEND(arena, &joined.family->values, values);
-  return kiln_arena_copy(arena, &joined, 1, sizeof joined);
-}
-
-static bool varies(const family *relatives, int number) {
-  const kiln_scalar *const *values = relatives->values.items;
-  for (int i = 1; i < relatives->values.count; i++) {
-    if (values[i][number].integer != values[0][number].integer) return true;
-  }
-  return false;
-}
-
-static bool are_always_equal(const family *relatives, int first, int second) {
-  const kiln_instruction *one = *relatives->numbers.items[first];
-  const kiln_instruction *other = *relatives->numbers.items[second];
-  bool are_equal = one->dtype == other->dtype && one->lanes == other->lanes;
-  for (int i = 0; are_equal && i < relatives->values.count; i++) {
-    are_equal =
-        relatives->values.items[i][first].integer == relatives->values.items[i][second].integer;
-  }
-  return are_equal;
-}
-
-/* Equal numbers are passed once. LLVM finds a min or max only if it sees one bound twice. */
-static kiln_instruction *argument_for(kiln_loop_builder *loops, family *relatives, int number,
-                                      int first_position) {
-  for (int i = 0; i < relatives->arguments.count; i++) {
-    int earlier = relatives->arguments.items[i];
-    if (are_always_equal(relatives, earlier, number)) return *relatives->numbers.items[earlier];
-  }
-  const kiln_instruction *constant = *relatives->numbers.items[number];
-  kiln_instruction *bits =
-      kiln_emit_argument(loops, KILN_LOOP_SIZE, first_position + relatives->arguments.count);
-  KILN_APPEND(loops->arena, &relatives->arguments, number);
-  bits = kiln_emit_convert(loops, KILN_OP_CAST, bits, KILN_I32);
-  bits = kiln_emit_convert(loops, KILN_OP_BITCAST, bits, constant->dtype);
-  return kiln_emit_splat(loops, bits, constant->lanes);
-}
-
-/* Each number that varies comes from a further size argument, which holds its bits. */
-static void take_arguments(const kiln_fusion *fusion, family *relatives, int first_position) {
-  kiln_loop_kernel *kernel = relatives->kernel;
-  kiln_loop_builder loops = {&fusion->module->arena, fusion->target, kernel, &kernel->body};
-  kiln_instruction_list rest = kernel->body.instructions;
-  kernel->body.instructions = (kiln_instruction_list){0};
+/* How the numbers would be passed if the family also had a member with these values. */
+static passing passing_with(kiln_arena *arena, const family *relatives, const int64_t *values) {
+  passing passed = {KILN_NEW_ARRAY(arena, int, relatives->numbers.count)};
+  kiln_map known = {arena};
   for (int i = 0; i < relatives->numbers.count; i++) {
-    if (varies(relatives, i))
-      *relatives->numbers.items[i] = argument_for(&loops, relatives, i, first_position);
-  }
-  for (int i = 0; i < rest.count; i++) {
-    KILN_APPEND(loops.arena, &kernel->body.instructions, rest.items[i]);
-  }
-  kernel->text = kiln_loop_print(loops.arena, kernel);
-}
-
-static void pass_numbers(const kiln_fusion *fusion, const member *own, kiln_kernel_call *call) {
-  family *relatives = own->family;
-  if (relatives->values.count == 1) return;
-  if (relatives->arguments.count == 0) take_arguments(fusion, relatives, call->sizes.count);
-  call->kernel = relatives->kernel;
-  for (int i = 0; i < relatives->arguments.count; i++) {
-    int number = relatives->arguments.items[i];
-    uint32_t bits;
-    kiln_scalar_store((*relatives->numbers.items[number])->dtype, own->values[number], &bits);
-    KILN_APPEND(&fusion->module->arena, &call->sizes,
-                kiln_size_constant(&fusion->module->sizes, bits));
-  }
-}
-
-void kiln_share_kernels(const kiln_fusion *fusion) {
-  kiln_map families = {fusion->scratch};
-  kiln_map members = {fusion->scratch}; /* By kernel. */
-  KILN_LIST(kiln_kernel_call *) calls = {0};
-  for (int i = 0; i < fusion->schedule->pipelines.count; i++) {
-    kiln_pipeline *pipeline = &fusion->schedule->pipelines.items[i];
-    for (int j = 0; j < pipeline->calls.count; j++) {
-      KILN_APPEND(fusion->scratch, &calls, &pipeline->calls.items[j]);
+    const int64_t key[] = {relatives->passed.arguments[i], values[i] - relatives->values[i]};
+    passed.arguments[i] = KILN_NO_ARGUMENT;
+    if (key[0] == KILN_NO_ARGUMENT && key[1] == 0) continue;
+    void **argument = kiln_map_slot(&known, key, sizeof key);
+    if (*argument == NULL) {
+      passed.arguments[i] = passed.numbers.count;
+      KILN_APPEND(arena, &passed.numbers, i);
+      *argument = &passed.arguments[i];
     }
+    passed.arguments[i] = *(const int *)*argument;
   }
-  const member **own = KILN_NEW_ARRAY(fusion->scratch, const member *, calls.count);
-  for (int i = 0; i < calls.count; i++) {
-    const kiln_loop_kernel *kernel = calls.items[i]->kernel;
-    void **slot = kiln_map_slot(&members, (const void *)&kernel, sizeof(void *));
-    if (*slot == NULL) *slot = join_family(&families, (kiln_loop_kernel *)kernel);
-    own[i] = *slot;
+  return passed;
+}
+
+/* The numbers of one inner loop are neighbours in the list. */
+static bool fits_in_registers(kiln_arena *arena, const kiln_number_list *numbers,
+                              const passing *passed) {
+  const kiln_loop_body **last_users =
+      KILN_NEW_ARRAY(arena, const kiln_loop_body *, passed->numbers.count);
+  const kiln_loop_body *counted_loop = NULL;
+  int count = 0;
+  for (int i = 0; i < numbers->count; i++) {
+    const kiln_loop_body *loop = numbers->items[i].inner_loop;
+    int argument = passed->arguments[i];
+    if (loop == NULL || argument == KILN_NO_ARGUMENT || last_users[argument] == loop) continue;
+    count = loop == counted_loop ? count + 1 : 1;
+    if (count > MAX_ARGUMENTS_IN_LOOP) return false;
+    counted_loop = last_users[argument] = loop;
   }
-  for (int i = 0; i < calls.count; i++) {
-    pass_numbers(fusion, own[i], calls.items[i]);
+  return true;
+}
+
+/* Arguments only ever split, so a family changes a few times, whatever its size. */
+static bool try_to_join(const kiln_families *families, family *relatives, const int64_t *values) {
+  passing passed = passing_with(families->scratch, relatives, values);
+  if (!fits_in_registers(families->scratch, &relatives->numbers, &passed)) return false;
+  size_t bytes = relatives->numbers.count * sizeof(int);
+  if (memcmp(passed.arguments, relatives->passed.arguments, bytes) != 0) {
+    relatives->passed = passing_with(families->arena, relatives, values);
+  }
+  return true;
+}
+
+static family *find_family(const kiln_families *families, family *latest, const int64_t *values) {
+  family *candidate = latest;
+  for (int tried = 0; candidate != NULL && tried < MAX_FAMILIES_TRIED; tried++) {
+    if (try_to_join(families, candidate, values)) return candidate;
+    candidate = candidate->earlier;
+  }
+  return NULL;
+}
+
+static family *start_family(kiln_families *families, const kiln_loop_builder *loops,
+                            const int64_t *values, family *earlier) {
+  family *fresh = KILN_NEW(families->arena, family);
+  *fresh = (family){*loops, kiln_find_numbers(families->arena, loops->kernel), values,
+                    .earlier = earlier};
+  fresh->passed.arguments = KILN_NEW_ARRAY(families->arena, int, fresh->numbers.count);
+  for (int i = 0; i < fresh->numbers.count; i++) {
+    fresh->passed.arguments[i] = KILN_NO_ARGUMENT;
+  }
+  *family_slot(families, loops->kernel) = fresh;
+  return fresh;
+}
+
+void kiln_join_family(kiln_families *families, const kiln_loop_builder *loops,
+                      kiln_kernel_call *call) {
+  kiln_number_list numbers = kiln_find_numbers(families->scratch, loops->kernel);
+  int64_t *values = KILN_NEW_ARRAY(families->arena, int64_t, numbers.count);
+  for (int i = 0; i < numbers.count; i++) {
+    values[i] = kiln_number_value(&numbers.items[i]);
+  }
+  const char *text = kiln_text_without_numbers(families->scratch, loops->kernel, &numbers);
+  void **latest = kiln_map_name_slot(&families->by_text, text);
+  family *relatives = find_family(families, *latest, values);
+  if (relatives == NULL) {
+    relatives = *latest = start_family(families, loops, values, *latest);
+  } else {
+    kiln_arena_release(loops->arena);
+  }
+  kiln_arena_release(families->scratch);
+  call->kernel = relatives->loops.kernel;
+  call->numbers = values;
+}
+
+/* Completing */
+
+static void complete_kernel(family *relatives, int first_position) {
+  kiln_loop_builder *loops = &relatives->loops;
+  kiln_add_to_numbers(loops, &relatives->numbers, relatives->passed.arguments, first_position);
+  loops->kernel->text = kiln_loop_print(loops->arena, loops->kernel);
+}
+
+static void complete_call(kiln_families *families, kiln_module *module, kiln_kernel_call *call) {
+  family *relatives = *family_slot(families, call->kernel);
+  if (call->kernel->text == NULL) complete_kernel(relatives, call->sizes.count);
+  for (int i = 0; i < relatives->passed.numbers.count; i++) {
+    int number = relatives->passed.numbers.items[i];
+    int64_t difference = call->numbers[number] - relatives->values[number];
+    KILN_APPEND(&module->arena, &call->sizes, kiln_size_constant(&module->sizes, difference));
+  }
+  call->numbers = NULL;
+}
+
+void kiln_complete_calls(kiln_families *families, kiln_module *module, kiln_schedule *schedule) {
+  for (int i = 0; i < schedule->pipelines.count; i++) {
+    kiln_pipeline *pipeline = &schedule->pipelines.items[i];
+    for (int j = 0; j < pipeline->calls.count; j++) {
+      complete_call(families, module, &pipeline->calls.items[j]);
+    }
   }
 }

@@ -2,6 +2,7 @@
 
 #include "lower/fuse/stage_cost.h"
 #include "lower/fuse/template.h"
+#include "lower/pipeline/kernel_sharing.h"
 
 enum {
   ELEMENT_GRAIN = 64,
@@ -27,17 +28,6 @@ static void shape_strips(const kiln_stage_loops *chosen, bool is_alone, kiln_pip
   }
 }
 
-static const kiln_loop_kernel *keep_once(const kiln_fusion *fusion, kiln_loop_builder *loops) {
-  loops->kernel->text = kiln_loop_print(loops->arena, loops->kernel);
-  void **known = kiln_map_name_slot(fusion->kernels, loops->kernel->text);
-  if (*known == NULL) {
-    *known = loops->kernel;
-  } else {
-    kiln_arena_release(loops->arena);
-  }
-  return *known;
-}
-
 void kiln_add_kernel_call(const kiln_fusion *fusion, const kiln_stage *stage, int task_rank,
                           kiln_pipeline *pipeline) {
   kiln_arena *arena = &fusion->module->arena;
@@ -51,7 +41,7 @@ void kiln_add_kernel_call(const kiln_fusion *fusion, const kiln_stage *stage, in
   kiln_emit_stage(scratch, &kernel, &chosen);
   kiln_arena_release(scratch);
   shape_strips(&chosen, task_rank == KILN_ANY_TASK_RANK, pipeline);
-  kernel.call.kernel = keep_once(fusion, &kernel.loops);
+  kiln_join_family(fusion->families, &kernel.loops, &kernel.call);
   KILN_APPEND(arena, &pipeline->calls, kernel.call);
   pipeline->cycles = kiln_size_add(pipeline->cycles, kiln_stage_cycles(fusion, stage));
   pipeline->flops = kiln_size_add(pipeline->flops, kiln_stage_flops(fusion, stage));

@@ -1,13 +1,10 @@
 #include "runtime/compile/compile_clusters.h"
 
-#include <stdlib.h>
-
 #include "base/system/cpu.h"
 #include "lower/lower.h"
-#include "lower/pack/weights.h"
+#include "runtime/compile/backlog.h"
 #include "runtime/compile/link_pipeline.h"
 #include "runtime/jit/dump.h"
-#include "runtime/jit/kernel_table.h"
 
 /* What the executable keeps of a kernel. */
 typedef struct kept_kernel {
@@ -16,22 +13,26 @@ typedef struct kept_kernel {
 } kept_kernel;
 
 typedef struct kernel_job {
-  const kiln_loop_kernel *kernel;
-  kept_kernel *kept;
-  kiln_status *failure;
+  kiln_kernel_job work;
+  const kiln_kernel_source *source;
 } kernel_job;
+
+typedef struct lowered_cluster {
+  kiln_schedule *schedule;
+  void **weights;
+  bool has_failed;
+} lowered_cluster;
 
 typedef struct compilation {
   kiln_compiler *compiler;
   kiln_executable *executable;
   const kiln_flags *flags;
-  kiln_threads threads;
   int64_t start_nanoseconds;
   kiln_node_code *code;
-  const kiln_schedule **schedules; /* By cluster; NULL if it failed. */
-  kiln_map jobs_by_text;
-  KILN_LIST(kernel_job *) jobs;
-  atomic_int next_job;
+  kiln_lowering *lowering;
+  lowered_cluster *lowered; /* By cluster. */
+  kiln_map jobs;            /* By kernel. */
+  kiln_backlog backlog;
   int cluster; /* The one that is being lowered or linked. */
 } compilation;
 
@@ -51,17 +52,18 @@ static kept_kernel *keep_kernel(kiln_arena *arena, const kiln_loop_kernel *kerne
 
 static void destroy_failure(void *resource) {
   kernel_job *job = resource;
-  kiln_status_destroy(job->failure);
+  kiln_status_destroy(job->work.failure);
 }
 
 static kernel_job *job_for(compilation *state, const kiln_loop_kernel *kernel) {
   kiln_arena *arena = &state->compiler->module->arena;
-  void **place = kiln_map_name_slot(&state->jobs_by_text, kiln_loop_kernel_text(kernel));
+  void **place = kiln_map_slot(&state->jobs, (const void *)&kernel, sizeof(void *));
   if (*place != NULL) return *place;
+  kept_kernel *kept = keep_kernel(&state->executable->arena, kernel);
   kernel_job *job = KILN_NEW(arena, kernel_job);
-  *job = (kernel_job){kernel, keep_kernel(&state->executable->arena, kernel)};
+  *job = (kernel_job){{kernel, &kept->code}, &kept->source};
   kiln_arena_defer(arena, destroy_failure, job);
-  KILN_APPEND(arena, &state->jobs, job);
+  KILN_APPEND(arena, &state->backlog.kernels, &job->work);
   return *place = job;
 }
 
@@ -69,43 +71,39 @@ static const kiln_node *current_cluster(const compilation *state) {
   return state->compiler->clusters.items[state->cluster];
 }
 
+static void emit_kernels(void *lowering) {
+  kiln_lower_to_kernels(lowering);
+}
+
+/* The weights' layouts are known before the kernels, so other threads start on them. */
 static void lower_cluster(void *context) {
   compilation *state = context;
-  const kiln_schedule *schedule = kiln_lower(current_cluster(state)->regions.items[0],
-                                             state->executable->settings->target, state->flags);
+  lowered_cluster *lowered = &state->lowered[state->cluster];
+  const kiln_function *body = current_cluster(state)->regions.items[0];
+  lowered->schedule = kiln_lower_to_stages(state->lowering, body);
+  lowered->weights =
+      kiln_weights_reserve(&state->executable->arena, &state->compiler->module->arena,
+                           lowered->schedule, &state->backlog.weights);
+  kiln_backlog_reduce_during(&state->backlog, emit_kernels, state->lowering);
+}
+
+static void add_jobs(void *context) {
+  compilation *state = context;
+  kiln_schedule *schedule = state->lowered[state->cluster].schedule;
+  kiln_complete_schedule(state->lowering, schedule);
   for (int i = 0; i < schedule->pipelines.count; i++) {
     const kiln_pipeline *pipeline = &schedule->pipelines.items[i];
     for (int j = 0; j < pipeline->calls.count; j++) {
       job_for(state, pipeline->calls.items[j].kernel);
     }
   }
-  state->schedules[state->cluster] = schedule;
 }
 
-/* Jobs go out in order, not by task number, so that the longest start first. */
-static void compile_jobs(void *context, int worker, int64_t begin, int64_t end) {
-  compilation *state = context;
-  kiln_acquirer acquirer = {state->flags};
-  for (int i = state->next_job++; i < state->jobs.count; i = state->next_job++) {
-    kernel_job *job = state->jobs.items[i];
-    job->failure = kiln_kernel_acquire(&acquirer, job->kernel, &job->kept->code);
+static void dump_kernels(const compilation *state) {
+  for (int i = 0; i < state->backlog.kernels.count; i++) {
+    const kiln_loop_kernel *kernel = state->backlog.kernels.items[i]->kernel;
+    kiln_dump_kernel(state->compiler->module, state->flags, kernel, i);
   }
-  kiln_acquirer_finish(&acquirer);
-}
-
-static int compare_lengths(const void *left, const void *right) {
-  size_t left_length = strlen(kiln_loop_kernel_text((*(kernel_job *const *)left)->kernel));
-  size_t right_length = strlen(kiln_loop_kernel_text((*(kernel_job *const *)right)->kernel));
-  return (left_length < right_length) - (left_length > right_length);
-}
-
-static void compile_kernels(compilation *state) {
-  if (state->jobs.count == 0) return;
-  for (int i = 0; i < state->jobs.count; i++) {
-    kiln_dump_kernel(state->compiler->module, state->flags, state->jobs.items[i]->kernel, i);
-  }
-  qsort((void *)state->jobs.items, state->jobs.count, sizeof(kernel_job *), compare_lengths);
-  kiln_parallel_for(state->threads, state->jobs.count, 1, compile_jobs, state);
 }
 
 static const kiln_logger *logger_of(const compilation *state) {
@@ -116,23 +114,23 @@ static const kiln_logger *logger_of(const compilation *state) {
 static void warn_of_cache_failures(const compilation *state) {
   const kiln_status *example = NULL;
   int count = 0;
-  for (int i = 0; i < state->jobs.count; i++) {
-    const kiln_status *failure = state->jobs.items[i]->kept->code.cache_failure;
+  for (int i = 0; i < state->backlog.kernels.count; i++) {
+    const kiln_status *failure = state->backlog.kernels.items[i]->code->cache_failure;
     if (failure == NULL) continue;
     example = failure;
     count++;
   }
   if (count == 0) return;
   kiln_write_log(logger_of(state), KILN_LOG_WARNING,
-                 "the persistent cache failed for %d of %d kernels: %s", count, state->jobs.count,
+                 "the persistent cache failed for %d of %d kernels: %s", count, state->backlog.kernels.count,
                  kiln_status_message(example));
 }
 
 static void count_kernels(const compilation *state, kiln_tier *tier) {
   int compiled_count = 0;
   int loaded_count = 0;
-  for (int i = 0; i < state->jobs.count; i++) {
-    const kiln_acquisition *code = &state->jobs.items[i]->kept->code;
+  for (int i = 0; i < state->backlog.kernels.count; i++) {
+    const kiln_acquisition *code = state->backlog.kernels.items[i]->code;
     if (code->shared == NULL) continue;
     compiled_count += code->source == KILN_CODE_COMPILED;
     loaded_count += code->source == KILN_CODE_LOADED;
@@ -152,18 +150,17 @@ static void add_machine_code(compilation *state, const kiln_pipeline *pipeline,
                              kiln_linked_pipeline *linked) {
   for (int i = 0; i < pipeline->calls.count; i++) {
     const kernel_job *job = job_for(state, pipeline->calls.items[i].kernel);
-    if (job->failure != NULL) {
-      kiln_raise(kiln_status_code(job->failure), "%s", kiln_status_message(job->failure));
-    }
-    linked->calls.items[i].entry = kiln_kernel_code(job->kept->code.shared);
-    linked->calls.items[i].source = &job->kept->source;
+    const kiln_status *failure = job->work.failure;
+    if (failure != NULL) kiln_raise(kiln_status_code(failure), "%s", kiln_status_message(failure));
+    linked->calls.items[i].entry = kiln_kernel_code(job->work.code->shared);
+    linked->calls.items[i].source = job->source;
   }
 }
 
 static void link_cluster(void *context) {
   compilation *state = context;
-  const kiln_schedule *schedule = state->schedules[state->cluster];
-  if (schedule == NULL) return;
+  const lowered_cluster *lowered = &state->lowered[state->cluster];
+  const kiln_schedule *schedule = lowered->schedule;
   kiln_arena *work = &state->compiler->module->arena;
   kiln_arena *lasting = &state->executable->arena;
   int count = schedule->pipelines.count;
@@ -173,9 +170,8 @@ static void link_cluster(void *context) {
     pipelines[i] = kiln_link_pipeline(state->compiler, schedule, i, &operands[i]);
     add_machine_code(state, &schedule->pipelines.items[i], &pipelines[i]);
   }
-  void **weights = KILN_NEW_ARRAY(work, void *, schedule->buffers.count);
-  kiln_weights_prepare(lasting, schedule, state->threads, weights);
-  kiln_compiled_cluster cluster = {schedule, pipelines, operands, weights};
+  kiln_weights_make_lists(lasting, schedule, state->backlog.threads, lowered->weights);
+  kiln_compiled_cluster cluster = {schedule, pipelines, operands, lowered->weights};
   state->code[current_cluster(state)->id].cluster =
       kiln_arena_copy(work, &cluster, 1, sizeof cluster);
 }
@@ -183,9 +179,11 @@ static void link_cluster(void *context) {
 static void for_each_cluster(compilation *state, void (*work)(void *context)) {
   kiln_executable *executable = state->executable;
   for (state->cluster = 0; state->cluster < state->compiler->clusters.count; state->cluster++) {
+    if (state->lowered[state->cluster].has_failed) continue;
     kiln_status *failure = kiln_attempt(work, state);
     kiln_arena_release(&state->compiler->module->scratch);
     if (failure == NULL) continue;
+    state->lowered[state->cluster].has_failed = true;
     executable->counters->failed_compilations++;
     kiln_node_code *code = &state->code[current_cluster(state)->id];
     if (!kiln_may_fall_back(state->flags, failure)) {
@@ -207,15 +205,21 @@ const kiln_node_code *kiln_compile_clusters(kiln_compiler *compiler, kiln_thread
       .compiler = compiler,
       .executable = executable,
       .flags = &executable->settings->flags,
-      .threads = threads,
       .start_nanoseconds = kiln_cpu_nanoseconds(),
       .code = kiln_arena_copy(arena, compiler->uncompiled, compiler->node_count,
                               sizeof(kiln_node_code)),
-      .schedules = KILN_NEW_ARRAY(arena, const kiln_schedule *, compiler->clusters.count),
-      .jobs_by_text = {arena},
+      .lowered = KILN_NEW_ARRAY(arena, lowered_cluster, compiler->clusters.count),
+      .jobs = {arena},
+      .backlog = {threads, &executable->settings->flags},
   };
+  kiln_arena *lowering_arena = kiln_arena_within(arena);
+  state.lowering =
+      kiln_lowering_start(lowering_arena, compiler->module, executable->settings->target, state.flags);
   for_each_cluster(&state, lower_cluster);
-  compile_kernels(&state);
+  for_each_cluster(&state, add_jobs);
+  kiln_arena_release(lowering_arena);
+  dump_kernels(&state);
+  kiln_backlog_clear(&state.backlog);
   warn_of_cache_failures(&state);
   for_each_cluster(&state, link_cluster);
   count_kernels(&state, tier);

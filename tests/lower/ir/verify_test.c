@@ -166,16 +166,16 @@ static void a_call_passes_what_its_kernel_reads(void **state) {
                "(buffer): it reads argument 1, but a call passes 1");
 }
 
-static void lower_entry(void *context) {
+static void lower_verified(void *context) {
   kiln_module *module = context;
   kiln_flags flags = kiln_flags_read(&module->arena, "--verify_ir");
-  kiln_lower(module->entries.items[0], kiln_target_named("avx2"), &flags);
+  lower_entry(module, "avx2", &flags);
 }
 
 static void the_prepared_graph_is_verified(void **state) {
   kiln_module *module = parse_ir("%x = input f32[2]; %y = neg %x; return %y");
   module->entries.items[0]->inputs.count = 0;
-  expect_error(kiln_attempt(lower_entry, module), "the graph is invalid after prepare: ");
+  expect_error(kiln_attempt(lower_verified, module), "the graph is invalid after prepare: ");
 }
 
 int main(void) {
