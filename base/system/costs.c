@@ -54,4 +54,8 @@ const kiln_costs kiln_avx2_costs = {
     .element.product = 1.0 / 16,
     .element.window_tap = 2.0 / 16,
     .element.weight = 4.0 / 16,
+
+    /* The estimates of base/threads/simulation.c, at 3 GHz. */
+    .thread.barrier = 1500,
+    .thread.barrier_per_thread = 300,
 };

@@ -71,12 +71,19 @@ typedef struct kiln_element_costs {
   double weight; /* Each element of a contraction's right operand. */
 } kiln_element_costs;
 
+/* Starting a parallel loop and waiting for its end, on a server. */
+typedef struct kiln_thread_costs {
+  double barrier;
+  double barrier_per_thread;
+} kiln_thread_costs;
+
 typedef struct kiln_costs {
   kiln_instruction_costs instruction;
   kiln_microkernel_costs microkernel;
   kiln_convolution_costs convolution;
   kiln_window_costs window;
   kiln_element_costs element;
+  kiln_thread_costs thread;
 } kiln_costs;
 
 /* For a core with 256-bit vectors. No other has been timed, so every target uses these. */

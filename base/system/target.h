@@ -30,6 +30,7 @@ typedef struct kiln_target {
   /* Without this, a multiplication or division that reads or makes a denormal number takes over a
      hundred cycles. No named description has it. */
   bool has_quick_denormals;
+  int thread_count; /* That work is cut up for. A session sets it in its own copy. */
 } kiln_target;
 
 static inline bool kiln_target_has(const kiln_target *target, kiln_features features) {

@@ -2,6 +2,7 @@
    divided. contraction.c has the loops. */
 #include "lower/contraction/contraction.h"
 #include "lower/strategy/graph_queries.h"
+#include "lower/strategy/many_threads.h"
 #include "lower/templates/pack.h"
 #include "lower/templates/templates.h"
 #include "lower/templates/window.h"
@@ -107,6 +108,18 @@ static kiln_tasks contraction_tasks(const kiln_stage *stage) {
   return tasks;
 }
 
+/* Threads then divide both the panels and the rows. */
+static const kiln_stage *spread_contraction(const kiln_fusion *fusion, const kiln_stage *stage) {
+  if (plan_of(stage)->is_by_tile_rows) return stage;
+  kiln_contraction_plan *plan = kiln_arena_copy(fusion->scratch, plan_of(stage), 1, sizeof *plan);
+  kiln_add_bands_for_threads(&plan->tiling, &stage->anchor->results[0].type.shape, fusion->target);
+  kiln_contraction_data *data = kiln_arena_copy(fusion->scratch, stage->data, 1, sizeof *data);
+  data->plan = plan;
+  kiln_stage *spread = kiln_arena_copy(fusion->scratch, stage, 1, sizeof *stage);
+  spread->data = data;
+  return spread;
+}
+
 /* A dot's batch and rows come from its left operand, and only its batch from the right one. */
 static int aligned_axes(const kiln_node *node, int position) {
   if (node->op == KILN_OP_CONVOLUTION) return kiln_window_aligned_axes(node, position);
@@ -134,6 +147,7 @@ const kiln_template kiln_contraction_template = {
     .matches = is_contraction,
     .fuse = fuse_contraction,
     .tasks = contraction_tasks,
+    .spread = spread_contraction,
     .aligned_axes = aligned_axes,
     .cycles = contraction_cycles,
     .flops = contraction_flops,

@@ -60,6 +60,7 @@ typedef struct kiln_emitter {
   int task_rank;
   const kiln_size *first_task;
   const kiln_size *end_task;
+  const kiln_size *row_part; /* If the nest cuts rows into parts, the one in hand. */
 } kiln_emitter;
 
 /* `scratch` need only last until the stage is emitted. */

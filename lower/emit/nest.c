@@ -62,6 +62,10 @@ static kiln_sweep plan_sweep(kiln_emitter *emitter, const kiln_nest *nest,
                              const kiln_shape *shape) {
   int first_axis = nest->vector_axis > 0 ? nest->vector_axis : emitter->task_rank;
   const kiln_size *length = kiln_shape_product(&emitter->indices, shape, first_axis, shape->rank);
+  if (nest->row_parts > 1) {
+    length = kiln_size_floor_over(length, nest->row_parts);
+    return (kiln_sweep){kiln_size_multiply(emitter->row_part, length), length, nest->lanes};
+  }
   if (nest->vector_axis > 0) return (kiln_sweep){kiln_fixed_index(emitter, 0), length, nest->lanes};
   const kiln_size *tasks = kiln_size_subtract(emitter->end_task, emitter->first_task);
   return (kiln_sweep){kiln_size_multiply(emitter->first_task, length),

@@ -14,6 +14,7 @@ typedef struct kiln_nest {
   int inner_lanes; /* 0 if those loops have no vectors of their own. */
   /* The innermost axis of the rows has a loop of its own, so that a row starts with no division. */
   bool has_nested_rows;
+  int row_parts; /* If over 1, each row is cut into this many tasks. */
 } kiln_nest;
 
 /* Emits the work for one vector of positions in `shape`, which is that of the stage's tasks. */

@@ -21,12 +21,26 @@ enum {
 const kiln_size *kiln_count_tasks(const kiln_stage_loops *chosen) {
   kiln_tasks tasks = kiln_stage_tasks(chosen->stage);
   if (tasks.count != NULL) return tasks.count;
-  return kiln_shape_product(&chosen->fusion->module->sizes, &tasks.shape, 0, chosen->task_rank);
+  const kiln_size *rows =
+      kiln_shape_product(&chosen->fusion->module->sizes, &tasks.shape, 0, chosen->task_rank);
+  return kiln_size_times(rows, kiln_larger(chosen->nest.row_parts, 1));
 }
 
 static const kiln_size *bind_task(kiln_emitter *emitter, int position, int64_t typical) {
   kiln_instruction *task = kiln_emit_argument(emitter->loops, KILN_LOOP_TASK, position);
   return kiln_bind(emitter, task, (kiln_bounds){0, KILN_MAX_TENSOR_BYTES}, typical);
+}
+
+/* The template sees each task as one row, of which the nest covers a part. */
+static void emit_row_parts(kiln_emitter *emitter, const kiln_nest *nest) {
+  const kiln_size *parts = kiln_fixed_index(emitter, nest->row_parts);
+  kiln_counted_loop tasks =
+      kiln_open_loop(emitter, emitter->first_task, emitter->end_task, (kiln_loop_values){0});
+  emitter->row_part = kiln_index_symbol(emitter, kiln_size_modulo(tasks.counter, parts), parts);
+  emitter->first_task = kiln_size_floor_divide(tasks.counter, parts);
+  emitter->end_task = kiln_size_plus(emitter->first_task, 1);
+  emitter->stage->template->emit(emitter, nest);
+  kiln_close_loop(emitter, &tasks);
 }
 
 void kiln_emit_stage(kiln_arena *scratch, kiln_kernel_builder *kernel,
@@ -43,7 +57,11 @@ void kiln_emit_stage(kiln_arena *scratch, kiln_kernel_builder *kernel,
   }
   emitter->flush_scope = kiln_choose_flush_scope(chosen->fusion, chosen->stage);
   if (emitter->flush_scope == KILN_FLUSH_STAGE) kiln_emit_flush(emitter->loops, true);
-  chosen->stage->template->emit(emitter, &chosen->nest);
+  if (chosen->nest.row_parts > 1) {
+    emit_row_parts(emitter, &chosen->nest);
+  } else {
+    chosen->stage->template->emit(emitter, &chosen->nest);
+  }
   if (emitter->flush_scope == KILN_FLUSH_STAGE) kiln_emit_flush(emitter->loops, false);
 }
 

@@ -21,6 +21,8 @@ typedef struct kiln_tasks {
   /* A task writes tiles, not rows of the result, so no reader can share the stage's pipeline. */
   bool writes_tiles;
   bool is_serial_loop; /* Its one task is a whole loop, which may run beside other such loops. */
+  /* The vectors of a row need nothing from each other, so different threads may take them. */
+  bool has_divisible_rows;
   /* If not 0, strips of the finest tasks should be multiples of `grain`, and `strip_tasks` long. */
   int64_t grain;
   int64_t strip_tasks;
@@ -48,6 +50,13 @@ struct kiln_template {
   /* By default, tasks may be as fine as the elements of the stage's domain. */
   kiln_tasks (*tasks)(const kiln_stage *stage);
 
+  /* The stage with finer tasks, which let it share no pipeline: see pipeline/spreading.h. By
+     default, it has no others. */
+  const kiln_stage *(*spread)(const kiln_fusion *fusion, const kiln_stage *stage);
+
+  /* Its nest sets the order of a sum, and so must not change with the number of threads. */
+  bool nest_orders_sums;
+
   /* Along how many leading axes of its tasks the anchor reads the operand at `position` only at the
      task's own position. The operand's stage can share a pipeline at those task ranks, as far as
      its extents are the result's. By default, none. */
@@ -69,7 +78,7 @@ struct kiln_template {
 static inline kiln_tasks kiln_stage_tasks(const kiln_stage *stage) {
   if (stage->template->tasks != NULL) return stage->template->tasks(stage);
   kiln_shape domain = kiln_stage_domain(stage);
-  return (kiln_tasks){domain, .finest_rank = domain.rank};
+  return (kiln_tasks){domain, .finest_rank = domain.rank, .has_divisible_rows = true};
 }
 
 #endif

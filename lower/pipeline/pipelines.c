@@ -7,6 +7,7 @@
 #include "lower/fuse/line_buffer.h"
 #include "lower/fuse/stage_cost.h"
 #include "lower/fuse/template.h"
+#include "lower/pipeline/spreading.h"
 #include "lower/pipeline/stage_kernel.h"
 #include "lower/strategy/graph_queries.h"
 
@@ -323,32 +324,60 @@ static void shrink_to_strip(const grouping *state, const kiln_stage *stage, cons
   }
 }
 
-static void emit_group(const grouping *state, const group *members) {
+/* In the order of running. */
+static kiln_pipeline_members list_members(const grouping *state, const group *home) {
+  kiln_arena *scratch = state->fusion->scratch;
+  kiln_pipeline_members members = {0};
+  if (home->line_writer != NULL) {
+    KILN_APPEND(scratch, &members, (kiln_pipeline_member){home->line_writer, KILN_IMAGE_ROW_RANK});
+  }
+  bool shares_rows = home->stages.count > 1 || home->line_writer != NULL;
+  for (int i = home->stages.count - 1; i >= 0; i--) {
+    kiln_pipeline_member member = {home->stages.items[i], KILN_ANY_TASK_RANK};
+    if (shares_rows && !is_loop(member.stage)) {
+      member.task_rank = task_rank_for(state, member.stage, home->row_counts.items[0]);
+    }
+    KILN_APPEND(scratch, &members, member);
+  }
+  return members;
+}
+
+static void emit_pipeline(const grouping *state, const kiln_pipeline_member *members, int count,
+                          kiln_line_buffer lines) {
   const kiln_fusion *fusion = state->fusion;
   const kiln_size *zero = kiln_size_constant(state->pool, 0);
-  kiln_pipeline pipeline = {.cycles = zero, .flops = zero, .grain = 1};
-  pipeline.is_side_by_side = members->stages.count > 1 && is_loop(members->stages.items[0]);
-  if (members->line_writer != NULL) {
-    pipeline.line_buffer = kiln_describe_line_buffer(members->line_writer, members->line_reader);
-    const kiln_shape *image = &members->line_writer->root->type.shape;
-    shrink_to_strip(state, members->line_writer, members,
-                    kiln_shape_product(state->pool, image, 0, KILN_IMAGE_ROW_RANK));
-    kiln_add_kernel_call(fusion, members->line_writer, KILN_IMAGE_ROW_RANK, &pipeline);
+  kiln_pipeline pipeline = {.cycles = zero, .flops = zero, .grain = 1, .line_buffer = lines};
+  for (int i = 0; i < count; i++) {
+    kiln_add_kernel_call(fusion, members[i].stage, members[i].task_rank, &pipeline);
   }
-  for (int i = members->stages.count - 1; i >= 0; i--) {
-    const kiln_stage *stage = members->stages.items[i];
-    int task_rank = KILN_ANY_TASK_RANK;
-    if (!is_loop(stage) && (members->stages.count > 1 || members->line_writer != NULL)) {
-      task_rank = task_rank_for(state, stage, members->row_counts.items[0]);
-      shrink_to_strip(state, stage, members, members->row_counts.items[0]);
-    }
-    kiln_add_kernel_call(fusion, stage, task_rank, &pipeline);
-  }
+  pipeline.is_side_by_side = count > 1 && is_loop(members[0].stage);
   if (pipeline.is_side_by_side) {
-    pipeline.task_count = kiln_size_constant(state->pool, members->stages.count);
+    pipeline.task_count = kiln_size_constant(state->pool, count);
     pipeline.cycles = kiln_size_times(pipeline.cycles, GUESSED_TRIPS);
   }
   KILN_APPEND(&fusion->module->arena, &fusion->schedule->pipelines, pipeline);
+}
+
+static void emit_group(const grouping *state, const group *home) {
+  kiln_pipeline_members members = list_members(state, home);
+  kiln_line_buffer lines = {0};
+  if (home->line_writer != NULL) {
+    lines = kiln_describe_line_buffer(home->line_writer, home->line_reader);
+  }
+  if (!is_loop(members.items[0].stage) && kiln_spread_if_quicker(state->fusion, &lines, &members)) {
+    for (int i = 0; i < members.count; i++) {
+      emit_pipeline(state, &members.items[i], 1, (kiln_line_buffer){0});
+    }
+    return;
+  }
+  for (int i = 0; i < members.count; i++) {
+    kiln_pipeline_member member = members.items[i];
+    if (member.task_rank == KILN_ANY_TASK_RANK) continue;
+    kiln_shape shape = kiln_stage_tasks(member.stage).shape;
+    shrink_to_strip(state, member.stage, home,
+                    kiln_shape_product(state->pool, &shape, 0, member.task_rank));
+  }
+  emit_pipeline(state, members.items, members.count, lines);
 }
 
 void kiln_build_pipelines(const kiln_fusion *fusion, const kiln_stage_list *stages) {

@@ -3,12 +3,26 @@
 #include "lower/fuse/stage_cost.h"
 #include "lower/fuse/template.h"
 #include "lower/pipeline/kernel_sharing.h"
+#include "lower/strategy/many_threads.h"
 
 enum {
   ELEMENT_GRAIN = 64,
   INTERCHANGED_GRAIN = 16,
   INTERCHANGED_STRIP = 32,
 };
+
+/* A stage that is alone may have too few rows for the threads. */
+static int count_row_parts(const kiln_stage_loops *chosen) {
+  kiln_tasks tasks = kiln_stage_tasks(chosen->stage);
+  const kiln_nest *nest = &chosen->nest;
+  if (!tasks.has_divisible_rows || nest->vector_axis == 0 || nest->is_interchanged) return 1;
+  const kiln_size *row = kiln_shape_product(&chosen->fusion->module->sizes, &tasks.shape,
+                                            nest->vector_axis, tasks.shape.rank);
+  int64_t length;
+  if (!kiln_size_is_constant(row, &length) || length % nest->lanes != 0) return 1;
+  int64_t rows = kiln_guess_for_one_example(kiln_count_tasks(chosen), &tasks.shape);
+  return kiln_row_parts_for_threads(rows, length / nest->lanes, chosen->fusion->target);
+}
 
 static void shape_strips(const kiln_stage_loops *chosen, bool is_alone, kiln_pipeline *pipeline) {
   kiln_tasks tasks = kiln_stage_tasks(chosen->stage);
@@ -36,6 +50,7 @@ void kiln_add_kernel_call(const kiln_fusion *fusion, const kiln_stage *stage, in
   kernel.loops.kernel->may_fuse = fusion->flags->fast_math;
   kernel.call.origins = stage->origins;
   kiln_stage_loops chosen = kiln_choose_loops((kiln_stage_loops){fusion, stage, task_rank});
+  if (task_rank == KILN_ANY_TASK_RANK) chosen.nest.row_parts = count_row_parts(&chosen);
   /* The stages of a region are searched while it is emitted, which releases the trial arena. */
   kiln_arena *scratch = kiln_arena_within(fusion->scratch);
   kiln_emit_stage(scratch, &kernel, &chosen);

@@ -5,6 +5,7 @@
 
 #include "base/integer.h"
 #include "lower/strategy/graph_queries.h"
+#include "lower/strategy/many_threads.h"
 
 /* The target's costs for one type of convolution. */
 typedef struct arithmetic {
@@ -16,6 +17,9 @@ typedef struct arithmetic {
 } arithmetic;
 
 static const double WORTHWHILE_FRACTION = 0.85;
+
+/* Rows of tiles are long tasks. They must keep the threads busy for this much of the time. */
+static const double LEAST_BUSY_FRACTION = 0.75;
 
 enum { MOST_PIECES = 16 };
 
@@ -183,7 +187,9 @@ static bool is_better_by_rows(const candidate *way, const kiln_target *target) {
       is_line ? KILN_LINE_ROW_TILES : (double)kiln_size_guess(way->plan.tiles.sizes[2]);
   double rows =
       is_line ? typical_tiles(way) / columns : (double)kiln_size_guess(way->plan.tiles.sizes[1]);
-  return rows >= FEWEST_TILE_ROWS && columns >= FEWEST_TILE_COLUMNS &&
+  double busiest_rows = rows * kiln_busiest_share((int64_t)rows, target);
+  bool occupies_threads = busiest_rows * target->thread_count * LEAST_BUSY_FRACTION <= rows;
+  return occupies_threads && rows >= FEWEST_TILE_ROWS && columns >= FEWEST_TILE_COLUMNS &&
          input_bytes * (double)way->plan.columns <= WEIGHT_CACHES * (double)target->level2_bytes &&
          rows * columns * (input_bytes + sum_bytes) >
              TRANSFORMED_CACHES * (double)target->level2_bytes;

@@ -279,7 +279,7 @@ static kiln_tasks window_tasks(const kiln_stage *stage) {
   kiln_shape shape = kiln_stage_domain(stage);
   int tiled_axis = shape.rank - 2;
   shape.sizes[tiled_axis] = kiln_size_ceil_over(shape.sizes[tiled_axis], tiling->width);
-  return (kiln_tasks){shape, .finest_rank = tiled_axis};
+  return (kiln_tasks){shape, .finest_rank = tiled_axis, .has_divisible_rows = true};
 }
 
 static const kiln_size *window_cycles(const kiln_fusion *fusion, const kiln_stage *stage) {

@@ -8,6 +8,7 @@
 #include "graph/passes/states.h"
 #include "import/import.h"
 #include "import/onnx/custom.h"
+#include "runtime/api/replicas.h"
 #include "runtime/compile/describe_model.h"
 #include "runtime/jit/disk_cache.h"
 #include "runtime/memory/buffer_pool.h"
@@ -72,7 +73,9 @@ static void read_settings(kiln_model *model, const kiln_session_options *options
   model->settings.threads =
       (kiln_threads){count < KILN_MAX_THREADS ? (int)count : KILN_MAX_THREADS,
                      (int)kiln_smaller(flags->spin_microseconds, INT_MAX), core_count};
-  model->settings.target = find_target(&model->arena, flags->target_cpu);
+  kiln_target target = *find_target(&model->arena, flags->target_cpu);
+  target.thread_count = model->settings.threads.count / kiln_most_replicas(&model->settings);
+  model->settings.target = kiln_arena_copy(&model->arena, &target, 1, sizeof target);
 }
 
 static kiln_logger logger_of(const loader *load) {

@@ -1,13 +1,18 @@
 #include "runtime/execute/launch.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/integer.h"
 #include "runtime/execute/line_buffer.h"
 
 enum {
-  /* Less work than this is done before another thread could have started on it. */
-  CYCLES_PER_THREAD = 4000,
+  /* Less work than this is half done before another thread could have started on it. */
+  FEWEST_SHARED_CYCLES = 8000,
+  FEWEST_SHARE_CYCLES = 2000,
+  /* Half of what a thread adds to a barrier, since small steps' cycles are guessed too low. */
+  CYCLES_PER_EXTRA_THREAD = 150,
+  TRIED_LENGTHS = 4,
   RANGES_PER_THREAD = 32,
   STRIP_CACHE_DIVISOR = 4,
   FEWEST_RANGE_CYCLES = 3000,
@@ -16,6 +21,8 @@ enum {
      many. */
   ROWS_PER_REPEATED_ROW = 6,
 };
+
+static const double WORTHWHILE_FRACTION = 0.95;
 
 typedef struct strip_buffer {
   int64_t task_bytes;
@@ -73,15 +80,37 @@ static bool evaluate_sizes(kiln_launch *launch, const int64_t *symbols) {
   return kiln_size_evaluate(launch->pipeline->task_count, symbols, &launch->task_count);
 }
 
-static void divide_among_threads(kiln_launch *launch, int64_t cycles, kiln_threads threads) {
-  threads.count = (int)kiln_larger(kiln_smaller(threads.count, cycles / CYCLES_PER_THREAD), 1);
-  int64_t ranges = 1;
-  if (threads.count > 1) {
-    int64_t each = kiln_smaller(cycles / FEWEST_RANGE_CYCLES / threads.count, RANGES_PER_THREAD);
-    ranges = threads.count * each;
+/* Each further thread makes the barrier dearer, and saves less than the one before. */
+static int count_threads_worth_waking(int64_t cycles, int most) {
+  if (cycles < FEWEST_SHARED_CYCLES) return 1;
+  int64_t best = (int64_t)sqrt((double)cycles / CYCLES_PER_EXTRA_THREAD);
+  return (int)kiln_larger(kiln_smaller(kiln_smaller(best, cycles / FEWEST_SHARE_CYCLES), most), 1);
+}
+
+static int64_t longest_share(int64_t grains, int64_t range_grains, int thread_count) {
+  return kiln_ceil_divide(kiln_ceil_divide(grains, range_grains), thread_count) * range_grains;
+}
+
+/* A range that is a little shorter may spare the busiest thread a whole one. */
+static int64_t choose_range_grains(int64_t grains, int64_t cycles, int thread_count) {
+  if (thread_count == 1) return grains;
+  int64_t each = kiln_smaller(cycles / FEWEST_RANGE_CYCLES / thread_count, RANGES_PER_THREAD);
+  int64_t longest = kiln_ceil_divide(grains, thread_count * kiln_larger(each, 1));
+  int64_t best = longest;
+  for (int64_t length = longest - 1; length > 0 && length > longest - TRIED_LENGTHS; length--) {
+    if ((double)longest_share(grains, length, thread_count) <
+        WORTHWHILE_FRACTION * (double)longest_share(grains, best, thread_count)) {
+      best = length;
+    }
   }
-  int64_t tasks = kiln_larger(kiln_ceil_divide(launch->task_count, ranges), 1);
-  launch->range_tasks = kiln_round_up(tasks, launch->pipeline->grain);
+  return best;
+}
+
+static void divide_among_threads(kiln_launch *launch, int64_t cycles, kiln_threads threads) {
+  int64_t grain = launch->pipeline->grain;
+  int64_t grains = kiln_larger(kiln_ceil_divide(launch->task_count, grain), 1);
+  threads.count = count_threads_worth_waking(cycles, threads.count);
+  launch->range_tasks = grain * choose_range_grains(grains, cycles, threads.count);
   launch->threads = threads;
 }
 
