@@ -348,6 +348,26 @@ static kiln_inferred infer_top_k(kiln_builder *builder, const kiln_node *node) {
   return (kiln_inferred){{{operand->type.dtype, *shape}, {KILN_I64, *shape}}, 2};
 }
 
+static void expect_wide_floats(const kiln_node *node) {
+  expect(node, !kiln_dtype_is_half(kiln_operand(node, 0)->type.dtype), "an operand of f32 or f64");
+}
+
+static kiln_inferred infer_fourier_transform(kiln_builder *builder, const kiln_node *node) {
+  const kiln_value *operand = kiln_operand(node, 0);
+  const kiln_shape *shape = &node->attributes->shape;
+  expect_wide_floats(node);
+  expect_rank(node, "a shape", shape->rank, kiln_rank(operand));
+  int last = shape->rank - 1;
+  expect(node, last >= 1 && kiln_size_is(shape->sizes[last], 2), "a shape of [.., count, 2]");
+  const kiln_size *parts = kiln_dimension(operand, last);
+  expect(node, kiln_size_is(parts, 1) || kiln_size_is(parts, 2), "elements of 1 or 2 parts");
+  for (int axis = 0; axis < last; axis++) {
+    kiln_require(builder, shape->sizes[axis], axis == last - 1 ? KILN_AT_MOST : KILN_EQUALS,
+                 kiln_dimension(operand, axis), "sizes of a spectrum and of its signal");
+  }
+  return one_result(operand->type.dtype, *shape);
+}
+
 /* Contractions and windows */
 
 static kiln_dtype accumulator_type(const kiln_node *node) {
@@ -421,6 +441,35 @@ static kiln_inferred infer_reduce_window(kiln_builder *builder, const kiln_node 
   kiln_shape shape = windowed_shape(node);
   expect_steps(node, "window sizes", &node->attributes->window, shape.rank - 2);
   return one_result(kiln_operand(node, 0)->type.dtype, shape);
+}
+
+static kiln_inferred infer_pool_boxes(kiln_builder *builder, const kiln_node *node) {
+  const kiln_value *images = kiln_operand(node, 0);
+  const kiln_value *numbers = kiln_operand(node, 1);
+  const kiln_attributes *attributes = node->attributes;
+  expect_wide_floats(node);
+  expect_rank(node, "images", kiln_rank(images), 4);
+  expect_rank(node, "image numbers", kiln_rank(numbers), 1);
+  expect(node, numbers->type.dtype == KILN_I64, "image numbers of i64");
+  expect(node, attributes->combiner == KILN_OP_ADD || attributes->combiner == KILN_OP_MAX,
+         "add or max as its combiner");
+  if (attributes->window.count > 0) expect_rank(node, "a window", attributes->window.count, 2);
+  for (int i = 0; i < attributes->window.count; i++) {
+    int64_t samples = attributes->window.items[i];
+    expect(node, samples >= 0 && samples <= MAX_STEP, "a window of 32-bit counts");
+  }
+  kiln_shape shape = images->type.shape;
+  shape.sizes[0] = kiln_dimension(kiln_operand(node, 2), 0);
+  for (int axis = 1; axis <= 2; axis++) {
+    const kiln_value *bins = kiln_operand(node, 1 + axis);
+    expect_same_dtype(node, images, bins);
+    expect_rank(node, "bins", kiln_rank(bins), 3);
+    expect(node, kiln_size_is(kiln_dimension(bins, 2), 2), "a start and a length for each bin");
+    kiln_require(builder, kiln_dimension(bins, 0), KILN_EQUALS, kiln_dimension(numbers, 0),
+                 "numbers of boxes and of their images");
+    shape.sizes[axis] = kiln_dimension(bins, 1);
+  }
+  return one_result(images->type.dtype, shape);
 }
 
 static kiln_inferred infer_dequantize_blocks(kiln_builder *builder, const kiln_node *node) {

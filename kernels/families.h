@@ -16,8 +16,11 @@ kiln_primitive kiln_run_elementwise, kiln_run_iota, kiln_run_sizes, kiln_run_ran
 kiln_primitive kiln_run_reshape, kiln_run_transpose, kiln_run_broadcast, kiln_run_slice,
     kiln_run_pad, kiln_run_concat;
 /* indexing.c */
-kiln_primitive kiln_run_gather, kiln_run_scatter, kiln_run_nonzero;
-kiln_scratch_rule kiln_indexing_scratch;
+kiln_primitive kiln_run_gather, kiln_run_nonzero;
+kiln_scratch_rule kiln_gather_scratch;
+/* scatter.c */
+kiln_primitive kiln_run_scatter;
+kiln_scratch_rule kiln_scatter_scratch;
 /* reduction.c */
 kiln_primitive kiln_run_reduce, kiln_run_scan, kiln_run_reduce_window;
 /* sort.c */
@@ -25,6 +28,12 @@ kiln_primitive kiln_run_arg_reduce, kiln_run_top_k;
 kiln_scratch_rule kiln_ranking_scratch;
 /* suppression.c */
 kiln_primitive kiln_run_non_max_suppression;
+/* fourier.c */
+kiln_primitive kiln_run_fourier_transform;
+kiln_scratch_rule kiln_fourier_scratch;
+/* box_pooling.c */
+kiln_primitive kiln_run_pool_boxes;
+kiln_scratch_rule kiln_box_pooling_scratch;
 /* custom.c */
 kiln_primitive kiln_run_custom;
 /* contraction.c */
@@ -39,6 +48,19 @@ kiln_status *kiln_call_offsets(const kiln_call *call, int64_t *out_offsets);
 /* kiln_parallel_for over tasks that each touch about `task_cost` elements. */
 void kiln_share_work(const kiln_call *call, int64_t task_count, int64_t task_cost,
                      kiln_task_range *run, void *context);
+
+/* memcpy, without a call for a block of one common element. */
+static inline void kiln_copy_block(void *to, const void *from, size_t bytes) {
+  if (bytes == sizeof(uint32_t)) {
+    memcpy(to, from, sizeof(uint32_t));
+  } else if (bytes == sizeof(uint64_t)) {
+    memcpy(to, from, sizeof(uint64_t));
+  } else if (bytes == sizeof(uint8_t)) {
+    memcpy(to, from, sizeof(uint8_t));
+  } else {
+    memcpy(to, from, bytes);
+  }
+}
 
 /* Casts between tensors of one shape. */
 void kiln_cast_tensor(const kiln_call *call, const kiln_tensor *source,

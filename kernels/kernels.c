@@ -21,6 +21,8 @@ static kiln_primitive *const primitives[KILN_OP_LIMIT] = {
     [KILN_OP_ARG_REDUCE] = kiln_run_arg_reduce,
     [KILN_OP_SCAN] = kiln_run_scan,
     [KILN_OP_TOP_K] = kiln_run_top_k,
+    [KILN_OP_FOURIER_TRANSFORM] = kiln_run_fourier_transform,
+    [KILN_OP_POOL_BOXES] = kiln_run_pool_boxes,
     [KILN_OP_DOT] = kiln_run_dot,
     [KILN_OP_CONVOLUTION] = kiln_run_convolution,
     [KILN_OP_TRANSPOSED_CONVOLUTION] = kiln_run_convolution,
@@ -36,15 +38,19 @@ static kiln_primitive *const primitives[KILN_OP_LIMIT] = {
 };
 
 static kiln_scratch_rule *const scratch_rules[KILN_OP_LIMIT] = {
-    [KILN_OP_GATHER] = kiln_indexing_scratch,
-    [KILN_OP_SCATTER] = kiln_indexing_scratch,
+    [KILN_OP_GATHER] = kiln_gather_scratch,
+    [KILN_OP_SCATTER] = kiln_scatter_scratch,
+    [KILN_OP_FOURIER_TRANSFORM] = kiln_fourier_scratch,
+    [KILN_OP_POOL_BOXES] = kiln_box_pooling_scratch,
     [KILN_OP_ARG_REDUCE] = kiln_ranking_scratch,
     [KILN_OP_TOP_K] = kiln_ranking_scratch,
 };
 
 size_t kiln_primitive_scratch_bytes(const kiln_call *call) {
   kiln_scratch_rule *rule = scratch_rules[call->operation.op];
-  return rule == NULL ? 0 : rule(call);
+  if (rule == NULL) return 0;
+  bool is_idle = call->operation.op != KILN_OP_SCATTER && kiln_tensor_count(call->results) == 0;
+  return is_idle ? 0 : rule(call);
 }
 
 static kiln_status *run_with_own_scratch(kiln_primitive *run, kiln_call call) {

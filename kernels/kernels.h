@@ -1,5 +1,5 @@
 /* Op-by-op execution in plain C: the fallback, the constant folder's evaluator and the oracle that
-   compiled code is tested against. Control flow, variables, queues and bind_sizes are the
+   compiled code is tested against. Control flow, variables, queues, extend and bind_sizes are the
    executor's. */
 #ifndef KILN_KERNELS_KERNELS_H
 #define KILN_KERNELS_KERNELS_H

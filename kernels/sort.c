@@ -1,184 +1,201 @@
-/* The ops that pick the first few elements of each line in some order. Each element gets an integer
-   key that sorts in that order, and a heap keeps the least so far. */
-#include <math.h>
-
+/* The ops that pick the first few elements of each line in some order. Threads take whole lines. If
+   those are too few, they rank parts of one line, and the parts are merged in pairs. */
 #include "base/integer.h"
 #include "kernels/families.h"
+#include "kernels/ranking.h"
 
-#define SIGN_BIT ((uint64_t)1 << 63)
+enum { SHORTEST_PART = 16384 };
 
-typedef struct entry {
-  uint64_t key;
-  int64_t position;
-} entry;
-
-typedef struct ranking {
-  bool is_descending;
-  bool is_nan_first;
-  bool prefers_last;         /* Of equals. */
+/* The operand is [outer, length, inner]. */
+typedef struct sorting {
+  const kiln_call *call;
+  kiln_ranking ranking;
+  bool prefers_last;         /* Of equals. The line is then ranked from its end. */
   const kiln_tensor *values; /* Or NULL, if only the positions are wanted. */
   const kiln_tensor *positions;
+  int64_t element_bytes;
+  int64_t length;
+  int64_t inner;
+  int64_t line_count;
+  int64_t part_count; /* Of each line. */
+  int64_t list_count; /* One for each part, or else for each worker. */
+  int64_t room;       /* In a list. */
+  kiln_ranked *entries;
+  kiln_ranked *spare;
+} sorting;
 
-  bool is_float;
-  bool is_signed;
-  kiln_walk walk;
-  int64_t line_length;
-  int64_t kept;
-  int64_t inner; /* The elements that lie between neighbours in a line. */
-  entry *heaps;  /* `kept` entries for each worker. */
-} ranking;
-
-/* Unsigned numbers in the order of the elements. Signs are too random to branch on. */
-static uint64_t ascending_key(const ranking *rank, kiln_scalar element) {
-  if (!rank->is_float) return (uint64_t)element.integer ^ (rank->is_signed ? SIGN_BIT : 0);
-  element.real += 0.0; /* The two zeros are equal. */
-  uint64_t flipped = -(uint64_t)(element.integer < 0) | SIGN_BIT;
-  return (uint64_t)element.integer ^ flipped;
-}
-
-static uint64_t key_of(const ranking *rank, kiln_scalar element) {
-  if (rank->is_float && isnan(element.real)) return rank->is_nan_first ? 0 : UINT64_MAX;
-  uint64_t key = ascending_key(rank, element);
-  return rank->is_descending ? ~key : key;
-}
-
-static bool precedes(const ranking *rank, entry left, entry right) {
-  if (left.key != right.key) return left.key < right.key;
-  return rank->prefers_last ? left.position > right.position : left.position < right.position;
-}
-
-/* Puts `sinking` at `place` or below it. The heap has its last entry in order on top. */
-static void sift_down(const ranking *rank, entry *heap, int64_t count, int64_t place,
-                      entry sinking) {
-  for (int64_t child = 2 * place + 1; child < count; child = 2 * place + 1) {
-    if (child + 1 < count && precedes(rank, heap[child], heap[child + 1])) child++;
-    if (!precedes(rank, sinking, heap[child])) break;
-    heap[place] = heap[child];
-    place = child;
-  }
-  heap[place] = sinking;
-}
-
-static void offer(const ranking *rank, entry *heap, entry offered) {
-  if (offered.position < rank->kept) {
-    /* Filling from the back keeps the filled part in heap order. */
-    sift_down(rank, heap, rank->kept, rank->kept - 1 - offered.position, offered);
-  } else if (precedes(rank, offered, heap[0])) {
-    sift_down(rank, heap, rank->kept, 0, offered);
-  }
-}
-
-/* The offset of an element of a line, in a tensor whose lines have `length` elements. */
-static int64_t offset_in_line(const ranking *rank, int64_t line, int64_t length, int64_t position) {
-  return (line / rank->inner * length + position) * rank->inner + line % rank->inner;
-}
-
-/* In a long line of floats, most lose to the last that is kept, and need no key. Returns the first
-   from `start` on that may not. */
-static int64_t skip_losers(const ranking *rank, double last_kept, const kiln_scalar *elements,
-                           int64_t start, int64_t count) {
-  if (rank->is_descending) {
-    while (start < count && elements[start].real < last_kept) {
-      start++;
-    }
-  } else {
-    while (start < count && elements[start].real > last_kept) {
-      start++;
-    }
-  }
-  return start;
-}
-
-static void fill_heap(const ranking *rank, int64_t line, entry *heap) {
-  const kiln_tensor *operand = rank->walk.tensors;
-  int64_t start = line * rank->line_length;
-  for (int64_t first = 0; first < rank->line_length;) {
-    kiln_span span;
-    kiln_scalar loaded[KILN_MAX_SPAN];
-    kiln_walk_spans(&rank->walk, start + first, start + rank->line_length, &span);
-    kiln_span_load(&span, loaded);
-    double last_kept = NAN;
-    if (rank->is_float && first >= rank->kept) {
-      int64_t offset = offset_in_line(rank, line, rank->line_length, heap[0].position);
-      last_kept = kiln_scalar_load(operand->dtype, kiln_address(operand, offset)).real;
-    }
-    for (int64_t i = skip_losers(rank, last_kept, loaded, 0, span.count); i < span.count;
-         i = skip_losers(rank, last_kept, loaded, i + 1, span.count)) {
-      offer(rank, heap, (entry){key_of(rank, loaded[i]), first + i});
-    }
-    first += span.count;
-  }
-}
-
-static void drain_heap(const ranking *rank, int64_t line, entry *heap) {
-  const kiln_tensor *operand = rank->walk.tensors;
-  int64_t *positions = rank->positions->data;
-  for (int64_t last = rank->kept - 1; last >= 0; last--) {
-    int64_t from = offset_in_line(rank, line, rank->line_length, heap[0].position);
-    int64_t to = offset_in_line(rank, line, rank->kept, last);
-    positions[to] = heap[0].position;
-    if (rank->values != NULL) {
-      memcpy(kiln_address(rank->values, to), kiln_address(operand, from),
-             kiln_dtype_bytes(operand->dtype));
-    }
-    sift_down(rank, heap, last, 0, heap[last]);
-  }
-}
-
-static void rank_range(void *context, int worker, int64_t begin, int64_t end) {
-  const ranking *rank = context;
-  entry *heap = &rank->heaps[worker * rank->kept];
-  for (int64_t line = begin; line < end; line++) {
-    fill_heap(rank, line, heap);
-    drain_heap(rank, line, heap);
-  }
-}
-
-static int64_t count_lines(const kiln_call *call) {
-  const kiln_tensor *result = &call->results[0];
-  return kiln_tensor_count(result) /
-         kiln_larger(result->extents[call->operation.attributes->axis], 1);
-}
-
-static int count_workers(const kiln_call *call) {
-  return (int)kiln_smaller(kiln_larger(call->threads.count, 1), count_lines(call));
-}
-
-/* For the heaps. */
-size_t kiln_ranking_scratch(const kiln_call *call) {
-  int64_t kept = call->results[0].extents[call->operation.attributes->axis];
-  return count_workers(call) * kept * sizeof(entry);
-}
-
-static kiln_status *rank_lines(const kiln_call *call, ranking rank) {
+static sorting plan_sorting(const kiln_call *call) {
   const kiln_tensor *operand = &call->operands[0];
   int axis = (int)call->operation.attributes->axis;
-  kiln_tensor lines = kiln_with_axes_last(operand, &(kiln_integers){1, {axis}});
-  rank.is_float = kiln_dtype_is(operand->dtype, KILN_KIND_FLOAT);
-  rank.is_signed = kiln_dtype_is(operand->dtype, KILN_KIND_SIGNED);
-  rank.walk = kiln_walk_over(&lines, 1);
-  rank.line_length = operand->extents[axis];
-  rank.kept = rank.positions->extents[axis];
-  rank.inner = kiln_extent_product(operand, axis + 1, operand->rank);
-  rank.heaps = call->scratch;
-  kiln_call narrowed = *call;
-  narrowed.threads.count = count_workers(call);
-  kiln_share_work(&narrowed, count_lines(call), rank.line_length, rank_range, &rank);
-  return NULL;
+  sorting sort = {call, .ranking.kept = call->results[0].extents[axis],
+                  .element_bytes = (int64_t)kiln_dtype_bytes(operand->dtype),
+                  .length = operand->extents[axis],
+                  .inner = kiln_extent_product(operand, axis + 1, operand->rank)};
+  sort.line_count = kiln_extent_product(operand, 0, axis) * sort.inner;
+  int64_t threads = kiln_larger(call->threads.count, 1);
+  int64_t parts = kiln_smaller(threads, sort.length / SHORTEST_PART);
+  sort.part_count = parts > sort.line_count ? parts : 1;
+  sort.list_count = sort.part_count > 1 ? parts : kiln_smaller(threads, sort.line_count);
+  /* Lists share no cache line, as each thread writes its own all the time. */
+  int64_t part_length = kiln_ceil_divide(sort.length, sort.part_count);
+  sort.room = kiln_round_up(kiln_ranking_room(part_length, sort.ranking.kept),
+                            2 * KILN_ALIGNMENT / sizeof(kiln_ranked));
+  return sort;
+}
+
+size_t kiln_ranking_scratch(const kiln_call *call) {
+  sorting sort = plan_sorting(call);
+  return 2 * sort.list_count * sort.room * sizeof(kiln_ranked);
+}
+
+typedef struct line {
+  kiln_span elements;
+  int64_t result_offset; /* Of its first result. */
+} line;
+
+static inline line line_at(const sorting *sort, int64_t number) {
+  const kiln_tensor *operand = &sort->call->operands[0];
+  int64_t outer = sort->inner == 1 ? number : number / sort->inner;
+  int64_t column = number - outer * sort->inner;
+  int64_t first = (outer * sort->length + (sort->prefers_last ? sort->length - 1 : 0)) * sort->inner;
+  kiln_span elements = {operand->dtype,
+                        (char *)operand->data + (first + column) * sort->element_bytes,
+                        sort->prefers_last ? -sort->inner : sort->inner, sort->length};
+  return (line){elements, outer * sort->ranking.kept * sort->inner + column};
+}
+
+static inline void write_results(const sorting *sort, const line *ranked,
+                                 const kiln_ranked *entries, int64_t begin, int64_t end) {
+  int64_t *positions = sort->positions->data;
+  int64_t bytes = sort->element_bytes;
+  for (int64_t i = begin; i < end; i++) {
+    int64_t position = entries[i].position;
+    int64_t offset = ranked->result_offset + i * sort->inner;
+    positions[offset] = sort->prefers_last ? sort->length - 1 - position : position;
+    if (sort->values == NULL) continue;
+    kiln_copy_block((char *)sort->values->data + offset * bytes,
+                    ranked->elements.data + position * ranked->elements.stride * bytes, bytes);
+  }
+}
+
+static void rank_lines(void *context, int worker, int64_t begin, int64_t end) {
+  const sorting *sort = context;
+  kiln_ranked *entries = sort->entries + worker * sort->room;
+  for (int64_t number = begin; number < end; number++) {
+    line ranked = line_at(sort, number);
+    kiln_rank_line(&sort->ranking, &ranked.elements, entries, sort->spare + worker * sort->room);
+    write_results(sort, &ranked, entries, 0, sort->ranking.kept);
+  }
+}
+
+/* One line in parts */
+
+typedef struct merging {
+  sorting sort; /* Its entries and spare change places in each round. */
+  line whole;
+  int64_t merged_parts; /* In each list so far. A list starts in the place of its first part. */
+} merging;
+
+static int64_t start_of_part(const sorting *sort, int64_t part) {
+  return sort->length * kiln_smaller(part, sort->part_count) / sort->part_count;
+}
+
+static void rank_parts(void *context, int worker, int64_t begin, int64_t end) {
+  const merging *merge = context;
+  const sorting *sort = &merge->sort;
+  for (int64_t part = begin; part < end; part++) {
+    int64_t start = start_of_part(sort, part);
+    kiln_span elements = merge->whole.elements;
+    elements.data += start * elements.stride * sort->element_bytes;
+    elements.count = start_of_part(sort, part + 1) - start;
+    kiln_ranked *entries = sort->entries + part * sort->room;
+    int64_t count =
+        kiln_rank_line(&sort->ranking, &elements, entries, sort->spare + part * sort->room);
+    for (int64_t i = 0; i < count; i++) {
+      entries[i].position += start;
+    }
+  }
+}
+
+static int64_t list_length(const sorting *sort, int64_t first_part, int64_t part_count) {
+  int64_t length = start_of_part(sort, first_part + part_count) - start_of_part(sort, first_part);
+  return kiln_smaller(length, sort->ranking.kept);
+}
+
+static void merge_pair(const sorting *sort, int64_t first_part, int64_t parts) {
+  int64_t second_part = kiln_smaller(first_part + parts, sort->part_count);
+  const kiln_ranked *left = sort->entries + first_part * sort->room;
+  const kiln_ranked *right = sort->entries + second_part * sort->room;
+  const kiln_ranked *left_end = left + list_length(sort, first_part, parts);
+  const kiln_ranked *right_end = right + list_length(sort, second_part, parts);
+  kiln_ranked *merged = sort->spare + first_part * sort->room;
+  const kiln_ranked *merged_end = merged + list_length(sort, first_part, 2 * parts);
+  while (merged < merged_end && left < left_end && right < right_end) {
+    bool takes_right = right->key < left->key;
+    const kiln_ranked *heads[] = {left, right};
+    *merged++ = *heads[takes_right];
+    left += !takes_right;
+    right += takes_right;
+  }
+  memcpy(merged, left < left_end ? left : right, (merged_end - merged) * sizeof *merged);
+}
+
+static void merge_pairs(void *context, int worker, int64_t begin, int64_t end) {
+  const merging *merge = context;
+  for (int64_t pair = begin; pair < end; pair++) {
+    merge_pair(&merge->sort, 2 * pair * merge->merged_parts, merge->merged_parts);
+  }
+}
+
+static void write_merged(void *context, int worker, int64_t begin, int64_t end) {
+  const merging *merge = context;
+  write_results(&merge->sort, &merge->whole, merge->sort.entries, begin, end);
+}
+
+static void rank_in_parts(const sorting *sort, int64_t number) {
+  merging merge = {*sort, line_at(sort, number), 1};
+  kiln_share_work(sort->call, sort->part_count, SHORTEST_PART, rank_parts, &merge);
+  for (; merge.merged_parts < sort->part_count; merge.merged_parts *= 2) {
+    kiln_share_work(sort->call, kiln_ceil_divide(sort->part_count, 2 * merge.merged_parts),
+                    sort->ranking.kept, merge_pairs, &merge);
+    kiln_ranked *merged = merge.sort.spare;
+    merge.sort.spare = merge.sort.entries;
+    merge.sort.entries = merged;
+  }
+  kiln_share_work(sort->call, sort->ranking.kept, 1, write_merged, &merge);
+}
+
+static void run_sorting(sorting *sort) {
+  /* An element costs several times as much as in a plain pass. */
+  enum { ELEMENT_COST = 4 };
+  sort->entries = sort->call->scratch;
+  sort->spare = sort->entries + sort->list_count * sort->room;
+  if (sort->part_count > 1) {
+    for (int64_t number = 0; number < sort->line_count; number++) {
+      rank_in_parts(sort, number);
+    }
+    return;
+  }
+  kiln_call narrowed = *sort->call;
+  narrowed.threads.count = (int)sort->list_count;
+  kiln_share_work(&narrowed, sort->line_count, ELEMENT_COST * sort->length, rank_lines, sort);
 }
 
 kiln_status *kiln_run_arg_reduce(const kiln_call *call) {
-  const kiln_attributes *attributes = call->operation.attributes;
-  return rank_lines(call, (ranking){.is_descending = attributes->combiner == KILN_OP_MAX,
-                                    .is_nan_first = true,
-                                    .prefers_last = attributes->reverse,
-                                    .positions = &call->results[0]});
+  sorting sort = plan_sorting(call);
+  sort.ranking.is_descending = call->operation.attributes->combiner == KILN_OP_MAX;
+  sort.ranking.is_nan_first = true;
+  sort.prefers_last = call->operation.attributes->reverse;
+  sort.positions = &call->results[0];
+  run_sorting(&sort);
+  return NULL;
 }
 
 kiln_status *kiln_run_top_k(const kiln_call *call) {
-  bool is_descending = call->operation.attributes->reverse;
-  return rank_lines(call, (ranking){.is_descending = is_descending,
-                                    .is_nan_first = is_descending,
-                                    .values = &call->results[0],
-                                    .positions = &call->results[1]});
+  sorting sort = plan_sorting(call);
+  sort.ranking.is_descending = sort.ranking.is_nan_first = call->operation.attributes->reverse;
+  sort.values = &call->results[0];
+  sort.positions = &call->results[1];
+  run_sorting(&sort);
+  return NULL;
 }

@@ -1,22 +1,31 @@
-/* Non-maximum suppression, which thins out an object detector's overlapping boxes. */
+/* Non-maximum suppression, which thins out an object detector's overlapping boxes. A line is the
+   scores of one category in one batch, and threads take whole lines. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/integer.h"
 #include "kernels/families.h"
+#include "kernels/ranking.h"
 
 enum { BOXES, SCORES, MOST_KEPT, OVERLAP_THRESHOLD, SCORE_THRESHOLD };
-enum { PLANE_AXES = 2 };
+enum { PLANE_AXES = 2, GROUP_SIZE = 16 };
 
 /* Any two opposite corners. */
+typedef struct corners {
+  float points[2][PLANE_AXES];
+} corners;
+
 typedef struct box {
-  float corners[2][PLANE_AXES];
+  float low[PLANE_AXES];
+  float high[PLANE_AXES];
+  float area;
 } box;
 
-typedef struct candidate {
-  float score;
-  int64_t box;
-} candidate;
+/* Kept boxes, laid out for vectors. A place that is still zero overlaps nothing. */
+typedef struct box_group {
+  float low[PLANE_AXES][GROUP_SIZE];
+  float high[PLANE_AXES][GROUP_SIZE];
+  float area[GROUP_SIZE];
+} box_group;
 
 /* A row of the result. */
 typedef struct selection {
@@ -25,93 +34,146 @@ typedef struct selection {
   int64_t box;
 } selection;
 
-static float low_side(const box *of, int axis) {
-  return fminf(of->corners[0][axis], of->corners[1][axis]);
+typedef struct suppression {
+  const kiln_call *call;
+  int64_t box_count;
+  int64_t most_kept;
+  int64_t *kept_counts; /* By line. */
+  /* Each worker has groups for the most that can be kept, and then two lists of candidates. */
+  char *scratch;
+  int64_t worker_bytes;
+} suppression;
+
+/* Unlike fminf and fmaxf, these are single instructions. */
+static inline float lesser(float left, float right) {
+  return left < right ? left : right;
 }
 
-static float high_side(const box *of, int axis) {
-  return fmaxf(of->corners[0][axis], of->corners[1][axis]);
+static inline float greater(float left, float right) {
+  return left > right ? left : right;
 }
 
-static float area(const box *of) {
-  return (high_side(of, 0) - low_side(of, 0)) * (high_side(of, 1) - low_side(of, 1));
-}
-
-static bool overlap_exceeds(const box *left, const box *right, float threshold) {
-  float shared = 1;
+/* A box with a NaN has an area of NaN, and so neither suppresses nor is suppressed. */
+static box box_of(const corners *given) {
+  box found = {.area = 1};
   for (int axis = 0; axis < PLANE_AXES; axis++) {
-    float length = fminf(high_side(left, axis), high_side(right, axis)) -
-                   fmaxf(low_side(left, axis), low_side(right, axis));
-    if (length <= 0) return false;
-    shared *= length;
+    found.low[axis] = lesser(given->points[0][axis], given->points[1][axis]);
+    found.high[axis] = greater(given->points[0][axis], given->points[1][axis]);
+    found.area *= fabsf(given->points[0][axis] - given->points[1][axis]);
   }
-  return shared / (area(left) + area(right) - shared) > threshold;
+  return found;
 }
 
-static int best_first(const void *left, const void *right) {
-  const candidate *first = left;
-  const candidate *second = right;
-  if (first->score != second->score) return first->score > second->score ? -1 : 1;
-  return (first->box > second->box) - (first->box < second->box);
+static inline float shared_length(const box_group *group, int place, const box *other, int axis) {
+  return lesser(group->high[axis][place], other->high[axis]) -
+         greater(group->low[axis][place], other->low[axis]);
 }
 
-static float threshold_of(const kiln_call *call, int operand) {
-  return *(const float *)call->operands[operand].data;
-}
-
-/* A line is the scores of one category in one batch. Gives the number of candidates. */
-static int64_t rank_candidates(const kiln_call *call, int64_t line, candidate *out_candidates) {
-  int64_t box_count = call->operands[BOXES].extents[1];
-  const float *scores = (const float *)call->operands[SCORES].data + line * box_count;
-  float threshold = threshold_of(call, SCORE_THRESHOLD);
-  int64_t count = 0;
-  for (int64_t i = 0; i < box_count; i++) {
-    if (scores[i] > threshold) out_candidates[count++] = (candidate){scores[i], i};
+static bool is_suppressed(const box *candidate, const box_group *groups, int64_t kept,
+                          float threshold) {
+  for (const box_group *group = groups; kept > 0; group++, kept -= GROUP_SIZE) {
+    int suppressors = 0;
+    for (int i = 0; i < GROUP_SIZE; i++) {
+      float height = shared_length(group, i, candidate, 0);
+      float width = shared_length(group, i, candidate, 1);
+      float shared = height * width;
+      float overlap = shared / (candidate->area + group->area[i] - shared);
+      suppressors += (height > 0) & (width > 0) & (overlap > threshold);
+    }
+    if (suppressors > 0) return true;
   }
-  qsort(out_candidates, count, sizeof(candidate), best_first);
-  return count;
+  return false;
 }
 
-static int64_t select_in_line(const kiln_call *call, int64_t line, int64_t most_kept,
-                              candidate *candidates, selection *out_kept) {
+static void keep(box_group *groups, int64_t position, const box *kept) {
+  box_group *group = &groups[position / GROUP_SIZE];
+  int64_t place = position % GROUP_SIZE;
+  if (place == 0) *group = (box_group){0};
+  for (int axis = 0; axis < PLANE_AXES; axis++) {
+    group->low[axis][place] = kept->low[axis];
+    group->high[axis][place] = kept->high[axis];
+  }
+  group->area[place] = kept->area;
+}
+
+static const float *threshold_of(const kiln_call *call, int operand) {
+  return call->operands[operand].data;
+}
+
+/* Only the best candidates are ranked at first, and more if those run out. */
+static int64_t select_in_line(const suppression *job, int64_t line, box_group *groups) {
+  enum { FIRST_RANKED_FOR_EACH_KEPT = 2, GROWTH = 4 };
+  const kiln_call *call = job->call;
   int64_t categories = call->operands[SCORES].extents[1];
   int64_t batch = line / categories;
-  const box *boxes =
-      (const box *)call->operands[BOXES].data + batch * call->operands[BOXES].extents[1];
-  float threshold = threshold_of(call, OVERLAP_THRESHOLD);
-  int64_t candidate_count = rank_candidates(call, line, candidates);
+  const corners *boxes = (const corners *)call->operands[BOXES].data + batch * job->box_count;
+  kiln_span scores = {KILN_F32, kiln_address(&call->operands[SCORES], line * job->box_count), 1,
+                      job->box_count};
+  selection *selected = (selection *)call->results[0].data + line * job->most_kept;
+  kiln_ranked *candidates = (kiln_ranked *)(groups + kiln_ceil_divide(job->most_kept, GROUP_SIZE));
+  kiln_ranking ranking = {.is_descending = true,
+                          .kept = FIRST_RANKED_FOR_EACH_KEPT * job->most_kept,
+                          .bound = threshold_of(call, SCORE_THRESHOLD)};
   int64_t kept = 0;
-  for (int64_t i = 0; i < candidate_count && kept < most_kept; i++) {
-    bool is_suppressed = false;
-    for (int64_t j = 0; j < kept && !is_suppressed; j++) {
-      is_suppressed =
-          overlap_exceeds(&boxes[candidates[i].box], &boxes[out_kept[j].box], threshold);
+  for (int64_t next = 0;; ranking.kept *= GROWTH) {
+    int64_t count = kiln_rank_line(&ranking, &scores, candidates, candidates + job->box_count);
+    for (; next < count && kept < job->most_kept; next++) {
+      box candidate = box_of(&boxes[candidates[next].position]);
+      if (is_suppressed(&candidate, groups, kept, *threshold_of(call, OVERLAP_THRESHOLD))) continue;
+      keep(groups, kept, &candidate);
+      selected[kept++] = (selection){batch, line % categories, candidates[next].position};
     }
-    if (!is_suppressed) out_kept[kept++] = (selection){batch, line % categories, candidates[i].box};
+    if (kept == job->most_kept || count < ranking.kept) return kept;
   }
-  return kept;
+}
+
+static void select_in_lines(void *context, int worker, int64_t begin, int64_t end) {
+  const suppression *job = context;
+  box_group *groups = (box_group *)(job->scratch + worker * job->worker_bytes);
+  for (int64_t line = begin; line < end; line++) {
+    job->kept_counts[line] = select_in_line(job, line, groups);
+  }
+}
+
+/* Each line has had room for the most that it could keep. */
+static void close_gaps(const suppression *job, int64_t line_count, kiln_tensor *result) {
+  selection *rows = result->data;
+  int64_t total = 0;
+  for (int64_t line = 0; line < line_count; line++) {
+    memmove(rows + total, rows + line * job->most_kept, job->kept_counts[line] * sizeof *rows);
+    total += job->kept_counts[line];
+  }
+  result->extents[0] = total;
 }
 
 kiln_status *kiln_run_non_max_suppression(const kiln_call *call) {
-  int64_t box_count = call->operands[BOXES].extents[1];
   int64_t line_count = kiln_extent_product(&call->operands[SCORES], 0, 2);
   int64_t wanted = *(const int64_t *)call->operands[MOST_KEPT].data;
-  int64_t most_kept = kiln_smaller(kiln_larger(wanted, 0), box_count);
+  if (isnan(*threshold_of(call, SCORE_THRESHOLD))) wanted = 0;
+  suppression job = {call, call->operands[BOXES].extents[1]};
+  job.most_kept = kiln_smaller(kiln_larger(wanted, 0), job.box_count);
 
-  /* The result has room for the most that could be kept, and is cut to size at the end. */
   kiln_tensor *result = &call->results[0];
-  int64_t extents[] = {line_count * most_kept, sizeof(selection) / sizeof(int64_t)};
+  int64_t extents[] = {line_count * job.most_kept, sizeof(selection) / sizeof(int64_t)};
   KILN_RETURN_IF_ERROR(kiln_tensor_describe(KILN_I64, KILN_COUNT_OF(extents), extents, result));
   if (extents[0] == 0) return kiln_tensor_allocate(result);
-  kiln_buffer *candidates;
-  KILN_RETURN_IF_ERROR(kiln_buffer_create(box_count * sizeof(candidate), &candidates));
+
+  kiln_call narrowed = *call;
+  narrowed.threads.count = (int)kiln_smaller(kiln_larger(call->threads.count, 1), line_count);
+  job.worker_bytes = kiln_round_up(kiln_ceil_divide(job.most_kept, GROUP_SIZE) * sizeof(box_group) +
+                                       2 * job.box_count * sizeof(kiln_ranked),
+                                   KILN_ALIGNMENT);
+  int64_t workers_bytes = narrowed.threads.count * job.worker_bytes;
+  kiln_buffer *scratch;
+  KILN_RETURN_IF_ERROR(kiln_buffer_create(workers_bytes + line_count * sizeof(int64_t), &scratch));
+  job.scratch = scratch->data;
+  job.kept_counts = (int64_t *)(scratch->data + workers_bytes);
   kiln_status *status = kiln_tensor_allocate(result);
-  int64_t kept = 0;
-  for (int64_t line = 0; status == NULL && line < line_count; line++) {
-    kept += select_in_line(call, line, most_kept, (candidate *)candidates->data,
-                           (selection *)result->data + kept);
+  if (status == NULL) {
+    kiln_share_work(&narrowed, line_count, job.box_count + job.most_kept * job.most_kept,
+                    select_in_lines, &job);
+    close_gaps(&job, line_count, result);
   }
-  result->extents[0] = kept;
-  kiln_buffer_release(candidates);
+  kiln_buffer_release(scratch);
   return status;
 }

@@ -25,6 +25,10 @@ static int keep_unmoved(const kiln_node *node, int operand, int axis) {
   return !has_stride && kiln_size_is(attributes->offsets.sizes[axis], 0) ? axis : MIXED;
 }
 
+static int keep_signals(const kiln_node *node, int operand, int axis) {
+  return axis < kiln_rank(node->results) - 2 ? axis : MIXED;
+}
+
 static int keep_images(const kiln_node *node, int operand, int axis) {
   return operand == 0 && axis == 0 ? 0 : MIXED;
 }
@@ -68,6 +72,7 @@ static axis_rule *const rules[KILN_OP_LIMIT] = {
     [KILN_OP_CONVOLUTION] = keep_images,    [KILN_OP_TRANSPOSED_CONVOLUTION] = keep_images,
     [KILN_OP_REDUCE_WINDOW] = keep_images,  [KILN_OP_DEQUANTIZE_BLOCKS] = move_first_to_last,
     [KILN_OP_SWITCH] = keep_axis,           [KILN_OP_DEQUANTIZE_ROWS] = keep_axis,
+    [KILN_OP_FOURIER_TRANSFORM] = keep_signals,
 };
 
 static axis_rule *rule_of(const kiln_node *node) {

@@ -35,7 +35,8 @@ static void check_symbol(void *context, int symbol) {
 }
 
 static bool can_fail(kiln_module *module, const kiln_node *node) {
-  if (node->op == KILN_OP_GATHER || node->op == KILN_OP_SCATTER) return true;
+  kiln_op op = node->op;
+  if (op == KILN_OP_GATHER || op == KILN_OP_SCATTER || op == KILN_OP_POOL_BOXES) return true;
   kiln_function stand_in = {module};
   kiln_infer(&(kiln_builder){&stand_in}, node);
   return stand_in.requirements.count > 0;

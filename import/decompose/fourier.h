@@ -1,19 +1,14 @@
-/* The discrete Fourier transform, as dots with tables of rotations. */
+/* The discrete Fourier transform. */
 #ifndef KILN_IMPORT_DECOMPOSE_FOURIER_H
 #define KILN_IMPORT_DECOMPOSE_FOURIER_H
 
 #include "import/common/shapes.h"
 
-/* Two f64 tensors of one shape. An imaginary part of NULL is 0. */
-typedef struct kiln_complex {
-  kiln_value *real;
-  kiln_value *imaginary;
-} kiln_complex;
-
-/* The first `count` results of a transform of `length` along the last axis, which is cut or filled
-   with zeros to that length. The inverse is not divided by it. A constant length with small factors
-   takes time n log n, and any other n^2. */
-kiln_complex kiln_fourier_transform(kiln_builder *builder, kiln_complex x, const kiln_size *length,
-                                    const kiln_size *count, bool inverse);
+/* From floats [.., elements, parts] to [.., count, 2], in the same type. The parts are a real one
+   and perhaps an imaginary one, and their number is static. Gives the first `count` results of a
+   transform of `length`, to which the elements are cut or filled with zeros. The inverse is divided
+   by that length. */
+kiln_value *kiln_fourier_transform(kiln_builder *builder, kiln_value *x, const kiln_size *length,
+                                   const kiln_size *count, bool inverse);
 
 #endif

@@ -74,8 +74,9 @@ static void add_onednn(kiln_assembler *assembler, const kiln_node *node) {
   kiln_add_result(assembler, kiln_define(assembler, node->results));
 }
 
-static void add_scatter(kiln_assembler *assembler, const kiln_node *node) {
-  kiln_step *step = add_reading_step(assembler, KILN_STEP_SCATTER, node);
+/* A step whose result may take over the buffer of its first operand. */
+static void add_update(kiln_assembler *assembler, kiln_step_kind kind, const kiln_node *node) {
+  kiln_step *step = add_reading_step(assembler, kind, node);
   kiln_share_slot(assembler, step->operands.items[0]);
   bind_results(assembler, step);
 }
@@ -216,7 +217,10 @@ static void add_steps(kiln_assembler *assembler, const kiln_node *node) {
       kiln_alias(assembler, node->results, kiln_operand(node, 0));
       break;
     case KILN_OP_SCATTER:
-      add_scatter(assembler, node);
+      add_update(assembler, KILN_STEP_SCATTER, node);
+      break;
+    case KILN_OP_EXTEND:
+      add_update(assembler, KILN_STEP_EXTEND, node);
       break;
     case KILN_OP_CUSTOM:
       add_computation(assembler, node);

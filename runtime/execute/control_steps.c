@@ -84,6 +84,39 @@ kiln_status *kiln_step_while(kiln_run *run, const kiln_step *step) {
   }
 }
 
+/* Writing after the end of a value changes nothing that its own readers see. Any other value that
+   reaches further into the buffer holds a reference to it. */
+static bool has_room(const kiln_cell *cell, size_t bytes) {
+  const kiln_buffer *buffer = cell->buffer;
+  if (buffer == NULL || kiln_buffer_is_shared(buffer) || cell->data != buffer->data) return false;
+  bool is_writable = buffer->kind == KILN_BUFFER_HEAP || buffer->kind == KILN_BUFFER_PAGES;
+  return is_writable && bytes <= buffer->bytes;
+}
+
+/* A new buffer has room for half as much again, so each element moves only a few times. */
+kiln_status *kiln_step_extend(kiln_run *run, const kiln_step *step) {
+  const kiln_shape_binding *binding = &step->bindings.items[0];
+  kiln_tensor result;
+  KILN_RETURN_IF_ERROR(kiln_type_evaluate(binding->type, run->workspace->symbols, &result));
+  size_t bytes = kiln_tensor_bytes(&result);
+  const kiln_cell *first = kiln_cell_at(run, step->operands.items[0]);
+  bool is_in_place = has_room(first, bytes);
+  if (is_in_place) {
+    result.buffer = kiln_buffer_retain(first->buffer);
+  } else {
+    KILN_RETURN_IF_ERROR(kiln_run_allocate(run, bytes + bytes / 2, &result.buffer));
+  }
+  *kiln_cell_at(run, binding->slot) = (kiln_cell){result.buffer->data, result.buffer};
+  const kiln_tensor *parts = kiln_step_operands(run, step);
+  char *end = result.buffer->data;
+  for (int i = 0; i < step->operands.count; i++) {
+    size_t part_bytes = kiln_tensor_bytes(&parts[i]);
+    if (part_bytes > 0 && (i > 0 || !is_in_place)) memcpy(end, parts[i].data, part_bytes);
+    end += part_bytes;
+  }
+  return NULL;
+}
+
 kiln_status *kiln_step_switch(kiln_run *run, const kiln_step *step) {
   bool condition = holds(run, step->operands.items[0]);
   run->workspace->gates[step->gate] = !condition;

@@ -160,6 +160,7 @@ static kiln_step_runner *const runners[] = {
     [KILN_STEP_ONEDNN] = step_onednn,
     [KILN_STEP_PRIMITIVE] = step_primitive,
     [KILN_STEP_SCATTER] = step_scatter,
+    [KILN_STEP_EXTEND] = kiln_step_extend,
     [KILN_STEP_UNSIZED] = step_unsized,
     [KILN_STEP_BIND_SIZES] = kiln_step_bind_sizes,
     [KILN_STEP_IF] = kiln_step_if,

@@ -76,7 +76,7 @@ typedef kiln_status *kiln_step_runner(kiln_run *run, const kiln_step *step);
 kiln_tensor *kiln_step_operands(kiln_run *run, const kiln_step *step);
 
 /* control_steps.c */
-kiln_step_runner kiln_step_if, kiln_step_while, kiln_step_switch, kiln_step_merge,
+kiln_step_runner kiln_step_if, kiln_step_while, kiln_step_extend, kiln_step_switch, kiln_step_merge,
     kiln_step_all_live;
 
 /* state_steps.c */

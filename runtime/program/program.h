@@ -63,6 +63,7 @@ typedef enum kiln_step_kind {
   KILN_STEP_ONEDNN,
   KILN_STEP_PRIMITIVE,
   KILN_STEP_SCATTER,
+  KILN_STEP_EXTEND,
   KILN_STEP_UNSIZED, /* A primitive that finds its results' sizes. */
   KILN_STEP_BIND_SIZES,
   KILN_STEP_IF,

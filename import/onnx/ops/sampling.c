@@ -1,3 +1,4 @@
+#include "base/integer.h"
 #include "import/decompose/elementwise.h"
 #include "import/decompose/products.h"
 #include "import/decompose/resize.h"
@@ -75,146 +76,92 @@ static kiln_value *affine_grid(kiln_builder *builder, onnx_node *node) {
   return kiln_narrow(builder, grid, onnx_input(node, 0)->type.dtype);
 }
 
-/* Both ops on regions work on [regions, channels, rows, columns, samples down, samples across]. */
-enum { REGION_RANK = 6, FIRST_BIN_AXIS = 2, FIRST_SAMPLE_AXIS = 4 };
+/* Boxes */
 
-typedef struct region_axis {
-  kiln_value *coordinates;
-  kiln_value *count;     /* Of the samples in each of a region's bins. */
-  kiln_value *is_taken;  /* False past that count. */
-  kiln_value *is_inside; /* Within one element of the image. */
-} region_axis;
-
-/* 0, 1, .. short of the greatest of `counts`, and in their type. */
-static kiln_value *sample_numbers(kiln_builder *builder, kiln_value *counts, int axis) {
-  kiln_integers all = kiln_axis_range(0, kiln_rank(counts));
-  kiln_value *most = kiln_relu(builder, kiln_reduce(builder, KILN_OP_MAX, counts, &all));
-  const kiln_size *count = kiln_value_as_size(builder, kiln_cast(builder, most, KILN_I64), 0);
-  return kiln_positions(builder, counts->type.dtype, count, FIRST_SAMPLE_AXIS + axis, REGION_RANK);
+/* One coordinate of each box, as [boxes, 1, 1]. */
+static kiln_value *box_coordinate(kiln_builder *builder, const onnx_node *node, int column,
+                                  int column_count) {
+  kiln_value *boxes = onnx_input(node, 1);
+  kiln_expect_rank(boxes, 2, "the regions");
+  kiln_value *scaled = kiln_scale(builder, kiln_entry(builder, boxes, 1, column, column_count),
+                                  onnx_real(node, "spatial_scale", 1));
+  return kiln_along_axis(builder, scaled, 0, 3);
 }
 
-/* `axis` is 0 for rows and 1 for columns. A region is (x1, y1, x2, y2). */
-static region_axis place_samples(kiln_builder *builder, const onnx_node *node, int axis) {
+static kiln_value *pair_up(kiln_builder *builder, kiln_value *starts, kiln_value *lengths) {
+  kiln_value *pair[] = {starts, kiln_broadcast(builder, lengths, &starts->type.shape)};
+  return kiln_concat(builder, pair, KILN_COUNT_OF(pair), 2);
+}
+
+/* `axis` is 0 for rows and 1 for columns. */
+typedef kiln_value *bin_maker(kiln_builder *builder, const onnx_node *node, int axis);
+
+static kiln_value *pool_boxes(kiln_builder *builder, const onnx_node *node,
+                              kiln_value *image_numbers, bin_maker *make_bins,
+                              const kiln_attributes *attributes) {
+  kiln_value *x = onnx_input(node, 0);
+  kiln_expect_rank(x, 4, "the input");
+  kiln_value *operands[] = {kiln_move_axis(builder, x, 1, 3),
+                            kiln_cast(builder, image_numbers, KILN_I64),
+                            make_bins(builder, node, 0), make_bins(builder, node, 1)};
+  kiln_value *pooled =
+      kiln_build(builder, KILN_OP_POOL_BOXES, operands, KILN_COUNT_OF(operands), attributes);
+  return kiln_move_axis(builder, pooled, 3, 1);
+}
+
+/* A box of RoiAlign is (x1, y1, x2, y2). */
+static kiln_value *aligned_bins(kiln_builder *builder, const onnx_node *node, int axis) {
   static const char *const alignments[] = {"half_pixel", "output_half_pixel", NULL};
   bool is_shifted =
       node->opset >= 16 && onnx_choice(node, "coordinate_transformation_mode", alignments) == 0;
-  kiln_value *regions =
-      kiln_scale(builder, onnx_input(node, 1), onnx_real(node, "spatial_scale", 1));
-  kiln_dtype dtype = regions->type.dtype;
-  kiln_value *start =
-      kiln_along_axis(builder, kiln_entry(builder, regions, 1, 1 - axis, 4), 0, REGION_RANK);
-  kiln_value *end =
-      kiln_along_axis(builder, kiln_entry(builder, regions, 1, 3 - axis, 4), 0, REGION_RANK);
-  kiln_value *length = kiln_sub(builder, end, start);
+  kiln_value *start = box_coordinate(builder, node, 1 - axis, 4);
+  kiln_value *length = kiln_sub(builder, box_coordinate(builder, node, 3 - axis, 4), start);
   if (is_shifted) start = kiln_with_number(builder, KILN_OP_SUB, start, 0.5);
   if (!is_shifted) length = kiln_with_number(builder, KILN_OP_MAX, length, 1);
-  const kiln_size *bins =
+  const kiln_size *count =
       kiln_fixed_size(builder, onnx_integer(node, axis == 0 ? "output_height" : "output_width", 1));
-  kiln_value *bin = kiln_exact_quotient(builder, length, size_like(builder, bins, length));
-
-  int64_t ratio = onnx_integer(node, "sampling_ratio", 0);
-  region_axis placed = {.count = ratio > 0 ? kiln_number_like(builder, bin, (double)ratio)
-                                           : kiln_ceil(builder, bin)};
-  kiln_value *samples = sample_numbers(builder, placed.count, axis);
-  placed.is_taken = kiln_less(builder, samples, placed.count);
-  kiln_value *within =
-      kiln_div(builder, kiln_with_number(builder, KILN_OP_ADD, samples, 0.5), placed.count);
-  kiln_value *steps = kiln_add(
-      builder, kiln_positions(builder, dtype, bins, FIRST_BIN_AXIS + axis, REGION_RANK), within);
-  kiln_value *wanted = kiln_add(builder, start, kiln_mul(builder, steps, bin));
-
-  kiln_value *size = size_like(builder, kiln_dimension(onnx_input(node, 0), 2 + axis), bin);
-  placed.is_inside =
-      kiln_and(builder, kiln_less_equal(builder, kiln_number_like(builder, bin, -1), wanted),
-               kiln_less_equal(builder, wanted, size));
-  placed.coordinates = kiln_min(builder, kiln_relu(builder, wanted),
-                                kiln_with_number(builder, KILN_OP_SUB, size, 1));
-  return placed;
+  kiln_value *bin = kiln_exact_quotient(builder, length, size_like(builder, count, length));
+  kiln_value *numbers = kiln_positions(builder, bin->type.dtype, count, 1, 3);
+  return pair_up(builder, kiln_add(builder, start, kiln_mul(builder, numbers, bin)), bin);
 }
 
 static kiln_value *roi_align(kiln_builder *builder, onnx_node *node) {
   static const char *const modes[] = {"avg", "max", NULL};
-  kiln_value *x = onnx_input(node, 0);
-  kiln_expect_rank(x, 4, "the input");
-  region_axis rows = place_samples(builder, node, 0);
-  region_axis columns = place_samples(builder, node, 1);
-  kiln_indices indices = {4,
-                          {kiln_along_axis(builder, onnx_input(node, 2), 0, REGION_RANK),
-                           kiln_positions(builder, KILN_I64, kiln_dimension(x, 1), 1, REGION_RANK),
-                           rows.coordinates, columns.coordinates}};
-  kiln_op combiner = onnx_choice(node, "mode", modes) == 0 ? KILN_OP_ADD : KILN_OP_MAX;
-  kiln_value *samples =
-      kiln_sample(builder, x, &(kiln_sampling){KILN_LINEAR, KILN_PAD_EDGE, combiner}, &indices, 2);
-  kiln_value *zero = kiln_number_like(builder, x, 0);
-  samples =
-      kiln_select(builder, kiln_and(builder, rows.is_inside, columns.is_inside), samples, zero);
-  kiln_value *neutral =
-      kiln_scalar_constant(builder, x->type.dtype, kiln_op_identity(combiner, x->type.dtype));
-  samples =
-      kiln_select(builder, kiln_and(builder, rows.is_taken, columns.is_taken), samples, neutral);
-  kiln_integers sample_axes = kiln_axis_range(FIRST_SAMPLE_AXIS, REGION_RANK);
-  kiln_value *pooled = kiln_reduce(builder, combiner, samples, &sample_axes);
-  kiln_value *count =
-      kiln_mul(builder, kiln_relu(builder, rows.count), kiln_relu(builder, columns.count));
-  if (combiner == KILN_OP_ADD) pooled = kiln_div(builder, pooled, count);
-  return kiln_squeeze(builder, kiln_select(builder, kiln_is_positive(builder, count), pooled, zero),
-                      &sample_axes);
+  int64_t samples = kiln_larger(onnx_integer(node, "sampling_ratio", 0), 0);
+  kiln_attributes attributes = {
+      .combiner = onnx_choice(node, "mode", modes) == 0 ? KILN_OP_ADD : KILN_OP_MAX,
+      .window = {2, {samples, samples}}};
+  return pool_boxes(builder, node, kiln_flatten(builder, onnx_input(node, 2)), aligned_bins,
+                    &attributes);
 }
 
-/* A corner of each of MaxRoiPool's regions, (image, x1, y1, x2, y2). Halves round away from 0. */
+/* A box of MaxRoiPool is (image, x1, y1, x2, y2). Halves round away from 0. */
 static kiln_value *whole_corner(kiln_builder *builder, const onnx_node *node, int column) {
-  kiln_value *corner = kiln_entry(builder, onnx_input(node, 1), 1, column, 5);
-  corner = kiln_scale(builder, corner, onnx_real(node, "spatial_scale", 1));
+  kiln_value *corner = box_coordinate(builder, node, column, 5);
   kiln_value *magnitude =
       kiln_floor(builder, kiln_with_number(builder, KILN_OP_ADD, kiln_abs(builder, corner), 0.5));
-  corner = kiln_mul(builder, kiln_sign(builder, corner), magnitude);
-  return kiln_along_axis(builder, corner, 0, REGION_RANK);
+  return kiln_mul(builder, kiln_sign(builder, corner), magnitude);
 }
 
-/* The coordinates that each bin covers, with the last one repeated up to the longest bin's count.
-   `count` is that of the bin's own. */
-static region_axis place_bins(kiln_builder *builder, const onnx_node *node, int axis) {
+static kiln_value *whole_bins(kiln_builder *builder, const onnx_node *node, int axis) {
   kiln_value *start = whole_corner(builder, node, 2 - axis);
   kiln_value *span =
       kiln_relu(builder, kiln_sub(builder, whole_corner(builder, node, 4 - axis), start));
-  const kiln_size *bins =
+  const kiln_size *count =
       kiln_fixed_size(builder, onnx_integer_range(node, "pooled_shape", axis, 1, 2, 1).items[0]);
   kiln_value *bin = kiln_exact_quotient(builder, kiln_with_number(builder, KILN_OP_ADD, span, 1),
-                                        size_like(builder, bins, span));
-  kiln_value *numbers =
-      kiln_positions(builder, bin->type.dtype, bins, FIRST_BIN_AXIS + axis, REGION_RANK);
+                                        size_like(builder, count, span));
+  kiln_value *numbers = kiln_positions(builder, bin->type.dtype, count, 1, 3);
   kiln_value *following = kiln_with_number(builder, KILN_OP_ADD, numbers, 1);
-  kiln_value *first =
-      kiln_add(builder, start, kiln_floor(builder, kiln_mul(builder, numbers, bin)));
-  kiln_value *end = kiln_add(builder, start, kiln_ceil(builder, kiln_mul(builder, following, bin)));
-  const kiln_size *size = kiln_dimension(onnx_input(node, 0), 2 + axis);
-  first = kiln_cast(builder, kiln_relu(builder, first), KILN_I64);
-  end = kiln_cast(builder, kiln_relu(builder, end), KILN_I64);
-  end = kiln_min(builder, end, size_like(builder, size, end));
-
-  region_axis placed = {.count = kiln_sub(builder, end, first)};
-  kiln_value *wanted = kiln_add(builder, first, sample_numbers(builder, placed.count, axis));
-  wanted = kiln_min(builder, wanted, kiln_with_number(builder, KILN_OP_SUB, end, 1));
-  placed.coordinates = kiln_relu(builder, wanted);
-  return placed;
+  kiln_value *first = kiln_floor(builder, kiln_mul(builder, numbers, bin));
+  kiln_value *end = kiln_ceil(builder, kiln_mul(builder, following, bin));
+  return pair_up(builder, kiln_add(builder, start, first), kiln_sub(builder, end, first));
 }
 
 static kiln_value *max_roi_pool(kiln_builder *builder, onnx_node *node) {
-  kiln_value *x = onnx_input(node, 0);
-  kiln_expect_rank(x, 4, "the input");
-  region_axis rows = place_bins(builder, node, 0);
-  region_axis columns = place_bins(builder, node, 1);
-  kiln_value *images =
-      kiln_cast(builder, kiln_entry(builder, onnx_input(node, 1), 1, 0, 5), KILN_I64);
-  kiln_value *indices[] = {kiln_along_axis(builder, images, 0, REGION_RANK),
-                           kiln_positions(builder, KILN_I64, kiln_dimension(x, 1), 1, REGION_RANK),
-                           rows.coordinates, columns.coordinates};
-  kiln_value *samples = kiln_gather(builder, x, indices, KILN_COUNT_OF(indices), 0);
-  kiln_integers sample_axes = kiln_axis_range(FIRST_SAMPLE_AXIS, REGION_RANK);
-  kiln_value *maxima = kiln_reduce(builder, KILN_OP_MAX, samples, &sample_axes);
-  kiln_value *is_filled = kiln_is_positive(builder, kiln_min(builder, rows.count, columns.count));
-  maxima = kiln_select(builder, is_filled, maxima, kiln_number_like(builder, x, 0));
-  return kiln_squeeze(builder, maxima, &sample_axes);
+  kiln_value *image_numbers = kiln_entry(builder, onnx_input(node, 1), 1, 0, 5);
+  return pool_boxes(builder, node, image_numbers, whole_bins,
+                    &(kiln_attributes){.combiner = KILN_OP_MAX});
 }
 
 /* Samples the input as [N, offset groups, their channels, taps, results]. */

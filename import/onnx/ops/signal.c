@@ -21,15 +21,12 @@ static const kiln_size *one_side(const kiln_size *length) {
 /* The first `count` results of a transform of `length`, from [.., elements, 1 or 2 parts]. */
 static kiln_value *transform(kiln_builder *builder, const onnx_node *node, kiln_value *x,
                              const kiln_size *length, const kiln_size *count, bool inverse) {
-  int part_axis = kiln_rank(x) - 1;
-  int part_count = onnx_known_size(builder, node, kiln_dimension(x, part_axis)) == 1 ? 1 : 2;
-  x = kiln_cast(builder, x, KILN_F64);
-  kiln_complex signal = {kiln_entry(builder, x, part_axis, 0, part_count)};
-  if (part_count == 2) signal.imaginary = kiln_entry(builder, x, part_axis, 1, part_count);
-  kiln_complex spectrum = kiln_fourier_transform(builder, signal, length, count, inverse);
-  kiln_value *parts[] = {spectrum.real, spectrum.imaginary};
-  kiln_value *result = kiln_stack(builder, parts, 2, part_axis);
-  return inverse ? kiln_div(builder, result, real_size(builder, length)) : result;
+  kiln_shape shape = x->type.shape;
+  const kiln_size **parts = &shape.sizes[shape.rank - 1];
+  *parts = kiln_fixed_size(builder, onnx_known_size(builder, node, *parts) == 1 ? 1 : 2);
+  kiln_expect_floats(x);
+  x = kiln_reshape(builder, kiln_widen(builder, x), &shape);
+  return kiln_fourier_transform(builder, x, length, count, inverse);
 }
 
 /* Each frequency stands for its mirror image too, unless it is its own. */

@@ -1,0 +1,181 @@
+/* Elements are admitted to a list, which is sorted and cut whenever it has twice as many as are
+   kept. From then on only those that beat the last one are admitted, so most of a long line costs
+   one comparison. */
+#include "kernels/ranking.h"
+
+#include <limits.h>
+#include <math.h>
+
+#include "base/integer.h"
+
+#define SIGN_BIT ((uint64_t)1 << 63)
+
+enum {
+  BATCH = 16, /* Elements that are looked at together. */
+  /* Insertion beats a radix sort on a list this short, or if it keeps so few. */
+  MAX_INSERTED = 48,
+  MAX_KEPT_BY_INSERTION = 16,
+  DIGIT_VALUES = 1 << CHAR_BIT,
+};
+
+typedef struct shortlist {
+  kiln_ranked *entries;
+  kiln_ranked *spare;
+  int64_t count;
+  bool admits_all;
+  uint64_t limit; /* Otherwise a key must be less than this. */
+} shortlist;
+
+/* Sorting. Both ways are stable. */
+
+static void sort_by_insertion(kiln_ranked *entries, int64_t count, int64_t kept) {
+  for (int64_t i = 1; i < count; i++) {
+    kiln_ranked moved = entries[i];
+    if (i >= kept && moved.key >= entries[kept - 1].key) continue;
+    int64_t place = kiln_smaller(i, kept - 1);
+    for (; place > 0 && moved.key < entries[place - 1].key; place--) {
+      entries[place] = entries[place - 1];
+    }
+    entries[place] = moved;
+  }
+}
+
+static void sort_by_digit(const kiln_ranked *from, kiln_ranked *to, int64_t count, int shift) {
+  int64_t places[DIGIT_VALUES] = {0};
+  for (int64_t i = 0; i < count; i++) {
+    places[(uint8_t)(from[i].key >> shift)]++;
+  }
+  for (int64_t digit = 0, start = 0; digit < DIGIT_VALUES; digit++) {
+    int64_t length = places[digit];
+    places[digit] = start;
+    start += length;
+  }
+  for (int64_t i = 0; i < count; i++) {
+    to[places[(uint8_t)(from[i].key >> shift)]++] = from[i];
+  }
+}
+
+/* A byte in which all keys agree needs no pass. */
+static void sort_by_radix(kiln_ranked *entries, kiln_ranked *spare, int64_t count) {
+  uint64_t varying = 0;
+  for (int64_t i = 1; i < count; i++) {
+    varying |= entries[i].key ^ entries[0].key;
+  }
+  kiln_ranked *sorted = entries;
+  for (int shift = 0; varying != 0; shift += CHAR_BIT, varying >>= CHAR_BIT) {
+    if ((uint8_t)varying == 0) continue;
+    kiln_ranked *next = sorted == entries ? spare : entries;
+    sort_by_digit(sorted, next, count, shift);
+    sorted = next;
+  }
+  if (sorted != entries) memcpy(entries, sorted, count * sizeof *entries);
+}
+
+static void sort_and_cut(shortlist *list, int64_t kept) {
+  if (list->count <= MAX_INSERTED || kept <= MAX_KEPT_BY_INSERTION) {
+    sort_by_insertion(list->entries, list->count, kept);
+  } else {
+    sort_by_radix(list->entries, list->spare, list->count);
+  }
+  list->count = kiln_smaller(list->count, kept);
+}
+
+/* Keys. Signs are too random to branch on. */
+
+static inline uint32_t key_of_float(const kiln_ranking *ranking, float element) {
+  int32_t bits;
+  memcpy(&bits, &element, sizeof bits);
+  uint32_t negates = -(uint32_t)((bits < 0) != ranking->is_descending);
+  uint32_t key = (((bits & INT32_MAX) ^ negates) - negates) ^ (uint32_t)INT32_MIN;
+  uint32_t nan_key = ranking->is_nan_first ? 0 : UINT32_MAX;
+  return isnan(element) ? nan_key : key;
+}
+
+static uint64_t key_of_scalar(const kiln_ranking *ranking, kiln_scalar element, bool is_float,
+                              bool is_signed) {
+  uint64_t key = (uint64_t)element.integer ^ (is_signed ? SIGN_BIT : 0);
+  if (is_float) {
+    if (isnan(element.real)) return ranking->is_nan_first ? 0 : UINT64_MAX;
+    uint64_t negates = -(uint64_t)(element.integer < 0);
+    key = (((key & ~SIGN_BIT) ^ negates) - negates) ^ SIGN_BIT;
+  }
+  return ranking->is_descending ? ~key : key;
+}
+
+/* Admission */
+
+/* The entry is written in any case, as a branch would often be mispredicted. */
+static inline void offer(shortlist *list, uint64_t key, int64_t position) {
+  list->entries[list->count] = (kiln_ranked){key, position};
+  list->count += list->admits_all | (key < list->limit);
+}
+
+/* Returns whether there is a new limit. */
+static inline bool make_room(shortlist *list, int64_t kept) {
+  if (list->count < 2 * kept) return false;
+  sort_and_cut(list, kept);
+  list->admits_all = false;
+  list->limit = list->entries[kept - 1].key;
+  return true;
+}
+
+/* Whether no element of a batch can come before `last`. NaN might. */
+static inline bool all_lose(const float *elements, float last, bool is_descending) {
+  float sign = is_descending ? 1 : -1;
+  int losers = 0;
+  for (int i = 0; i < BATCH; i++) {
+    losers += sign * elements[i] <= sign * last;
+  }
+  return losers == BATCH;
+}
+
+static shortlist admit_floats(kiln_ranking ranking, kiln_span line, shortlist list) {
+  const float *elements = (const float *)line.data;
+  float last = NAN;
+  if (ranking.bound != NULL) {
+    last = *ranking.bound;
+    list.admits_all = false;
+    list.limit = key_of_float(&ranking, last);
+  }
+  for (int64_t first = 0; first < line.count; first += BATCH) {
+    bool is_whole_batch = line.stride == 1 && first + BATCH <= line.count;
+    if (is_whole_batch && all_lose(elements + first, last, ranking.is_descending)) continue;
+    if (make_room(&list, ranking.kept)) {
+      last = elements[list.entries[ranking.kept - 1].position * line.stride];
+    }
+    for (int64_t i = first; i < kiln_smaller(first + BATCH, line.count); i++) {
+      offer(&list, key_of_float(&ranking, elements[i * line.stride]), i);
+    }
+  }
+  return list;
+}
+
+static shortlist admit_scalars(kiln_ranking ranking, kiln_span line, shortlist list) {
+  bool is_float = kiln_dtype_is(line.dtype, KILN_KIND_FLOAT);
+  bool is_signed = kiln_dtype_is(line.dtype, KILN_KIND_SIGNED);
+  int64_t step = line.stride * (int64_t)kiln_dtype_bytes(line.dtype);
+  for (int64_t first = 0; first < line.count; first += BATCH) {
+    kiln_span batch = {line.dtype, line.data + first * step, line.stride,
+                       kiln_smaller(BATCH, line.count - first)};
+    kiln_scalar elements[BATCH];
+    kiln_span_load(&batch, elements);
+    make_room(&list, ranking.kept);
+    for (int64_t i = 0; i < batch.count; i++) {
+      offer(&list, key_of_scalar(&ranking, elements[i], is_float, is_signed), first + i);
+    }
+  }
+  return list;
+}
+
+int64_t kiln_ranking_room(int64_t length, int64_t kept) {
+  return kiln_smaller(length, 2 * kept + BATCH);
+}
+
+int64_t kiln_rank_line(const kiln_ranking *ranking, const kiln_span *line, kiln_ranked *entries,
+                       kiln_ranked *spare) {
+  shortlist list = {entries, spare, .admits_all = true};
+  list = line->dtype == KILN_F32 ? admit_floats(*ranking, *line, list)
+                                 : admit_scalars(*ranking, *line, list);
+  sort_and_cut(&list, ranking->kept);
+  return list.count;
+}
