@@ -1,5 +1,6 @@
 """Small ONNX graphs whose shapes are written in letters, so that one graph serves many sizes."""
 
+import functools
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -92,6 +93,14 @@ def weights(*shape: Extent) -> Operand:
     return constant(normal(*shape, scale=0.2))
 
 
+@functools.lru_cache(maxsize=64)
+def drawn(operand: Operand, seed: int, letters: tuple[tuple[str, int], ...]) -> Array:
+    """Many cases share an operand, and drawing it takes longer than timing them."""
+    sizes = dict(letters)
+    shape = tuple(value_of(extent, sizes) for extent in operand.shape)
+    return operand.draw(np.random.default_rng(seed), shape, sizes)
+
+
 @dataclass(frozen=True)
 class Graph:
     """Nodes in ONNX's text syntax, from the operands x0, x1... to the results y0, y1..."""
@@ -114,20 +123,18 @@ class Graph:
         model, feed = self.parse(), {}
         results = sorted(set(re.findall(r"\by\d\b", self.nodes)))
         model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, results))
-        random = np.random.default_rng(0)
         for position, value in enumerate(self.operands):
             if value is None:
                 continue
             name = f"x{position}"
             operand = value if isinstance(value, Operand) else constant(given(value))
-            shape = tuple(value_of(extent, sizes) for extent in operand.shape)
-            array = operand.draw(random, shape, sizes)
+            array = drawn(operand, position, tuple(sizes.items()))
             if operand.is_constant or (operand.holds_sizes and not is_symbolic):
                 model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
                 continue
             declared = [
                 extent if is_symbolic and may_vary(extent) else size
-                for extent, size in zip(operand.shape, shape, strict=True)
+                for extent, size in zip(operand.shape, array.shape, strict=True)
             ]
             dtype = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
             model.graph.input.append(onnx.helper.make_tensor_value_info(name, dtype, declared))

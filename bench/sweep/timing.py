@@ -38,6 +38,8 @@ class Timing:
 def agrees(found: Array, wanted: Array, tolerance: float) -> bool:
     if found.shape != wanted.shape or wanted.size == 0:
         return found.shape == wanted.shape
+    if np.array_equal(found, wanted):
+        return True
     if wanted.dtype == np.uint8:
         return bool(np.abs(found.astype(int) - wanted).max() <= CODE_TOLERANCE)
     return difference([found], [wanted]) <= tolerance
@@ -50,7 +52,6 @@ def time_engine(
     load = engine.prepare(importlib.import_module(engine.module), model, feed, threads)
     assert load is not None
     run = load()
-    run()
     outputs = [np.array(output) for output in run()]
     return time_round(run, seconds), outputs
 
