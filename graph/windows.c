@@ -3,7 +3,8 @@
 #include "graph/primitives.h"
 
 const kiln_size *kiln_tap_count(const kiln_node *node, int spatial_axis) {
-  if (node->attributes->window.count == 0) return kiln_dimension(kiln_operand(node, 1), spatial_axis);
+  if (node->attributes->window.count == 0)
+    return kiln_dimension(kiln_operand(node, 1), spatial_axis);
   kiln_size_pool *pool = kiln_dimension(&node->results[0], 0)->pool;
   return kiln_size_constant(pool, node->attributes->window.items[spatial_axis]);
 }

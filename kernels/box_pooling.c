@@ -1,5 +1,5 @@
-/* Pools the bins of boxes in images. A sample's weights are a row's times a column's, so all samples
-   of a bin come down to one weight for each row and one for each column that they touch. */
+/* Pools the bins of boxes in images. A sample's weights are a row's times a column's, so all
+   samples of a bin come down to one weight for each row and one for each column that they touch. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -106,7 +106,8 @@ static tap_list find_taps(const pooling *pool, int axis, int64_t bin, tap *room)
     place_pixels(&taps, start, length, extent);
     return taps;
   }
-  taps.sample_count = window->items[axis] > 0 ? window->items[axis] : whole_number(length, INT32_MAX);
+  taps.sample_count =
+      window->items[axis] > 0 ? window->items[axis] : whole_number(length, INT32_MAX);
   if (taps.sample_count > 0) place_samples(&taps, pool->is_mean, start, length, extent);
   return taps;
 }
@@ -123,7 +124,7 @@ typedef struct bin {
 } bin;
 
 /* Keeps a NaN from either side. */
-#define GREATER(held, offered) (((offered) > (held)) | ((offered) != (offered)) ? (offered) : (held))
+#define GREATER(held, offered) ((((offered) > (held)) | isnan(offered)) ? (offered) : (held))
 
 /* It is inlined for each `count`, so that the loops over channels become vectors. */
 __attribute__((always_inline)) static inline void pool_floats(const pooling *pool, const bin *place,

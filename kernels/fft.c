@@ -9,7 +9,8 @@
 #include "base/integer.h"
 
 enum {
-  /* A pass costs a product for each pair of a butterfly's points, so past this a chirp is cheaper. */
+  /* A pass costs a product for each pair of a butterfly's points, so past this a chirp is cheaper.
+   */
   MAX_RADIX = 37,
   BUTTERFLIES_IN_A_RANGE = 4096,
 };
@@ -21,7 +22,8 @@ static kiln_point root(int64_t step, int64_t period) {
   return (kiln_point){cos(angle), sin(angle)};
 }
 
-/* Each is the product of a coarse and a fine root, which saves nearly all calls of the C library. */
+/* Each is the product of a coarse and a fine root, which saves nearly all calls of the C library.
+ */
 void kiln_fill_roots(kiln_point *roots, int64_t count, int64_t period) {
   int64_t fine_count = (int64_t)ceil(sqrt((double)count));
   for (int64_t i = 0; i < fine_count; i++) {
@@ -112,8 +114,9 @@ __attribute__((always_inline)) static inline void run_butterflies(pass step, int
     int64_t row_end = kiln_smaller(row_start + step.columns, end);
     for (int64_t i = kiln_larger(row_start, begin); i < row_end; i++) {
       kiln_point x[MAX_RADIX];
+      x[0] = step.from[i];
 #pragma GCC unroll 5
-      for (int j = 0; j < radix; j++) {
+      for (int j = 1; j < radix; j++) {
         x[j] = step.from[i + j * spacing];
       }
       if (radix == 2) butterfly_of_2(x);

@@ -32,8 +32,9 @@ kiln_picks kiln_describe_picks(const kiln_call *call) {
 }
 
 size_t kiln_picks_bytes(const kiln_picks *picks) {
-  return kiln_round_up(picks->count * sizeof(int64_t) + picks->group_count * sizeof(kiln_pick_group),
-                       KILN_ALIGNMENT);
+  return kiln_round_up(
+      picks->count * sizeof(int64_t) + picks->group_count * sizeof(kiln_pick_group),
+      KILN_ALIGNMENT);
 }
 
 /* One index, as a digit of the places. */

@@ -1,5 +1,5 @@
-/* Where the indices of a gather or a scatter point. A gather's data is [outer, addressed, block], and
-   its result is [outer, picks, block]. A scatter has its updates in the result's place. */
+/* Where the indices of a gather or a scatter point. A gather's data is [outer, addressed, block],
+   and its result is [outer, picks, block]. A scatter has its updates in the result's place. */
 #ifndef KILN_KERNELS_PICKS_H
 #define KILN_KERNELS_PICKS_H
 

@@ -55,32 +55,32 @@ static void combine_any(const scattering *job, const move *moves, int64_t count)
 }
 
 /* An updater that sets each element x of `targets` to an expression of it and of its update y. */
-#define UPDATER(name, target_type, targets, update_type, expression)                            \
-  static inline void name##_run(target_type *restrict held, const update_type *restrict given, \
-                                int64_t length) {                                               \
-    for (int64_t i = 0; i < length; i++) {                                                      \
-      target_type x = held[i];                                                                  \
-      target_type y = given[i];                                                                 \
-      held[i] = expression;                                                                     \
-    }                                                                                           \
-  }                                                                                             \
-  static void name(const scattering *job, const move *moves, int64_t count) {                   \
-    int64_t block = job->picks.block;                                                           \
-    for (int64_t i = 0; i < count; i++) {                                                       \
-      target_type *held = (target_type *)(targets) + moves[i].to * block;                       \
+#define UPDATER(name, target_type, targets, update_type, expression)                              \
+  static inline void name##_run(target_type *restrict held, const update_type *restrict given,    \
+                                int64_t length) {                                                 \
+    for (int64_t i = 0; i < length; i++) {                                                        \
+      target_type x = held[i];                                                                    \
+      target_type y = given[i];                                                                   \
+      held[i] = expression;                                                                       \
+    }                                                                                             \
+  }                                                                                               \
+  static void name(const scattering *job, const move *moves, int64_t count) {                     \
+    int64_t block = job->picks.block;                                                             \
+    for (int64_t i = 0; i < count; i++) {                                                         \
+      target_type *held = (target_type *)(targets) + moves[i].to * block;                         \
       const update_type *given = (const update_type *)job->updates->data + moves[i].from * block; \
-      int64_t done = 0;                                                                         \
-      for (; done + LANES <= block; done += LANES) {                                            \
-        name##_run(held + done, given + done, LANES);                                           \
-      }                                                                                         \
-      name##_run(held + done, given + done, block - done);                                      \
-    }                                                                                           \
+      int64_t done = 0;                                                                           \
+      for (; done + LANES <= block; done += LANES) {                                              \
+        name##_run(held + done, given + done, LANES);                                             \
+      }                                                                                           \
+      name##_run(held + done, given + done, block - done);                                        \
+    }                                                                                             \
   }
 
 /* Signed integers add and multiply as unsigned ones, which wrap. */
-#define UPDATERS(suffix, type, wrapping_type)                                           \
-  UPDATER(add_##suffix, wrapping_type, job->result->data, wrapping_type, (x + y))       \
-  UPDATER(mul_##suffix, wrapping_type, job->result->data, wrapping_type, (x * y))       \
+#define UPDATERS(suffix, type, wrapping_type)                                              \
+  UPDATER(add_##suffix, wrapping_type, job->result->data, wrapping_type, (x + y))          \
+  UPDATER(mul_##suffix, wrapping_type, job->result->data, wrapping_type, (x * y))          \
   UPDATER(min_##suffix, type, job->result->data, type, (y < x) | isnan((double)y) ? y : x) \
   UPDATER(max_##suffix, type, job->result->data, type, (y > x) | isnan((double)y) ? y : x)
 

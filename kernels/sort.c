@@ -57,7 +57,8 @@ static inline line line_at(const sorting *sort, int64_t number) {
   const kiln_tensor *operand = &sort->call->operands[0];
   int64_t outer = sort->inner == 1 ? number : number / sort->inner;
   int64_t column = number - outer * sort->inner;
-  int64_t first = (outer * sort->length + (sort->prefers_last ? sort->length - 1 : 0)) * sort->inner;
+  int64_t first =
+      (outer * sort->length + (sort->prefers_last ? sort->length - 1 : 0)) * sort->inner;
   kiln_span elements = {operand->dtype,
                         (char *)operand->data + (first + column) * sort->element_bytes,
                         sort->prefers_last ? -sort->inner : sort->inner, sort->length};

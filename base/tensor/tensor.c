@@ -187,7 +187,8 @@ kiln_status *kiln_tensor_make_dense(const kiln_tensor *tensor, kiln_tensor *out_
 bool kiln_tensor_is_in_file(const kiln_tensor *tensor) {
   const kiln_buffer *buffer = tensor->buffer;
   if (buffer == NULL) return false;
-  return buffer->kind == KILN_BUFFER_FILE || buffer->kind == KILN_BUFFER_LENT || buffer->is_load_only;
+  return buffer->kind == KILN_BUFFER_FILE || buffer->kind == KILN_BUFFER_LENT ||
+         buffer->is_load_only;
 }
 
 kiln_status *kiln_tensor_make_resident(const kiln_tensor *tensor, kiln_tensor *out_dense) {

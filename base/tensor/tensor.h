@@ -53,7 +53,8 @@ bool kiln_tensor_is_uniform(const kiln_tensor *tensor);
 /* Copies between tensors of one type and shape, whatever their strides. */
 void kiln_tensor_copy(const kiln_tensor *source, const kiln_tensor *destination);
 
-/* Whether its data is in a mapped or lent file, or is load-only: it may be rewritten or taken away. */
+/* Whether its data is in a mapped or lent file, or is load-only: it may be rewritten or taken away.
+ */
 bool kiln_tensor_is_in_file(const kiln_tensor *tensor);
 
 /* Like kiln_tensor_make_dense, but a tensor in a file is always copied. */

@@ -63,15 +63,24 @@ static int gather_axis(const kiln_node *node, int operand, int axis) {
 }
 
 static axis_rule *const rules[KILN_OP_LIMIT] = {
-    [KILN_OP_TRANSPOSE] = permute_axis,     [KILN_OP_BROADCAST] = keep_axis,
-    [KILN_OP_SLICE] = keep_unmoved,         [KILN_OP_PAD] = keep_unmoved,
-    [KILN_OP_CONCAT] = keep_other_axis,     [KILN_OP_GATHER] = gather_axis,
-    [KILN_OP_SCATTER] = gather_axis,        [KILN_OP_REDUCE] = keep_unreduced,
-    [KILN_OP_ARG_REDUCE] = keep_other_axis, [KILN_OP_SCAN] = keep_other_axis,
-    [KILN_OP_TOP_K] = keep_other_axis,      [KILN_OP_DOT] = keep_uncontracted,
-    [KILN_OP_CONVOLUTION] = keep_images,    [KILN_OP_TRANSPOSED_CONVOLUTION] = keep_images,
-    [KILN_OP_REDUCE_WINDOW] = keep_images,  [KILN_OP_DEQUANTIZE_BLOCKS] = move_first_to_last,
-    [KILN_OP_SWITCH] = keep_axis,           [KILN_OP_DEQUANTIZE_ROWS] = keep_axis,
+    [KILN_OP_TRANSPOSE] = permute_axis,
+    [KILN_OP_BROADCAST] = keep_axis,
+    [KILN_OP_SLICE] = keep_unmoved,
+    [KILN_OP_PAD] = keep_unmoved,
+    [KILN_OP_CONCAT] = keep_other_axis,
+    [KILN_OP_GATHER] = gather_axis,
+    [KILN_OP_SCATTER] = gather_axis,
+    [KILN_OP_REDUCE] = keep_unreduced,
+    [KILN_OP_ARG_REDUCE] = keep_other_axis,
+    [KILN_OP_SCAN] = keep_other_axis,
+    [KILN_OP_TOP_K] = keep_other_axis,
+    [KILN_OP_DOT] = keep_uncontracted,
+    [KILN_OP_CONVOLUTION] = keep_images,
+    [KILN_OP_TRANSPOSED_CONVOLUTION] = keep_images,
+    [KILN_OP_REDUCE_WINDOW] = keep_images,
+    [KILN_OP_DEQUANTIZE_BLOCKS] = move_first_to_last,
+    [KILN_OP_SWITCH] = keep_axis,
+    [KILN_OP_DEQUANTIZE_ROWS] = keep_axis,
     [KILN_OP_FOURIER_TRANSFORM] = keep_signals,
 };
 

@@ -17,7 +17,8 @@ static kiln_node *source_of(const kiln_value *value) {
   return value->node;
 }
 
-/* Follows first operands back from `next`. If they lead to `present`, marks the concats among them. */
+/* Follows first operands back from `next`. If they lead to `present`, marks the concats among them.
+ */
 static bool extend_chain(const kiln_value *present, const kiln_value *next) {
   const kiln_node *start = source_of(next);
   while (start->op == KILN_OP_CONCAT && adds_at_end(start)) {

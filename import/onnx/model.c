@@ -35,6 +35,7 @@ typedef struct definition {
   const Kiln__OnnxTensor *dense;
   const Kiln__OnnxSparseTensor *sparse;
   bool is_needed;
+  bool is_input;
 } definition;
 
 typedef struct source_node {
@@ -319,7 +320,10 @@ static void read_nodes(graph_reader *reader, Kiln__OnnxNode *const *stored, size
   }
   const onnx_graph *graph = reader->graph;
   for (int i = 0; i < graph->inputs.count; i++) {
-    define(reader, graph->inputs.items[i]);
+    const char *name = graph->inputs.items[i];
+    definition *source = define(reader, name);
+    if (source->is_input) kiln_raise(KILN_INVALID_MODEL, "two inputs are named \"%s\"", name);
+    source->is_input = true;
   }
   source_node *nodes = KILN_NEW_ARRAY(reader->model->arena, source_node, count);
   for (size_t i = 0; i < count; i++) {

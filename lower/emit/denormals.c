@@ -7,7 +7,8 @@
 
 static bool sums_products(const kiln_node *anchor) {
   if (anchor == NULL) return false;
-  bool multiplies = kiln_op_has(anchor->op, KILN_CONTRACTION) ||
+  bool has_filter = anchor->op == KILN_OP_PLANAR_WINDOW && anchor->operands.count > 1;
+  bool multiplies = has_filter || kiln_op_has(anchor->op, KILN_CONTRACTION) ||
                     anchor->op == KILN_OP_WINOGRAD_INPUT || anchor->op == KILN_OP_WINOGRAD_OUTPUT;
   return multiplies && kiln_dtype_is(anchor->results[0].type.dtype, KILN_KIND_FLOAT);
 }

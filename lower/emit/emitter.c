@@ -229,9 +229,10 @@ static kiln_instruction *is_negative_by_lane(kiln_emitter *emitter, const kiln_s
   }
   limit = kiln_size_min(kiln_size_max(limit, kiln_fixed_index(emitter, -FAR_BEYOND_LANES)),
                         kiln_fixed_index(emitter, FAR_BEYOND_LANES));
-  return kiln_emit(loops, KILN_OP_LESS,
-                   kiln_emit_convert(loops, KILN_OP_CAST, kiln_emit_size(emitter, own), KILN_I32),
-                   kiln_emit_convert(loops, KILN_OP_CAST, kiln_emit_size(emitter, limit), KILN_I32));
+  return kiln_emit(
+      loops, KILN_OP_LESS,
+      kiln_emit_convert(loops, KILN_OP_CAST, kiln_emit_size(emitter, own), KILN_I32),
+      kiln_emit_convert(loops, KILN_OP_CAST, kiln_emit_size(emitter, limit), KILN_I32));
 }
 
 kiln_instruction *kiln_emit_less(kiln_emitter *emitter, const kiln_size *left,

@@ -27,8 +27,9 @@ static row_loops open_nested_rows(kiln_emitter *emitter, const kiln_shape *shape
   const kiln_size *skipped = kiln_size_multiply(loops.outer.counter, length);
   const kiln_size *first =
       kiln_size_max(kiln_size_subtract(begin, skipped), kiln_fixed_index(emitter, 0));
-  loops.inner = kiln_open_loop(emitter, first, kiln_size_min(kiln_size_subtract(end, skipped), length),
-                               (kiln_loop_values){0});
+  loops.inner =
+      kiln_open_loop(emitter, first, kiln_size_min(kiln_size_subtract(end, skipped), length),
+                     (kiln_loop_values){0});
   index->sizes[axis] = loops.inner.counter;
   return loops;
 }

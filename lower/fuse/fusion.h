@@ -59,8 +59,8 @@ typedef struct kiln_fusion {
   int *buffers;
   struct kiln_demand *demands;
   int context_count;
-  kiln_map *plans;   /* Of contractions: see kiln_plan_of. */
-  kiln_map *panels;  /* The buffers of each constant, for each layout that it is packed in. */
+  kiln_map *plans;  /* Of contractions: see kiln_plan_of. */
+  kiln_map *panels; /* The buffers of each constant, for each layout that it is packed in. */
 
   /* All of the module's clusters share these. */
   kiln_map *nests; /* The chosen loops, by the stage's signature. */

@@ -177,7 +177,8 @@ static void pack_panels(const packing *job, int64_t begin, int64_t end) {
   }
 }
 
-void kiln_winograd_weights_pack(const kiln_storage *storage, int64_t begin, int64_t end, void *memory) {
+void kiln_winograd_weights_pack(const kiln_storage *storage, int64_t begin, int64_t end,
+                                void *memory) {
   packing job = {storage, kiln_winograd_form(storage->winograd, storage->type.dtype), memory};
   pack_panels(&job, begin, end);
 }

@@ -11,6 +11,7 @@ int64_t kiln_winograd_weights_bytes(const kiln_storage *storage);
 int64_t kiln_winograd_panel_count(const kiln_storage *storage);
 
 /* Writes the panels from `begin` up to `end`, of all points. */
-void kiln_winograd_weights_pack(const kiln_storage *storage, int64_t begin, int64_t end, void *memory);
+void kiln_winograd_weights_pack(const kiln_storage *storage, int64_t begin, int64_t end,
+                                void *memory);
 
 #endif

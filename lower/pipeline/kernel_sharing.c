@@ -21,7 +21,8 @@ typedef struct family {
   kiln_number_list numbers;
   const int64_t *values; /* Of the first member's numbers. */
   passing passed;
-  struct family *earlier; /* One with the same text, which this one's first member could not join. */
+  struct family
+      *earlier; /* One with the same text, which this one's first member could not join. */
 } family;
 
 struct kiln_families {

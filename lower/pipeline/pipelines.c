@@ -139,7 +139,8 @@ static void find_reads(grouping *state, const kiln_value *value, rank_set aligne
     return;
   }
   const kiln_node *node = value->node;
-  int operand_count = kiln_is_anchor_of(stage, node) ? stage->reads.operand_count : node->operands.count;
+  int operand_count =
+      kiln_is_anchor_of(stage, node) ? stage->reads.operand_count : node->operands.count;
   for (int i = 0; i < operand_count; i++) {
     find_reads(state, kiln_operand(node, i), aligned_with_operand(state, node, i, aligned));
   }

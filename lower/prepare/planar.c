@@ -7,6 +7,7 @@
 #include "base/integer.h"
 #include "graph/permutation.h"
 #include "graph/primitives.h"
+#include "lower/math/accumulator.h"
 #include "lower/prepare/prepare.h"
 #include "lower/strategy/graph_queries.h"
 #include "lower/strategy/planar_tiling.h"
@@ -101,8 +102,11 @@ static bool may_be_planar(const kiln_node *node) {
   int64_t inputs = kiln_size_guess(kiln_dimension(filter, kiln_rank(filter) - 2));
   int64_t outputs = channels_of(filter) / node->attributes->groups;
   if (inputs == 1 && outputs == 1) return true;
-  bool multiplies_floats = kiln_dtype_is(node->attributes->dtype, KILN_KIND_FLOAT);
-  return !is_dense(node) || (multiplies_floats && kiln_smaller(inputs, outputs) <= FEW_CHANNELS);
+  if (!is_dense(node)) return true;
+  /* A contraction takes a long sum in chunks, which is far quicker than a wide total. */
+  int64_t terms = kiln_depth_of(kiln_dimension(filter, 0)->pool, node)->bounds.high;
+  return kiln_dtype_is(node->attributes->dtype, KILN_KIND_FLOAT) &&
+         terms <= KILN_MAX_PLAIN_PRODUCTS && kiln_smaller(inputs, outputs) <= FEW_CHANNELS;
 }
 
 /* The cycles for each element of a window's result, in either layout and to change between them. */
@@ -126,9 +130,9 @@ static window_costs estimate(const kiln_node *node, const kiln_target *target) {
   int64_t width = kiln_larger(kiln_expected_extent(attributes->shape.sizes[row_axis]), 1);
   int64_t channels = kiln_larger(channels_of(node->results), 1);
   int64_t outputs = node->op == KILN_OP_CONVOLUTION ? channels / attributes->groups : 1;
-  kiln_planar_rows rows = {attributes->shape.sizes[row_axis], attributes->strides.items[row_axis],
-                           outputs, kiln_depth_of(kiln_dimension(input, 0)->pool, node)->bounds.high,
-                           node->results->type.dtype};
+  kiln_planar_rows rows = {
+      attributes->shape.sizes[row_axis], attributes->strides.items[row_axis], outputs,
+      kiln_depth_of(kiln_dimension(input, 0)->pool, node)->bounds.high, node->results->type.dtype};
   double terms = node->op == KILN_OP_CONVOLUTION ? (double)rows.terms : kiln_split_taps(node);
   double inputs_for_each = (double)channels_of(input) / (double)channels;
   for (int axis = 0; axis < attributes->strides.count; axis++) {
@@ -165,6 +169,8 @@ static choice choose(const kiln_node *node, const kiln_target *target, bool gets
   double channels_last = costs.channels_last +
                          (gets_planes && !reads_any_layout ? costs.transposing_input : 0) +
                          (gives_planes ? costs.transposing_result : 0);
+  /* One that has many channels side by side fills its vectors with taps: see convolution.c. */
+  if (is_dense(node) && !reads_any_layout && !gets_planes) return (choice){false, channels_last};
   return (choice){planar < channels_last, fmin(planar, channels_last)};
 }
 
@@ -236,7 +242,7 @@ static kiln_value *build_planar_window(kiln_builder *builder, const kiln_node *n
   kiln_shape shape = kiln_permute_shape(&node->results[0].type.shape, &axes);
   kiln_type type = {node->results[0].type.dtype, shape};
   type.shape.rank = 2 + real_axes;
-  kiln_node_spec spec = {KILN_OP_PLANAR_WINDOW, operands,          node->operands.count, &attributes,
+  kiln_node_spec spec = {KILN_OP_PLANAR_WINDOW, operands,         node->operands.count, &attributes,
                          .result_types = &type, .result_count = 1};
   kiln_value *result = kiln_build_node(builder, &spec)->results;
   if (node->op == KILN_OP_REDUCE_WINDOW) result = kiln_split_window(builder, result->node);

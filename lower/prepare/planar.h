@@ -1,5 +1,6 @@
-/* Windows over planes: images that have their channels first, as [N, C, spatial..]. Vectors can then
-   run along the rows, which suits few channels, and saves transposing a model's input or output. */
+/* Windows over planes: images that have their channels first, as [N, C, spatial..]. Vectors can
+   then run along the rows, which suits few channels, and saves transposing a model's input or
+   output. */
 #ifndef KILN_LOWER_PREPARE_PLANAR_H
 #define KILN_LOWER_PREPARE_PLANAR_H
 

@@ -1,5 +1,6 @@
-/* A large pooling window is split into small ones that follow each other: one for each axis, and for
-   a long axis a fine one and a coarse one. The work then grows far more slowly than the window. */
+/* A large pooling window is split into small ones that follow each other: one for each axis, and
+   for a long axis a fine one and a coarse one. The work then grows far more slowly than the window.
+ */
 #include <math.h>
 
 #include "base/integer.h"
@@ -29,7 +30,8 @@ static kiln_value *build_part(kiln_builder *builder, const kiln_node *model, kil
   for (int axis = 0; axis < attributes->shape.rank; axis++) {
     type.shape.sizes[first_spatial_axis(model) + axis] = attributes->shape.sizes[axis];
   }
-  kiln_node_spec spec = {model->op, &input, 1, attributes, .result_types = &type, .result_count = 1};
+  kiln_node_spec spec = {model->op,        &input, 1, attributes, .result_types = &type,
+                         .result_count = 1};
   return kiln_split_window(builder, kiln_build_node(builder, &spec));
 }
 

@@ -20,8 +20,8 @@ enum { KILN_MOST_UNCHUNKED_ELEMENTS = 1 << 17 };
 /* NULL if the node is best as it is. */
 kiln_value *kiln_prepare_reduction(kiln_builder *builder, const kiln_node *reduce);
 
-/* The result of a reduce_window, or of a planar_window without a filter, by smaller windows if those
-   are quicker. */
+/* The result of a reduce_window, or of a planar_window without a filter, by smaller windows if
+   those are quicker. */
 kiln_value *kiln_split_window(kiln_builder *builder, const kiln_node *pooling);
 
 /* Roughly how many taps of a single window would take as long as those. */

@@ -70,7 +70,8 @@ static const kiln_size *count_bands(const kiln_tiling *tiling, const kiln_shape 
 
   int64_t fewest;
   if (kiln_size_is_constant(bands, &fewest)) {
-    bands = kiln_size_constant(pool, best_band_count(tiling, rows, panels, kiln_larger(fewest, 1), target));
+    bands = kiln_size_constant(
+        pool, best_band_count(tiling, rows, panels, kiln_larger(fewest, 1), target));
   } else {
     /* A multiple of a count that divides evenly does so too. */
     int64_t multiple = best_band_count(tiling, rows, panels, 1, target);
@@ -84,7 +85,8 @@ void kiln_add_bands_for_threads(kiln_tiling *tiling, const kiln_shape *shape,
                                 const kiln_target *target) {
   tiling->bands = count_bands(tiling, shape, target);
   int64_t rows;
-  if (kiln_size_is_constant(tiling->rows, &rows)) tiling->tail_height = (int)(rows % tiling->height);
+  if (kiln_size_is_constant(tiling->rows, &rows))
+    tiling->tail_height = (int)(rows % tiling->height);
 }
 
 int kiln_row_parts_for_threads(int64_t rows, int64_t vectors, const kiln_target *target) {

@@ -189,7 +189,6 @@ static void choose_narrow_run(const kiln_tensor *weights, kiln_tiling *tiling,
   }
 }
 
-
 /* A deep panel would push the band out of cache, and the next panel would push out this one. */
 static bool is_better_blocked(const kiln_node *node, const kiln_tiling *tiling) {
   return kiln_dtype_is(node->attributes->dtype, KILN_KIND_FLOAT) &&
@@ -210,8 +209,9 @@ static int64_t most_band_rows(const kiln_tiling *tiling, int64_t element_bytes,
   return tiling->height * kiln_smaller(kiln_larger(tiles, fewest_tiles), MAX_BAND_TILES);
 }
 
-/* Once there are enough rows, there are also at least two bands: threads then split the rows, as they do in the stages before
-   and after, and activations stay in the cache of the core that made them. */
+/* Once there are enough rows, there are also at least two bands: threads then split the rows, as
+   they do in the stages before and after, and activations stay in the cache of the core that made
+   them. */
 static const kiln_size *count_bands(const kiln_tiling *tiling) {
   int64_t depth = kiln_larger(kiln_size_guess(tiling->depth), 1);
   int64_t columns = kiln_size_guess(tiling->columns);

@@ -2,6 +2,7 @@
    in parts, as many as hold results, and only those load with masks. */
 #include "lower/templates/planar_tile.h"
 
+#include "lower/emit/denormals.h"
 #include "lower/emit/element.h"
 #include "lower/math/elementwise.h"
 #include "lower/templates/window.h"
@@ -191,7 +192,8 @@ static void walk_from(walk *state, int axis) {
     walk_row(state);
     return;
   }
-  const kiln_size *tap_count = kiln_fixed_index(emitter, tile->node->attributes->window.items[axis]);
+  const kiln_size *tap_count =
+      kiln_fixed_index(emitter, tile->node->attributes->window.items[axis]);
   kiln_counted_loop taps =
       kiln_open_taps(emitter, tile->node, axis, tile->result.sizes[KILN_FIRST_PLANAR_AXIS + axis],
                      tap_count, input_extent(tile, axis), state->totals);
@@ -205,13 +207,16 @@ static void walk_taps(walk state) {
   kiln_emitter *emitter = state.emitter;
   int channels = state.is_saving ? 0 : tile->plan->tiling.channels;
   kiln_instruction *totals[MAX_TOTALS];
-  state.totals = (kiln_loop_values){totals, channels * state.vectors * tile->accumulator.part_count};
+  state.totals =
+      (kiln_loop_values){totals, channels * state.vectors * tile->accumulator.part_count};
   kiln_vector outer = emitter->vector;
   emitter->vector = state.vector;
   for (int i = 0; i < channels * state.vectors; i++) {
     kiln_start_total(&tile->accumulator, total_at(&state, 0, i), state.vector.lanes);
   }
+  kiln_open_products(emitter);
   walk_from(&state, 0);
+  kiln_close_products(emitter);
   for (int i = 0; i < channels * state.vectors; i++) {
     const kiln_size *channel = kiln_fixed_index(emitter, i / state.vectors);
     kiln_store(emitter, tile->totals, tile->accumulator.dtype,

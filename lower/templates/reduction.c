@@ -1,6 +1,6 @@
 /* The reduction template, for sums, extremes and searches. Either each lane is a result of its own,
-   or the lanes run along the reduced axes and are folded at the end. Siblings share the loops, which
-   carry a total for each of them. */
+   or the lanes run along the reduced axes and are folded at the end. Siblings share the loops,
+   which carry a total for each of them. */
 #include "base/integer.h"
 #include "lower/fuse/inlining.h"
 #include "lower/math/accumulator.h"
@@ -44,13 +44,14 @@ static kiln_integers reduced_axes(const kiln_node *node) {
   return is_search(node) ? (kiln_integers){1, {node->attributes->axis}} : node->attributes->axes;
 }
 
-/* Whether the terms are products that no one else sees, which need not be rounded. A sibling may see
-   them without reading them again. */
+/* Whether the terms are products that no one else sees, which need not be rounded. A sibling may
+   see them without reading them again. */
 static bool sums_own_products(const kiln_emitter *emitter, const fold *sum) {
   const kiln_fusion *fusion = emitter->fusion;
   const kiln_value *terms = kiln_operand(sum->node, 0);
   if (sum->accumulator.combiner != KILN_OP_ADD || terms->node->op != KILN_OP_MUL) return false;
-  if (emitter->stage->other_roots.count > 0 && kiln_demand_of(fusion, terms)->uses > 1) return false;
+  if (emitter->stage->other_roots.count > 0 && kiln_demand_of(fusion, terms)->uses > 1)
+    return false;
   return kiln_buffer_of(fusion, terms) == KILN_NO_BUFFER && !kiln_is_read_again(fusion, terms);
 }
 
@@ -223,7 +224,8 @@ static bool takes_sibling(const kiln_fusion *fusion, const kiln_node_list *earli
   kiln_integers first_axes = reduced_axes(first);
   return earlier->count < fusion->target->vector_registers / REGISTERS_PER_SIBLING &&
          kiln_integers_equal(&axes, &first_axes) && chunk_of(node) == chunk_of(first) &&
-         kiln_shape_equal(&kiln_operand(node, 0)->type.shape, &kiln_operand(first, 0)->type.shape) &&
+         kiln_shape_equal(&kiln_operand(node, 0)->type.shape,
+                          &kiln_operand(first, 0)->type.shape) &&
          kiln_size_guess(kiln_depth_of(&fusion->module->sizes, node)) >= FEWEST_SHARED_TERMS;
 }
 

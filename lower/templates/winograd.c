@@ -344,7 +344,8 @@ static kiln_tasks winograd_tasks(const kiln_stage *stage) {
   const kiln_node *node = stage->anchor;
   int group_rank = (int)node->attributes->axis;
   return (kiln_tasks){node->attributes->shape, .finest_rank = group_rank, .only_rank = group_rank,
-                      .writes_tiles = node->op == KILN_OP_WINOGRAD_OUTPUT, .has_divisible_rows = true};
+                      .writes_tiles = node->op == KILN_OP_WINOGRAD_OUTPUT,
+                      .has_divisible_rows = true};
 }
 
 /* A tile reads several rows of an image, but only its own group of the products. */

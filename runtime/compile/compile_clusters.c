@@ -122,8 +122,8 @@ static void warn_of_cache_failures(const compilation *state) {
   }
   if (count == 0) return;
   kiln_write_log(logger_of(state), KILN_LOG_WARNING,
-                 "the persistent cache failed for %d of %d kernels: %s", count, state->backlog.kernels.count,
-                 kiln_status_message(example));
+                 "the persistent cache failed for %d of %d kernels: %s", count,
+                 state->backlog.kernels.count, kiln_status_message(example));
 }
 
 static void count_kernels(const compilation *state, kiln_tier *tier) {
@@ -213,8 +213,8 @@ const kiln_node_code *kiln_compile_clusters(kiln_compiler *compiler, kiln_thread
       .backlog = {threads, &executable->settings->flags},
   };
   kiln_arena *lowering_arena = kiln_arena_within(arena);
-  state.lowering =
-      kiln_lowering_start(lowering_arena, compiler->module, executable->settings->target, state.flags);
+  state.lowering = kiln_lowering_start(lowering_arena, compiler->module,
+                                       executable->settings->target, state.flags);
   for_each_cluster(&state, lower_cluster);
   for_each_cluster(&state, add_jobs);
   kiln_arena_release(lowering_arena);

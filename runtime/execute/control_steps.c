@@ -1,5 +1,6 @@
 /* The steps of control flow. */
 #include "runtime/execute/execute.h"
+#include "runtime/memory/buffer_pool.h"
 
 static bool holds(const kiln_run *run, int slot) {
   return *(const uint8_t *)kiln_cell_at(run, slot)->data != 0;

@@ -1,4 +1,5 @@
-/* The instructions that each kind of processor gets. Only the host's can be run, so the others are compiled for a processor of their kind. */
+/* The instructions that each kind of processor gets. Only the host's can be run, so the others are
+ * compiled for a processor of their kind. */
 #include "codegen/llvm.h"
 #include "tests/support/lowering.h"
 

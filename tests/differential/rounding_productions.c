@@ -1,6 +1,7 @@
 /* Productions for arbitrary floats. Each builds what tempts a compiler to round otherwise than as
  * written.
  */
+#include "import/decompose/elementwise.h"
 #include "tests/differential/generator.h"
 
 static term *exact_term(generator *graph, kiln_value *value) {
@@ -61,7 +62,15 @@ term *extreme_production(generator *graph, term *operand) {
   return one_in(graph, 3) ? extreme : apply_binary(graph, KILN_OP_SUB, operand, extreme);
 }
 
-/* Each column of the weights has a single 1, so the sums are exact in any order. */
+static kiln_value *without_denormals(kiln_builder *builder, kiln_value *x) {
+  kiln_value *is_denormal =
+      kiln_with_number(builder, KILN_OP_LESS, kiln_abs(builder, x), kiln_least_normal(x));
+  return kiln_select(builder, is_denormal, kiln_number_like(builder, x, 0), x);
+}
+
+/* Each column of the weights has a single 1, so the sums are exact in any order. A dot may take a
+   denormal number for zero, so those are made zero on one side of it. The other side stays open to
+   rewrites. */
 term *picking_dot_production(generator *graph, term *operand) {
   enum { MOST_COLUMNS = 40 };
   kiln_shape shape = *shape_of(operand);
@@ -81,8 +90,10 @@ term *picking_dot_production(generator *graph, term *operand) {
                       kiln_tensor_address(weights, row * extents[1] + column));
   }
   kiln_builder *builder = &graph->builder;
-  kiln_value *picked =
-      kiln_dot(builder, operand->value, kiln_constant(builder, weights), weights->dtype);
+  bool clears_operand = !one_in(graph, 3);
+  kiln_value *left = clears_operand ? without_denormals(builder, operand->value) : operand->value;
+  kiln_value *picked = kiln_dot(builder, left, kiln_constant(builder, weights), weights->dtype);
+  if (!clears_operand) picked = without_denormals(builder, picked);
   term *result = exact_term(graph, picked);
   if (result != NULL && one_in(graph, 2)) result = quotient_production(graph, result);
   return without_negative_zero(graph, result);

@@ -137,6 +137,11 @@ def test_errors_name_the_node_and_the_cause(nodes, message):
         load(parse(f"(float[2, 3] x) => (float[2, 3] y) {{ {nodes} }}"))
 
 
+def test_two_inputs_may_not_share_a_name():
+    with pytest.raises(kiln.Error, match=r'^two inputs are named "x"'):
+        load(parse("(float[1] x, float[2] x) => (float[1] y) { y = Neg(x) }"))
+
+
 def test_a_future_opset_is_refused():
     with pytest.raises(kiln.Error, match="opset 99"):
         load(parse("(float[1] x) => (float[1] y) { y = Neg(x) }", opset=99))

@@ -240,6 +240,16 @@ static void convolutions_take_no_assists(void **state) {
   }
 }
 
+static void planar_convolutions_take_no_assists(void **state) {
+  const char *start = TEXT(
+      "%%x = input f32[1,8,64,1]; %%w = %s; %%sum = convolution %%x, %%w dtype=f32 groups=1 "
+      "strides=[1,1] dilations=[1,1] offsets=[1,1] shape=[8,64]",
+      constant_text("f32[3,3,1,1]", 9, 1, small_tenths));
+  assert_string_equal(summarize(lower_for("avx2", TEXT("%s; return %%sum", start))), "planar");
+  kiln_array faint = make_input(KILN_F32, 4, (int64_t[]){1, 8, 64, 1}, decaying);
+  expect_quick_sum(start, &faint, 1);
+}
+
 static void winograds_form_takes_no_assists(void **state) {
   const char *start = convolution(64, 1, small_tenths);
   assert_non_null(
@@ -352,6 +362,7 @@ int main(void) {
       cmocka_unit_test(silence_takes_few_assists_however_long_it_lasts),
       cmocka_unit_test(dots_take_no_assists),
       cmocka_unit_test(convolutions_take_no_assists),
+      cmocka_unit_test(planar_convolutions_take_no_assists),
       cmocka_unit_test(winograds_form_takes_no_assists),
       cmocka_unit_test(activations_that_die_away_take_no_assists),
       cmocka_unit_test(an_epilogue_keeps_denormals),

@@ -33,10 +33,10 @@ static void moments_are_one_stage_with_two_strips(void **state) {
 }
 
 static void what_only_siblings_read_is_not_stored(void **state) {
-  const kiln_schedule *schedule = lower_for(
-      "avx2", with_input("f32[n,100]",
-                         "%e = exp %x; %a = reduce %e combiner=min axes=[1];"
-                         "%b = reduce %e combiner=max axes=[1]; return %a, %b"));
+  const kiln_schedule *schedule =
+      lower_for("avx2", with_input("f32[n,100]",
+                                   "%e = exp %x; %a = reduce %e combiner=min axes=[1];"
+                                   "%b = reduce %e combiner=max axes=[1]; return %a, %b"));
   assert_string_equal(summarize(schedule), "reduce");
   assert_int_equal(count_buffers(schedule, KILN_STORAGE_TEMPORARY), 0);
 }
@@ -45,10 +45,10 @@ static void partial_results_are_folded_together_too(void **state) {
   const char *range =
       "%a = reduce %x combiner=min axes=[0,1]; %b = reduce %x combiner=max axes=[0,1];"
       "%y = concat %a, %b axis=0; return %y";
-  expect_stages("f32[300,100]", range, "reduce reduce map map");
+  expect_stages("f32[300,100]", range, "reduce reduce+map map");
   expect_agreement(with_input("f32[300,100]", range),
                    (kiln_array[]){make_matrix(KILN_F32, 300, 100, small_tenths)}, 1);
-  expect_stages("f32[1,200000]", range, "reduce reduce map map");
+  expect_stages("f32[1,200000]", range, "reduce reduce+map map");
   expect_agreement(with_input("f32[1,200000]", range),
                    (kiln_array[]){make_matrix(KILN_F32, 1, 200000, small_tenths)}, 1);
 }
@@ -147,14 +147,14 @@ static double zero_or_one(int64_t row, int64_t column) {
 static void expect_searches_agree(kiln_dtype dtype, pattern *element) {
   static const int lengths[] = {3, 70};
   for (int axis = 0; axis < 2; axis++) {
-    const char *model = kiln_format(
-        &empty_module()->arena,
-        "%%x = input %s[m,n]; %%a = arg_reduce %%x combiner=max axis=%d;"
-        "%%b = arg_reduce %%x combiner=min axis=%d reverse=1;"
-        "%%c = arg_reduce %%x combiner=min axis=%d;"
-        "%%d = arg_reduce %%x combiner=max axis=%d reverse=1;"
-        "%%y = concat %%a, %%b, %%c, %%d axis=%d; return %%y",
-        kiln_dtype_name(dtype), axis, axis, axis, axis, axis);
+    const char *model =
+        kiln_format(&empty_module()->arena,
+                    "%%x = input %s[m,n]; %%a = arg_reduce %%x combiner=max axis=%d;"
+                    "%%b = arg_reduce %%x combiner=min axis=%d reverse=1;"
+                    "%%c = arg_reduce %%x combiner=min axis=%d;"
+                    "%%d = arg_reduce %%x combiner=max axis=%d reverse=1;"
+                    "%%y = concat %%a, %%b, %%c, %%d axis=%d; return %%y",
+                    kiln_dtype_name(dtype), axis, axis, axis, axis, axis);
     for (int i = 0; i < KILN_COUNT_OF(lengths); i++) {
       expect_agreement(model, (kiln_array[]){make_matrix(dtype, 40, lengths[i], element)}, 1);
     }

@@ -30,7 +30,8 @@ static void a_parsed_kernel_compiles_to_the_same_code(void **state) {
   expect_round_trip("%x = input f32[n]; %s = sin %x; %y = log %s; return %y");
   expect_round_trip("%x = input f64[n]; %y = atan2 %x, %x; return %y");
   expect_round_trip("%x = input f16[n,3]; %i = input i32[m]; %y = gather %x, %i; return %y");
-  expect_round_trip("%x = input u8[n,8]; %w = input i8[8,16]; %y = dot %x, %w dtype=i32; return %y");
+  expect_round_trip(
+      "%x = input u8[n,8]; %w = input i8[8,16]; %y = dot %x, %w dtype=i32; return %y");
   expect_round_trip(
       "%x = input i64[n]; %c = constant i64[]{9007199254740993}; %y = div %c, %x; return %y");
 }

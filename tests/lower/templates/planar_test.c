@@ -135,10 +135,9 @@ static bool check_seed(uint64_t seed) {
     add_axis(&lists, axis, extent, between(1, most_taps), is_symbolic);
   }
   kiln_dtype dtype = pools ? RANDOM_ITEM(&source, dtypes) : dtypes[between(0, 3)];
-  const char *window =
-      pools ? kiln_format(arena, "%%y = reduce_window %%x combiner=%s window=[%s]",
-                          RANDOM_ITEM(&source, combiners), lists.taps.bytes)
-            : pick_convolution(arena, &lists, kiln_dtype_name(dtype), extents[1]);
+  const char *window = pools ? kiln_format(arena, "%%y = reduce_window %%x combiner=%s window=[%s]",
+                                           RANDOM_ITEM(&source, combiners), lists.taps.bytes)
+                             : pick_convolution(arena, &lists, kiln_dtype_name(dtype), extents[1]);
   const char *model = kiln_format(
       arena,
       "%%p = input %s[%" PRId64 ",%" PRId64

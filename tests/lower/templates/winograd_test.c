@@ -220,8 +220,7 @@ static void a_long_line_goes_by_rows_of_its_own(void **state) {
   const char *model =
       on_floats("23,92", "15", 15, "strides=[1] dilations=[1] offsets=[7] shape=[92]",
                 "%m = reduce %x combiner=max axes=[2]; %z = add %y, %m; return %z");
-  assert_string_equal(summarize(lower_for("avx2", model)),
-                      "reduce reduce winograd+contract+winograd");
+  assert_string_equal(summarize(lower_for("avx2", model)), "reduce winograd+contract+winograd");
   kiln_array signals =
       make_input(KILN_F32, 3, (int64_t[]){SIGNALS, LENGTH, LINE_CHANNELS}, small_number);
   expect_agreement(model, &signals, 1);

@@ -10,8 +10,10 @@
 
 #include "graph/graph.h"
 
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker gives these their names. */
 __typeof__(kiln_module_create) __real_kiln_module_create, __wrap_kiln_module_create;
 __typeof__(kiln_module_destroy) __real_kiln_module_destroy, __wrap_kiln_module_destroy;
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 static atomic_int live_modules;
 
