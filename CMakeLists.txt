@@ -21,6 +21,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter
                     -Wno-missing-field-initializers $<$<BOOL:${KILN_WERROR}>:-Werror>)
+# At -O2, GCC otherwise vectorizes only loops whose length it knows.
+add_compile_options($<$<C_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 # The persistent cache is keyed on this hash of the binary that holds the code generator.
 add_link_options(LINKER:--build-id=sha1)
 if(KILN_SANITIZE)

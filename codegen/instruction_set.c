@@ -129,3 +129,30 @@ LLVMValueRef kiln_llvm_look_up(const kiln_translation *state, LLVMValueRef table
   LLVMValueRef bytes = set->look_up == NULL ? NULL : set->look_up(state, table, indices);
   return bytes != NULL ? bytes : generic_look_up(state, table, indices);
 }
+
+/* Permutations */
+
+static LLVMValueRef generic_permute(const kiln_translation *state, LLVMValueRef vector,
+                                    LLVMValueRef positions) {
+  LLVMBuilderRef builder = state->builder;
+  int lanes = kiln_llvm_lanes(vector);
+  positions = LLVMBuildURem(builder, positions, kiln_llvm_integers(state, KILN_I32, lanes, lanes), "");
+  LLVMValueRef result = vector;
+  for (int lane = 0; lane < lanes; lane++) {
+    LLVMValueRef place = kiln_llvm_integer(state, KILN_I32, lane);
+    LLVMValueRef source = LLVMBuildExtractElement(builder, positions, place, "");
+    LLVMValueRef element = LLVMBuildExtractElement(builder, vector, source, "");
+    result = LLVMBuildInsertElement(builder, result, element, place, "");
+  }
+  return result;
+}
+
+LLVMValueRef kiln_llvm_permute(const kiln_translation *state, LLVMValueRef vector,
+                               LLVMValueRef positions) {
+  const kiln_instruction_set *set = kiln_instruction_set_of(state->target);
+  bool fits = kiln_llvm_lanes(vector) * (int)sizeof(int32_t) <= state->target->vector_bytes;
+  LLVMValueRef words = LLVMBuildBitCast(state->builder, vector, LLVMTypeOf(positions), "");
+  LLVMValueRef result = fits && set->permute != NULL ? set->permute(state, words, positions) : NULL;
+  if (result == NULL) result = generic_permute(state, words, positions);
+  return LLVMBuildBitCast(state->builder, result, LLVMTypeOf(vector), "");
+}

@@ -24,6 +24,10 @@ typedef struct kiln_instruction_set {
   /* The bytes of `table`, which points at KILN_TABLE_BYTES, at a vector of u8 `indices`. */
   LLVMValueRef (*look_up)(const kiln_translation *state, LLVMValueRef table, LLVMValueRef indices);
 
+  /* The lanes of `vector` at `positions`, modulo their count. Both are vectors of i32. */
+  LLVMValueRef (*permute)(const kiln_translation *state, LLVMValueRef vector,
+                          LLVMValueRef positions);
+
   /* The constraints of an empty inline assembly that keeps a vector in its register, which makes an
      optimization barrier. NULL for none. */
   const char *barrier_constraints;
@@ -40,5 +44,7 @@ const kiln_instruction_set *kiln_instruction_set_of(const kiln_target *target);
 LLVMValueRef kiln_llvm_lane_dot(const kiln_translation *state, const kiln_instruction *instruction);
 LLVMValueRef kiln_llvm_look_up(const kiln_translation *state, LLVMValueRef table,
                                LLVMValueRef indices);
+LLVMValueRef kiln_llvm_permute(const kiln_translation *state, LLVMValueRef vector,
+ LLVMValueRef positions);
 
 #endif

@@ -54,6 +54,9 @@ static LLVMValueRef advance(const kiln_translation *state, LLVMValueRef pointer,
   if (offset->op == KILN_OP_ADD && offset->lanes == 1) {
     pointer = advance(state, pointer, offset->operands.items[0], dtype);
     offset = offset->operands.items[1];
+  } else if (offset->op == KILN_OP_ADD && offset->operands.items[0]->kind == KILN_LOOP_SPLAT) {
+    pointer = advance(state, pointer, offset->operands.items[0]->operands.items[0], dtype);
+    offset = offset->operands.items[1];
   }
   LLVMValueRef last_term = kiln_llvm_value(state, offset);
   return LLVMBuildGEP2(state->builder, kiln_llvm_type(state, dtype, 1), pointer, &last_term, 1, "");
@@ -223,6 +226,9 @@ static LLVMValueRef translate_value(kiln_translation *state, const kiln_instruct
       return build_load(state, instruction);
     case KILN_LOOP_LANE_DOT:
       return kiln_llvm_lane_dot(state, instruction);
+    case KILN_LOOP_PERMUTE:
+      return kiln_llvm_permute(state, kiln_llvm_operand(state, instruction, 0),
+                               kiln_llvm_operand(state, instruction, 1));
     case KILN_LOOP_LOOK_UP:
       return kiln_llvm_look_up(state, kiln_llvm_operand(state, instruction, 0),
                                kiln_llvm_operand(state, instruction, 1));

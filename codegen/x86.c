@@ -155,6 +155,17 @@ static LLVMValueRef look_up(const kiln_translation *state, LLVMValueRef table,
   return pick_from_rows(state, table, indices, 0, ROWS);
 }
 
+/* Permutations */
+
+static LLVMValueRef permute(const kiln_translation *state, LLVMValueRef vector,
+                            LLVMValueRef positions) {
+  static intrinsic_names vpermd = {NULL, "llvm.x86.avx2.permd", "llvm.x86.avx512.permvar.si.512"};
+  if (!kiln_target_has(state->target, KILN_X86_AVX2) || width_in_bytes(vector) <= XMM_BYTES) {
+    return NULL;
+  }
+  return call_binary(state, vpermd, vector, positions);
+}
+
 /* Floating-point modes, which are values of MXCSR */
 
 enum { EXCEPTION_FLAGS = 0x3f, DENORMALS_ARE_ZERO = 0x40, FLUSH_TO_ZERO = 0x8000 };
@@ -188,6 +199,7 @@ const kiln_instruction_set kiln_x86_instructions = {
     .features = KILN_X86_SSE2,
     .lane_dot = lane_dot,
     .look_up = look_up,
+    .permute = permute,
     .barrier_constraints = "=v,0",
     .save_float_modes = save_float_modes,
     .load_float_mode = load_float_mode,

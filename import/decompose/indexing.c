@@ -112,6 +112,7 @@ static kiln_value *pad_from_inside(kiln_builder *builder, kiln_value *value, int
   positions = kiln_sub(builder, positions,
                        kiln_size_value(builder, positive_part(builder, before, 1), KILN_I64));
   positions = kiln_fold_positions(builder, positions, kept, mode);
+  if (size->bounds.high <= INT32_MAX) positions = kiln_cast(builder, positions, KILN_I32);
   return kiln_gather(builder, value, &positions, 1, axis);
 }
 

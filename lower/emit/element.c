@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "lower/emit/gather.h"
 #include "lower/math/elementwise.h"
 #include "lower/strategy/graph_queries.h"
 
@@ -114,7 +115,7 @@ static kiln_index view_index(kiln_emitter *emitter, const kiln_node *node,
   return permuted;
 }
 
-/* Pads, concats and gathers */
+/* Pads and concats */
 
 /* Adds to `condition` that `position` is inside `extent` once `offset` is taken off it. */
 static kiln_instruction *require_inside(kiln_emitter *emitter, kiln_instruction *condition,
@@ -154,85 +155,6 @@ static kiln_instruction *concat_element(kiln_emitter *emitter, const kiln_node *
     offset = kiln_size_add(offset, extent);
   }
   return element;
-}
-
-static void exit_if_any(kiln_emitter *emitter, const kiln_node *node, kiln_instruction *is_bad,
-                        kiln_instruction *given, kiln_instruction *extent) {
-  kiln_loop_builder *loops = emitter->loops;
-  if (is_bad->lanes > 1) is_bad = both(emitter, emitter->vector.mask, is_bad);
-  kiln_open_if(loops, kiln_emit_any(loops, is_bad), 0);
-  kiln_kernel_call *call = &emitter->kernel->call;
-  KILN_APPEND(emitter->kernel->call_arena, &call->checked, node);
-  kiln_instruction *others = kiln_emit_integer(loops, INT64_MIN);
-  kiln_instruction *bad_only =
-      kiln_emit_select(loops, kiln_emit_pinned(loops, is_bad), given, others);
-  kiln_instruction *details[] = {kiln_emit_fold_lanes(loops, KILN_OP_MAX, bad_only, 1), extent};
-  kiln_emit_exit(loops, call->checked.count, details, KILN_COUNT_OF(details));
-  kiln_close_if(loops, NULL);
-}
-
-static const kiln_size *checked_position(kiln_emitter *emitter, const kiln_node *node,
-                                         kiln_instruction *given, const kiln_size *size) {
-  kiln_loop_builder *loops = emitter->loops;
-  kiln_instruction *extent = kiln_emit_size(emitter, size);
-  given = kiln_emit_cast(loops, given, KILN_I64);
-  kiln_instruction *position = given;
-  if (!node->attributes->from_start) {
-    position = kiln_emit_select(loops, kiln_emit_immediate(loops, KILN_OP_LESS, given, 0),
-                                kiln_emit(loops, KILN_OP_ADD, given, extent), given);
-  }
-  /* Unsigned, a position that is still negative is also too large. */
-  kiln_instruction *is_bad = kiln_emit(
-      loops, KILN_OP_LESS_EQUAL, kiln_emit_convert(loops, KILN_OP_BITCAST, extent, KILN_U64),
-      kiln_emit_convert(loops, KILN_OP_BITCAST, position, KILN_U64));
-  exit_if_any(emitter, node, is_bad, given, extent);
-  return kiln_bind(emitter, position, (kiln_bounds){0, kiln_size_plus(size, -1)->bounds.high}, 0);
-}
-
-/* The place in the data of a gather's result, or of a scatter's update. */
-static kiln_index gathered_index(kiln_emitter *emitter, const kiln_node *node, int first_operand,
-                                 const kiln_index *index) {
-  const kiln_value *data = kiln_operand(node, 0);
-  int first_axis = (int)node->attributes->axis;
-  int index_count = node->operands.count - first_operand;
-  kiln_index within_indices = {index->rank - kiln_rank(data) + index_count};
-  for (int i = 0; i < within_indices.rank; i++) {
-    within_indices.sizes[i] = index->sizes[first_axis + i];
-  }
-  kiln_index place = *index;
-  place.rank = first_axis;
-  for (int i = 0; i < index_count; i++) {
-    kiln_instruction *given =
-        kiln_element(emitter, kiln_operand(node, first_operand + i), &within_indices);
-    const kiln_size *size = kiln_index_of_size(emitter, kiln_dimension(data, first_axis + i));
-    kiln_shape_append(&place, checked_position(emitter, node, given, size));
-  }
-  for (int axis = first_axis + within_indices.rank; axis < index->rank; axis++) {
-    kiln_shape_append(&place, index->sizes[axis]);
-  }
-  return place;
-}
-
-/* The buffer that a gather reads, if that is a look-up table of 256 bytes. */
-static int table_of(const kiln_emitter *emitter, const kiln_node *gather) {
-  const kiln_value *data = kiln_operand(gather, 0);
-  bool is_table = kiln_rank(data) == 1 && kiln_size_is(kiln_dimension(data, 0), KILN_TABLE_BYTES) &&
-                  data->type.dtype == KILN_U8;
-  return is_table ? kiln_buffer_of(emitter->fusion, data) : KILN_NO_BUFFER;
-}
-
-static kiln_instruction *gather_element(kiln_emitter *emitter, const kiln_node *node,
-                                        const kiln_index *index) {
-  int table = table_of(emitter, node);
-  if (table != KILN_NO_BUFFER) {
-    kiln_instruction *indices = kiln_element(emitter, kiln_operand(node, 1), index);
-    kiln_instruction *narrow = indices->op == KILN_OP_CAST ? indices->operands.items[0] : indices;
-    if (narrow->dtype == KILN_U8 && narrow->lanes > 1) {
-      return kiln_emit_look_up(emitter->loops, kiln_buffer_argument(emitter, table), narrow);
-    }
-  }
-  kiln_index place = gathered_index(emitter, node, 1, index);
-  return kiln_element(emitter, kiln_operand(node, 0), &place);
 }
 
 /* Sources */
@@ -307,7 +229,7 @@ static kiln_instruction *compute_element(kiln_emitter *emitter, const kiln_node 
     case KILN_OP_CONCAT:
       return concat_element(emitter, node, index);
     case KILN_OP_GATHER:
-      return gather_element(emitter, node, index);
+      return kiln_gather_element(emitter, node, index);
     default: {
       kiln_index place = view_index(emitter, node, index);
       return kiln_element(emitter, kiln_operand(node, 0), &place);
@@ -365,7 +287,7 @@ static const kiln_size *destination_offset(kiln_emitter *emitter, kiln_index ind
   const kiln_node *whole = stage->whole;
   kiln_shape shape = shape_of(emitter, whole == NULL ? stage->root : &whole->results[0]);
   if (whole != NULL && whole->op == KILN_OP_SCATTER) {
-    index = gathered_index(emitter, whole, 2, &index);
+    index = kiln_scattered_index(emitter, whole, &index);
   } else if (whole != NULL) {
     const kiln_size **position = &index.sizes[whole->attributes->axis];
     *position = kiln_size_add(*position, kiln_index_argument(emitter, stage->offset));

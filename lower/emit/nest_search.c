@@ -12,7 +12,6 @@
 enum {
   NARROWEST_LANES = 4,
   CACHE_WAYS = 8,
-  LINES_THAT_STAY_CACHED = 128,
   /* A stage with more nodes than this has no registers to spare for the widest vectors. */
   MAX_INTERLEAVED_NODES = 64,
   LONG_STAGE_REGISTERS = 2,
@@ -100,7 +99,7 @@ void kiln_offer_nest(kiln_nest_search *search, kiln_nest nest) {
   if (cycles >= search->fewest_cycles) return;
   candidate.nest.is_interchanged =
       transposes && nest.vector_axis > 0 &&
-      kiln_size_guess(row_length(search, nest.vector_axis)) >= LINES_THAT_STAY_CACHED;
+      kiln_size_guess(row_length(search, nest.vector_axis)) > CACHE_WAYS;
   search->fewest_cycles = cycles;
   search->best = candidate;
 }

@@ -88,6 +88,15 @@ static bool picks_from_few(const kiln_node *node) {
          choices <= MAX_INLINED_PARTS;
 }
 
+/* Whether an operand is indices that a gather applies to several rows of its data. */
+static bool indexes_many_rows(const kiln_node *node, int position) {
+  if (node->op != KILN_OP_GATHER || position == 0) return false;
+  for (int axis = 0; axis < node->attributes->axis; axis++) {
+    if (!kiln_size_is(kiln_dimension(node->results, axis), 1)) return true;
+  }
+  return false;
+}
+
 kiln_demand kiln_demand_on_operand(kiln_fusion *fusion, const kiln_node *node, int position,
                                    kiln_demand read) {
   const kiln_value *operand = kiln_operand(node, position);
@@ -104,7 +113,7 @@ kiln_demand kiln_demand_on_operand(kiln_fusion *fusion, const kiln_node *node, i
   read.needs_memory = is_reshape && (read.is_repeated || read.needs_memory);
   const kiln_template *template = fusion->anchor_template(node);
   bool reads_once = template == NULL || template->reads_operands_once;
-  read.is_repeated |= is_elementwise || node->op == KILN_OP_BROADCAST || !reads_once;
+  read.is_repeated |= is_elementwise || node->op == KILN_OP_BROADCAST || !reads_once || indexes_many_rows(node, position);
   return read;
 }
 

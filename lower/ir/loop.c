@@ -234,6 +234,13 @@ kiln_instruction *kiln_emit_deinterleave(kiln_loop_builder *loops, kiln_instruct
   return emit_pure(loops, model, &vector, 1);
 }
 
+kiln_instruction *kiln_emit_permute(kiln_loop_builder *loops, kiln_instruction *vector,
+                                    kiln_instruction *positions) {
+  if (vector->lanes == 1) return vector;
+  kiln_instruction model = {KILN_LOOP_PERMUTE, .dtype = vector->dtype, .lanes = vector->lanes};
+  return emit_pure(loops, model, (kiln_instruction *[]){vector, positions}, 2);
+}
+
 kiln_instruction *kiln_emit_any(kiln_loop_builder *loops, kiln_instruction *mask) {
   if (mask->lanes == 1) return mask;
   return emit_pure(loops, (kiln_instruction){KILN_LOOP_ANY, .dtype = KILN_BOOL, .lanes = 1}, &mask,

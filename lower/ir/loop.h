@@ -24,6 +24,7 @@ typedef enum kiln_instruction_kind {
   KILN_LOOP_EXTRACT,   /* (vector): as many lanes as the result has, from `immediate` on. */
   KILN_LOOP_DEINTERLEAVE, /* (vector): every n-th lane, from `immediate` on; n is the ratio of
                              lanes. */
+  KILN_LOOP_PERMUTE,      /* (32-bit vector, i32 vector): the lanes at those, modulo their count. */
   KILN_LOOP_ANY,          /* (bool vector) */
   KILN_LOOP_LOAD,         /* (buffer, offset, mask?). A vector of offsets gathers. */
   KILN_LOOP_LOOK_UP,      /* (buffer of KILN_TABLE_BYTES, vector of u8 offsets) */
@@ -152,6 +153,8 @@ kiln_instruction *kiln_emit_extract(kiln_loop_builder *loops, kiln_instruction *
                                     int lanes);
 kiln_instruction *kiln_emit_deinterleave(kiln_loop_builder *loops, kiln_instruction *vector,
                                          int first, int step);
+kiln_instruction *kiln_emit_permute(kiln_loop_builder *loops, kiln_instruction *vector,
+ kiln_instruction *positions);
 kiln_instruction *kiln_emit_any(kiln_loop_builder *loops, kiln_instruction *mask);
 kiln_instruction *kiln_emit_all(kiln_loop_builder *loops, kiln_instruction *mask);
 

@@ -21,6 +21,7 @@ static const char *const kind_names[] = {
     [KILN_LOOP_IF] = "if",
     [KILN_LOOP_PREFETCH] = "prefetch",
     [KILN_LOOP_FENCE] = "fence",
+    [KILN_LOOP_PERMUTE] = "permute",
     [KILN_LOOP_FLUSH] = "flush",
     [KILN_LOOP_EXIT] = "exit",
     [KILN_LOOP_COMPUTE] = "",

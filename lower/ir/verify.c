@@ -262,6 +262,11 @@ static void verify_instruction(verifier *state, const kiln_instruction *instruct
     case KILN_LOOP_DEINTERLEAVE:
       verify_lane_choice(state, instruction, operand(state, 0)->lanes / lanes);
       break;
+    case KILN_LOOP_PERMUTE:
+      expect(state, kiln_dtype_bytes(dtype) == sizeof(int32_t), "expected lanes of 32 bits");
+      expect_type(state, operand(state, 0), dtype, lanes);
+      expect_operands(state, 1, 2, KILN_I32, lanes);
+      break;
     case KILN_LOOP_ANY:
       expect_type(state, instruction, KILN_BOOL, 1);
       expect_operands(state, 0, 1, KILN_BOOL, operand(state, 0)->lanes);

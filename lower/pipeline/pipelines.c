@@ -325,6 +325,22 @@ static void shrink_to_strip(const grouping *state, const kiln_stage *stage, cons
   }
 }
 
+/* The finest, unless those are single elements. A stage whose tasks are elements cannot loop over
+   rows, and would need divisions to read a view. */
+static const kiln_size *choose_rows(const grouping *state, const group *home) {
+  const kiln_size *finest = home->row_counts.items[0];
+  bool are_elements = true;
+  for (int i = 0; i < home->stages.count && are_elements; i++) {
+    const kiln_stage *stage = home->stages.items[i];
+    are_elements = stage->anchor == NULL && kiln_count_elements(state->fusion, stage) == finest;
+  }
+  for (int i = 1; are_elements && i < home->row_counts.count; i++) {
+    const kiln_size *rows = home->row_counts.items[i];
+    if (rows != finest && rows->bounds.high >= FEW_ROWS) return rows;
+  }
+  return finest;
+}
+
 /* In the order of running. */
 static kiln_pipeline_members list_members(const grouping *state, const group *home) {
   kiln_arena *scratch = state->fusion->scratch;
@@ -336,7 +352,7 @@ static kiln_pipeline_members list_members(const grouping *state, const group *ho
   for (int i = home->stages.count - 1; i >= 0; i--) {
     kiln_pipeline_member member = {home->stages.items[i], KILN_ANY_TASK_RANK};
     if (shares_rows && !is_loop(member.stage)) {
-      member.task_rank = task_rank_for(state, member.stage, home->row_counts.items[0]);
+      member.task_rank = task_rank_for(state, member.stage, choose_rows(state, home));
     }
     KILN_APPEND(scratch, &members, member);
   }

@@ -35,7 +35,8 @@ static void shape_strips(const kiln_stage_loops *chosen, bool is_alone, kiln_pip
     pipeline->grain = tasks.grain;
     pipeline->strip_tasks = tasks.strip_tasks;
   } else if (is_alone && chosen->nest.is_interchanged) {
-    pipeline->grain = INTERCHANGED_GRAIN;
+    bool has_two_grains = pipeline->task_count->bounds.high >= 2 * (int64_t)INTERCHANGED_GRAIN;
+    pipeline->grain = has_two_grains ? INTERCHANGED_GRAIN : INTERCHANGED_GRAIN / 2;
     pipeline->strip_tasks = INTERCHANGED_STRIP;
   } else if (is_alone && chosen->nest.vector_axis == 0 && chosen->nest.lanes > 1) {
     pipeline->grain = ELEMENT_GRAIN;

@@ -150,10 +150,30 @@ static void look_ups_agree_with_c(void **state) {
   }
 }
 
+static void permutations_agree_with_c(void **state) {
+  for (int lanes = 4; lanes <= KILN_MAX_LANES / 2; lanes *= 2) {
+    uint32_t words[KILN_MAX_LANES];
+    uint32_t positions[KILN_MAX_LANES];
+    fill((uint8_t *)words, sizeof words, 0, UINT8_MAX);
+    fill((uint8_t *)positions, sizeof positions, 0, UINT8_MAX);
+    uint32_t expected[KILN_MAX_LANES];
+    for (int lane = 0; lane < lanes; lane++) {
+      expected[lane] = words[positions[lane] % lanes];
+    }
+    kiln_loop_builder loops = start_kernel();
+    kiln_instruction *vector = load(&loops, 1, 0, KILN_F32, lanes);
+    store_in_first(&loops, kiln_emit_permute(&loops, vector, load(&loops, 2, 0, KILN_I32, lanes)));
+    uint32_t actual[KILN_MAX_LANES];
+    expect_result(loops.kernel, (void *[]){actual, words, positions}, expected,
+                  lanes * sizeof *actual);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(lane_dots_agree_with_c),
       cmocka_unit_test(look_ups_agree_with_c),
+      cmocka_unit_test(permutations_agree_with_c),
   };
   int result = RUN_TESTS(tests);
   kiln_arena_release(&arena);
