@@ -4,10 +4,12 @@
 
 #include "kernels/arithmetic.h"
 #include "kernels/families.h"
+#include "kernels/float_maps.h"
 
 typedef struct mapping {
   kiln_op op;
-  kiln_walk walk; /* The result, then the operands. */
+  kiln_float_map *on_floats; /* Or NULL. */
+  kiln_walk walk;            /* The result, then the operands. */
 } mapping;
 
 static void map_span(const mapping *map, const kiln_span *spans) {
@@ -29,17 +31,55 @@ static void map_span(const mapping *map, const kiln_span *spans) {
   kiln_span_store(&spans[0], results);
 }
 
+/* An operand's elements side by side. It keeps a broadcast one from one span to the next. */
+typedef struct staging {
+  float elements[KILN_MAX_SPAN];
+  kiln_span source;
+} staging;
+
+static const void *side_by_side(const kiln_span *span, staging *room) {
+  if (span->stride == 1 || span->count == 1) return span->data;
+  if (room->source.data == span->data && room->source.count >= span->count) return room->elements;
+  room->source = *span;
+  if (span->dtype == KILN_BOOL) {
+    for (int64_t i = 0; i < span->count; i++) {
+      ((char *)room->elements)[i] = span->data[i * span->stride];
+    }
+  } else {
+    for (int64_t i = 0; i < span->count; i++) {
+      room->elements[i] = ((const float *)span->data)[i * span->stride];
+    }
+  }
+  return room->elements;
+}
+
+static void map_floats(const mapping *map, const kiln_span *spans, staging *rooms) {
+  const void *operands[KILN_MAX_WALKED - 1];
+  for (int i = 1; i < map->walk.tensor_count; i++) {
+    operands[i - 1] = side_by_side(&spans[i], &rooms[i - 1]);
+  }
+  map->on_floats(spans[0].count, operands, spans[0].data);
+}
+
 static void map_range(void *context, int worker, int64_t begin, int64_t end) {
   const mapping *map = context;
-  kiln_span spans[KILN_MAX_WALKED];
-  while (begin < end) {
-    begin += kiln_walk_spans(&map->walk, begin, end, spans);
-    map_span(map, spans);
+  staging rooms[KILN_MAX_WALKED - 1];
+  for (int i = 0; i < KILN_COUNT_OF(rooms); i++) {
+    rooms[i].source.data = NULL;
+  }
+  kiln_cursor cursor = kiln_cursor_at(&map->walk, begin, end);
+  while (kiln_cursor_next(&cursor)) {
+    if (map->on_floats != NULL) {
+      map_floats(map, cursor.spans, rooms);
+    } else {
+      map_span(map, cursor.spans);
+    }
   }
 }
 
 static void map_tensors(const kiln_call *call, kiln_op op, const kiln_tensor *tensors, int count) {
-  mapping map = {op, kiln_walk_over(tensors, count)};
+  mapping map = {op, kiln_find_float_map(op, tensors[count - 1].dtype),
+                 kiln_walk_over(tensors, count)};
   kiln_share_work(call, kiln_tensor_count(&tensors[0]), 1, map_range, &map);
 }
 

@@ -4,6 +4,7 @@
 #include "base/integer.h"
 #include "kernels/arithmetic.h"
 #include "kernels/families.h"
+#include "kernels/float_folds.h"
 #include "kernels/window.h"
 
 /* From this many on, neighbouring lines are scanned side by side, which reads memory in order. */
@@ -17,33 +18,23 @@ typedef struct folding {
   int64_t line_length;
 } folding;
 
-/* Combines each of the `count` elements after the first with the result before it. */
-static void accumulate(kiln_op combiner, kiln_dtype dtype, int64_t count, kiln_scalar *running) {
-  if (combiner != KILN_OP_ADD || !kiln_dtype_is(dtype, KILN_KIND_FLOAT)) {
-    kiln_apply(combiner, dtype, count, running, running + 1, running + 1);
-    return;
-  }
-  /* The usual case does not wait for each result to pass through memory. */
-  double sum = running[0].real;
-  for (int64_t i = 1; i <= count; i++) {
-    sum += running[i].real;
-    running[i].real = sum;
-  }
+static kiln_cursor cursor_on_line(const folding *fold, int64_t line) {
+  return kiln_cursor_at(&fold->walk, line * fold->line_length, (line + 1) * fold->line_length);
 }
 
 static kiln_scalar fold_line(const folding *fold, int64_t line) {
   kiln_dtype dtype = fold->result->dtype;
   kiln_scalar running[KILN_MAX_SPAN + 1];
   running[0] = kiln_op_identity(fold->combiner, dtype);
-  int64_t end = (line + 1) * fold->line_length;
-  for (int64_t position = line * fold->line_length; position < end;) {
-    kiln_span spans[2];
-    int64_t count = kiln_walk_spans(&fold->walk, position, end, spans);
+  kiln_cursor cursor = cursor_on_line(fold, line);
+  while (kiln_cursor_next(&cursor)) {
+    const kiln_span *spans = cursor.spans;
+    int64_t count = spans[0].count;
     kiln_span_load(&spans[0], running + 1);
-    accumulate(fold->combiner, dtype, count, running);
+    /* Each element after the first is combined with the result before it. */
+    kiln_apply(fold->combiner, dtype, count, running, running + 1, running + 1);
     if (fold->walk.tensor_count > 1) kiln_span_store(&spans[1], running + 1);
     running[0] = running[count];
-    position += count;
   }
   return running[0];
 }
@@ -52,10 +43,9 @@ static kiln_scalar fold_line(const folding *fold, int64_t line) {
 static kiln_scalar sum_line_of_doubles(const folding *fold, int64_t line) {
   double sum = 0;
   double lost = 0;
-  int64_t end = (line + 1) * fold->line_length;
-  for (int64_t position = line * fold->line_length; position < end;) {
-    kiln_span span;
-    position += kiln_walk_spans(&fold->walk, position, end, &span);
+  kiln_cursor cursor = cursor_on_line(fold, line);
+  while (kiln_cursor_next(&cursor)) {
+    kiln_span span = cursor.spans[0];
     for (int64_t i = 0; i < span.count; i++) {
       double term = ((const double *)span.data)[i * span.stride];
       double next = sum + term;
@@ -76,6 +66,7 @@ static void reduce_range(void *context, int worker, int64_t begin, int64_t end) 
 }
 
 kiln_status *kiln_run_reduce(const kiln_call *call) {
+  if (kiln_fold_floats(call)) return NULL;
   const kiln_attributes *attributes = call->operation.attributes;
   kiln_tensor lines = kiln_with_axes_last(&call->operands[0], &attributes->axes);
   int64_t line_count = kiln_tensor_count(&call->results[0]);
@@ -129,6 +120,7 @@ static void scan_columns(void *context, int worker, int64_t begin, int64_t end) 
 }
 
 kiln_status *kiln_run_scan(const kiln_call *call) {
+  if (kiln_fold_floats(call)) return NULL;
   const kiln_attributes *attributes = call->operation.attributes;
   const kiln_tensor *result = &call->results[0];
   int axis = (int)attributes->axis;

@@ -115,22 +115,40 @@ kiln_walk kiln_walk_over(const kiln_tensor *tensors, int tensor_count) {
   return walk;
 }
 
-int64_t kiln_walk_spans(const kiln_walk *walk, int64_t position, int64_t end,
-                        kiln_span *out_spans) {
-  int64_t left_in_row = walk->extents[0] - position % walk->extents[0];
-  int64_t count = kiln_smaller(kiln_smaller(left_in_row, end - position), KILN_MAX_SPAN);
-  int64_t offsets[KILN_MAX_WALKED] = {0};
-  for (int axis = 0; axis < walk->rank; axis++) {
-    int64_t coordinate = position % walk->extents[axis];
-    position /= walk->extents[axis];
-    for (int i = 0; i < walk->tensor_count; i++) {
-      offsets[i] += coordinate * walk->strides[i][axis];
-    }
+static void move_along(kiln_cursor *cursor, int axis, int64_t steps) {
+  cursor->coordinates[axis] += steps;
+  for (int i = 0; i < cursor->walk->tensor_count; i++) {
+    cursor->spans[i].data += steps * cursor->walk->strides[i][axis] * cursor->element_bytes[i];
   }
+}
+
+kiln_cursor kiln_cursor_at(const kiln_walk *walk, int64_t begin, int64_t end) {
+  kiln_cursor cursor = {walk, end - begin};
   for (int i = 0; i < walk->tensor_count; i++) {
     const kiln_tensor *tensor = &walk->tensors[i];
-    out_spans[i] =
-        (kiln_span){tensor->dtype, kiln_address(tensor, offsets[i]), walk->strides[i][0], count};
+    cursor.element_bytes[i] = (int64_t)kiln_dtype_bytes(tensor->dtype);
+    cursor.spans[i] = (kiln_span){tensor->dtype, tensor->data, walk->strides[i][0]};
   }
-  return count;
+  for (int axis = 0; begin > 0 && cursor.left > 0; axis++) {
+    move_along(&cursor, axis, begin % walk->extents[axis]);
+    begin /= walk->extents[axis];
+  }
+  return cursor;
+}
+
+bool kiln_cursor_next(kiln_cursor *cursor) {
+  const kiln_walk *walk = cursor->walk;
+  cursor->left -= cursor->spans[0].count;
+  if (cursor->left <= 0) return false;
+  move_along(cursor, 0, cursor->spans[0].count);
+  for (int axis = 0; cursor->coordinates[axis] == walk->extents[axis]; axis++) {
+    move_along(cursor, axis, -walk->extents[axis]);
+    move_along(cursor, axis + 1, 1);
+  }
+  int64_t left_in_row = walk->extents[0] - cursor->coordinates[0];
+  int64_t count = kiln_smaller(kiln_smaller(left_in_row, cursor->left), KILN_MAX_SPAN);
+  for (int i = 0; i < walk->tensor_count; i++) {
+    cursor->spans[i].count = count;
+  }
+  return true;
 }

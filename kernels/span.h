@@ -37,7 +37,19 @@ typedef struct kiln_walk {
 /* The other tensors broadcast to the first as elementwise operands do. The walk borrows them. */
 kiln_walk kiln_walk_over(const kiln_tensor *tensors, int tensor_count);
 
-/* Gives each tensor's span from `position` on, none past `end`, and returns their one length. */
-int64_t kiln_walk_spans(const kiln_walk *walk, int64_t position, int64_t end, kiln_span *out_spans);
+/* Goes through the positions of a walk from `begin` up to `end`:
+
+     kiln_cursor cursor = kiln_cursor_at(walk, begin, end);
+     while (kiln_cursor_next(&cursor)) { ... cursor.spans ... } */
+typedef struct kiln_cursor {
+  const kiln_walk *walk;
+  int64_t left;
+  int64_t coordinates[KILN_MAX_RANK];
+  int64_t element_bytes[KILN_MAX_WALKED];
+  kiln_span spans[KILN_MAX_WALKED]; /* One for each tensor, all of one length. */
+} kiln_cursor;
+
+kiln_cursor kiln_cursor_at(const kiln_walk *walk, int64_t begin, int64_t end);
+bool kiln_cursor_next(kiln_cursor *cursor);
 
 #endif

@@ -78,18 +78,37 @@ static phases choose_phases(kiln_builder *builder, const kiln_node *node, phases
   return some;
 }
 
+/* Adds phases that no tap reaches, up to `count` of them on `axis`. */
+static kiln_value *add_empty_phases(kiln_builder *builder, kiln_value *result, int axis,
+                                    int64_t count) {
+  kiln_shape shape = result->type.shape;
+  shape.sizes[axis] = kiln_fixed_size(builder, count);
+  kiln_shape offsets = {0};
+  while (offsets.rank < shape.rank) {
+    kiln_shape_append(&offsets, kiln_fixed_size(builder, 0));
+  }
+  return kiln_pad(builder, result, kiln_number_like(builder, result, 0), &offsets, &shape);
+}
+
 /* On each axis, the first few phases may have one tap more than the others. */
 static kiln_value *convolve_all(kiln_builder *builder, const kiln_node *node, const phases *some) {
   kiln_integers strides = strides_of(node);
   int axis = some->counts.count;
   if (axis == strides.count) return convolve(builder, node, some);
-  int64_t longer = kiln_tap_count(node, axis)->bounds.low % strides.items[axis];
+  int64_t taps = kiln_tap_count(node, axis)->bounds.low;
+  int64_t longer = taps % strides.items[axis];
+  int phase_axis = 1 + strides.count + axis;
+  if (taps < strides.items[axis]) {
+    phases reached = choose_phases(builder, node, *some, 0, taps);
+    return add_empty_phases(builder, convolve_all(builder, node, &reached), phase_axis,
+                            strides.items[axis]);
+  }
   phases short_phases = choose_phases(builder, node, *some, longer, strides.items[axis]);
   kiln_value *rest = convolve_all(builder, node, &short_phases);
   if (longer == 0) return rest;
   phases long_phases = choose_phases(builder, node, *some, 0, longer);
   kiln_value *parts[] = {convolve_all(builder, node, &long_phases), rest};
-  return kiln_concat(builder, parts, 2, 1 + strides.count + axis);
+  return kiln_concat(builder, parts, 2, phase_axis);
 }
 
 static kiln_value *make_plain(kiln_rewriter *rewriter, const kiln_node *node,
@@ -103,7 +122,6 @@ static kiln_value *make_plain(kiln_rewriter *rewriter, const kiln_node *node,
   kiln_shape skipped = {0};
   for (int i = 0; i < strides.count; i++) {
     int64_t stride = strides.items[i];
-    if (kiln_tap_count(node, i)->bounds.low < stride) return NULL;
     kiln_shape_append(&skipped,
                       kiln_fixed_size(builder, original->offsets.sizes[i]->bounds.low % stride));
     deep.sizes[1 + i] =

@@ -8,11 +8,10 @@
 /* Kiln has no op of this domain, so it refuses the nodes that are put there. */
 static const char HOST_DOMAIN[] = "kept_by_onnxruntime";
 
-/* Kiln imports these, but would give other random numbers than ONNX Runtime, or take time that
-   grows with the square of a signal's length. */
+/* Kiln imports these, but would give other random numbers than ONNX Runtime. */
 static const char *const KEPT_OPS[] = {
-    "Bernoulli",     "Multinomial",       "RandomNormal", "RandomNormalLike",
-    "RandomUniform", "RandomUniformLike", "DFT",          "STFT",
+    "Bernoulli",        "Multinomial",   "RandomNormal",
+    "RandomNormalLike", "RandomUniform", "RandomUniformLike",
 };
 
 typedef struct value_list {

@@ -287,7 +287,11 @@ kiln_value *kiln_reverse_sequences(kiln_builder *builder, kiln_value *value, kil
   kiln_value *mirrored =
       kiln_sub(builder, kiln_with_number(builder, KILN_OP_SUB, lengths, 1), steps);
   kiln_value *sources = kiln_select(builder, kiln_less(builder, steps, lengths), mirrored, steps);
-  kiln_indices indices = kiln_element_indices(
-      builder, kiln_broadcast(builder, sources, &value->type.shape), time_axis);
+  /* The axes after these two are copied whole. */
+  kiln_shape addressed = value->type.shape;
+  addressed.rank = (int)kiln_larger(batch_axis, time_axis) + 1;
+  kiln_integers trailing = kiln_axis_range(addressed.rank, rank);
+  sources = kiln_broadcast(builder, kiln_squeeze(builder, sources, &trailing), &addressed);
+  kiln_indices indices = kiln_element_indices(builder, sources, time_axis);
   return kiln_gather(builder, value, indices.items, indices.count, 0);
 }

@@ -138,6 +138,7 @@ static tap find_tap(kiln_builder *builder, const kiln_sampling *how, kiln_value 
   found.index =
       kiln_fold_positions(builder, wanted, size, is_constant ? KILN_PAD_EDGE : how->outside);
   if (is_constant) found.is_inside = kiln_equal(builder, wanted, found.index);
+  if (size->bounds.high <= INT32_MAX) found.index = kiln_cast(builder, found.index, KILN_I32);
   return found;
 }
 
@@ -153,15 +154,20 @@ kiln_value *kiln_sample(kiln_builder *builder, kiln_value *input, const kiln_sam
     kiln_raise(KILN_UNSUPPORTED, "sampling on more than %d axes is not supported",
                MAX_SAMPLED_AXES);
   }
-  kiln_expect_rank(input, indices->count, "the sampled input");
+  kiln_integers whole_axes = kiln_axis_range(indices->count - kiln_rank(input), 0);
   int first = indices->count - coordinate_count;
   int tap_count = how->interpolation == KILN_NEAREST ? 1 : 2 * reach_of(how->interpolation);
   tap taps[MAX_SAMPLED_AXES][MAX_UNROLLED_TAPS];
   int corner_count = 1;
   for (int i = 0; i < coordinate_count; i++) {
     for (int number = 0; number < tap_count; number++) {
-      taps[i][number] = find_tap(builder, how, indices->items[first + i],
-                                 kiln_dimension(input, first + i), number);
+      tap found = find_tap(builder, how, indices->items[first + i],
+                           kiln_dimension(input, first + i), number);
+      if (found.weight != NULL) found.weight = kiln_unsqueeze(builder, found.weight, &whole_axes);
+      if (found.is_inside != NULL) {
+        found.is_inside = kiln_unsqueeze(builder, found.is_inside, &whole_axes);
+      }
+      taps[i][number] = found;
     }
     corner_count *= tap_count;
   }

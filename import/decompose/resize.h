@@ -33,7 +33,8 @@ typedef struct kiln_sampling {
   kiln_op combiner;                 /* Of the weighted taps. */
 } kiln_sampling;
 
-/* Gathers at `indices`, of which the last `coordinate_count` are floats of the input's type. */
+/* Gathers at `indices`, of which the last `coordinate_count` are floats of the input's type. Any
+   further axes of the input are taken whole. */
 kiln_value *kiln_sample(kiln_builder *builder, kiln_value *input, const kiln_sampling *how,
                         const kiln_indices *indices, int coordinate_count);
 

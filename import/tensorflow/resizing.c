@@ -108,27 +108,22 @@ static kiln_value *import_crop(tf_call *call) {
   kiln_expect_rank(boxes, 2, "the boxes");
   bool is_nearest = tf_choice(call, "method", "bilinear nearest") == 1;
 
-  /* Channels join the batch as whole coordinates, since the sampled axes must come last. */
   kiln_value *images = tf_checked_index(builder, tf_input(call, 2), kiln_dimension(image, 0));
-  kiln_indices at = {IMAGE_RANK};
-  at.items[0] = kiln_along_axis(builder, images, 0, IMAGE_RANK);
-  at.items[1] = kiln_positions(builder, KILN_I32, kiln_dimension(image, IMAGE_RANK - 1),
-                               IMAGE_RANK - 1, IMAGE_RANK);
+  kiln_indices at = {IMAGE_RANK - 1, {kiln_along_axis(builder, images, 0, IMAGE_RANK - 1)}};
   kiln_value *is_inside = kiln_bool_constant(builder, true);
   for (int i = 0; i < SPATIAL_RANK; i++) {
     kiln_value *last = as_real(builder, kiln_size_plus(kiln_dimension(image, ROW_AXIS + i), -1));
     kiln_value *wanted = box_coordinates(builder, boxes, i, last, sizes.sizes[i]);
-    wanted = kiln_insert_axis(builder, wanted, IMAGE_RANK - 1);
     kiln_value *clamped = kiln_min(builder, kiln_relu(builder, wanted), last);
     is_inside = kiln_and(builder, is_inside, kiln_equal(builder, wanted, clamped));
     if (is_nearest) {
       clamped = kiln_floor(builder, kiln_with_number(builder, KILN_OP_ADD, clamped, 0.5));
     }
-    at.items[IMAGE_RANK - SPATIAL_RANK + i] = clamped;
+    at.items[ROW_AXIS + i] = clamped;
   }
   kiln_sampling how = {is_nearest ? KILN_NEAREST : KILN_LINEAR, KILN_PAD_EDGE, KILN_OP_ADD};
-  kiln_value *samples = kiln_sample(builder, kiln_move_axis(builder, image, IMAGE_RANK - 1, 1),
-                                    &how, &at, SPATIAL_RANK);
+  kiln_value *samples = kiln_sample(builder, image, &how, &at, SPATIAL_RANK);
+  is_inside = kiln_insert_axis(builder, is_inside, IMAGE_RANK - 1);
   return kiln_select(builder, is_inside, samples,
                      kiln_number_like(builder, samples, tf_real(call, "extrapolation_value", 0)));
 }

@@ -8,6 +8,8 @@ enum {
   MAX_STAGE_NODES = 128, /* Bounds a kernel's compile time, and the recursion that emits it. */
   MAX_INLINED_PARTS = 4,
   MAX_DEQUANTIZING_NODES = 2,
+  FEWEST_ROW_ELEMENTS = 8,
+  MOST_ROWS_FOR_EACH_GATHERED = 4,
 };
 
 static int cast_growth(const kiln_node *node) {
@@ -97,6 +99,40 @@ static bool indexes_many_rows(const kiln_node *node, int position) {
   return false;
 }
 
+/* Whether a node gathers whole rows that fill a vector. Only its own layout makes those loads. */
+static bool gathers_rows(const kiln_node *node) {
+  if (node->op != KILN_OP_GATHER) return false;
+  const kiln_value *data = kiln_operand(node, 0);
+  int last = kiln_rank(data) - 1;
+  return node->attributes->axis + node->operands.count - 1 <= last &&
+         kiln_dimension(data, last)->bounds.high >= FEWEST_ROW_ELEMENTS;
+}
+
+static bool computes_from_gathered_rows(const kiln_value *value, int *visits_left) {
+  const kiln_node *node = value->node;
+  if (!kiln_op_has(node->op, KILN_ELEMENTWISE)) return gathers_rows(node);
+  for (int i = 0; i < node->operands.count && --*visits_left > 0; i++) {
+    const kiln_value *operand = kiln_operand(node, i);
+    bool is_whole = kiln_shape_equal(&operand->type.shape, &value->type.shape);
+    if (is_whole && computes_from_gathered_rows(operand, visits_left)) return true;
+  }
+  return false;
+}
+
+/* Whether fusing an operand would turn the loads of whole rows into loads of single elements. A
+   transpose is quicker as a pass of its own, unless few of its rows are gathered. */
+static bool would_break_rows(const kiln_node *node, int position) {
+  const kiln_value *operand = kiln_operand(node, position);
+  if (node->op == KILN_OP_TRANSPOSE && !kiln_has_adjacent_columns(node->results)) {
+    return computes_from_gathered_rows(operand, &(int){MAX_STAGE_NODES});
+  }
+  if (position > 0 || !gathers_rows(node) || kiln_has_adjacent_columns(operand)) return false;
+  kiln_size_pool *pool = kiln_dimension(operand, 0)->pool;
+  return kiln_size_guess(kiln_shape_count(pool, &operand->type.shape)) <=
+         MOST_ROWS_FOR_EACH_GATHERED *
+             kiln_size_guess(kiln_shape_count(pool, &node->results->type.shape));
+}
+
 kiln_demand kiln_demand_on_operand(kiln_fusion *fusion, const kiln_node *node, int position,
                                    kiln_demand read) {
   const kiln_value *operand = kiln_operand(node, position);
@@ -111,9 +147,11 @@ kiln_demand kiln_demand_on_operand(kiln_fusion *fusion, const kiln_node *node, i
   read.in_epilogue = read.in_epilogue && is_reshape && kiln_same_inner_size(operand, result);
   /* Indices that cross a reshape and then another view need divisions, too slow to repeat. */
   read.needs_memory = is_reshape && (read.is_repeated || read.needs_memory);
+  read.needs_memory |= would_break_rows(node, position);
   const kiln_template *template = fusion->anchor_template(node);
   bool reads_once = template == NULL || template->reads_operands_once;
-  read.is_repeated |= is_elementwise || node->op == KILN_OP_BROADCAST || !reads_once || indexes_many_rows(node, position);
+  read.is_repeated |= is_elementwise || node->op == KILN_OP_BROADCAST || !reads_once ||
+                      indexes_many_rows(node, position);
   return read;
 }
 

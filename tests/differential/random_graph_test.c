@@ -162,7 +162,9 @@ static void run_trial(void *context) {
   /* With lazy compilation, a cluster that fails to compile would quietly run op by op. */
   const char *flags =
       kiln_format(&test->graph.module->arena, "--enable_lazy_compilation=false %s", test->flags);
-  kiln_session_options options = {sizeof options, .threads = 1 + test->seed % 3, .flags = flags};
+  static const int thread_counts[] = {1, 2, 3, 1, 2, 3, 16};
+  int thread_count = thread_counts[test->seed % KILN_COUNT_OF(thread_counts)];
+  kiln_session_options options = {sizeof options, .threads = thread_count, .flags = flags};
   kiln_raise_if_error(
       kiln_session_create_from_bytes(test->text, strlen(test->text), &options, &test->session));
   for (test->run = 0; test->run < RUN_COUNT; test->run++) {

@@ -79,9 +79,9 @@ void expect_agreement(const char *model, const kiln_array *inputs, int count) {
   kiln_array_destroy(expected);
 }
 
-const kiln_schedule *lower_entry(kiln_module *module, const char *target, const kiln_flags *flags) {
-  kiln_lowering *lowering =
-      kiln_lowering_start(&module->arena, module, kiln_target_named(target), flags);
+const kiln_schedule *lower_entry(kiln_module *module, const kiln_target *target,
+                                 const kiln_flags *flags) {
+  kiln_lowering *lowering = kiln_lowering_start(&module->arena, module, target, flags);
   kiln_schedule *schedule = kiln_lower_to_stages(lowering, module->entries.items[0]);
   kiln_lower_to_kernels(lowering);
   kiln_complete_schedule(lowering, schedule);
@@ -91,7 +91,7 @@ const kiln_schedule *lower_entry(kiln_module *module, const char *target, const 
 const kiln_schedule *lower_for(const char *target, const char *model) {
   kiln_module *module = after_optimizing(model);
   kiln_flags flags = kiln_flags_read(&module->arena, NULL);
-  return lower_entry(module, target, &flags);
+  return lower_entry(module, kiln_target_named(target), &flags);
 }
 
 const char *summarize(const kiln_schedule *schedule) {

@@ -7,7 +7,8 @@
 #include "tests/support/ir.h"
 
 /* Takes the module's first function for a cluster's body. Raises. */
-const kiln_schedule *lower_entry(kiln_module *module, const char *target, const kiln_flags *flags);
+const kiln_schedule *lower_entry(kiln_module *module, const kiln_target *target,
+                                 const kiln_flags *flags);
 
 /* The model is optimized first, as in a session, so a pass that hides a pattern fails the test. */
 const kiln_schedule *lower_for(const char *target, const char *model);

@@ -26,6 +26,42 @@ static kiln_sampling grid_sampling(const onnx_node *node) {
                          outsides[onnx_choice(node, "padding_mode", paddings)], KILN_OP_ADD};
 }
 
+/* Samples [outer.., C, spatial..] at `coordinates`, one for each spatial axis, each of which is
+   [outer.., positions..]. Gives [outer.., C, positions..]. */
+static kiln_value *sample_channels(kiln_builder *builder, kiln_value *x, const kiln_sampling *how,
+                                   const kiln_indices *coordinates) {
+  /* From this many on, moving the channels last pays, since a pixel's are then loaded together. */
+  enum { MANY_CHANNELS = 8 };
+  int channel_axis = kiln_rank(x) - coordinates->count - 1;
+  bool moves_channels = kiln_dimension(x, channel_axis)->bounds.high >= MANY_CHANNELS;
+  int rank = kiln_rank(coordinates->items[0]) + !moves_channels;
+  kiln_indices indices = {0};
+  for (int axis = 0; axis < channel_axis + !moves_channels; axis++) {
+    indices.items[indices.count++] =
+        kiln_positions(builder, KILN_I64, kiln_dimension(x, axis), axis, rank);
+  }
+  for (int i = 0; i < coordinates->count; i++) {
+    kiln_value *along = coordinates->items[i];
+    indices.items[indices.count++] =
+        moves_channels ? along : kiln_insert_axis(builder, along, channel_axis);
+  }
+  if (!moves_channels) return kiln_sample(builder, x, how, &indices, coordinates->count);
+  x = kiln_move_axis(builder, x, channel_axis, kiln_rank(x) - 1);
+  kiln_value *samples = kiln_sample(builder, x, how, &indices, coordinates->count);
+  return kiln_move_axis(builder, samples, rank, channel_axis);
+}
+
+/* It rounds in the same steps as ONNX's reference, which decides the nearest pixel at a tie. */
+static kiln_value *grid_coordinate(kiln_builder *builder, const onnx_node *node, kiln_value *unit,
+                                   const kiln_size *size) {
+  kiln_value *doubled = kiln_mul(builder, kiln_with_number(builder, KILN_OP_ADD, unit, 1),
+                                 size_like(builder, grid_span(node, size), unit));
+  if (!onnx_flag(node, "align_corners")) {
+    doubled = kiln_with_number(builder, KILN_OP_SUB, doubled, 1);
+  }
+  return kiln_scale(builder, doubled, 0.5);
+}
+
 /* A grid's last axis lists coordinates from the last spatial axis to the first. */
 static kiln_value *grid_sample(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
@@ -33,23 +69,16 @@ static kiln_value *grid_sample(kiln_builder *builder, onnx_node *node) {
   if (!kiln_dtype_is(dtype, KILN_KIND_FLOAT)) x = kiln_cast(builder, x, KILN_F64);
   kiln_value *grid = kiln_cast(builder, onnx_input(node, 1), x->type.dtype);
   int rank = kiln_rank(x);
+  if (rank < 3) kiln_raise(KILN_INVALID_MODEL, "the input has no spatial axis");
   kiln_expect_rank(grid, rank, "the grid");
-  grid = kiln_insert_axis(builder, grid, 1);
-  kiln_indices indices = {rank};
-  for (int axis = 0; axis < rank; axis++) {
-    const kiln_size *size = kiln_dimension(x, axis);
-    if (axis < 2) {
-      indices.items[axis] = kiln_positions(builder, KILN_I64, size, axis, rank);
-      continue;
-    }
-    kiln_value *unit = kiln_entry(builder, grid, rank, rank - 1 - axis, rank - 2);
-    kiln_value *spanned = kiln_mul(builder, unit, size_like(builder, grid_span(node, size), x));
-    kiln_value *doubled =
-        kiln_add(builder, spanned, size_like(builder, kiln_size_plus(size, -1), x));
-    indices.items[axis] = kiln_scale(builder, doubled, 0.5);
+  kiln_indices coordinates = {rank - 2};
+  for (int i = 0; i < coordinates.count; i++) {
+    kiln_value *unit =
+        kiln_entry(builder, grid, rank - 1, coordinates.count - 1 - i, coordinates.count);
+    coordinates.items[i] = grid_coordinate(builder, node, unit, kiln_dimension(x, 2 + i));
   }
   kiln_sampling how = grid_sampling(node);
-  return kiln_narrow(builder, kiln_sample(builder, x, &how, &indices, rank - 2), dtype);
+  return kiln_narrow(builder, sample_channels(builder, x, &how, &coordinates), dtype);
 }
 
 static kiln_value *affine_grid(kiln_builder *builder, onnx_node *node) {
@@ -167,7 +196,11 @@ static kiln_value *max_roi_pool(kiln_builder *builder, onnx_node *node) {
 /* Samples the input as [N, offset groups, their channels, taps, results]. */
 static kiln_value *deformed_columns(kiln_builder *builder, const onnx_node *node,
                                     const kiln_attributes *placed) {
-  enum { RANK = 5, TAP_AXIS = 3 };
+  enum {
+    RANK = 4,
+    CHANNEL_AXIS = 2,
+    TAP_AXIS = 2
+  }; /* Of the coordinates, which have no channels. */
   kiln_value *x = onnx_input(node, 0);
   int spatial_rank = placed->window.count;
   const kiln_size *groups = kiln_fixed_size(builder, onnx_integer(node, "offset_group", 1));
@@ -175,29 +208,28 @@ static kiln_value *deformed_columns(kiln_builder *builder, const onnx_node *node
   kiln_shape taps =
       kiln_shape_of_extents(kiln_builder_sizes(builder), spatial_rank, placed->window.items);
   kiln_shape grid = kiln_shape_splice(&taps, 0, 0, &placed->shape);
-  kiln_shape shape = {RANK,
-                      {kiln_dimension(x, 0), groups, kiln_fixed_size(builder, 1),
-                       kiln_shape_count(kiln_builder_sizes(builder), &taps),
-                       kiln_shape_count(kiln_builder_sizes(builder), &placed->shape)}};
+  kiln_shape shape = {
+      RANK,
+      {kiln_dimension(x, 0), groups, kiln_shape_count(kiln_builder_sizes(builder), &taps),
+       kiln_shape_count(kiln_builder_sizes(builder), &placed->shape)}};
   kiln_shape by_axis = kiln_shape_splice(
       &shape, RANK - 1, RANK - 1, &(kiln_shape){1, {kiln_fixed_size(builder, spatial_rank)}});
   kiln_value *offsets = kiln_reshape(builder, onnx_input(node, 2), &by_axis);
-  kiln_indices indices = {kiln_rank(x)};
-  for (int axis = 0; axis < TAP_AXIS; axis++) {
-    indices.items[axis] = kiln_positions(builder, KILN_I64, kiln_dimension(x, axis), axis, RANK);
-  }
+  kiln_indices coordinates = {spatial_rank};
   for (int i = 0; i < spatial_rank; i++) {
     kiln_value *regular = kiln_broadcast(builder, kiln_tap_coordinates(builder, placed, i), &grid);
     regular = kiln_reshape(builder, regular,
                            &(kiln_shape){2, {shape.sizes[RANK - 1], shape.sizes[TAP_AXIS]}});
     regular = kiln_cast(builder, kiln_transpose_matrices(builder, regular), x->type.dtype);
-    indices.items[TAP_AXIS + i] =
+    coordinates.items[i] =
         kiln_add(builder, regular, kiln_entry(builder, offsets, RANK - 1, i, spatial_rank));
   }
   kiln_sampling how = {KILN_LINEAR, KILN_PAD_CONSTANT, KILN_OP_ADD};
-  kiln_value *columns = kiln_sample(builder, x, &how, &indices, spatial_rank);
+  kiln_value *columns = sample_channels(builder, x, &how, &coordinates);
   kiln_value *mask = onnx_optional_input(node, 4);
-  return mask == NULL ? columns : kiln_mul(builder, columns, kiln_reshape(builder, mask, &shape));
+  if (mask == NULL) return columns;
+  mask = kiln_insert_axis(builder, kiln_reshape(builder, mask, &shape), CHANNEL_AXIS);
+  return kiln_mul(builder, columns, mask);
 }
 
 static kiln_value *deformable_convolution(kiln_builder *builder, onnx_node *node) {

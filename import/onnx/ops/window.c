@@ -1,4 +1,6 @@
 #include "import/onnx/ops/window.h"
+#include "base/integer.h"
+#include "import/common/request.h"
 
 #include "import/decompose/indexing.h"
 #include "import/decompose/normalization.h"
@@ -232,40 +234,77 @@ static kiln_value *max_unpool(kiln_builder *builder, onnx_node *node) {
   return kiln_reshape(builder, kiln_scatter(builder, zeros, x, &indices, 1, 0, KILN_NO_OP), &shape);
 }
 
+/* Pads or crops one axis to `size`, after `before` zeros. */
+static kiln_value *place_on_axis(kiln_builder *builder, kiln_value *value, int axis,
+                                 const kiln_size *before, const kiln_size *size) {
+  kiln_shape starts = kiln_zero_sizes(builder, kiln_rank(value));
+  kiln_shape ends = starts;
+  starts.sizes[axis] = before;
+  ends.sizes[axis] = kiln_size_subtract(size, kiln_size_add(before, kiln_dimension(value, axis)));
+  value = kiln_pad_by(builder, value, &starts, &ends, KILN_PAD_CONSTANT, NULL);
+  kiln_shape shape = value->type.shape;
+  shape.sizes[axis] = size;
+  return kiln_reshape(builder, value, &shape);
+}
+
+/* From [A, taps, B, windows, C] to [A, B, size, C], for the windows along one `axis` of an image.
+   Taps that lie within one stride of each other cannot overlap, so they are laid out together. */
+static kiln_value *overlap_and_add(kiln_builder *builder, kiln_value *columns,
+                                   const kiln_attributes *placed, int axis, const kiln_size *size) {
+  enum { TAP_AXIS = 1, WINDOW_AXIS = 3, POSITION_AXIS = 2 };
+  int64_t taps = placed->window.items[axis];
+  int64_t stride = placed->strides.items[axis];
+  int64_t dilation = placed->dilations.items[axis];
+  int64_t together = dilation == 1 ? stride : 1;
+  kiln_limit_source_nodes(taps / together);
+  kiln_value *sum = NULL;
+  for (int64_t first = 0; first < taps; first += together) {
+    kiln_value *part =
+        kiln_slice_axis(builder, columns, TAP_AXIS, kiln_fixed_size(builder, first),
+                        kiln_fixed_size(builder, kiln_smaller(together, taps - first)), 1);
+    part = kiln_move_axis(builder, part, TAP_AXIS, WINDOW_AXIS);
+    part = place_on_axis(builder, part, POSITION_AXIS + 1, kiln_fixed_size(builder, 0),
+                         kiln_fixed_size(builder, stride));
+    part = kiln_merge_axes(builder, part, POSITION_AXIS, POSITION_AXIS + 2);
+    const kiln_size *start =
+        kiln_size_subtract(kiln_fixed_size(builder, first * dilation), placed->offsets.sizes[axis]);
+    sum = kiln_add_optional(builder, place_on_axis(builder, part, POSITION_AXIS, start, size), sum);
+  }
+  return sum;
+}
+
 /* Adds [N, C * taps, windows] back into the image that the windows were cut from. */
 static kiln_value *columns_to_image(kiln_builder *builder, onnx_node *node) {
+  kiln_size_pool *pool = kiln_builder_sizes(builder);
   kiln_value *columns = onnx_input(node, 0);
   kiln_expect_rank(columns, 3, "the input");
   kiln_window_spec window = onnx_window(node, onnx_known_integers(node, "block_shape", 2));
   int rank = window.sizes.count;
-  kiln_shape taps = kiln_shape_of_extents(kiln_builder_sizes(builder), rank, window.sizes.items);
-  const kiln_size *tap_count = kiln_shape_count(kiln_builder_sizes(builder), &taps);
-  kiln_shape outer = {
-      2,
-      {kiln_dimension(columns, 0), kiln_size_floor_divide(kiln_dimension(columns, 1), tap_count)}};
+  kiln_shape taps = kiln_shape_of_extents(pool, rank, window.sizes.items);
+  columns = kiln_split_axis(
+      builder, columns, 1,
+      kiln_size_floor_divide(kiln_dimension(columns, 1), kiln_shape_count(pool, &taps)));
+  kiln_shape outer = {2, {kiln_dimension(columns, 0), kiln_dimension(columns, 1)}};
   kiln_shape image = kiln_value_as_shape(builder, onnx_sized_input(builder, node, 1), 0);
   kiln_shape channels_last = kiln_shape_splice(&outer, 1, 1, &image);
   kiln_attributes placed = kiln_place_window(builder, &window, &channels_last);
-
-  kiln_shape shape = kiln_shape_splice(&placed.shape, rank, rank, &taps);
-  shape = kiln_shape_splice(&shape, 0, 0, &outer);
-  columns = kiln_transpose_matrices(builder, kiln_split_axis(builder, columns, 1, outer.sizes[1]));
-  columns = kiln_reshape(builder, columns, &shape);
-  kiln_value *coordinates[KILN_MAX_RANK];
   for (int axis = 0; axis < rank; axis++) {
-    kiln_value *wanted = kiln_tap_coordinates(builder, &placed, axis);
-    coordinates[axis] = kiln_clamp_index(builder, wanted, image.sizes[axis]);
-    kiln_value *is_inside = kiln_equal(builder, wanted, coordinates[axis]);
-    columns = kiln_select(builder, is_inside, columns, kiln_number_like(builder, columns, 0));
+    const kiln_size *between = kiln_size_multiply(kiln_shape_product(pool, &taps, axis + 1, rank),
+                                                  kiln_shape_product(pool, &image, 0, axis));
+    kiln_shape parts = {
+        5,
+        {kiln_shape_count(pool, &outer), taps.sizes[axis], between, placed.shape.sizes[axis],
+         kiln_shape_product(pool, &placed.shape, axis + 1, rank)}};
+    columns = overlap_and_add(builder, kiln_reshape(builder, columns, &parts), &placed, axis,
+                              image.sizes[axis]);
   }
   image = kiln_shape_splice(&image, 0, 0, &outer);
-  return kiln_scatter(builder, kiln_zeros(builder, columns->type.dtype, &image), columns,
-                      coordinates, rank, 2, KILN_OP_ADD);
+  return kiln_reshape(builder, columns, &image);
 }
 
 const onnx_op onnx_window_ops[] = {
     {"AveragePool", average_pool, ONNX_WIDENED},
-    {"Col2Im", columns_to_image},
+    {"Col2Im", columns_to_image, ONNX_WIDENED},
     {"Conv", convolution},
     {"ConvTranspose", transposed_convolution},
     {"GlobalAveragePool", global_average_pool, ONNX_WIDENED},

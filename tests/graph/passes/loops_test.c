@@ -88,10 +88,29 @@ static void a_captured_constant_moves_into_its_region(void **state) {
                   "%x = input f32[2]; %p = input bool[]; %k = constant f32[2]{1, 2}", cases);
 }
 
+static int count_extends(const char *carried, const char *nodes) {
+  const char *text =
+      kiln_format(&empty_module()->arena,
+                  "%%x = input f32[2,3]; %%p = input bool[]; %%u = while %%p, %%x, %%x : f32[k,l] {"
+                  "%%a = input f32[%s]; %%b = input f32[2,3]; %%go = constant bool[]{false}; %s;"
+                  "return %%go, %%e }; return %%u",
+                  carried, nodes);
+  return count_nodes(after_pass(kiln_extend_growing_values, "", text), KILN_OP_EXTEND);
+}
+
+static void only_a_value_that_grows_at_its_end_is_extended(void **state) {
+  assert_int_equal(count_extends("m,3", "%e = concat %a, %b"), 1);
+  assert_int_equal(count_extends("m,3", "%d = concat %a, %b; %e = concat %d, %b"), 2);
+  assert_int_equal(count_extends("m,3", "%e = concat %b, %a"), 0);
+  assert_int_equal(count_extends("2,m", "%e = concat %a, %b axis=1"), 0);
+  assert_int_equal(count_extends("m,3", "%n = neg %a; %e = concat %n, %b"), 0);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_loop_passes_only_what_it_needs),
       cmocka_unit_test(work_that_cannot_fail_moves_before_the_loop),
+      cmocka_unit_test(only_a_value_that_grows_at_its_end_is_extended),
       cmocka_unit_test(a_captured_constant_moves_into_its_region),
   };
   return RUN_TESTS(tests);

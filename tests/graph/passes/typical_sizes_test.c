@@ -33,7 +33,7 @@ static void equal_sizes_share_a_hint(void **state) {
 static const char *schedule_with(const char *flags, const char *model) {
   kiln_module *module = after_optimizing_with(flags, model);
   kiln_flags defaults = kiln_flags_default(&module->arena);
-  return summarize(lower_entry(module, "avx2", &defaults));
+  return summarize(lower_entry(module, kiln_target_named("avx2"), &defaults));
 }
 
 static void hints_steer_the_lowering(void **state) {

@@ -169,7 +169,7 @@ static void a_call_passes_what_its_kernel_reads(void **state) {
 static void lower_verified(void *context) {
   kiln_module *module = context;
   kiln_flags flags = kiln_flags_read(&module->arena, "--verify_ir");
-  lower_entry(module, "avx2", &flags);
+  lower_entry(module, kiln_target_named("avx2"), &flags);
 }
 
 static void the_prepared_graph_is_verified(void **state) {

@@ -234,6 +234,33 @@ static void parts_of_a_concat_share_one_kernel(void **state) {
   assert_int_equal(count_buffers(schedule, KILN_STORAGE_TEMPORARY), 0);
 }
 
+static bool share_a_kernel(const char *first, const char *second) {
+  const char *model =
+      kiln_format(&empty_module()->arena,
+                  "%%a = input f32[n,64]; %%b = input f32[m,96]; %%two = constant f32[]{2.5};"
+                  "%%three = constant f32[]{3.5}; %%y = %s; %%z = %s; return %%y, %%z",
+                  first, second);
+  const kiln_schedule *schedule = expect_schedule(model, "map map");
+  return kernel_text(schedule, 0) == kernel_text(schedule, 1);
+}
+
+static void kernels_that_differ_in_numbers_alone_are_one(void **state) {
+  assert_true(share_a_kernel("mul %a, %two", "mul %a, %three"));
+  assert_true(share_a_kernel("mul %a, %two", "mul %b, %three"));
+  assert_false(share_a_kernel("mul %a, %two", "add %a, %three"));
+}
+
+static void a_pipeline_of_maps_keeps_its_rows(void **state) {
+  const char *nodes =
+      "%%x = input f32[%d,4,n]; %%r = slice %%x offsets=[0,1,0] strides=[1,1,1] shape=[%d,1,n];"
+      "%%e = exp %%r; %%y = neg %%e; return %%e, %%y";
+  kiln_arena *arena = &empty_module()->arena;
+  const kiln_schedule *many = expect_schedule(kiln_format(arena, nodes, 32, 32), "map+map");
+  assert_true(kiln_size_is(many->pipelines.items[0].task_count, 32));
+  const kiln_schedule *few = expect_schedule(kiln_format(arena, nodes, 2, 2), "map+map");
+  assert_false(kiln_size_is_constant(few->pipelines.items[0].task_count, NULL));
+}
+
 static void a_concat_cut_between_vectors_needs_no_mask(void **state) {
   const kiln_schedule *schedule = expect_schedule(
       "%a = input f32[n,32]; %b = input f32[n,32]; %c = concat %a, %b axis=1; %y = neg %c;"
@@ -285,6 +312,8 @@ int main(void) {
       cmocka_unit_test(winograd_takes_wide_convolutions_of_stride_one),
       cmocka_unit_test(a_search_is_one_reduction),
       cmocka_unit_test(parts_of_a_concat_share_one_kernel),
+      cmocka_unit_test(kernels_that_differ_in_numbers_alone_are_one),
+      cmocka_unit_test(a_pipeline_of_maps_keeps_its_rows),
       cmocka_unit_test(a_concat_cut_between_vectors_needs_no_mask),
       cmocka_unit_test(a_small_loop_is_one_kernel),
       cmocka_unit_test(independent_loops_run_side_by_side),
