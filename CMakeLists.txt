@@ -21,11 +21,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter
                     -Wno-missing-field-initializers $<$<BOOL:${KILN_WERROR}>:-Werror>)
-# At -O2, GCC otherwise vectorizes only loops whose length it knows.
-add_compile_options($<$<C_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
-# Models run with traps masked, so a choice between floats need not be a branch.
-set_source_files_properties(kernels/float_maps.c kernels/float_folds.c PROPERTIES
-                            COMPILE_OPTIONS "-fno-trapping-math;$<$<CONFIG:Release>:-O3>")
+# The loops of these files must be vectorized. Models run with traps masked, so a choice between
+# floats need not be a branch.
+set_source_files_properties(hosts/python/arrays.c kernels/float_folds.c kernels/float_maps.c
+  PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;$<$<CONFIG:Release>:-O3>")
 # The persistent cache is keyed on this hash of the binary that holds the code generator.
 add_link_options(LINKER:--build-id=sha1)
 if(KILN_SANITIZE)

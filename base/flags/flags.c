@@ -121,6 +121,19 @@ static bool parse_sizes(kiln_arena *arena, const char *text, void *field) {
   return true;
 }
 
+static bool parse_choices(kiln_arena *arena, const char *text, void *field) {
+  kiln_flag_list items;
+  parse_list(arena, text, &items);
+  kiln_choice_list entries = {0};
+  for (int i = 0; i < items.count; i++) {
+    kiln_choice_entry entry;
+    if (!kiln_parse_choice(arena, items.items[i], &entry)) return false;
+    KILN_APPEND(arena, &entries, entry);
+  }
+  *(kiln_choice_list *)field = entries;
+  return true;
+}
+
 typedef struct flag_row {
   kiln_flag flag;
   value_parser *parse;
@@ -135,6 +148,11 @@ typedef struct flag_row {
 #define KIND_LIST(...) ROW("list", parse_list, "names between commas", __VA_ARGS__)
 #define KIND_SIZES(...) \
   ROW("list", parse_sizes, "name:size between commas, with sizes from 1 to 2147483647", __VA_ARGS__)
+#define KIND_CHOICES(...)                                                                   \
+  ROW("list", parse_choices,                                                                \
+      "KEY/CHOICE between commas, where a choice is vectors=N, rows=N, band=N, band=none, " \
+      "depth=whole, or form= with direct, winograd2, winograd4 or onednn",                  \
+      __VA_ARGS__)
 #define KIND_AUTO_JIT(...) ROW("choice", parse_auto_jit, "-1, 0, 1, 2 or fusible", __VA_ARGS__)
 #define KIND_CONTRACTIONS(...) ROW("choice", parse_contractions, "auto, jit or onednn", __VA_ARGS__)
 #define KIND_WEIGHTS(...) ROW("choice", parse_weights, "original, f16, int8 or int4", __VA_ARGS__)

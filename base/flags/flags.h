@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/arena.h"
+#include "base/flags/choices.h"
 
 typedef enum kiln_auto_jit {
   KILN_AUTO_JIT_OFF,
@@ -39,6 +40,7 @@ typedef KILN_LIST(kiln_named_size) kiln_named_size_list;
 #define KILN_FLAG_TYPE_STRING const char *
 #define KILN_FLAG_TYPE_LIST kiln_flag_list
 #define KILN_FLAG_TYPE_SIZES kiln_named_size_list
+#define KILN_FLAG_TYPE_CHOICES kiln_choice_list
 #define KILN_FLAG_TYPE_AUTO_JIT kiln_auto_jit
 #define KILN_FLAG_TYPE_CONTRACTIONS kiln_contractions
 #define KILN_FLAG_TYPE_WEIGHTS kiln_weight_format

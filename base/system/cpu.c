@@ -1,5 +1,6 @@
 #include "base/system/cpu.h"
 
+#include <cpuid.h>
 #include <immintrin.h>
 #include <sched.h>
 #include <stdio.h>
@@ -35,6 +36,20 @@ kiln_features kiln_cpu_features(void) {
     if (__builtin_cpu_supports("avx512vnni")) features |= KILN_X86_AVX512_VNNI;
   }
   return features;
+}
+
+kiln_cpu_name kiln_cpu_identify(void) {
+  unsigned vendor[3];
+  unsigned signature;
+  unsigned unused;
+  __cpuid(0, unused, vendor[0], vendor[2], vendor[1]);
+  __cpuid(1, signature, unused, unused, unused);
+  /* Each has four bits of its own, and more in an extended field. */
+  unsigned family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+  unsigned model = (signature >> 4 & 0xf) | (signature >> 12 & 0xf0);
+  kiln_cpu_name name;
+  snprintf(name.text, sizeof name.text, "%.12s-%u-%u", (const char *)vendor, family, model);
+  return name;
 }
 
 /* AMD's do from Zen on, which is also the first to have the ADX extension. */

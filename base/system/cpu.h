@@ -24,6 +24,13 @@ enum {
 /* Those that this processor has, and that the system lets a program use. */
 kiln_features kiln_cpu_features(void);
 
+typedef struct kiln_cpu_name {
+  char text[32];
+} kiln_cpu_name;
+
+/* Its vendor, family and model, as in "AuthenticAMD-25-1". */
+kiln_cpu_name kiln_cpu_identify(void);
+
 /* Whether it multiplies denormal numbers about as quickly as others. */
 bool kiln_cpu_has_quick_denormals(void);
 

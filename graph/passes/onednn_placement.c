@@ -1,5 +1,6 @@
 /* Gives each contraction to oneDNN or leaves it to generated code, which fuses with its neighbours.
    Generated code measures faster, so by default oneDNN gets only what clusters leave. */
+#include "graph/contraction_key.h"
 #include "graph/passes/passes.h"
 
 static bool is_named(const kiln_flag_list *names, const kiln_node *node) {
@@ -23,7 +24,9 @@ static bool give_to_onednn(const kiln_optimizer *optimizer, const kiln_function_
       has_changed |= give_to_onednn(optimizer, &node->regions, takes_all);
       if (!kiln_op_has(node->op, KILN_CONTRACTION)) continue;
       if (!optimizer->backends->onednn_supports(kiln_contraction_spec_of(node))) continue;
-      node->on_onednn = takes_all || is_named(&optimizer->flags->onednn_ops, node);
+      kiln_choices choices = kiln_choices_of(&optimizer->module->scratch, optimizer->flags, node);
+      node->on_onednn = takes_all || choices.form == KILN_FORM_ONEDNN ||
+                        is_named(&optimizer->flags->onednn_ops, node);
       has_changed |= node->on_onednn;
     }
   }

@@ -90,6 +90,7 @@ static const named_pass optimization_passes[] = {
 static const named_pass placement_passes[] = {
     {"batch_proofs", kiln_prove_batches, .dump = "2-optimized"},
     {"growing_values", kiln_extend_growing_values},
+    {"unused_choices", kiln_warn_of_unused_choices},
     {"onednn_placement", kiln_place_on_onednn},
     {"cluster", cluster},
     {"onednn_leftovers", kiln_place_leftovers_on_onednn, .dump = "3-clustered"},

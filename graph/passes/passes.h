@@ -47,6 +47,7 @@ kiln_pass kiln_compute_single_rows;
 kiln_pass kiln_append_in_place;
 kiln_pass kiln_prove_batches;
 kiln_pass kiln_extend_growing_values;
+kiln_pass kiln_warn_of_unused_choices;
 kiln_pass kiln_place_on_onednn;
 kiln_pass kiln_place_leftovers_on_onednn;
 

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "graph/contraction_key.h"
 #include "graph/permutation.h"
 #include "graph/primitives.h"
 #include "lower/prepare/prepare.h"
@@ -91,8 +92,13 @@ kiln_value *kiln_follow_plan(kiln_builder *builder, const kiln_node *node,
 
 kiln_value *kiln_prepare_contraction(kiln_builder *builder, const kiln_node *node,
                                      const kiln_preparation *setting) {
+  kiln_choices choices =
+      kiln_choices_of(&kiln_builder_module(builder)->scratch, setting->flags, node);
+  if (choices.tile_vectors == 0) {
+    choices.tile_vectors = (int)kiln_smaller(setting->flags->tile_vectors, KILN_MAX_TILE_VECTORS);
+  }
   if (has_ragged_bytes(node)) node = pad_bytes(builder, node);
-  kiln_contraction_plan direct = kiln_plan_contraction(node, setting->target, setting->flags);
+  kiln_contraction_plan direct = kiln_plan_contraction(node, setting->target, choices);
   kiln_value *reformed = node->op == KILN_OP_DOT
                              ? kiln_reform_dot(builder, node, &direct, setting)
                              : kiln_reform_convolution(builder, node, &direct, setting);

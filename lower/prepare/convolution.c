@@ -98,9 +98,9 @@ static kiln_value *transform(kiln_builder *builder, const kiln_node *convolution
 
   kiln_value *result = kiln_build_winograd(builder, convolution, &form, is_checked);
   const kiln_node *dot = kiln_operand(result->node, KILN_WINOGRAD_PRODUCTS)->node;
-  kiln_contraction_plan plan = {direct->weights, .winograd = form.kind,
+  kiln_contraction_plan plan = {direct->choices, direct->weights, .winograd = form.kind,
                                 .is_by_tile_rows = form.is_by_rows};
-  kiln_plan_transformed_dot(dot, &plan, setting->target, setting->flags);
+  kiln_plan_transformed_dot(dot, &plan, setting->target);
   kiln_keep_plan(setting->plans, dot, &plan);
   return result;
 }

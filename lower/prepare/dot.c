@@ -89,12 +89,12 @@ static bool is_better_swapped(const kiln_node *dot) {
          kiln_size_guess(kiln_dimension(right, last - 1)) >= 2 * rows;
 }
 
-static kiln_value *swap_operands(kiln_builder *builder, const kiln_node *dot,
+static kiln_value *swap_operands(kiln_builder *builder, const kiln_node *dot, kiln_choices choices,
                                  const kiln_preparation *setting) {
   const kiln_node *swapped = kiln_dot(builder, swap_last_axes(builder, kiln_operand(dot, 1)),
                                       swap_last_axes(builder, kiln_operand(dot, 0)), KILN_F32)
                                  ->node;
-  kiln_contraction_plan plan = kiln_plan_contraction(swapped, setting->target, setting->flags);
+  kiln_contraction_plan plan = kiln_plan_contraction(swapped, setting->target, choices);
   return swap_last_axes(builder, kiln_follow_plan(builder, swapped, plan, setting));
 }
 
@@ -104,7 +104,7 @@ kiln_value *kiln_reform_dot(kiln_builder *builder, const kiln_node *dot,
   if (is_better_reduced(dot)) return dot_as_reduction(builder, dot);
   if (direct->weights != NULL) return NULL;
   if (is_one_row_by_a_large_matrix(dot)) return sum_scaled_rows(builder, dot);
-  return is_better_swapped(dot) ? swap_operands(builder, dot, setting) : NULL;
+  return is_better_swapped(dot) ? swap_operands(builder, dot, direct->choices, setting) : NULL;
 }
 
 kiln_value *kiln_left_byte_blocks(kiln_builder *builder, const kiln_value *left) {

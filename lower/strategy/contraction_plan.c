@@ -53,21 +53,20 @@ static kiln_product product_of_blocks(const kiln_node *dot, const kiln_tensor *c
 }
 
 kiln_contraction_plan kiln_plan_contraction(const kiln_node *node, const kiln_target *target,
-                                            const kiln_flags *flags) {
+                                            kiln_choices choices) {
   const kiln_tensor *codes = packed_codes(node);
-  kiln_contraction_plan plan = {codes != NULL ? codes : kiln_constant_weights(node)};
+  kiln_contraction_plan plan = {choices, codes != NULL ? codes : kiln_constant_weights(node)};
   kiln_product product = codes != NULL ? product_of_blocks(node, codes) : product_of_elements(node);
   plan.is_pruned = kiln_is_pruned(node, plan.weights, product, target);
-  plan.tiling = kiln_choose_tiling(node, &plan, product, target, flags->tile_vectors);
+  plan.tiling = kiln_choose_tiling(node, &plan, product, target);
   /* Bytes that the tiling has widened to words cannot skip their zeros. */
   if (plan.tiling.product != product) plan.is_pruned = false;
   return plan;
 }
 
 void kiln_plan_transformed_dot(const kiln_node *dot, kiln_contraction_plan *plan,
-                               const kiln_target *target, const kiln_flags *flags) {
-  plan->tiling =
-      kiln_choose_tiling(dot, plan, product_of_elements(dot), target, flags->tile_vectors);
+                               const kiln_target *target) {
+  plan->tiling = kiln_choose_tiling(dot, plan, product_of_elements(dot), target);
 }
 
 void kiln_keep_plan(kiln_map *plans, const kiln_node *node, const kiln_contraction_plan *plan) {

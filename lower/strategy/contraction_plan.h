@@ -8,6 +8,7 @@
 #include "lower/strategy/tiling.h"
 
 struct kiln_contraction_plan {
+  kiln_choices choices; /* What the flags have fixed. */
   /* The constant that is packed at load, as the model stores it; NULL if the right operand is
      computed. For a product of blocks it is the codes, and in Winograd's form the filter. */
   const kiln_tensor *weights;
@@ -26,11 +27,12 @@ struct kiln_contraction_plan {
 
 /* The plan for the direct form. It lacks its guard, which is yet to be built. */
 kiln_contraction_plan kiln_plan_contraction(const kiln_node *node, const kiln_target *target,
-                                            const kiln_flags *flags);
+                                            kiln_choices choices);
 
-/* Completes the plan of the dot between Winograd's transforms, which has its weights and form. */
+/* Completes the plan of the dot between Winograd's transforms, which has its choices, weights and
+ * form. */
 void kiln_plan_transformed_dot(const kiln_node *dot, kiln_contraction_plan *plan,
-                               const kiln_target *target, const kiln_flags *flags);
+                               const kiln_target *target);
 
 /* The content of a contraction's right operand, under a cast that only widens it; NULL if it is not
    a constant. */

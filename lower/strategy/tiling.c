@@ -13,7 +13,6 @@ enum {
   SHALLOW_DEPTH = 256,
   /* A tile that could be taller keeps this many sums, to hide the time of its loads. */
   FEWEST_TILE_SUMS = 18,
-  FEWEST_EXPECTED = 48,
   /* Products of bytes need this many more registers, without VNNI or with a scale for each block.
    */
   SPLIT_BYTE_SPARE_REGISTERS = 4,
@@ -83,13 +82,6 @@ static double tile_cycles(const kiln_tiling *tiling, int64_t height,
   return fmax(busiest, costs->multiply_add_latency) + overhead;
 }
 
-/* Without hints, the guess for a difference of symbols can be 0 or 1 while its real value is large.
-   So such a size counts as at least FEWEST_EXPECTED, if its bounds allow that. */
-static int64_t expected_extent(const kiln_size *size) {
-  int64_t least = kiln_size_is_hinted(size) ? 1 : FEWEST_EXPECTED;
-  return kiln_larger(kiln_size_guess(size), kiln_smaller(size->bounds.high, least));
-}
-
 /* For rows that are left over in any number. Several such tiles may be needed. */
 static int general_tail_height(int height) {
   return 3 * height / 4;
@@ -104,11 +96,11 @@ static double tail_cycles(const kiln_tiling *tiling, int64_t rows,
 }
 
 static double product_cycles(const kiln_tiling *tiling, const kiln_microkernel_costs *costs) {
-  int64_t rows = expected_extent(tiling->rows);
+  int64_t rows = kiln_expected_extent(tiling->rows);
   int64_t whole_tiles = rows / tiling->height;
   double panel = (double)whole_tiles * tile_cycles(tiling, tiling->height, costs);
   panel += tail_cycles(tiling, rows % tiling->height, costs);
-  double panels = (double)expected_extent(tiling->columns) / tiling->width;
+  double panels = (double)kiln_expected_extent(tiling->columns) / tiling->width;
   return panel * (kiln_size_is_constant(tiling->columns, NULL) ? ceil(panels) : panels + 1);
 }
 
@@ -147,7 +139,8 @@ bool kiln_is_pruned(const kiln_node *node, const kiln_tensor *weights, kiln_prod
 }
 
 static void choose_tile(const kiln_contraction_plan *plan, kiln_tiling *tiling,
-                        const kiln_target *target, int64_t fixed_vectors) {
+                        const kiln_target *target) {
+  int64_t fixed_vectors = kiln_smaller(plan->choices.tile_vectors, KILN_MAX_TILE_VECTORS);
   bool skips_zeros = plan->is_pruned && tiling->product != KILN_PRODUCT_WORDS;
   double fewest = INFINITY;
   kiln_tiling candidate = *tiling;
@@ -161,6 +154,9 @@ static void choose_tile(const kiln_contraction_plan *plan, kiln_tiling *tiling,
     /* A lower tile may divide the rows better. */
     int tallest = tallest_tile(&candidate, target, vectors);
     int lowest = (int)kiln_smaller(tallest, kiln_ceil_divide(FEWEST_TILE_SUMS, vectors));
+    if (plan->choices.tile_rows > 0) {
+      tallest = lowest = (int)kiln_smaller(tallest, plan->choices.tile_rows);
+    }
     for (candidate.height = tallest; candidate.height >= lowest; candidate.height--) {
       double cycles = product_cycles(&candidate, &target->costs->microkernel) * fmin(cost, 1);
       if (cycles >= fewest) continue;
@@ -240,9 +236,15 @@ static void choose_tasks(const kiln_node *node, const kiln_contraction_plan *pla
   int64_t room = kiln_size_is(tiling->batch, 1)
                      ? target->level2_bytes / RIGHT_CACHE_DIVISOR
                      : (int64_t)target->level2_bytes * BATCHED_CACHE_MULTIPLE;
-  if (is_streamed || right_elements > room / element_bytes) {
-    tiling->is_depth_blocked = is_better_blocked(node, tiling);
-    tiling->most_band_rows = most_band_rows(tiling, element_bytes, target);
+  int chosen_rows = plan->is_by_tile_rows ? 0 : plan->choices.band_rows;
+  bool has_bands = is_streamed || right_elements > room / element_bytes;
+  if (chosen_rows != 0) has_bands = chosen_rows != KILN_NO_BANDS;
+  if (has_bands) {
+    tiling->is_depth_blocked = !plan->choices.keeps_depth_whole && is_better_blocked(node, tiling);
+    int64_t chosen_tiles =
+        kiln_smaller(kiln_ceil_divide(chosen_rows, tiling->height), MAX_BAND_TILES);
+    tiling->most_band_rows = chosen_rows > 0 ? chosen_tiles * tiling->height
+                                             : most_band_rows(tiling, element_bytes, target);
     tiling->bands = count_bands(tiling);
   }
 
@@ -266,11 +268,9 @@ static bool is_better_striped(const kiln_node *node, const kiln_contraction_plan
 }
 
 kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_contraction_plan *plan,
-                               kiln_product product, const kiln_target *target,
-                               int64_t tile_vectors) {
-  int64_t fixed_vectors = kiln_smaller(tile_vectors, KILN_MAX_TILE_VECTORS);
+                               kiln_product product, const kiln_target *target) {
   kiln_tiling tiling = measure(node, product, target);
-  choose_tile(plan, &tiling, target, fixed_vectors);
+  choose_tile(plan, &tiling, target);
   bool has_bytes = product == KILN_PRODUCT_BYTES;
   if (has_bytes && plan->weights != NULL && tiling.listing == KILN_LIST_NOTHING &&
       target->byte_products == KILN_BYTES_SATURATING) {
@@ -281,7 +281,7 @@ kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_contraction_pla
   if (has_bytes && tiling.listing == KILN_LIST_NOTHING &&
       target->byte_products != KILN_BYTES_FUSED) {
     tiling = measure(node, KILN_PRODUCT_WORDS, target);
-    choose_tile(plan, &tiling, target, fixed_vectors);
+    choose_tile(plan, &tiling, target);
   }
   choose_tasks(node, plan, &tiling, target);
   tiling.is_striped = is_better_striped(node, plan, &tiling);

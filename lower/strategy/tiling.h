@@ -54,11 +54,9 @@ typedef struct kiln_tiling {
 
 typedef struct kiln_contraction_plan kiln_contraction_plan;
 
-/* The last part of making `plan`. It may choose to multiply bytes as words. `tile_vectors` fixes
-   the tile's width, unless it is 0. */
+/* The last part of making `plan`. It may choose to multiply bytes as words. */
 kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_contraction_plan *plan,
-                               kiln_product product, const kiln_target *target,
-                               int64_t tile_vectors);
+                               kiln_product product, const kiln_target *target);
 
 kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling);
 

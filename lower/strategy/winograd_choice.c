@@ -141,7 +141,7 @@ static double estimate_cycles(const candidate *way) {
           transformed * costs->transformed_element_cycles);
 }
 
-static void consider_squares(candidate *best) {
+static void consider_squares(candidate *best, kiln_form chosen) {
   const kiln_node *convolution = best->convolution;
   const kiln_tensor *filter = kiln_literal(kiln_operand(convolution, 1));
   if (convolution->attributes->shape.rank != 2) return;
@@ -155,7 +155,10 @@ static void consider_squares(candidate *best) {
     candidate square =
         describe(convolution, best->costs, (kiln_winograd_kind){outputs, KILN_WINOGRAD_TAPS});
     bool is_quicker = estimate_cycles(&square) < WORTHWHILE_FRACTION * estimate_cycles(best);
-    if (is_quicker && has_room(filter, square.plan.kind)) *best = square;
+    bool is_small = outputs == KILN_WINOGRAD_SMALL_OUTPUTS;
+    kiln_form own = is_small ? KILN_FORM_SMALL_WINOGRAD : KILN_FORM_LARGE_WINOGRAD;
+    bool is_wanted = chosen == KILN_FORM_ANY ? is_quicker : chosen == own;
+    if (is_wanted && has_room(filter, square.plan.kind)) *best = square;
   }
 }
 
@@ -199,12 +202,12 @@ kiln_winograd_plan kiln_choose_winograd(const kiln_node *convolution,
                                         const kiln_contraction_plan *direct,
                                         const kiln_target *target) {
   arithmetic costs;
-  if (direct->is_pruned || !is_eligible(convolution) ||
+  if (direct->choices.form == KILN_FORM_DIRECT || direct->is_pruned || !is_eligible(convolution) ||
       !find_arithmetic(convolution, direct->tiling.product, target, &costs)) {
     return (kiln_winograd_plan){0};
   }
   candidate best = describe(convolution, &costs, (kiln_winograd_kind){0});
-  consider_squares(&best);
+  consider_squares(&best, direct->choices.form);
   if (best.plan.kind.outputs == 0 && costs.transformed == KILN_F32) consider_lines(&best);
   if (best.plan.kind.outputs == 0) return (kiln_winograd_plan){0};
   best.plan.input = kiln_operand(convolution, 0);

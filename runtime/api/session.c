@@ -84,6 +84,16 @@ static kiln_logger logger_of(const loader *load) {
                        path == NULL ? NULL : kiln_format(&load->model->arena, "%s", path)};
 }
 
+static void drop_foreign_choices(kiln_flags *flags, const kiln_logger *logger) {
+  kiln_cpu_name own = kiln_cpu_identify();
+  if (*flags->tuned_on == '\0' || strcmp(flags->tuned_on, own.text) == 0) return;
+  if (flags->contraction_choices.count == 0) return;
+  kiln_write_log(logger, KILN_LOG_WARNING,
+                 "--contraction_choices are ignored: they were tuned on %s, and this is %s",
+                 flags->tuned_on, own.text);
+  flags->contraction_choices.count = 0;
+}
+
 /* Copies of names, each once. */
 typedef struct name_set {
   kiln_name_list list;
@@ -203,6 +213,7 @@ static void load_model(void *context) {
   kiln_model *model = load->model;
   model->settings.logger = logger_of(load);
   read_settings(model, &load->options);
+  drop_foreign_choices(&model->settings.flags, &model->settings.logger);
   kiln_cpu_set_float_mode(kiln_cpu_standard_float_mode(model->settings.flags.flush_denormals));
   complete_request(load);
   if (load->module == NULL) {

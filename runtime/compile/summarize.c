@@ -1,5 +1,7 @@
 #include "runtime/compile/summarize.h"
 
+#include "graph/contraction_key.h"
+
 static const char *outside_reason(kiln_arena *arena, const kiln_node *node) {
   if (node->outside != NULL) return kiln_copy_string(arena, node->outside);
   return node->op == KILN_OP_SIZES ? "it only lists sizes, which the plan knows" : "not clustered";
@@ -61,6 +63,21 @@ static kiln_cluster_summary summarize_cluster(kiln_compiler *compiler, const kil
   return summary;
 }
 
+typedef struct contraction_survey {
+  kiln_copier *copier;
+  kiln_summary *summary;
+} contraction_survey;
+
+static void summarize_contraction(void *context, kiln_node *node) {
+  const contraction_survey *found = context;
+  if (!kiln_op_has(node->op, KILN_CONTRACTION)) return;
+  kiln_arena *arena = found->copier->arena;
+  kiln_contraction_summary contraction = {
+      kiln_contraction_key(arena, node),
+      kiln_copy_origins(found->copier, node->provenance.origins)};
+  KILN_APPEND(arena, &found->summary->contractions, contraction);
+}
+
 kiln_summary kiln_summarize(kiln_compiler *compiler, const kiln_node_code *code) {
   kiln_copier *copier = &compiler->copier;
   kiln_summary summary = {0};
@@ -69,6 +86,8 @@ kiln_summary kiln_summarize(kiln_compiler *compiler, const kiln_node_code *code)
     KILN_APPEND(copier->arena, &summary.clusters,
                 summarize_cluster(compiler, cluster, &code[cluster->id]));
   }
+  kiln_visit_nodes(compiler->module, summarize_contraction,
+                   &(contraction_survey){copier, &summary});
   summary.onednn_ops = summarize_ops(copier, &compiler->onednn_ops);
   summary.outside_ops = summarize_ops(copier, &compiler->outside_ops);
   summary.graphs = kiln_summarize_flow(compiler, code);

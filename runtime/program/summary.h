@@ -21,6 +21,11 @@ typedef struct kiln_op_summary {
   const char *reason; /* Why it is in no cluster. */
 } kiln_op_summary;
 
+typedef struct kiln_contraction_summary {
+  const char *key;
+  kiln_origins origins;
+} kiln_contraction_summary;
+
 typedef KILN_LIST(kiln_op_summary) kiln_op_summary_list;
 typedef KILN_LIST(struct kiln_flow_graph *) kiln_flow_graph_list;
 
@@ -46,6 +51,7 @@ typedef struct kiln_flow_graph {
 
 typedef struct kiln_summary {
   KILN_LIST(kiln_cluster_summary) clusters;
+  KILN_LIST(kiln_contraction_summary) contractions;
   kiln_op_summary_list onednn_ops;
   kiln_op_summary_list outside_ops;
   kiln_flow_graph_list graphs; /* By entry function. */

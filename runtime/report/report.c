@@ -1,4 +1,5 @@
 /* kiln_session_report. docs/c-api.md lists the fields. */
+#include "base/system/cpu.h"
 #include "base/system/fork_guard.h"
 #include "lower/ir/loop_parse.h"
 #include "runtime/api/replicas.h"
@@ -139,6 +140,12 @@ static void describe_graph(report *state) {
   for (int i = 0; i < summary->clusters.count; i++) {
     describe_cluster(state, kiln_add_object(clusters), &summary->clusters.items[i]);
   }
+  json_t *contractions = kiln_set_json(state->root, "contractions", json_array());
+  for (int i = 0; i < summary->contractions.count; i++) {
+    json_t *object = kiln_add_object(contractions);
+    kiln_set_text(&state->arena, object, "key", summary->contractions.items[i].key);
+    kiln_set_origins(&state->arena, object, summary->contractions.items[i].origins);
+  }
   json_t *onednn = kiln_set_json(state->root, "onednn", json_array());
   for (int i = 0; i < summary->onednn_ops.count; i++) {
     describe_op(state, kiln_add_object(onednn), &summary->onednn_ops.items[i]);
@@ -257,6 +264,8 @@ static void describe(void *context) {
   report *state = context;
   describe_stats(state);
   describe_weights(state);
+  kiln_cpu_name processor = kiln_cpu_identify();
+  kiln_set_text(&state->arena, state->root, "processor", processor.text);
   if (state->parts & KILN_REPORT_CODE) {
     state->code = kiln_set_json(state->root, "code", json_array());
     state->code_positions.arena = &state->arena;

@@ -252,6 +252,8 @@ static void compiled_graphs_agree(void **state) {
       "--target_cpu=avx512 --contractions=jit",
       "--target_cpu=generic --contractions=jit",
       "--target_cpu=avx2",
+      "--contraction_choices=*/band=5,*/rows=3,*/form=winograd2",
+      "--contraction_choices=*/band=none,*/vectors=1,*/depth=whole,*/form=winograd4",
       "--target_cpu=avx2 --contractions=onednn",
       "--target_cpu=avx512 --max_cluster_size=4",
       "--contractions=jit --disable_constant_folding",

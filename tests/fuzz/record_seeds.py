@@ -102,6 +102,7 @@ def pytest_configure():
     write_variable_seeds()
     for encoding in ("utf-8-sig", "utf-16"):
         keep("flags", "--tf_xla_auto_jit=2\r\n--onednn_ops='a b,\"c\"'\r\n".encode(encoding))
+    keep("flags", b"--contraction_choices=dot:f32:nx4:4x8:nx8/band=64,*/form=direct --tuned_on=a")
     for path in Path(__file__).parent.glob("models/*.kiln"):
         keep("text_ir", path.read_bytes())
 

@@ -1,4 +1,4 @@
-"""Ops that have algorithms of their own, at sizes that reach each of their paths and their threads."""
+"""Ops that have algorithms of their own, at sizes that reach all their paths and threads."""
 
 import numpy as np
 import pytest

@@ -6,11 +6,18 @@
 #include <unistd.h>
 
 #include "hosts/cli/commands/commands.h"
+#include "hosts/cli/measure/profile.h"
 #include "hosts/cli/measure/timing.h"
-#include "hosts/cli/tuner/search.h"
+#include "hosts/cli/tuner/contractions.h"
+#include "hosts/cli/tuner/screening.h"
 
 enum { SECONDS = 0x100, SAVE };
 enum { BAR_COLUMNS = 30 };
+
+/* The shares of the budget that are left after the flags, the screening and the choices. */
+static const double LEFT_AFTER_FLAGS = 0.75;
+static const double LEFT_AFTER_SCREENING = 0.45;
+static const double LEFT_AFTER_CHOICES = 0.05;
 
 static const struct argp_option OPTIONS[] = {
     {"seconds", SECONDS, "SECONDS", 0, "The time budget (default 60)"},
@@ -50,12 +57,16 @@ static void erase_progress(void) {
   if (isatty(STDERR_FILENO)) fputs("\r\x1b[K", stderr);
 }
 
-static double median_run(const contestant *runner, double seconds) {
-  return time_job(&runner->job, 1, seconds).median;
+static double time_run(const contestant *runner, double seconds) {
+  if (runner->untimed_steps == NULL) return time_job(&runner->job, 1, seconds).median;
+  json_t *steps = profile_warm_runs(&runner->job, seconds).steps;
+  double time = seconds_without(runner->untimed_steps, steps);
+  json_decref(steps);
+  return time;
 }
 
-static void try_candidates(search *self, double deadline) {
-  candidate_list candidates = list_candidates(&self->best.job, self->model->flags);
+/* It also frees them. */
+static void try_candidates(search *self, candidate_list candidates, double deadline) {
   for (size_t i = 0; i < candidates.count; i++) {
     const candidate *setting = &candidates.items[i];
     /* One share is left over, for the loading. */
@@ -94,13 +105,20 @@ void tune_command(int argument_count, char **argument_list) {
 
   /* The file will take the place of KILN_FLAGS, so the search must not depend on it. */
   unsetenv("KILN_FLAGS");
-  search self = start_search(&arguments.job, median_run);
+  search self = start_search(&arguments.job, time_run);
   expect_writable(arguments.path);
-  try_candidates(&self, deadline);
-  if (*self.best.flags == '\0') {
+  try_candidates(&self, list_candidates(&self.best.job, self.model->flags),
+                 deadline - LEFT_AFTER_FLAGS * arguments.seconds);
+  if (!sets_flag(self.model->flags, CHOICES_FLAG)) {
+    candidate_list choices =
+        screen_choices(&self, deadline - LEFT_AFTER_SCREENING * arguments.seconds);
+    try_candidates(&self, choices, deadline - LEFT_AFTER_CHOICES * arguments.seconds);
+  }
+  if (*self.best.flags == '\0' && self.choices == NULL) {
     puts("No flag gained more than the noise.");
   } else {
-    printf("The flags that were kept make it %.2f times as fast.\n", self.speedup);
+    printf("The flags that were kept make it %.2f times as fast.\n",
+           measure_speedup(&self, LEFT_AFTER_CHOICES * arguments.seconds));
   }
   save_flags(&self, arguments.path);
   printf("To use the result, set KILN_FLAGS=%s\n", arguments.path);

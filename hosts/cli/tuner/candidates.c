@@ -4,15 +4,9 @@
 #include <string.h>
 
 #include "hosts/cli/job/report.h"
-#include "hosts/cli/measure/profile.h"
 
-const char PLACEMENT_FLAG[] = "onednn_ops";
+const char CHOICES_FLAG[] = "contraction_choices";
 const char REPLICAS_FLAG[] = "replicas";
-
-static const double PROFILE_SECONDS = 0.1;
-
-/* Moving less of a run than this to oneDNN could not gain more than the noise. */
-static const double LEAST_SHARE = 0.08;
 
 /* The likeliest gains come first, in case time runs out. */
 static const struct {
@@ -30,21 +24,24 @@ typedef struct proposals {
   const char *fixed_flags;
 } proposals;
 
-/* Without a label of its own, a candidate shows as its flag. */
-static void propose(proposals *self, const char *flag, const char *value, const char *label) {
-  char *option = format_text("--%s", flag);
-  if (self->fixed_flags == NULL || strstr(self->fixed_flags, option) == NULL) {
-    candidate_list *list = &self->list;
-    list->items = reallocate(list->items, list->count + 1, sizeof *list->items);
-    list->items[list->count++] = (candidate){flag, format_text("%s", value),
-                                             format_text("%s=%s", option, label ? label : value)};
-  }
+bool sets_flag(const char *flags, const char *name) {
+  char *option = format_text("--%s", name);
+  bool is_set = flags != NULL && strstr(flags, option) != NULL;
   free(option);
+  return is_set;
+}
+
+static void propose(proposals *self, const char *flag, const char *value) {
+  if (sets_flag(self->fixed_flags, flag)) return;
+  candidate_list *list = &self->list;
+  list->items = reallocate(list->items, list->count + 1, sizeof *list->items);
+  list->items[list->count++] =
+      (candidate){flag, format_text("%s", value), format_text("--%s=%s", flag, value)};
 }
 
 static void propose_count(proposals *self, const char *flag, size_t count) {
   char *value = format_text("%zu", count);
-  propose(self, flag, value, NULL);
+  propose(self, flag, value);
   free(value);
 }
 
@@ -59,58 +56,11 @@ static void propose_thread_counts(proposals *self, const model_job *job) {
   }
 }
 
-static bool are_alike(const json_t *step, const json_t *other) {
-  const char *const keys[] = {"kind", "name", "type", "flops"};
-  for (size_t i = 0; i < COUNT_OF(keys); i++) {
-    if (!json_equal(json_object_get(step, keys[i]), json_object_get(other, keys[i]))) return false;
-  }
-  return true;
-}
-
-static void append_node_names(char **names, const json_t *step) {
-  const json_t *origins = json_object_get(step, "ops");
-  for (size_t i = 0; i < json_array_size(origins); i++) {
-    const char *name = text_at(json_array_get(origins, i), "name");
-    if (*name == '\0' || strpbrk(name, ", ") != NULL) continue; /* A list cannot hold these. */
-    append_text(names, "%s%s", *names == NULL ? "" : ",", name);
-  }
-}
-
-/* Steps that are alike, as one in each layer, move together. The first speaks for them all. */
-static void propose_placement(proposals *self, const json_t *steps, size_t first, double total) {
-  const json_t *model = json_array_get(steps, first);
-  if (number_at(model, "flops") == 0 || strcmp(text_at(model, "kind"), "kernel") != 0) return;
-  for (size_t i = 0; i < first; i++) {
-    if (are_alike(model, json_array_get(steps, i))) return;
-  }
-  char *names = NULL;
-  double seconds = 0;
-  size_t count = 0;
-  for (size_t i = first; i < json_array_size(steps); i++) {
-    const json_t *step = json_array_get(steps, i);
-    if (!are_alike(model, step)) continue;
-    append_node_names(&names, step);
-    seconds += number_at(step, "seconds");
-    count++;
-  }
-  char *label = format_text("(%zu of %s)", count, text_at(model, "type"));
-  if (names != NULL && seconds >= LEAST_SHARE * total) propose(self, PLACEMENT_FLAG, names, label);
-  free(label);
-  free(names);
-}
-
 candidate_list list_candidates(const model_job *job, const char *fixed_flags) {
   proposals self = {.fixed_flags = fixed_flags};
   propose_thread_counts(&self, job);
-  /* Single contractions come before all of them at once, after which they could not differ. */
-  json_t *steps = profile_warm_runs(job, PROFILE_SECONDS).steps;
-  double total = total_seconds(steps);
-  for (size_t i = 0; i < json_array_size(steps); i++) {
-    propose_placement(&self, steps, i, total);
-  }
-  json_decref(steps);
   for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
-    propose(&self, SETTINGS[i].flag, SETTINGS[i].value, NULL);
+    propose(&self, SETTINGS[i].flag, SETTINGS[i].value);
   }
   return self.list;
 }

@@ -15,11 +15,14 @@ typedef struct candidate_list {
   size_t count;
 } candidate_list;
 
-/* Its values are lists of nodes. Those that win add up, where other flags' replace each other. */
-extern const char PLACEMENT_FLAG[];
+/* Its winning values add up, where other flags' replace each other. */
+extern const char CHOICES_FLAG[];
 extern const char REPLICAS_FLAG[];
 
-/* Profiles the job briefly, and leaves out the flags that `fixed_flags` (or NULL) sets. */
+/* Whether a text of flags, or NULL, sets this one. */
+bool sets_flag(const char *flags, const char *name);
+
+/* The flags for a whole model, but for those that `fixed_flags` sets. */
 candidate_list list_candidates(const model_job *job, const char *fixed_flags);
 void free_candidates(const candidate_list *candidates);
 

@@ -2,11 +2,14 @@
 #ifndef KILN_HOSTS_CLI_TUNER_IS_FASTER_H
 #define KILN_HOSTS_CLI_TUNER_IS_FASTER_H
 
+#include <jansson.h>
+
 #include "hosts/cli/job/job.h"
 
 typedef struct contestant {
   model_job job;
   char *flags; /* Those that its session has beyond the command line's, one a line. */
+  const json_t *untimed_steps; /* If not NULL, only the other steps count: see contractions.h. */
 } contestant;
 
 /* The time of one run, from about `seconds` of them. */

@@ -1,4 +1,4 @@
-/* The search of `kiln tune`: one flag at a time, on top of the best so far. */
+/* The search of `kiln tune`: one flag or choice at a time, on top of the best so far. */
 #ifndef KILN_HOSTS_CLI_TUNER_SEARCH_H
 #define KILN_HOSTS_CLI_TUNER_SEARCH_H
 
@@ -10,8 +10,7 @@ typedef struct search {
   stopwatch *measure;
   contestant best;       /* Of its flags, a later one overrides an earlier. */
   kiln_array **expected; /* The first run's outputs, without tuning. */
-  char *placed;          /* The nodes that have moved to oneDNN, each followed by a comma. */
-  double speedup;
+  char *choices;         /* The entries that were kept, between commas; or NULL. */
 } search;
 
 search start_search(const job_arguments *arguments, stopwatch *measure);
@@ -19,6 +18,9 @@ void finish_search(const search *self);
 
 /* Keeps the setting if it gives the same outputs sooner. The caller frees the verdict. */
 char *try_candidate(search *self, const candidate *setting, double seconds);
+
+/* How many times as fast as an untuned session the best one is, over whole runs. */
+double measure_speedup(const search *self, double seconds);
 
 /* Writes a file for KILN_FLAGS. */
 void save_flags(const search *self, const char *path);

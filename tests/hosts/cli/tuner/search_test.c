@@ -7,9 +7,9 @@
 #include "tests/support/session.h"
 
 static const char PRODUCTS[] =
-    "%x = input f32[batch,4]; %w = constant f32[4,4]{0.5}\n"
+    "%x = input f32[batch,4]; %w = constant f32[4,8]{0.5}; %v = constant f32[8,4]{0.5}\n"
     "%a = dot %x, %w dtype=f32 origins=[MatMul \"layer#1\"]; %t = tanh %a\n"
-    "%y = dot %t, %w dtype=f32 origins=[MatMul \"second\"]; return %y";
+    "%y = dot %t, %v dtype=f32 origins=[MatMul \"second\"]; return %y";
 
 /* What each flag multiplies a run's time by, round after round; the last factor repeats. */
 typedef struct effect {
@@ -84,7 +84,7 @@ static void test_winners_build_on_each_other_and_reach_the_file(void **state) {
   expect_verdict(&test, "winograd", "false", "1000 ms against 500 ms");
   expect_verdict(&test, "auto_jit", "-1", "400 ms against 500 ms, kept");
   assert_string_equal(test.state.best.flags, "--replicas=2\n--auto_jit=-1\n");
-  assert_true(test.state.speedup == 2.5);
+  assert_true(measure_speedup(&test.state, 1) == 2.5);
   assert_int_equal(stat_of(test.state.best.job.session, "clusters"), 0);
 
   kiln_session *tuned = open_tuned(&test);
@@ -96,13 +96,21 @@ static void test_winners_build_on_each_other_and_reach_the_file(void **state) {
   finish_trial(&test);
 }
 
-static void test_contractions_move_to_onednn_one_after_another(void **state) {
+/* Each challenger is twice as fast, if only the steps that it changes are timed. */
+static double halving_time(const contestant *runner, double seconds) {
+  assert_non_null(runner->untimed_steps);
+  return 1.0 / (1 << stat_of(runner->job.session, "onednn_ops"));
+}
+
+static void test_choices_add_up(void **state) {
   trial test;
-  start_trial(&test, PRODUCTS, "batch=4",
-              (effect[]){{"layer#1,second", {0.5}}, {"layer#1", {0.5}}, {0}});
-  expect_verdict(&test, PLACEMENT_FLAG, "layer#1", "500 ms against 1000 ms, kept");
-  assert_int_equal(stat_of(test.state.best.job.session, "onednn_ops"), 1);
-  expect_verdict(&test, PLACEMENT_FLAG, "second", "250 ms against 500 ms, kept");
+  start_trial(&test, PRODUCTS, "batch=4", (effect[]){{0}});
+  test.state.measure = halving_time;
+  expect_verdict(&test, CHOICES_FLAG, "dot:f32:nx4:4x8:nx8/form=onednn",
+                 "500 ms against 1000 ms, kept");
+  expect_verdict(&test, CHOICES_FLAG, "dot:f32:nx8:8x4:nx4/vectors=1", "500 ms against 500 ms");
+  expect_verdict(&test, CHOICES_FLAG, "dot:f32:nx8:8x4:nx4/form=onednn",
+                 "250 ms against 500 ms, kept");
   kiln_session *tuned = open_tuned(&test);
   assert_int_equal(stat_of(tuned, "onednn_ops"), 2);
   kiln_session_destroy(tuned);
@@ -158,7 +166,7 @@ static void test_replicas_divide_the_threads(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(test_winners_build_on_each_other_and_reach_the_file),
-      cmocka_unit_test(test_contractions_move_to_onednn_one_after_another),
+      cmocka_unit_test(test_choices_add_up),
       cmocka_unit_test(test_noise_is_not_kept),
       cmocka_unit_test(test_speed_excuses_no_fault),
       cmocka_unit_test(test_replicas_divide_the_threads),
