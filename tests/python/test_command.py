@@ -1,6 +1,7 @@
 """The `kiln` command: its arguments, `run` and `tune`."""
 
 import io
+import re
 import resource
 import signal
 import struct

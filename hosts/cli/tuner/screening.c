@@ -102,7 +102,8 @@ candidate_list screen_choices(const search *self, double deadline) {
   size_t count = json_array_size(state.keys) * KIND_COUNT;
   state.findings = allocate(count, sizeof *state.findings);
   for (size_t i = 0; count > 0 && i < COUNT_OF(CHOICES) && now_seconds() < deadline; i++) {
-    try_on_all(&state, i, (deadline - now_seconds()) / (double)(COUNT_OF(CHOICES) - i + 1));
+    size_t shares = COUNT_OF(CHOICES) - i + 1;
+    try_on_all(&state, i, (deadline - now_seconds()) / (double)shares);
   }
   qsort(state.findings, count, sizeof *state.findings, greatest_saving_first);
   candidate_list list = {allocate(count, sizeof *list.items)};
