@@ -7,7 +7,7 @@
 #include "kernels/ranking.h"
 
 enum { BOXES, SCORES, MOST_KEPT, OVERLAP_THRESHOLD, SCORE_THRESHOLD };
-enum { PLANE_AXES = 2, GROUP_SIZE = 16 };
+enum { PLANE_AXES = 2, GROUP_SIZE = 16, MAX_BUCKETS = 128, KEPT_FOR_EACH_BUCKET = 64 };
 
 /* Any two opposite corners. */
 typedef struct corners {
@@ -25,7 +25,26 @@ typedef struct box_group {
   float low[PLANE_AXES][GROUP_SIZE];
   float high[PLANE_AXES][GROUP_SIZE];
   float area[GROUP_SIZE];
+  const struct box_group *earlier; /* In its bucket. */
 } box_group;
+
+/* The kept boxes that start in one stretch of the first axis. */
+typedef struct bucket {
+  float low; /* None of them reaches outside these two. */
+  float high;
+  int64_t count;
+  box_group *latest;
+} bucket;
+
+/* A candidate is compared only with the buckets that it meets. That matters when thousands are
+   kept, as when a model moves each category's boxes apart and thins them all out at once. */
+typedef struct kept_boxes {
+  bucket buckets[MAX_BUCKETS];
+  int bucket_count;
+  float origin;
+  float buckets_per_unit;
+  box_group *unused;
+} kept_boxes;
 
 /* A row of the result. */
 typedef struct selection {
@@ -38,6 +57,8 @@ typedef struct suppression {
   const kiln_call *call;
   int64_t box_count;
   int64_t most_kept;
+  int bucket_count;
+  int64_t group_count;
   int64_t *kept_counts; /* By line. */
   /* Each worker has groups for the most that can be kept, and then two lists of candidates. */
   char *scratch;
@@ -69,31 +90,63 @@ static inline float shared_length(const box_group *group, int place, const box *
          greater(group->low[axis][place], other->low[axis]);
 }
 
-static bool is_suppressed(const box *candidate, const box_group *groups, int64_t kept,
-                          float threshold) {
-  for (const box_group *group = groups; kept > 0; group++, kept -= GROUP_SIZE) {
-    int suppressors = 0;
-    for (int i = 0; i < GROUP_SIZE; i++) {
-      float height = shared_length(group, i, candidate, 0);
-      float width = shared_length(group, i, candidate, 1);
-      float shared = height * width;
-      float overlap = shared / (candidate->area + group->area[i] - shared);
-      suppressors += (height > 0) & (width > 0) & (overlap > threshold);
+static bool suppresses(const box_group *group, const box *candidate, float threshold) {
+  int suppressors = 0;
+  for (int i = 0; i < GROUP_SIZE; i++) {
+    float height = shared_length(group, i, candidate, 0);
+    float width = shared_length(group, i, candidate, 1);
+    float shared = height * width;
+    float overlap = shared / (candidate->area + group->area[i] - shared);
+    suppressors += (height > 0) & (width > 0) & (overlap > threshold);
+  }
+  return suppressors > 0;
+}
+
+static bool is_suppressed(const box *candidate, const kept_boxes *kept, float threshold) {
+  for (int i = 0; i < kept->bucket_count; i++) {
+    const bucket *stretch = &kept->buckets[i];
+    if (stretch->high <= candidate->low[0] || stretch->low >= candidate->high[0]) continue;
+    for (const box_group *group = stretch->latest; group != NULL; group = group->earlier) {
+      if (suppresses(group, candidate, threshold)) return true;
     }
-    if (suppressors > 0) return true;
   }
   return false;
 }
 
-static void keep(box_group *groups, int64_t position, const box *kept) {
-  box_group *group = &groups[position / GROUP_SIZE];
-  int64_t place = position % GROUP_SIZE;
-  if (place == 0) *group = (box_group){0};
-  for (int axis = 0; axis < PLANE_AXES; axis++) {
-    group->low[axis][place] = kept->low[axis];
-    group->high[axis][place] = kept->high[axis];
+/* Any box may go into any bucket, so coordinates that are not finite cost only time. */
+static void keep(kept_boxes *kept, const box *added) {
+  float position = (added->low[0] - kept->origin) * kept->buckets_per_unit;
+  bucket *stretch =
+      &kept->buckets[(int)lesser(greater(position, 0), (float)(kept->bucket_count - 1))];
+  stretch->low = lesser(added->low[0], stretch->low);
+  stretch->high = greater(added->high[0], stretch->high);
+  int64_t place = stretch->count++ % GROUP_SIZE;
+  if (place == 0) {
+    *kept->unused = (box_group){.earlier = stretch->latest};
+    stretch->latest = kept->unused++;
   }
-  group->area[place] = kept->area;
+  for (int axis = 0; axis < PLANE_AXES; axis++) {
+    stretch->latest->low[axis][place] = added->low[axis];
+    stretch->latest->high[axis][place] = added->high[axis];
+  }
+  stretch->latest->area[place] = added->area;
+}
+
+static void start_keeping(const suppression *job, const corners *boxes, box_group *groups,
+                          kept_boxes *kept) {
+  float least = INFINITY;
+  float greatest = -INFINITY;
+  for (int64_t i = 0; job->bucket_count > 1 && i < job->box_count; i++) {
+    least = lesser(boxes[i].points[0][0], least);
+    greatest = greater(boxes[i].points[0][0], greatest);
+  }
+  kept->bucket_count = job->bucket_count;
+  kept->origin = least;
+  kept->buckets_per_unit = (float)job->bucket_count / (greatest - least);
+  kept->unused = groups;
+  for (int i = 0; i < job->bucket_count; i++) {
+    kept->buckets[i] = (bucket){INFINITY, -INFINITY};
+  }
 }
 
 static const float *threshold_of(const kiln_call *call, int operand) {
@@ -110,7 +163,9 @@ static int64_t select_in_line(const suppression *job, int64_t line, box_group *g
   kiln_span scores = {KILN_F32, kiln_address(&call->operands[SCORES], line * job->box_count), 1,
                       job->box_count};
   selection *selected = (selection *)call->results[0].data + line * job->most_kept;
-  kiln_ranked *candidates = (kiln_ranked *)(groups + kiln_ceil_divide(job->most_kept, GROUP_SIZE));
+  kiln_ranked *candidates = (kiln_ranked *)(groups + job->group_count);
+  kept_boxes kept_so_far;
+  start_keeping(job, boxes, groups, &kept_so_far);
   kiln_ranking ranking = {.is_descending = true,
                           .kept = FIRST_RANKED_FOR_EACH_KEPT * job->most_kept,
                           .bound = threshold_of(call, SCORE_THRESHOLD)};
@@ -119,8 +174,8 @@ static int64_t select_in_line(const suppression *job, int64_t line, box_group *g
     int64_t count = kiln_rank_line(&ranking, &scores, candidates, candidates + job->box_count);
     for (; next < count && kept < job->most_kept; next++) {
       box candidate = box_of(&boxes[candidates[next].position]);
-      if (is_suppressed(&candidate, groups, kept, *threshold_of(call, OVERLAP_THRESHOLD))) continue;
-      keep(groups, kept, &candidate);
+      if (is_suppressed(&candidate, &kept_so_far, *threshold_of(call, OVERLAP_THRESHOLD))) continue;
+      keep(&kept_so_far, &candidate);
       selected[kept++] = (selection){batch, line % categories, candidates[next].position};
     }
     if (kept == job->most_kept || count < ranking.kept) return kept;
@@ -152,6 +207,9 @@ kiln_status *kiln_run_non_max_suppression(const kiln_call *call) {
   if (isnan(*threshold_of(call, SCORE_THRESHOLD))) wanted = 0;
   suppression job = {call, call->operands[BOXES].extents[1]};
   job.most_kept = kiln_smaller(kiln_larger(wanted, 0), job.box_count);
+  job.bucket_count =
+      (int)kiln_larger(kiln_smaller(job.most_kept / KEPT_FOR_EACH_BUCKET, MAX_BUCKETS), 1);
+  job.group_count = job.most_kept / GROUP_SIZE + job.bucket_count;
 
   kiln_tensor *result = &call->results[0];
   int64_t extents[] = {line_count * job.most_kept, sizeof(selection) / sizeof(int64_t)};
@@ -160,9 +218,9 @@ kiln_status *kiln_run_non_max_suppression(const kiln_call *call) {
 
   kiln_call narrowed = *call;
   narrowed.threads.count = (int)kiln_smaller(kiln_larger(call->threads.count, 1), line_count);
-  job.worker_bytes = kiln_round_up(kiln_ceil_divide(job.most_kept, GROUP_SIZE) * sizeof(box_group) +
-                                       2 * job.box_count * sizeof(kiln_ranked),
-                                   KILN_ALIGNMENT);
+  job.worker_bytes =
+      kiln_round_up(job.group_count * sizeof(box_group) + 2 * job.box_count * sizeof(kiln_ranked),
+                    KILN_ALIGNMENT);
   int64_t workers_bytes = narrowed.threads.count * job.worker_bytes;
   kiln_buffer *scratch;
   KILN_RETURN_IF_ERROR(kiln_buffer_create(workers_bytes + line_count * sizeof(int64_t), &scratch));

@@ -210,6 +210,31 @@ kiln_value *kiln_reverse(kiln_builder *builder, kiln_value *value, int axis) {
   return kiln_slice_axis(builder, value, axis, kiln_size_plus(count, -1), count, -1);
 }
 
+/* A sum of many different sizes would be too complex, so the parts are joined in groups, and each
+   group's length gets a name. */
+kiln_value *kiln_join(kiln_builder *builder, kiln_value *const *parts, int count, int axis) {
+  enum { MAX_GROUP_TERMS = 16 };
+  const kiln_size *zero = kiln_fixed_size(builder, 0);
+  const kiln_size *length = zero;
+  kiln_value_list groups = {0};
+  int first = 0;
+  for (int i = 0; i < count; i++) {
+    kiln_expect_rank(parts[i], kiln_rank(parts[0]), "each part of a concatenation");
+    length = kiln_size_add(length, kiln_dimension(parts[i], axis));
+    if (length->term_count < MAX_GROUP_TERMS || i == count - 1) continue;
+    kiln_value *group = kiln_concat(builder, parts + first, i + 1 - first, axis);
+    KILN_APPEND(kiln_scratch(builder), &groups,
+                kiln_slice_axis(builder, group, axis, zero, kiln_name_size(builder, length), 1));
+    first = i + 1;
+    length = zero;
+  }
+  kiln_value *rest =
+      count - first == 1 ? parts[first] : kiln_concat(builder, parts + first, count - first, axis);
+  if (groups.count == 0) return rest;
+  KILN_APPEND(kiln_scratch(builder), &groups, rest);
+  return kiln_join(builder, groups.items, groups.count, axis);
+}
+
 kiln_value *kiln_stack(kiln_builder *builder, kiln_value *const *parts, int count, int axis) {
   kiln_value **raised = KILN_NEW_ARRAY(kiln_scratch(builder), kiln_value *, count);
   for (int i = 0; i < count; i++) {

@@ -78,6 +78,9 @@ kiln_value *kiln_insert_axis(kiln_builder *builder, kiln_value *value, int axis)
 kiln_value *kiln_move_axis(kiln_builder *builder, kiln_value *value, int from, int to);
 kiln_value *kiln_reverse(kiln_builder *builder, kiln_value *value, int axis);
 
+/* A concat of any number of parts, however many different symbolic lengths they have. */
+kiln_value *kiln_join(kiln_builder *builder, kiln_value *const *parts, int count, int axis);
+
 /* Joins values of one shape along a new axis. */
 kiln_value *kiln_stack(kiln_builder *builder, kiln_value *const *parts, int count, int axis);
 

@@ -190,7 +190,7 @@ static kiln_value *import_concat(tf_call *call) {
   int first = call->variant == AXIS_FIRST;
   kiln_value **parts = tf_inputs(call, first, first + count);
   int64_t axis = tf_constant_integer(call, call->variant == AXIS_FIRST ? 0 : count);
-  return kiln_concat(call->builder, parts, count, kiln_axis(axis, kiln_rank(parts[0])));
+  return kiln_join(call->builder, parts, count, kiln_axis(axis, kiln_rank(parts[0])));
 }
 
 static kiln_value *import_pad(tf_call *call) {

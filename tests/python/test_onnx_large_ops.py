@@ -151,6 +151,16 @@ def test_a_deformable_convolution_of_many_channels(flags):
     expect_node(flags, "DeformConv", *inputs, normal(2, 18, 5, 6), opset=22, offset_group=2)
 
 
+@ON_THREADS
+def test_a_concat_of_many_lengths_from_data(flags):
+    count = 300
+    nodes = " ".join(f"c{i} = Greater(x, t{i})  p{i} = Compress(x, c{i})" for i in range(count))
+    parts = ", ".join(f"p{i}" for i in range(count))
+    text = f"(float[50] x) => (float[N] y) {{ {nodes} y = Concat<axis = 0>({parts}) }}"
+    model = parse(text, **{f"t{i}": np.float32(i / 100) for i in range(count)})
+    expect_like_onnxruntime(model, [{"x": normal(50)}], flags)
+
+
 COLLECTING_LOOP = """(float[3] x, int64 n) => (float[N, 3] rows, float[M] all, float[K] before) {
     all, before, rows = Loop(n, yes, x, x) <body = trip (int64 i, bool c, float[] a, float[] b)
         => (bool more, float[] longer, float[] forked, float[3] row) {

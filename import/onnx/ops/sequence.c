@@ -149,7 +149,7 @@ static kiln_value *concat(kiln_builder *builder, onnx_node *node) {
   bool adds_axis = onnx_flag(node, "new_axis");
   if (sequence.items.count > 0 && !adds_axis) {
     int axis = onnx_axis(node, 0, kiln_rank(sequence.items.items[0]));
-    return kiln_concat(builder, sequence.items.items, sequence.items.count, axis);
+    return kiln_join(builder, sequence.items.items, sequence.items.count, axis);
   }
   kiln_value *stack = stack_input(builder, node);
   int axis = onnx_axis(node, 0, kiln_rank(stack) - !adds_axis);

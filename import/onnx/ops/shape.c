@@ -101,7 +101,7 @@ static kiln_value *tile(kiln_builder *builder, onnx_node *node) {
 static kiln_value *concat(kiln_builder *builder, onnx_node *node) {
   int axis = onnx_axis(node, 1, kiln_rank(onnx_input(node, 0)));
   kiln_value_list parts = onnx_inputs_from(builder, node, 0);
-  return parts.count == 1 ? parts.items[0] : kiln_concat(builder, parts.items, parts.count, axis);
+  return kiln_join(builder, parts.items, parts.count, axis);
 }
 
 static kiln_value *split(kiln_builder *builder, onnx_node *node) {
