@@ -16,6 +16,8 @@ enum {
   /* Insertion beats a radix sort on a list this short, or if it keeps so few. */
   MAX_INSERTED = 48,
   MAX_KEPT_BY_INSERTION = 16,
+  /* Up to this many comparisons, making them all is quicker than mispredicting a few. */
+  MAX_BLIND_COMPARISONS = 512,
   DIGIT_VALUES = 1 << CHAR_BIT,
 };
 
@@ -168,12 +170,40 @@ static shortlist admit_scalars(kiln_ranking ranking, kiln_span line, shortlist l
   return list;
 }
 
+/* Each element sinks through all of the kept places, with its position under its key. */
+static int64_t rank_short_line(const kiln_ranking *ranking, const kiln_span *line,
+                               kiln_ranked *entries) {
+  enum { POSITION_BITS = 32 };
+  int64_t kept = kiln_smaller(ranking->kept, line->count);
+  for (int64_t place = 0; place < kept; place++) {
+    entries[place].key = UINT64_MAX;
+  }
+  for (int64_t i = 0; i < line->count; i++) {
+    float element = ((const float *)line->data)[i * line->stride];
+    uint64_t sinking = (uint64_t)key_of_float(ranking, element) << POSITION_BITS | i;
+    for (int64_t place = 0; place < kept; place++) {
+      uint64_t held = entries[place].key;
+      entries[place].key = sinking < held ? sinking : held;
+      sinking = sinking < held ? held : sinking;
+    }
+  }
+  for (int64_t place = 0; place < kept; place++) {
+    uint64_t both = entries[place].key;
+    entries[place] = (kiln_ranked){both >> POSITION_BITS, (uint32_t)both};
+  }
+  return kept;
+}
+
 int64_t kiln_ranking_room(int64_t length, int64_t kept) {
   return kiln_smaller(length, 2 * kept + BATCH);
 }
 
 int64_t kiln_rank_line(const kiln_ranking *ranking, const kiln_span *line, kiln_ranked *entries,
                        kiln_ranked *spare) {
+  if (line->dtype == KILN_F32 && ranking->bound == NULL &&
+      line->count * ranking->kept <= MAX_BLIND_COMPARISONS) {
+    return rank_short_line(ranking, line, entries);
+  }
   shortlist list = {entries, spare, .admits_all = true};
   list = line->dtype == KILN_F32 ? admit_floats(*ranking, *line, list)
                                  : admit_scalars(*ranking, *line, list);

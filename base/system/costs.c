@@ -11,6 +11,7 @@ const kiln_costs kiln_avx2_costs = {
     .instruction.call = 30,
     .instruction.branch = 0.7,
     .instruction.carried_value = 3,
+    .instruction.chain_stall = 0.8,
 
     /* A core starts two multiply-adds and two loads in a cycle, and the former take four cycles. */
     .microkernel.multiply_add = 0.5,
@@ -40,12 +41,12 @@ const kiln_costs kiln_avx2_costs = {
     .convolution.transformed_word = 0.6,
     .convolution.weight_byte = 0.2,
 
-    /* Estimates, from lone poolings and convolutions that were timed both ways on Zen 5. */
+    /* Estimates, from lone poolings and convolutions that were timed both ways on Zen 3 and 5. */
     .window.term = 0.55,
     .window.unaligned_load = 1,
     .window.pixel = 2,
     .window.planar_row = 30,
-    .window.transposed_element = 0.75,
+    .window.transposed_element = 1.5,
 
     /* Estimates, as multiples of one product at the peak rate. */
     .element.memory = 6.0 / 16,

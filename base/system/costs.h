@@ -16,6 +16,8 @@ typedef struct kiln_instruction_costs {
   double call;          /* One call of the C library. */
   double branch;        /* Entering a body once. */
   double carried_value; /* What a loop waits in each trip for the values that it carries. */
+  double
+      chain_stall; /* What a maths function on one register waits, for each cycle that it works. */
 } kiln_instruction_costs;
 
 /* A GEMM microkernel, for one vector of sums and one panel row unless noted. */

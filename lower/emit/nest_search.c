@@ -90,6 +90,13 @@ void kiln_offer_nest(kiln_nest_search *search, kiln_nest nest) {
   double cycles = kernel.loops.cycles;
   kiln_arena_release(fusion->trial);
 
+  /* A maths function is a long chain of dependent instructions, which only several registers side
+     by side keep busy. */
+  if (candidate.stage->costly_count > 0) {
+    int register_lanes = fusion->target->vector_bytes / (int)sizeof(float);
+    double registers = (double)kiln_larger(nest.lanes, nest.inner_lanes) / register_lanes;
+    cycles += cycles * fusion->target->costs->instruction.chain_stall / fmax(registers, 1);
+  }
   /* Cache lines that lie a power of two apart share a set, and evict each other. */
   bool transposes = kernel.strides_across_lines && candidate.stage->anchor == NULL;
   if (transposes && nest.lanes > CACHE_WAYS) return;

@@ -32,36 +32,50 @@ kiln_vector kiln_whole_vector(kiln_emitter *emitter, int lanes) {
   return (kiln_vector){lanes, kiln_bind(emitter, all, (kiln_bounds){0, lanes - 1}, 0)};
 }
 
-static void enter_vector(kiln_emitter *emitter, kiln_sweep *sweep, const kiln_size *vector_number,
+/* `skipped` positions of the sweep come before the vector. */
+static void enter_vector(kiln_emitter *emitter, kiln_sweep *sweep, const kiln_size *skipped,
                          int lanes) {
   emitter->vector = kiln_whole_vector(emitter, lanes);
-  const kiln_size *first =
-      kiln_size_add(sweep->start, kiln_size_times(vector_number, sweep->lanes));
-  sweep->position = kiln_size_add(first, emitter->vector.lane);
+  sweep->position = kiln_size_add(kiln_size_add(sweep->start, skipped), emitter->vector.lane);
 }
 
 static bool open_whole_vectors(kiln_emitter *emitter, kiln_sweep *sweep) {
   const kiln_size *whole = kiln_size_floor_over(sweep->count, sweep->lanes);
   if (whole->bounds.high <= 0) return false;
   sweep->loop = kiln_open_loop(emitter, kiln_fixed_index(emitter, 0), whole, sweep->carried);
-  enter_vector(emitter, sweep, sweep->loop.counter, sweep->lanes);
+  enter_vector(emitter, sweep, kiln_size_times(sweep->loop.counter, sweep->lanes), sweep->lanes);
   return true;
 }
 
-/* The remainder is a loop of one trip or none. Carried vectors fix its width; otherwise it is only
-   as wide as it must be. */
-static bool open_remainder(kiln_emitter *emitter, kiln_sweep *sweep) {
-  if (kiln_size_is_multiple(sweep->count, sweep->lanes)) return false;
-  const kiln_size *whole = kiln_size_floor_over(sweep->count, sweep->lanes);
-  const kiln_size *left_over =
-      kiln_size_subtract(sweep->count, kiln_size_times(whole, sweep->lanes));
+/* Carried vectors fix the remainder's width. Otherwise it is only as wide as it must be, and one of
+   unknown length goes a register at a time, which wastes less work and code. */
+static int remainder_lanes(const kiln_emitter *emitter, const kiln_sweep *sweep,
+                           const kiln_size *left_over) {
   int lanes = sweep->lanes;
-  while (sweep->carried.count == 0 && lanes > 1 && left_over->bounds.high <= lanes / 2) {
+  if (sweep->carried.count > 0) return lanes;
+  int register_lanes = emitter->loops->target->vector_bytes / (int)sizeof(float);
+  if (!kiln_size_is_constant(left_over, NULL) && lanes > register_lanes) lanes = register_lanes;
+  while (lanes > 1 && left_over->bounds.high <= lanes / 2) {
     lanes /= 2;
   }
-  const kiln_size *trips = kiln_size_min(left_over, kiln_fixed_index(emitter, 1));
+  return lanes;
+}
+
+static bool open_remainder(kiln_emitter *emitter, kiln_sweep *sweep) {
+  if (kiln_size_is_multiple(sweep->count, sweep->lanes)) return false;
+  const kiln_size *skipped =
+      kiln_size_times(kiln_size_floor_over(sweep->count, sweep->lanes), sweep->lanes);
+  const kiln_size *left_over = kiln_size_subtract(sweep->count, skipped);
+  int lanes = remainder_lanes(emitter, sweep, left_over);
+  bool is_one_vector = lanes == sweep->lanes || left_over->bounds.high <= lanes;
+  const kiln_size *trips = is_one_vector ? kiln_size_min(left_over, kiln_fixed_index(emitter, 1))
+                                         : kiln_size_ceil_over(left_over, lanes);
   sweep->loop = kiln_open_loop(emitter, kiln_fixed_index(emitter, 0), trips, sweep->carried);
-  enter_vector(emitter, sweep, whole, lanes);
+  if (!is_one_vector) {
+    skipped = kiln_size_add(skipped, kiln_size_times(sweep->loop.counter, lanes));
+    left_over = kiln_size_subtract(sweep->count, skipped);
+  }
+  enter_vector(emitter, sweep, skipped, lanes);
   if (lanes == 1 || kiln_size_is(left_over, lanes)) return true;
 
   kiln_loop_builder *loops = emitter->loops;
