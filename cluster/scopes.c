@@ -1,4 +1,4 @@
-/* Scopes keep apart what the user has named apart, and the stages of a pipeline. */
+/* Scopes keep apart what the user has named apart, and the two sides of a staging area. */
 #include "cluster/clustering.h"
 
 typedef struct scope_table {

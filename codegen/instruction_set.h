@@ -13,8 +13,8 @@ typedef struct kiln_lane_dot_operands {
   int lanes;
   int pair_count;
   LLVMValueRef sum;
-  LLVMValueRef left[KILN_MAX_NARROW_RUN];
-  LLVMValueRef right[KILN_MAX_NARROW_RUN];
+  LLVMValueRef left[KILN_MAX_BUNDLE_ROWS];
+  LLVMValueRef right[KILN_MAX_BUNDLE_ROWS];
 } kiln_lane_dot_operands;
 
 typedef struct kiln_instruction_set {
@@ -45,6 +45,6 @@ LLVMValueRef kiln_llvm_lane_dot(const kiln_translation *state, const kiln_instru
 LLVMValueRef kiln_llvm_look_up(const kiln_translation *state, LLVMValueRef table,
                                LLVMValueRef indices);
 LLVMValueRef kiln_llvm_permute(const kiln_translation *state, LLVMValueRef vector,
- LLVMValueRef positions);
+                               LLVMValueRef positions);
 
 #endif

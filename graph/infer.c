@@ -444,6 +444,7 @@ static kiln_inferred infer_reduce_window(kiln_builder *builder, const kiln_node 
 }
 
 static kiln_inferred infer_pool_boxes(kiln_builder *builder, const kiln_node *node) {
+  enum { MAX_SAMPLES = 1 << 16 };
   const kiln_value *images = kiln_operand(node, 0);
   const kiln_value *numbers = kiln_operand(node, 1);
   const kiln_attributes *attributes = node->attributes;
@@ -456,9 +457,11 @@ static kiln_inferred infer_pool_boxes(kiln_builder *builder, const kiln_node *no
   if (attributes->window.count > 0) expect_rank(node, "a window", attributes->window.count, 2);
   for (int i = 0; i < attributes->window.count; i++) {
     int64_t samples = attributes->window.items[i];
-    expect(node, samples >= 0 && samples <= MAX_STEP, "a window of 32-bit counts");
+    expect(node, samples >= 0 && samples <= MAX_SAMPLES, "at most 65536 samples on each axis");
   }
+  expect(node, attributes->axis == 0 || attributes->axis == 1, "an axis of 0 or 1");
   kiln_shape shape = images->type.shape;
+  if (attributes->axis == 1) shape.sizes[3] = shape.sizes[1];
   shape.sizes[0] = kiln_dimension(kiln_operand(node, 2), 0);
   for (int axis = 1; axis <= 2; axis++) {
     const kiln_value *bins = kiln_operand(node, 1 + axis);

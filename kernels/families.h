@@ -49,6 +49,10 @@ kiln_status *kiln_call_offsets(const kiln_call *call, int64_t *out_offsets);
 void kiln_share_work(const kiln_call *call, int64_t task_count, int64_t task_cost,
                      kiln_task_range *run, void *context);
 
+/* kiln_tensor_copy, on the call's threads. */
+void kiln_share_copy(const kiln_call *call, const kiln_tensor *source,
+                     const kiln_tensor *destination);
+
 /* memcpy, without a call for a block of one common element. */
 static inline void kiln_copy_block(void *to, const void *from, size_t bytes) {
   if (bytes == sizeof(uint32_t)) {

@@ -74,6 +74,7 @@ __attribute__((always_inline)) static inline void butterfly_of_odd(kiln_point *x
     kiln_point cosines = first + sums[1] * roots[k][0];
     kiln_point sines = differences[1] * roots[k][1];
     for (int j = 2, step = k; j <= radix / 2; j++) {
+      /* This is j * k modulo the radix, without a division. */
       step += step + k < radix ? k : k - radix;
       cosines += sums[j] * roots[step][0];
       sines += differences[j] * roots[step][1];
@@ -179,7 +180,7 @@ static kiln_point *run_passes(const kiln_fft *fft, kiln_threads threads, kiln_po
 /* Plans */
 
 static bool has_only_small_factors(int64_t length) {
-  while (choose_radix(length) != 0) {
+  while (length > 0 && choose_radix(length) != 0) {
     length /= choose_radix(length);
   }
   return length == 1;

@@ -9,13 +9,13 @@ enum {
 };
 
 /* Some rows, each of which is folded into the same `columns` totals. */
-typedef struct block {
+typedef struct term_rows {
   const float *terms;
   float *running; /* For a scan, where the totals after each row go; else NULL. */
   int64_t rows;
   int64_t row_stride;
   int64_t columns;
-} block;
+} term_rows;
 
 /* Lines that lie one after another, each of which is folded into one total. */
 typedef struct line_set {
@@ -31,8 +31,8 @@ typedef double combine(double total, double term);
 
 /* These two are inlined for each combiner. */
 
-__attribute__((always_inline)) static inline void fold_block(combine *with, block part,
-                                                             double *restrict totals) {
+__attribute__((always_inline)) static inline void fold_rows(combine *with, term_rows part,
+                                                            double *restrict totals) {
   for (int64_t row = 0; row < part.rows; row++) {
     int64_t first = row * part.row_stride;
     for (int64_t i = 0; i < part.columns; i++) {
@@ -57,7 +57,7 @@ __attribute__((always_inline)) static inline void fold_lines(combine *with, line
 
 typedef struct combiner {
   combine *of_two;
-  void (*fold_block)(block part, double *totals);
+  void (*fold_rows)(term_rows part, double *totals);
   void (*fold_lines)(line_set lines, double identity);
 } combiner;
 
@@ -66,13 +66,13 @@ typedef struct combiner {
   static inline double name##_two(double x, double y) {       \
     return (expression);                                      \
   }                                                           \
-  static void name##_block(block part, double *totals) {      \
-    fold_block(name##_two, part, totals);                     \
+  static void name##_rows(term_rows part, double *totals) {   \
+    fold_rows(name##_two, part, totals);                      \
   }                                                           \
   static void name##_lines(line_set lines, double identity) { \
     fold_lines(name##_two, lines, identity);                  \
   }                                                           \
-  static const combiner name = {name##_two, name##_block, name##_lines};
+  static const combiner name = {name##_two, name##_rows, name##_lines};
 
 COMBINER(sum, x + y)
 COMBINER(product, (x * y))
@@ -107,9 +107,9 @@ static double reduce_long_line(const folding *job, const float *terms) {
   double totals[LINE_TOTALS];
   start_totals(job, totals, LINE_TOTALS);
   int64_t rows = job->steps / LINE_TOTALS;
-  job->how->fold_block((block){terms, NULL, rows, LINE_TOTALS, LINE_TOTALS}, totals);
-  job->how->fold_block((block){terms + rows * LINE_TOTALS, NULL, 1, 0, job->steps % LINE_TOTALS},
-                       totals);
+  job->how->fold_rows((term_rows){terms, NULL, rows, LINE_TOTALS, LINE_TOTALS}, totals);
+  job->how->fold_rows((term_rows){terms + rows * LINE_TOTALS, NULL, 1, 0, job->steps % LINE_TOTALS},
+                      totals);
   double total = totals[0];
   for (int i = 1; i < LINE_TOTALS; i++) {
     total = job->how->of_two(total, totals[i]);
@@ -142,12 +142,12 @@ static void fold_band(const folding *job, int64_t outer, int64_t first_column) {
   int64_t offset = first_step * job->columns + first_column;
   const float *terms = job->call->operands[0].data;
   float *results = job->call->results[0].data;
-  block part = {terms + offset, job->is_scan ? results + offset : NULL, job->steps,
-                job->direction * job->columns,
-                kiln_smaller(job->band_columns, job->columns - first_column)};
+  term_rows part = {terms + offset, job->is_scan ? results + offset : NULL, job->steps,
+                    job->direction * job->columns,
+                    kiln_smaller(job->band_columns, job->columns - first_column)};
   double totals[KILN_MAX_SPAN];
   start_totals(job, totals, part.columns);
-  job->how->fold_block(part, totals);
+  job->how->fold_rows(part, totals);
   for (int64_t i = 0; !job->is_scan && i < part.columns; i++) {
     results[outer * job->columns + first_column + i] = (float)totals[i];
   }

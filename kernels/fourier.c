@@ -1,6 +1,8 @@
 /* The Fourier transform of each line, in f64. A real line of even length is transformed as a
    complex one of half that length, whose spectrum is then untangled. An inverse transform is the
    conjugate of the conjugate's. */
+#include <math.h>
+
 #include "base/integer.h"
 #include "kernels/families.h"
 #include "kernels/fft.h"
@@ -71,11 +73,25 @@ typedef struct result_line {
   bool is_inverse;
   int64_t count;
   double length;
+  double residue; /* What stands for a result that cancels to exactly 0. */
 } result_line;
+
+/* Exporters write a phase as atan(imaginary / real), which is NaN where a steady signal cancels to
+   exactly 0. Other transforms leave a rounding error there, so this one leaves one too, which is
+   smaller than any that it makes. Silence still gives 0. */
+static double residue_of(const kiln_point *points, int64_t count) {
+  double largest = 0;
+  for (int64_t i = 0; i < count; i++) {
+    double magnitude = fabs(points[i][0]) + fabs(points[i][1]);
+    largest = magnitude > largest ? magnitude : largest;
+  }
+  return 0x1p-60 * largest;
+}
 
 static inline void store_point(const result_line *line, int64_t position, kiln_point point) {
   if (position >= line->count) return;
   if (line->is_inverse) point = kiln_conjugate(point) / line->length;
+  if (point[0] == 0 && point[1] == 0) point[0] = line->residue;
   if (line->is_f32) {
     ((float *)line->numbers)[2 * position] = (float)point[0];
     ((float *)line->numbers)[2 * position + 1] = (float)point[1];
@@ -106,11 +122,16 @@ static void transform_lines(void *context, int worker, int64_t begin, int64_t en
   kiln_threads threads = plan->line_count == 1 ? plan->call->threads : (kiln_threads){0};
   for (int64_t number = begin; number < end; number++) {
     load_line(plan, number, points);
+    bool is_inverse = plan->call->operation.attributes->reverse;
+    double residue = is_inverse ? 0 : residue_of(points, plan->fft.length);
     const kiln_point *spectrum =
         kiln_fft_run(&plan->fft, threads, points, points + plan->buffer_points);
-    result_line line = {kiln_address(result, 2 * number * plan->count), result->dtype == KILN_F32,
-                        plan->call->operation.attributes->reverse, plan->count,
-                        (double)plan->length};
+    result_line line = {kiln_address(result, 2 * number * plan->count),
+                        result->dtype == KILN_F32,
+                        is_inverse,
+                        plan->count,
+                        (double)plan->length,
+                        residue};
     if (plan->is_halved) {
       untangle(plan, spectrum, &line);
       continue;

@@ -11,7 +11,7 @@ size_t kiln_gather_scratch(const kiln_call *call) {
 static void gather_range(void *context, int worker, int64_t begin, int64_t end) {
   const kiln_picks *picks = context;
   const kiln_tensor *data = &picks->call->operands[0];
-  int64_t bytes = picks->block * (int64_t)kiln_dtype_bytes(data->dtype);
+  int64_t bytes = picks->slice * (int64_t)kiln_dtype_bytes(data->dtype);
   char *result = picks->picked->data;
   for (int64_t outer = begin / picks->count; begin < end; outer++) {
     const char *addressed = (const char *)data->data + outer * picks->addressed * bytes;
@@ -26,7 +26,7 @@ static void gather_range(void *context, int worker, int64_t begin, int64_t end) 
 kiln_status *kiln_run_gather(const kiln_call *call) {
   kiln_picks picks = kiln_describe_picks(call);
   KILN_RETURN_IF_ERROR(kiln_resolve_picks(&picks));
-  kiln_share_work(call, picks.outer * picks.count, picks.block, gather_range, &picks);
+  kiln_share_work(call, picks.outer * picks.count, picks.slice, gather_range, &picks);
   return NULL;
 }
 

@@ -46,11 +46,18 @@ static kiln_scratch_rule *const scratch_rules[KILN_OP_LIMIT] = {
     [KILN_OP_TOP_K] = kiln_ranking_scratch,
 };
 
+/* Whether a call has nothing to do, because its result is empty. */
+static bool is_idle(const kiln_call *call) {
+  kiln_op op = call->operation.op;
+  bool only_fills_results = !kiln_op_has(op, KILN_DECLARED) && !kiln_op_has(op, KILN_EFFECT);
+  /* A scatter of something into nothing has a bad index to report. */
+  bool has_updates = op == KILN_OP_SCATTER && kiln_tensor_bytes(&call->operands[1]) > 0;
+  return only_fills_results && !has_updates && kiln_tensor_bytes(&call->results[0]) == 0;
+}
+
 size_t kiln_primitive_scratch_bytes(const kiln_call *call) {
   kiln_scratch_rule *rule = scratch_rules[call->operation.op];
-  if (rule == NULL) return 0;
-  bool is_idle = call->operation.op != KILN_OP_SCATTER && kiln_tensor_count(call->results) == 0;
-  return is_idle ? 0 : rule(call);
+  return rule == NULL || is_idle(call) ? 0 : rule(call);
 }
 
 static kiln_status *run_with_own_scratch(kiln_primitive *run, kiln_call call) {
@@ -66,10 +73,7 @@ kiln_status *kiln_run_primitive(const kiln_call *call) {
   kiln_op op = call->operation.op;
   kiln_primitive *run = kiln_op_has(op, KILN_ELEMENTWISE) ? kiln_run_elementwise : primitives[op];
   if (run == NULL) return kiln_error(KILN_INTERNAL, "%s has no kernel", kiln_op_name(op));
-  bool only_fills_results = !kiln_op_has(op, KILN_DECLARED) && !kiln_op_has(op, KILN_EFFECT);
-  /* A scatter of something into nothing has a bad index to report. */
-  bool has_updates = op == KILN_OP_SCATTER && kiln_tensor_bytes(&call->operands[1]) > 0;
-  if (only_fills_results && !has_updates && kiln_tensor_bytes(&call->results[0]) == 0) return NULL;
+  if (is_idle(call)) return NULL;
   bool lacks_scratch = call->scratch == NULL && scratch_rules[op] != NULL;
   return lacks_scratch ? run_with_own_scratch(run, *call) : run(call);
 }

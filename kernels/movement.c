@@ -21,8 +21,8 @@ static void copy_range(void *context, int worker, int64_t begin, int64_t end) {
   kiln_tensor_copy(&source, &destination);
 }
 
-static void copy_view(const kiln_call *call, const kiln_tensor *source,
-                      const kiln_tensor *destination) {
+void kiln_share_copy(const kiln_call *call, const kiln_tensor *source,
+                     const kiln_tensor *destination) {
   int axis = 0;
   while (axis < source->rank && source->extents[axis] == 1) {
     axis++;
@@ -48,7 +48,7 @@ kiln_status *kiln_run_transpose(const kiln_call *call) {
   for (int axis = 0; axis < view.rank; axis++) {
     view.strides[axis] = call->operands[0].strides[call->operation.attributes->axes.items[axis]];
   }
-  copy_view(call, &view, &call->results[0]);
+  kiln_share_copy(call, &view, &call->results[0]);
   return NULL;
 }
 
@@ -59,7 +59,7 @@ static void fill(const kiln_call *call, const kiln_tensor *operand) {
     bool repeats = operand->rank == 0 || operand->extents[axis] == 1;
     view.strides[axis] = repeats ? 0 : operand->strides[axis];
   }
-  copy_view(call, &view, &call->results[0]);
+  kiln_share_copy(call, &view, &call->results[0]);
 }
 
 kiln_status *kiln_run_broadcast(const kiln_call *call) {
@@ -86,7 +86,7 @@ kiln_status *kiln_run_slice(const kiln_call *call) {
     if (view.extents[axis] > 1)
       view.strides[axis] *= call->operation.attributes->strides.items[axis];
   }
-  copy_view(call, &view, &call->results[0]);
+  kiln_share_copy(call, &view, &call->results[0]);
   return NULL;
 }
 
@@ -94,7 +94,7 @@ kiln_status *kiln_run_pad(const kiln_call *call) {
   kiln_tensor inside;
   KILN_RETURN_IF_ERROR(offset_part(call, &call->results[0], &call->operands[0], &inside));
   fill(call, &call->operands[1]);
-  copy_view(call, &call->operands[0], &inside);
+  kiln_share_copy(call, &call->operands[0], &inside);
   return NULL;
 }
 
@@ -104,7 +104,7 @@ kiln_status *kiln_run_concat(const kiln_call *call) {
   for (int i = 0; i < call->operation.operand_count; i++) {
     const kiln_tensor *operand = &call->operands[i];
     kiln_tensor place = part_of(&call->results[0], axis, first, operand->extents[axis]);
-    copy_view(call, operand, &place);
+    kiln_share_copy(call, operand, &place);
     first += operand->extents[axis];
   }
   return NULL;

@@ -170,31 +170,41 @@ typedef struct planning {
   plan *fresh;
 } planning;
 
+/* The plan copies the filter in each run, into the packing that suits its own sizes. */
+static dnnl_status_t create_with_own_packing(const planning *work) {
+  const kiln_onednn_op *op = work->op;
+  plan *fresh = work->fresh;
+  const kiln_onednn_problem *problem = &fresh->problem;
+  dnnl_memory_desc_t layout = NULL;
+  dnnl_status_t status = kiln_onednn_choose_packing(op->engine, work->operation, problem, &layout);
+  if (!status && op->packed != NULL) {
+    status = kiln_onednn_create_repacking(op->engine, op->packed_layout, layout, &fresh->reorder);
+  } else if (!status) {
+    status =
+        kiln_onednn_create_reorder(op->engine, &problem->weights, layout, false, &fresh->reorder);
+  }
+  if (!status) {
+    fresh->filter_bytes = kiln_round_up((int64_t)dnnl_memory_desc_get_size(layout), KILN_ALIGNMENT);
+    status = kiln_onednn_create_contraction(op->engine, work->operation, problem, layout,
+                                            &fresh->primitive, &fresh->scratch_bytes);
+  }
+  dnnl_memory_desc_destroy(layout);
+  return status;
+}
+
+/* oneDNN has no quick convolution for a plain filter, and at some sizes none for the packing that
+   it chose for typical ones. */
 static dnnl_status_t create_primitives(void *context, dnnl_stream_t stream) {
   const planning *work = context;
   const kiln_onednn_op *op = work->op;
   plan *fresh = work->fresh;
-  const kiln_onednn_problem *problem = &fresh->problem;
-  dnnl_memory_desc_t own_layout = NULL;
-  dnnl_status_t status = dnnl_success;
-  /* oneDNN has no quick convolution for a plain filter. */
-  if (op->packed == NULL && op->op != KILN_OP_DOT) {
-    status = kiln_onednn_choose_packing(op->engine, work->operation, problem, &own_layout);
-    if (!status) {
-      status = kiln_onednn_create_reorder(op->engine, &problem->weights, own_layout, false,
-                                          &fresh->reorder);
-    }
-    if (!status) {
-      fresh->filter_bytes =
-          kiln_round_up((int64_t)dnnl_memory_desc_get_size(own_layout), KILN_ALIGNMENT);
-    }
-  }
-  if (!status) {
-    status = kiln_onednn_create_contraction(op->engine, work->operation, problem,
-                                            op->packed != NULL ? op->packed_layout : own_layout,
+  dnnl_status_t status = dnnl_unimplemented;
+  if (op->packed != NULL || op->op == KILN_OP_DOT) {
+    status = kiln_onednn_create_contraction(op->engine, work->operation, &fresh->problem,
+                                            op->packed != NULL ? op->packed_layout : NULL,
                                             &fresh->primitive, &fresh->scratch_bytes);
   }
-  dnnl_memory_desc_destroy(own_layout);
+  if (status == dnnl_unimplemented && op->op != KILN_OP_DOT) status = create_with_own_packing(work);
   return status == dnnl_unimplemented ? dnnl_success : status;
 }
 

@@ -87,20 +87,28 @@ dnnl_status_t kiln_onednn_choose_packing(dnnl_engine_t engine, const kiln_operat
   return status;
 }
 
+dnnl_status_t kiln_onednn_create_repacking(dnnl_engine_t engine, const_dnnl_memory_desc_t from,
+                                           const_dnnl_memory_desc_t to,
+                                           dnnl_primitive_t *out_reorder) {
+  dnnl_primitive_desc_t description = NULL;
+  kiln_hold_forks();
+  dnnl_status_t status =
+      dnnl_reorder_primitive_desc_create(&description, from, engine, to, engine, NULL);
+  if (!status) status = dnnl_primitive_create(out_reorder, description);
+  dnnl_primitive_desc_destroy(description);
+  kiln_allow_forks();
+  return status;
+}
+
 dnnl_status_t kiln_onednn_create_reorder(dnnl_engine_t engine, const kiln_onednn_layout *weights,
                                          const_dnnl_memory_desc_t packing, bool unpacks,
                                          dnnl_primitive_t *out_reorder) {
   dnnl_memory_desc_t plain = NULL;
-  dnnl_primitive_desc_t description = NULL;
-  kiln_hold_forks();
   dnnl_status_t status = describe_memory(weights, &plain);
   if (!status) {
-    status = dnnl_reorder_primitive_desc_create(&description, unpacks ? packing : plain, engine,
-                                                unpacks ? plain : packing, engine, NULL);
+    status = kiln_onednn_create_repacking(engine, unpacks ? packing : plain,
+                                          unpacks ? plain : packing, out_reorder);
   }
-  if (!status) status = dnnl_primitive_create(out_reorder, description);
-  dnnl_primitive_desc_destroy(description);
-  kiln_allow_forks();
   dnnl_memory_desc_destroy(plain);
   return status;
 }

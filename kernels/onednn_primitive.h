@@ -10,6 +10,11 @@ dnnl_status_t kiln_onednn_choose_packing(dnnl_engine_t engine, const kiln_operat
                                          const kiln_onednn_problem *problem,
                                          dnnl_memory_desc_t *out_packing);
 
+/* From one packing to another. */
+dnnl_status_t kiln_onednn_create_repacking(dnnl_engine_t engine, const_dnnl_memory_desc_t from,
+                                           const_dnnl_memory_desc_t to,
+                                           dnnl_primitive_t *out_reorder);
+
 /* From the weights to their packing, or back if it `unpacks`. */
 dnnl_status_t kiln_onednn_create_reorder(dnnl_engine_t engine, const kiln_onednn_layout *weights,
                                          const_dnnl_memory_desc_t packing, bool unpacks,

@@ -25,7 +25,7 @@ kiln_picks kiln_describe_picks(const kiln_call *call) {
   kiln_picks picks = {call, is_scatter ? &call->operands[1] : &call->results[0],
                       .outer = kiln_extent_product(data, 0, axis),
                       .addressed = kiln_extent_product(data, axis, past_indexed),
-                      .block = kiln_extent_product(data, past_indexed, data->rank)};
+                      .slice = kiln_extent_product(data, past_indexed, data->rank)};
   picks.count = kiln_extent_product(picks.picked, axis, axis + index_rank_of(&picks));
   picks.group_count = kiln_ceil_divide(picks.count, KILN_PICKS_IN_A_GROUP);
   return picks;

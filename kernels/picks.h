@@ -1,5 +1,5 @@
-/* Where the indices of a gather or a scatter point. A gather's data is [outer, addressed, block],
-   and its result is [outer, picks, block]. A scatter has its updates in the result's place. */
+/* Where the indices of a gather or a scatter point. A gather's data is [outer, addressed, slice],
+   and its result is [outer, picks, slice]. A scatter has its updates in the result's place. */
 #ifndef KILN_KERNELS_PICKS_H
 #define KILN_KERNELS_PICKS_H
 
@@ -19,7 +19,7 @@ typedef struct kiln_picks {
   const kiln_tensor *picked;
   int64_t outer;
   int64_t addressed;
-  int64_t block;
+  int64_t slice;
   int64_t count;
   int64_t group_count;
   int64_t *places; /* Of each pick, among the addressed. */

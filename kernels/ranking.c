@@ -1,6 +1,6 @@
-/* Elements are admitted to a list, which is sorted and cut whenever it has twice as many as are
-   kept. From then on only those that beat the last one are admitted, so most of a long line costs
-   one comparison. */
+/* Elements are admitted to a list, which is sorted and cut whenever it has at least twice as many
+   as are kept. From then on only those that beat the last one are admitted, so most of a long line
+   costs one comparison. */
 #include "kernels/ranking.h"
 
 #include <limits.h>
@@ -16,6 +16,7 @@ enum {
   /* Insertion beats a radix sort on a list this short, or if it keeps so few. */
   MAX_INSERTED = 48,
   MAX_KEPT_BY_INSERTION = 16,
+  FEWEST_CUT_BY_RADIX = 512,
   /* Up to this many comparisons, making them all is quicker than mispredicting a few. */
   MAX_BLIND_COMPARISONS = 512,
   DIGIT_VALUES = 1 << CHAR_BIT,
@@ -83,7 +84,9 @@ static void sort_and_cut(shortlist *list, int64_t kept) {
   list->count = kiln_smaller(list->count, kept);
 }
 
-/* Keys. Signs are too random to branch on. */
+/* Keys. A float's magnitude, negated for a negative one, orders as the float does and makes -0
+   equal to 0. Flipping the top bit then gives the same order unsigned. The negation uses a mask,
+   because a branch on random signs would be mispredicted. */
 
 static inline uint32_t key_of_float(const kiln_ranking *ranking, float element) {
   int32_t bits;
@@ -113,9 +116,14 @@ static inline void offer(shortlist *list, uint64_t key, int64_t position) {
   list->count += list->admits_all | (key < list->limit);
 }
 
+/* A radix sort has a fixed cost, which only a long list repays. */
+static inline int64_t count_to_cut_at(int64_t kept) {
+  return kept <= MAX_KEPT_BY_INSERTION ? 2 * kept : kiln_larger(2 * kept, FEWEST_CUT_BY_RADIX);
+}
+
 /* Returns whether there is a new limit. */
 static inline bool make_room(shortlist *list, int64_t kept) {
-  if (list->count < 2 * kept) return false;
+  if (list->count < (list->admits_all ? 2 * kept : count_to_cut_at(kept))) return false;
   sort_and_cut(list, kept);
   list->admits_all = false;
   list->limit = list->entries[kept - 1].key;
@@ -195,7 +203,7 @@ static int64_t rank_short_line(const kiln_ranking *ranking, const kiln_span *lin
 }
 
 int64_t kiln_ranking_room(int64_t length, int64_t kept) {
-  return kiln_smaller(length, 2 * kept + BATCH);
+  return kiln_smaller(length, count_to_cut_at(kept) + BATCH);
 }
 
 int64_t kiln_rank_line(const kiln_ranking *ranking, const kiln_span *line, kiln_ranked *entries,

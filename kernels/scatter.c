@@ -9,7 +9,7 @@
 
 enum { MAX_UPDATES_IN_F32 = 1024, FEWEST_ELEMENTS_FOR_AN_OWNER = 16384, LANES = 8 };
 
-/* The number of a block of the updates, and that of its place in the result. */
+/* The number of a slice of the updates, and that of its place in the result. */
 typedef struct move {
   int64_t from;
   int64_t to;
@@ -29,7 +29,7 @@ struct scattering {
 /* Updaters */
 
 static void overwrite(const scattering *job, const move *moves, int64_t count) {
-  int64_t bytes = job->picks.block * (int64_t)kiln_dtype_bytes(job->result->dtype);
+  int64_t bytes = job->picks.slice * (int64_t)kiln_dtype_bytes(job->result->dtype);
   char *result = job->result->data;
   const char *updates = job->updates->data;
   for (int64_t i = 0; i < count; i++) {
@@ -38,12 +38,12 @@ static void overwrite(const scattering *job, const move *moves, int64_t count) {
 }
 
 static void combine_any(const scattering *job, const move *moves, int64_t count) {
-  int64_t block = job->picks.block;
+  int64_t slice = job->picks.slice;
   kiln_op combiner = job->picks.call->operation.attributes->combiner;
   for (int64_t i = 0; i < count; i++) {
-    for (int64_t done = 0; done < block; done += KILN_MAX_SPAN) {
-      kiln_span target = kiln_span_at(job->result, moves[i].to * block + done, block - done);
-      kiln_span source = kiln_span_at(job->updates, moves[i].from * block + done, target.count);
+    for (int64_t done = 0; done < slice; done += KILN_MAX_SPAN) {
+      kiln_span target = kiln_span_at(job->result, moves[i].to * slice + done, slice - done);
+      kiln_span source = kiln_span_at(job->updates, moves[i].from * slice + done, target.count);
       kiln_scalar held[KILN_MAX_SPAN];
       kiln_scalar updates[KILN_MAX_SPAN];
       kiln_span_load(&target, held);
@@ -65,15 +65,15 @@ static void combine_any(const scattering *job, const move *moves, int64_t count)
     }                                                                                             \
   }                                                                                               \
   static void name(const scattering *job, const move *moves, int64_t count) {                     \
-    int64_t block = job->picks.block;                                                             \
+    int64_t slice = job->picks.slice;                                                             \
     for (int64_t i = 0; i < count; i++) {                                                         \
-      target_type *held = (target_type *)(targets) + moves[i].to * block;                         \
-      const update_type *given = (const update_type *)job->updates->data + moves[i].from * block; \
+      target_type *held = (target_type *)(targets) + moves[i].to * slice;                         \
+      const update_type *given = (const update_type *)job->updates->data + moves[i].from * slice; \
       int64_t done = 0;                                                                           \
-      for (; done + LANES <= block; done += LANES) {                                              \
+      for (; done + LANES <= slice; done += LANES) {                                              \
         name##_run(held + done, given + done, LANES);                                             \
       }                                                                                           \
-      name##_run(held + done, given + done, block - done);                                        \
+      name##_run(held + done, given + done, slice - done);                                        \
     }                                                                                             \
   }
 
@@ -132,13 +132,13 @@ static void update_part(const scattering *job, int64_t begin, int64_t end, updat
 }
 
 static void widen_blocks(const scattering *job, int64_t begin, int64_t end) {
-  for (int64_t i = begin * job->picks.block; i < end * job->picks.block; i++) {
+  for (int64_t i = begin * job->picks.slice; i < end * job->picks.slice; i++) {
     job->totals[i] = ((const float *)job->result->data)[i];
   }
 }
 
 static void narrow_blocks(const scattering *job, int64_t begin, int64_t end) {
-  for (int64_t i = begin * job->picks.block; i < end * job->picks.block; i++) {
+  for (int64_t i = begin * job->picks.slice; i < end * job->picks.slice; i++) {
     ((float *)job->result->data)[i] = (float)job->totals[i];
   }
 }
@@ -175,9 +175,9 @@ static void run_owners(void *context, int worker, int64_t first_owner, int64_t e
   int64_t begin = block_count * first_owner / job->owner_count;
   int64_t end = block_count * end_owner / job->owner_count;
   if (job->result->data != call->operands[0].data) {
-    memcpy(kiln_address(job->result, begin * job->picks.block),
-           kiln_address(&call->operands[0], begin * job->picks.block),
-           (end - begin) * job->picks.block * kiln_dtype_bytes(job->result->dtype));
+    memcpy(kiln_address(job->result, begin * job->picks.slice),
+           kiln_address(&call->operands[0], begin * job->picks.slice),
+           (end - begin) * job->picks.slice * kiln_dtype_bytes(job->result->dtype));
   }
   if (job->totals != NULL) {
     add_long_sums(job, begin, end);
@@ -193,8 +193,8 @@ static bool may_make_long_sums(const kiln_picks *picks) {
          picks->picked->dtype == KILN_F32 && picks->count > MAX_UPDATES_IN_F32;
 }
 
-/* The groups' bounds often show that no place is picked that often. A place can be in as many
-   groups as overlap there, and they are counted only while they come in order. */
+/* If each group of picks lies wholly above all those a few groups back, no place is picked often
+   enough to need a wide total. */
 static bool picks_repeat_seldom(const kiln_picks *picks) {
   enum { MAX_OVERLAPPING_GROUPS = MAX_UPDATES_IN_F32 / KILN_PICKS_IN_A_GROUP };
   int64_t greatest_before = -1;
@@ -214,13 +214,15 @@ size_t kiln_scatter_scratch(const kiln_call *call) {
 }
 
 kiln_status *kiln_run_scatter(const kiln_call *call) {
+  enum { COPIES_LIKE_AN_UPDATE = 8 };
   scattering job = {kiln_describe_picks(call), &call->results[0], &call->operands[1]};
   KILN_RETURN_IF_ERROR(kiln_resolve_picks(&job.picks));
   if (may_make_long_sums(&job.picks) && !picks_repeat_seldom(&job.picks)) {
     job.totals = (double *)((char *)call->scratch + kiln_picks_bytes(&job.picks));
   }
   int64_t work = kiln_tensor_count(job.updates);
-  if (job.result->data != call->operands[0].data) work += kiln_tensor_count(job.result) / LANES;
+  if (job.result->data != call->operands[0].data)
+    work += kiln_tensor_count(job.result) / COPIES_LIKE_AN_UPDATE;
   job.owner_count =
       kiln_larger(kiln_smaller(call->threads.count, work / FEWEST_ELEMENTS_FOR_AN_OWNER), 1);
   kiln_parallel_for(call->threads, job.owner_count, 1, run_owners, &job);

@@ -133,6 +133,7 @@ static void merge_pair(const sorting *sort, int64_t first_part, int64_t parts) {
   const kiln_ranked *merged_end = merged + list_length(sort, first_part, 2 * parts);
   while (merged < merged_end && left < left_end && right < right_end) {
     bool takes_right = right->key < left->key;
+    /* Indexing takes the place of a branch, which would be mispredicted half of the time. */
     const kiln_ranked *heads[] = {left, right};
     *merged++ = *heads[takes_right];
     left += !takes_right;

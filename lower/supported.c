@@ -7,7 +7,7 @@
 /* Control flow compiles to code for one thread. Past this much arithmetic in a region, threads gain
    more than dispatch costs, and the executor runs the region's own clusters instead. */
 static const double MAX_SERIAL_WORK = 1 << 19;
-enum { MAX_REGION_NODES = 256, MODEST_BATCH = 16, MULTIPLY_ADDS_PER_ELEMENT = 4 };
+enum { MAX_REGION_NODES = 256, MULTIPLY_ADDS_PER_ELEMENT = 4 };
 
 /* A size without a hint in a loop is usually a batch. The default hint would keep even small loops
    from compiling, and a batch of 1 would put large ones on one thread, so it counts as modest. */
@@ -15,7 +15,7 @@ static double known_count(const kiln_shape *shape) {
   double count = 1;
   for (int axis = 0; axis < shape->rank; axis++) {
     const kiln_size *size = shape->sizes[axis];
-    count *= (double)(kiln_size_is_hinted(size) ? kiln_size_guess(size) : MODEST_BATCH);
+    count *= (double)(kiln_size_is_hinted(size) ? kiln_size_guess(size) : KILN_DEFAULT_LOOP_BATCH);
   }
   return count;
 }

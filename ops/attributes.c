@@ -42,7 +42,9 @@ bool kiln_attribute_is_set(const kiln_attribute_info *info, const kiln_attribute
   }
 }
 
-#define WINOGRAD_ATTRIBUTES "window, strides, dilations, offsets, shape, axis, axes, elements"
+static const char winograd_attributes[] =
+    "strides, dilations, offsets, shape, tile_outputs, tile_taps, line_axis, task_rank, pieces, "
+    "tile_counts";
 
 static const char *const attributes_of_ops[KILN_OP_LIMIT] = {
     [KILN_OP_INPUT] = "name",
@@ -71,11 +73,11 @@ static const char *const attributes_of_ops[KILN_OP_LIMIT] = {
     [KILN_OP_CONVOLUTION] = "dtype, groups, strides, dilations, offsets, shape",
     [KILN_OP_TRANSPOSED_CONVOLUTION] = "dtype, groups, strides, dilations, offsets, shape",
     [KILN_OP_REDUCE_WINDOW] = "combiner, window, strides, dilations, offsets, shape",
-    [KILN_OP_POOL_BOXES] = "combiner, window",
+    [KILN_OP_POOL_BOXES] = "combiner, window, axis",
     [KILN_OP_DEQUANTIZE_BLOCKS] = "bits, axis",
-    [KILN_OP_WINOGRAD_INPUT] = WINOGRAD_ATTRIBUTES,
-    [KILN_OP_WINOGRAD_FILTER] = WINOGRAD_ATTRIBUTES,
-    [KILN_OP_WINOGRAD_OUTPUT] = WINOGRAD_ATTRIBUTES,
+    [KILN_OP_WINOGRAD_INPUT] = winograd_attributes,
+    [KILN_OP_WINOGRAD_FILTER] = winograd_attributes,
+    [KILN_OP_WINOGRAD_OUTPUT] = winograd_attributes,
     [KILN_OP_REDUCE_CHUNKS] = "combiner, axes, window",
     [KILN_OP_PLANAR_WINDOW] = "dtype, combiner, groups, window, strides, dilations, offsets, shape",
     [KILN_OP_APPEND] = "axis",

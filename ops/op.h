@@ -1,4 +1,5 @@
-/* The op table. Passes ask about traits, not about single ops. */
+/* The op table. What several ops have in common is a trait, so a rule about it names none of them.
+ */
 #ifndef KILN_OPS_OP_H
 #define KILN_OPS_OP_H
 
@@ -24,6 +25,7 @@ typedef enum kiln_trait {
   KILN_STATEFUL = 1 << 8,               /* Never merged with an equal node, nor folded. */
   KILN_EFFECT = 1 << 9 | KILN_STATEFUL, /* Runs even if nothing uses its results. */
   KILN_PRIVATE = 1 << 10,               /* Kiln makes it as it compiles. No model may hold it. */
+  KILN_WINDOW = 1 << 11,                /* Slides a window over an image. */
 } kiln_trait;
 
 enum { KILN_VARIADIC = -1 };

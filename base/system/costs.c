@@ -56,7 +56,9 @@ const kiln_costs kiln_avx2_costs = {
     .element.window_tap = 2.0 / 16,
     .element.weight = 4.0 / 16,
 
-    /* The estimates of base/threads/simulation.c, at 3 GHz. */
+    /* Estimates for a server. A parallel loop's start and end take a few trips of a cache line
+       between cores, and then each helper needs one line to itself, to join and to leave. */
     .thread.barrier = 1500,
     .thread.barrier_per_thread = 300,
+    .thread.takeover = 600,
 };

@@ -16,8 +16,7 @@ typedef struct kiln_instruction_costs {
   double call;          /* One call of the C library. */
   double branch;        /* Entering a body once. */
   double carried_value; /* What a loop waits in each trip for the values that it carries. */
-  double
-      chain_stall; /* What a maths function on one register waits, for each cycle that it works. */
+  double chain_stall;   /* What a maths function on one register waits, per cycle of work. */
 } kiln_instruction_costs;
 
 /* A GEMM microkernel, for one vector of sums and one panel row unless noted. */
@@ -28,7 +27,7 @@ typedef struct kiln_microkernel_costs {
   double listed_multiply_add; /* It loads a position, and reads the left operand out of order. */
 
   /* Bytes, where they are multiplied in saturating pairs. */
-  double narrow_bytes[3]; /* In runs of 1, 2 and 4 panel rows that are summed in 16 bits. */
+  double narrow_bytes[3]; /* In bundles of 1, 2 and 4 panel rows that are summed in 16 bits. */
   double widened_bytes;
   double listed_bytes;
 
@@ -77,6 +76,7 @@ typedef struct kiln_element_costs {
 typedef struct kiln_thread_costs {
   double barrier;
   double barrier_per_thread;
+  double takeover; /* Taking work from another thread. */
 } kiln_thread_costs;
 
 typedef struct kiln_costs {
@@ -88,7 +88,7 @@ typedef struct kiln_costs {
   kiln_thread_costs thread;
 } kiln_costs;
 
-/* For a core with 256-bit vectors. No other has been timed, so every target uses these. */
+/* Fitted on a core with 256-bit vectors. Every target uses these. */
 extern const kiln_costs kiln_avx2_costs;
 
 #endif

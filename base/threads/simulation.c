@@ -2,15 +2,14 @@
 
 #include <stdlib.h>
 
+#include "base/system/costs.h"
 #include "base/system/cpu.h"
 
-/* These are estimates for a server. A job's start and end take a few trips of a cache line between
-   cores, and then each helper needs one line to itself, to join and to leave. */
-enum {
-  BARRIER_NANOSECONDS = 500,
-  BARRIER_NANOSECONDS_PER_THREAD = 100,
-  TAKEOVER_NANOSECONDS = 200,
-};
+/* The table of costs is in cycles, and a simulation is in the time of a 3 GHz core. */
+static int64_t nanoseconds_of(double cycles) {
+  enum { CYCLES_PER_NANOSECOND = 3 };
+  return (int64_t)(cycles / CYCLES_PER_NANOSECOND);
+}
 
 static _Thread_local kiln_simulation *current;
 static _Thread_local bool is_in_range;
@@ -51,7 +50,8 @@ int64_t kiln_replay_job(const kiln_job *job, const int64_t *nanoseconds) {
     int64_t range = kiln_take_next_range(job, shares, taker);
     thread->has_ended = range == KILN_NO_RANGE;
     if (thread->has_ended) continue;
-    if (range != thread->next_range) thread->clock += TAKEOVER_NANOSECONDS;
+    if (range != thread->next_range)
+      thread->clock += nanoseconds_of(kiln_avx2_costs.thread.takeover);
     thread->clock += nanoseconds[range];
     thread->next_range = range + 1;
     end = kiln_larger(end, thread->clock);
@@ -98,7 +98,9 @@ bool kiln_try_simulating(const kiln_job *job) {
     totals->work += nanoseconds[range];
   }
   totals->longest += kiln_replay_job(job, nanoseconds);
-  totals->barriers += BARRIER_NANOSECONDS + BARRIER_NANOSECONDS_PER_THREAD * job->threads.count;
+  const kiln_thread_costs *costs = &kiln_avx2_costs.thread;
+  totals->barriers +=
+      nanoseconds_of(costs->barrier + costs->barrier_per_thread * job->threads.count);
   free(nanoseconds);
   totals->elapsed += kiln_cpu_nanoseconds() - start;
   return true;

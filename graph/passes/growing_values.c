@@ -10,25 +10,50 @@ static bool adds_at_end(const kiln_node *concat) {
   return true;
 }
 
-static kiln_node *source_of(const kiln_value *value) {
-  while (value->node->op == KILN_OP_RESHAPE) {
-    value = kiln_operand(value->node, 0);
+static const kiln_value *find_start(kiln_arena *scratch, const kiln_value *value,
+                                    kiln_node_list *concats);
+
+/* The operand of an `if` that both branches lengthen, or leave alone, to give `result`; or NULL. */
+static const kiln_value *start_of_branches(kiln_arena *scratch, const kiln_value *result,
+                                           kiln_node_list *concats) {
+  const kiln_node *node = result->node;
+  const kiln_value *common = NULL;
+  for (int i = 0; i < node->regions.count; i++) {
+    const kiln_function *branch = node->regions.items[i];
+    const kiln_value *start =
+        find_start(scratch, branch->outputs.items[result - node->results], concats);
+    const kiln_value *operand = NULL;
+    for (int j = 0; j < branch->inputs.count; j++) {
+      if (branch->inputs.items[j] == start) operand = kiln_operand(node, 1 + j);
+    }
+    if (operand == NULL || (common != NULL && operand != common)) return NULL;
+    common = operand;
   }
-  return value->node;
+  return common;
 }
 
-/* Follows first operands back from `next`. If they lead to `present`, marks the concats among them.
- */
-static bool extend_chain(const kiln_value *present, const kiln_value *next) {
-  const kiln_node *start = source_of(next);
-  while (start->op == KILN_OP_CONCAT && adds_at_end(start)) {
-    start = source_of(kiln_operand(start, 0));
+/* Goes back to the value whose elements `value` starts with, and lists the concats on the way. */
+static const kiln_value *find_start(kiln_arena *scratch, const kiln_value *value,
+                                    kiln_node_list *concats) {
+  for (;;) {
+    kiln_node *node = value->node;
+    bool lengthens = node->op == KILN_OP_CONCAT && adds_at_end(node);
+    if (lengthens) KILN_APPEND(scratch, concats, node);
+    const kiln_value *earlier = NULL;
+    if (lengthens || node->op == KILN_OP_RESHAPE) earlier = kiln_operand(node, 0);
+    if (node->op == KILN_OP_IF) earlier = start_of_branches(scratch, value, concats);
+    if (earlier == NULL) return value;
+    value = earlier;
   }
-  if (start != present->node || start == source_of(next)) return false;
-  for (kiln_node *node = source_of(next); node != start; node = source_of(kiln_operand(node, 0))) {
-    node->op = KILN_OP_EXTEND;
+}
+
+static bool extend_chain(kiln_arena *scratch, const kiln_value *present, const kiln_value *next) {
+  kiln_node_list concats = {0};
+  if (find_start(scratch, next, &concats) != present) return false;
+  for (int i = 0; i < concats.count; i++) {
+    concats.items[i]->op = KILN_OP_EXTEND;
   }
-  return true;
+  return concats.count > 0;
 }
 
 static void extend_in_loop(void *has_changed, kiln_node *node) {
@@ -38,7 +63,7 @@ static void extend_in_loop(void *has_changed, kiln_node *node) {
     const kiln_value *present = body->inputs.items[i];
     const kiln_value *next = body->outputs.items[1 + i];
     if (kiln_type_equal(&present->type, &next->type)) continue;
-    *(bool *)has_changed |= extend_chain(present, next);
+    *(bool *)has_changed |= extend_chain(&body->module->scratch, present, next);
   }
 }
 

@@ -197,7 +197,7 @@ static double crossing_cost(const crossing *passage) {
   kiln_shape shape = kiln_permute_shape(&passage->value->type.shape, &from);
   double cost = passage->count;
   if (!kiln_permutation_moves_data(&needed, &shape)) cost *= RESHAPE_FACTOR;
-  bool follows_window = passage->value->node->attributes->dilations.count > 0;
+  bool follows_window = kiln_op_has(passage->value->node->op, KILN_WINDOW);
   return follows_window ? cost * AFTER_WINDOW_FACTOR : cost;
 }
 

@@ -73,6 +73,7 @@ static const named_pass optimization_passes[] = {
     {"small_weights", kiln_keep_weights_small, CLEAN_UP},
     {"reshaped_transposes", kiln_free_reshaped_transposes, CLEAN_UP},
     {"layout", kiln_choose_layouts, CLEAN_UP},
+    {"planar_boxes", kiln_pool_boxes_on_planes, DEAD_CODE},
     {"requantization", kiln_merge_requantization, CLEAN_UP},
     {"byte_tables", kiln_tabulate_byte_functions, CLEAN_UP},
     /* Scales can reach a convolution only once the transposes around it have gone. */

@@ -37,6 +37,7 @@ kiln_pass kiln_convert_weights;
 kiln_pass kiln_keep_weights_small;
 kiln_pass kiln_free_reshaped_transposes;
 kiln_pass kiln_choose_layouts;
+kiln_pass kiln_pool_boxes_on_planes;
 kiln_pass kiln_merge_requantization;
 kiln_pass kiln_tabulate_byte_functions;
 kiln_pass kiln_fold_scales;

@@ -24,11 +24,29 @@ static void order_operands(kiln_node *node) {
   node->operands.items[1] = first;
 }
 
+/* Pooling whose one window is the whole image is a plain reduction. */
+static kiln_value *reduce_whole_window(kiln_rewriter *rewriter, const kiln_node *node) {
+  if (node->op != KILN_OP_REDUCE_WINDOW) return NULL;
+  const kiln_attributes *attributes = node->attributes;
+  kiln_value *input = kiln_operand(node, 0);
+  kiln_integers axes = {0};
+  for (int axis = 0; axis < attributes->window.count; axis++) {
+    bool is_whole = kiln_size_is(kiln_dimension(input, 1 + axis), attributes->window.items[axis]) &&
+                    kiln_size_is(attributes->shape.sizes[axis], 1) &&
+                    kiln_size_is(attributes->offsets.sizes[axis], 0) &&
+                    attributes->dilations.items[axis] == 1;
+    if (!is_whole) return NULL;
+    kiln_integers_append(&axes, 1 + axis);
+  }
+  return kiln_reduce(rewriter->builder, attributes->combiner, input, &axes);
+}
+
 static kiln_value *simplify_node(kiln_rewriter *rewriter, kiln_node *node) {
   order_operands(node);
   kiln_value *simpler = kiln_simplify_movement(rewriter, node);
   if (simpler == NULL) simpler = kiln_simplify_broadcasts(rewriter, node);
   if (simpler == NULL) simpler = kiln_simplify_scatters(rewriter, node);
+  if (simpler == NULL) simpler = reduce_whole_window(rewriter, node);
   return simpler != NULL ? simpler : kiln_simplify_arithmetic(rewriter, node);
 }
 

@@ -111,9 +111,21 @@ static kiln_value *convolve_all(kiln_builder *builder, const kiln_node *node, co
   return kiln_concat(builder, parts, 2, phase_axis);
 }
 
+/* The last window is padded out to a whole stride, which would dwarf a short result. */
+static bool has_sparse_taps(const kiln_node *node) {
+  enum { MOST_STRIDE_FOR_EACH_TAP = 64 };
+  const kiln_integers *strides = &node->attributes->strides;
+  for (int axis = 0; axis < strides->count; axis++) {
+    int64_t taps = kiln_tap_count(node, axis)->bounds.low;
+    if (strides->items[axis] / MOST_STRIDE_FOR_EACH_TAP > taps) return true;
+  }
+  return false;
+}
+
 static kiln_value *make_plain(kiln_rewriter *rewriter, const kiln_node *node,
                               kiln_quantized filter) {
   if (!kiln_is_plain_convolution(node, filter.codes, rewriter->optimizer->flags)) return NULL;
+  if (has_sparse_taps(node)) return NULL;
   kiln_builder *builder = rewriter->builder;
   const kiln_attributes *original = node->attributes;
   kiln_integers strides = strides_of(node);

@@ -56,11 +56,14 @@ static kiln_value *fit_axis(kiln_builder *builder, kiln_value *x, int axis,
 kiln_value *kiln_fourier_transform(kiln_builder *builder, kiln_value *x, const kiln_size *length,
                                    const kiln_size *count, bool inverse) {
   int axis = kiln_axis(-2, kiln_rank(x));
+  /* An empty signal has the spectrum of a single zero. */
+  bool is_fixed = kiln_size_is_constant(length, NULL);
   x = fit_axis(builder, x, axis, length);
+  if (!is_fixed) x = fit_axis(builder, x, axis, kiln_size_max(length, kiln_fixed_size(builder, 1)));
   kiln_attributes attributes = {.reverse = inverse, .shape = x->type.shape};
   attributes.shape.sizes[axis] = count;
   attributes.shape.sizes[axis + 1] = kiln_fixed_size(builder, 2);
-  if (kiln_size_is_constant(length, NULL) && length->bounds.high <= MAX_DIRECT_LENGTH) {
+  if (is_fixed && length->bounds.high <= MAX_DIRECT_LENGTH) {
     return transform_directly(builder, x, &attributes.shape, inverse);
   }
   return kiln_build(builder, KILN_OP_FOURIER_TRANSFORM, &x, 1, &attributes);

@@ -63,7 +63,7 @@ void onnx_defer(const onnx_node *node, const kiln_value *value, const char *subj
              subject);
 }
 
-const kiln_tensor *onnx_known_input(const onnx_node *node, int position) {
+static const kiln_tensor *known_input(const onnx_node *node, int position) {
   const kiln_value *input = onnx_input(node, position);
   if (kiln_literal(input) != NULL) return kiln_literal(input);
   char subject[sizeof "input -2147483648"];
@@ -73,7 +73,7 @@ const kiln_tensor *onnx_known_input(const onnx_node *node, int position) {
 
 static const kiln_tensor *known_of_kind(const onnx_node *node, int position,
                                         kiln_dtype_kind kinds) {
-  const kiln_tensor *tensor = onnx_known_input(node, position);
+  const kiln_tensor *tensor = known_input(node, position);
   if (kiln_dtype_is(tensor->dtype, kinds)) return tensor;
   kiln_raise(KILN_INVALID_MODEL, "input %d must hold %s, but holds %s", position,
              kinds == KILN_KIND_FLOAT ? "floats" : "integers", kiln_dtype_name(tensor->dtype));

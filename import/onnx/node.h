@@ -83,7 +83,6 @@ static inline onnx_value onnx_tensor(kiln_value *tensor) {
 /* Raises, and asks for an import in which `value` is known. `subject` says what it is. */
 _Noreturn void onnx_defer(const onnx_node *node, const kiln_value *value, const char *subject);
 
-const kiln_tensor *onnx_known_input(const onnx_node *node, int position);
 int64_t onnx_known_integer(const onnx_node *node, int position);
 double onnx_known_real(const onnx_node *node, int position);
 int64_t onnx_known_size(kiln_builder *builder, const onnx_node *node, const kiln_size *size);

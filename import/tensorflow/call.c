@@ -47,7 +47,7 @@ kiln_value **tf_inputs(tf_call *call, int begin, int end) {
   return tensors;
 }
 
-const kiln_tensor *tf_constant(tf_call *call, int position) {
+static const kiln_tensor *known_input(tf_call *call, int position) {
   kiln_value *value = tf_input(call, position);
   if (kiln_literal(value) != NULL) return kiln_literal(value);
   kiln_fix_inputs_of(&call->importer->specializer, call->site.place->region, value);
@@ -55,7 +55,7 @@ const kiln_tensor *tf_constant(tf_call *call, int position) {
 }
 
 kiln_integers tf_constant_integers(tf_call *call, int position) {
-  const kiln_tensor *tensor = tf_constant(call, position);
+  const kiln_tensor *tensor = known_input(call, position);
   if (!kiln_dtype_is(tensor->dtype, KILN_KIND_INTEGER)) {
     kiln_raise(KILN_INVALID_MODEL, "input %d must hold integers, but holds %s", position,
                kiln_dtype_name(tensor->dtype));
@@ -82,7 +82,7 @@ int64_t tf_constant_integer(tf_call *call, int position) {
 /* The number of sizes decides a rank, so it must be known. */
 static kiln_size_list size_list(tf_call *call, int position, int64_t lowest) {
   kiln_value *value = tf_input(call, position);
-  if (!kiln_shape_is_static(&value->type.shape)) tf_constant(call, position);
+  if (!kiln_shape_is_static(&value->type.shape)) known_input(call, position);
   return kiln_value_as_sizes(call->builder, value, lowest);
 }
 

@@ -27,7 +27,6 @@ kiln_value **tf_inputs(tf_call *call, int begin, int end);
 
 /* An input that must be known at import. If it comes from the model's inputs, the model is imported
    for each of their values. */
-const kiln_tensor *tf_constant(tf_call *call, int position);
 int64_t tf_constant_integer(tf_call *call, int position);
 kiln_integers tf_constant_integers(tf_call *call, int position);
 

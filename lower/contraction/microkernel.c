@@ -127,8 +127,8 @@ static kiln_instruction *widen_to_words(kiln_loop_builder *loops, kiln_instructi
 
 static kiln_lane_dot kind_of_dot(const kiln_tiling *tiling, kiln_panel_part part) {
   if (tiling->product == KILN_PRODUCT_WORDS) return KILN_DOT_OF_WORDS;
-  return part == KILN_PANEL_VALUES && tiling->narrow_run > 0 ? KILN_DOT_OF_SMALL_BYTES
-                                                             : KILN_DOT_OF_BYTES;
+  return part == KILN_PANEL_VALUES && tiling->bundle_rows > 0 ? KILN_DOT_OF_SMALL_BYTES
+                                                              : KILN_DOT_OF_BYTES;
 }
 
 /* Likewise where a lane holds several elements of the depth. Bytes that are summed in 16 bits take
@@ -137,8 +137,8 @@ static void multiply_lanes(kiln_contraction *state, kiln_panel_part part, const 
   kiln_loop_builder *loops = state->emitter->loops;
   kiln_lane_dot kind = kind_of_dot(state->tiling, part);
   int vectors = kiln_tile_vectors(state);
-  int count = kind == KILN_DOT_OF_SMALL_BYTES ? state->tiling->narrow_run : 1;
-  kiln_instruction *right[KILN_MAX_TILE_VECTORS][KILN_MAX_NARROW_RUN];
+  int count = kind == KILN_DOT_OF_SMALL_BYTES ? state->tiling->bundle_rows : 1;
+  kiln_instruction *right[KILN_MAX_TILE_VECTORS][KILN_MAX_BUNDLE_ROWS];
   for (int i = 0; i < count; i++) {
     const kiln_size *start = i == 0 ? offset : panel_row_offset(state, i);
     for (int vector = 0; vector < vectors; vector++) {
@@ -148,13 +148,13 @@ static void multiply_lanes(kiln_contraction *state, kiln_panel_part part, const 
   }
   const kiln_size *first = state->depth_index.sizes[state->depth.rank - 1];
   for (int row = 0; row < state->height; row++) {
-    kiln_instruction *left[KILN_MAX_NARROW_RUN];
+    kiln_instruction *left[KILN_MAX_BUNDLE_ROWS];
     for (int i = 0; i < count; i++) {
       left[i] = kiln_left_lane(state, kiln_operand(state->node, 0), row, kiln_size_plus(first, i));
     }
     for (int vector = 0; vector < vectors; vector++) {
       /* The weights of the largest groups do not fit in registers. */
-      for (int i = 0; count == KILN_MAX_NARROW_RUN && i < count; i++) {
+      for (int i = 0; count == KILN_MAX_BUNDLE_ROWS && i < count; i++) {
         right[vector][i] = kiln_emit_reload(loops, right[vector][i]);
       }
       kiln_instruction **sum = &state->sums[row * vectors + vector];
@@ -171,7 +171,7 @@ static void multiply(kiln_contraction *state, kiln_panel_part part, const kiln_s
   }
   /* The tile fills the registers. If LLVM started on the next panel row early, it would spill.
      Bytes that are summed in 16 bits have long chains, and gain more from the overlap. */
-  if (state->tiling->narrow_run == 0) kiln_emit_fence(state->emitter->loops);
+  if (state->tiling->bundle_rows == 0) kiln_emit_fence(state->emitter->loops);
 }
 
 static int unroll_factor(const kiln_size *extent) {
@@ -194,7 +194,7 @@ static void sum_innermost_axis(kiln_contraction *state, int axis) {
     state->depth_index.sizes[axis] =
         kiln_size_plus(kiln_size_times(loop.counter, unroll), panel_row);
     kiln_prefetch_weights(state, panel_row);
-    if (panel_row % kiln_larger(state->tiling->narrow_run, 1) != 0) continue;
+    if (panel_row % kiln_larger(state->tiling->bundle_rows, 1) != 0) continue;
     multiply(state, KILN_PANEL_VALUES, panel_row_offset(state, 0));
   }
   kiln_close_loop(emitter, &loop);

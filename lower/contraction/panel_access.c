@@ -113,12 +113,13 @@ void kiln_plan_prefetch(kiln_contraction *state, const kiln_size *tile,
   const kiln_size *next_span =
       kiln_size_add(kiln_size_multiply(kiln_panel_number(state), stripe_length(state)),
                     place_in_stripe(state, kiln_size_add(span.first, span.most)));
-  /* Panel rows are counted from the panel's start, and a share from the span's. */
-  const kiln_size *strides =
+  /* Each earlier tile has fetched one stride for each panel row of the span. The microkernel adds
+     its own panel row, which counts from the panel's start, so the span's start is taken off. */
+  const kiln_size *stride_count =
       kiln_size_subtract(kiln_size_multiply(tile, place_in_stripe(state, span.count)),
                          place_in_stripe(state, span.first));
   state->prefetch_start = kiln_size_add(kiln_size_times(next_span, panel_row_bytes(state)),
-                                        kiln_size_multiply(strides, state->prefetch_stride));
+                                        kiln_size_multiply(stride_count, state->prefetch_stride));
 }
 
 static void prefetch(const kiln_contraction *state, const kiln_size *byte_offset) {

@@ -37,7 +37,7 @@ static void share_panels(kiln_fusion *fusion, const kiln_node *node, kiln_contra
                           tiling->width,
                           tiling->product,
                           tiling->listing,
-                          tiling->narrow_run,
+                          tiling->bundle_rows,
                           tiling->is_striped,
                           tiling->widens_panels};
   void **first = kiln_map_slot(fusion->panels, key, sizeof key);
@@ -108,7 +108,8 @@ static kiln_tasks contraction_tasks(const kiln_stage *stage) {
   return tasks;
 }
 
-/* Threads then divide both the panels and the rows. */
+/* Cuts the rows into more bands, so that there is a task, one panel for one band, for each thread.
+ */
 static const kiln_stage *spread_contraction(const kiln_fusion *fusion, const kiln_stage *stage) {
   if (plan_of(stage)->is_by_tile_rows) return stage;
   kiln_contraction_plan *plan = kiln_arena_copy(fusion->scratch, plan_of(stage), 1, sizeof *plan);
@@ -146,6 +147,7 @@ const kiln_template kiln_contraction_template = {
     .name = "contract",
     .matches = is_contraction,
     .fuse = fuse_contraction,
+    .sums_products = is_contraction,
     .tasks = contraction_tasks,
     .spread = spread_contraction,
     .aligned_axes = aligned_axes,

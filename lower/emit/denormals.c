@@ -3,14 +3,13 @@
 #include <float.h>
 #include <math.h>
 
+#include "lower/fuse/template.h"
 #include "lower/strategy/graph_queries.h"
 
-static bool sums_products(const kiln_node *anchor) {
-  if (anchor == NULL) return false;
-  bool has_filter = anchor->op == KILN_OP_PLANAR_WINDOW && anchor->operands.count > 1;
-  bool multiplies = has_filter || kiln_op_has(anchor->op, KILN_CONTRACTION) ||
-                    anchor->op == KILN_OP_WINOGRAD_INPUT || anchor->op == KILN_OP_WINOGRAD_OUTPUT;
-  return multiplies && kiln_dtype_is(anchor->results[0].type.dtype, KILN_KIND_FLOAT);
+static bool sums_float_products(const kiln_stage *stage) {
+  const kiln_template *template = stage->template;
+  return template->sums_products != NULL && template->sums_products(stage->anchor) &&
+         kiln_dtype_is(stage->anchor->results[0].type.dtype, KILN_KIND_FLOAT);
 }
 
 static bool is_computed(const kiln_fusion *fusion, const kiln_stage *stage,
@@ -31,12 +30,14 @@ static bool is_only_loaded(const kiln_fusion *fusion, const kiln_stage *stage,
 /* Whether a value is a constant whose elements are 0, or so large that their sums with a normal
    number cannot cancel to a denormal one. */
 static bool is_coarse_constant(const kiln_value *value) {
+  /* Each nest that is tried asks again, so a table that is far larger than a bias is not read. */
+  enum { MOST_SCANNED_ELEMENTS = 16384 };
   const double least_coarse = ldexp(FLT_MIN, FLT_MANT_DIG);
   while (kiln_op_has(value->node->op, KILN_VIEW)) {
     value = kiln_operand(value->node, 0);
   }
   const kiln_tensor *constant = kiln_literal(value);
-  if (constant == NULL) return false;
+  if (constant == NULL || kiln_tensor_count(constant) > MOST_SCANNED_ELEMENTS) return false;
   for (int64_t i = 0; i < kiln_tensor_count(constant); i++) {
     double magnitude = fabs(kiln_tensor_element(constant, i).real);
     if (magnitude != 0 && magnitude < least_coarse) return false;
@@ -66,7 +67,7 @@ static bool stays_normal(const kiln_fusion *fusion, const kiln_stage *stage,
 }
 
 kiln_flush_scope kiln_choose_flush_scope(const kiln_fusion *fusion, const kiln_stage *stage) {
-  if (fusion->target->has_quick_denormals || !sums_products(stage->anchor)) {
+  if (fusion->target->has_quick_denormals || !sums_float_products(stage)) {
     return KILN_FLUSH_NOTHING;
   }
   for (int i = 0; i < stage->reads.operand_count; i++) {

@@ -51,7 +51,9 @@ typedef struct kiln_emitter {
   kiln_map elements;                /* Likewise for each value at each index. */
   kiln_vector vector;
   kiln_flush_scope flush_scope;
-  bool is_trying_neighbours; /* In either branch of one gather, no other branches: see gather.c. */
+  /* Set inside the branches with which a gather tries loading neighbours. A gather in there does
+     not branch again, since each level would double the code. */
+  bool is_trying_neighbours;
   kiln_instruction *anchor_element; /* While an epilogue is emitted. */
   /* If set, vector accesses prefetch what lies this many elements on. An epilogue jumps between
      rows, which the hardware prefetcher cannot predict. */

@@ -17,8 +17,8 @@ static void exit_if_any(kiln_emitter *emitter, const kiln_node *node, kiln_instr
   kiln_open_if(loops, kiln_emit_any(loops, is_bad), 0);
   kiln_kernel_call *call = &emitter->kernel->call;
   KILN_APPEND(emitter->kernel->call_arena, &call->checked, node);
-  kiln_instruction *least = kiln_emit_constant(loops, given->dtype,
-                                               kiln_op_identity(KILN_OP_MAX, given->dtype));
+  kiln_instruction *least =
+      kiln_emit_constant(loops, given->dtype, kiln_op_identity(KILN_OP_MAX, given->dtype));
   kiln_instruction *bad_only =
       kiln_emit_select(loops, kiln_emit_pinned(loops, is_bad), given, least);
   kiln_instruction *example = kiln_emit_fold_lanes(loops, KILN_OP_MAX, bad_only, 1);
@@ -124,7 +124,8 @@ static int count_source_vectors(const kiln_emitter *emitter, const kiln_node *ga
   if (!fills_register || emitter->vector.mask != NULL || emitter->is_trying_neighbours) return 0;
   if (last == 0 || gather->attributes->axis != last || index->rank != last + 1) return 0;
   for (int axis = 0; axis <= last; axis++) {
-    if (kiln_is_uniform(emitter, index->sizes[axis]) != (axis < last)) return 0;
+    bool varies_by_lane = !kiln_is_uniform(emitter, index->sizes[axis]);
+    if (varies_by_lane != (axis == last)) return 0;
   }
   const kiln_size *extent = kiln_dimension(data, last);
   bool is_downsampled =

@@ -12,14 +12,15 @@ typedef struct row_loops {
   kiln_counted_loop inner;
 } row_loops;
 
-/* The rows from `begin` up to `end`, as the runs along `axis` that they touch and the part of each.
- */
+/* Loops over the rows from `begin` up to `end` in two levels, which saves a division for each row.
+   The outer loop takes the axes before `axis`, and the inner one the part of `axis` that is in
+   range. */
 static row_loops open_nested_rows(kiln_emitter *emitter, const kiln_shape *shape, int axis,
                                   const kiln_size *begin, const kiln_size *end, kiln_index *index) {
   const kiln_size *length = shape->sizes[axis];
-  const kiln_size *last_run = kiln_size_floor_divide(kiln_size_plus(end, -1), length);
+  const kiln_size *last_outer = kiln_size_floor_divide(kiln_size_plus(end, -1), length);
   row_loops loops = {kiln_open_loop(emitter, kiln_size_floor_divide(begin, length),
-                                    kiln_size_plus(last_run, 1), (kiln_loop_values){0})};
+                                    kiln_size_plus(last_outer, 1), (kiln_loop_values){0})};
   kiln_unflatten(emitter, shape, 0, axis, loops.outer.counter, index);
   for (int i = 0; i < axis; i++) {
     index->sizes[i] = kiln_index_symbol(emitter, index->sizes[i], shape->sizes[i]);

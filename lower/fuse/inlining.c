@@ -32,13 +32,28 @@ static bool only_dequantizes(const kiln_node *node) {
   return cast_growth(node) > 0 && kiln_operand(node, 0)->type.dtype != KILN_BOOL;
 }
 
+typedef bool node_test(const kiln_node *node);
+
+/* Whether a value is, or comes by elementwise ops from, a node of its shape that passes `test`. */
+static bool comes_from(const kiln_value *value, node_test *test, int *visits_left) {
+  const kiln_node *node = value->node;
+  if (!kiln_op_has(node->op, KILN_ELEMENTWISE)) return test(node);
+  for (int i = 0; i < node->operands.count && --*visits_left > 0; i++) {
+    const kiln_value *operand = kiln_operand(node, i);
+    bool is_whole = kiln_shape_equal(&operand->type.shape, &value->type.shape);
+    if (is_whole && comes_from(operand, test, visits_left)) return true;
+  }
+  return false;
+}
+
+static bool is_contraction(const kiln_node *node) {
+  return kiln_op_has(node->op, KILN_CONTRACTION);
+}
+
 /* Whether a value narrows a contraction's result, which belongs in that one's epilogue. */
 static bool only_requantizes(const kiln_node *node) {
-  if (cast_growth(node) >= 0) return false;
-  for (int i = 0; i < MAX_STAGE_NODES && kiln_op_has(node->op, KILN_ELEMENTWISE); i++) {
-    node = kiln_operand(node, 0)->node;
-  }
-  return kiln_op_has(node->op, KILN_CONTRACTION);
+  return cast_growth(node) < 0 &&
+         comes_from(node->results, is_contraction, &(int){2 * MAX_STAGE_NODES});
 }
 
 /* Whether a value only shifts or scales one that several nodes read, and so is in memory anyway. */
@@ -108,23 +123,12 @@ static bool gathers_rows(const kiln_node *node) {
          kiln_dimension(data, last)->bounds.high >= FEWEST_ROW_ELEMENTS;
 }
 
-static bool computes_from_gathered_rows(const kiln_value *value, int *visits_left) {
-  const kiln_node *node = value->node;
-  if (!kiln_op_has(node->op, KILN_ELEMENTWISE)) return gathers_rows(node);
-  for (int i = 0; i < node->operands.count && --*visits_left > 0; i++) {
-    const kiln_value *operand = kiln_operand(node, i);
-    bool is_whole = kiln_shape_equal(&operand->type.shape, &value->type.shape);
-    if (is_whole && computes_from_gathered_rows(operand, visits_left)) return true;
-  }
-  return false;
-}
-
 /* Whether fusing an operand would turn the loads of whole rows into loads of single elements. A
    transpose is quicker as a pass of its own, unless few of its rows are gathered. */
 static bool would_break_rows(const kiln_node *node, int position) {
   const kiln_value *operand = kiln_operand(node, position);
   if (node->op == KILN_OP_TRANSPOSE && !kiln_has_adjacent_columns(node->results)) {
-    return computes_from_gathered_rows(operand, &(int){MAX_STAGE_NODES});
+    return comes_from(operand, gathers_rows, &(int){MAX_STAGE_NODES});
   }
   if (position > 0 || !gathers_rows(node) || kiln_has_adjacent_columns(operand)) return false;
   kiln_size_pool *pool = kiln_dimension(operand, 0)->pool;

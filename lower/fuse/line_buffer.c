@@ -16,9 +16,7 @@ static bool has_fixed_images(const kiln_value *value) {
 
 static bool reads_windows_of(const kiln_stage *reader, const kiln_value *input) {
   const kiln_node *node = reader->anchor;
-  if (node == NULL || (node->op != KILN_OP_CONVOLUTION && node->op != KILN_OP_REDUCE_WINDOW)) {
-    return false;
-  }
+  if (node == NULL || !kiln_op_has(node->op, KILN_WINDOW)) return false;
   return kiln_operand(node, 0) == input && has_fixed_images(&node->results[0]) &&
          kiln_size_is_constant(node->attributes->offsets.sizes[0], NULL) &&
          kiln_size_is_constant(kiln_tap_count(node, 0), NULL);

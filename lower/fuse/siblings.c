@@ -8,13 +8,13 @@
 #include "lower/fuse/template.h"
 
 /* These keep the search linear in the size of the function. */
-enum { MAX_FAMILIES_TRIED = 16, MAX_VISITED_NODES = 32 };
+enum { MAX_SETS_TRIED = 16, MAX_VISITED_NODES = 32 };
 
 typedef struct placement {
   kiln_node *node;
   int position; /* In the function. */
-  /* In the new order. A node starts with an odd one, and siblings share theirs. What moves up in
-     front of them takes the even one before. */
+  /* The key that nodes are sorted by. It starts as 2 * position + 1. Siblings share the first
+     one's, and the nodes that move up with them take that less 1, so they sort just before. */
   int place;
   bool is_live;
   const kiln_node *user; /* One of the live nodes that read it. */
@@ -23,16 +23,16 @@ typedef struct placement {
 
 typedef KILN_LIST(placement *) placement_list;
 
-typedef struct family {
+typedef struct sibling_set {
   kiln_node_list members;
   int place;
   placement_list sources;
-} family;
+} sibling_set;
 
 typedef struct search {
   const kiln_fusion *fusion;
   kiln_map placements; /* By node id. */
-  KILN_LIST(family) families;
+  KILN_LIST(sibling_set) sets;
   int visits_left;
 } search;
 
@@ -101,7 +101,8 @@ static bool find_movers(search *state, const kiln_node *node, int place, placeme
   return true;
 }
 
-static bool join(search *state, family *earlier, placement *anchor, const placement_list *sources) {
+static bool join(search *state, sibling_set *earlier, placement *anchor,
+                 const placement_list *sources) {
   const kiln_fusion *fusion = state->fusion;
   const kiln_template *template = fusion->anchor_template(anchor->node);
   if (fusion->anchor_template(earlier->members.items[0]) != template ||
@@ -120,16 +121,16 @@ static bool join(search *state, family *earlier, placement *anchor, const placem
   return true;
 }
 
-static void find_family(search *state, placement *anchor) {
-  family own = {.place = anchor->place};
+static void find_siblings(search *state, placement *anchor) {
+  sibling_set own = {.place = anchor->place};
   state->visits_left = MAX_VISITED_NODES;
   find_sources(state, kiln_operand(anchor->node, 0), &own.sources);
-  int count = state->families.count;
-  for (int i = count - 1; i >= 0 && i >= count - MAX_FAMILIES_TRIED; i--) {
-    if (join(state, &state->families.items[i], anchor, &own.sources)) return;
+  int count = state->sets.count;
+  for (int i = count - 1; i >= 0 && i >= count - MAX_SETS_TRIED; i--) {
+    if (join(state, &state->sets.items[i], anchor, &own.sources)) return;
   }
   KILN_APPEND(state->fusion->scratch, &own.members, anchor->node);
-  KILN_APPEND(state->fusion->scratch, &state->families, own);
+  KILN_APPEND(state->fusion->scratch, &state->sets, own);
 }
 
 static int compare_placements(const void *left, const void *right) {
@@ -164,7 +165,7 @@ kiln_node_groups kiln_group_siblings(const kiln_fusion *fusion, const kiln_funct
   for (int i = 0; i < count; i++) {
     const kiln_template *template = fusion->anchor_template(placements[i].node);
     if (placements[i].is_live && template != NULL && template->takes_sibling != NULL) {
-      find_family(&state, &placements[i]);
+      find_siblings(&state, &placements[i]);
     }
   }
   return list_groups(fusion->scratch, placements, count);

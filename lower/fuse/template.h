@@ -47,6 +47,10 @@ struct kiln_template {
   /* The anchor reads each element of its operands once, so inlining them repeats no work. */
   bool reads_operands_once;
 
+  /* Whether an anchor sums products, whose denormal terms may be flushed: see emit/denormals.h. By
+     default, none does. */
+  bool (*sums_products)(const kiln_node *anchor);
+
   /* By default, tasks may be as fine as the elements of the stage's domain. */
   kiln_tasks (*tasks)(const kiln_stage *stage);
 

@@ -159,7 +159,7 @@ kiln_instruction *kiln_emit_fma(kiln_loop_builder *loops, kiln_instruction *left
 kiln_instruction *kiln_emit_lane_dot(kiln_loop_builder *loops, kiln_lane_dot kind,
                                      kiln_instruction *sum, kiln_instruction *const *left,
                                      kiln_instruction *const *right, int count) {
-  kiln_instruction *operands[1 + 2 * KILN_MAX_NARROW_RUN] = {sum};
+  kiln_instruction *operands[1 + 2 * KILN_MAX_BUNDLE_ROWS] = {sum};
   for (int i = 0; i < count; i++) {
     operands[1 + 2 * i] = left[i];
     operands[2 + 2 * i] = right[i];

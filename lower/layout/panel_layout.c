@@ -55,8 +55,8 @@ void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights
   if (layout->interleaves_nibbles) interleave_nibbles(out_panel, count);
 }
 
-int kiln_listing_run(const kiln_panel_layout *layout) {
-  return layout->listing == KILN_LIST_LARGE ? layout->narrow_run : 1;
+int kiln_listed_bundle_rows(const kiln_panel_layout *layout) {
+  return layout->listing == KILN_LIST_LARGE ? layout->bundle_rows : 1;
 }
 
 /* Pruning by a mask leaves zeros of both signs. */
@@ -83,13 +83,13 @@ static void add_pairs(const int8_t *restrict weights, int16_t *restrict sums,
 
 /* A 16-bit sum takes two neighbouring weights from each panel row. At worst, 255 meets all those of
    one sign, and 0 the others. */
-static bool may_overflow(const int8_t *run, unsigned rows, size_t row_bytes) {
+static bool may_overflow(const int8_t *bundle, unsigned rows, size_t row_bytes) {
   int16_t most = 0;
   for (size_t first = 0; first < row_bytes; first += VECTOR_BYTES) {
     int16_t sums[VECTOR_PAIRS] = {0};
     int16_t magnitudes[VECTOR_PAIRS] = {0};
     for (int row = 0; rows >> row != 0; row++) {
-      if (rows & 1U << row) add_pairs(run + row * row_bytes + first, sums, magnitudes);
+      if (rows & 1U << row) add_pairs(bundle + row * row_bytes + first, sums, magnitudes);
     }
     for (int pair = 0; pair < VECTOR_PAIRS; pair++) {
       int16_t twice_of_one_sign = (int16_t)(magnitudes[pair] + abs(sums[pair]));
@@ -101,37 +101,37 @@ static bool may_overflow(const int8_t *run, unsigned rows, size_t row_bytes) {
 
 /* A small subset of the mask `rows`, whose removal keeps the 16-bit sum from saturating. Usually
    one row is enough. */
-static unsigned rows_to_leave_out(const int8_t *run, unsigned rows, size_t row_bytes) {
-  if (!may_overflow(run, rows, row_bytes)) return 0;
+static unsigned rows_to_leave_out(const int8_t *bundle, unsigned rows, size_t row_bytes) {
+  if (!may_overflow(bundle, rows, row_bytes)) return 0;
   unsigned last = 0;
   for (unsigned row = 1; row <= rows; row *= 2) {
     if (!(rows & row)) continue;
-    if (!may_overflow(run, rows - row, row_bytes)) return row;
+    if (!may_overflow(bundle, rows - row, row_bytes)) return row;
     last = row;
   }
-  return last | rows_to_leave_out(run, rows - last, row_bytes);
+  return last | rows_to_leave_out(bundle, rows - last, row_bytes);
 }
 
 unsigned kiln_listed_panel_rows(const kiln_panel_layout *layout, kiln_dtype dtype,
-                                const void *run) {
+                                const void *bundle) {
   size_t row_bytes = kiln_dtype_bytes(dtype) * layout->width * layout->lane_depth;
-  if (layout->listing == KILN_LIST_NONZERO) return has_nonzero(dtype, run, row_bytes);
-  return rows_to_leave_out(run, (1U << layout->narrow_run) - 1, row_bytes);
+  if (layout->listing == KILN_LIST_NONZERO) return has_nonzero(dtype, bundle, row_bytes);
+  return rows_to_leave_out(bundle, (1U << layout->bundle_rows) - 1, row_bytes);
 }
 
-/* Packs the run whose first weight is at `row` and `column` of the weights taken as a matrix. */
-static void pack_run(const kiln_panel_layout *layout, const kiln_tensor *weights, int64_t row,
-                     int64_t column, char *out_run) {
+/* Packs the bundle whose first weight is at `row` and `column` of the weights taken as a matrix. */
+static void pack_bundle(const kiln_panel_layout *layout, const kiln_tensor *weights, int64_t row,
+                        int64_t column, char *out_bundle) {
   int last = weights->rank - 1;
-  kiln_tensor run = {weights->dtype,
-                     2,
-                     {(int64_t)kiln_listing_run(layout) * layout->lane_depth,
-                      kiln_smaller(layout->width, weights->extents[last] - column)},
-                     {weights->strides[last - 1], weights->strides[last]},
-                     kiln_tensor_address(weights, row * weights->extents[last] + column)};
+  kiln_tensor bundle = {weights->dtype,
+                        2,
+                        {(int64_t)kiln_listed_bundle_rows(layout) * layout->lane_depth,
+                         kiln_smaller(layout->width, weights->extents[last] - column)},
+                        {weights->strides[last - 1], weights->strides[last]},
+                        kiln_tensor_address(weights, row * weights->extents[last] + column)};
   kiln_panel_layout whole = *layout;
   whole.is_striped = false;
-  kiln_pack_panel(&whole, &run, 0, out_run);
+  kiln_pack_panel(&whole, &bundle, 0, out_bundle);
 }
 
 /* The samples follow Roberts's R2 sequence, which covers a square evenly and cannot
@@ -141,16 +141,16 @@ double kiln_listed_share(const kiln_panel_layout *layout, const kiln_tensor *wei
   static const double column_turn = 0.5698402909980532;
   if (kiln_tensor_count(weights) == 0) return 1;
   int64_t columns = weights->extents[weights->rank - 1];
-  int64_t run_depth = (int64_t)kiln_listing_run(layout) * layout->lane_depth;
-  int64_t runs = kiln_tensor_count(weights) / columns / run_depth;
+  int64_t bundle_depth = (int64_t)kiln_listed_bundle_rows(layout) * layout->lane_depth;
+  int64_t bundles = kiln_tensor_count(weights) / columns / bundle_depth;
   int64_t panels = kiln_ceil_divide(columns, layout->width);
   int listed = 0;
   for (int sample = 0; sample < SAMPLES; sample++) {
-    int64_t run = (int64_t)(sample * row_turn * (double)runs) % runs;
+    int64_t bundle = (int64_t)(sample * row_turn * (double)bundles) % bundles;
     int64_t panel = (int64_t)(sample * column_turn * (double)panels) % panels;
-    char packed[KILN_MAX_RUN_BYTES];
-    pack_run(layout, weights, run * run_depth, panel * layout->width, packed);
+    char packed[KILN_MAX_BUNDLE_BYTES];
+    pack_bundle(layout, weights, bundle * bundle_depth, panel * layout->width, packed);
     listed += __builtin_popcount(kiln_listed_panel_rows(layout, weights->dtype, packed));
   }
-  return (double)listed / SAMPLES / kiln_listing_run(layout);
+  return (double)listed / SAMPLES / kiln_listed_bundle_rows(layout);
 }

@@ -15,7 +15,7 @@ typedef enum kiln_listing {
   KILN_LIST_NOTHING,
   /* For sparse weights: the rows that are not all zero. No panel is kept. */
   KILN_LIST_NONZERO,
-  /* For bytes that are summed in 16 bits, a run of rows at a time: the rows that could make such
+  /* For bytes that are summed in 16 bits, a bundle of rows at a time: the rows that could make such
      a sum saturate. The panel has zeros in their place. */
   KILN_LIST_LARGE,
 } kiln_listing;
@@ -23,10 +23,10 @@ typedef enum kiln_listing {
 enum { KILN_LIST_OFFSET, KILN_LIST_COUNT, KILN_LIST_FIELDS };
 
 /* Bytes are multiplied four at a time, in a 32-bit lane. */
-enum { KILN_BYTES_PER_LANE = 4, KILN_MAX_NARROW_RUN = 4 };
+enum { KILN_BYTES_PER_LANE = 4, KILN_MAX_BUNDLE_ROWS = 4 };
 
-/* A *run* is the neighbouring panel rows that are summed together in 16 bits. */
-enum { KILN_MAX_RUN_BYTES = 4096 };
+/* A *bundle* is the neighbouring panel rows that are summed together in 16 bits. */
+enum { KILN_MAX_BUNDLE_BYTES = 4096 };
 
 /* A core reads this many streams from memory a third faster than it reads one. */
 enum { KILN_STRIPES = 4 };
@@ -38,7 +38,7 @@ typedef struct kiln_panel_layout {
   int width;
   int lane_depth;
   kiln_listing listing;
-  int narrow_run;           /* How many panel rows are summed in 16 bits; 0 if none are. */
+  int bundle_rows;          /* How many panel rows are summed in 16 bits; 0 if none are. */
   bool interleaves_nibbles; /* Weights are 32-bit words, and nibble i moves to byte i % 4. */
   bool is_striped;
 } kiln_panel_layout;
@@ -52,10 +52,11 @@ void kiln_pack_panel(const kiln_panel_layout *layout, const kiln_tensor *weights
                      void *out_panel);
 
 /* How many neighbouring panel rows are looked at together, to decide which of them are listed. */
-int kiln_listing_run(const kiln_panel_layout *layout);
+int kiln_listed_bundle_rows(const kiln_panel_layout *layout);
 
-/* A bit for each panel row of the run that is listed. */
-unsigned kiln_listed_panel_rows(const kiln_panel_layout *layout, kiln_dtype dtype, const void *run);
+/* A bit for each panel row of the bundle that is listed. */
+unsigned kiln_listed_panel_rows(const kiln_panel_layout *layout, kiln_dtype dtype,
+                                const void *bundle);
 
 /* The share of the panel rows that would be listed, estimated from a fixed sample. */
 double kiln_listed_share(const kiln_panel_layout *layout, const kiln_tensor *weights);

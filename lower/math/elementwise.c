@@ -57,9 +57,9 @@ kiln_instruction *kiln_emit_to_memory(kiln_loop_builder *loops, kiln_instruction
   return cast(loops, value, kiln_memory_dtype(dtype));
 }
 
-/* A float as a quantizer makes it: `steps`, rounded or not, plus a whole `zero_point`. */
+/* A float as a quantizer makes it: `scaled`, rounded or not, plus a whole `zero_point`. */
 typedef struct code {
-  kiln_instruction *steps;
+  kiln_instruction *scaled;
   bool is_rounded;
   double zero_point;
 } code;
@@ -81,12 +81,14 @@ static code as_code(kiln_instruction *value) {
    stands next to the conversion, and the two are one instruction. */
 static kiln_instruction *saturate_to_narrow(kiln_loop_builder *loops, kiln_instruction *value,
                                             kiln_dtype dtype) {
-  /* It converts to the same number, and keeps LLVM from making two instructions of a bound of 0. */
+  /* LLVM turns a maximum with exactly 0 into a comparison and a mask, which is one instruction
+     more. A lower bound a little below the true one avoids that, and converts to the same integer.
+   */
   const double slack = 0.25;
   code parts = as_code(value);
   double lowest = (double)kiln_scalar_lowest(dtype).integer - parts.zero_point - slack;
   double highest = (double)kiln_scalar_highest(dtype).integer - parts.zero_point;
-  value = parts.steps;
+  value = parts.scaled;
   /* For an unsigned type, the lower bound takes the place of NaN. */
   if (kiln_dtype_is(dtype, KILN_KIND_SIGNED)) {
     kiln_instruction *for_zero = kiln_emit_like(loops, value, -parts.zero_point);

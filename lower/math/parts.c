@@ -78,7 +78,8 @@ kiln_instruction *kiln_itself_if_tiny(kiln_loop_builder *loops, kiln_unary_math 
   return kiln_emit_select(loops, is_tiny, x, result);
 }
 
-/* Even a sum that nearly cancels is a multiple of the root of the least normal number. */
+/* Adds a step that is too small to change an ordinary number. A tiny one becomes 0 or at least the
+   root of the least normal number, so its square cannot underflow. */
 kiln_instruction *kiln_nudge(kiln_loop_builder *loops, kiln_instruction *x) {
   if (loops->target->has_quick_denormals) return x;
   const kiln_float_format *format = kiln_float_format_of(x);

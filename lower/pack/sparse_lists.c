@@ -24,16 +24,16 @@ char *kiln_packed_panel_row(const kiln_packed_panels *panels, int64_t panel_row)
 static void mark_panel_rows(void *context, int worker, int64_t begin, int64_t end) {
   const listing *job = context;
   const kiln_packed_panels *panels = job->panels;
-  int run = kiln_listing_run(panels->layout);
+  int bundle = kiln_listed_bundle_rows(panels->layout);
   for (int64_t panel_row = begin * panels->panel_row_count;
-       panel_row < end * panels->panel_row_count; panel_row += run) {
-    char gathered[KILN_MAX_RUN_BYTES];
-    for (int i = 0; i < run; i++) {
+       panel_row < end * panels->panel_row_count; panel_row += bundle) {
+    char gathered[KILN_MAX_BUNDLE_BYTES];
+    for (int i = 0; i < bundle; i++) {
       memcpy(gathered + i * panels->panel_row_bytes, kiln_packed_panel_row(panels, panel_row + i),
              panels->panel_row_bytes);
     }
     unsigned listed = kiln_listed_panel_rows(panels->layout, panels->dtype, gathered);
-    for (int i = 0; i < run; i++) {
+    for (int i = 0; i < bundle; i++) {
       job->is_listed[panel_row + i] = listed & 1U << i;
     }
   }

@@ -42,11 +42,11 @@ int64_t kiln_winograd_weights_bytes(const kiln_storage *storage) {
 }
 
 /* Neighbouring taps of the filter, for one input channel. */
-typedef struct tap_run {
+typedef struct tap_line {
   int64_t offset;
   int64_t stride;
   int64_t count;
-} tap_run;
+} tap_line;
 
 /* Floats hold bytes exactly, and their transforms too. */
 static float read_weight(const kiln_tensor *filter, int64_t offset) {
@@ -57,14 +57,14 @@ static float read_weight(const kiln_tensor *filter, int64_t offset) {
 }
 
 /* Taps and columns past the last stay as they are. */
-static void read_taps(const kiln_tensor *filter, tap_run run, int64_t first_column,
+static void read_taps(const kiln_tensor *filter, tap_line line, int64_t first_column,
                       float (*taps)[COLUMNS]) {
   int last = filter->rank - 1;
   int64_t count = kiln_smaller(COLUMNS, filter->extents[last] - first_column);
   for (int64_t column = 0; column < count; column++) {
-    int64_t first = run.offset + (first_column + column) * filter->strides[last];
-    for (int64_t tap = 0; tap < run.count; tap++) {
-      taps[tap][column] = read_weight(filter, first + tap * run.stride);
+    int64_t first = line.offset + (first_column + column) * filter->strides[last];
+    for (int64_t tap = 0; tap < line.count; tap++) {
+      taps[tap][column] = read_weight(filter, first + tap * line.stride);
     }
   }
 }
@@ -86,9 +86,9 @@ static void transform_square(const packing *job, int64_t channel, int64_t first_
   const kiln_winograd *form = &job->form;
   float taps[SQUARE_TAPS][SQUARE_TAPS][COLUMNS] = {0};
   for (int row = 0; row < SQUARE_TAPS; row++) {
-    tap_run run = {row * filter->strides[0] + channel * filter->strides[2], filter->strides[1],
-                   SQUARE_TAPS};
-    read_taps(filter, run, first_column, taps[row]);
+    tap_line line = {row * filter->strides[0] + channel * filter->strides[2], filter->strides[1],
+                     SQUARE_TAPS};
+    read_taps(filter, line, first_column, taps[row]);
   }
   int64_t place = first_column % job->storage->layout.width;
   for (int j = 0; j < form->points; j++) {
@@ -103,22 +103,22 @@ static void transform_square(const packing *job, int64_t channel, int64_t first_
 }
 
 /* The taps that a position along the depth of a line stands for. */
-static tap_run find_piece(const kiln_storage *storage, int64_t position) {
+static tap_line find_piece(const kiln_storage *storage, int64_t position) {
   const kiln_tensor *filter = storage->literal;
   int line_axis = storage->winograd.line_axis - 1;
-  tap_run run = {.stride = filter->strides[line_axis]};
+  tap_line line = {.stride = filter->strides[line_axis]};
   for (int axis = filter->rank - 2; axis >= 0; axis--) {
     int64_t length = axis == line_axis ? storage->winograd.taps : 1;
     int64_t pieces = kiln_ceil_divide(filter->extents[axis], length);
     int64_t first = position % pieces * length;
     position /= pieces;
-    run.offset += first * filter->strides[axis];
-    if (axis == line_axis) run.count = kiln_smaller(length, filter->extents[axis] - first);
+    line.offset += first * filter->strides[axis];
+    if (axis == line_axis) line.count = kiln_smaller(length, filter->extents[axis] - first);
   }
-  return run;
+  return line;
 }
 
-static void transform_line(const packing *job, tap_run piece, int64_t first_column,
+static void transform_line(const packing *job, tap_line piece, int64_t first_column,
                            panel_rows rows) {
   float taps[KILN_WINOGRAD_MAX_TAPS][COLUMNS] = {0};
   read_taps(job->storage->literal, piece, first_column, taps);
@@ -134,7 +134,7 @@ static void transform_row(const packing *job, int64_t row, panel_rows rows) {
   int64_t position = row % extent_of(storage, DEPTH_AXIS);
   int64_t start = row / extent_of(storage, DEPTH_AXIS) * storage->layout.width;
   bool is_line = storage->winograd.line_axis > 0;
-  tap_run piece = is_line ? find_piece(storage, position) : (tap_run){0};
+  tap_line piece = is_line ? find_piece(storage, position) : (tap_line){0};
   for (int64_t column = start; column < start + storage->layout.width; column += COLUMNS) {
     if (is_line) {
       transform_line(job, piece, column, rows);

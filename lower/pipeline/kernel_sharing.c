@@ -48,9 +48,12 @@ static passing passing_with(kiln_arena *arena, const family *relatives, const in
   passing passed = {KILN_NEW_ARRAY(arena, int, relatives->numbers.count)};
   kiln_map known = {arena};
   for (int i = 0; i < relatives->numbers.count; i++) {
-    const int64_t key[] = {relatives->passed.arguments[i], values[i] - relatives->values[i]};
+    /* Numbers share an argument if they did so far, and differ from the first member's alike. */
+    int64_t argument_so_far = relatives->passed.arguments[i];
+    int64_t difference = values[i] - relatives->values[i];
+    const int64_t key[] = {argument_so_far, difference};
     passed.arguments[i] = KILN_NO_ARGUMENT;
-    if (key[0] == KILN_NO_ARGUMENT && key[1] == 0) continue;
+    if (argument_so_far == KILN_NO_ARGUMENT && difference == 0) continue;
     void **argument = kiln_map_slot(&known, key, sizeof key);
     if (*argument == NULL) {
       passed.arguments[i] = passed.numbers.count;
@@ -65,17 +68,18 @@ static passing passing_with(kiln_arena *arena, const family *relatives, const in
 /* The numbers of one inner loop are neighbours in the list. */
 static bool fits_in_registers(kiln_arena *arena, const kiln_number_list *numbers,
                               const passing *passed) {
-  const kiln_loop_body **last_users =
+  const kiln_loop_body **counted_in =
       KILN_NEW_ARRAY(arena, const kiln_loop_body *, passed->numbers.count);
   const kiln_loop_body *counted_loop = NULL;
   int count = 0;
   for (int i = 0; i < numbers->count; i++) {
     const kiln_loop_body *loop = numbers->items[i].inner_loop;
     int argument = passed->arguments[i];
-    if (loop == NULL || argument == KILN_NO_ARGUMENT || last_users[argument] == loop) continue;
+    if (loop == NULL || argument == KILN_NO_ARGUMENT || counted_in[argument] == loop) continue;
     count = loop == counted_loop ? count + 1 : 1;
     if (count > MAX_ARGUMENTS_IN_LOOP) return false;
-    counted_loop = last_users[argument] = loop;
+    counted_loop = loop;
+    counted_in[argument] = loop;
   }
   return true;
 }

@@ -7,6 +7,7 @@
 #include "lower/fuse/line_buffer.h"
 #include "lower/fuse/stage_cost.h"
 #include "lower/fuse/template.h"
+#include "lower/pipeline/aligned_reads.h"
 #include "lower/pipeline/spreading.h"
 #include "lower/pipeline/stage_kernel.h"
 #include "lower/strategy/graph_queries.h"
@@ -16,9 +17,6 @@ enum { MAX_ROW_CYCLES = 16384, MAX_LONE_ROW_CYCLES = 8000, FEW_ROWS = 8 };
 
 /* A loop's cost is known for one trip only. */
 enum { GUESSED_TRIPS = 8 };
-
-/* A set of task ranks, with one bit for each. */
-typedef unsigned rank_set;
 
 /* The stages that will become one pipeline, last first. */
 typedef struct group {
@@ -33,7 +31,7 @@ typedef struct group {
 typedef struct read {
   const kiln_stage *stage;
   group *reader;
-  rank_set aligned; /* The task ranks at which a task reads only its own rows of the buffer. */
+  kiln_rank_set aligned;
 } read;
 
 typedef KILN_LIST(read) read_list;
@@ -44,124 +42,13 @@ typedef struct grouping {
   read_list *reads; /* By buffer. */
   KILN_LIST(group *) groups;
   group *next_loops; /* The earliest group of loops so far, or NULL. */
-
-  /* The stage whose reads are being found. */
-  const kiln_stage *stage;
-  group *home;
-  kiln_tasks tasks;
-  kiln_map visited;
 } grouping;
 
-/* The fewest leading axes that make `rows` rows, or -1. */
-static int rank_for(kiln_size_pool *pool, const kiln_shape *shape, const kiln_size *rows) {
-  for (int rank = 1; rank <= shape->rank; rank++) {
-    if (kiln_shape_product(pool, shape, 0, rank) == rows) return rank;
-  }
-  return -1;
-}
-
-static rank_set ranks_up_to(int last) {
-  return (2U << last) - 2;
-}
-
-static int anchor_aligned_axes(const kiln_stage *stage, int position) {
-  const kiln_template *template = stage->template;
-  return template->aligned_axes == NULL ? 0 : template->aligned_axes(stage->anchor, position);
-}
-
-/* False if a node moves an operand's elements along an axis, although it keeps the extent. */
-static bool passes_axis(const kiln_node *node, int position, int axis) {
-  const kiln_attributes *attributes = node->attributes;
-  switch (node->op) {
-    case KILN_OP_TRANSPOSE:
-      return attributes->axes.items[axis] == axis;
-    case KILN_OP_SLICE:
-      return attributes->strides.items[axis] == 1;
-    case KILN_OP_GATHER:
-      return position == 0 ? axis < attributes->axis : attributes->axis == 0;
-    case KILN_OP_DEQUANTIZE_BLOCKS:
-      return false;
-    default:
-      return true;
-  }
-}
-
-/* Along how many leading axes of its result a node reads an operand only at its own position. */
-static int count_aligned_axes(const kiln_stage *stage, const kiln_node *node, int position) {
-  const kiln_value *operand = kiln_operand(node, position);
-  const kiln_value *result = &node->results[0];
-  int64_t limit = kiln_smaller(kiln_rank(operand), kiln_rank(result));
-  if (kiln_is_anchor_of(stage, node)) {
-    limit = kiln_smaller(limit, anchor_aligned_axes(stage, position));
-  }
-  int axis = 0;
-  while (axis < limit && kiln_dimension(operand, axis) == kiln_dimension(result, axis) &&
-         passes_axis(node, position, axis)) {
-    axis++;
-  }
-  return axis;
-}
-
-/* `aligned` has the task ranks at which each task reads only its own rows of the node's result.
-   Returns those at which that also holds for an operand. */
-static rank_set aligned_with_operand(const grouping *state, const kiln_node *node, int position,
-                                     rank_set aligned) {
-  if (node->op == KILN_OP_RESHAPE) return aligned;
-  /* Tiles are not rows of the result, so only the template knows what they line up with. */
-  if (kiln_is_anchor_of(state->stage, node) && state->tasks.writes_tiles) {
-    return ranks_up_to(anchor_aligned_axes(state->stage, position));
-  }
-  int aligned_axes = count_aligned_axes(state->stage, node, position);
-  for (int rank = 1; rank <= KILN_MAX_RANK; rank++) {
-    if (!(aligned & 1U << rank)) continue;
-    const kiln_size *rows = kiln_shape_product(state->pool, &state->tasks.shape, 0, rank);
-    int own_rank = rank_for(state->pool, &node->results[0].type.shape, rows);
-    if (own_rank < 0 || own_rank > aligned_axes) aligned &= ~(1U << rank);
-  }
-  return aligned;
-}
-
-static void note_read(grouping *state, int buffer, rank_set aligned) {
-  KILN_APPEND(state->fusion->scratch, &state->reads[buffer],
-              (read){state->stage, state->home, aligned});
-}
-
-static void find_reads(grouping *state, const kiln_value *value, rank_set aligned) {
-  const int key[] = {value->id, (int)aligned};
-  void **visited = kiln_map_slot(&state->visited, key, sizeof key);
-  if (*visited != NULL) return;
-  *visited = state;
-
-  const kiln_stage *stage = state->stage;
-  int buffer = kiln_buffer_read(state->fusion, stage, value);
-  if (buffer != KILN_NO_BUFFER) {
-    note_read(state, buffer, aligned);
-    return;
-  }
-  const kiln_node *node = value->node;
-  int operand_count =
-      kiln_is_anchor_of(stage, node) ? stage->reads.operand_count : node->operands.count;
-  for (int i = 0; i < operand_count; i++) {
-    find_reads(state, kiln_operand(node, i), aligned_with_operand(state, node, i, aligned));
-  }
-}
-
-static void find_stage_reads(grouping *state, const kiln_stage *stage, group *home) {
-  state->stage = stage;
-  state->home = home;
-  state->tasks = kiln_stage_tasks(stage);
-  state->visited = (kiln_map){state->fusion->scratch};
-  for (int i = 0; i < stage->reads.buffers.count; i++) {
-    note_read(state, stage->reads.buffers.items[i], 0);
-  }
-  for (int i = 0; i < stage->reads.values.count; i++) {
-    find_reads(state, stage->reads.values.items[i], 0);
-  }
-  if (stage->root == NULL) return;
-  rank_set aligned = state->tasks.writes_tiles ? 0 : ranks_up_to(state->tasks.finest_rank);
-  find_reads(state, stage->root, aligned);
-  for (int i = 0; i < stage->other_roots.count; i++) {
-    find_reads(state, stage->other_roots.items[i], aligned);
+static void note_reads(grouping *state, const kiln_stage *stage, group *home) {
+  kiln_aligned_reads found = kiln_find_aligned_reads(state->fusion, stage);
+  for (int i = 0; i < found.count; i++) {
+    KILN_APPEND(state->fusion->scratch, &state->reads[found.items[i].buffer],
+                (read){stage, home, found.items[i].aligned});
   }
 }
 
@@ -179,7 +66,7 @@ static bool has_symbolic_inner_axis(const kiln_shape *domain, int rank, const ki
 static bool suits(const grouping *state, const kiln_stage *stage, const kiln_size *rows) {
   kiln_tasks tasks = kiln_stage_tasks(stage);
   if (tasks.finest_rank == 0) return false;
-  int rank = rank_for(state->pool, &tasks.shape, rows);
+  int rank = kiln_rank_for_rows(state->pool, &tasks.shape, rows);
   if (rank < 0 || rank > tasks.finest_rank) return false;
   if (tasks.only_rank > 0) return rank == tasks.only_rank;
   if (has_symbolic_inner_axis(&tasks.shape, rank, rows)) return false;
@@ -190,7 +77,7 @@ static bool suits(const grouping *state, const kiln_stage *stage, const kiln_siz
 
 static int task_rank_for(const grouping *state, const kiln_stage *stage, const kiln_size *rows) {
   kiln_tasks tasks = kiln_stage_tasks(stage);
-  return rank_for(state->pool, &tasks.shape, rows);
+  return kiln_rank_for_rows(state->pool, &tasks.shape, rows);
 }
 
 /* Of all the buffers that a stage writes. */
@@ -308,8 +195,8 @@ static void shrink_buffer(const grouping *state, int buffer, const kiln_shape *s
   for (int i = 0; i < reads->count; i++) {
     if (reads->items[i].reader != home) return;
   }
-  const kiln_size *elements =
-      kiln_shape_product(state->pool, shape, rank_for(state->pool, shape, rows), shape->rank);
+  const kiln_size *elements = kiln_shape_product(
+      state->pool, shape, kiln_rank_for_rows(state->pool, shape, rows), shape->rank);
   storage->kind = KILN_STORAGE_STRIP;
   storage->task_bytes = kiln_size_times(elements, (int64_t)kiln_dtype_bytes(storage->type.dtype));
 }
@@ -325,8 +212,8 @@ static void shrink_to_strip(const grouping *state, const kiln_stage *stage, cons
   }
 }
 
-/* The finest, unless those are single elements. A stage whose tasks are elements cannot loop over
-   rows, and would need divisions to read a view. */
+/* Picks the finest row count that suits the group, unless each row would be one element. A stage
+   whose tasks are elements cannot loop over rows, and would need divisions to read a view. */
 static const kiln_size *choose_rows(const grouping *state, const group *home) {
   const kiln_size *finest = home->row_counts.items[0];
   bool are_elements = true;
@@ -407,7 +294,7 @@ void kiln_build_pipelines(const kiln_fusion *fusion, const kiln_stage_list *stag
     if (home == NULL) home = join_next_loops(&state, stage);
     if (home == NULL) home = start_group(&state, stage);
     if (stage != home->line_writer) KILN_APPEND(fusion->scratch, &home->stages, stage);
-    find_stage_reads(&state, stage, home);
+    note_reads(&state, stage, home);
   }
   for (int i = state.groups.count - 1; i >= 0; i--) {
     emit_group(&state, state.groups.items[i]);

@@ -92,10 +92,25 @@ static double cycles_apart(const kiln_fusion *fusion, const kiln_pipeline_member
   return total;
 }
 
+/* Apart, each stage stores all of its result. At sizes far above the guess, that must stay in
+   proportion to what the pipeline stores anyway. */
+static bool has_modest_results(const kiln_fusion *fusion, const kiln_pipeline_members *members) {
+  enum { MOST_GROWTH = 8 };
+  const kiln_stage *last = members->items[members->count - 1].stage;
+  const kiln_size *most = kiln_size_times(kiln_count_elements(fusion, last), MOST_GROWTH);
+  for (int i = 0; i < members->count - 1; i++) {
+    const kiln_size *elements = kiln_count_elements(fusion, members->items[i].stage);
+    if (kiln_size_is_constant(elements, NULL)) continue;
+    if (kiln_size_subtract(most, elements)->bounds.low < 0) return false;
+  }
+  return true;
+}
+
 bool kiln_spread_if_quicker(const kiln_fusion *fusion, const kiln_line_buffer *lines,
                             kiln_pipeline_members *members) {
   if (!kiln_has_many_threads(fusion->target)) return false;
   if (members->count == 1 && members->items[0].stage->template->spread == NULL) return false;
+  if (!has_modest_results(fusion, members)) return false;
   kiln_pipeline_member *apart =
       KILN_NEW_ARRAY(fusion->scratch, kiln_pipeline_member, members->count);
   for (int i = 0; i < members->count; i++) {

@@ -1,5 +1,5 @@
 /* The stages of a pipeline share their tasks, which may be too few for many threads. They are then
- *spread*: each runs as a pipeline of its own, with the finest tasks that it has. */
+   spread: each runs as a pipeline of its own, with the finest tasks that it has. */
 #ifndef KILN_LOWER_PIPELINE_SPREADING_H
 #define KILN_LOWER_PIPELINE_SPREADING_H
 

@@ -5,7 +5,7 @@
 #include "lower/strategy/graph_queries.h"
 #include "lower/strategy/winograd_nodes.h"
 
-enum { FEW_CHANNELS = 4, FEWEST_SPREAD_CHANNELS = 16 };
+enum { FEW_CHANNELS = 4, FEWEST_INPUT_CHANNELS = 16 };
 
 /* Transposing a few channels to the end takes scalar moves, while a tile reads them from anywhere.
    So such an image is padded in the layout that it has. */
@@ -45,28 +45,28 @@ static bool has_too_few_columns(const kiln_node *convolution, const kiln_target 
   int64_t columns = filter->extents[filter->rank - 1];
   return attributes->strides.items[last] == 1 && filter->extents[last] > 1 &&
          filter->extents[last] <= KILN_MAX_UNROLLED_TAPS && 2 * columns <= lanes &&
-         filter->extents[filter->rank - 2] >= FEWEST_SPREAD_CHANNELS;
+         filter->extents[filter->rank - 2] >= FEWEST_INPUT_CHANNELS;
 }
 
 /* [.., taps, channels, columns] as [.., 1, channels, taps * columns]. */
 static kiln_value *taps_as_columns(kiln_builder *builder, const kiln_tensor *filter) {
   int axis = filter->rank - 3;
   int last = filter->rank - 1;
-  kiln_tensor spread = *filter;
-  spread.extents[last] *= spread.extents[axis];
-  spread.extents[axis] = 1;
-  spread = kiln_blank_constant(builder, &spread);
-  kiln_tensor as_filter = spread;
+  kiln_tensor widened = *filter;
+  widened.extents[last] *= widened.extents[axis];
+  widened.extents[axis] = 1;
+  widened = kiln_blank_constant(builder, &widened);
+  kiln_tensor as_filter = widened;
   memcpy(as_filter.extents, filter->extents, sizeof as_filter.extents);
   as_filter.strides[axis] = filter->extents[last];
   kiln_tensor_copy(filter, &as_filter);
-  return kiln_constant(builder, &spread);
+  return kiln_constant(builder, &widened);
 }
 
 /* A few result channels would leave most of a vector idle. So each tap along the last axis gets
    columns of its own, and those are added up afterwards, each shifted to its place. */
-static kiln_value *spread_taps(kiln_builder *builder, const kiln_node *convolution,
-                               const kiln_preparation *setting) {
+static kiln_value *convolve_taps_as_columns(kiln_builder *builder, const kiln_node *convolution,
+                                            const kiln_preparation *setting) {
   const kiln_tensor *filter = kiln_literal(kiln_operand(convolution, 1));
   kiln_attributes attributes = *convolution->attributes;
   int last = attributes.shape.rank - 1;
@@ -109,7 +109,7 @@ kiln_value *kiln_reform_convolution(kiln_builder *builder, const kiln_node *conv
                                     const kiln_contraction_plan *direct,
                                     const kiln_preparation *setting) {
   if (!direct->is_pruned && has_too_few_columns(convolution, setting->target)) {
-    return spread_taps(builder, convolution, setting);
+    return convolve_taps_as_columns(builder, convolution, setting);
   }
   return setting->flags->winograd ? transform(builder, convolution, direct, setting) : NULL;
 }

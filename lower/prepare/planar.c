@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "graph/contraction_key.h"
 #include "graph/permutation.h"
 #include "graph/primitives.h"
 #include "lower/math/accumulator.h"
@@ -91,9 +92,17 @@ static int64_t channels_of(const kiln_value *value) {
   return kiln_expected_extent(kiln_dimension(value, kiln_rank(value) - 1));
 }
 
-static bool may_be_planar(const kiln_node *node) {
+/* Whether --contraction_choices fixes something that only the contraction template can follow. */
+static bool is_chosen_as_contraction(const kiln_layout_needs *needs, const kiln_node *node) {
+  kiln_choices choices = kiln_choices_of(needs->channels_last.arena, needs->flags, node);
+  return choices.tile_vectors != 0 || choices.tile_rows != 0 || choices.band_rows != 0 ||
+         choices.form == KILN_FORM_SMALL_WINOGRAD || choices.form == KILN_FORM_LARGE_WINOGRAD;
+}
+
+static bool may_be_planar(const kiln_layout_needs *needs, const kiln_node *node) {
   if (node->op == KILN_OP_REDUCE_WINDOW) return true;
   if (node->op != KILN_OP_CONVOLUTION) return false;
+  if (!kiln_is_depthwise(node) && is_chosen_as_contraction(needs, node)) return false;
   const kiln_value *filter = kiln_operand(node, 1);
   if (!kiln_shape_is_static(&filter->type.shape)) return false;
   if (kiln_size_is(kiln_shape_count(kiln_dimension(filter, 0)->pool, &filter->type.shape), 0)) {
@@ -101,8 +110,8 @@ static bool may_be_planar(const kiln_node *node) {
   }
   int64_t inputs = kiln_size_guess(kiln_dimension(filter, kiln_rank(filter) - 2));
   int64_t outputs = channels_of(filter) / node->attributes->groups;
-  if (inputs == 1 && outputs == 1) return true;
-  if (!is_dense(node)) return true;
+  /* With one channel in and out, as in a depthwise filter, there is no product of matrices. */
+  if ((inputs == 1 && outputs == 1) || !is_dense(node)) return true;
   /* A contraction takes a long sum in chunks, which is far quicker than a wide total. */
   int64_t terms = kiln_depth_of(kiln_dimension(filter, 0)->pool, node)->bounds.high;
   return kiln_dtype_is(node->attributes->dtype, KILN_KIND_FLOAT) &&
@@ -169,7 +178,8 @@ static choice choose(const kiln_node *node, const kiln_target *target, bool gets
   double channels_last = costs.channels_last +
                          (gets_planes && !reads_any_layout ? costs.transposing_input : 0) +
                          (gives_planes ? costs.transposing_result : 0);
-  /* One that has many channels side by side fills its vectors with taps: see convolution.c. */
+  /* If a convolution's many input channels are already last, they stay so. With few result channels
+     it then fills its vectors with taps: see convolution.c. */
   if (is_dense(node) && !reads_any_layout && !gets_planes) return (choice){false, channels_last};
   return (choice){planar < channels_last, fmin(planar, channels_last)};
 }
@@ -186,8 +196,8 @@ static bool accepts_planes(const kiln_layout_needs *needs, const kiln_node *node
   if (node->result_count != 1) return false;
   bool gives_planes = !needs_channels_last(needs, node->results);
   if (kiln_op_has(node->op, KILN_ELEMENTWISE)) return gives_planes;
-  return may_be_planar(node) && choose(node, needs->target, true, gives_planes).cycles <=
-                                    choose(node, needs->target, false, gives_planes).cycles;
+  return may_be_planar(needs, node) && choose(node, needs->target, true, gives_planes).cycles <=
+                                           choose(node, needs->target, false, gives_planes).cycles;
 }
 
 static void find_needs(kiln_layout_needs *needs, const kiln_function *function) {
@@ -206,8 +216,9 @@ static void find_needs(kiln_layout_needs *needs, const kiln_function *function) 
   }
 }
 
-kiln_layout_needs kiln_find_layout_needs(const kiln_function *body, const kiln_target *target) {
-  kiln_layout_needs needs = {target, {&body->module->scratch}};
+kiln_layout_needs kiln_find_layout_needs(const kiln_function *body, const kiln_target *target,
+                                         const kiln_flags *flags) {
+  kiln_layout_needs needs = {target, flags, {&body->module->scratch}};
   find_needs(&needs, body);
   return needs;
 }
@@ -273,7 +284,7 @@ kiln_value *kiln_compute_on_planes(kiln_builder *builder, const kiln_layout_need
   if (kiln_op_has(copy->op, KILN_ELEMENTWISE)) {
     return gives_planes && reads_planes(copy) ? build_on_planes(builder, copy) : NULL;
   }
-  if (!may_be_planar(copy)) return NULL;
+  if (!may_be_planar(needs, copy)) return NULL;
   bool gets_planes = is_view_of_planes(kiln_operand(copy, 0));
   if (!choose(copy, needs->target, gets_planes, gives_planes).is_planar) return NULL;
   return build_planar_window(builder, copy);

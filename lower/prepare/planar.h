@@ -4,16 +4,19 @@
 #ifndef KILN_LOWER_PREPARE_PLANAR_H
 #define KILN_LOWER_PREPARE_PLANAR_H
 
+#include "base/flags/flags.h"
 #include "base/system/target.h"
 #include "graph/builder.h"
 
 /* Which of a function's values some reader needs with their channels last. */
 typedef struct kiln_layout_needs {
   const kiln_target *target;
+  const kiln_flags *flags;
   kiln_map channels_last; /* By value id. */
 } kiln_layout_needs;
 
-kiln_layout_needs kiln_find_layout_needs(const kiln_function *body, const kiln_target *target);
+kiln_layout_needs kiln_find_layout_needs(const kiln_function *body, const kiln_target *target,
+                                         const kiln_flags *flags);
 
 /* `copy` stands for `original`, a node of that function. Gives its result as a view of planes, or
    NULL if it is best as it is. */

@@ -4,10 +4,14 @@
 #include "graph/primitives.h"
 #include "lower/prepare/planar.h"
 #include "lower/strategy/graph_queries.h"
+#include "lower/strategy/many_threads.h"
 
 static kiln_value *rewrite(kiln_builder *builder, const kiln_node *node,
                            const kiln_preparation *setting) {
   if (node->op == KILN_OP_REDUCE) return kiln_prepare_reduction(builder, node);
+  if (node->op == KILN_OP_ARG_REDUCE && kiln_has_many_threads(setting->target)) {
+    return kiln_prepare_search(builder, node);
+  }
   if (node->op == KILN_OP_REDUCE_WINDOW) return kiln_split_window(builder, node);
   if (!kiln_op_has(node->op, KILN_CONTRACTION) || kiln_is_depthwise(node)) return NULL;
   return kiln_prepare_contraction(builder, node, setting);
@@ -28,6 +32,6 @@ static kiln_value *copy_and_rewrite(const void *context, kiln_builder *builder,
 }
 
 kiln_function *kiln_prepare(const kiln_function *body, const kiln_preparation *setting) {
-  rewriting state = {setting, kiln_find_layout_needs(body, setting->target)};
+  rewriting state = {setting, kiln_find_layout_needs(body, setting->target, setting->flags)};
   return kiln_copy_function(body, copy_and_rewrite, &state);
 }

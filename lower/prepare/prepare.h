@@ -20,6 +20,10 @@ enum { KILN_MOST_UNCHUNKED_ELEMENTS = 1 << 17 };
 /* NULL if the node is best as it is. */
 kiln_value *kiln_prepare_reduction(kiln_builder *builder, const kiln_node *reduce);
 
+/* An arg_reduce with too few rows for many threads, as two reductions that they can share: of the
+   best element, and of its positions. NULL if it has enough rows. */
+kiln_value *kiln_prepare_search(kiln_builder *builder, const kiln_node *search);
+
 /* The result of a reduce_window, or of a planar_window without a filter, by smaller windows if
    those are quicker. */
 kiln_value *kiln_split_window(kiln_builder *builder, const kiln_node *pooling);

@@ -71,3 +71,29 @@ kiln_value *kiln_prepare_reduction(kiln_builder *builder, const kiln_node *reduc
                                     : reduce_chunks(builder, reduce, first);
   return rows == NULL ? NULL : kiln_reduce(builder, combiner, rows, &(kiln_integers){1, {first}});
 }
+
+static kiln_value *reduce_in_parts(kiln_builder *builder, kiln_op combiner, kiln_value *operand,
+                                   int axis) {
+  kiln_value *whole = kiln_reduce(builder, combiner, operand, &(kiln_integers){1, {axis}});
+  kiln_value *in_parts = kiln_prepare_reduction(builder, whole->node);
+  return in_parts != NULL ? in_parts : whole;
+}
+
+kiln_value *kiln_prepare_search(kiln_builder *builder, const kiln_node *search) {
+  const kiln_attributes *attributes = search->attributes;
+  int axis = (int)attributes->axis;
+  kiln_value *operand = kiln_operand(search, 0);
+  kiln_value *whole =
+      kiln_reduce(builder, attributes->combiner, operand, &(kiln_integers){1, {axis}});
+  kiln_value *best = kiln_prepare_reduction(builder, whole->node);
+  if (best == NULL) return NULL;
+
+  /* The best of elements that include NaN is NaN, which equals nothing. */
+  kiln_value *is_nan = kiln_not(builder, kiln_equal(builder, operand, operand));
+  kiln_value *wins = kiln_or(builder, kiln_equal(builder, operand, best), is_nan);
+  kiln_value *positions = kiln_iota(builder, KILN_I64, &operand->type.shape, axis);
+  double beaten = attributes->reverse ? 0 : (double)KILN_MAX_TENSOR_BYTES;
+  kiln_value *never = kiln_number_like(builder, positions, beaten);
+  return reduce_in_parts(builder, attributes->reverse ? KILN_OP_MAX : KILN_OP_MIN,
+                         kiln_select(builder, wins, positions, never), axis);
+}

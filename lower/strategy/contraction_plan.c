@@ -52,13 +52,20 @@ static kiln_product product_of_blocks(const kiln_node *dot, const kiln_tensor *c
                                               : KILN_PRODUCT_FLOAT_BLOCKS;
 }
 
+static kiln_tiling choose_tiling(const kiln_node *node, const kiln_contraction_plan *plan,
+                                 kiln_product product, const kiln_target *target) {
+  kiln_tiling_request request = {plan->choices, plan->weights, plan->is_pruned,
+                                 .is_winograd = plan->winograd.outputs > 0, plan->is_by_tile_rows};
+  return kiln_choose_tiling(node, &request, product, target);
+}
+
 kiln_contraction_plan kiln_plan_contraction(const kiln_node *node, const kiln_target *target,
                                             kiln_choices choices) {
   const kiln_tensor *codes = packed_codes(node);
   kiln_contraction_plan plan = {choices, codes != NULL ? codes : kiln_constant_weights(node)};
   kiln_product product = codes != NULL ? product_of_blocks(node, codes) : product_of_elements(node);
   plan.is_pruned = kiln_is_pruned(node, plan.weights, product, target);
-  plan.tiling = kiln_choose_tiling(node, &plan, product, target);
+  plan.tiling = choose_tiling(node, &plan, product, target);
   /* Bytes that the tiling has widened to words cannot skip their zeros. */
   if (plan.tiling.product != product) plan.is_pruned = false;
   return plan;
@@ -66,7 +73,7 @@ kiln_contraction_plan kiln_plan_contraction(const kiln_node *node, const kiln_ta
 
 void kiln_plan_transformed_dot(const kiln_node *dot, kiln_contraction_plan *plan,
                                const kiln_target *target) {
-  plan->tiling = kiln_choose_tiling(dot, plan, product_of_elements(dot), target);
+  plan->tiling = choose_tiling(dot, plan, product_of_elements(dot), target);
 }
 
 void kiln_keep_plan(kiln_map *plans, const kiln_node *node, const kiln_contraction_plan *plan) {

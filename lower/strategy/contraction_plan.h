@@ -1,5 +1,6 @@
-/* All that is decided about a dot or convolution. The plan is made once, from the optimized graph.
-   lower/prepare builds the nodes that it calls for and keeps it, and later phases only read it. */
+/* All that is decided about a dot or convolution that the contraction template takes. The plan is
+   made once, from the optimized graph. lower/prepare builds the nodes that it calls for and keeps
+   it. Later phases only read it, except that spreading may add bands to a copy. */
 #ifndef KILN_LOWER_STRATEGY_CONTRACTION_PLAN_H
 #define KILN_LOWER_STRATEGY_CONTRACTION_PLAN_H
 
@@ -7,7 +8,7 @@
 #include "lower/layout/winograd_matrices.h"
 #include "lower/strategy/tiling.h"
 
-struct kiln_contraction_plan {
+typedef struct kiln_contraction_plan {
   kiln_choices choices; /* What the flags have fixed. */
   /* The constant that is packed at load, as the model stores it; NULL if the right operand is
      computed. For a product of blocks it is the codes, and in Winograd's form the filter. */
@@ -23,7 +24,7 @@ struct kiln_contraction_plan {
   bool is_by_tile_rows;
 
   kiln_tiling tiling;
-};
+} kiln_contraction_plan;
 
 /* The plan for the direct form. It lacks its guard, which is yet to be built. */
 kiln_contraction_plan kiln_plan_contraction(const kiln_node *node, const kiln_target *target,
@@ -39,7 +40,7 @@ void kiln_plan_transformed_dot(const kiln_node *dot, kiln_contraction_plan *plan
 const kiln_tensor *kiln_constant_weights(const kiln_node *node);
 
 /* `plans` is a table by node id. Each contraction of a prepared function is in it, unless it is
-   depthwise or unused. */
+   depthwise, planar or unused. */
 void kiln_keep_plan(kiln_map *plans, const kiln_node *node, const kiln_contraction_plan *plan);
 const kiln_contraction_plan *kiln_plan_of(kiln_map *plans, const kiln_node *node);
 

@@ -119,7 +119,6 @@ const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node) {
 }
 
 int64_t kiln_expected_extent(const kiln_size *size) {
-  enum { FEWEST_EXPECTED = 48 };
-  int64_t least = kiln_size_is_hinted(size) ? 1 : FEWEST_EXPECTED;
+  int64_t least = kiln_size_is_hinted(size) ? 1 : KILN_SHORTEST_DEFAULT_EXTENT;
   return kiln_larger(kiln_size_guess(size), kiln_smaller(size->bounds.high, least));
 }

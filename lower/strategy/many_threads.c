@@ -23,7 +23,8 @@ double kiln_busiest_share(int64_t tasks, const kiln_target *target) {
 int64_t kiln_guess_for_one_example(const kiln_size *size, const kiln_shape *shape) {
   int64_t examples = 1;
   if (shape->rank > MATRIX_RANK && !kiln_size_is_hinted(shape->sizes[0])) {
-    examples = kiln_smaller(kiln_size_guess(shape->sizes[0]), KILN_DEFAULT_HINT);
+    examples =
+        kiln_smaller(kiln_size_guess(shape->sizes[0]), KILN_DEFAULT_HINT) / KILN_DEFAULT_BATCH;
   }
   return kiln_larger(kiln_size_guess(size) / kiln_larger(examples, 1), 1);
 }

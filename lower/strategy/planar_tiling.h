@@ -26,9 +26,9 @@ typedef struct kiln_planar_tiling {
   int lanes;
   int vectors;
   int channels;
-  int edge_vectors;   /* A tile at either end of a row is computed in parts of this many. */
-  int run_tiles;      /* A run of this many tiles is finished in all channels before the next. */
-  bool saves_inputs;  /* Each tap's vectors for a run are loaded once, and kept on the stack. */
+  int edge_vectors;  /* A tile at either end of a row is computed in parts of this many. */
+  int stretch_tiles; /* A stretch of this many tiles is finished in all channels before the next. */
+  bool saves_inputs; /* Each tap's vectors for a stretch are loaded once, and kept on the stack. */
   double term_cycles; /* For one vector of totals. */
 } kiln_planar_tiling;
 

@@ -5,7 +5,6 @@
 
 #include "base/integer.h"
 #include "lower/math/accumulator.h"
-#include "lower/strategy/contraction_plan.h"
 #include "lower/strategy/graph_queries.h"
 
 enum {
@@ -64,8 +63,8 @@ static kiln_tiling measure(const kiln_node *node, kiln_product product, const ki
 }
 
 kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling) {
-  return (kiln_panel_layout){tiling->width, tiling->lane_depth, tiling->listing, tiling->narrow_run,
-                             .is_striped = tiling->is_striped};
+  return (kiln_panel_layout){tiling->width, tiling->lane_depth, tiling->listing,
+                             tiling->bundle_rows, .is_striped = tiling->is_striped};
 }
 
 /* The cycles that a tile takes for one panel row. A small last term prefers tiles that load less. A
@@ -138,24 +137,24 @@ bool kiln_is_pruned(const kiln_node *node, const kiln_tensor *weights, kiln_prod
   return kiln_listed_share(&layout, weights) * listed_slowdown(target) < 1;
 }
 
-static void choose_tile(const kiln_contraction_plan *plan, kiln_tiling *tiling,
+static void choose_tile(const kiln_tiling_request *request, kiln_tiling *tiling,
                         const kiln_target *target) {
-  int64_t fixed_vectors = kiln_smaller(plan->choices.tile_vectors, KILN_MAX_TILE_VECTORS);
-  bool skips_zeros = plan->is_pruned && tiling->product != KILN_PRODUCT_WORDS;
+  int64_t fixed_vectors = kiln_smaller(request->choices.tile_vectors, KILN_MAX_TILE_VECTORS);
+  bool skips_zeros = request->is_pruned && tiling->product != KILN_PRODUCT_WORDS;
   double fewest = INFINITY;
   kiln_tiling candidate = *tiling;
   for (int vectors = 1; vectors <= KILN_MAX_TILE_VECTORS; vectors++) {
     if (fixed_vectors > 0 && vectors != fixed_vectors) continue;
     candidate.width = vectors * candidate.lanes;
     candidate.listing = KILN_LIST_NONZERO;
-    double cost =
-        skips_zeros ? listed_share(plan->weights, &candidate) * listed_slowdown(target) : INFINITY;
+    double cost = skips_zeros ? listed_share(request->weights, &candidate) * listed_slowdown(target)
+                              : INFINITY;
     if (cost >= 1) candidate.listing = KILN_LIST_NOTHING;
     /* A lower tile may divide the rows better. */
     int tallest = tallest_tile(&candidate, target, vectors);
     int lowest = (int)kiln_smaller(tallest, kiln_ceil_divide(FEWEST_TILE_SUMS, vectors));
-    if (plan->choices.tile_rows > 0) {
-      tallest = lowest = (int)kiln_smaller(tallest, plan->choices.tile_rows);
+    if (request->choices.tile_rows > 0) {
+      tallest = lowest = (int)kiln_smaller(tallest, request->choices.tile_rows);
     }
     for (candidate.height = tallest; candidate.height >= lowest; candidate.height--) {
       double cycles = product_cycles(&candidate, &target->costs->microkernel) * fmin(cost, 1);
@@ -166,19 +165,19 @@ static void choose_tile(const kiln_contraction_plan *plan, kiln_tiling *tiling,
   }
 }
 
-/* Without VNNI, products of bytes are quickest when a run of panel rows is summed in 16 bits. A
-   longer run is quicker, but more of its rows could saturate the sum. Those go to the list, where
-   they are multiplied exactly. */
-static void choose_narrow_run(const kiln_tensor *weights, kiln_tiling *tiling,
-                              const kiln_microkernel_costs *costs) {
+/* Without VNNI, products of bytes are quickest when a bundle of panel rows is summed in 16 bits. A
+   longer bundle is quicker, but more of its rows could saturate the sum. Those go to the list,
+   where they are multiplied exactly. */
+static void choose_bundle_rows(const kiln_tensor *weights, kiln_tiling *tiling,
+                               const kiln_microkernel_costs *costs) {
   int64_t panel_rows = weights->extents[weights->rank - 2] / KILN_BYTES_PER_LANE;
   double lowest = costs->widened_bytes;
   kiln_tiling candidate = *tiling;
   candidate.listing = KILN_LIST_LARGE;
-  for (int run = 1; run <= KILN_MAX_NARROW_RUN && panel_rows % run == 0; run *= 2) {
-    candidate.narrow_run = run;
+  for (int bundle = 1; bundle <= KILN_MAX_BUNDLE_ROWS && panel_rows % bundle == 0; bundle *= 2) {
+    candidate.bundle_rows = bundle;
     double cost =
-        costs->narrow_bytes[run / 2] + listed_share(weights, &candidate) * costs->listed_bytes;
+        costs->narrow_bytes[bundle / 2] + listed_share(weights, &candidate) * costs->listed_bytes;
     if (cost >= lowest) return;
     lowest = cost;
     *tiling = candidate;
@@ -222,7 +221,7 @@ static const kiln_size *count_bands(const kiln_tiling *tiling) {
   return kiln_size_max(kiln_size_times(kiln_size_multiply(pairs, is_split), 2), one);
 }
 
-static void choose_tasks(const kiln_node *node, const kiln_contraction_plan *plan,
+static void choose_tasks(const kiln_node *node, const kiln_tiling_request *request,
                          kiln_tiling *tiling, const kiln_target *target) {
   kiln_dtype left =
       tiling->product == KILN_PRODUCT_WORDS ? KILN_I16 : kiln_operand(node, 0)->type.dtype;
@@ -230,28 +229,32 @@ static void choose_tasks(const kiln_node *node, const kiln_contraction_plan *pla
   int64_t right_elements = kiln_size_guess(kiln_size_multiply(tiling->depth, tiling->columns));
   /* A batch of constants is seldom in cache, however small each one is. */
   bool is_streamed =
-      plan->weights != NULL && !kiln_size_is(tiling->batch, 1) && !plan->is_by_tile_rows;
+      request->weights != NULL && !kiln_size_is(tiling->batch, 1) && !request->is_by_tile_rows;
   /* A batch of computed operands is attention, which gains more from a pipeline of rows than it
      loses to the next level of cache. */
   int64_t room = kiln_size_is(tiling->batch, 1)
                      ? target->level2_bytes / RIGHT_CACHE_DIVISOR
                      : (int64_t)target->level2_bytes * BATCHED_CACHE_MULTIPLE;
-  int chosen_rows = plan->is_by_tile_rows ? 0 : plan->choices.band_rows;
+  int chosen_rows = request->is_by_tile_rows ? 0 : request->choices.band_rows;
   bool has_bands = is_streamed || right_elements > room / element_bytes;
-  if (chosen_rows != 0) has_bands = chosen_rows != KILN_NO_BANDS;
+  bool is_chosen = chosen_rows > 0;
+  if (is_chosen) has_bands = true;
+  if (chosen_rows == KILN_NO_BANDS) has_bands = false;
   if (has_bands) {
-    tiling->is_depth_blocked = !plan->choices.keeps_depth_whole && is_better_blocked(node, tiling);
-    int64_t chosen_tiles =
-        kiln_smaller(kiln_ceil_divide(chosen_rows, tiling->height), MAX_BAND_TILES);
-    tiling->most_band_rows = chosen_rows > 0 ? chosen_tiles * tiling->height
-                                             : most_band_rows(tiling, element_bytes, target);
+    tiling->is_depth_blocked =
+        !request->choices.keeps_depth_whole && is_better_blocked(node, tiling);
+    tiling->most_band_rows = most_band_rows(tiling, element_bytes, target);
+    if (is_chosen) {
+      int64_t tiles = kiln_smaller(kiln_ceil_divide(chosen_rows, tiling->height), MAX_BAND_TILES);
+      tiling->most_band_rows = tiles * tiling->height;
+    }
     tiling->bands = count_bands(tiling);
   }
 
   /* The rows that fill no whole tile are known only for bands of a static size, since a strip of
      a pipeline can end anywhere. */
   int64_t rows;
-  if ((tiling->bands != NULL || plan->is_by_tile_rows) &&
+  if ((tiling->bands != NULL || request->is_by_tile_rows) &&
       kiln_size_is_constant(tiling->rows, &rows)) {
     tiling->tail_height = (int)(rows % tiling->height);
   } else {
@@ -260,36 +263,36 @@ static void choose_tasks(const kiln_node *node, const kiln_contraction_plan *pla
 }
 
 /* Only dots are striped: with few rows they are memory-bound. Convolutions have many rows. */
-static bool is_better_striped(const kiln_node *node, const kiln_contraction_plan *plan,
+static bool is_better_striped(const kiln_node *node, const kiln_tiling_request *request,
                               const kiln_tiling *tiling) {
-  return node->op == KILN_OP_DOT && plan->weights != NULL && tiling->bands != NULL &&
-         plan->winograd.outputs == 0 && tiling->listing != KILN_LIST_NONZERO &&
+  return node->op == KILN_OP_DOT && request->weights != NULL && tiling->bands != NULL &&
+         !request->is_winograd && tiling->listing != KILN_LIST_NONZERO &&
          kiln_size_is_multiple(tiling->depth, (int64_t)KILN_STRIPES * tiling->lane_depth);
 }
 
-kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_contraction_plan *plan,
+kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_tiling_request *request,
                                kiln_product product, const kiln_target *target) {
   kiln_tiling tiling = measure(node, product, target);
-  choose_tile(plan, &tiling, target);
+  choose_tile(request, &tiling, target);
   bool has_bytes = product == KILN_PRODUCT_BYTES;
-  if (has_bytes && plan->weights != NULL && tiling.listing == KILN_LIST_NOTHING &&
+  if (has_bytes && request->weights != NULL && tiling.listing == KILN_LIST_NOTHING &&
       target->byte_products == KILN_BYTES_SATURATING) {
-    choose_narrow_run(plan->weights, &tiling, &target->costs->microkernel);
+    choose_bundle_rows(request->weights, &tiling, &target->costs->microkernel);
   }
   /* Without VNNI, bytes that neither skip zeros nor sum in 16 bits are multiplied as words. The
      left operand is then widened once, and not for every panel. */
   if (has_bytes && tiling.listing == KILN_LIST_NOTHING &&
       target->byte_products != KILN_BYTES_FUSED) {
     tiling = measure(node, KILN_PRODUCT_WORDS, target);
-    choose_tile(plan, &tiling, target);
+    choose_tile(request, &tiling, target);
   }
-  choose_tasks(node, plan, &tiling, target);
-  tiling.is_striped = is_better_striped(node, plan, &tiling);
+  choose_tasks(node, request, &tiling, target);
+  tiling.is_striped = is_better_striped(node, request, &tiling);
   tiling.widens_panels = tiling.product == KILN_PRODUCT_FLOAT_BLOCKS &&
                          tiling.rows->bounds.high > (int64_t)MIN_SPLIT_TILES * tiling.height;
 
   bool is_read_once = node->op == KILN_OP_DOT && tiling.rows->bounds.high <= tiling.height;
-  tiling.is_packed = plan->weights != NULL || tiling.lane_depth > 1 || !is_read_once ||
+  tiling.is_packed = request->weights != NULL || tiling.lane_depth > 1 || !is_read_once ||
                      !kiln_has_adjacent_columns(kiln_operand(node, 1));
   return tiling;
 }

@@ -3,6 +3,7 @@
 #ifndef KILN_LOWER_STRATEGY_TILING_H
 #define KILN_LOWER_STRATEGY_TILING_H
 
+#include "base/flags/choices.h"
 #include "lower/ir/schedule.h"
 
 enum { KILN_MAX_TILE_ROWS = 12, KILN_MAX_TILE_VECTORS = 8 };
@@ -17,7 +18,7 @@ typedef enum kiln_product {
 } kiln_product;
 
 /* In a product of byte blocks, the length of a block is a multiple of this. */
-enum { KILN_BYTE_BLOCK_GRAIN = KILN_MAX_NARROW_RUN * KILN_BYTES_PER_LANE };
+enum { KILN_BYTE_BLOCK_GRAIN = KILN_MAX_BUNDLE_ROWS * KILN_BYTES_PER_LANE };
 
 static inline bool kiln_has_blocks(kiln_product product) {
   return product == KILN_PRODUCT_FLOAT_BLOCKS || product == KILN_PRODUCT_BYTE_BLOCKS;
@@ -39,7 +40,7 @@ typedef struct kiln_tiling {
   kiln_product product;
   int lane_depth; /* How much of the depth a lane of a panel holds. */
   kiln_listing listing;
-  int narrow_run;
+  int bundle_rows;
   bool is_striped;
   bool widens_panels; /* A panel of codes is widened to floats once, for all of its tiles. */
 
@@ -52,10 +53,17 @@ typedef struct kiln_tiling {
   bool is_depth_blocked; /* A band's tiles take a panel one chunk at a time. */
 } kiln_tiling;
 
-typedef struct kiln_contraction_plan kiln_contraction_plan;
+/* What a contraction's plan has settled before it is tiled. */
+typedef struct kiln_tiling_request {
+  kiln_choices choices;
+  const kiln_tensor *weights;
+  bool is_pruned;
+  bool is_winograd;
+  bool is_by_tile_rows;
+} kiln_tiling_request;
 
-/* The last part of making `plan`. It may choose to multiply bytes as words. */
-kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_contraction_plan *plan,
+/* It may choose to multiply bytes as words. */
+kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_tiling_request *request,
                                kiln_product product, const kiln_target *target);
 
 kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling);

@@ -191,7 +191,8 @@ static bool is_better_by_rows(const candidate *way, const kiln_target *target) {
   double rows =
       is_line ? typical_tiles(way) / columns : (double)kiln_size_guess(way->plan.tiles.sizes[1]);
   double busiest_rows = rows * kiln_busiest_share((int64_t)rows, target);
-  bool occupies_threads = busiest_rows * target->thread_count * LEAST_BUSY_FRACTION <= rows;
+  double average_rows = rows / target->thread_count;
+  bool occupies_threads = average_rows >= LEAST_BUSY_FRACTION * busiest_rows;
   return occupies_threads && rows >= FEWEST_TILE_ROWS && columns >= FEWEST_TILE_COLUMNS &&
          input_bytes * (double)way->plan.columns <= WEIGHT_CACHES * (double)target->level2_bytes &&
          rows * columns * (input_bytes + sum_bytes) >

@@ -2,30 +2,23 @@
 
 #include "graph/primitives.h"
 
-bool kiln_goes_by_tile_rows(const kiln_node *node) {
-  if (node->op == KILN_OP_DOT) node = kiln_operand(node, 1)->node;
-  bool is_winograd = node->op == KILN_OP_WINOGRAD_INPUT || node->op == KILN_OP_WINOGRAD_FILTER ||
-                     node->op == KILN_OP_WINOGRAD_OUTPUT;
-  return is_winograd && node->attributes->axis > 0;
-}
-
 /* Their `shape` still lacks the channels. */
 static kiln_attributes attributes_of(kiln_builder *builder, const kiln_node *convolution,
                                      const kiln_winograd_plan *plan) {
   const kiln_attributes *original = convolution->attributes;
-  kiln_attributes attributes = {
-      .window = {KILN_WINOGRAD_FIRST_PIECES, {plan->kind.outputs, plan->kind.taps}},
-      .strides = original->strides,
-      .dilations = original->dilations,
-      .offsets = original->offsets,
-      .shape = plan->tiles,
-      .axis = plan->is_by_rows ? 2 : 0};
+  kiln_attributes attributes = {.tile_outputs = plan->kind.outputs,
+                                .tile_taps = plan->kind.taps,
+                                .line_axis = plan->kind.line_axis,
+                                .strides = original->strides,
+                                .dilations = original->dilations,
+                                .offsets = original->offsets,
+                                .shape = plan->tiles,
+                                .task_rank = plan->is_by_rows ? 2 : 0};
   if (plan->kind.line_axis == 0) return attributes;
-  kiln_integers_append(&attributes.axes, plan->kind.line_axis);
+  attributes.pieces = plan->pieces;
   for (int axis = 0; axis < plan->tiles.rank; axis++) {
-    KILN_APPEND(&kiln_builder_module(builder)->scratch, &attributes.elements,
+    KILN_APPEND(&kiln_builder_module(builder)->scratch, &attributes.tile_counts,
                 plan->tiles.sizes[axis]);
-    if (axis > 0) kiln_integers_append(&attributes.window, plan->pieces.items[axis - 1]);
   }
   const kiln_size *one = kiln_fixed_size(builder, 1);
   const kiln_size *count = kiln_shape_count(one->pool, &plan->tiles);
@@ -54,11 +47,13 @@ kiln_value *kiln_build_winograd(kiln_builder *builder, const kiln_node *convolut
                                 const kiln_winograd_plan *plan, bool is_checked) {
   kiln_attributes attributes = attributes_of(builder, convolution, plan);
   kiln_size_pool *pool = kiln_builder_sizes(builder);
-  const kiln_size *groups = kiln_shape_product(pool, &attributes.shape, 0, (int)attributes.axis);
-  const kiln_size *tiles = kiln_shape_product(pool, &attributes.shape, (int)attributes.axis, 3);
+  const kiln_size *tasks =
+      kiln_shape_product(pool, &attributes.shape, 0, (int)attributes.task_rank);
+  const kiln_size *tiles =
+      kiln_shape_product(pool, &attributes.shape, (int)attributes.task_rank, 3);
   const kiln_size *points = kiln_fixed_size(builder, plan->points);
   const kiln_size *depth = kiln_fixed_size(builder, plan->depth);
-  kiln_type inputs = {plan->transformed, {4, {groups, points, tiles, depth}}};
+  kiln_type inputs = {plan->transformed, {4, {tasks, points, tiles, depth}}};
   kiln_type weights = {
       inputs.dtype,
       {4, {kiln_fixed_size(builder, 1), points, depth, kiln_fixed_size(builder, plan->columns)}}};

@@ -2,26 +2,24 @@
 
    A winograd_input and a winograd_filter are the operands of a dot, whose result goes to a
    winograd_output. Their `strides`, `dilations` and `offsets` are the convolution's; with a
-   dilation of d, each d neighbouring tiles interleave. `window` starts with the form's outputs and
-   taps. `shape` is [N, tile rows, tile columns, channels]. A transformed tensor is [groups, points,
-   tiles, depth], with the first `axis` axes of `shape` as groups.
+   dilation of d, each d neighbouring tiles interleave. `tile_outputs` and `tile_taps` give the
+   form. `shape` is [N, tile rows, tile columns, channels]. A transformed tensor is [tasks, points,
+   tiles, depth], whose tasks are the first `task_rank` axes of `shape`.
 
-   A line has its axis in `axes`, and its `window` goes on with the pieces of the filter along each
-   axis; the depth is the channels of one piece after another. Its tiles are `elements`, which is
-   [N, spatial..]. They are dealt into the rows of `shape` in that order, and may not fill the last.
- */
+   A form that transforms one axis alone has that as `line_axis`. It cuts the filter into `pieces`
+   along each axis, and the depth is the channels of one piece after another. It has `tile_counts`
+   tiles, as [N, spatial..]. They are dealt into the rows of `shape` in that order, and may not fill
+   the last. */
 #ifndef KILN_LOWER_STRATEGY_WINOGRAD_NODES_H
 #define KILN_LOWER_STRATEGY_WINOGRAD_NODES_H
 
 #include "graph/builder.h"
 #include "lower/strategy/winograd_choice.h"
 
-enum { KILN_WINOGRAD_FIRST_PIECES = 2 }; /* In `window`. */
-
 static inline kiln_winograd_kind kiln_winograd_kind_of(const kiln_node *node) {
   const kiln_attributes *attributes = node->attributes;
-  return (kiln_winograd_kind){(int)attributes->window.items[0], (int)attributes->window.items[1],
-                              attributes->axes.count > 0 ? (int)attributes->axes.items[0] : 0};
+  return (kiln_winograd_kind){(int)attributes->tile_outputs, (int)attributes->tile_taps,
+                              (int)attributes->line_axis};
 }
 
 /* The operands of a winograd_output. Only one that is checked (winograd_check.h) has any but the
@@ -38,9 +36,6 @@ static inline bool kiln_is_checked_output(const kiln_node *node) {
   return node->op == KILN_OP_WINOGRAD_OUTPUT &&
          node->operands.count == KILN_WINOGRAD_CHECKED_OPERANDS;
 }
-
-/* Whether a node is one of the three parts of a convolution that goes by rows of tiles. */
-bool kiln_goes_by_tile_rows(const kiln_node *node);
 
 /* The result of the winograd_output that takes the convolution's place. */
 kiln_value *kiln_build_winograd(kiln_builder *builder, const kiln_node *convolution,

@@ -1,5 +1,5 @@
-/* The planar template, for windows over [N, C, spatial..]. Vectors run along the rows, and a tile
-   has several result channels if they read the same input. */
+/* The planar template, for windows over [N, C, spatial..]. Vectors run along the rows. Result
+   channels that read the same input channels are computed together, so one load serves them all. */
 #include "base/integer.h"
 #include "lower/strategy/graph_queries.h"
 #include "lower/templates/planar_tile.h"
@@ -9,8 +9,8 @@
 /* With fewer rows than this in a plane, as a signal has, threads share each row. */
 enum { FEW_ROWS = 8 };
 
-static int64_t run_width(const kiln_planar_plan *plan) {
-  return (int64_t)plan->tiling.run_tiles * kiln_planar_width(plan);
+static int64_t stretch_width(const kiln_planar_plan *plan) {
+  return (int64_t)plan->tiling.stretch_tiles * kiln_planar_width(plan);
 }
 
 static void finish_tile(const kiln_planar_tile *tile) {
@@ -34,14 +34,14 @@ static void finish_tile(const kiln_planar_tile *tile) {
   kiln_close_loop(emitter, &channels);
 }
 
-static kiln_counted_loop open_tiles(kiln_planar_tile *tile, const kiln_size *run) {
+static kiln_counted_loop open_tiles(kiln_planar_tile *tile, const kiln_size *stretch) {
   int width = kiln_planar_width(tile->plan);
-  int run_tiles = tile->plan->tiling.run_tiles;
-  const kiln_size *first = kiln_size_times(run, run_tiles);
-  const kiln_size *end =
-      kiln_size_min(kiln_size_plus(first, run_tiles), kiln_size_ceil_over(tile->row_length, width));
+  int stretch_tiles = tile->plan->tiling.stretch_tiles;
+  const kiln_size *first = kiln_size_times(stretch, stretch_tiles);
+  const kiln_size *end = kiln_size_min(kiln_size_plus(first, stretch_tiles),
+                                       kiln_size_ceil_over(tile->row_length, width));
   kiln_counted_loop tiles = kiln_open_loop(tile->emitter, first, end, (kiln_loop_values){0});
-  tile->place_in_run = kiln_size_subtract(tiles.counter, first);
+  tile->place_in_stretch = kiln_size_subtract(tiles.counter, first);
   tile->result.sizes[tile->result.rank - 1] = kiln_size_times(tiles.counter, width);
   return tiles;
 }
@@ -61,14 +61,14 @@ static kiln_counted_loop open_channels(kiln_planar_tile *tile) {
   return steps;
 }
 
-static void compute_run(kiln_planar_tile *tile, const kiln_size *run) {
+static void compute_stretch(kiln_planar_tile *tile, const kiln_size *stretch) {
   if (tile->saved != NULL) {
-    kiln_counted_loop tiles = open_tiles(tile, run);
+    kiln_counted_loop tiles = open_tiles(tile, stretch);
     kiln_save_planar_inputs(tile);
     kiln_close_loop(tile->emitter, &tiles);
   }
   kiln_counted_loop channels = open_channels(tile);
-  kiln_counted_loop tiles = open_tiles(tile, run);
+  kiln_counted_loop tiles = open_tiles(tile, stretch);
   kiln_fold_planar_tile(tile);
   finish_tile(tile);
   kiln_close_loop(tile->emitter, &tiles);
@@ -92,7 +92,7 @@ static kiln_planar_tile start_task(kiln_emitter *emitter, const kiln_index *inde
                                    bytes * plan->tiling.channels * kiln_planar_width(plan));
   if (plan->tiling.saves_inputs) {
     tile.saved = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL,
-                                    bytes * plan->rows.terms * run_width(plan));
+                                    bytes * plan->rows.terms * stretch_width(plan));
   }
   return tile;
 }
@@ -109,10 +109,10 @@ static void compute_task(kiln_emitter *emitter, const kiln_nest *nest, const kil
   const kiln_size *first = index->sizes[index->rank - 1];
   const kiln_size *end = divides_rows(emitter->stage)
                              ? kiln_size_plus(first, 1)
-                             : kiln_size_ceil_over(tile.row_length, run_width(tile.plan));
-  kiln_counted_loop runs = kiln_open_loop(emitter, first, end, (kiln_loop_values){0});
-  compute_run(&tile, runs.counter);
-  kiln_close_loop(emitter, &runs);
+                             : kiln_size_ceil_over(tile.row_length, stretch_width(tile.plan));
+  kiln_counted_loop stretches = kiln_open_loop(emitter, first, end, (kiln_loop_values){0});
+  compute_stretch(&tile, stretches.counter);
+  kiln_close_loop(emitter, &stretches);
 }
 
 static void emit_planar(kiln_emitter *emitter, const kiln_nest *nest) {
@@ -143,15 +143,16 @@ static void fuse_planar(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage
   stage->reads.needs_memory = true;
 }
 
-/* A task is a row or a run, in all channels of a group. If a group has one, whole rows can share a
-   pipeline. */
+/* A task is a row or a stretch, in all channels of a group. If a group has one, whole rows can
+   share a pipeline. */
 static kiln_tasks planar_tasks(const kiln_stage *stage) {
   const kiln_planar_plan *plan = stage->data;
   kiln_shape shape = kiln_stage_domain(stage);
   int last = shape.rank - 1;
   shape.sizes[KILN_PLANE_AXIS] = plan->groups;
-  shape.sizes[last] = divides_rows(stage) ? kiln_size_ceil_over(plan->rows.width, run_width(plan))
-                                          : kiln_size_constant(plan->groups->pool, 1);
+  shape.sizes[last] = divides_rows(stage)
+                          ? kiln_size_ceil_over(plan->rows.width, stretch_width(plan))
+                          : kiln_size_constant(plan->groups->pool, 1);
   return (kiln_tasks){shape, .finest_rank = plan->rows.channels == 1 ? last : 0};
 }
 
@@ -183,6 +184,7 @@ const kiln_template kiln_planar_template = {
     .name = "planar",
     .matches = is_planar,
     .fuse = fuse_planar,
+    .sums_products = kiln_has_filter,
     .tasks = planar_tasks,
     .aligned_axes = aligned_axes,
     .cycles = planar_cycles,

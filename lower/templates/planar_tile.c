@@ -120,7 +120,7 @@ static const kiln_size *saved_slot(const walk *state, int vector) {
   kiln_shape filter = kiln_index_shape(state->emitter, &kiln_operand(tile->node, 1)->type.shape);
   const kiln_size *term =
       kiln_flatten_axes(state->emitter, &filter, 0, filter.rank - 1, &state->in_filter);
-  const kiln_size *earlier = kiln_size_times(tile->place_in_run, tile->plan->rows.terms);
+  const kiln_size *earlier = kiln_size_times(tile->place_in_stretch, tile->plan->rows.terms);
   return slot_in_row(state, kiln_size_add(earlier, term), vector);
 }
 
@@ -292,12 +292,17 @@ static void walk_tile(const kiln_planar_tile *tile, bool is_saving) {
 
   bool reads_input = is_saving || tile->saved == NULL;
   kiln_instruction *is_whole = reads_input ? reads_inside(&state) : needs_every_part(&state);
-  bool is_known = is_whole->kind == KILN_LOOP_CONSTANT;
-  if (!is_known) kiln_open_if(emitter->loops, is_whole, EVEN_ODDS);
-  if (!is_known || is_whole->immediate.integer) walk_taps(state);
-  if (!is_known) kiln_open_else(emitter->loops, NULL);
-  if (!is_known || !is_whole->immediate.integer) walk_parts(state, reads_input);
-  if (!is_known) kiln_close_if(emitter->loops, NULL);
+  if (is_whole->kind != KILN_LOOP_CONSTANT) {
+    kiln_open_if(emitter->loops, is_whole, EVEN_ODDS);
+    walk_taps(state);
+    kiln_open_else(emitter->loops, NULL);
+    walk_parts(state, reads_input);
+    kiln_close_if(emitter->loops, NULL);
+  } else if (is_whole->immediate.integer) {
+    walk_taps(state);
+  } else {
+    walk_parts(state, reads_input);
+  }
 }
 
 void kiln_save_planar_inputs(const kiln_planar_tile *tile) {

@@ -23,10 +23,10 @@ typedef struct kiln_planar_tile {
   const kiln_planar_plan *plan;
   kiln_accumulator accumulator;
   kiln_instruction *totals; /* On the stack: [channels, width]. */
-  kiln_instruction *saved;  /* Likewise, if inputs are saved: [tiles of a run, terms, width]. */
+  kiln_instruction *saved;  /* Likewise, if inputs are saved: [tiles of a stretch, terms, width]. */
   const kiln_size *row_length;
   const kiln_size *group;
-  const kiln_size *place_in_run;
+  const kiln_size *place_in_stretch;
   kiln_index result; /* Of its first result. */
 } kiln_planar_tile;
 

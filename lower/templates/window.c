@@ -306,6 +306,7 @@ const kiln_template kiln_window_template = {
     .name = "window",
     .matches = is_window,
     .fuse = fuse_window,
+    .sums_products = kiln_is_depthwise,
     .tasks = window_tasks,
     .aligned_axes = kiln_window_aligned_axes,
     .cycles = window_cycles,

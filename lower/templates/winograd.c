@@ -65,16 +65,16 @@ static kiln_counted_loop open_count(const tile *state, const kiln_size *count) {
                         (kiln_loop_values){0});
 }
 
-/* In the transformed tensor [group, point, tile, channel]. */
+/* In the transformed tensor [task, point, tile, channel]. */
 static kiln_index point_index(const tile *state, const kiln_size *row, const kiln_size *column) {
   kiln_emitter *emitter = state->emitter;
   kiln_shape tiles = kiln_index_shape(emitter, &state->node->attributes->shape);
-  int group_rank = (int)state->node->attributes->axis;
+  int task_rank = (int)state->node->attributes->task_rank;
   return (kiln_index){
       4,
-      {kiln_flatten_axes(emitter, &tiles, 0, group_rank, &state->index),
+      {kiln_flatten_axes(emitter, &tiles, 0, task_rank, &state->index),
        kiln_size_add(kiln_size_times(row, state->form->points), column),
-       kiln_flatten_axes(emitter, &tiles, group_rank, 3, &state->index), state->index.sizes[3]}};
+       kiln_flatten_axes(emitter, &tiles, task_rank, 3, &state->index), state->index.sizes[3]}};
 }
 
 /* Along a spatial axis of the image, for a position in the tile. */
@@ -198,7 +198,7 @@ static void transform_square_output(tile *state) {
 /* Lines */
 
 static kiln_shape tiles_of_line(const tile *state) {
-  const kiln_size_list *counts = &state->node->attributes->elements;
+  const kiln_size_list *counts = &state->node->attributes->tile_counts;
   kiln_shape tiles = {0};
   for (int axis = 0; axis < counts->count; axis++) {
     kiln_shape_append(&tiles, kiln_index_of_size(state->emitter, counts->items[axis]));
@@ -249,8 +249,8 @@ static kiln_index pixel_of_piece(const tile *state, int line_axis, const kiln_in
 static void transform_line_input(tile *state, int line_axis) {
   kiln_emitter *emitter = state->emitter;
   const kiln_attributes *attributes = state->node->attributes;
-  kiln_shape pieces = kiln_shape_of_extents(&emitter->indices, attributes->strides.count,
-                                            attributes->window.items + KILN_WINOGRAD_FIRST_PIECES);
+  kiln_shape pieces =
+      kiln_shape_of_extents(&emitter->indices, attributes->strides.count, attributes->pieces.items);
   kiln_counted_loop loop = open_count(state, kiln_shape_count(&emitter->indices, &pieces));
   kiln_index piece = {pieces.rank};
   kiln_unflatten(emitter, &pieces, 0, pieces.rank, loop.counter, &piece);
@@ -339,19 +339,20 @@ static bool is_transform(const kiln_node *node) {
   return node->op == KILN_OP_WINOGRAD_INPUT || node->op == KILN_OP_WINOGRAD_OUTPUT;
 }
 
-/* Both transforms and the dot between them share a pipeline over the groups of tiles, if any. */
+/* Both transforms and the dot between them share a pipeline over the rows of tiles, if they go by
+ * rows. */
 static kiln_tasks winograd_tasks(const kiln_stage *stage) {
   const kiln_node *node = stage->anchor;
-  int group_rank = (int)node->attributes->axis;
-  return (kiln_tasks){node->attributes->shape, .finest_rank = group_rank, .only_rank = group_rank,
+  int task_rank = (int)node->attributes->task_rank;
+  return (kiln_tasks){node->attributes->shape, .finest_rank = task_rank, .only_rank = task_rank,
                       .writes_tiles = node->op == KILN_OP_WINOGRAD_OUTPUT,
                       .has_divisible_rows = true};
 }
 
-/* A tile reads several rows of an image, but only its own group of the products. */
+/* A tile reads several rows of an image, but only its own task's part of the products. */
 static int aligned_axes(const kiln_node *node, int position) {
   bool reads_products = node->op == KILN_OP_WINOGRAD_OUTPUT && position == KILN_WINOGRAD_PRODUCTS;
-  return reads_products ? (int)node->attributes->axis : 0;
+  return reads_products ? (int)node->attributes->task_rank : 0;
 }
 
 static const kiln_size *winograd_cycles(const kiln_fusion *fusion, const kiln_stage *stage) {
@@ -370,6 +371,7 @@ static void offer_nests(const kiln_fusion *fusion, const kiln_stage *stage,
 const kiln_template kiln_winograd_template = {
     .name = "winograd",
     .matches = is_transform,
+    .sums_products = is_transform,
     .tasks = winograd_tasks,
     .aligned_axes = aligned_axes,
     .cycles = winograd_cycles,

@@ -44,5 +44,5 @@ int64_t kiln_size_guess(const kiln_size *size) {
 }
 
 int64_t kiln_batch_guess(const kiln_size *batch) {
-  return kiln_size_is_hinted(batch) ? kiln_size_guess(batch) : 1;
+  return kiln_size_is_hinted(batch) ? kiln_size_guess(batch) : KILN_DEFAULT_BATCH;
 }

@@ -133,7 +133,14 @@ bool kiln_size_evaluate(const kiln_size *size, const int64_t *symbols, int64_t *
 /* Hints steer the choices that must be made before a size is known. Compiled code has to be right
    for every value within a symbol's bounds, whatever its hint. */
 
-enum { KILN_DEFAULT_HINT = 200 };
+/* What stands in for a missing hint. One number cannot serve every choice, since each errs on the
+   side where a wrong guess costs least. A stated hint replaces them all. */
+enum {
+  KILN_DEFAULT_HINT = 200,
+  KILN_DEFAULT_BATCH = 1,            /* For a choice that would be slow on a single example. */
+  KILN_DEFAULT_LOOP_BATCH = 16,      /* For whether a loop's body is worth several threads. */
+  KILN_SHORTEST_DEFAULT_EXTENT = 48, /* For an axis whose guess is a difference of symbols. */
+};
 
 void kiln_size_set_hint(const kiln_size *symbol, int64_t hint);
 

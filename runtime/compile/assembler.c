@@ -60,7 +60,7 @@ void kiln_plan_depends_on_node(kiln_assembler *assembler, const kiln_node *node)
   kiln_node_visit_symbols(node, depend_on_symbol, assembler);
 }
 
-void kiln_plan_depends_on(kiln_assembler *assembler, const kiln_size *const *sizes, int count) {
+static void depend_on_sizes(kiln_assembler *assembler, const kiln_size *const *sizes, int count) {
   for (int i = 0; i < count; i++) {
     kiln_size_visit_symbols(sizes[i], depend_on_symbol, assembler);
   }
@@ -94,7 +94,7 @@ void kiln_add_result(kiln_assembler *assembler, int slot) {
   result->segment = assembler->draft.segment;
   result->last_step = latest_step(assembler);
   KILN_APPEND(assembler->arena, &result->last_step->results, slot);
-  kiln_plan_depends_on(assembler, result->type->shape.sizes, result->type->shape.rank);
+  depend_on_sizes(assembler, result->type->shape.sizes, result->type->shape.rank);
 }
 
 static void make_readable(kiln_assembler *assembler, int position) {
@@ -120,7 +120,7 @@ void kiln_add_described(kiln_assembler *assembler, kiln_value *value) {
   kiln_add_operand(assembler, assembler->slots[value->id]);
   KILN_APPEND(assembler->arena, &latest_step(assembler)->operand_types,
               kiln_copy_type(assembler->copier, &value->type));
-  kiln_plan_depends_on(assembler, value->type.shape.sizes, kiln_rank(value));
+  depend_on_sizes(assembler, value->type.shape.sizes, kiln_rank(value));
 }
 
 void kiln_share_slot(kiln_assembler *assembler, int slot) {
@@ -221,8 +221,8 @@ static bool place_requirement(kiln_assembler *assembler, const kiln_requirement 
   kiln_segment *segment = open_segment(assembler);
   KILN_APPEND(assembler->arena, &segment->requirements,
               kiln_copy_requirement(assembler->copier, requirement));
-  kiln_plan_depends_on(assembler, &requirement->left, 1);
-  kiln_plan_depends_on(assembler, &requirement->right, 1);
+  depend_on_sizes(assembler, &requirement->left, 1);
+  depend_on_sizes(assembler, &requirement->right, 1);
   return true;
 }
 

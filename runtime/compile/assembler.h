@@ -46,10 +46,9 @@ kiln_procedure *kiln_end_procedure(kiln_assembler *assembler, const kiln_functio
 
 void kiln_end_segment(kiln_assembler *assembler);
 
-/* Appends a step, for a node or for NULL. Its segment's plan will depend on the symbols given to
- * kiln_plan_depends_on. */
+/* Appends a step, for a node or for NULL. Its segment's plan will depend on the symbols of the
+   nodes given to kiln_plan_depends_on_node. */
 kiln_step *kiln_add_step(kiln_assembler *assembler, kiln_step_kind kind, const kiln_node *node);
-void kiln_plan_depends_on(kiln_assembler *assembler, const kiln_size *const *sizes, int count);
 void kiln_plan_depends_on_node(kiln_assembler *assembler, const kiln_node *node);
 
 int kiln_add_slot(kiln_assembler *assembler, const kiln_type *type);

@@ -115,7 +115,7 @@ static void hand_over(kiln_assembler *assembler, kiln_handover *handover, kiln_v
 }
 
 static void add_region(kiln_assembler *assembler, const kiln_node *node,
-                       const kiln_function *function, kiln_region_plan *region) {
+                       const kiln_function *function, kiln_region_call *region) {
   kiln_draft outer = kiln_begin_procedure(assembler, function);
   kiln_add_nodes(assembler, function);
   region->procedure = kiln_end_procedure(assembler, function, outer);
@@ -130,7 +130,7 @@ static kiln_step *add_control(kiln_assembler *assembler, kiln_step_kind kind,
                               const kiln_node *node) {
   kiln_step *step = add_owning_step(assembler, kind, node);
   kiln_end_segment(assembler);
-  step->regions = KILN_NEW_ARRAY(assembler->arena, kiln_region_plan, node->regions.count);
+  step->regions = KILN_NEW_ARRAY(assembler->arena, kiln_region_call, node->regions.count);
   for (int i = 0; i < node->regions.count; i++) {
     add_region(assembler, node, node->regions.items[i], &step->regions[i]);
   }
@@ -142,7 +142,7 @@ static void add_if(kiln_assembler *assembler, const kiln_node *node) {
   kiln_step *step = add_control(assembler, KILN_STEP_IF, node);
   for (int branch = 0; branch < node->regions.count; branch++) {
     const kiln_value_list *outputs = &node->regions.items[branch]->outputs;
-    kiln_region_plan *region = &step->regions[branch];
+    kiln_region_call *region = &step->regions[branch];
     region->moved = step->operands;
     for (int i = 0; i < outputs->count; i++) {
       hand_over(assembler, &region->leave, outputs->items[i], step->bindings.items[i]);
@@ -159,7 +159,7 @@ static bool is_captured(const kiln_step *loop, int slot) {
 
 static void add_while(kiln_assembler *assembler, const kiln_node *node) {
   kiln_step *step = add_control(assembler, KILN_STEP_WHILE, node);
-  kiln_region_plan *region = step->regions;
+  kiln_region_call *region = step->regions;
   const kiln_shape_binding_list *inputs = &region->procedure->inputs;
   for (int i = 0; i < node->result_count; i++) {
     kiln_value *first = kiln_operand(node, i + 1);
@@ -196,7 +196,7 @@ static void add_merge(kiln_assembler *assembler, const kiln_node *node) {
   kiln_shape_binding binding = kiln_add_shape_binding(assembler, node->results);
   assembler->program->slots.items[binding.slot].last_step = step;
   note_passed(assembler, 1);
-  step->regions = KILN_NEW_ARRAY(assembler->arena, kiln_region_plan, node->operands.count);
+  step->regions = KILN_NEW_ARRAY(assembler->arena, kiln_region_call, node->operands.count);
   for (int i = 0; i < node->operands.count; i++) {
     KILN_APPEND(assembler->arena, &step->gates, assembler->gates[kiln_operand(node, i)->id]);
     hand_over(assembler, &step->regions[i].leave, kiln_operand(node, i), binding);

@@ -51,7 +51,8 @@ struct kiln_compile_cache {
   int64_t request_count;
   int64_t compilation_count;
   int job_count;
-  bool was_megamorphic; /* The host hears of it once, as it does of the next. */
+  /* These are kept so that the host is warned of each only once. */
+  bool was_megamorphic;
   bool lacked_thread;
 };
 

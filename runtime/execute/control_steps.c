@@ -39,7 +39,7 @@ static kiln_status *hand_over(kiln_run *run, const kiln_handover *handover) {
 }
 
 /* An operand that dies here is released at once, so that the region may update it in place. */
-static kiln_status *enter(kiln_run *run, const kiln_step *step, const kiln_region_plan *region) {
+static kiln_status *enter(kiln_run *run, const kiln_step *step, const kiln_region_call *region) {
   KILN_RETURN_IF_ERROR(hand_over(run, &region->enter));
   for (int i = 0; i < region->moved.count; i++) {
     int slot = region->moved.items[i];
@@ -66,14 +66,14 @@ static kiln_status *hand_on(kiln_run *run, const kiln_procedure *procedure,
 }
 
 kiln_status *kiln_step_if(kiln_run *run, const kiln_step *step) {
-  const kiln_region_plan *branch = &step->regions[holds(run, step->operands.items[0]) ? 0 : 1];
+  const kiln_region_call *branch = &step->regions[holds(run, step->operands.items[0]) ? 0 : 1];
   KILN_RETURN_IF_ERROR(enter(run, step, branch));
   KILN_RETURN_IF_ERROR(run_region(run, branch->procedure));
   return hand_on(run, branch->procedure, &branch->leave);
 }
 
 kiln_status *kiln_step_while(kiln_run *run, const kiln_step *step) {
-  const kiln_region_plan *body = step->regions;
+  const kiln_region_call *body = step->regions;
   if (!holds(run, step->operands.items[0])) return hand_over(run, &body->bypass);
   KILN_RETURN_IF_ERROR(enter(run, step, body));
   for (;;) {
@@ -85,8 +85,8 @@ kiln_status *kiln_step_while(kiln_run *run, const kiln_step *step) {
   }
 }
 
-/* Writing after the end of a value changes nothing that its own readers see. Any other value that
-   reaches further into the buffer holds a reference to it. */
+/* A value can grow in place if it starts its buffer and is the only owner. Its own readers see no
+   change, and no other value can reach past its end. */
 static bool has_room(const kiln_cell *cell, size_t bytes) {
   const kiln_buffer *buffer = cell->buffer;
   if (buffer == NULL || kiln_buffer_is_shared(buffer) || cell->data != buffer->data) return false;

@@ -7,10 +7,11 @@
 #include "runtime/execute/line_buffer.h"
 
 enum {
-  /* Less work than this is half done before another thread could have started on it. */
+  /* Waking a second thread takes about half of this, so less work stays on one. */
   FEWEST_SHARED_CYCLES = 8000,
   FEWEST_SHARE_CYCLES = 2000,
-  /* Half of what a thread adds to a barrier, since small steps' cycles are guessed too low. */
+  /* What each further thread must save to pay for its part of the barrier. That costs twice as
+     much, but the estimates of small steps are about half of their real time. */
   CYCLES_PER_EXTRA_THREAD = 150,
   TRIED_LENGTHS = 4,
   RANGES_PER_THREAD = 32,

@@ -49,14 +49,14 @@ typedef struct kiln_handover {
 } kiln_handover;
 
 /* A region and the ways through it. An If uses `enter` and `leave`. */
-typedef struct kiln_region_plan {
+typedef struct kiln_region_call {
   const kiln_procedure *procedure;
   kiln_handover enter;   /* Operands to the region's inputs. */
   kiln_handover repeat;  /* Its outputs and the captured operands to its inputs. */
   kiln_handover leave;   /* Its outputs to the results. */
   kiln_handover bypass;  /* Operands to the results. */
   kiln_index_list moved; /* Operands that are not needed again once it is entered. */
-} kiln_region_plan;
+} kiln_region_call;
 
 typedef enum kiln_step_kind {
   KILN_STEP_PIPELINE,
@@ -103,7 +103,7 @@ struct kiln_step {
   kiln_packed_copy *packed_copy;    /* See execute/packed_variables.h. */
   const int64_t *updated_variable;  /* See execute/undo_log.h. */
   kiln_onednn_op *onednn;
-  kiln_region_plan *regions;
+  kiln_region_call *regions;
   kiln_index_list gates; /* Those that it reads. */
   int gate;              /* The one that it sets; a Switch sets the next too. */
   const char *subject;   /* What a check looks at. */

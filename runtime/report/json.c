@@ -36,11 +36,17 @@ void kiln_set_type(kiln_arena *arena, json_t *object, const kiln_type *type) {
   kiln_set_text(arena, object, "type", type == NULL ? "" : kiln_type_text(arena, type));
 }
 
-kiln_origin_set kiln_begin_origins(kiln_arena *arena, json_t *object) {
-  return (kiln_origin_set){kiln_set_json(object, "ops", json_array()), {arena}};
+/* An object's "ops", which lists each source op once. */
+typedef struct origin_set {
+  json_t *list;
+  kiln_map seen;
+} origin_set;
+
+static origin_set begin_origins(kiln_arena *arena, json_t *object) {
+  return (origin_set){kiln_set_json(object, "ops", json_array()), {arena}};
 }
 
-void kiln_add_origins(kiln_origin_set *origins, kiln_origins more) {
+static void add_origins(origin_set *origins, kiln_origins more) {
   for (int i = 0; i < more.count; i++) {
     void **seen = kiln_map_slot(&origins->seen, (const void *)&more.items[i], sizeof(void *));
     if (*seen != NULL) continue;
@@ -51,17 +57,17 @@ void kiln_add_origins(kiln_origin_set *origins, kiln_origins more) {
 }
 
 void kiln_set_origins(kiln_arena *arena, json_t *object, kiln_origins origins) {
-  kiln_origin_set ops = kiln_begin_origins(arena, object);
-  kiln_add_origins(&ops, origins);
+  origin_set ops = begin_origins(arena, object);
+  add_origins(&ops, origins);
 }
 
 void kiln_name_pipeline(kiln_arena *arena, json_t *object, const kiln_linked_pipeline *pipeline) {
-  kiln_origin_set ops = kiln_begin_origins(arena, object);
+  origin_set ops = begin_origins(arena, object);
   kiln_text name = {arena};
   for (int i = 0; i < pipeline->calls.count; i++) {
     const kiln_linked_call *call = &pipeline->calls.items[i];
     kiln_text_print(&name, i == 0 ? "%s" : "+%s", call->source->name);
-    kiln_add_origins(&ops, call->origins);
+    add_origins(&ops, call->origins);
   }
   kiln_set_text(arena, object, "name", kiln_text_string(&name));
 }

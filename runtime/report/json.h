@@ -20,14 +20,7 @@ void kiln_set_text(kiln_arena *arena, json_t *object, const char *key, const cha
 /* Sets "type", which is empty for NULL. */
 void kiln_set_type(kiln_arena *arena, json_t *object, const kiln_type *type);
 
-/* An object's "ops", which lists each source op once. */
-typedef struct kiln_origin_set {
-  json_t *list;
-  kiln_map seen;
-} kiln_origin_set;
-
-kiln_origin_set kiln_begin_origins(kiln_arena *arena, json_t *object);
-void kiln_add_origins(kiln_origin_set *origins, kiln_origins more);
+/* Sets an object's "ops". */
 void kiln_set_origins(kiln_arena *arena, json_t *object, kiln_origins origins);
 
 /* Sets "name" and "ops" from those of its calls. */

@@ -87,8 +87,8 @@ static int64_t dot_of_lane(kiln_lane_dot kind, const uint8_t *left, const int8_t
 
 static const kiln_loop_kernel *dot_kernel(kiln_lane_dot kind, int lanes, int pairs) {
   kiln_loop_builder loops = start_kernel();
-  kiln_instruction *left[KILN_MAX_NARROW_RUN];
-  kiln_instruction *right[KILN_MAX_NARROW_RUN];
+  kiln_instruction *left[KILN_MAX_BUNDLE_ROWS];
+  kiln_instruction *right[KILN_MAX_BUNDLE_ROWS];
   for (int i = 0; i < pairs; i++) {
     left[i] = load(&loops, 2, i, KILN_I32, lanes);
     right[i] = load(&loops, 3, i, KILN_I32, lanes);
@@ -100,8 +100,8 @@ static const kiln_loop_kernel *dot_kernel(kiln_lane_dot kind, int lanes, int pai
 
 static void check_dot(kiln_lane_dot kind, int lanes, int pairs) {
   uint32_t sums[MAX_DOT_LANES];
-  _Alignas(int32_t) uint8_t left[KILN_MAX_NARROW_RUN * MAX_DOT_BYTES];
-  _Alignas(int32_t) int8_t right[KILN_MAX_NARROW_RUN * MAX_DOT_BYTES];
+  _Alignas(int32_t) uint8_t left[KILN_MAX_BUNDLE_ROWS * MAX_DOT_BYTES];
+  _Alignas(int32_t) int8_t right[KILN_MAX_BUNDLE_ROWS * MAX_DOT_BYTES];
   int lowest = kind == KILN_DOT_OF_SMALL_BYTES ? -GREATEST_SMALL_BYTE : INT8_MIN;
   fill(sums, sizeof sums, 0, UINT8_MAX);
   fill(left, sizeof left, 0, UINT8_MAX);
@@ -126,7 +126,7 @@ static void lane_dots_agree_with_c(void **state) {
   for (kiln_lane_dot kind = KILN_DOT_OF_BYTES; kind <= KILN_DOT_OF_WORDS; kind++) {
     for (int lanes = 1; lanes <= MAX_DOT_LANES; lanes *= 2) {
       check_dot(kind, lanes, 1);
-      check_dot(kind, lanes, KILN_MAX_NARROW_RUN);
+      check_dot(kind, lanes, KILN_MAX_BUNDLE_ROWS);
     }
   }
 }

@@ -82,6 +82,40 @@ def test_boxes_of_any_size_are_pooled(flags, channels, samples, mode):
 
 
 @ON_THREADS
+@pytest.mark.parametrize("box_count", [1, 60])
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_planes_are_pooled_in_place_or_transposed(flags, box_count, mode):
+    inputs = [normal(2, 39, 20, 30), boxes(box_count, 20, 15), np.arange(box_count) % 2]
+    expect_node(flags, "RoiAlign", *inputs, mode=mode, output_height=3, output_width=3)
+
+
+@pytest.mark.parametrize(
+    ("image", "samples", "cause"), [(-1, 2, "out of range"), (0, 10**8, "65536 samples")]
+)
+def test_a_bad_box_is_refused(image, samples, cause):
+    inputs = [normal(1, 2, 4, 4), boxes(1, 2, 2), np.int64([image])]
+    model, feed = one_node("RoiAlign", inputs, sampling_ratio=samples)
+    with pytest.raises(kiln.Error, match=cause):
+        kiln.Session(model.SerializeToString()).run(None, feed)
+
+
+@ON_THREADS
+def test_many_overlapping_columns_are_summed_accurately(flags):
+    columns = np.full((1, 4096, 4096), 0.1, np.float32)
+    inputs = [columns, np.int64([8191]), np.int64([4096])]
+    model, feed = one_node("Col2Im", inputs, constants=(1, 2))
+    (image,) = kiln.Session(model.SerializeToString(), flags=flags).run(None, feed)
+    np.testing.assert_allclose(image[0, 0, 4095], 4096 * float(np.float32(0.1)), rtol=1e-6)
+
+
+@ON_THREADS
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("window", [[9, 50], [9, 49]])
+def test_a_window_may_be_the_whole_image(flags, op, window):
+    expect_node(flags, op, normal(2, 5, 9, 50), kernel_shape=window)
+
+
+@ON_THREADS
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("reduction", ["none", "add", "max"])
 def test_a_scatter_applies_repeated_indices_in_order(flags, axis, reduction):
@@ -113,6 +147,7 @@ def test_padding_from_inside_a_row(flags, mode, width):
         ([3, 3], [1, 1], [1, 1], [1, 1, 1, 1]),
         ([4, 4], [4, 4], [1, 1], [0, 0, 0, 0]),
         ([1, 7], [1, 3], [1, 1], [0, 2, 0, 0]),
+        ([1, 20], [5, 1], [1, 1], [0, 2, 0, 1]),
         ([2, 3], [3, 2], [2, 3], [1, 0, 2, 5]),
     ],
 )

@@ -377,6 +377,17 @@ def test_a_steady_signal_has_a_phase_as_exporters_write_it(flags):
 
 
 @MODES
+@pytest.mark.parametrize("length", [20, 64, 400])
+def test_only_silence_has_a_spectrum_with_zeros(length, flags):
+    signals = np.float32([np.ones((length, 1)), np.zeros((length, 1))])
+    model, feed = one_node("DFT", [signals, np.int64(length)], onesided=1)
+    steady, silent = kiln.Session(model.SerializeToString(), flags=flags).run(None, feed)[0]
+    assert steady.any(axis=-1).all()
+    np.testing.assert_allclose(steady[1:], 0, atol=1e-12)
+    assert not silent.any()
+
+
+@MODES
 def test_a_mask_is_searched_once_for_all_that_it_indexes(flags):
     model = parse(
         """(bool[n] mask, bool[n] other) => (int64[1, ?] sum, int64[1, ?] third) {

@@ -33,7 +33,16 @@ static kiln_value *sample_channels(kiln_builder *builder, kiln_value *x, const k
   /* From this many on, moving the channels last pays, since a pixel's are then loaded together. */
   enum { MANY_CHANNELS = 8 };
   int channel_axis = kiln_rank(x) - coordinates->count - 1;
-  bool moves_channels = kiln_dimension(x, channel_axis)->bounds.high >= MANY_CHANNELS;
+  /* Moving them costs a pass over the image, which a few samples do not repay. */
+  enum { MOST_PIXELS_FOR_EACH_SAMPLE = 16 };
+  kiln_size_pool *pool = kiln_builder_sizes(builder);
+  const kiln_shape *places = &coordinates->items[0]->type.shape;
+  int64_t sample_count =
+      kiln_size_guess(kiln_shape_product(pool, places, channel_axis, places->rank));
+  int64_t pixels =
+      kiln_size_guess(kiln_shape_product(pool, &x->type.shape, channel_axis + 1, kiln_rank(x)));
+  bool moves_channels = kiln_dimension(x, channel_axis)->bounds.low >= MANY_CHANNELS &&
+                        pixels / MOST_PIXELS_FOR_EACH_SAMPLE <= sample_count;
   int rank = kiln_rank(coordinates->items[0]) + !moves_channels;
   kiln_indices indices = {0};
   for (int axis = 0; axis < channel_axis + !moves_channels; axis++) {
@@ -196,11 +205,8 @@ static kiln_value *max_roi_pool(kiln_builder *builder, onnx_node *node) {
 /* Samples the input as [N, offset groups, their channels, taps, results]. */
 static kiln_value *deformed_columns(kiln_builder *builder, const onnx_node *node,
                                     const kiln_attributes *placed) {
-  enum {
-    RANK = 4,
-    CHANNEL_AXIS = 2,
-    TAP_AXIS = 2
-  }; /* Of the coordinates, which have no channels. */
+  /* The coordinates have no channels, so their taps are where the samples' channels are. */
+  enum { RANK = 4, TAP_AXIS = 2, CHANNEL_AXIS = 2 };
   kiln_value *x = onnx_input(node, 0);
   int spatial_rank = placed->window.count;
   const kiln_size *groups = kiln_fixed_size(builder, onnx_integer(node, "offset_group", 1));

@@ -1,7 +1,6 @@
 #include "import/onnx/ops/window.h"
-#include "base/integer.h"
-#include "import/common/request.h"
 
+#include "base/integer.h"
 #include "import/decompose/indexing.h"
 #include "import/decompose/normalization.h"
 #include "import/decompose/products.h"
@@ -247,30 +246,64 @@ static kiln_value *place_on_axis(kiln_builder *builder, kiln_value *value, int a
   return kiln_reshape(builder, value, &shape);
 }
 
-/* From [A, taps, B, windows, C] to [A, B, size, C], for the windows along one `axis` of an image.
-   Taps that lie within one stride of each other cannot overlap, so they are laid out together. */
-static kiln_value *overlap_and_add(kiln_builder *builder, kiln_value *columns,
-                                   const kiln_attributes *placed, int axis, const kiln_size *size) {
-  enum { TAP_AXIS = 1, WINDOW_AXIS = 3, POSITION_AXIS = 2 };
+/* The windows along one `axis` of an image are [A, taps, B, windows, C], and their sum is
+   [A, B, size, C]. */
+enum { TAP_AXIS = 1, WINDOW_AXIS = 3, POSITION_AXIS = 2 };
+
+/* Taps that lie within one stride of each other cannot overlap, so `together` of them are laid out
+   as one shifted image. */
+static kiln_value *add_shifted_taps(kiln_builder *builder, kiln_value *columns,
+                                    const kiln_attributes *placed, int axis, const kiln_size *size,
+                                    int64_t together) {
   int64_t taps = placed->window.items[axis];
-  int64_t stride = placed->strides.items[axis];
-  int64_t dilation = placed->dilations.items[axis];
-  int64_t together = dilation == 1 ? stride : 1;
-  kiln_limit_source_nodes(taps / together);
   kiln_value *sum = NULL;
   for (int64_t first = 0; first < taps; first += together) {
     kiln_value *part =
         kiln_slice_axis(builder, columns, TAP_AXIS, kiln_fixed_size(builder, first),
                         kiln_fixed_size(builder, kiln_smaller(together, taps - first)), 1);
+    /* It becomes [A, B, windows, stride, C], and then [A, B, windows * stride, C]. */
     part = kiln_move_axis(builder, part, TAP_AXIS, WINDOW_AXIS);
     part = place_on_axis(builder, part, POSITION_AXIS + 1, kiln_fixed_size(builder, 0),
-                         kiln_fixed_size(builder, stride));
+                         kiln_fixed_size(builder, placed->strides.items[axis]));
     part = kiln_merge_axes(builder, part, POSITION_AXIS, POSITION_AXIS + 2);
     const kiln_size *start =
-        kiln_size_subtract(kiln_fixed_size(builder, first * dilation), placed->offsets.sizes[axis]);
+        kiln_size_subtract(kiln_fixed_size(builder, first * placed->dilations.items[axis]),
+                           placed->offsets.sizes[axis]);
     sum = kiln_add_optional(builder, place_on_axis(builder, part, POSITION_AXIS, start, size), sum);
   }
   return sum;
+}
+
+static kiln_value *scatter_taps(kiln_builder *builder, kiln_value *columns,
+                                const kiln_attributes *placed, int axis, const kiln_size *size) {
+  kiln_attributes line = {.window = {1, {placed->window.items[axis]}},
+                          .strides = {1, {placed->strides.items[axis]}},
+                          .dilations = {1, {placed->dilations.items[axis]}},
+                          .offsets = {1, {placed->offsets.sizes[axis]}},
+                          .shape = {1, {placed->shape.sizes[axis]}}};
+  kiln_value *wanted = kiln_tap_coordinates(builder, &line, 0);
+  kiln_value *places = kiln_clamp_index(builder, wanted, size);
+  kiln_value *is_inside = kiln_insert_axis(builder, kiln_equal(builder, wanted, places), 2);
+  columns = kiln_move_axis(builder, columns, TAP_AXIS, WINDOW_AXIS);
+  columns = kiln_select(builder, is_inside, columns, kiln_number_like(builder, columns, 0));
+  const kiln_size *const *sizes = columns->type.shape.sizes;
+  kiln_shape shape = {4, {sizes[0], sizes[1], size, sizes[4]}};
+  return kiln_scatter(builder, kiln_zeros(builder, columns->type.dtype, &shape), columns, &places,
+                      1, POSITION_AXIS, KILN_OP_ADD);
+}
+
+/* Each shifted image costs a whole pass and a rounding, so they pay only if they are few and mostly
+   filled. */
+static kiln_value *overlap_and_add(kiln_builder *builder, kiln_value *columns,
+                                   const kiln_attributes *placed, int axis, const kiln_size *size) {
+  enum { MAX_SHIFTED_IMAGES = 16 };
+  int64_t taps = placed->window.items[axis];
+  int64_t stride = placed->strides.items[axis];
+  int64_t together = placed->dilations.items[axis] == 1 ? kiln_smaller(stride, taps) : 1;
+  if (taps > MAX_SHIFTED_IMAGES * together || stride > 2 * together) {
+    return scatter_taps(builder, columns, placed, axis, size);
+  }
+  return add_shifted_taps(builder, columns, placed, axis, size, together);
 }
 
 /* Adds [N, C * taps, windows] back into the image that the windows were cut from. */

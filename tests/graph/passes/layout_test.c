@@ -147,10 +147,21 @@ static void only_the_transpose_of_the_input_is_left(void **state) {
   assert_int_equal(count_nodes(module, KILN_OP_RESHAPE), 1);
 }
 
+static void boxes_are_pooled_on_planes_only(void **state) {
+  static const rewrite_case cases[] = {
+      {"%t = transpose %x axes=[0,2,3,1]; %y = pool_boxes %t, %n, %b, %b combiner=max; return %y",
+       "%y = pool_boxes %x, %n, %b, %b combiner=max axis=1; return %y"},
+      {"%t = transpose %x axes=[0,3,2,1]; %y = pool_boxes %t, %n, %b, %b combiner=max; return %y"},
+  };
+  EXPECT_REWRITES(kiln_pool_boxes_on_planes,
+                  "%x = input f32[1,4,5,6]; %n = input i64[r]; %b = input f32[r,2,2]", cases);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(transposes_cancel_around_flexible_ops),
       cmocka_unit_test(a_gather_moves_to_where_it_takes_whole_rows),
+      cmocka_unit_test(boxes_are_pooled_on_planes_only),
       cmocka_unit_test(plain_repeats_become_a_broadcast),
       cmocka_unit_test(symbolic_sizes_are_weighed),
       cmocka_unit_test(a_permutation_is_not_taken_for_its_inverse),

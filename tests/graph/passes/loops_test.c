@@ -101,6 +101,12 @@ static int count_extends(const char *carried, const char *nodes) {
 static void only_a_value_that_grows_at_its_end_is_extended(void **state) {
   assert_int_equal(count_extends("m,3", "%e = concat %a, %b"), 1);
   assert_int_equal(count_extends("m,3", "%d = concat %a, %b; %e = concat %d, %b"), 2);
+  const char *in_branch =
+      "%%e = if %%go, %%a, %%b : f32[j,3] { %%c = input f32[m,3]; %%d = input f32[2,3];"
+      "%%f = concat %%c, %%d; return %%f } { %%c = input f32[m,3]; %%d = input f32[2,3]; return %s "
+      "}";
+  assert_int_equal(count_extends("m,3", kiln_format(&empty_module()->arena, in_branch, "%c")), 1);
+  assert_int_equal(count_extends("m,3", kiln_format(&empty_module()->arena, in_branch, "%d")), 0);
   assert_int_equal(count_extends("m,3", "%e = concat %b, %a"), 0);
   assert_int_equal(count_extends("2,m", "%e = concat %a, %b axis=1"), 0);
   assert_int_equal(count_extends("m,3", "%n = neg %a; %e = concat %n, %b"), 0);

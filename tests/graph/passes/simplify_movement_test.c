@@ -170,6 +170,19 @@ static void a_dot_takes_in_broadcasts_of_batch_axes(void **state) {
                   "%x = input f32[n,2,3]; %w = input f32[1,3,4]; %k = input f32[n,1,4]", cases);
 }
 
+#define POOLING(rest) \
+  "%y = reduce_window %x combiner=max strides=[1] dilations=[1] " rest "; return %y"
+
+static void pooling_of_a_whole_image_is_a_reduction(void **state) {
+  static const rewrite_case cases[] = {
+      {POOLING("window=[9] offsets=[0] shape=[1]"),
+       "%y = reduce %x combiner=max axes=[1]; return %y"},
+      {POOLING("window=[8] offsets=[0] shape=[1]")},
+      {POOLING("window=[9] offsets=[1] shape=[1]")},
+  };
+  EXPECT_REWRITES(kiln_simplify, "%x = input f32[n,9,4]", cases);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(views_that_change_nothing_go),
@@ -179,6 +192,7 @@ int main(void) {
       cmocka_unit_test(concats_flatten),
       cmocka_unit_test(a_stack_of_unstacked_rows_is_the_tensor),
       cmocka_unit_test(zero_padding_joins_a_convolution),
+      cmocka_unit_test(pooling_of_a_whole_image_is_a_reduction),
       cmocka_unit_test(taps_that_meet_only_padding_go),
       cmocka_unit_test(broadcasts_sink_into_their_users),
       cmocka_unit_test(a_dot_takes_in_broadcasts_of_batch_axes),

@@ -93,16 +93,16 @@ static const char *convolution_model(const char *left, const char *right, int ch
 static void bytes_are_summed_in_16_bits_as_far_as_their_weights_allow(void **state) {
   static const struct {
     pattern *weight;
-    int narrow_run;
-  } cases[] = {{small_number, KILN_MAX_NARROW_RUN},
-               {rarely_large_weight, KILN_MAX_NARROW_RUN},
+    int bundle_rows;
+  } cases[] = {{small_number, KILN_MAX_BUNDLE_ROWS},
+               {rarely_large_weight, KILN_MAX_BUNDLE_ROWS},
                {seven_bit_weight, 1},
                {extreme_weight, 0}};
   for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
     const char *model = dot_model("u8", "i8", DEPTH, cases[i].weight);
-    int bytes_per_lane = cases[i].narrow_run > 0 ? KILN_BYTES_PER_LANE : 2;
+    int bytes_per_lane = cases[i].bundle_rows > 0 ? KILN_BYTES_PER_LANE : 2;
     assert_int_equal(layout_for("avx2", model).lane_depth, bytes_per_lane);
-    assert_int_equal(layout_for("avx2", model).narrow_run, cases[i].narrow_run);
+    assert_int_equal(layout_for("avx2", model).bundle_rows, cases[i].bundle_rows);
     assert_int_equal(layout_for("avxvnni", model).listing, KILN_LIST_NOTHING);
     expect_agreement(model, (kiln_array[]){make_matrix(KILN_U8, 23, DEPTH, mostly_highest_byte)},
                      1);
@@ -128,7 +128,7 @@ static void the_list_takes_exactly_the_steps_that_may_overflow(void **state) {
   for (int i = 0; i < KILN_COUNT_OF(cases); i++) {
     kiln_panel_layout layout = {WIDTH, KILN_BYTES_PER_LANE, KILN_LIST_LARGE, 1};
     assert_int_equal(kiln_listed_panel_rows(&layout, KILN_I8, cases[i].steps), cases[i].of_one);
-    layout.narrow_run = 2;
+    layout.bundle_rows = 2;
     assert_int_equal(kiln_listed_panel_rows(&layout, KILN_I8, cases[i].steps), cases[i].of_two);
   }
 }

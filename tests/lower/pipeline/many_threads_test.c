@@ -1,4 +1,6 @@
 /* Work is cut finer for many threads, and the results keep every bit. */
+#include <math.h>
+
 #include "tests/support/lowering.h"
 #include "tests/support/passes.h"
 #include "tests/support/session.h"
@@ -59,6 +61,36 @@ static void few_long_rows_are_cut_into_parts(void **state) {
   expect_same_bits(model, make_input(KILN_F32, 4, (int64_t[]){1, 3, 3, 4096}, small_tenths));
 }
 
+static const char *stages_at_batch(const char *batch) {
+  const char *model = TEXT(
+      "%%x = input f32[%s,12,8]; %%w = constant f32[1,8,4096]{2}; %%v = constant f32[1,4096,8]{3};"
+      "%%h = dot %%x, %%w dtype=f32; %%t = tanh %%h; %%y = dot %%t, %%v dtype=f32; return %%y",
+      batch);
+  return summarize(lower_for_threads(4, model));
+}
+
+static void spreading_stores_no_large_result_of_unknown_size(void **state) {
+  assert_string_equal(stages_at_batch("1"), "contract contract");
+  assert_string_equal(stages_at_batch("n"), "contract+contract");
+}
+
+static double ties_and_a_nan(int64_t row, int64_t column) {
+  return row == 1 && column == 300001 ? NAN : (double)(column % 1000);
+}
+
+static void a_long_search_is_shared(void **state) {
+  for (int reverse = 0; reverse <= 1; reverse++) {
+    const char *model = TEXT(
+        "%%x = input f32[2,400000]; %%y = arg_reduce %%x axis=1 combiner=max reverse=%d; return "
+        "%%y",
+        reverse);
+    assert_true(first_task_count(lower_for_threads(MANY, model)) >= MANY);
+    expect_same_bits(model, make_matrix(KILN_F32, 2, 400000, ties_and_a_nan));
+  }
+  const char *brief = "%x = input f32[2,4000]; %y = arg_reduce %x axis=1 combiner=max; return %y";
+  assert_string_equal(summarize(lower_for_threads(MANY, brief)), "reduce");
+}
+
 static void only_a_pipeline_of_too_few_rows_is_spread(void **state) {
   const char *model = TEXT(
       "%%x = input f32[1,36,100,64]; %%w = %s; %%v = %s;"
@@ -92,6 +124,8 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_product_of_few_panels_gains_bands),
       cmocka_unit_test(few_long_rows_are_cut_into_parts),
+      cmocka_unit_test(spreading_stores_no_large_result_of_unknown_size),
+      cmocka_unit_test(a_long_search_is_shared),
       cmocka_unit_test(only_a_pipeline_of_too_few_rows_is_spread),
       cmocka_unit_test(convolutions_keep_their_bits),
   };

@@ -42,6 +42,15 @@ static void a_form_is_taken_where_it_is_possible(void **state) {
   assert_string_equal(summarize(lower_with("*/form=winograd4", counting)), "contract");
 }
 
+static void a_chosen_tile_keeps_a_convolution_off_planes(void **state) {
+  const char *stem =
+      "%p = input f32[1,3,64,64]; %x = transpose %p axes=[0,2,3,1]; %w = constant f32[3,3,3,16]{2};"
+      "%y = convolution %x, %w dtype=f32 groups=1 strides=[1,1] dilations=[1,1] offsets=[0,0] "
+      "shape=[62,62]; %r = transpose %y axes=[0,3,1,2]; return %r";
+  assert_string_equal(summarize(lower_with("*/form=direct", stem)), "planar");
+  assert_non_null(strstr(summarize(lower_with("*/vectors=1", stem)), "contract"));
+}
+
 static void note_warning(void *context, kiln_log_level level, const char *message) {
   if (level == KILN_LOG_WARNING) *(const char **)context = TEXT("%s", message);
 }
@@ -108,6 +117,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(an_entry_reaches_its_own_key_alone),
       cmocka_unit_test(a_form_is_taken_where_it_is_possible),
+      cmocka_unit_test(a_chosen_tile_keeps_a_convolution_off_planes),
       cmocka_unit_test(every_choice_gives_the_same_product),
       cmocka_unit_test(entries_that_do_not_apply_are_ignored_with_a_warning),
       cmocka_unit_test(a_malformed_entry_is_an_error),
