@@ -136,7 +136,8 @@ static LLVMValueRef generic_permute(const kiln_translation *state, LLVMValueRef 
                                     LLVMValueRef positions) {
   LLVMBuilderRef builder = state->builder;
   int lanes = kiln_llvm_lanes(vector);
-  positions = LLVMBuildURem(builder, positions, kiln_llvm_integers(state, KILN_I32, lanes, lanes), "");
+  positions =
+      LLVMBuildURem(builder, positions, kiln_llvm_integers(state, KILN_I32, lanes, lanes), "");
   LLVMValueRef result = vector;
   for (int lane = 0; lane < lanes; lane++) {
     LLVMValueRef place = kiln_llvm_integer(state, KILN_I32, lane);

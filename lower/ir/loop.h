@@ -154,7 +154,7 @@ kiln_instruction *kiln_emit_extract(kiln_loop_builder *loops, kiln_instruction *
 kiln_instruction *kiln_emit_deinterleave(kiln_loop_builder *loops, kiln_instruction *vector,
                                          int first, int step);
 kiln_instruction *kiln_emit_permute(kiln_loop_builder *loops, kiln_instruction *vector,
- kiln_instruction *positions);
+                                    kiln_instruction *positions);
 kiln_instruction *kiln_emit_any(kiln_loop_builder *loops, kiln_instruction *mask);
 kiln_instruction *kiln_emit_all(kiln_loop_builder *loops, kiln_instruction *mask);
 
