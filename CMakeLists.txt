@@ -23,8 +23,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter
                     -Wno-missing-field-initializers $<$<BOOL:${KILN_WERROR}>:-Werror>)
 # The loops of these files must be vectorized. Models run with traps masked, so a choice between
 # floats need not be a branch.
-set_source_files_properties(hosts/python/arrays.c kernels/float_folds.c kernels/float_maps.c
-  PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;$<$<CONFIG:Release>:-O3>")
+set(vectorizing_options -fno-trapping-math $<$<CONFIG:Release>:-O3>)
+set_source_files_properties(kernels/float_folds.c kernels/float_maps.c
+  PROPERTIES COMPILE_OPTIONS "${vectorizing_options}")
 # The persistent cache is keyed on this hash of the binary that holds the code generator.
 add_link_options(LINKER:--build-id=sha1)
 if(KILN_SANITIZE)
