@@ -2,6 +2,7 @@
 #include "cluster/clustering.h"
 #include "cluster/cycles.h"
 #include "cluster/variables.h"
+#include "graph/position_masks.h"
 
 typedef struct group {
   int size;
@@ -74,12 +75,20 @@ static bool try_to_merge(contraction *state, int source, int target) {
   return true;
 }
 
-static bool sweep(contraction *state) {
+static bool leads_into_mask(const kiln_clustering *clustering, int source, int target) {
+  const kiln_node *from = clustering->members[source].node;
+  const kiln_node *to = clustering->members[target].node;
+  return to->result_count == 1 && kiln_is_position_mask(to->results) &&
+         (from->result_count != 1 || !kiln_is_position_mask(from->results));
+}
+
+static bool sweep(contraction *state, bool enters_masks) {
   const kiln_clustering *clustering = state->clustering;
   bool has_merged = false;
   for (int position = 0; position < clustering->count; position++) {
     const kiln_position_list *dependencies = &clustering->dependencies[position];
     for (int i = 0; i < dependencies->count; i++) {
+      if (!enters_masks && leads_into_mask(clustering, dependencies->items[i], position)) continue;
       has_merged |= try_to_merge(state, dependencies->items[i], position);
     }
   }
@@ -105,7 +114,9 @@ static void list_groups(const contraction *state) {
 
 void kiln_contract(kiln_clustering *clustering) {
   contraction state = begin(clustering);
-  while (sweep(&state)) {
+  /* A position mask joins its reader before it may join its sources, so that it is never stored. */
+  sweep(&state, false);
+  while (sweep(&state, true)) {
   }
   list_groups(&state);
 }

@@ -263,6 +263,29 @@ static kiln_inferred infer_concat(kiln_builder *builder, const kiln_node *node) 
   return one_result(first->type.dtype, shape);
 }
 
+static kiln_inferred infer_replace_tail(kiln_builder *builder, const kiln_node *node) {
+  const kiln_value *old = kiln_operand(node, 0);
+  const kiln_value *fresh = kiln_operand(node, 1);
+  const kiln_value *starts = kiln_operand(node, 2);
+  kiln_shape shape = fresh->type.shape;
+  int tail_axis = checked_axis(node, node->attributes->axis, shape.rank);
+  expect(node, tail_axis > 0, "an axis after the first");
+  expect_same_dtype(node, old, fresh);
+  expect_rank(node, "operands", kiln_rank(old), shape.rank);
+  expect_rank(node, "a shape", node->attributes->shape.rank, 1);
+  expect_rank(node, "starts", kiln_rank(starts), 1);
+  expect(node, starts->type.dtype == KILN_I64, "starts of i64");
+  kiln_require(builder, kiln_dimension(starts, 0), KILN_EQUALS, shape.sizes[0],
+               "starts and the entries of a cache");
+  for (int axis = 0; axis < shape.rank; axis++) {
+    if (axis == tail_axis) continue;
+    kiln_require(builder, kiln_dimension(old, axis), KILN_EQUALS, shape.sizes[axis],
+                 "sizes of a cache and of what is written to it");
+  }
+  shape.sizes[tail_axis] = node->attributes->shape.sizes[0];
+  return one_result(old->type.dtype, shape);
+}
+
 static kiln_shape gathered_shape(kiln_builder *builder, const kiln_node *node, int first_index) {
   int index_count = node->operands.count - first_index;
   expect(node, index_count > 0, "indices");

@@ -14,7 +14,7 @@ kiln_primitive kiln_run_elementwise, kiln_run_iota, kiln_run_sizes, kiln_run_ran
     kiln_run_run_number, kiln_run_assert;
 /* movement.c */
 kiln_primitive kiln_run_reshape, kiln_run_transpose, kiln_run_broadcast, kiln_run_slice,
-    kiln_run_pad, kiln_run_concat;
+    kiln_run_pad, kiln_run_concat, kiln_run_replace_tail;
 /* indexing.c */
 kiln_primitive kiln_run_gather, kiln_run_nonzero;
 kiln_scratch_rule kiln_gather_scratch;

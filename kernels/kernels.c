@@ -22,6 +22,7 @@ static kiln_primitive *const primitives[KILN_OP_LIMIT] = {
     [KILN_OP_SCAN] = kiln_run_scan,
     [KILN_OP_TOP_K] = kiln_run_top_k,
     [KILN_OP_FOURIER_TRANSFORM] = kiln_run_fourier_transform,
+    [KILN_OP_REPLACE_TAIL] = kiln_run_replace_tail,
     [KILN_OP_POOL_BOXES] = kiln_run_pool_boxes,
     [KILN_OP_DOT] = kiln_run_dot,
     [KILN_OP_CONVOLUTION] = kiln_run_convolution,

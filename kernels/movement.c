@@ -1,4 +1,6 @@
 /* The ops that only move elements. Each is a copy from or to a strided view. */
+#include <inttypes.h>
+
 #include "kernels/families.h"
 
 typedef struct transfer {
@@ -106,6 +108,34 @@ kiln_status *kiln_run_concat(const kiln_call *call) {
     kiln_tensor place = part_of(&call->results[0], axis, first, operand->extents[axis]);
     kiln_share_copy(call, operand, &place);
     first += operand->extents[axis];
+  }
+  return NULL;
+}
+
+kiln_status *kiln_run_replace_tail(const kiln_call *call) {
+  int axis = (int)call->operation.attributes->axis;
+  const int64_t *starts = call->operands[2].data;
+  int64_t fresh_length = call->operands[1].extents[axis];
+  int64_t length = call->results[0].extents[axis];
+  int64_t zero = 0;
+  for (int64_t entry = 0; entry < call->results[0].extents[0]; entry++) {
+    int64_t start = starts[entry];
+    if (start < 0 || start > call->operands[0].extents[axis] || start > length - fresh_length) {
+      return kiln_error(KILN_INVALID_ARGUMENT, "the start %" PRId64 " is outside the cache", start);
+    }
+    kiln_tensor old = part_of(&call->operands[0], 0, entry, 1);
+    kiln_tensor result = part_of(&call->results[0], 0, entry, 1);
+    kiln_tensor zeros = part_of(&result, axis, 0, length - start - fresh_length);
+    zeros.data = &zero;
+    memset(zeros.strides, 0, sizeof zeros.strides);
+    kiln_tensor parts[] = {part_of(&old, axis, 0, start), part_of(&call->operands[1], 0, entry, 1),
+                           zeros};
+    int64_t first = 0;
+    for (int i = 0; i < KILN_COUNT_OF(parts); i++) {
+      kiln_tensor place = part_of(&result, axis, first, parts[i].extents[axis]);
+      kiln_share_copy(call, &parts[i], &place);
+      first += parts[i].extents[axis];
+    }
   }
   return NULL;
 }

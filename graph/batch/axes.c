@@ -68,6 +68,7 @@ static axis_rule *const rules[KILN_OP_LIMIT] = {
     [KILN_OP_SLICE] = keep_unmoved,
     [KILN_OP_PAD] = keep_unmoved,
     [KILN_OP_CONCAT] = keep_other_axis,
+    [KILN_OP_REPLACE_TAIL] = keep_other_axis,
     [KILN_OP_GATHER] = gather_axis,
     [KILN_OP_SCATTER] = gather_axis,
     [KILN_OP_REDUCE] = keep_unreduced,
@@ -123,7 +124,7 @@ static bool makes_rows(const kiln_node *node, int axis) {
 /* Other ops' shared operands broadcast along the batch, or have no axis that matches it. */
 static bool needs_rows_in_all(const kiln_node *node) {
   return node->op == KILN_OP_CONCAT || node->op == KILN_OP_DEQUANTIZE_BLOCKS ||
-         node->op == KILN_OP_DEQUANTIZE_ROWS;
+         node->op == KILN_OP_DEQUANTIZE_ROWS || node->op == KILN_OP_REPLACE_TAIL;
 }
 
 static kiln_batch_fact follow_rule(kiln_prover *prover, const kiln_node *node) {

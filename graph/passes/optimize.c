@@ -84,6 +84,8 @@ static const named_pass optimization_passes[] = {
     {"reciprocals", kiln_use_reciprocals, CLEAN_UP},
     {"single_rows", kiln_compute_single_rows, CLEAN_UP},
     {"loop_invariants", kiln_hoist_loop_invariants, CLEAN_UP},
+    /* No later pass may merge equal nodes, which would undo this one. */
+    {"local_masks", kiln_localize_masks, DEAD_CODE},
     {"appends", kiln_append_in_place},
 };
 

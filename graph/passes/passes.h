@@ -45,6 +45,7 @@ kiln_pass kiln_expand_transposed_convolutions;
 kiln_pass kiln_unstride_stems;
 kiln_pass kiln_use_reciprocals;
 kiln_pass kiln_compute_single_rows;
+kiln_pass kiln_localize_masks;
 kiln_pass kiln_append_in_place;
 kiln_pass kiln_prove_batches;
 kiln_pass kiln_extend_growing_values;

@@ -184,6 +184,15 @@ static PyObject *reset(PyObject *module, PyObject *capsule) {
   return none_or_raise(status);
 }
 
+static PyObject *truncate_states(PyObject *module, PyObject *arguments) {
+  kiln_session *session = NULL;
+  long long length = 0;
+  if (!PyArg_ParseTuple(arguments, "O&L", parse_session, &session, &length)) return NULL;
+  kiln_status *status = NULL;
+  WITHOUT_GIL(status = kiln_session_truncate(session, length));
+  return none_or_raise(status);
+}
+
 static PyObject *run_number(PyObject *module, PyObject *capsule) {
   kiln_session *session = NULL;
   if (!parse_session(capsule, &session)) return NULL;
@@ -234,6 +243,7 @@ static PyMethodDef functions[] = {
     {"read_variables", read_variables, METH_O},
     {"assign", assign, METH_VARARGS},
     {"reset", reset, METH_O},
+    {"truncate", truncate_states, METH_VARARGS},
     {"run_number", run_number, METH_O},
     {"set_run_number", set_run_number, METH_VARARGS},
     {"save_variables", save_variables, METH_VARARGS},

@@ -211,6 +211,10 @@ KILN_API kiln_status *kiln_session_assign(kiln_session *session, const kiln_arra
 /* Gives every state its first value again: zeros, with length 0 on an axis that grows. */
 KILN_API kiln_status *kiln_session_reset(kiln_session *session);
 
+/* Cuts every state that grows, such as a KV cache, back to its first `length` positions, without a
+   copy. Other variables stay as they are. If any such state is shorter, nothing changes. */
+KILN_API kiln_status *kiln_session_truncate(kiln_session *session, int64_t length);
+
 /* In the safetensors format. Saving replaces the file atomically. */
 KILN_API kiln_status *kiln_session_save_variables(kiln_session *session, const char *path);
 KILN_API kiln_status *kiln_session_load_variables(kiln_session *session, const char *path);

@@ -218,6 +218,8 @@ static kiln_instruction *compute_element(kiln_emitter *emitter, const kiln_node 
       return kiln_emit_cast(emitter->loops,
                             kiln_emit_size(emitter, index->sizes[node->attributes->axis]),
                             node->attributes->dtype);
+    case KILN_OP_STAND_IN:
+      return emitter->stand_in_element;
     case KILN_OP_SIZES:
       return sizes_element(emitter, node, index);
     case KILN_OP_DEQUANTIZE_BLOCKS:

@@ -55,6 +55,8 @@ typedef struct kiln_emitter {
      not branch again, since each level would double the code. */
   bool is_trying_neighbours;
   kiln_instruction *anchor_element; /* While an epilogue is emitted. */
+  kiln_instruction
+      *stand_in_element; /* What the template gives a stand_in for the index in hand. */
   /* If set, vector accesses prefetch what lies this many elements on. An epilogue jumps between
      rows, which the hardware prefetcher cannot predict. */
   const kiln_size *lookahead;

@@ -150,7 +150,8 @@ kiln_demand kiln_demand_on_operand(kiln_fusion *fusion, const kiln_node *node, i
   read.is_picked = picks_from_few(node);
   read.in_epilogue = read.in_epilogue && is_reshape && kiln_same_inner_size(operand, result);
   /* Indices that cross a reshape and then another view need divisions, too slow to repeat. */
-  read.needs_memory = is_reshape && (read.is_repeated || read.needs_memory);
+  read.needs_memory =
+      is_reshape && (read.needs_memory || (read.is_repeated && kiln_splits_or_merges_axes(node)));
   read.needs_memory |= would_break_rows(node, position);
   const kiln_template *template = fusion->anchor_template(node);
   bool reads_once = template == NULL || template->reads_operands_once;

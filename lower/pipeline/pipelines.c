@@ -1,5 +1,5 @@
 /* Two stages can share a pipeline if both divide into the same number of rows, and each row of the
-   reader needs only that row of the writer. Softmax, normalisation and attention all become single
+   reader needs only that row of the writer. Softmax and normalisation become single
    passes over memory this way, without being recognised. */
 #include "lower/pipeline/pipelines.h"
 

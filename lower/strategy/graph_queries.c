@@ -25,11 +25,26 @@ bool kiln_same_inner_size(const kiln_value *first, const kiln_value *second) {
   return inner_size(first) == inner_size(second);
 }
 
+static kiln_shape without_unit_axes(const kiln_value *value) {
+  kiln_shape shape = {0};
+  for (int axis = 0; axis < kiln_rank(value); axis++) {
+    const kiln_size *size = kiln_dimension(value, axis);
+    if (!kiln_size_is(size, 1)) kiln_shape_append(&shape, size);
+  }
+  return shape;
+}
+
+bool kiln_splits_or_merges_axes(const kiln_node *reshape) {
+  kiln_shape before = without_unit_axes(kiln_operand(reshape, 0));
+  kiln_shape after = without_unit_axes(reshape->results);
+  return !kiln_shape_equal(&before, &after);
+}
+
 bool kiln_has_adjacent_columns(const kiln_value *value) {
   for (; kiln_op_has(value->node->op, KILN_VIEW); value = kiln_operand(value->node, 0)) {
     const kiln_attributes *attributes = value->node->attributes;
     int last = kiln_rank(value) - 1;
-    if (value->node->op == KILN_OP_RESHAPE) break;
+    if (value->node->op == KILN_OP_RESHAPE && kiln_splits_or_merges_axes(value->node)) break;
     if (value->node->op == KILN_OP_TRANSPOSE && attributes->axes.items[last] != last) return false;
     if (value->node->op == KILN_OP_SLICE && attributes->strides.items[last] != 1) return false;
   }

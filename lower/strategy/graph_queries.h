@@ -12,6 +12,9 @@ bool kiln_is_single(const kiln_value *value);
 /* Whether the last axes that are not 1 have one size, so that vectors run alike along both. */
 bool kiln_same_inner_size(const kiln_value *first, const kiln_value *second);
 
+/* False for a reshape that only adds or drops axes of size 1. */
+bool kiln_splits_or_merges_axes(const kiln_node *reshape);
+
 /* Whether neighbours along the last axis are likely to be neighbours in memory. */
 bool kiln_has_adjacent_columns(const kiln_value *value);
 

@@ -1,5 +1,7 @@
 /* The public calls on variables. Each prepares what it needs first, where it may fail, and then
    holds its transaction only to retain or swap buffers. */
+#include <inttypes.h>
+
 #include "import/common/lfs.h"
 #include "runtime/api/session.h"
 #include "runtime/memory/array.h"
@@ -18,6 +20,7 @@ struct operation {
   const kiln_array *values;
   size_t value_count;
   kiln_array **out_values;
+  int64_t length;
   const kiln_interface *interface;
   kiln_arena arena;
   kiln_content *contents; /* By variable: what was read, or is to be written. */
@@ -124,6 +127,55 @@ kiln_status *kiln_initialize_variables(kiln_session *session, kiln_session *orig
 
 kiln_status *kiln_session_reset(kiln_session *session) {
   return perform((operation){reset_states, session});
+}
+
+/* Rewinding */
+
+/* A state grows along the axis on which it starts empty. */
+static kiln_status *truncate_state(const operation *call, kiln_transaction *transaction,
+                                   int variable, bool *out_grows) {
+  const kiln_state_table *state_table = &call->interface->state_table;
+  const kiln_shape *fresh = &state_table->fresh_types[variable]->shape;
+  const char *name = state_table->variables[variable].name;
+  kiln_content content = transaction->view[variable];
+  int growing_axes = 0;
+  for (int axis = 0; axis < fresh->rank; axis++) {
+    if (!kiln_size_is(fresh->sizes[axis], 0)) continue;
+    if (++growing_axes > 1) {
+      return kiln_error(KILN_UNSUPPORTED, "the state \"%s\" may grow along more than one axis",
+                        name);
+    }
+    if (call->length < 0 || call->length > content.tensor.extents[axis]) {
+      return kiln_error(KILN_INVALID_ARGUMENT,
+                        "cannot truncate the state \"%s\" of length %" PRId64 " to %" PRId64, name,
+                        content.tensor.extents[axis], call->length);
+    }
+    content.tensor.extents[axis] = call->length;
+  }
+  if (growing_axes == 0) return NULL;
+  *out_grows = true;
+  kiln_buffer_retain(content.tensor.buffer);
+  kiln_transaction_write(transaction, variable, content);
+  return NULL;
+}
+
+static void truncate_states(operation *call) {
+  const kiln_state_table *state_table = &call->interface->state_table;
+  kiln_transaction transaction = {call->session->store, &call->interface->write_all};
+  begin(call, &transaction);
+  kiln_status *status = NULL;
+  bool any_grows = false;
+  for (int i = 0; i < state_table->variable_count && status == NULL; i++) {
+    if (state_table->fresh_types[i] != NULL)
+      status = truncate_state(call, &transaction, i, &any_grows);
+  }
+  kiln_transaction_end(&transaction, status == NULL);
+  kiln_raise_if_error(status);
+  if (!any_grows) kiln_raise(KILN_INVALID_ARGUMENT, "the session has no state that grows");
+}
+
+kiln_status *kiln_session_truncate(kiln_session *session, int64_t length) {
+  return perform((operation){truncate_states, session, .length = length});
 }
 
 /* Reading */

@@ -6,7 +6,7 @@
 #include "runtime/memory/array.h"
 #include "runtime/memory/buffer_pool.h"
 
-enum { LEAST_CAPACITY = 32 };
+enum { LEAST_SPARE_ROOM = 32 };
 
 /* A handle can be computed, and so is checked like any other data. */
 static kiln_status *find_variable(kiln_run *run, const kiln_step *step, kiln_use use,
@@ -105,32 +105,34 @@ static bool has_room(const kiln_content *content, int64_t length) {
          atomic_load(&content->tensor.buffer->references) <= STORE_AND_VIEW;
 }
 
-static kiln_status *make_room(kiln_run *run, int variable, int64_t axis, int64_t length) {
-  const kiln_tensor *old = &run->transaction.view[variable].tensor;
-  kiln_content roomy = {*old, kiln_larger(length + length / 2, LEAST_CAPACITY)};
+/* Zeroed storage for a value like `model`, of `length` along `axis`. The spare room is an eighth,
+   since a cache may be most of a process's memory, and moving it costs about as much as reading it.
+ */
+static kiln_status *allocate_roomy(kiln_run *run, const kiln_tensor *model, int64_t axis,
+                                   int64_t length, kiln_content *out_content) {
+  kiln_content roomy = {*model, length + kiln_larger(length / 8, LEAST_SPARE_ROOM)};
   roomy.tensor.extents[axis] = roomy.capacity;
   KILN_RETURN_IF_ERROR(
-      kiln_tensor_describe(old->dtype, old->rank, roomy.tensor.extents, &roomy.tensor));
+      kiln_tensor_describe(model->dtype, model->rank, roomy.tensor.extents, &roomy.tensor));
   KILN_RETURN_IF_ERROR(kiln_run_allocate_tensor(run, &roomy.tensor));
   memset(roomy.tensor.data, 0, kiln_tensor_bytes(&roomy.tensor));
-  roomy.tensor.extents[axis] = old->extents[axis];
-  kiln_tensor_copy(old, &roomy.tensor);
-  kiln_transaction_write(&run->transaction, variable, roomy);
+  roomy.tensor.extents[axis] = length;
+  *out_content = roomy;
   return NULL;
 }
 
-static kiln_status *append(kiln_run *run, const kiln_step *step, int variable) {
+static kiln_status *write_at_end(kiln_run *run, int variable, const kiln_tensor *tail,
+                                 int64_t axis) {
   kiln_content *content = &run->transaction.view[variable];
   kiln_tensor *head = &content->tensor;
-  const kiln_tensor *tail = &kiln_step_operands(run, step)[1];
-  int64_t axis = step->operation.attributes->axis;
-  if (!can_follow(head, tail, axis)) {
-    return kiln_error(KILN_INVALID_ARGUMENT, "cannot append %s to %s", kiln_spell_tensor(tail).text,
-                      kiln_spell_tensor(head).text);
-  }
   int64_t length = head->extents[axis] + tail->extents[axis];
-  if (!has_room(content, length)) KILN_RETURN_IF_ERROR(make_room(run, variable, axis, length));
-
+  if (!has_room(content, length)) {
+    kiln_content roomy;
+    KILN_RETURN_IF_ERROR(allocate_roomy(run, head, axis, length, &roomy));
+    roomy.tensor.extents[axis] = head->extents[axis];
+    kiln_tensor_copy(head, &roomy.tensor);
+    kiln_transaction_write(&run->transaction, variable, roomy);
+  }
   kiln_tensor room = *head;
   int64_t element_bytes = (int64_t)kiln_dtype_bytes(head->dtype);
   if (kiln_tensor_bytes(tail) > 0) {
@@ -140,9 +142,52 @@ static kiln_status *append(kiln_run *run, const kiln_step *step, int variable) {
   }
   head->extents[axis] = length;
   content->version = KILN_NO_VERSION;
+  return NULL;
+}
 
+static bool all_equal(const kiln_tensor *numbers, int64_t number) {
+  for (int64_t i = 0; i < numbers->extents[0]; i++) {
+    if (((const int64_t *)numbers->data)[i] != number) return false;
+  }
+  return true;
+}
+
+/* A write before the end goes to a copy, so that a failed run leaves the old value whole. */
+static kiln_status *replace_tail(kiln_run *run, const kiln_step *step, int variable) {
+  const kiln_tensor *given = kiln_step_operands(run, step);
+  kiln_tensor operands[] = {run->transaction.view[variable].tensor, given[1], given[2]};
+  const kiln_attributes *attributes = step->operation.attributes;
+  int64_t axis = attributes->axis;
+  int64_t length;
+  if (!kiln_size_evaluate(attributes->shape.sizes[0], run->workspace->symbols, &length)) {
+    return kiln_error(KILN_INVALID_ARGUMENT, "its length overflows 64 bits");
+  }
+  int64_t old_length = operands[0].extents[axis];
+  if (length == old_length + given[1].extents[axis] && all_equal(&given[2], old_length)) {
+    return write_at_end(run, variable, &given[1], axis);
+  }
+  kiln_content roomy;
+  KILN_RETURN_IF_ERROR(allocate_roomy(run, &operands[0], axis, length, &roomy));
+  kiln_call call = {step->operation, operands, &roomy.tensor};
+  call.operation.op = KILN_OP_REPLACE_TAIL;
+  kiln_status *status = kiln_run_primitive(&call);
+  kiln_transaction_write(&run->transaction, variable, roomy);
+  return status;
+}
+
+static kiln_status *append(kiln_run *run, const kiln_step *step, int variable) {
+  const kiln_content *content = &run->transaction.view[variable];
+  const kiln_tensor *tail = &kiln_step_operands(run, step)[1];
+  int64_t axis = step->operation.attributes->axis;
+  if (!can_follow(&content->tensor, tail, axis)) {
+    return kiln_error(KILN_INVALID_ARGUMENT, "cannot append %s to %s", kiln_spell_tensor(tail).text,
+                      kiln_spell_tensor(&content->tensor).text);
+  }
+  bool has_starts = step->operands.count > 2;
+  KILN_RETURN_IF_ERROR(has_starts ? replace_tail(run, step, variable)
+                                  : write_at_end(run, variable, tail, axis));
   kiln_tensor *storage = run->workspace->passed;
-  *storage = *head;
+  *storage = content->tensor;
   storage->extents[axis] = content->capacity;
   kiln_buffer_retain(storage->buffer);
   return kiln_bind_shapes(run, &step->bindings, NULL);

@@ -130,6 +130,10 @@ class Session:
         """Gives every state its first value: zeros, with length 0 on an axis that grows."""
         _native.reset(self._handle)
 
+    def truncate(self, length: int) -> None:
+        """Cuts every state that grows back to its first `length` positions, without a copy."""
+        _native.truncate(self._handle, length)
+
     def save_variables(self, path: FilePath) -> None:
         """Writes the variables as a safetensors file, which is replaced atomically."""
         _native.save_variables(self._handle, _encode_path(path))

@@ -187,21 +187,19 @@ static kiln_value *write_cache(kiln_builder *builder, kiln_value *past, kiln_val
                                const placement *placed) {
   if (past == NULL) return fresh;
   kiln_expect_rank(past, RANK, "the cache");
-  kiln_value *zero = kiln_number_like(builder, past, 0);
-  kiln_shape shape = past->type.shape;
-  kiln_value *steps = kiln_positions(builder, KILN_I64, shape.sizes[STEP_AXIS], STEP_AXIS, RANK);
-  kiln_value *kept = placed->borrows_cache ? placed->lengths : placed->starts;
-  kiln_value *is_used = kiln_less(builder, steps, kiln_along_axis(builder, kept, 0, RANK));
-  kiln_value *cache = kiln_select(builder, is_used, past, zero);
-  if (placed->borrows_cache) return cache;
-  shape.sizes[STEP_AXIS] = kiln_size_max(shape.sizes[STEP_AXIS], placed->total);
-  kiln_shape origin = kiln_zero_sizes(builder, RANK);
-  cache = kiln_pad(builder, cache, zero, &origin, &shape);
-  kiln_value *indices[] = {
-      kiln_positions(builder, KILN_I64, kiln_dimension(fresh, 0), 0, FEATURE_AXIS),
-      kiln_positions(builder, KILN_I64, kiln_dimension(fresh, HEAD_AXIS), HEAD_AXIS, FEATURE_AXIS),
-      kiln_insert_axis(builder, positions_from(builder, placed->starts, fresh), HEAD_AXIS)};
-  return kiln_scatter(builder, cache, fresh, indices, KILN_COUNT_OF(indices), 0, KILN_NO_OP);
+  const kiln_size *room = kiln_dimension(past, STEP_AXIS);
+  if (placed->borrows_cache) {
+    kiln_value *steps = kiln_positions(builder, KILN_I64, room, STEP_AXIS, RANK);
+    kiln_value *is_used =
+        kiln_less(builder, steps, kiln_along_axis(builder, placed->lengths, 0, RANK));
+    return kiln_select(builder, is_used, past, kiln_number_like(builder, past, 0));
+  }
+  kiln_attributes attributes = {.axis = STEP_AXIS,
+                                .shape = {1, {kiln_size_max(room, placed->total)}}};
+  kiln_value *starts =
+      kiln_broadcast(builder, placed->starts, &(kiln_shape){1, {kiln_dimension(fresh, 0)}});
+  kiln_value *operands[] = {past, fresh, starts};
+  return kiln_build(builder, KILN_OP_REPLACE_TAIL, operands, KILN_COUNT_OF(operands), &attributes);
 }
 
 /* Of the positions that are given for a first prompt, only the very first counts. */

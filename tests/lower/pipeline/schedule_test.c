@@ -171,9 +171,10 @@ static void a_transpose_is_no_epilogue(void **state) {
       "contract map");
 }
 
+/* Its heads are too narrow for the attention template. */
 static void attention_keeps_its_scores_in_strips(void **state) {
   const kiln_schedule *schedule = expect_schedule(
-      "%q = input f32[b,4,s,32]; %k = input f32[b,4,s,32]; %v = input f32[b,4,s,32];"
+      "%q = input f32[b,4,s,8]; %k = input f32[b,4,s,8]; %v = input f32[b,4,s,32];"
       "%t = transpose %k axes=[0,1,3,2]; %d = dot %q, %t dtype=f32;"
       "%m = reduce %d combiner=max axes=[3]; %c = sub %d, %m; %e = exp %c;"
       "%z = reduce %e combiner=add axes=[3]; %p = div %e, %z; %y = dot %p, %v dtype=f32; return %y",

@@ -1,0 +1,232 @@
+/* Finds a softmax between two dots, and makes one attention node of them. */
+#include <float.h>
+
+#include "graph/copy.h"
+#include "graph/position_masks.h"
+#include "graph/primitives.h"
+#include "lower/prepare/prepare.h"
+#include "lower/strategy/attention_nodes.h"
+#include "lower/strategy/graph_queries.h"
+
+enum { MAX_SCORE_STEPS = 8, FEWEST_FEATURES = 16 };
+
+/* The softmax */
+
+static bool is_op(const kiln_value *value, kiln_op op) {
+  return value->node->op == op;
+}
+
+static kiln_value *operand_of(const kiln_value *value, int position) {
+  return kiln_operand(value->node, position);
+}
+
+static bool folds_rows_of(const kiln_value *fold, kiln_op combiner, const kiln_value *matrix) {
+  if (!is_op(fold, KILN_OP_REDUCE) || operand_of(fold, 0) != matrix) return false;
+  kiln_integers last_axis = {1, {kiln_rank(matrix) - 1}};
+  const kiln_attributes *attributes = fold->node->attributes;
+  return attributes->combiner == combiner && kiln_integers_equal(&attributes->axes, &last_axis);
+}
+
+static bool is_scalar_within(const kiln_value *value, double least, double most) {
+  if (kiln_literal(value) == NULL || !kiln_is_single(value)) return false;
+  double number = kiln_tensor_element(kiln_literal(value), 0).real;
+  return least <= number && number <= most;
+}
+
+/* Looks through the select that makes 0 of a term whose share of `sum` would be denormal. */
+static kiln_value *without_flush(kiln_value *terms, const kiln_value *sum) {
+  if (!is_op(terms, KILN_OP_SELECT) || !is_scalar_within(operand_of(terms, 1), 0, 0)) return terms;
+  const kiln_value *vanishes = operand_of(terms, 0);
+  if (!is_op(vanishes, KILN_OP_LESS) || operand_of(vanishes, 0) != operand_of(terms, 2))
+    return terms;
+  const kiln_value *limit = operand_of(vanishes, 1);
+  bool is_flush = is_op(limit, KILN_OP_MUL) && operand_of(limit, 0) == sum &&
+                  is_scalar_within(operand_of(limit, 1), 0, FLT_MIN);
+  return is_flush ? operand_of(terms, 2) : terms;
+}
+
+/* What `weights` is the softmax of, along its last axis; or NULL. */
+static kiln_value *softmax_operand(const kiln_value *weights) {
+  if (!is_op(weights, KILN_OP_DIV) && !is_op(weights, KILN_OP_MUL)) return NULL;
+  const kiln_value *sum = operand_of(weights, 1);
+  if (is_op(weights, KILN_OP_MUL)) {
+    if (!is_op(sum, KILN_OP_DIV) || !is_scalar_within(operand_of(sum, 0), 1, 1)) return NULL;
+    sum = operand_of(sum, 1);
+  }
+  const kiln_value *terms = without_flush(operand_of(weights, 0), sum);
+  if (!is_op(terms, KILN_OP_EXP) || !folds_rows_of(sum, KILN_OP_ADD, terms)) return NULL;
+  const kiln_value *shifted = operand_of(terms, 0);
+  if (!is_op(shifted, KILN_OP_SUB)) return NULL;
+  kiln_value *scores = operand_of(shifted, 0);
+  return folds_rows_of(operand_of(shifted, 1), KILN_OP_MAX, scores) ? scores : NULL;
+}
+
+/* The steps from the first dot to the softmax */
+
+typedef struct score_chain {
+  const kiln_node *product;
+  /* From the last to the first, with the operand that each takes the scores as. */
+  const kiln_node *steps[MAX_SCORE_STEPS];
+  int positions[MAX_SCORE_STEPS];
+  int count;
+} score_chain;
+
+static bool find_chain(const kiln_value *scores, int depth, score_chain *chain) {
+  const kiln_node *node = scores->node;
+  if (scores->type.dtype != KILN_F32) return false;
+  if (node->op == KILN_OP_DOT) {
+    chain->product = node;
+    chain->count = depth;
+    return true;
+  }
+  if (depth == MAX_SCORE_STEPS || !kiln_op_has(node->op, KILN_ELEMENTWISE)) return false;
+  for (int i = 0; i < node->operands.count; i++) {
+    const kiln_value *operand = kiln_operand(node, i);
+    chain->steps[depth] = node;
+    chain->positions[depth] = i;
+    if (kiln_shape_equal(&operand->type.shape, &scores->type.shape) &&
+        find_chain(operand, depth + 1, chain)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/* Whether a step cannot bring a masked score back, nor make a large change of a small one. */
+static bool only_scales_or_masks(const kiln_node *step, int position) {
+  const double largest_factor = 1e6;
+  switch (step->op) {
+    case KILN_OP_ADD:
+    case KILN_OP_SELECT:
+      return true;
+    case KILN_OP_SUB:
+    case KILN_OP_MAX:
+      return position == 0;
+    case KILN_OP_MUL:
+    case KILN_OP_DIV:
+      return position == 0 &&
+             is_scalar_within(kiln_operand(step, 1), 1 / largest_factor, largest_factor);
+    default:
+      return false;
+  }
+}
+
+/* Matching */
+
+static bool has_head_features(const kiln_value *value) {
+  int64_t count;
+  return value->type.dtype == KILN_F32 &&
+         kiln_size_is_constant(kiln_dimension(value, kiln_rank(value) - 1), &count) &&
+         count >= FEWEST_FEATURES && count <= KILN_MAX_HEAD_FEATURES;
+}
+
+/* Constant keys and values are better packed at load, as any weights are. */
+static bool suits_template(const kiln_value *queries, const kiln_value *keys,
+                           const kiln_value *values) {
+  return has_head_features(queries) && has_head_features(values) && keys->type.dtype == KILN_F32 &&
+         kiln_literal(keys) == NULL && kiln_literal(values) == NULL;
+}
+
+static bool is_attention(const kiln_node *node, score_chain *out_chain) {
+  if (node->op != KILN_OP_DOT || node->results[0].type.dtype != KILN_F32) return false;
+  const kiln_value *scores = softmax_operand(kiln_operand(node, 0));
+  if (scores == NULL || !find_chain(scores, 0, out_chain)) return false;
+  const kiln_node *product = out_chain->product;
+  return suits_template(kiln_operand(product, 0), kiln_operand(product, 1), kiln_operand(node, 1));
+}
+
+/* Building */
+
+/* Applies the last `count` steps to `scores`, and appends what else they read to `sources`. */
+static kiln_value *apply_steps(kiln_builder *builder, const score_chain *chain, int count,
+                               kiln_value *scores, kiln_value_list *sources) {
+  for (int i = count - 1; i >= 0; i--) {
+    const kiln_node *step = chain->steps[i];
+    kiln_value *operands[3];
+    for (int j = 0; j < step->operands.count; j++) {
+      operands[j] = kiln_operand(step, j);
+      if (j == chain->positions[i]) {
+        operands[j] = scores;
+      } else if (kiln_is_position_mask(operands[j])) {
+        operands[j] = kiln_copy_position_mask(builder, operands[j], sources);
+      } else {
+        KILN_APPEND(&kiln_builder_module(builder)->scratch, sources, operands[j]);
+      }
+    }
+    scores = kiln_build(builder, step->op, operands, step->operands.count, step->attributes);
+  }
+  return scores;
+}
+
+static kiln_value *build_mask(kiln_builder *builder, const score_chain *chain) {
+  kiln_value *zero = kiln_number_like(builder, chain->product->results, 0);
+  int count = 0;
+  while (count < chain->count &&
+         only_scales_or_masks(chain->steps[count], chain->positions[count])) {
+    count++;
+  }
+  kiln_value *mask = apply_steps(builder, chain, count, zero, &(kiln_value_list){0});
+  return kiln_is_single(mask) ? zero : mask;
+}
+
+static kiln_value *build_attention(kiln_builder *builder, const kiln_node *node,
+                                   const score_chain *chain) {
+  kiln_arena *scratch = &kiln_builder_module(builder)->scratch;
+  kiln_provenance *provenance = &builder->provenance;
+  provenance->origins =
+      kiln_origins_join(&kiln_builder_module(builder)->arena,
+                        kiln_operand(node, 0)->node->provenance.origins, provenance->origins);
+  provenance->origins = kiln_origins_join(&kiln_builder_module(builder)->arena,
+                                          chain->product->provenance.origins, provenance->origins);
+  kiln_value_list operands = {0};
+  KILN_APPEND(scratch, &operands, kiln_operand(chain->product, 0));
+  KILN_APPEND(scratch, &operands, kiln_operand(chain->product, 1));
+  KILN_APPEND(scratch, &operands, kiln_operand(node, 1));
+  kiln_node_spec stand_in = {KILN_OP_STAND_IN, .result_types = &chain->product->results[0].type,
+                             .result_count = 1};
+  kiln_value *products = kiln_build_node(builder, &stand_in)->results;
+  kiln_value *scores = apply_steps(builder, chain, chain->count, products, &operands);
+  KILN_APPEND(scratch, &operands, scores);
+  KILN_APPEND(scratch, &operands, build_mask(builder, chain));
+  kiln_node_spec spec = {KILN_OP_ATTENTION, operands.items, operands.count,
+                         .result_types = &node->results[0].type, .result_count = 1};
+  return kiln_build_node(builder, &spec)->results;
+}
+
+static bool is_only_user(const kiln_function *function, const kiln_node *user,
+                         const kiln_value *value) {
+  for (int i = 0; i < function->outputs.count; i++) {
+    if (function->outputs.items[i] == value) return false;
+  }
+  for (int i = 0; i < function->nodes.count; i++) {
+    const kiln_node *node = function->nodes.items[i];
+    for (int j = 0; node != user && j < node->operands.count; j++) {
+      if (kiln_operand(node, j) == value) return false;
+    }
+  }
+  return true;
+}
+
+static kiln_value *copy_or_fuse(const void *context, kiln_builder *builder,
+                                const kiln_node *original, kiln_node_spec same) {
+  const kiln_node_list *chosen = context;
+  kiln_node *copy = kiln_build_node(builder, &same);
+  for (int i = 0; original->op == KILN_OP_DOT && i < chosen->count; i++) {
+    score_chain chain;
+    if (chosen->items[i] == original && is_attention(copy, &chain))
+      return build_attention(builder, copy, &chain);
+  }
+  return copy->results;
+}
+
+/* If the softmax is wanted for itself, it is stored anyway. */
+const kiln_function *kiln_fuse_attention(const kiln_function *body) {
+  kiln_node_list chosen = {0};
+  for (int i = 0; i < body->nodes.count; i++) {
+    kiln_node *node = body->nodes.items[i];
+    score_chain chain;
+    if (!is_attention(node, &chain) || !is_only_user(body, node, kiln_operand(node, 0))) continue;
+    KILN_APPEND(&body->module->scratch, &chosen, node);
+  }
+  return chosen.count == 0 ? body : kiln_copy_function(body, copy_or_fuse, &chosen);
+}

@@ -1,0 +1,30 @@
+/* The two ways in which the attention template takes some queries through all keys. Both use an
+   online softmax: they take the keys in chunks, and rescale their totals when the peak rises. */
+#ifndef KILN_LOWER_TEMPLATES_ATTENTION_PARTS_H
+#define KILN_LOWER_TEMPLATES_ATTENTION_PARTS_H
+
+#include "lower/emit/emitter.h"
+
+/* A mask this far below a query's peak gives a weight of 0, whatever the product is. The peak
+   starts at the lowest finite number. So -inf hides a key at once, but a finite mask only once
+   another key has a real score, and a row that is masked throughout gives what the softmax does. */
+#define KILN_MASKED_DISTANCE 1e29
+
+/* Buffers on the stack, with room for each query of a tile. */
+typedef struct kiln_attention_stack {
+  kiln_instruction *peaks;  /* f32, the greatest score so far. */
+  kiln_instruction *totals; /* f64 [width + 1], of the weighted values and then of the weights. */
+} kiln_attention_stack;
+
+/* What a total is multiplied by, given the sum of its weights. With no keys, the result is 0. */
+kiln_instruction *kiln_emit_normalizer(kiln_emitter *emitter, kiln_instruction *sum);
+
+/* For many queries: up to `lanes` of one head, from the result's index `first` on. */
+void kiln_emit_attention_tile(kiln_emitter *emitter, const kiln_attention_stack *stack,
+                              const kiln_index *first, int lanes);
+
+/* For few: all queries of `head_count` neighbouring heads, which must share their keys. */
+void kiln_emit_attention_rows(kiln_emitter *emitter, const kiln_attention_stack *stack,
+                              const kiln_index *first, const kiln_size *head_count);
+
+#endif
