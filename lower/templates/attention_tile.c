@@ -12,7 +12,7 @@
 #include "lower/templates/attention_parts.h"
 
 enum {
-  CHUNK_KEYS = 48, /* A multiple of each microkernel's height. */
+  CHUNK_KEYS = 96, /* A multiple of each microkernel's height. */
   MAX_HEIGHT = 8,
 };
 
