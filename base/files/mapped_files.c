@@ -102,6 +102,8 @@ void kiln_file_set_enter(kiln_file_set *files) {
 void kiln_file_set_leave(kiln_file_set *files) {
   if (atomic_fetch_sub(&files->reader_count, 1) > 1) return;
   for (const member *file = files->newest; file != NULL; file = file->next) {
+    /* Reading one page maps its neighbours, so some are back that were evicted piece by piece. */
+    kiln_buffer_evict(file->content, file->content->data, file->content->bytes);
     kiln_buffer_discard(file->content);
   }
 }
