@@ -16,6 +16,7 @@ from tools.environment import (
 )
 
 BENCH = ROOT / "bench"
+LANGUAGE = BENCH / "language"
 PAGE = ROOT / "docs/performance.md"
 README = ROOT / "README.md"
 
@@ -72,6 +73,25 @@ def sweep(kind: str, names: list[str], threads: int) -> None:
     build("release", "kiln_python")
     options = [f"--threads={threads}", *([] if names else [f"--page={PAGE}"])]
     run_python(development_python(), "-m", "bench.sweep", kind, *names, *options)
+
+
+def language_model() -> Path:
+    """The folder of SmolLM2, in each engine's format."""
+    script, requirements = LANGUAGE / "export.py", LANGUAGE / "export-requirements.txt"
+
+    def export(folder: Path) -> None:
+        python = python_with("language-export", requirements, over=export_python())
+        libraries = str(export_python().parent.parent / "lib")
+        run(python, "-m", "bench.language.export", folder, LD_LIBRARY_PATH=libraries)
+
+    return install_once("language-model", [script.read_text(), requirements.read_text()], export)
+
+
+def measure_language(threads: int) -> None:
+    build("release", "kiln_python")
+    python = python_with("language-peers", LANGUAGE / "requirements.txt")
+    options = [f"--threads={threads}", f"--page={PAGE}"]
+    run_python(python, "-m", "bench.language.race", language_model(), *options)
 
 
 def measure_published(names: list[str], threads: int) -> None:

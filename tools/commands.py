@@ -77,6 +77,8 @@ def bench_command(arguments: argparse.Namespace) -> None:
     """Time Kiln against its peers. A run of all workloads updates the manual and the README."""
     if arguments.published:
         bench.measure_published(arguments.names, arguments.threads)
+    elif arguments.language:
+        bench.measure_language(arguments.threads)
     elif arguments.sweep:
         bench.sweep(arguments.sweep, arguments.names, arguments.threads)
     elif arguments.saved or arguments.models:
@@ -120,6 +122,7 @@ def parse_arguments() -> argparse.Namespace:
     bench_parser.add_argument("--threads", type=int, default=2, help="(default: 2)")
     bench_parser.add_argument("--models", type=Path, help="a folder of exported workloads")
     bench_parser.add_argument("--published", action="store_true", help="time published models")
+    bench_parser.add_argument("--language", action="store_true", help="time a language model")
     for kind, summary in [("ops", "time every ONNX op"), ("cliffs", "time graphs that were slow")]:
         bench_parser.add_argument(
             f"--{kind}", dest="sweep", action="store_const", const=kind, help=summary

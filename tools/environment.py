@@ -86,12 +86,15 @@ def toolchain() -> Path:
     return conda_environment("toolchain", ROOT / "environment.yml")
 
 
-def python_with(name: str, *requirement_files: Path) -> Path:
-    """The interpreter of a virtual environment that holds packages from PyPI."""
-    base = toolchain() / "bin/python"
+def python_with(name: str, *requirement_files: Path, over: Path | None = None) -> Path:
+    """The interpreter of a virtual environment that holds packages from PyPI.
+
+    It also has the packages of the interpreter `over`, if one is given.
+    """
+    base = over or toolchain() / "bin/python"
 
     def install(folder: Path) -> None:
-        run(base, "-m", "venv", folder)
+        run(base, "-m", "venv", *(["--system-site-packages"] if over else []), folder)
         options = [f"--requirement={file}" for file in requirement_files]
         run(folder / "bin/python", *PIP_INSTALL, "--no-compile", *options)
 

@@ -108,6 +108,6 @@ bool kiln_append_in_place(kiln_optimizer *optimizer) {
       turn_into_append(entry, node);
     }
   }
-  order_readers(entry);
+  if (has_changed) order_readers(entry);
   return has_changed;
 }

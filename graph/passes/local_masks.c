@@ -15,7 +15,7 @@ static bool is_scores(const kiln_value *value, int steps_left) {
 }
 
 static kiln_value *copy_masks(kiln_rewriter *rewriter, kiln_node *node) {
-  enum { MAX_STEPS = 6 };
+  enum { MAX_STEPS = 8 };
   if (!kiln_op_has(node->op, KILN_ELEMENTWISE) || !is_scores(node->results, MAX_STEPS)) return NULL;
   kiln_value *operands[3];
   bool has_mask = false;

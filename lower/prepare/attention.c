@@ -8,7 +8,7 @@
 #include "lower/strategy/attention_nodes.h"
 #include "lower/strategy/graph_queries.h"
 
-enum { MAX_SCORE_STEPS = 8, FEWEST_FEATURES = 16 };
+enum { MAX_SCORE_STEPS = 8, FEWEST_KEYS = 32, FEWEST_FIXED_ROWS = 16, FEWEST_FEATURES = 16 };
 
 /* The softmax */
 
@@ -120,19 +120,38 @@ static bool has_head_features(const kiln_value *value) {
          count >= FEWEST_FEATURES && count <= KILN_MAX_HEAD_FEATURES;
 }
 
-/* Constant keys and values are better packed at load, as any weights are. */
-static bool suits_template(const kiln_value *queries, const kiln_value *keys,
-                           const kiln_value *values) {
-  return has_head_features(queries) && has_head_features(values) && keys->type.dtype == KILN_F32 &&
-         kiln_literal(keys) == NULL && kiln_literal(values) == NULL;
+/* The pipeline of dots and reductions is quicker on sizes that are known to be small, and where its
+   vectors suit the layout and those of the template's form for few queries do not. */
+static bool gains_by_template(const kiln_node *product, const kiln_value *values) {
+  const kiln_value *keys = kiln_operand(product, 1);
+  int last = kiln_rank(keys) - 1;
+  kiln_bounds rows = kiln_dimension(product->results, last - 1)->bounds;
+  if (kiln_dimension(keys, last)->bounds.high < FEWEST_KEYS) return false;
+  if (rows.low >= FEWEST_FIXED_ROWS) return true;
+  if (!kiln_has_adjacent_columns(values)) return false;
+  return rows.high >= FEWEST_FIXED_ROWS || (rows.high == 1 && !kiln_has_adjacent_columns(keys));
 }
 
+/* Otherwise the softmax would be repeated for each head of the values. */
+static bool has_scores_for_each_head(const kiln_node *product, const kiln_node *node) {
+  for (int axis = 0; axis < kiln_rank(node->results) - 1; axis++) {
+    if (kiln_dimension(product->results, axis) != kiln_dimension(node->results, axis)) return false;
+  }
+  return true;
+}
+
+/* Constant keys and values are better packed at load, as any weights are. */
 static bool is_attention(const kiln_node *node, score_chain *out_chain) {
   if (node->op != KILN_OP_DOT || node->results[0].type.dtype != KILN_F32) return false;
   const kiln_value *scores = softmax_operand(kiln_operand(node, 0));
   if (scores == NULL || !find_chain(scores, 0, out_chain)) return false;
   const kiln_node *product = out_chain->product;
-  return suits_template(kiln_operand(product, 0), kiln_operand(product, 1), kiln_operand(node, 1));
+  const kiln_value *keys = kiln_operand(product, 1);
+  const kiln_value *values = kiln_operand(node, 1);
+  if (!has_head_features(kiln_operand(product, 0)) || !has_head_features(values)) return false;
+  if (keys->type.dtype != KILN_F32 || kiln_literal(keys) != NULL || kiln_literal(values) != NULL)
+    return false;
+  return has_scores_for_each_head(product, node) && gains_by_template(product, values);
 }
 
 /* Building */
@@ -158,6 +177,7 @@ static kiln_value *apply_steps(kiln_builder *builder, const score_chain *chain, 
   return scores;
 }
 
+/* It reads nothing but what the scores read, so it adds no sources. */
 static kiln_value *build_mask(kiln_builder *builder, const score_chain *chain) {
   kiln_value *zero = kiln_number_like(builder, chain->product->results, 0);
   int count = 0;
@@ -207,6 +227,16 @@ static bool is_only_user(const kiln_function *function, const kiln_node *user,
   return true;
 }
 
+/* If the weights or some scores are wanted for themselves, they are stored anyway. */
+static bool keeps_scores_to_itself(const kiln_function *function, const kiln_node *node,
+                                   const score_chain *chain) {
+  for (int i = 0; i < chain->count; i++) {
+    const kiln_node *step = chain->steps[i];
+    if (!is_only_user(function, step, kiln_operand(step, chain->positions[i]))) return false;
+  }
+  return is_only_user(function, node, kiln_operand(node, 0));
+}
+
 static kiln_value *copy_or_fuse(const void *context, kiln_builder *builder,
                                 const kiln_node *original, kiln_node_spec same) {
   const kiln_node_list *chosen = context;
@@ -219,13 +249,12 @@ static kiln_value *copy_or_fuse(const void *context, kiln_builder *builder,
   return copy->results;
 }
 
-/* If the softmax is wanted for itself, it is stored anyway. */
 const kiln_function *kiln_fuse_attention(const kiln_function *body) {
   kiln_node_list chosen = {0};
   for (int i = 0; i < body->nodes.count; i++) {
     kiln_node *node = body->nodes.items[i];
     score_chain chain;
-    if (!is_attention(node, &chain) || !is_only_user(body, node, kiln_operand(node, 0))) continue;
+    if (!is_attention(node, &chain) || !keeps_scores_to_itself(body, node, &chain)) continue;
     KILN_APPEND(&body->module->scratch, &chosen, node);
   }
   return chosen.count == 0 ? body : kiln_copy_function(body, copy_or_fuse, &chosen);

@@ -1,4 +1,5 @@
 /* The attention template. A task is a tile of queries of one head, and takes all keys. */
+#include "base/integer.h"
 #include "lower/strategy/attention_nodes.h"
 #include "lower/templates/attention_parts.h"
 #include "lower/templates/templates.h"
@@ -41,8 +42,21 @@ static bool heads_share_keys(const kiln_node *node) {
          kiln_size_is(kiln_dimension(kiln_operand(node, KILN_VALUES), axis), 1);
 }
 
-/* Heads that share their keys go together, as many as a tile has room for, so that the keys are
-   read once. The task of the first head does the work of all. */
+/* As many as a tile has room for, unless that would leave threads without work. */
+static const kiln_size *count_heads_together(kiln_emitter *emitter, int axis,
+                                             const kiln_size *rows) {
+  const kiln_size *one = kiln_fixed_index(emitter, 1);
+  const kiln_size *room = kiln_fixed_index(emitter, tile_rows_of(emitter->stage));
+  const kiln_size *fitting = kiln_size_floor_divide(room, kiln_size_max(rows, one));
+  kiln_shape shape = kiln_index_shape(emitter, &emitter->stage->anchor->results[0].type.shape);
+  const kiln_size *all_heads = kiln_shape_product(&emitter->indices, &shape, 0, axis + 1);
+  const kiln_size *share =
+      kiln_size_ceil_over(all_heads, kiln_larger(emitter->fusion->target->thread_count, 1));
+  return kiln_size_max(kiln_size_min(fitting, share), one);
+}
+
+/* Heads that share their keys go together, so that the keys are read once. The task of the first
+   head does the work of all. */
 static void compute_few_rows(kiln_emitter *emitter, const kiln_attention_stack *stack,
                              const kiln_index *first, const kiln_size *rows) {
   const kiln_node *node = emitter->stage->anchor;
@@ -52,9 +66,7 @@ static void compute_few_rows(kiln_emitter *emitter, const kiln_attention_stack *
     return;
   }
   int axis = first->rank - 3;
-  const kiln_size *room = kiln_fixed_index(emitter, tile_rows_of(emitter->stage));
-  const kiln_size *together =
-      kiln_size_max(kiln_size_floor_divide(room, kiln_size_max(rows, one)), one);
+  const kiln_size *together = count_heads_together(emitter, axis, rows);
   const kiln_size *heads = kiln_index_of_size(emitter, kiln_dimension(node->results, axis));
   const kiln_size *heads_left = kiln_size_subtract(heads, first->sizes[axis]);
   kiln_instruction *is_first =

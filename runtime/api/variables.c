@@ -175,6 +175,11 @@ static void truncate_states(operation *call) {
 }
 
 kiln_status *kiln_session_truncate(kiln_session *session, int64_t length) {
+  if (session->model->deferred != NULL) {
+    return kiln_error(
+        KILN_UNSUPPORTED,
+        "a model that is imported for each signature does not tell which sizes of its states grow");
+  }
   return perform((operation){truncate_states, session, .length = length});
 }
 

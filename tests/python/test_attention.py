@@ -177,3 +177,16 @@ def test_a_refused_truncation_changes_nothing(length):
 def test_truncating_needs_a_state_that_grows():
     with pytest.raises(kiln.Error, match="no state that grows"):
         kiln.Session(PLAIN).truncate(0)
+
+
+def test_a_batch_is_never_taken_for_a_length():
+    model = parse("""(float[b, 4] h, float[b, 4] x, int64[k] axes) => (float[b, 4] next, float y) {
+        next = Add(h, x)
+        y = ReduceSum <keepdims = 0> (next, axes)
+    }""")
+    model.graph.output[1].type.tensor_type.ClearField("shape")
+    session = kiln.Session(model.SerializeToString(), state={"h": "next"})
+    session.run(None, {"x": normal(3, 4), "axes": np.int64([0])})
+    with pytest.raises(kiln.Error, match="imported for each signature"):
+        session.truncate(1)
+    assert session.variables()["h"].shape == (3, 4)

@@ -9,12 +9,13 @@ import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
 
+import chat
 import demo
 import embed_sentences
 import generate_text
 import kiln
 import transformer_block
-from tools.bench import export_python
+from tools.bench import export_python, language_model
 from tools.environment import install_once
 
 EXPORTER = Path(generate_text.__file__).with_name("export_gpt2.py")
@@ -72,3 +73,11 @@ def test_gpt2_gives_onnx_runtimes_tokens():
         tokens = generate_text.load_tokenizer().encode(prompt).ids
         found = itertools.islice(generate_text.generate(session, tokens), 40)
         assert list(found) == list(itertools.islice(generate_with_onnx_runtime(path, tokens), 40))
+
+
+@pytest.mark.large
+def test_a_chat_rewinds_and_forks(capfd):
+    chat.main(str(language_model()))
+    answers = capfd.readouterr().out.splitlines()[-4:]
+    for word, answer in zip(["Paris", "Rome", "Tiber", "Italian"], answers, strict=True):
+        assert word in answer

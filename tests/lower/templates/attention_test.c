@@ -41,6 +41,22 @@ static void other_weights_are_no_attention(void **state) {
   assert_false(has_attention(SCALED, SOFTMAX, "%y, %w"));
 }
 
+static bool takes_sizes(const char *rows, const char *keys, const char *score_heads) {
+  const char *model = TEXT(
+      "%%q = input f32[%s,%s,64]; %%k = input f32[%s,64,%s]; %%v = input f32[4,%s,64];"
+      "%%s = dot %%q, %%k dtype=f32; %s; %%y = dot %%w, %%v dtype=f32; return %%y",
+      score_heads, rows, score_heads, keys, keys, SOFTMAX);
+  return strstr(summarize(lower_for("avx2", model)), "attention") != NULL;
+}
+
+static void small_or_repeated_work_stays_a_pipeline(void **state) {
+  assert_true(takes_sizes("16", "32", "4"));
+  assert_false(takes_sizes("16", "31", "4"));
+  assert_false(takes_sizes("8", "32", "4"));
+  assert_false(takes_sizes("16", "32", "1"));
+  assert_false(has_attention("%c = tanh %z; %s = add %z, %c", SOFTMAX, "%y"));
+}
+
 static void a_position_mask_is_never_stored(void **state) {
   const kiln_schedule *schedule =
       lower_for("avx2", model_of(CAUSAL_MASK "%s = select %seen, %z, %low", SOFTMAX, "%y"));
@@ -65,6 +81,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_softmax_between_dots_is_one_stage),
       cmocka_unit_test(other_weights_are_no_attention),
+      cmocka_unit_test(small_or_repeated_work_stays_a_pipeline),
       cmocka_unit_test(a_position_mask_is_never_stored),
       cmocka_unit_test(only_scores_get_a_mask_of_their_own),
   };
