@@ -58,7 +58,9 @@ static bool is_idle(const kiln_call *call) {
 
 size_t kiln_primitive_scratch_bytes(const kiln_call *call) {
   kiln_scratch_rule *rule = scratch_rules[call->operation.op];
-  return rule == NULL || is_idle(call) ? 0 : rule(call);
+  if (rule == NULL) return 0;
+  /* A scatter that works in place has no result yet when its scratch is planned. */
+  return call->operation.op != KILN_OP_SCATTER && is_idle(call) ? 0 : rule(call);
 }
 
 static kiln_status *run_with_own_scratch(kiln_primitive *run, kiln_call call) {
