@@ -55,4 +55,8 @@ static inline const kiln_size *kiln_fixed_size(const kiln_builder *builder, int6
   return kiln_size_constant(kiln_builder_sizes(builder), value);
 }
 
+static inline kiln_shape kiln_zero_sizes(const kiln_builder *builder, int rank) {
+  return kiln_shape_of_extents(kiln_builder_sizes(builder), rank, (int64_t[KILN_MAX_RANK]){0});
+}
+
 #endif

@@ -24,10 +24,7 @@ kiln_value *kiln_write_out_padding(kiln_builder *builder, const kiln_node *node,
   kiln_attributes attributes = *node->attributes;
   const kiln_size *zero = kiln_fixed_size(builder, 0);
   kiln_shape shape = input->type.shape;
-  kiln_shape offsets = {0};
-  while (offsets.rank < shape.rank) {
-    kiln_shape_append(&offsets, zero);
-  }
+  kiln_shape offsets = kiln_zero_sizes(builder, shape.rank);
   for (int i = 0; i < attributes.offsets.rank; i++) {
     const kiln_size *before = kiln_size_max(attributes.offsets.sizes[i], zero);
     attributes.offsets.sizes[i] = kiln_size_subtract(attributes.offsets.sizes[i], before);

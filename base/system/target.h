@@ -50,4 +50,9 @@ const kiln_target *kiln_target_of_host(void);
 /* "host" or a description's name. NULL for any other. */
 const kiln_target *kiln_target_named(const char *name);
 
+/* How many f32 fill one register. */
+static inline int kiln_float_lanes(const kiln_target *target) {
+  return target->vector_bytes / (int)sizeof(float);
+}
+
 #endif

@@ -83,10 +83,7 @@ static kiln_value *add_empty_phases(kiln_builder *builder, kiln_value *result, i
                                     int64_t count) {
   kiln_shape shape = result->type.shape;
   shape.sizes[axis] = kiln_fixed_size(builder, count);
-  kiln_shape offsets = {0};
-  while (offsets.rank < shape.rank) {
-    kiln_shape_append(&offsets, kiln_fixed_size(builder, 0));
-  }
+  kiln_shape offsets = kiln_zero_sizes(builder, shape.rank);
   return kiln_pad(builder, result, kiln_number_like(builder, result, 0), &offsets, &shape);
 }
 

@@ -46,10 +46,6 @@ kiln_shape kiln_shape_splice(const kiln_shape *shape, int begin, int end,
   return result;
 }
 
-kiln_shape kiln_zero_sizes(kiln_builder *builder, int rank) {
-  return kiln_shape_of_extents(kiln_builder_sizes(builder), rank, (int64_t[KILN_MAX_RANK]){0});
-}
-
 void kiln_expect_rank(const kiln_value *value, int rank, const char *subject) {
   if (kiln_rank(value) == rank) return;
   kiln_raise(KILN_INVALID_MODEL, "%s must have rank %d, but has rank %d", subject, rank,

@@ -22,8 +22,6 @@ kiln_integers kiln_axis_range(int begin, int end);
 /* `shape` with the axes from `begin` up to `end` replaced by `middle`. */
 kiln_shape kiln_shape_splice(const kiln_shape *shape, int begin, int end, const kiln_shape *middle);
 
-kiln_shape kiln_zero_sizes(kiln_builder *builder, int rank);
-
 /* Raises unless the value, which `subject` names, has this rank. */
 void kiln_expect_rank(const kiln_value *value, int rank, const char *subject);
 

@@ -93,7 +93,7 @@ void kiln_offer_nest(kiln_nest_search *search, kiln_nest nest) {
   /* A maths function is a long chain of dependent instructions, which only several registers side
      by side keep busy. */
   if (candidate.stage->costly_count > 0) {
-    int register_lanes = fusion->target->vector_bytes / (int)sizeof(float);
+    int register_lanes = kiln_float_lanes(fusion->target);
     double registers = (double)kiln_larger(nest.lanes, nest.inner_lanes) / register_lanes;
     cycles += cycles * fusion->target->costs->instruction.chain_stall / fmax(registers, 1);
   }
@@ -115,7 +115,7 @@ static int widest_lanes(const kiln_nest_search *search, int64_t registers) {
   if (search->best.stage->node_count > MAX_INTERLEAVED_NODES) {
     registers = kiln_smaller(registers, LONG_STAGE_REGISTERS);
   }
-  int register_lanes = search->best.fusion->target->vector_bytes / (int)sizeof(float);
+  int register_lanes = kiln_float_lanes(search->best.fusion->target);
   return (int)kiln_smaller(registers * register_lanes, KILN_MAX_LANES);
 }
 

@@ -53,7 +53,7 @@ static int remainder_lanes(const kiln_emitter *emitter, const kiln_sweep *sweep,
                            const kiln_size *left_over) {
   int lanes = sweep->lanes;
   if (sweep->carried.count > 0) return lanes;
-  int register_lanes = emitter->loops->target->vector_bytes / (int)sizeof(float);
+  int register_lanes = kiln_float_lanes(emitter->loops->target);
   if (!kiln_size_is_constant(left_over, NULL) && lanes > register_lanes) lanes = register_lanes;
   while (lanes > 1 && left_over->bounds.high <= lanes / 2) {
     lanes /= 2;

@@ -213,28 +213,14 @@ static kiln_value *build_attention(kiln_builder *builder, const kiln_node *node,
   return kiln_build_node(builder, &spec)->results;
 }
 
-static bool is_only_user(const kiln_function *function, const kiln_node *user,
-                         const kiln_value *value) {
-  for (int i = 0; i < function->outputs.count; i++) {
-    if (function->outputs.items[i] == value) return false;
-  }
-  for (int i = 0; i < function->nodes.count; i++) {
-    const kiln_node *node = function->nodes.items[i];
-    for (int j = 0; node != user && j < node->operands.count; j++) {
-      if (kiln_operand(node, j) == value) return false;
-    }
-  }
-  return true;
-}
-
 /* If the weights or some scores are wanted for themselves, they are stored anyway. */
 static bool keeps_scores_to_itself(const kiln_function *function, const kiln_node *node,
                                    const score_chain *chain) {
   for (int i = 0; i < chain->count; i++) {
     const kiln_node *step = chain->steps[i];
-    if (!is_only_user(function, step, kiln_operand(step, chain->positions[i]))) return false;
+    if (!kiln_is_only_user(function, step, kiln_operand(step, chain->positions[i]))) return false;
   }
-  return is_only_user(function, node, kiln_operand(node, 0));
+  return kiln_is_only_user(function, node, kiln_operand(node, 0));
 }
 
 static kiln_value *copy_or_fuse(const void *context, kiln_builder *builder,

@@ -30,20 +30,12 @@ static kiln_value *pad_constant(kiln_builder *builder, const kiln_tensor *consta
   return kiln_constant(builder, &padded);
 }
 
-static kiln_shape zeros_like(kiln_builder *builder, const kiln_shape *shape) {
-  kiln_shape zeros = {0};
-  while (zeros.rank < shape->rank) {
-    kiln_shape_append(&zeros, kiln_fixed_size(builder, 0));
-  }
-  return zeros;
-}
-
 static kiln_value *fill_lanes(kiln_builder *builder, kiln_value *bytes, int axis) {
   if (kiln_literal(bytes) != NULL) return pad_constant(builder, kiln_literal(bytes), axis);
   kiln_shape shape = bytes->type.shape;
   shape.sizes[axis] = kiln_size_times(kiln_size_ceil_over(shape.sizes[axis], KILN_BYTES_PER_LANE),
                                       KILN_BYTES_PER_LANE);
-  kiln_shape offsets = zeros_like(builder, &shape);
+  kiln_shape offsets = kiln_zero_sizes(builder, shape.rank);
   return kiln_pad(builder, bytes, kiln_number_like(builder, bytes, 0), &offsets, &shape);
 }
 

@@ -41,7 +41,7 @@ static bool has_too_few_columns(const kiln_node *convolution, const kiln_target 
   int last = attributes->shape.rank - 1;
   if (filter == NULL || filter->dtype != KILN_F32 || attributes->groups != 1 || last < 0)
     return false;
-  int64_t lanes = target->vector_bytes / (int64_t)sizeof(float);
+  int64_t lanes = kiln_float_lanes(target);
   int64_t columns = filter->extents[filter->rank - 1];
   return attributes->strides.items[last] == 1 && filter->extents[last] > 1 &&
          filter->extents[last] <= KILN_MAX_UNROLLED_TAPS && 2 * columns <= lanes &&

@@ -134,7 +134,7 @@ static window_costs estimate(const kiln_node *node, const kiln_target *target) {
   const kiln_window_costs *costs = &target->costs->window;
   const kiln_attributes *attributes = node->attributes;
   const kiln_value *input = kiln_operand(node, 0);
-  int lanes = target->vector_bytes / (int)sizeof(float);
+  int lanes = kiln_float_lanes(target);
   int row_axis = count_real_axes(node) - 1;
   int64_t width = kiln_larger(kiln_expected_extent(attributes->shape.sizes[row_axis]), 1);
   int64_t channels = kiln_larger(channels_of(node->results), 1);

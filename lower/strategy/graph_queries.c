@@ -94,6 +94,11 @@ static int count_uses(const kiln_function *function, const kiln_value *value) {
   return count;
 }
 
+bool kiln_is_only_user(const kiln_function *function, const kiln_node *user,
+                       const kiln_value *value) {
+  return count_uses(function, value) == count_in(&user->operands, value);
+}
+
 bool kiln_is_collector(const kiln_function *body, int position) {
   const kiln_value *present = body->inputs.items[position];
   const kiln_value *next = body->outputs.items[1 + position];

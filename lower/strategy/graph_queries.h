@@ -33,6 +33,10 @@ bool kiln_is_pointwise_along(const kiln_node *node, int spatial_axis);
 /* Whether every window lies wholly inside the input. */
 bool kiln_windows_stay_inside(const kiln_node *node);
 
+/* Whether no other node of the function reads the value, and it is no output. */
+bool kiln_is_only_user(const kiln_function *function, const kiln_node *user,
+                       const kiln_value *value);
+
 /* Whether a loop does nothing with a carried value but overwrite one slice of it. */
 bool kiln_is_collector(const kiln_function *body, int position);
 

@@ -11,7 +11,7 @@ enum {
   ENOUGH_TOTALS = 8,
   /* A row of unknown width may be short, and then two vectors waste less than they wait. */
   FEWEST_TOTALS = 2,
-  LONGEST_RUN = 32,
+  LONGEST_STRETCH = 32,
   MOST_SAVED_BYTES = 32 * 1024,
 };
 
@@ -54,14 +54,13 @@ static double term_cycles(const kiln_planar_rows *rows, const kiln_planar_tiling
 
 kiln_planar_tiling kiln_choose_planar_tiling(const kiln_planar_rows *rows,
                                              const kiln_target *target) {
-  kiln_planar_tiling tiling = {target->vector_bytes / (int)sizeof(float),
-                               .stretch_tiles = LONGEST_RUN};
+  kiln_planar_tiling tiling = {kiln_float_lanes(target), .stretch_tiles = LONGEST_STRETCH};
   choose_tile(rows, target, &tiling);
   int64_t tap_bytes =
       (int64_t)tiling.vectors * tiling.lanes * (int64_t)kiln_dtype_bytes(rows->dtype);
   int64_t saved_tiles = MOST_SAVED_BYTES / tap_bytes / rows->terms;
   tiling.saves_inputs = rows->channels > tiling.channels && saved_tiles > 0;
-  if (tiling.saves_inputs) tiling.stretch_tiles = (int)kiln_smaller(saved_tiles, LONGEST_RUN);
+  if (tiling.saves_inputs) tiling.stretch_tiles = (int)kiln_smaller(saved_tiles, LONGEST_STRETCH);
   tiling.term_cycles = term_cycles(rows, &tiling, target->costs);
   return tiling;
 }

@@ -8,17 +8,13 @@ enum { TILE_REGISTERS = 2 };
 
 static const double EVEN_ODDS = 0.5;
 
-static int register_lanes(const kiln_target *target) {
-  return target->vector_bytes / (int)sizeof(float);
-}
-
 static bool is_attention(const kiln_node *node) {
   return node->op == KILN_OP_ATTENTION;
 }
 
 /* The stage's data is the number of queries in a tile. */
 static void fuse_attention(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage *stage) {
-  int tile_rows = TILE_REGISTERS * register_lanes(fusion->target);
+  int tile_rows = TILE_REGISTERS * kiln_float_lanes(fusion->target);
   stage->data = kiln_arena_copy(fusion->scratch, &tile_rows, 1, sizeof tile_rows);
   stage->reads.operand_count -= KILN_ATTENTION_EXPRESSIONS;
 }

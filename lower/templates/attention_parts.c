@@ -1,6 +1,22 @@
 #include "lower/templates/attention_parts.h"
 
+#include "lower/math/dispatch.h"
+#include "lower/math/elementwise.h"
 #include "lower/strategy/attention_nodes.h"
+
+kiln_instruction *kiln_emit_weights(kiln_emitter *emitter, kiln_instruction *scores,
+                                    kiln_instruction *peaks) {
+  kiln_loop_builder *loops = emitter->loops;
+  return kiln_emit_function(loops, KILN_OP_EXP, kiln_emit(loops, KILN_OP_SUB, scores, peaks));
+}
+
+void kiln_add_to_totals(kiln_emitter *emitter, const kiln_attention_stack *stack,
+                        const kiln_size *slot, kiln_instruction *decay, kiln_instruction *sum) {
+  kiln_loop_builder *loops = emitter->loops;
+  kiln_instruction *total = kiln_load(emitter, stack->totals, KILN_F64, slot);
+  total = kiln_emit_fma(loops, total, decay, kiln_emit_cast(loops, sum, KILN_F64));
+  kiln_store(emitter, stack->totals, KILN_F64, slot, total);
+}
 
 kiln_instruction *kiln_emit_normalizer(kiln_emitter *emitter, kiln_instruction *sum) {
   kiln_loop_builder *loops = emitter->loops;

@@ -16,6 +16,14 @@ typedef struct kiln_attention_stack {
   kiln_instruction *totals; /* f64 [width + 1], of the weighted values and then of the weights. */
 } kiln_attention_stack;
 
+kiln_instruction *kiln_emit_weights(kiln_emitter *emitter, kiln_instruction *scores,
+                                    kiln_instruction *peaks);
+
+/* Adds a chunk's f32 sum to the totals at `slot`. `decay`, in f64, brings what the earlier chunks
+   gave to the scale of the new peak. */
+void kiln_add_to_totals(kiln_emitter *emitter, const kiln_attention_stack *stack,
+                        const kiln_size *slot, kiln_instruction *decay, kiln_instruction *sum);
+
 /* What a total is multiplied by, given the sum of its weights. With no keys, the result is 0. */
 kiln_instruction *kiln_emit_normalizer(kiln_emitter *emitter, kiln_instruction *sum);
 

@@ -6,7 +6,6 @@
 #include "base/integer.h"
 #include "lower/emit/denormals.h"
 #include "lower/emit/element.h"
-#include "lower/math/dispatch.h"
 #include "lower/math/elementwise.h"
 #include "lower/strategy/attention_nodes.h"
 #include "lower/strategy/graph_queries.h"
@@ -165,15 +164,6 @@ static kiln_instruction *multiply_keys(const rows *state) {
 
 /* Products with the values */
 
-/* `decay` brings what the earlier chunks gave to the scale of the new peak. */
-static void add_to_total(const rows *state, const kiln_size *column, kiln_instruction *decay,
-                         kiln_instruction *sum) {
-  const kiln_size *slot = total_slot(state, column);
-  kiln_instruction *total = kiln_load(state->emitter, state->stack.totals, KILN_F64, slot);
-  total = kiln_emit_fma(state->loops, total, decay, kiln_emit_cast(state->loops, sum, KILN_F64));
-  kiln_store(state->emitter, state->stack.totals, KILN_F64, slot, total);
-}
-
 static void sum_columns(const rows *state, int64_t first, kiln_instruction *decay) {
   kiln_emitter *emitter = state->emitter;
   int64_t lanes = state->features.lanes;
@@ -196,17 +186,12 @@ static void sum_columns(const rows *state, int64_t first, kiln_instruction *deca
   emitter->lookahead = NULL;
   kiln_close_loop(emitter, &keys);
   for (int i = 0; i < count; i++) {
-    add_to_total(state, enter_features(state, first + i * lanes, state->width), decay, sums[i]);
+    const kiln_size *columns = enter_features(state, first + i * lanes, state->width);
+    kiln_add_to_totals(emitter, &state->stack, total_slot(state, columns), decay, sums[i]);
   }
 }
 
 /* One query and one chunk */
-
-static kiln_instruction *weight_of(const rows *state, kiln_instruction *scores,
-                                   kiln_instruction *peak) {
-  return kiln_emit_function(state->loops, KILN_OP_EXP,
-                            kiln_emit(state->loops, KILN_OP_SUB, scores, peak));
-}
 
 static void attend_to_chunk(const rows *state, kiln_instruction *old_peak) {
   kiln_emitter *emitter = state->emitter;
@@ -217,15 +202,16 @@ static void attend_to_chunk(const rows *state, kiln_instruction *old_peak) {
       query_element(state, kiln_attention_scores(state->node), enter_keys(state), -INFINITY);
   kiln_instruction *peak = kiln_emit_machine_min_max(
       loops, KILN_OP_MAX, old_peak, kiln_emit_fold_lanes(loops, KILN_OP_MAX, scores, 1));
-  kiln_instruction *weights = weight_of(state, scores, peak);
+  kiln_instruction *weights = kiln_emit_weights(emitter, scores, peak);
   emitter->vector = state->keys;
   kiln_store(emitter, state->scores, KILN_F32, state->keys.lane, weights);
 
   emitter->vector = state->scalar;
   kiln_store(emitter, state->stack.peaks, KILN_F32, state->query, peak);
-  kiln_instruction *decay = kiln_emit_cast(loops, weight_of(state, old_peak, peak), KILN_F64);
-  add_to_total(state, fixed(state, state->width), decay,
-               kiln_emit_fold_lanes(loops, KILN_OP_ADD, weights, 1));
+  kiln_instruction *decay =
+      kiln_emit_cast(loops, kiln_emit_weights(emitter, old_peak, peak), KILN_F64);
+  kiln_add_to_totals(emitter, &state->stack, total_slot(state, fixed(state, state->width)), decay,
+                     kiln_emit_fold_lanes(loops, KILN_OP_ADD, weights, 1));
   for (int64_t first = 0; first < state->width;
        first += (int64_t)MAX_SUMS * state->features.lanes) {
     sum_columns(state, first, decay);
@@ -287,7 +273,7 @@ static void finish_queries(rows *state) {
 void kiln_emit_attention_rows(kiln_emitter *emitter, const kiln_attention_stack *stack,
                               const kiln_index *first, const kiln_size *head_count) {
   const kiln_node *node = emitter->stage->anchor;
-  int lanes = emitter->loops->target->vector_bytes / (int)sizeof(float);
+  int lanes = kiln_float_lanes(emitter->loops->target);
   int chunk_keys = CHUNK_REGISTERS * lanes;
   const kiln_size *rows_in_head =
       kiln_index_of_size(emitter, kiln_dimension(node->results, first->rank - 2));

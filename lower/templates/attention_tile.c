@@ -6,7 +6,6 @@
 #include "base/integer.h"
 #include "lower/emit/denormals.h"
 #include "lower/emit/element.h"
-#include "lower/math/dispatch.h"
 #include "lower/math/elementwise.h"
 #include "lower/strategy/attention_nodes.h"
 #include "lower/templates/attention_parts.h"
@@ -105,17 +104,14 @@ static kiln_instruction *evaluate(const tile *state, const kiln_value *expressio
 
 /* The start and the end of a tile */
 
-static int register_lanes(const tile *state) {
-  return state->loops->target->vector_bytes / (int)sizeof(float);
-}
-
 static void start_tile(const tile *state) {
   kiln_emitter *emitter = state->emitter;
   store_row(state, state->stack.peaks, fixed(state, 0), filled(state, KILN_F32, -FLT_MAX));
   clear_rows(state, state->stack.totals, KILN_F64, state->width + 1);
   clear_rows(state, state->queries, KILN_F32, state->depth);
   kiln_counted_loop rows = open_count(state, state->row_count, NULL, 0);
-  kiln_sweep features = {fixed(state, 0), fixed(state, state->depth), register_lanes(state)};
+  kiln_sweep features = {fixed(state, 0), fixed(state, state->depth),
+                         kiln_float_lanes(state->loops->target)};
   while (kiln_sweep_next(emitter, &features)) {
     kiln_index index = query_index(state, rows.counter, features.position);
     kiln_store(emitter, state->queries, KILN_F32, slot(state, features.position, rows.counter),
@@ -137,7 +133,8 @@ static void finish_tile(const tile *state) {
   kiln_close_loop(emitter, &columns);
 
   kiln_counted_loop rows = open_count(state, state->row_count, NULL, 0);
-  kiln_sweep features = {fixed(state, 0), fixed(state, state->width), register_lanes(state)};
+  kiln_sweep features = {fixed(state, 0), fixed(state, state->width),
+                         kiln_float_lanes(state->loops->target)};
   while (kiln_sweep_next(emitter, &features)) {
     kiln_index index = query_index(state, rows.counter, features.position);
     kiln_instruction *result =
@@ -189,30 +186,16 @@ static kiln_instruction *score_products(const tile *state, kiln_instruction *pea
   return peaks;
 }
 
-static kiln_instruction *weight_of(const tile *state, kiln_instruction *scores,
-                                   kiln_instruction *peaks) {
-  return kiln_emit_function(state->loops, KILN_OP_EXP,
-                            kiln_emit(state->loops, KILN_OP_SUB, scores, peaks));
-}
-
 /* Turns the scores into weights, and returns their sum. */
 static kiln_instruction *weigh_scores(const tile *state, kiln_instruction *peaks) {
   kiln_instruction *sum = filled(state, KILN_F32, 0);
   kiln_counted_loop keys = open_count(state, state->key_count, &sum, 1);
   kiln_instruction *scores = load_row(state, state->scores, KILN_F32, keys.counter);
-  kiln_instruction *weights = weight_of(state, scores, peaks);
+  kiln_instruction *weights = kiln_emit_weights(state->emitter, scores, peaks);
   store_row(state, state->scores, keys.counter, weights);
   sum = kiln_emit(state->loops, KILN_OP_ADD, sum, weights);
   kiln_close_loop(state->emitter, &keys);
   return sum;
-}
-
-/* `decay` brings what the earlier chunks gave to the scale of the new peaks. */
-static void add_to_total(const tile *state, const kiln_size *row, kiln_instruction *decay,
-                         kiln_instruction *sum) {
-  kiln_instruction *total = load_row(state, state->stack.totals, KILN_F64, row);
-  total = kiln_emit_fma(state->loops, total, decay, kiln_emit_cast(state->loops, sum, KILN_F64));
-  store_row(state, state->stack.totals, row, total);
 }
 
 static void sum_columns(const tile *state, const kiln_size *first, int count,
@@ -230,7 +213,8 @@ static void sum_columns(const tile *state, const kiln_size *first, int count,
   }
   kiln_close_loop(state->emitter, &keys);
   for (int i = 0; i < count; i++) {
-    add_to_total(state, kiln_size_plus(first, i), decay, sums[i]);
+    kiln_add_to_totals(state->emitter, &state->stack,
+                       slot(state, kiln_size_plus(first, i), state->vector.lane), decay, sums[i]);
   }
 }
 
@@ -248,8 +232,10 @@ static void attend_to_chunk(const tile *state, kiln_instruction *old_peaks) {
   kiln_instruction *peaks = score_products(state, old_peaks);
   store_row(state, state->stack.peaks, fixed(state, 0), peaks);
   kiln_instruction *decay =
-      kiln_emit_cast(state->loops, weight_of(state, old_peaks, peaks), KILN_F64);
-  add_to_total(state, fixed(state, state->width), decay, weigh_scores(state, peaks));
+      kiln_emit_cast(state->loops, kiln_emit_weights(state->emitter, old_peaks, peaks), KILN_F64);
+  kiln_instruction *sum = weigh_scores(state, peaks);
+  kiln_add_to_totals(state->emitter, &state->stack,
+                     slot(state, fixed(state, state->width), state->vector.lane), decay, sum);
   multiply_values(state, decay);
   kiln_close_products(state->emitter);
 }
@@ -302,7 +288,7 @@ static void attend_to_keys(tile *state) {
 
 /* Besides its sums, a microkernel holds one vector of queries or weights, and two scalars. */
 static int choose_height(const tile *state) {
-  int registers_for_each = state->vector.lanes / register_lanes(state);
+  int registers_for_each = state->vector.lanes / kiln_float_lanes(state->loops->target);
   int spare = state->loops->target->vector_registers - registers_for_each - 2;
   return (int)kiln_smaller(spare / registers_for_each, MAX_HEIGHT);
 }

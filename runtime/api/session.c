@@ -85,9 +85,9 @@ static kiln_logger logger_of(const loader *load) {
 }
 
 static void drop_foreign_choices(kiln_flags *flags, const kiln_logger *logger) {
+  if (*flags->tuned_on == '\0' || flags->contraction_choices.count == 0) return;
   kiln_cpu_name own = kiln_cpu_identify();
-  if (*flags->tuned_on == '\0' || strcmp(flags->tuned_on, own.text) == 0) return;
-  if (flags->contraction_choices.count == 0) return;
+  if (strcmp(flags->tuned_on, own.text) == 0) return;
   kiln_write_log(logger, KILN_LOG_WARNING,
                  "--contraction_choices are ignored: they were tuned on %s, and this is %s",
                  flags->tuned_on, own.text);
