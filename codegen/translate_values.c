@@ -194,6 +194,24 @@ LLVMValueRef kiln_llvm_shuffle(const kiln_translation *state, LLVMValueRef vecto
                                 "");
 }
 
+/* A shuffle takes two vectors of one type, so neighbours are joined until two are left. */
+static LLVMValueRef build_interleave(const kiln_translation *state, LLVMValueRef *vectors,
+                                     int count) {
+  int lanes = kiln_llvm_lanes(vectors[0]);
+  LLVMValueRef positions[KILN_MAX_LANES];
+  for (int lane = 0; lane < count * lanes; lane++) {
+    positions[lane] = kiln_llvm_integer(state, KILN_I32, lane % count * lanes + lane / count);
+  }
+  LLVMValueRef mask = LLVMConstVector(positions, count * lanes);
+  for (;; count = (count + 1) / 2, lanes *= 2) {
+    if (count % 2 != 0) vectors[count] = LLVMGetPoison(LLVMTypeOf(vectors[0]));
+    if (count <= 2) return LLVMBuildShuffleVector(state->builder, vectors[0], vectors[1], mask, "");
+    for (int i = 0; i < count; i += 2) {
+      vectors[i / 2] = kiln_llvm_shuffle(state, vectors[i], vectors[i + 1], 0, 1, 2 * lanes);
+    }
+  }
+}
+
 static LLVMValueRef build_any(const kiln_translation *state, LLVMValueRef mask) {
   LLVMTypeRef bits = LLVMIntTypeInContext(state->context, kiln_llvm_lanes(mask));
   return LLVMBuildIsNotNull(state->builder, LLVMBuildBitCast(state->builder, mask, bits, ""), "");
@@ -222,6 +240,8 @@ LLVMValueRef kiln_llvm_compute(const kiln_translation *state, const kiln_instruc
     case KILN_LOOP_DEINTERLEAVE:
       return kiln_llvm_shuffle(state, operands[0], NULL, instruction->immediate.integer,
                                instruction->operands.items[0]->lanes / lanes, lanes);
+    case KILN_LOOP_INTERLEAVE:
+      return build_interleave(state, operands, instruction->operands.count);
     case KILN_LOOP_ANY:
       return build_any(state, operands[0]);
     default:

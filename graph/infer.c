@@ -375,6 +375,21 @@ static void expect_wide_floats(const kiln_node *node) {
   expect(node, !kiln_dtype_is_half(kiln_operand(node, 0)->type.dtype), "an operand of f32 or f64");
 }
 
+static kiln_inferred infer_first_equal(kiln_builder *builder, const kiln_node *node) {
+  const kiln_value *rows = kiln_operand(node, 0);
+  expect_rank(node, "an operand", kiln_rank(rows), 2);
+  return one_result(KILN_I64, (kiln_shape){1, {kiln_dimension(rows, 0)}});
+}
+
+static kiln_inferred infer_determinant(kiln_builder *builder, const kiln_node *node) {
+  const kiln_value *matrices = kiln_operand(node, 0);
+  expect_wide_floats(node);
+  expect_rank(node, "an operand", kiln_rank(matrices), 3);
+  kiln_require(builder, kiln_dimension(matrices, 1), KILN_EQUALS, kiln_dimension(matrices, 2),
+               "sides of the matrix");
+  return one_result(matrices->type.dtype, (kiln_shape){1, {kiln_dimension(matrices, 0)}});
+}
+
 static kiln_inferred infer_fourier_transform(kiln_builder *builder, const kiln_node *node) {
   const kiln_value *operand = kiln_operand(node, 0);
   const kiln_shape *shape = &node->attributes->shape;

@@ -11,6 +11,7 @@ enum { IMAGES, IMAGE_NUMBERS, ROW_BINS, COLUMN_BINS };
 enum {
   WIDE_CHANNELS = 32, /* Their totals fill half of the registers of SSE2. */
   NARROW_CHANNELS = 4,
+  COLOURS = 3,
   MAX_TAPS_IN_F32 = 1024,
 };
 
@@ -212,6 +213,10 @@ static void pool_bin(const pooling *pool, bin *place) {
     }
     for (; channel + NARROW_CHANNELS <= channels; channel += NARROW_CHANNELS) {
       pool_floats(pool, place, channel, NARROW_CHANNELS, step);
+    }
+    if (channels - channel == COLOURS) {
+      pool_floats(pool, place, channel, COLOURS, step);
+      return;
     }
   }
   for (; channel < channels; channel++) {

@@ -26,6 +26,12 @@ kiln_primitive kiln_run_reduce, kiln_run_scan, kiln_run_reduce_window;
 /* sort.c */
 kiln_primitive kiln_run_arg_reduce, kiln_run_top_k;
 kiln_scratch_rule kiln_ranking_scratch;
+/* first_equal.c */
+kiln_primitive kiln_run_first_equal;
+kiln_scratch_rule kiln_first_equal_scratch;
+/* determinant.c */
+kiln_primitive kiln_run_determinant;
+kiln_scratch_rule kiln_determinant_scratch;
 /* suppression.c */
 kiln_primitive kiln_run_non_max_suppression;
 /* fourier.c */

@@ -22,6 +22,8 @@ static kiln_primitive *const primitives[KILN_OP_LIMIT] = {
     [KILN_OP_SCAN] = kiln_run_scan,
     [KILN_OP_TOP_K] = kiln_run_top_k,
     [KILN_OP_FOURIER_TRANSFORM] = kiln_run_fourier_transform,
+    [KILN_OP_FIRST_EQUAL] = kiln_run_first_equal,
+    [KILN_OP_DETERMINANT] = kiln_run_determinant,
     [KILN_OP_REPLACE_TAIL] = kiln_run_replace_tail,
     [KILN_OP_POOL_BOXES] = kiln_run_pool_boxes,
     [KILN_OP_DOT] = kiln_run_dot,
@@ -45,6 +47,8 @@ static kiln_scratch_rule *const scratch_rules[KILN_OP_LIMIT] = {
     [KILN_OP_POOL_BOXES] = kiln_box_pooling_scratch,
     [KILN_OP_ARG_REDUCE] = kiln_ranking_scratch,
     [KILN_OP_TOP_K] = kiln_ranking_scratch,
+    [KILN_OP_FIRST_EQUAL] = kiln_first_equal_scratch,
+    [KILN_OP_DETERMINANT] = kiln_determinant_scratch,
 };
 
 /* Whether a call has nothing to do, because its result is empty. */

@@ -111,7 +111,7 @@ static bool repeats_elements(const kiln_tensor *tensor) {
   return false;
 }
 
-int64_t kiln_folding_bytes(const kiln_node *node) {
+int64_t kiln_folding_bytes_within(const kiln_node *node, int64_t small_bytes) {
   if (!kiln_is_evaluable(node) || !has_only_constant_inputs(node)) return -1;
   int64_t operand_bytes = 0;
   for (int i = 0; i < node->operands.count; i++) {
@@ -129,8 +129,12 @@ int64_t kiln_folding_bytes(const kiln_node *node) {
     if (steps > MAX_FOLDED_STEPS) return -1;
     result_bytes += (int64_t)kiln_tensor_bytes(&result);
   }
-  int64_t limit = kiln_larger(KILN_SMALL_CONSTANT_BYTES, MAX_GROWTH * operand_bytes);
+  int64_t limit = kiln_larger(small_bytes, MAX_GROWTH * operand_bytes);
   return result_bytes <= limit ? result_bytes : -1;
+}
+
+int64_t kiln_folding_bytes(const kiln_node *node) {
+  return kiln_folding_bytes_within(node, KILN_SMALL_CONSTANT_BYTES);
 }
 
 typedef struct evaluation {

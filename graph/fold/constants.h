@@ -20,6 +20,9 @@ kiln_value *kiln_fold_view(kiln_builder *builder, const kiln_node *node);
 /* The memory that folding the node would fill, or -1 if it must not be folded. */
 int64_t kiln_folding_bytes(const kiln_node *node);
 
+/* Likewise, with `small_bytes` in place of KILN_SMALL_CONSTANT_BYTES as the size of results. */
+int64_t kiln_folding_bytes_within(const kiln_node *node, int64_t small_bytes);
+
 /* A constant for each result, given that the node may be folded. Empty if evaluation fails. */
 kiln_value_list kiln_fold_constants(kiln_builder *builder, const kiln_node *node);
 

@@ -4,13 +4,17 @@
 #include "graph/passes/rewrite.h"
 
 /* By node id, for the nodes that were there before the pass. */
-typedef struct weight_marks {
+typedef struct node_marks {
   bool *is_constant; /* Computed from constants alone. */
   bool *is_weight;   /* That, and a gather's table or on its way into a contraction. */
-} weight_marks;
+  bool *is_table; /* Constant, and on its way into a maths function, as of positions or a window. */
+} node_marks;
+
+/* Loading such a table is quicker than computing it in each run, so it may grow to this size. */
+enum { MAX_TABLE_BYTES = 16 << 20 };
 
 static void mark_constant(void *context, kiln_node *node) {
-  weight_marks *marks = context;
+  node_marks *marks = context;
   bool is_constant = node->op == KILN_OP_CONSTANT || kiln_is_evaluable(node);
   for (int i = 0; i < node->operands.count; i++) {
     is_constant = is_constant && marks->is_constant[kiln_operand(node, i)->node->id];
@@ -23,7 +27,7 @@ static bool widens_halves(const kiln_node *node) {
 }
 
 static void mark_weights(void *context, kiln_node *node) {
-  weight_marks *marks = context;
+  node_marks *marks = context;
   bool reads_table = node->op == KILN_OP_GATHER && kiln_widens_matrix(kiln_operand(node, 0)->node);
   bool takes_weights =
       (kiln_op_has(node->op, KILN_CONTRACTION) || reads_table) && !marks->is_constant[node->id];
@@ -34,6 +38,15 @@ static void mark_weights(void *context, kiln_node *node) {
     /* Kernels scale and shift codes in registers, but do no arithmetic on stored 16-bit floats. */
     if (computes && widens_halves(producer)) continue;
     marks->is_weight[producer->id] = marks->is_constant[producer->id];
+  }
+}
+
+static void mark_tables(void *context, kiln_node *node) {
+  node_marks *marks = context;
+  bool is_function = kiln_op_has(node->op, KILN_COSTLY) && node->operands.count == 1;
+  if (!marks->is_constant[node->id] || !(is_function || marks->is_table[node->id])) return;
+  for (int i = 0; i < node->operands.count; i++) {
+    marks->is_table[kiln_operand(node, i)->node->id] = true;
   }
 }
 
@@ -69,7 +82,9 @@ static void evict_operands(const kiln_node *node) {
 }
 
 static void fold_within_budget(kiln_rewriter *rewriter, kiln_node *node) {
-  int64_t bytes = kiln_folding_bytes(node);
+  const node_marks *marks = rewriter->context;
+  int64_t small_bytes = marks->is_table[node->id] ? MAX_TABLE_BYTES : KILN_SMALL_CONSTANT_BYTES;
+  int64_t bytes = kiln_folding_bytes_within(node, small_bytes);
   if (bytes < 0 || bytes > rewriter->optimizer->folding_budget) return;
   rewriter->optimizer->folding_budget -= bytes;
   kiln_value_list constants = kiln_fold_constants(rewriter->builder, node);
@@ -80,7 +95,7 @@ static void fold_within_budget(kiln_rewriter *rewriter, kiln_node *node) {
 }
 
 static kiln_value *fold_node(kiln_rewriter *rewriter, kiln_node *node) {
-  const weight_marks *marks = rewriter->context;
+  const node_marks *marks = rewriter->context;
   if (!kiln_is_evaluable(node)) return NULL;
   if (marks->is_weight[node->id] && kiln_widens_matrix(node)) return NULL;
   kiln_value *known = kiln_fold_known(rewriter->builder, node);
@@ -96,9 +111,11 @@ static kiln_value *fold_node(kiln_rewriter *rewriter, kiln_node *node) {
 bool kiln_fold_constant_nodes(kiln_optimizer *optimizer) {
   if (optimizer->flags->disable_constant_folding) return false;
   kiln_module *module = optimizer->module;
-  weight_marks marks = {KILN_NEW_ARRAY(&module->scratch, bool, module->node_count),
-                        KILN_NEW_ARRAY(&module->scratch, bool, module->node_count)};
+  node_marks marks = {KILN_NEW_ARRAY(&module->scratch, bool, module->node_count),
+                      KILN_NEW_ARRAY(&module->scratch, bool, module->node_count),
+                      KILN_NEW_ARRAY(&module->scratch, bool, module->node_count)};
   kiln_visit_nodes(module, mark_constant, &marks);
   kiln_visit_nodes_backwards(module, mark_weights, &marks);
+  kiln_visit_nodes_backwards(module, mark_tables, &marks);
   return kiln_rewrite(optimizer, (kiln_rewrite_plan){fold_node, .context = &marks});
 }

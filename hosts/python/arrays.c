@@ -56,7 +56,12 @@ static bool holds_only_zeros_and_ones(PyArrayObject *array) {
   const uint8_t *bytes = PyArray_DATA(array);
   npy_intp count = PyArray_SIZE(array);
   uint8_t bits = 0;
-  for (npy_intp i = 0; i < count; i++) {
+  /* Four parts are read side by side, which a core fetches sooner than one. */
+  npy_intp part = count / 4;
+  for (npy_intp i = 0; i < part; i++) {
+    bits |= bytes[i] | bytes[part + i] | bytes[2 * part + i] | bytes[3 * part + i];
+  }
+  for (npy_intp i = 4 * part; i < count; i++) {
     bits |= bytes[i];
   }
   return bits <= 1;

@@ -246,6 +246,19 @@ kiln_value *kiln_nonzero(kiln_builder *builder, kiln_value *value) {
   return &kiln_build_node(builder, &spec)->results[0];
 }
 
+kiln_value *kiln_first_occurrences(kiln_builder *builder, kiln_value *first_equals) {
+  kiln_value *positions = kiln_iota(builder, KILN_I64, &first_equals->type.shape, 0);
+  return kiln_flatten(builder, kiln_nonzero(builder, kiln_equal(builder, first_equals, positions)));
+}
+
+kiln_value *kiln_group_numbers(kiln_builder *builder, kiln_value *first_equals,
+                               kiln_value *firsts) {
+  kiln_value *numbers = kiln_iota(builder, KILN_I64, &firsts->type.shape, 0);
+  kiln_value *by_position = kiln_zeros(builder, KILN_I64, &first_equals->type.shape);
+  by_position = kiln_scatter(builder, by_position, numbers, &firsts, 1, 0, KILN_NO_OP);
+  return kiln_gather(builder, by_position, &first_equals, 1, 0);
+}
+
 kiln_node *kiln_top_k(kiln_builder *builder, kiln_value *value, int axis, const kiln_size *count,
                       bool greatest) {
   kiln_attributes attributes = {.axis = axis, .reverse = greatest, .shape = value->type.shape};

@@ -55,6 +55,11 @@ kiln_value *kiln_one_hot_mask(kiln_builder *builder, kiln_value *indices, const 
 /* The coordinates of the nonzero elements, as i64[rank, count]. */
 kiln_value *kiln_nonzero(kiln_builder *builder, kiln_value *value);
 
+/* These two take the result of a first_equal. The first gives the positions of the distinct rows.
+   The second gives, for each row, where its first equal stands in `firsts`, a list of those. */
+kiln_value *kiln_first_occurrences(kiln_builder *builder, kiln_value *first_equals);
+kiln_value *kiln_group_numbers(kiln_builder *builder, kiln_value *first_equals, kiln_value *firsts);
+
 /* The `count` greatest or least along an axis, in order. Gives the values and i64 positions. */
 kiln_node *kiln_top_k(kiln_builder *builder, kiln_value *value, int axis, const kiln_size *count,
                       bool greatest);

@@ -39,7 +39,7 @@ static const kiln_size *add_argument(kiln_emitter *emitter, const kiln_size *siz
   kiln_size_list *sizes = &emitter->kernel->call.sizes;
   kiln_instruction *value = kiln_emit_argument(emitter->loops, KILN_LOOP_SIZE, sizes->count);
   KILN_APPEND(emitter->kernel->call_arena, sizes, size);
-  return kiln_bind(emitter, value, bounds, kiln_size_guess(size));
+  return kiln_bind(emitter, value, bounds, kiln_nonzero_guess(size));
 }
 
 const kiln_size *kiln_index_argument(kiln_emitter *emitter, const kiln_size *size) {

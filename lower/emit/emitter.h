@@ -149,6 +149,8 @@ typedef struct kiln_sweep {
   const kiln_size *count;
   int lanes;
   kiln_loop_values carried;
+  /* The remainder may start early enough to fill a vector, and then needs no mask. */
+  bool may_overlap;
   const kiln_size *position;
   int part;
   int unrolled;

@@ -2,8 +2,9 @@
 
 #include "lower/fuse/template.h"
 
-static kiln_shape task_shape(kiln_emitter *emitter) {
+static kiln_shape task_shape(kiln_emitter *emitter, const kiln_nest *nest) {
   kiln_tasks tasks = kiln_stage_tasks(emitter->stage);
+  if (nest->unrolls_last_axis) tasks.shape.rank--;
   return kiln_index_shape(emitter, &tasks.shape);
 }
 
@@ -74,14 +75,25 @@ static kiln_sweep plan_sweep(kiln_emitter *emitter, const kiln_nest *nest,
                       kiln_size_multiply(tasks, length), nest->lanes};
 }
 
+/* A remainder matters if every row has one, and little work hides its mask. A vector that spans
+   several axes could start in the middle of one, where its loads would no longer be contiguous. */
+static bool gains_by_overlap(kiln_emitter *emitter, const kiln_nest *nest,
+                             const kiln_shape *shape) {
+  const kiln_size *inner =
+      kiln_shape_product(&emitter->indices, shape, nest->vector_axis + 1, shape->rank);
+  return nest->vector_axis > 0 && kiln_size_is(inner, 1) && emitter->stage->costly_count == 0 &&
+         emitter->stage->template->may_repeat_work;
+}
+
 void kiln_emit_nest(kiln_emitter *emitter, const kiln_nest *nest, kiln_vector_body *body) {
-  kiln_shape shape = task_shape(emitter);
+  kiln_shape shape = task_shape(emitter, nest);
   kiln_index index = {shape.rank};
   row_loops outer_rows = {0};
   if (nest->vector_axis > 0 && !nest->is_interchanged) {
     outer_rows = open_rows(emitter, nest, &shape, &index);
   }
   kiln_sweep sweep = plan_sweep(emitter, nest, &shape);
+  sweep.may_overlap = gains_by_overlap(emitter, nest, &shape);
   while (kiln_sweep_next(emitter, &sweep)) {
     row_loops inner_rows = {0};
     if (nest->is_interchanged) inner_rows = open_rows(emitter, nest, &shape, &index);
@@ -93,7 +105,7 @@ void kiln_emit_nest(kiln_emitter *emitter, const kiln_nest *nest, kiln_vector_bo
 }
 
 void kiln_emit_rows(kiln_emitter *emitter, const kiln_nest *nest, kiln_row_body *body) {
-  kiln_shape shape = task_shape(emitter);
+  kiln_shape shape = task_shape(emitter, nest);
   kiln_index index = {shape.rank};
   row_loops rows = {0};
   if (nest->vector_axis > 0) rows = open_rows(emitter, nest, &shape, &index);

@@ -14,6 +14,9 @@ typedef struct kiln_nest {
   int inner_lanes; /* 0 if those loops have no vectors of their own. */
   /* The innermost axis of the rows has a loop of its own, so that a row starts with no division. */
   bool has_nested_rows;
+  /* The last axis is short, and is left out of the vectors. The template computes one vector for
+     each of its positions, and interleaves those. */
+  bool unrolls_last_axis;
   int row_parts; /* If over 1, each row is cut into this many tasks. */
 } kiln_nest;
 

@@ -15,6 +15,7 @@ enum {
   /* A stage with more nodes than this has no registers to spare for the widest vectors. */
   MAX_INTERLEAVED_NODES = 64,
   LONG_STAGE_REGISTERS = 2,
+  MAX_UNROLLED_NODES = 256,
 };
 
 const kiln_size *kiln_count_tasks(const kiln_stage_loops *chosen) {
@@ -52,7 +53,7 @@ void kiln_emit_stage(kiln_arena *scratch, kiln_kernel_builder *kernel,
     emitter->end_task = kiln_index_of_size(emitter, task_count);
   } else {
     emitter->first_task = bind_task(emitter, 0, 0);
-    emitter->end_task = bind_task(emitter, 1, kiln_size_guess(task_count));
+    emitter->end_task = bind_task(emitter, 1, kiln_nonzero_guess(task_count));
   }
   emitter->flush_scope = kiln_choose_flush_scope(chosen->fusion, chosen->stage);
   if (emitter->flush_scope == KILN_FLUSH_STAGE) kiln_emit_flush(emitter->loops, true);
@@ -82,7 +83,8 @@ void kiln_offer_nest(kiln_nest_search *search, kiln_nest nest) {
   const kiln_fusion *fusion = candidate.fusion;
   candidate.nest = nest;
   if (search->task_rank == KILN_ANY_TASK_RANK) {
-    candidate.task_rank = nest.vector_axis > 0 ? nest.vector_axis : search->shape.rank;
+    int looped_rank = search->shape.rank - nest.unrolls_last_axis;
+    candidate.task_rank = nest.vector_axis > 0 ? nest.vector_axis : looped_rank;
   }
   kiln_kernel_builder kernel = {kiln_loop_start(fusion->trial, fusion->target, "trial"),
                                 fusion->trial};
@@ -134,6 +136,26 @@ void kiln_offer_vectors(kiln_nest_search *search, int first_axis, int registers)
       kiln_offer_nest(search, (kiln_nest){axis, lanes});
     }
     if (extent->bounds.high <= widest) kiln_offer_nest(search, (kiln_nest){axis, 1});
+  }
+}
+
+void kiln_offer_unrolled_last_axis(kiln_nest_search *search) {
+  int last = search->shape.rank - 1;
+  int64_t extent;
+  if (last < 1 || search->task_rank > last ||
+      !kiln_size_is_constant(search->shape.sizes[last], &extent) || extent < 2 ||
+      extent > KILN_MAX_UNROLLED_EXTENT ||
+      extent * search->best.stage->node_count > MAX_UNROLLED_NODES) {
+    return;
+  }
+  int lanes = widest_lanes(search, 1);
+  while (lanes * extent > KILN_MAX_LANES) {
+    lanes /= 2;
+  }
+  for (int axis = last - 1; axis >= 0; axis--) {
+    bool is_distinct = axis == 0 || !kiln_size_is(search->shape.sizes[axis], 1);
+    if (!is_distinct || (axis > 0 && axis < search->task_rank)) continue;
+    kiln_offer_nest(search, (kiln_nest){axis, lanes, .unrolls_last_axis = true});
   }
 }
 

@@ -35,6 +35,9 @@ void kiln_offer_nest(kiln_nest_search *search, kiln_nest nest);
 /* Offers vectors of up to `registers`, from each axis on that is not before `first_axis`. */
 void kiln_offer_vectors(kiln_nest_search *search, int first_axis, int registers);
 
+/* Offers vectors along the axes before the last, if that one is short. */
+void kiln_offer_unrolled_last_axis(kiln_nest_search *search);
+
 /* Offers vectors in the template's inner loops alone, where those cover `extent` positions. They
    start at each of `axes` in turn. */
 void kiln_offer_inner_vectors(kiln_nest_search *search, const kiln_integers *axes,

@@ -1,9 +1,9 @@
 /* Counted loops, and loops over vectors. */
 #include "lower/emit/emitter.h"
 
-typedef enum sweep_part { BEFORE_SWEEP, WHOLE_VECTORS, REMAINDER } sweep_part;
+typedef enum sweep_part { BEFORE_SWEEP, WHOLE_VECTORS, OVERLAP, REMAINDER } sweep_part;
 
-enum { MAX_UNROLLED_SCALARS = 4 };
+enum { MAX_UNROLLED_SCALARS = 4, FEWEST_OVERLAPPED_LANES = 4 };
 
 kiln_counted_loop kiln_open_loop(kiln_emitter *emitter, const kiln_size *begin,
                                  const kiln_size *end, kiln_loop_values carried) {
@@ -61,15 +61,57 @@ static int remainder_lanes(const kiln_emitter *emitter, const kiln_sweep *sweep,
   return lanes;
 }
 
+static const kiln_size *count_in_whole_vectors(const kiln_sweep *sweep) {
+  return kiln_size_times(kiln_size_floor_over(sweep->count, sweep->lanes), sweep->lanes);
+}
+
+/* The width of the vectors that overlap to cover the remainder, or 0 if none do. */
+static int overlap_lanes(const kiln_emitter *emitter, const kiln_sweep *sweep) {
+  if (!sweep->may_overlap) return 0;
+  const kiln_size *left_over = kiln_size_subtract(sweep->count, count_in_whole_vectors(sweep));
+  int lanes = remainder_lanes(emitter, sweep, left_over);
+  if (kiln_size_is(left_over, lanes)) return 0;
+  if (lanes > sweep->count->bounds.high) lanes /= 2;
+  return lanes >= FEWEST_OVERLAPPED_LANES ? lanes : 0;
+}
+
+/* 1 if the sweep fills a vector of `lanes`, else 0. */
+static const kiln_size *fills(kiln_emitter *emitter, const kiln_sweep *sweep, int lanes) {
+  return kiln_size_min(kiln_size_floor_over(sweep->count, lanes), kiln_fixed_index(emitter, 1));
+}
+
+static bool open_overlap(kiln_emitter *emitter, kiln_sweep *sweep) {
+  int lanes = overlap_lanes(emitter, sweep);
+  if (lanes == 0 || kiln_size_is_multiple(sweep->count, sweep->lanes)) return false;
+  const kiln_size *skipped = count_in_whole_vectors(sweep);
+  const kiln_size *vectors = kiln_size_ceil_over(kiln_size_subtract(sweep->count, skipped), lanes);
+  const kiln_size *trips = kiln_size_multiply(vectors, fills(emitter, sweep, lanes));
+  sweep->loop = kiln_open_loop(emitter, kiln_fixed_index(emitter, 0), trips, sweep->carried);
+  skipped = kiln_size_add(skipped, kiln_size_times(sweep->loop.counter, lanes));
+  skipped = kiln_size_min(skipped, kiln_size_plus(sweep->count, -lanes));
+  const kiln_size *start_count = kiln_size_plus(sweep->count, 1 - lanes);
+  enter_vector(emitter, sweep, kiln_index_symbol(emitter, skipped, start_count), lanes);
+  return true;
+}
+
 static bool open_remainder(kiln_emitter *emitter, kiln_sweep *sweep) {
   if (kiln_size_is_multiple(sweep->count, sweep->lanes)) return false;
-  const kiln_size *skipped =
-      kiln_size_times(kiln_size_floor_over(sweep->count, sweep->lanes), sweep->lanes);
+  const kiln_size *skipped = count_in_whole_vectors(sweep);
   const kiln_size *left_over = kiln_size_subtract(sweep->count, skipped);
   int lanes = remainder_lanes(emitter, sweep, left_over);
   bool is_one_vector = lanes == sweep->lanes || left_over->bounds.high <= lanes;
   const kiln_size *trips = is_one_vector ? kiln_size_min(left_over, kiln_fixed_index(emitter, 1))
                                          : kiln_size_ceil_over(left_over, lanes);
+  int overlapped = overlap_lanes(emitter, sweep);
+  if (overlapped > 0) {
+    /* Only a sweep that is too short to overlap is left. */
+    if (sweep->count->bounds.low >= overlapped) return false;
+    const kiln_size *is_done = fills(emitter, sweep, overlapped);
+    trips = kiln_size_subtract(kiln_size_min(sweep->count, kiln_fixed_index(emitter, 1)), is_done);
+    skipped = kiln_fixed_index(emitter, 0);
+    left_over = sweep->count;
+    is_one_vector = true;
+  }
   sweep->loop = kiln_open_loop(emitter, kiln_fixed_index(emitter, 0), trips, sweep->carried);
   if (!is_one_vector) {
     skipped = kiln_size_add(skipped, kiln_size_times(sweep->loop.counter, lanes));
@@ -103,6 +145,10 @@ bool kiln_sweep_next(kiln_emitter *emitter, kiln_sweep *sweep) {
     kiln_close_loop(emitter, &sweep->loop);
   }
   if (sweep->part == WHOLE_VECTORS) {
+    sweep->part = OVERLAP;
+    if (open_overlap(emitter, sweep)) return true;
+  }
+  if (sweep->part == OVERLAP) {
     sweep->part = REMAINDER;
     if (open_remainder(emitter, sweep)) return true;
   }

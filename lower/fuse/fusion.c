@@ -179,7 +179,7 @@ static void fuse_node(kiln_fusion *fusion, kiln_stage_list *stages, const kiln_n
   if (is_stored || !kiln_can_inline(fusion, node, &read)) {
     if (!is_stored) kiln_store_in(fusion, value, kiln_add_temporary(fusion, &value->type));
     int buffer = kiln_buffer_of(fusion, value);
-    if (node->op == KILN_OP_CONCAT) {
+    if (node->op == KILN_OP_CONCAT && !kiln_is_one_map(fusion, node)) {
       store_concat(fusion, stages, node, buffer);
       return;
     }

@@ -8,6 +8,9 @@
 
 enum { KILN_NO_BUFFER = -1 };
 
+/* A map may unroll a last axis of up to this many elements, such as the colours of a pixel. */
+enum { KILN_MAX_UNROLLED_EXTENT = 8 };
+
 typedef struct kiln_template kiln_template;
 typedef struct kiln_stage kiln_stage;
 typedef KILN_LIST(kiln_stage *) kiln_stage_list;

@@ -97,6 +97,29 @@ bool kiln_can_inline(const kiln_fusion *fusion, const kiln_node *node, const kil
          widens_for_pooling(node, read->stage);
 }
 
+static bool may_be_anchor(const kiln_node *node) {
+  if (node->op == KILN_OP_RESHAPE) {
+    return comes_from(kiln_operand(node, 0), may_be_anchor, &(int){MAX_STAGE_NODES});
+  }
+  return node->operands.count > 0 && !kiln_op_has(node->op, KILN_VIEW) &&
+         node->op != KILN_OP_GATHER;
+}
+
+bool kiln_is_one_map(const kiln_fusion *fusion, const kiln_node *concat) {
+  int last = kiln_rank(concat->results) - 1;
+  if (concat->attributes->axis != last || last == 0) return false;
+  bool is_narrow = kiln_dimension(concat->results, last)->bounds.high <= KILN_MAX_UNROLLED_EXTENT;
+  bool has_whole_vectors = concat->operands.count <= MAX_INLINED_PARTS;
+  for (int i = 0; i < concat->operands.count; i++) {
+    const kiln_value *part = kiln_operand(concat, i);
+    int64_t width;
+    if (!kiln_size_is_constant(kiln_dimension(part, last), &width)) return false;
+    if (comes_from(part, may_be_anchor, &(int){MAX_STAGE_NODES})) return false;
+    has_whole_vectors &= width % kiln_float_lanes(fusion->target) == 0;
+  }
+  return is_narrow || has_whole_vectors;
+}
+
 static bool picks_from_few(const kiln_node *node) {
   int last = kiln_rank(&node->results[0]) - 1;
   if (node->op != KILN_OP_SLICE || last < 0) return false;

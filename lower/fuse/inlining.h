@@ -34,4 +34,8 @@ kiln_demand kiln_demand_on_operand(kiln_fusion *fusion, const kiln_node *node, i
 
 bool kiln_can_inline(const kiln_fusion *fusion, const kiln_node *node, const kiln_demand *read);
 
+/* Whether a stored concat is quicker as one map than as a stage for each part. Those would each
+   pass over all of its rows. A part with an anchor does need a stage of its own. */
+bool kiln_is_one_map(const kiln_fusion *fusion, const kiln_node *concat);
+
 #endif

@@ -58,6 +58,9 @@ struct kiln_template {
      default, it has no others. */
   const kiln_stage *(*spread)(const kiln_fusion *fusion, const kiln_stage *stage);
 
+  /* A position of its nest may be computed twice, since it reads nothing that it writes. */
+  bool may_repeat_work;
+
   /* Its nest sets the order of a sum, and so must not change with the number of threads. */
   bool nest_orders_sums;
 

@@ -14,6 +14,8 @@ static double instruction_cycles(const kiln_loop_builder *loops, const kiln_inst
       return costs->simple;
     case KILN_LOOP_DEINTERLEAVE:
       return costs->simple * registers * added->operands.items[0]->lanes / added->lanes;
+    case KILN_LOOP_INTERLEAVE:
+      return costs->simple * registers * added->operands.count;
     case KILN_LOOP_PACK:
       return costs->simple * added->lanes;
     case KILN_LOOP_LOAD:
@@ -232,6 +234,14 @@ kiln_instruction *kiln_emit_deinterleave(kiln_loop_builder *loops, kiln_instruct
   kiln_instruction model = {KILN_LOOP_DEINTERLEAVE, .dtype = vector->dtype,
                             .lanes = vector->lanes / step, .immediate.integer = first};
   return emit_pure(loops, model, &vector, 1);
+}
+
+kiln_instruction *kiln_emit_interleave(kiln_loop_builder *loops, kiln_instruction *const *vectors,
+                                       int count) {
+  if (vectors[0]->lanes == 1) return kiln_emit_pack(loops, vectors, count);
+  kiln_instruction model = {KILN_LOOP_INTERLEAVE, .dtype = vectors[0]->dtype,
+                            .lanes = count * vectors[0]->lanes};
+  return emit_pure(loops, model, vectors, count);
 }
 
 kiln_instruction *kiln_emit_permute(kiln_loop_builder *loops, kiln_instruction *vector,

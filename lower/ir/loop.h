@@ -24,6 +24,7 @@ typedef enum kiln_instruction_kind {
   KILN_LOOP_EXTRACT,   /* (vector): as many lanes as the result has, from `immediate` on. */
   KILN_LOOP_DEINTERLEAVE, /* (vector): every n-th lane, from `immediate` on; n is the ratio of
                              lanes. */
+  KILN_LOOP_INTERLEAVE,   /* (vectors..): the first lane of each, then the second, and so on. */
   KILN_LOOP_PERMUTE,      /* (32-bit vector, i32 vector): the lanes at those, modulo their count. */
   KILN_LOOP_ANY,          /* (bool vector) */
   KILN_LOOP_LOAD,         /* (buffer, offset, mask?). A vector of offsets gathers. */
@@ -153,6 +154,8 @@ kiln_instruction *kiln_emit_extract(kiln_loop_builder *loops, kiln_instruction *
                                     int lanes);
 kiln_instruction *kiln_emit_deinterleave(kiln_loop_builder *loops, kiln_instruction *vector,
                                          int first, int step);
+kiln_instruction *kiln_emit_interleave(kiln_loop_builder *loops, kiln_instruction *const *vectors,
+                                       int count);
 kiln_instruction *kiln_emit_permute(kiln_loop_builder *loops, kiln_instruction *vector,
                                     kiln_instruction *positions);
 kiln_instruction *kiln_emit_any(kiln_loop_builder *loops, kiln_instruction *mask);

@@ -26,6 +26,7 @@ static const char *const kind_names[] = {
     [KILN_LOOP_EXIT] = "exit",
     [KILN_LOOP_COMPUTE] = "",
     [KILN_LOOP_DEINTERLEAVE] = "deinterleave",
+    [KILN_LOOP_INTERLEAVE] = "interleave",
     [KILN_LOOP_LANE_DOT] = "lane_dot",
     [KILN_LOOP_LOOK_UP] = "look_up",
 };

@@ -46,7 +46,7 @@ static void expect_lanes(const verifier *state, const kiln_instruction *value) {
   kiln_instruction_kind kind = value->kind;
   bool is_listed = kind == KILN_LOOP_CONSTANT || kind == KILN_LOOP_SPLAT ||
                    kind == KILN_LOOP_PACK || kind == KILN_LOOP_JOIN || kind == KILN_LOOP_EXTRACT ||
-                   kind == KILN_LOOP_DEINTERLEAVE;
+                   kind == KILN_LOOP_DEINTERLEAVE || kind == KILN_LOOP_INTERLEAVE;
   expect(state, value->lanes >= 1, "a value has no lanes");
   expect(state, !is_listed || value->lanes <= KILN_MAX_LANES, "a value has too many lanes");
 }
@@ -192,6 +192,14 @@ static void verify_nested_body(verifier *state, const kiln_loop_body *body) {
   forget(state, &body->parameters);
 }
 
+static void verify_interleave(const verifier *state, const kiln_instruction *interleave) {
+  int part_lanes = operand(state, 0)->lanes;
+  int count = interleave->operands.count;
+  expect(state, part_lanes > 1, "expected vectors");
+  expect_type(state, interleave, interleave->dtype, count * part_lanes);
+  expect_operands(state, 0, count, interleave->dtype, part_lanes);
+}
+
 static void verify_for(verifier *state, const kiln_instruction *loop) {
   enum { BOUNDS = 2, COUNTERS = 1 };
   expect(state, loop->immediate.integer > 0, "the counter does not advance");
@@ -261,6 +269,9 @@ static void verify_instruction(verifier *state, const kiln_instruction *instruct
       break;
     case KILN_LOOP_DEINTERLEAVE:
       verify_lane_choice(state, instruction, operand(state, 0)->lanes / lanes);
+      break;
+    case KILN_LOOP_INTERLEAVE:
+      verify_interleave(state, instruction);
       break;
     case KILN_LOOP_PERMUTE:
       expect(state, kiln_dtype_bytes(dtype) == sizeof(int32_t), "expected lanes of 32 bits");

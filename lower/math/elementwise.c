@@ -135,9 +135,30 @@ kiln_instruction *kiln_emit_cast(kiln_loop_builder *loops, kiln_instruction *val
   return kiln_emit_from_memory(loops, kiln_emit_to_memory(loops, value, dtype), dtype);
 }
 
+/* Processors have no vector division of integers. A float with twice their bits holds them exactly,
+   and its rounded quotient never reaches the next whole number. */
+static kiln_instruction *divide_safely(kiln_loop_builder *loops, kiln_op op,
+                                       kiln_instruction *dividend, kiln_instruction *divisor) {
+  kiln_dtype dtype = divisor->dtype;
+  int bits = kiln_dtype_bits(dtype);
+  if (bits > kiln_dtype_bits(KILN_I32) || (dividend->lanes == 1 && divisor->lanes == 1)) {
+    return kiln_emit(loops, op, dividend, divisor);
+  }
+  kiln_dtype real = bits < kiln_dtype_bits(KILN_I32) ? KILN_F32 : KILN_F64;
+  kiln_instruction *quotient =
+      kiln_emit(loops, KILN_OP_DIV, cast(loops, dividend, real), cast(loops, divisor, real));
+  quotient = cast(loops, quotient, dtype);
+  if (op == KILN_OP_DIV) return quotient;
+  return kiln_emit(loops, KILN_OP_SUB, dividend, kiln_emit(loops, KILN_OP_MUL, quotient, divisor));
+}
+
 /* The machine traps on a divisor of 0, and on the lowest integer over -1. */
 static kiln_instruction *divide_integers(kiln_loop_builder *loops, kiln_op op,
                                          kiln_instruction *dividend, kiln_instruction *divisor) {
+  /* LLVM turns the division by a constant into a multiplication. */
+  if (divisor->kind == KILN_LOOP_CONSTANT && divisor->immediate.integer > 0) {
+    return kiln_emit(loops, op, dividend, divisor);
+  }
   kiln_instruction *zero = kiln_emit_like(loops, divisor, 0);
   kiln_instruction *is_special = kiln_emit(loops, KILN_OP_EQUAL, divisor, zero);
   if (kiln_dtype_is(divisor->dtype, KILN_KIND_SIGNED)) {
@@ -146,7 +167,7 @@ static kiln_instruction *divide_integers(kiln_loop_builder *loops, kiln_op op,
   }
   kiln_instruction *safe_divisor =
       kiln_emit_select(loops, is_special, kiln_emit_like(loops, divisor, 1), divisor);
-  kiln_instruction *result = kiln_emit(loops, op, dividend, safe_divisor);
+  kiln_instruction *result = divide_safely(loops, op, dividend, safe_divisor);
   if (op == KILN_OP_REM) return result;
   kiln_instruction *zero_or_negated = kiln_emit(loops, KILN_OP_MUL, dividend, divisor);
   return kiln_emit_select(loops, is_special, zero_or_negated, result);

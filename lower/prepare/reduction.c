@@ -7,6 +7,7 @@
 
 enum {
   FEW_ROWS = 8,
+  SHORTEST_ROW = 16,
   FEWEST_SPLIT_ELEMENTS = 16384,
   CHUNK_ELEMENTS = 4096,
   /* The hardware's prefetcher follows this many streams of memory. */
@@ -53,6 +54,25 @@ static kiln_value *reduce_chunks(kiln_builder *builder, const kiln_node *reduce,
   return &kiln_build_node(builder, &spec)->results[0];
 }
 
+/* Rows that fill no vector are slow to fold. If they are the last axes, the operand can be one long
+   axis in their place. Returns NULL if it cannot. */
+static kiln_value *reduce_as_one_axis(kiln_builder *builder, const kiln_node *reduce, int first) {
+  kiln_value *operand = kiln_operand(reduce, 0);
+  kiln_size_pool *pool = kiln_builder_sizes(builder);
+  kiln_shape shape = operand->type.shape;
+  const kiln_size *kept = kiln_shape_product(pool, &reduce->results->type.shape, first, shape.rank);
+  const kiln_size *row = kiln_shape_product(pool, &shape, first + 1, shape.rank);
+  const kiln_size *all = kiln_size_multiply(shape.sizes[first], row);
+  if (!kiln_size_is(kept, 1) || row->bounds.high >= SHORTEST_ROW) return NULL;
+  shape.sizes[first] = all;
+  shape.rank = first + 1;
+  kiln_value *whole =
+      kiln_reduce(builder, reduce->attributes->combiner, kiln_reshape(builder, operand, &shape),
+                  &(kiln_integers){1, {first}});
+  kiln_value *chunked = kiln_prepare_reduction(builder, whole->node);
+  return kiln_reshape(builder, chunked != NULL ? chunked : whole, &reduce->results->type.shape);
+}
+
 kiln_value *kiln_prepare_reduction(kiln_builder *builder, const kiln_node *reduce) {
   kiln_value *operand = kiln_operand(reduce, 0);
   const kiln_shape *shape = &operand->type.shape;
@@ -66,6 +86,8 @@ kiln_value *kiln_prepare_reduction(kiln_builder *builder, const kiln_node *reduc
           FEWEST_SPLIT_ELEMENTS) {
     return NULL;
   }
+  kiln_value *merged = axes.count > 1 ? reduce_as_one_axis(builder, reduce, first) : NULL;
+  if (merged != NULL) return merged;
   axes.items[0] = axes.items[--axes.count];
   kiln_value *rows = axes.count > 0 ? kiln_reduce(builder, combiner, operand, &axes)
                                     : reduce_chunks(builder, reduce, first);

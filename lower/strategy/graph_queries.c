@@ -142,3 +142,8 @@ int64_t kiln_expected_extent(const kiln_size *size) {
   int64_t least = kiln_size_is_hinted(size) ? 1 : KILN_SHORTEST_DEFAULT_EXTENT;
   return kiln_larger(kiln_size_guess(size), kiln_smaller(size->bounds.high, least));
 }
+
+int64_t kiln_nonzero_guess(const kiln_size *size) {
+  int64_t guess = kiln_size_guess(size);
+  return guess > 0 || kiln_size_is_constant(size, NULL) ? guess : kiln_expected_extent(size);
+}

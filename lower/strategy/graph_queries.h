@@ -47,4 +47,8 @@ const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node);
    1 while its real value is large, so this is then never small unless the size's bounds are. */
 int64_t kiln_expected_extent(const kiln_size *size);
 
+/* A size such as a slice's, between two unknown bounds, is guessed to be 0. All loops over it would
+   then seem free, so it counts as an expected extent. */
+int64_t kiln_nonzero_guess(const kiln_size *size);
+
 #endif

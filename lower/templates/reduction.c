@@ -262,6 +262,7 @@ const kiln_template kiln_reduction_template = {
     .matches = is_reduction,
     .takes_sibling = takes_sibling,
     .reads_operands_once = true,
+    .may_repeat_work = true,
     .nest_orders_sums = true,
     .aligned_axes = aligned_axes,
     .cycles = reduction_cycles,

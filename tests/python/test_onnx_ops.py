@@ -147,6 +147,11 @@ case("integers", "Pow", np.int64([3, -1, 2, 0]), np.int64([30, -3, -1, 0]))
 case("integers", "ReduceL2", np.int32([[3, 4], [6, 8]]), opset=13, axes=[1])
 case("pivots", "Det", np.float32([[[0, 2], [3, 1]], [[1, 2], [2, 4]]]))
 case("rows", "Unique", np.float32([[2, 1], [1, 3], [2, 1], [1, 2]]), outputs=4, axis=0, sorted=0)
+case("large", "Det", normal(3, 12, 12) / 2)
+case("singular", "Det", np.float32([[[0, 0], [0, 1]], [[-1, 5], [0, 3]]]))
+case("zeros", "Unique", np.float32([0, 2, -0.0, 2, 7]), outputs=4, sorted=0)
+case("many", "Unique", (normal(3000) * 300).astype(np.int64) << 32, outputs=4)
+case("sorted rows", "Unique", normal(200, 3).astype(np.int8), outputs=4, axis=0)
 case("sub-block", "GatherElements", IMAGE, np.int64([[[[1, -1]], [[0, 2]]]]), axis=2)
 for equation, shapes in {
     "ij,jk,kl->il": [(2, 3), (3, 4), (4, 2)],

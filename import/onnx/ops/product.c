@@ -3,7 +3,6 @@
 #include "import/decompose/normalization.h"
 #include "import/decompose/products.h"
 #include "import/onnx/ops.h"
-#include "import/onnx/scope.h"
 
 static kiln_value *matmul(kiln_builder *builder, onnx_node *node) {
   kiln_value *left = onnx_input(node, 0);
@@ -66,56 +65,12 @@ static kiln_value *einsum(kiln_builder *builder, onnx_node *node) {
   return kiln_einsum(builder, onnx_text(node, "equation", ""), operands.items, operands.count);
 }
 
-/* One step of Gaussian elimination on [count, n, n], which clears `column` below its pivot and
-   multiplies `product`, [count, 1, 1], by that. */
-static kiln_value *eliminate(kiln_builder *builder, kiln_value *matrices, kiln_value *column,
-                             kiln_value **product) {
-  kiln_value *rows = kiln_positions(builder, KILN_I64, kiln_dimension(matrices, 1), 1, 3);
-  column = kiln_raise_rank(builder, column, 1);
-  kiln_value *sizes = kiln_abs(builder, kiln_gather(builder, matrices, &column, 1, 2));
-  sizes = kiln_select(builder, kiln_less(builder, rows, column),
-                      kiln_number_like(builder, sizes, -1), sizes);
-  kiln_value *best = kiln_arg_reduce(builder, KILN_OP_MAX, sizes, 1, false);
-  kiln_value *sources = kiln_select(builder, kiln_equal(builder, rows, best), column, rows);
-  sources = kiln_select(builder, kiln_equal(builder, rows, column), best, sources);
-  kiln_indices swap = kiln_element_indices(builder, kiln_entry(builder, sources, 2, 0, 1), 1);
-  matrices = kiln_gather(builder, matrices, swap.items, swap.count, 0);
-
-  kiln_value *pivot_row = kiln_gather(builder, matrices, &column, 1, 1);
-  kiln_value *pivot = kiln_gather(builder, pivot_row, &column, 1, 2);
-  kiln_value *factor =
-      kiln_select(builder, kiln_equal(builder, best, column), pivot, kiln_neg(builder, pivot));
-  *product = kiln_mul(builder, *product, factor);
-  kiln_value *multiples = kiln_div(builder, kiln_gather(builder, matrices, &column, 1, 2), pivot);
-  kiln_value *is_cleared =
-      kiln_and(builder, kiln_less(builder, column, rows), kiln_cast(builder, pivot, KILN_BOOL));
-  return kiln_select(builder, is_cleared,
-                     kiln_sub(builder, matrices, kiln_mul(builder, multiples, pivot_row)),
-                     matrices);
-}
-
 static kiln_value *determinant(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
   kiln_shape batch = x->type.shape;
   batch.rank = kiln_axis(-2, kiln_rank(x));
   x = kiln_merge_axes(builder, x, 0, batch.rank);
-  kiln_require(builder, kiln_dimension(x, 1), KILN_EQUALS, kiln_dimension(x, 2),
-               "sides of the matrix");
-  const kiln_size *one = kiln_fixed_size(builder, 1);
-  kiln_value *ones = kiln_broadcast(builder, kiln_number_like(builder, x, 1),
-                                    &(kiln_shape){3, {kiln_dimension(x, 0), one, one}});
-  kiln_while_builder loop = {onnx_region(builder, node),
-                             kiln_size_value(builder, kiln_dimension(x, 1), KILN_I64)};
-  kiln_while_value *product;
-  do {
-    kiln_loop_begin(&loop);
-    kiln_while_value *matrices = kiln_loop_carry(&loop, x);
-    product = kiln_loop_carry(&loop, ones);
-    product->next = product->current;
-    matrices->next =
-        eliminate(&loop.body.builder, matrices->current, loop.counter->current, &product->next);
-  } while (!kiln_loop_finish(&loop, NULL, NULL));
-  return kiln_reshape(builder, product->final, &batch);
+  return kiln_reshape(builder, kiln_build(builder, KILN_OP_DETERMINANT, &x, 1, NULL), &batch);
 }
 
 const onnx_op onnx_product_ops[] = {

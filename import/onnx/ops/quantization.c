@@ -66,8 +66,10 @@ kiln_value *onnx_dequantize_linear(kiln_builder *builder, onnx_node *node) {
 
 /* Of the elements and 0. Rows come first, so that threads share the work as they make the rows. */
 static kiln_value *extreme(kiln_builder *builder, kiln_op combiner, kiln_value *x) {
+  enum { SHORTEST_ROW = 16 };
   int rank = kiln_rank(x);
-  if (rank > 1) x = kiln_reduce(builder, combiner, x, &(kiln_integers){1, {rank - 1}});
+  bool has_long_rows = rank > 1 && kiln_dimension(x, rank - 1)->bounds.high >= SHORTEST_ROW;
+  if (has_long_rows) x = kiln_reduce(builder, combiner, x, &(kiln_integers){1, {rank - 1}});
   kiln_integers axes = kiln_axis_range(0, rank);
   x = kiln_as_scalar(builder, kiln_reduce(builder, combiner, x, &axes));
   return kiln_binary(builder, combiner, kiln_number_like(builder, x, 0), x);

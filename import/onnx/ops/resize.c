@@ -108,6 +108,10 @@ static kiln_value *resize_axis(kiln_builder *builder, const onnx_node *node, kil
 /* A symbolic size that becomes a constant one is an image on its way into a network. */
 static bool is_likely_to_shrink(const onnx_resized_axis *target) {
   if (kiln_size_is_at_most(target->old_size, target->new_size)) return false;
+  const kiln_tensor *scale = kiln_literal(target->scale.numerator);
+  if (scale != NULL && target->scale.denominator == NULL) {
+    return kiln_tensor_element(scale, 0).real < 1;
+  }
   return kiln_size_is_constant(target->new_size, NULL) ||
          kiln_size_is_at_most(target->new_size, target->old_size);
 }

@@ -45,34 +45,17 @@ static kiln_value *row_order(kiln_builder *builder, const onnx_node *node, kiln_
   return order;
 }
 
-/* Whether each of the sorted rows differs from the one before it. */
-static kiln_value *run_starts(kiln_builder *builder, kiln_value *sorted) {
-  kiln_value *positions = kiln_positions(builder, KILN_I64, kiln_dimension(sorted, 0), 0, 1);
-  kiln_value *previous =
-      onnx_item(builder, sorted, kiln_with_number(builder, KILN_OP_SUB, positions, 1));
-  kiln_value *repeats = kiln_reduce(builder, KILN_OP_AND, kiln_equal(builder, sorted, previous),
-                                    &(kiln_integers){1, {1}});
-  return kiln_not(builder, kiln_and(builder, kiln_flatten(builder, repeats),
-                                    kiln_is_positive(builder, positions)));
-}
-
 static kiln_value *unique(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
   if (onnx_find_attribute(node, "axis") == NULL) x = kiln_flatten(builder, x);
   int axis = onnx_axis(node, 0, kiln_rank(x));
   kiln_value *rows = kiln_merge_axes(builder, kiln_move_axis(builder, x, axis, 0), 1, kiln_rank(x));
-  kiln_value *order = row_order(builder, node, rows);
-  kiln_value *starts = run_starts(builder, onnx_item(builder, rows, order));
-  kiln_value *firsts = onnx_item(builder, order, true_positions(builder, starts));
-  kiln_value *runs =
-      kiln_accumulate(builder, KILN_OP_ADD, kiln_cast(builder, starts, KILN_I64), 0, false, false);
-  kiln_value *groups = onnx_item(builder, kiln_with_number(builder, KILN_OP_SUB, runs, 1),
-                                 sorting_order(builder, order));
-  if (onnx_integer(node, "sorted", 1) == 0) {
-    kiln_value *by_appearance = sorting_order(builder, firsts);
-    firsts = onnx_item(builder, firsts, by_appearance);
-    groups = onnx_item(builder, sorting_order(builder, by_appearance), groups);
+  kiln_value *first_equals = kiln_build(builder, KILN_OP_FIRST_EQUAL, &rows, 1, NULL);
+  kiln_value *firsts = kiln_first_occurrences(builder, first_equals);
+  if (onnx_integer(node, "sorted", 1) != 0) {
+    firsts = onnx_item(builder, firsts, row_order(builder, node, onnx_item(builder, rows, firsts)));
   }
+  kiln_value *groups = kiln_group_numbers(builder, first_equals, firsts);
   kiln_value *ones = kiln_broadcast(builder, kiln_index_constant(builder, 1), &groups->type.shape);
   kiln_value *zeros = kiln_zeros(builder, KILN_I64, &firsts->type.shape);
   onnx_set_output(node, 1, firsts);

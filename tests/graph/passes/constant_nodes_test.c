@@ -30,6 +30,19 @@ static void the_size_policy_holds(void **state) {
   EXPECT_REWRITES(kiln_fold_constant_nodes, "%one = constant f32[]{1}", cases);
 }
 
+static bool folds(const char *op, int length) {
+  const char *text =
+      kiln_format(&empty_module()->arena,
+                  "%%i = iota dtype=f32 shape=[%d]; %%r = %s %%i; return %%r", length, op);
+  return first_output(after_pass(kiln_fold_constant_nodes, "", text)) != NULL;
+}
+
+static void a_table_of_a_maths_function_may_be_large(void **state) {
+  assert_true(folds("sin", 100000));
+  assert_false(folds("neg", 100000));
+  assert_false(folds("sin", 5000000));
+}
+
 static void an_empty_result_folds_whatever_its_operands(void **state) {
   static const rewrite_case cases[] = {
       {"%r = exp %x; return %r", "%r = constant f32[0,3]{}; return %r"},
@@ -111,6 +124,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(folding_agrees_with_execution),
       cmocka_unit_test(the_size_policy_holds),
+      cmocka_unit_test(a_table_of_a_maths_function_may_be_large),
       cmocka_unit_test(an_empty_result_folds_whatever_its_operands),
       cmocka_unit_test(weights_that_a_kernel_can_widen_stay_narrow),
       cmocka_unit_test(a_large_constant_may_double),

@@ -228,7 +228,7 @@ static void a_search_is_one_reduction(void **state) {
 
 static void parts_of_a_concat_share_one_kernel(void **state) {
   const kiln_schedule *schedule = expect_schedule(
-      "%a = input f32[8,16]; %b = input f32[8,16]; %i = input i64[n]; %g = gather %a, %i;"
+      "%a = input f32[8,20]; %b = input f32[8,20]; %i = input i64[n]; %g = gather %a, %i;"
       "%h = gather %b, %i; %y = concat %g, %h axis=1; return %y",
       "map map");
   assert_string_equal(kernel_text(schedule, 0), kernel_text(schedule, 1));
