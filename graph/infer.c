@@ -273,6 +273,7 @@ static kiln_inferred infer_replace_tail(kiln_builder *builder, const kiln_node *
   expect_same_dtype(node, old, fresh);
   expect_rank(node, "operands", kiln_rank(old), shape.rank);
   expect_rank(node, "a shape", node->attributes->shape.rank, 1);
+  expect(node, node->attributes->offsets.rank <= 1, "one offset at most");
   expect_rank(node, "starts", kiln_rank(starts), 1);
   expect(node, starts->type.dtype == KILN_I64, "starts of i64");
   kiln_require(builder, kiln_dimension(starts, 0), KILN_EQUALS, shape.sizes[0],

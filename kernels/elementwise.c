@@ -88,6 +88,14 @@ void kiln_cast_tensor(const kiln_call *call, const kiln_tensor *source,
   map_tensors(call, KILN_OP_CAST, (kiln_tensor[]){*destination, *source}, 2);
 }
 
+void kiln_convert_tensor(const kiln_tensor *source, const kiln_tensor *destination) {
+  if (source->dtype == destination->dtype) {
+    kiln_tensor_copy(source, destination);
+  } else if (kiln_tensor_count(source) > 0) {
+    kiln_cast_tensor(&(kiln_call){0}, source, destination);
+  }
+}
+
 kiln_status *kiln_run_elementwise(const kiln_call *call) {
   if (call->operation.op == KILN_OP_BITCAST) return kiln_run_reshape(call);
   kiln_tensor tensors[KILN_MAX_WALKED] = {call->results[0]};

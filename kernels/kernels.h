@@ -28,4 +28,8 @@ kiln_status *kiln_run_primitive(const kiln_call *call);
 kiln_status *kiln_evaluate(kiln_operation operation, const kiln_tensor *operands,
                            kiln_tensor *results);
 
+/* Copies between tensors of one shape, whatever their strides. If their types differ it casts, and
+   both must then be aligned. */
+void kiln_convert_tensor(const kiln_tensor *source, const kiln_tensor *destination);
+
 #endif

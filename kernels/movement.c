@@ -1,6 +1,7 @@
 /* The ops that only move elements. Each is a copy from or to a strided view. */
 #include <inttypes.h>
 
+#include "base/integer.h"
 #include "kernels/families.h"
 
 typedef struct transfer {
@@ -117,6 +118,9 @@ kiln_status *kiln_run_replace_tail(const kiln_call *call) {
   const int64_t *starts = call->operands[2].data;
   int64_t fresh_length = call->operands[1].extents[axis];
   int64_t length = call->results[0].extents[axis];
+  bool is_in_place = call->results[0].data == call->operands[0].data;
+  int64_t zeros_end = length;
+  if (is_in_place) KILN_RETURN_IF_ERROR(kiln_call_offsets(call, &zeros_end));
   int64_t zero = 0;
   for (int64_t entry = 0; entry < call->results[0].extents[0]; entry++) {
     int64_t start = starts[entry];
@@ -125,7 +129,8 @@ kiln_status *kiln_run_replace_tail(const kiln_call *call) {
     }
     kiln_tensor old = part_of(&call->operands[0], 0, entry, 1);
     kiln_tensor result = part_of(&call->results[0], 0, entry, 1);
-    kiln_tensor zeros = part_of(&result, axis, 0, length - start - fresh_length);
+    int64_t zero_count = kiln_larger(kiln_smaller(zeros_end, length) - start - fresh_length, 0);
+    kiln_tensor zeros = part_of(&result, axis, 0, zero_count);
     zeros.data = &zero;
     memset(zeros.strides, 0, sizeof zeros.strides);
     kiln_tensor parts[] = {part_of(&old, axis, 0, start), part_of(&call->operands[1], 0, entry, 1),
@@ -133,7 +138,7 @@ kiln_status *kiln_run_replace_tail(const kiln_call *call) {
     int64_t first = 0;
     for (int i = 0; i < KILN_COUNT_OF(parts); i++) {
       kiln_tensor place = part_of(&result, axis, first, parts[i].extents[axis]);
-      kiln_share_copy(call, &parts[i], &place);
+      if (i > 0 || !is_in_place) kiln_share_copy(call, &parts[i], &place);
       first += parts[i].extents[axis];
     }
   }

@@ -94,6 +94,25 @@ def measure_language(threads: int) -> None:
     run_python(python, "-m", "bench.language.race", language_model(), *options)
 
 
+def decoder_models() -> Path:
+    """The folder of decoders that have no fused ops."""
+    script, requirements = LANGUAGE / "export_decoders.py", LANGUAGE / "decoder-requirements.txt"
+
+    def export(folder: Path) -> None:
+        python = python_with("decoder-export", requirements, over=export_python())
+        libraries = str(export_python().parent.parent / "lib")
+        folder.mkdir(exist_ok=True)
+        run(python, "-m", "bench.language.export_decoders", folder, LD_LIBRARY_PATH=libraries)
+
+    return install_once("decoders", [script.read_text(), requirements.read_text()], export)
+
+
+def measure_decoders(threads: int) -> None:
+    build("release", "kiln_python")
+    options = [f"--threads={threads}", f"--page={PAGE}"]
+    run_python(peers_python(), "-m", "bench.language.race_decoders", decoder_models(), *options)
+
+
 def measure_published(names: list[str], threads: int) -> None:
     build("release", "kiln_python")
     run_python(development_python(), "-m", "bench.published", *names, f"--threads={threads}")

@@ -79,6 +79,8 @@ def bench_command(arguments: argparse.Namespace) -> None:
         bench.measure_published(arguments.names, arguments.threads)
     elif arguments.language:
         bench.measure_language(arguments.threads)
+    elif arguments.decoders:
+        bench.measure_decoders(arguments.threads)
     elif arguments.sweep:
         bench.sweep(arguments.sweep, arguments.names, arguments.threads)
     elif arguments.saved or arguments.models:
@@ -123,6 +125,7 @@ def parse_arguments() -> argparse.Namespace:
     bench_parser.add_argument("--models", type=Path, help="a folder of exported workloads")
     bench_parser.add_argument("--published", action="store_true", help="time published models")
     bench_parser.add_argument("--language", action="store_true", help="time a language model")
+    bench_parser.add_argument("--decoders", action="store_true", help="time PyTorch's exports")
     for kind, summary in [("ops", "time every ONNX op"), ("cliffs", "time graphs that were slow")]:
         bench_parser.add_argument(
             f"--{kind}", dest="sweep", action="store_const", const=kind, help=summary

@@ -161,6 +161,10 @@ kiln_buffer *kiln_buffer_retain(kiln_buffer *buffer) {
 
 void kiln_buffer_release(kiln_buffer *buffer) {
   if (buffer == NULL || atomic_fetch_sub(&buffer->references, 1) > 1) return;
+  if (buffer->destroy != NULL) {
+    buffer->destroy(buffer);
+    return;
+  }
   free_data(buffer->data, buffer->bytes, buffer->kind);
   free(buffer);
 }

@@ -15,6 +15,7 @@ typedef enum kiln_buffer_kind {
   KILN_BUFFER_PAGES,
   KILN_BUFFER_FILE,
   KILN_BUFFER_LENT,
+  KILN_BUFFER_OVERLAY, /* See overlay.h. */
 } kiln_buffer_kind;
 
 typedef struct kiln_buffer {
@@ -24,6 +25,7 @@ typedef struct kiln_buffer {
   atomic_int references;
   /* Weights that were converted or copied at load. Like a file, they are not read once packed. */
   bool is_load_only;
+  void (*destroy)(struct kiln_buffer *buffer); /* If set, it frees the data and the buffer. */
 } kiln_buffer;
 
 /* Aligned and uninitialised. A large buffer asks for huge pages. */

@@ -1,5 +1,6 @@
 /* Where a state is only ever lengthened, as a KV cache is, replaces the concat or replace_tail,
-   which would copy it all, with an append and a view of its storage. */
+   which would copy it all, with an append and a view of its storage. With --f16_cache the storage
+   is narrower than the state, and the view widens it. */
 #include "graph/passes/passes.h"
 #include "graph/primitives.h"
 
@@ -37,17 +38,20 @@ static bool lengthens_state(const kiln_node *node, const kiln_module *module, co
 }
 
 /* The writer's node becomes the view, so that its users need not change. */
-static void turn_into_append(kiln_function *entry, kiln_node *writer) {
+static void turn_into_append(kiln_function *entry, kiln_node *writer, bool keeps_halves) {
   kiln_value *old = kiln_operand(writer, 0);
   int axis = (int)writer->attributes->axis;
-  kiln_builder builder = {entry, writer->provenance, .after = {&old, 1}};
+  kiln_builder builder = {entry, writer->provenance};
   kiln_type type = writer->results[0].type;
+  if (keeps_halves && type.dtype == KILN_F32) type.dtype = KILN_F16;
   const kiln_size *length = type.shape.sizes[axis];
   type.shape.sizes[axis] = kiln_size_symbol(length->pool, "capacity", 0, KILN_MAX_DIMENSION);
   kiln_value *operands[3] = {kiln_operand(old->node, 0)};
   for (int i = 1; i < writer->operands.count; i++) {
     operands[i] = kiln_operand(writer, i);
   }
+  operands[1] = kiln_cast(&builder, operands[1], type.dtype);
+  builder.after = (kiln_value_list){&old, 1};
   kiln_node_spec spec = {KILN_OP_APPEND,         operands,
                          writer->operands.count, writer->attributes,
                          .result_types = &type,  .result_count = 1};
@@ -55,7 +59,8 @@ static void turn_into_append(kiln_function *entry, kiln_node *writer) {
 
   builder.after = (kiln_value_list){0};
   const kiln_size *zero = kiln_fixed_size(&builder, 0);
-  const kiln_node *view = kiln_slice_axis(&builder, storage, axis, zero, length, 1)->node;
+  kiln_value *used = kiln_slice_axis(&builder, storage, axis, zero, length, 1);
+  const kiln_node *view = kiln_cast(&builder, used, old->type.dtype)->node;
   writer->op = view->op;
   writer->attributes = view->attributes;
   writer->operands = view->operands;
@@ -77,7 +82,7 @@ static void order_readers(kiln_function *entry) {
     if (node->op == KILN_OP_APPEND) {
       latest = node->results;
       is_storage[latest->id] = true;
-    } else if (reads_storage && kiln_op_has(node->op, KILN_VIEW)) {
+    } else if (reads_storage && (kiln_op_has(node->op, KILN_VIEW) || node->op == KILN_OP_CAST)) {
       is_storage[node->results->id] = true;
     } else if (reads_storage) {
       KILN_APPEND(&module->arena, &node->after, latest);
@@ -105,7 +110,7 @@ bool kiln_append_in_place(kiln_optimizer *optimizer) {
     if (!is_replaced[node->id]) {
       KILN_APPEND(&module->arena, &entry->nodes, node);
     } else if (node->op != KILN_OP_ASSIGN) {
-      turn_into_append(entry, node);
+      turn_into_append(entry, node, optimizer->flags->f16_cache);
     }
   }
   if (has_changed) order_readers(entry);

@@ -7,7 +7,8 @@
 /* Whether a value comes from a dot by a few elementwise ops. */
 static bool is_scores(const kiln_value *value, int steps_left) {
   const kiln_node *node = value->node;
-  if (steps_left == 0 || !kiln_op_has(node->op, KILN_ELEMENTWISE)) return node->op == KILN_OP_DOT;
+  bool is_step = kiln_op_has(node->op, KILN_ELEMENTWISE) || node->op == KILN_OP_BROADCAST;
+  if (steps_left == 0 || !is_step) return node->op == KILN_OP_DOT;
   for (int i = 0; i < node->operands.count; i++) {
     if (is_scores(kiln_operand(node, i), steps_left - 1)) return true;
   }

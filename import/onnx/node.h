@@ -52,6 +52,7 @@ typedef struct onnx_node {
   onnx_scope *scope;               /* NULL outside a model, as are the next two. */
   const char *name;                /* With those of the functions that it was inlined from. */
   const char *const *output_names; /* An omitted output's is empty. */
+  kiln_dtype unwidened_dtype;      /* With ONNX_WIDENED, that of the first input in the model. */
 } onnx_node;
 
 /* Inputs and outputs */

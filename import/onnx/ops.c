@@ -33,6 +33,7 @@ static void decompose_widened(kiln_builder *builder, onnx_node *node) {
   }
   onnx_node widened = *node;
   widened.inputs = inputs;
+  widened.unwidened_dtype = dtype;
   decompose(builder, &widened);
   for (int i = 0; i < node->output_count; i++) {
     kiln_value *output = node->outputs[i].tensor;

@@ -183,8 +183,9 @@ typedef struct kiln_run_options {
   void *parallel_loop_context;
   /* May give memory for the output at `index` of `out_outputs`, which has no data yet; or NULL. The
      array that the run returns then points there, unless the memory is misaligned or overlaps an
-     input or another output. Kiln asks only where that saves a copy, at most once for an output,
-     and on any of the run's threads, though on one at a time. */
+     input or another output; but GroupQueryAttention's present may be its past, which the run then
+     overwrites, even if it fails. Kiln asks only where that saves a copy, at most once for an
+     output, and on any of the run's threads, though on one at a time. */
   void *(*place_output)(void *context, size_t index, const kiln_array *output);
   void *place_output_context;
 } kiln_run_options;

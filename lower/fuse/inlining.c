@@ -73,10 +73,15 @@ static bool is_worth_repeating(const kiln_fusion *fusion, const kiln_node *node,
   return read->is_picked || only_dequantizes(node) || only_adjusts(fusion, node);
 }
 
-/* Pooling converts 16-bit floats as it loads them, which costs less than storing them as f32. */
-static bool widens_for_pooling(const kiln_node *node, const kiln_stage *stage) {
-  return node->op == KILN_OP_CAST && kiln_dtype_is_half(kiln_operand(node, 0)->type.dtype) &&
-         stage->anchor != NULL && stage->anchor->op == KILN_OP_REDUCE_WINDOW;
+/* Pooling and attention convert 16-bit floats as they load them, which costs less than storing them
+   as f32. */
+static bool widens_on_loading(const kiln_node *node, const kiln_stage *stage) {
+  if (node->op != KILN_OP_CAST || !kiln_dtype_is_half(kiln_operand(node, 0)->type.dtype)) {
+    return false;
+  }
+  kiln_op anchor = stage->anchor == NULL ? KILN_NO_OP : stage->anchor->op;
+  return anchor == KILN_OP_REDUCE_WINDOW || anchor == KILN_OP_ATTENTION ||
+         anchor == KILN_OP_ATTENTION_PARTS;
 }
 
 bool kiln_can_inline(const kiln_fusion *fusion, const kiln_node *node, const kiln_demand *read) {
@@ -84,7 +89,7 @@ bool kiln_can_inline(const kiln_fusion *fusion, const kiln_node *node, const kil
   if (read->depth < MAX_STAGE_NODES && node->op == KILN_OP_RESHAPE) return true;
   if (read->needs_memory || read->depth >= MAX_STAGE_NODES) return false;
   if (node->operands.count == 0 || kiln_op_has(node->op, KILN_VIEW)) return true;
-  if (is_worth_repeating(fusion, node, read)) return true;
+  if (is_worth_repeating(fusion, node, read) || widens_on_loading(node, read->stage)) return true;
   if (!read->in_epilogue && only_requantizes(node)) return false;
   if (read->context == KILN_MANY_CONTEXTS || read->stage->node_count >= MAX_STAGE_NODES) {
     return false;
@@ -93,8 +98,7 @@ bool kiln_can_inline(const kiln_fusion *fusion, const kiln_node *node, const kil
     return read->in_epilogue && read->stage->anchor == NULL;
   }
   if (node->op == KILN_OP_CONCAT && node->operands.count > MAX_INLINED_PARTS) return false;
-  return !read->is_repeated || kiln_is_single(&node->results[0]) ||
-         widens_for_pooling(node, read->stage);
+  return !read->is_repeated || kiln_is_single(&node->results[0]);
 }
 
 static bool may_be_anchor(const kiln_node *node) {

@@ -4,6 +4,7 @@
 #include "graph/copy.h"
 #include "graph/position_masks.h"
 #include "graph/primitives.h"
+#include "lower/prepare/attention_operands.h"
 #include "lower/prepare/prepare.h"
 #include "lower/strategy/attention_nodes.h"
 #include "lower/strategy/graph_queries.h"
@@ -65,17 +66,31 @@ static kiln_value *softmax_operand(const kiln_value *weights) {
 
 typedef struct score_chain {
   const kiln_node *product;
+  const kiln_value *products; /* Its result, or a broadcast of that: see is_broadcast_of_keys. */
   /* From the last to the first, with the operand that each takes the scores as. */
   const kiln_node *steps[MAX_SCORE_STEPS];
   int positions[MAX_SCORE_STEPS];
   int count;
 } score_chain;
 
+/* Where the keys and a mask have sizes of different names, either may turn out to be 1. The keys
+   can be broadcast in place of the products. */
+static bool is_broadcast_of_keys(const kiln_node *node) {
+  if (node->op != KILN_OP_BROADCAST || !is_op(kiln_operand(node, 0), KILN_OP_DOT)) return false;
+  const kiln_value *products = kiln_operand(node, 0);
+  int last = kiln_rank(products) - 1;
+  for (int axis = 0; axis < last; axis++) {
+    if (kiln_dimension(products, axis) != kiln_dimension(node->results, axis)) return false;
+  }
+  return true;
+}
+
 static bool find_chain(const kiln_value *scores, int depth, score_chain *chain) {
   const kiln_node *node = scores->node;
   if (scores->type.dtype != KILN_F32) return false;
-  if (node->op == KILN_OP_DOT) {
-    chain->product = node;
+  if (node->op == KILN_OP_DOT || is_broadcast_of_keys(node)) {
+    chain->product = node->op == KILN_OP_DOT ? node : kiln_operand(node, 0)->node;
+    chain->products = scores;
     chain->count = depth;
     return true;
   }
@@ -157,20 +172,22 @@ static bool is_attention(const kiln_node *node, score_chain *out_chain) {
 /* Building */
 
 /* Applies the last `count` steps to `scores`, and appends what else they read to `sources`. */
-static kiln_value *apply_steps(kiln_builder *builder, const score_chain *chain, int count,
-                               kiln_value *scores, kiln_value_list *sources) {
+static kiln_value *apply_steps(kiln_builder *builder, const score_chain *chain,
+                               const kiln_attention_operands *simple, int count, kiln_value *scores,
+                               kiln_value_list *sources) {
   for (int i = count - 1; i >= 0; i--) {
     const kiln_node *step = chain->steps[i];
     kiln_value *operands[3];
     for (int j = 0; j < step->operands.count; j++) {
-      operands[j] = kiln_operand(step, j);
-      if (j == chain->positions[i]) {
-        operands[j] = scores;
-      } else if (kiln_is_position_mask(operands[j])) {
-        operands[j] = kiln_copy_position_mask(builder, operands[j], sources);
+      operands[j] = scores;
+      if (j == chain->positions[i]) continue;
+      kiln_value *other = kiln_operand(step, j);
+      if (kiln_is_position_mask(other)) {
+        other = kiln_copy_position_mask(builder, other, sources);
       } else {
-        KILN_APPEND(&kiln_builder_module(builder)->scratch, sources, operands[j]);
+        KILN_APPEND(&kiln_builder_module(builder)->scratch, sources, other);
       }
+      operands[j] = kiln_split_like_heads(builder, simple, other);
     }
     scores = kiln_build(builder, step->op, operands, step->operands.count, step->attributes);
   }
@@ -178,19 +195,56 @@ static kiln_value *apply_steps(kiln_builder *builder, const score_chain *chain, 
 }
 
 /* It reads nothing but what the scores read, so it adds no sources. */
-static kiln_value *build_mask(kiln_builder *builder, const score_chain *chain) {
+static kiln_value *build_mask(kiln_builder *builder, const score_chain *chain,
+                              const kiln_attention_operands *simple) {
   kiln_value *zero = kiln_number_like(builder, chain->product->results, 0);
   int count = 0;
   while (count < chain->count &&
          only_scales_or_masks(chain->steps[count], chain->positions[count])) {
     count++;
   }
-  kiln_value *mask = apply_steps(builder, chain, count, zero, &(kiln_value_list){0});
+  kiln_value *mask = apply_steps(builder, chain, simple, count, zero, &(kiln_value_list){0});
   return kiln_is_single(mask) ? zero : mask;
 }
 
+/* `spec` is that of the attention node, without the parts. */
+static kiln_value *build_parts(kiln_builder *builder, kiln_node_spec spec, int few_queries) {
+  kiln_type type = {KILN_F64, spec.result_types->shape};
+  int last = type.shape.rank - 1;
+  const kiln_size *rows = type.shape.sizes[last - 1];
+  const kiln_size *parts =
+      kiln_size_ceil_over(kiln_dimension(spec.operands[KILN_KEYS], last), KILN_KEYS_IN_PART);
+  if (rows->bounds.high > few_queries) {
+    /* It is 0 for many queries, and otherwise more than there can be parts. */
+    const kiln_size *room = kiln_size_subtract(kiln_fixed_size(builder, few_queries + 1), rows);
+    room = kiln_size_times(kiln_size_max(room, kiln_fixed_size(builder, 0)), KILN_MAX_DIMENSION);
+    parts = kiln_size_min(parts, room);
+  }
+  int64_t width = type.shape.sizes[last]->bounds.high;
+  type.shape.sizes[last] = kiln_size_times(parts, width + KILN_PART_EXTRAS);
+  spec.op = KILN_OP_ATTENTION_PARTS;
+  spec.result_types = &type;
+  return kiln_build_node(builder, &spec)->results;
+}
+
+static kiln_attention_operands find_operands(kiln_builder *builder, const kiln_node *node,
+                                             const score_chain *chain) {
+  kiln_attention_operands found = kiln_simplify_attention(
+      builder, (kiln_attention_operands){kiln_operand(chain->product, 0),
+                                         kiln_operand(chain->product, 1), kiln_operand(node, 1)});
+  kiln_shape shape = found.keys->type.shape;
+  shape.sizes[shape.rank - 1] = kiln_dimension(chain->products, kiln_rank(chain->products) - 1);
+  found.keys = kiln_broadcast(builder, found.keys, &shape);
+  return found;
+}
+
+static kiln_type split_type(kiln_builder *builder, const kiln_attention_operands *simple,
+                            const kiln_value *value) {
+  return kiln_split_like_heads(builder, simple, (kiln_value *)value)->type;
+}
+
 static kiln_value *build_attention(kiln_builder *builder, const kiln_node *node,
-                                   const score_chain *chain) {
+                                   const score_chain *chain, int few_queries) {
   kiln_arena *scratch = &kiln_builder_module(builder)->scratch;
   kiln_provenance *provenance = &builder->provenance;
   provenance->origins =
@@ -199,18 +253,31 @@ static kiln_value *build_attention(kiln_builder *builder, const kiln_node *node,
   provenance->origins = kiln_origins_join(&kiln_builder_module(builder)->arena,
                                           chain->product->provenance.origins, provenance->origins);
   kiln_value_list operands = {0};
-  KILN_APPEND(scratch, &operands, kiln_operand(chain->product, 0));
-  KILN_APPEND(scratch, &operands, kiln_operand(chain->product, 1));
-  KILN_APPEND(scratch, &operands, kiln_operand(node, 1));
-  kiln_node_spec stand_in = {KILN_OP_STAND_IN, .result_types = &chain->product->results[0].type,
-                             .result_count = 1};
+  kiln_attention_operands simple = find_operands(builder, node, chain);
+  KILN_APPEND(scratch, &operands, simple.queries);
+  KILN_APPEND(scratch, &operands, simple.keys);
+  KILN_APPEND(scratch, &operands, simple.values);
+  kiln_type scores_type = split_type(builder, &simple, chain->products);
+  kiln_type result_type = split_type(builder, &simple, node->results);
+  kiln_node_spec stand_in = {KILN_OP_STAND_IN, .result_types = &scores_type, .result_count = 1};
   kiln_value *products = kiln_build_node(builder, &stand_in)->results;
-  kiln_value *scores = apply_steps(builder, chain, chain->count, products, &operands);
+  kiln_value *scores = apply_steps(builder, chain, &simple, chain->count, products, &operands);
   KILN_APPEND(scratch, &operands, scores);
-  KILN_APPEND(scratch, &operands, build_mask(builder, chain));
+  kiln_value *mask = build_mask(builder, chain, &simple);
+  KILN_APPEND(scratch, &operands, mask);
   kiln_node_spec spec = {KILN_OP_ATTENTION, operands.items, operands.count,
-                         .result_types = &node->results[0].type, .result_count = 1};
-  return kiln_build_node(builder, &spec)->results;
+                         .result_types = &result_type, .result_count = 1};
+  if (kiln_query_count(node)->bounds.low <= few_queries) {
+    kiln_value *parts = build_parts(builder, spec, few_queries);
+    operands.count -= KILN_ATTENTION_EXPRESSIONS;
+    KILN_APPEND(scratch, &operands, parts);
+    KILN_APPEND(scratch, &operands, scores);
+    KILN_APPEND(scratch, &operands, mask);
+    spec.operands = operands.items;
+    spec.operand_count = operands.count;
+  }
+  return kiln_reshape(builder, kiln_build_node(builder, &spec)->results,
+                      &node->results->type.shape);
 }
 
 /* If the weights or some scores are wanted for themselves, they are stored anyway. */
@@ -223,19 +290,25 @@ static bool keeps_scores_to_itself(const kiln_function *function, const kiln_nod
   return kiln_is_only_user(function, node, kiln_operand(node, 0));
 }
 
+typedef struct fusing {
+  kiln_node_list chosen;
+  const kiln_target *target;
+} fusing;
+
 static kiln_value *copy_or_fuse(const void *context, kiln_builder *builder,
                                 const kiln_node *original, kiln_node_spec same) {
-  const kiln_node_list *chosen = context;
+  const fusing *state = context;
+  const kiln_node_list *chosen = &state->chosen;
   kiln_node *copy = kiln_build_node(builder, &same);
   for (int i = 0; original->op == KILN_OP_DOT && i < chosen->count; i++) {
     score_chain chain;
     if (chosen->items[i] == original && is_attention(copy, &chain))
-      return build_attention(builder, copy, &chain);
+      return build_attention(builder, copy, &chain, kiln_few_queries(state->target));
   }
   return copy->results;
 }
 
-const kiln_function *kiln_fuse_attention(const kiln_function *body) {
+const kiln_function *kiln_fuse_attention(const kiln_function *body, const kiln_target *target) {
   kiln_node_list chosen = {0};
   for (int i = 0; i < body->nodes.count; i++) {
     kiln_node *node = body->nodes.items[i];
@@ -243,5 +316,6 @@ const kiln_function *kiln_fuse_attention(const kiln_function *body) {
     if (!is_attention(node, &chain) || !keeps_scores_to_itself(body, node, &chain)) continue;
     KILN_APPEND(&body->module->scratch, &chosen, node);
   }
-  return chosen.count == 0 ? body : kiln_copy_function(body, copy_or_fuse, &chosen);
+  return chosen.count == 0 ? body
+                           : kiln_copy_function(body, copy_or_fuse, &(fusing){chosen, target});
 }

@@ -32,7 +32,7 @@ static kiln_value *copy_and_rewrite(const void *context, kiln_builder *builder,
 }
 
 kiln_function *kiln_prepare(const kiln_function *body, const kiln_preparation *setting) {
-  body = kiln_fuse_attention(body);
+  body = kiln_fuse_attention(body, setting->target);
   rewriting state = {setting, kiln_find_layout_needs(body, setting->target, setting->flags)};
   return kiln_copy_function(body, copy_and_rewrite, &state);
 }

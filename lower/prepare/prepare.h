@@ -15,7 +15,7 @@ typedef struct kiln_preparation {
 kiln_function *kiln_prepare(const kiln_function *body, const kiln_preparation *setting);
 
 /* `body`, or a copy in which attention nodes stand for what they can. */
-const kiln_function *kiln_fuse_attention(const kiln_function *body);
+const kiln_function *kiln_fuse_attention(const kiln_function *body, const kiln_target *target);
 
 /* Up to this many elements, a reduction is quicker on one thread than on several. */
 enum { KILN_MOST_UNCHUNKED_ELEMENTS = 1 << 17 };

@@ -9,7 +9,7 @@
 #include "lower/math/elementwise.h"
 #include "lower/strategy/attention_nodes.h"
 #include "lower/strategy/graph_queries.h"
-#include "lower/templates/attention_parts.h"
+#include "lower/templates/attention_common.h"
 
 enum { CHUNK_REGISTERS = 4, MAX_SUMS = 8 };
 
@@ -251,27 +251,28 @@ static void start_queries(rows *state) {
   kiln_close_loop(emitter, &queries);
 }
 
-static void finish_queries(rows *state) {
+static void store_records(rows *state, const kiln_size *part) {
   kiln_emitter *emitter = state->emitter;
-  kiln_loop_builder *loops = state->loops;
   kiln_counted_loop queries = open_queries(state);
-  kiln_instruction *sum = kiln_load(emitter, state->stack.totals, KILN_F64,
-                                    total_slot(state, fixed(state, state->width)));
-  kiln_instruction *factor = kiln_emit_normalizer(emitter, sum);
-  kiln_sweep columns = {fixed(state, 0), fixed(state, state->width), state->features.lanes};
+  const kiln_size **position = &state->index.sizes[state->index.rank - 1];
+  const kiln_size *record = kiln_size_times(part, kiln_part_record_length(state->node));
+  kiln_sweep columns = {fixed(state, 0), fixed(state, state->width + 1), state->features.lanes};
   while (kiln_sweep_next(emitter, &columns)) {
-    kiln_instruction *total =
-        kiln_load(emitter, state->stack.totals, KILN_F64, total_slot(state, columns.position));
-    state->index.sizes[state->index.rank - 1] = columns.position;
-    kiln_finish_element(
-        emitter, &state->index,
-        kiln_emit_cast(loops, kiln_emit(loops, KILN_OP_MUL, total, factor), KILN_F32));
+    *position = kiln_size_add(record, columns.position);
+    kiln_store_other_root(
+        emitter, state->node->results, &state->index,
+        kiln_load(emitter, state->stack.totals, KILN_F64, total_slot(state, columns.position)));
   }
+  kiln_instruction *peak = kiln_load(emitter, state->stack.peaks, KILN_F32, state->query);
+  *position = kiln_size_plus(record, state->width + KILN_PART_PEAK);
+  kiln_store_other_root(emitter, state->node->results, &state->index,
+                        kiln_emit_cast(state->loops, peak, KILN_F64));
   kiln_close_loop(emitter, &queries);
 }
 
 void kiln_emit_attention_rows(kiln_emitter *emitter, const kiln_attention_stack *stack,
-                              const kiln_index *first, const kiln_size *head_count) {
+                              const kiln_index *first, const kiln_size *head_count,
+                              const kiln_size *part) {
   const kiln_node *node = emitter->stage->anchor;
   int lanes = kiln_float_lanes(emitter->loops->target);
   int chunk_keys = CHUNK_REGISTERS * lanes;
@@ -292,13 +293,14 @@ void kiln_emit_attention_rows(kiln_emitter *emitter, const kiln_attention_stack 
 
   start_queries(&state);
   const kiln_size *key_count = kiln_index_of_size(emitter, kiln_key_count(node));
-  kiln_counted_loop chunks =
-      open_count(&state, kiln_size_ceil_over(key_count, chunk_keys), NULL, 0);
-  state.first_key = kiln_size_times(chunks.counter, chunk_keys);
+  const kiln_size *skipped = kiln_size_times(part, KILN_KEYS_IN_PART);
+  const kiln_size *own_keys = kiln_chunk_length(emitter, key_count, skipped, KILN_KEYS_IN_PART);
+  kiln_counted_loop chunks = open_count(&state, kiln_size_ceil_over(own_keys, chunk_keys), NULL, 0);
+  state.first_key = kiln_size_add(skipped, kiln_size_times(chunks.counter, chunk_keys));
   state.key_count = kiln_chunk_length(emitter, key_count, state.first_key, chunk_keys);
   kiln_counted_loop queries = open_queries(&state);
   attend_unless_masked(&state);
   kiln_close_loop(emitter, &queries);
   kiln_close_loop(emitter, &chunks);
-  finish_queries(&state);
+  store_records(&state, part);
 }

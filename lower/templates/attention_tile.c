@@ -8,7 +8,7 @@
 #include "lower/emit/element.h"
 #include "lower/math/elementwise.h"
 #include "lower/strategy/attention_nodes.h"
-#include "lower/templates/attention_parts.h"
+#include "lower/templates/attention_common.h"
 
 enum {
   CHUNK_KEYS = 96, /* A multiple of each microkernel's height. */
@@ -24,6 +24,7 @@ typedef struct tile {
   kiln_attention_stack stack;
   kiln_instruction *queries; /* On the stack, with a row for each feature. */
   kiln_instruction *scores;  /* Likewise for each key of the chunk. */
+  kiln_instruction *widened; /* Or NULL: see widen_chunk. */
   kiln_index first;          /* Of the first query, in the result. */
   const kiln_size *row_count;
   kiln_vector vector;
@@ -81,14 +82,45 @@ static kiln_index query_index(const tile *state, const kiln_size *lane, const ki
   return index;
 }
 
-/* An element of the keys or the values, in every lane. */
-static kiln_instruction *shared_element(const tile *state, int position, const kiln_size *row,
-                                        const kiln_size *column) {
+/* An element of the keys or the values. */
+static kiln_instruction *read_element(const tile *state, int position, const kiln_size *key,
+                                      const kiln_size *feature) {
   kiln_index index = state->first;
-  index.sizes[index.rank - 2] = row;
-  index.sizes[index.rank - 1] = column;
-  kiln_instruction *element =
-      kiln_element(state->emitter, kiln_operand(state->node, position), &index);
+  index.sizes[index.rank - 2] = position == KILN_KEYS ? feature : key;
+  index.sizes[index.rank - 1] = position == KILN_KEYS ? key : feature;
+  return kiln_element(state->emitter, kiln_operand(state->node, position), &index);
+}
+
+static const kiln_size *widened_slot(const tile *state, int position, const kiln_size *key,
+                                     const kiln_size *feature) {
+  const kiln_size *own_key = kiln_size_subtract(key, state->first_key);
+  int64_t feature_count = position == KILN_KEYS ? state->depth : state->width;
+  return kiln_size_add(kiln_size_times(own_key, feature_count), feature);
+}
+
+/* Converting each scalar would take longer than multiplying it. So a chunk of 16-bit keys or values
+   is first converted onto the stack, a vector at a time. */
+static void widen_chunk(const tile *state, int position, int64_t feature_count) {
+  kiln_emitter *emitter = state->emitter;
+  if (state->widened == NULL) return;
+  kiln_counted_loop keys = open_count(state, state->key_count, NULL, 0);
+  const kiln_size *key = kiln_size_add(state->first_key, keys.counter);
+  kiln_sweep features = {fixed(state, 0), fixed(state, feature_count), state->vector.lanes};
+  while (kiln_sweep_next(emitter, &features)) {
+    kiln_store(emitter, state->widened, KILN_F32,
+               widened_slot(state, position, key, features.position),
+               read_element(state, position, key, features.position));
+  }
+  kiln_close_loop(emitter, &keys);
+}
+
+/* An element of the chunk's keys or values, in every lane. */
+static kiln_instruction *shared_element(const tile *state, int position, const kiln_size *key,
+                                        const kiln_size *feature) {
+  kiln_instruction *element = state->widened == NULL
+                                  ? read_element(state, position, key, feature)
+                                  : kiln_load(state->emitter, state->widened, KILN_F32,
+                                              widened_slot(state, position, key, feature));
   return kiln_emit_splat(state->loops, element, state->vector.lanes);
 }
 
@@ -164,7 +196,7 @@ static void multiply_keys(const tile *state) {
   kiln_instruction *queries = load_row(state, state->queries, KILN_F32, features.counter);
   for (int i = 0; i < state->height; i++) {
     sums[i] =
-        kiln_emit_fma(state->loops, shared_element(state, KILN_KEYS, features.counter, keys[i]),
+        kiln_emit_fma(state->loops, shared_element(state, KILN_KEYS, keys[i], features.counter),
                       queries, sums[i]);
   }
   kiln_close_loop(emitter, &features);
@@ -228,6 +260,7 @@ static void multiply_values(const tile *state, kiln_instruction *decay) {
 
 static void attend_to_chunk(const tile *state, kiln_instruction *old_peaks) {
   kiln_open_products(state->emitter);
+  widen_chunk(state, KILN_KEYS, state->depth);
   multiply_keys(state);
   kiln_instruction *peaks = score_products(state, old_peaks);
   store_row(state, state->stack.peaks, fixed(state, 0), peaks);
@@ -236,6 +269,7 @@ static void attend_to_chunk(const tile *state, kiln_instruction *old_peaks) {
   kiln_instruction *sum = weigh_scores(state, peaks);
   kiln_add_to_totals(state->emitter, &state->stack,
                      slot(state, fixed(state, state->width), state->vector.lane), decay, sum);
+  widen_chunk(state, KILN_VALUES, state->width);
   multiply_values(state, decay);
   kiln_close_products(state->emitter);
 }
@@ -293,6 +327,13 @@ static int choose_height(const tile *state) {
   return (int)kiln_smaller(spare / registers_for_each, MAX_HEIGHT);
 }
 
+static bool is_stored_in_halves(const kiln_fusion *fusion, const kiln_value *value) {
+  while (kiln_buffer_of(fusion, value) == KILN_NO_BUFFER && value->node->operands.count == 1) {
+    value = kiln_operand(value->node, 0);
+  }
+  return kiln_dtype_is_half(value->type.dtype);
+}
+
 void kiln_emit_attention_tile(kiln_emitter *emitter, const kiln_attention_stack *stack,
                               const kiln_index *first, int lanes) {
   int axis = first->rank - 2;
@@ -311,6 +352,10 @@ void kiln_emit_attention_tile(kiln_emitter *emitter, const kiln_attention_stack 
   int64_t row_bytes = lanes * (int64_t)sizeof(float);
   state.queries = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL, state.depth * row_bytes);
   state.scores = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL, CHUNK_KEYS * row_bytes);
+  if (is_stored_in_halves(emitter->fusion, kiln_operand(node, KILN_VALUES))) {
+    int64_t bytes = CHUNK_KEYS * kiln_larger(state.depth, state.width) * (int64_t)sizeof(float);
+    state.widened = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL, bytes);
+  }
   kiln_vector outer = emitter->vector;
   emitter->vector = state.vector;
   state.is_real = kiln_emit_splat(

@@ -84,7 +84,8 @@ static kiln_status *reserve_joined_output(replica *part, int position, size_t pa
 }
 
 /* The rows of a first axis are contiguous, so kernels write them where they belong. */
-static kiln_status *place_result(void *context, int slot, size_t bytes, void **out_data) {
+static kiln_status *place_result(void *context, const kiln_step *step, int slot, size_t bytes,
+                                 void **out_data) {
   replica *part = context;
   const kiln_index_list *outputs = &part->run.workspace->program->entry->outputs;
   for (int i = 0; i < outputs->count; i++) {

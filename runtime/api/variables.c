@@ -2,12 +2,15 @@
    holds its transaction only to retain or swap buffers. */
 #include <inttypes.h>
 
+#include "base/integer.h"
 #include "import/common/lfs.h"
+#include "kernels/kernels.h"
 #include "runtime/api/session.h"
 #include "runtime/memory/array.h"
 #include "runtime/memory/buffer_pool.h"
 #include "runtime/state/port_names.h"
 #include "runtime/state/safetensors.h"
+#include "runtime/state/shared_prefixes.h"
 
 typedef struct operation operation;
 
@@ -117,7 +120,15 @@ static void initialize(operation *call) {
 }
 
 static void copy_original(operation *call) {
-  take_snapshot(call, call->original);
+  const kiln_state_table *state_table = &call->interface->state_table;
+  if (kiln_has_growing_state(state_table)) {
+    kiln_transaction transaction = {call->original->store, &call->interface->write_all};
+    begin(call, &transaction);
+    kiln_share_prefixes(state_table, &transaction, call->contents);
+    kiln_transaction_end(&transaction, true);
+  } else {
+    take_snapshot(call, call->original);
+  }
   publish(call);
 }
 
@@ -131,29 +142,23 @@ kiln_status *kiln_session_reset(kiln_session *session) {
 
 /* Rewinding */
 
-/* A state grows along the axis on which it starts empty. */
 static kiln_status *truncate_state(const operation *call, kiln_transaction *transaction,
-                                   int variable, bool *out_grows) {
+                                   int variable) {
   const kiln_state_table *state_table = &call->interface->state_table;
-  const kiln_shape *fresh = &state_table->fresh_types[variable]->shape;
   const char *name = state_table->variables[variable].name;
-  kiln_content content = transaction->view[variable];
-  int growing_axes = 0;
-  for (int axis = 0; axis < fresh->rank; axis++) {
-    if (!kiln_size_is(fresh->sizes[axis], 0)) continue;
-    if (++growing_axes > 1) {
-      return kiln_error(KILN_UNSUPPORTED, "the state \"%s\" may grow along more than one axis",
-                        name);
-    }
-    if (call->length < 0 || call->length > content.tensor.extents[axis]) {
-      return kiln_error(KILN_INVALID_ARGUMENT,
-                        "cannot truncate the state \"%s\" of length %" PRId64 " to %" PRId64, name,
-                        content.tensor.extents[axis], call->length);
-    }
-    content.tensor.extents[axis] = call->length;
+  int axis = kiln_growing_axis(state_table, variable);
+  if (axis == KILN_DOES_NOT_GROW) return NULL;
+  if (axis == KILN_GROWS_ON_SEVERAL_AXES) {
+    return kiln_error(KILN_UNSUPPORTED, "the state \"%s\" may grow along more than one axis", name);
   }
-  if (growing_axes == 0) return NULL;
-  *out_grows = true;
+  kiln_content content = transaction->view[variable];
+  if (call->length < 0 || call->length > content.tensor.extents[axis]) {
+    return kiln_error(KILN_INVALID_ARGUMENT,
+                      "cannot truncate the state \"%s\" of length %" PRId64 " to %" PRId64, name,
+                      content.tensor.extents[axis], call->length);
+  }
+  content.tensor.extents[axis] = call->length;
+  content.shared_length = kiln_smaller(content.shared_length, call->length);
   kiln_buffer_retain(content.tensor.buffer);
   kiln_transaction_write(transaction, variable, content);
   return NULL;
@@ -161,17 +166,17 @@ static kiln_status *truncate_state(const operation *call, kiln_transaction *tran
 
 static void truncate_states(operation *call) {
   const kiln_state_table *state_table = &call->interface->state_table;
+  if (!kiln_has_growing_state(state_table)) {
+    kiln_raise(KILN_INVALID_ARGUMENT, "the session has no state that grows");
+  }
   kiln_transaction transaction = {call->session->store, &call->interface->write_all};
   begin(call, &transaction);
   kiln_status *status = NULL;
-  bool any_grows = false;
   for (int i = 0; i < state_table->variable_count && status == NULL; i++) {
-    if (state_table->fresh_types[i] != NULL)
-      status = truncate_state(call, &transaction, i, &any_grows);
+    status = truncate_state(call, &transaction, i);
   }
   kiln_transaction_end(&transaction, status == NULL);
   kiln_raise_if_error(status);
-  if (!any_grows) kiln_raise(KILN_INVALID_ARGUMENT, "the session has no state that grows");
 }
 
 kiln_status *kiln_session_truncate(kiln_session *session, int64_t length) {
@@ -194,13 +199,22 @@ static kiln_content *content_of_port(const operation *call, int port) {
   return &call->contents[call->interface->variable_positions.items[port]];
 }
 
+/* A dense copy, of the type that its port declares: see --f16_cache. */
+static kiln_tensor copy_as_declared(const operation *call, int port) {
+  const kiln_tensor *stored = &content_of_port(call, port)->tensor;
+  kiln_tensor copy;
+  kiln_raise_if_error(kiln_tensor_describe(call->interface->variables.items[port].dtype,
+                                           stored->rank, stored->extents, &copy));
+  kiln_raise_if_error(kiln_tensor_allocate(&copy));
+  kiln_convert_tensor(stored, &copy);
+  return copy;
+}
+
 static void read_variables(operation *call) {
   take_snapshot(call, call->session);
   for (int i = 0; i < call->interface->variables.count; i++) {
-    const kiln_content *content = content_of_port(call, i);
-    if (!has_value(content)) continue;
-    kiln_tensor copy;
-    kiln_raise_if_error(kiln_tensor_duplicate(&content->tensor, &copy));
+    if (!has_value(content_of_port(call, i))) continue;
+    kiln_tensor copy = copy_as_declared(call, i);
     kiln_raise_if_error(
         kiln_array_adopt(call->interface->variables.items[i].name, &copy, &call->out_values[i]));
   }
@@ -225,10 +239,12 @@ static void save_variables(operation *call) {
   for (int i = 0; i < call->interface->variables.count; i++) {
     if (!has_value(content_of_port(call, i))) continue;
     kiln_tensor *tensor = &content_of_port(call, i)->tensor;
-    kiln_tensor dense;
-    kiln_raise_if_error(kiln_tensor_make_dense(tensor, &dense));
-    kiln_buffer_release(tensor->buffer);
-    *tensor = dense;
+    if (!kiln_tensor_is_dense(tensor) ||
+        tensor->dtype != call->interface->variables.items[i].dtype) {
+      kiln_tensor copy = copy_as_declared(call, i);
+      kiln_buffer_release(tensor->buffer);
+      *tensor = copy;
+    }
     const char *name = call->interface->variables.items[i].name;
     KILN_APPEND(&call->arena, &arrays,
                 (kiln_array){name, tensor->dtype, tensor->rank, tensor->extents, tensor->data});

@@ -1,5 +1,6 @@
 #include "runtime/compile/compiler.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 #include "base/system/cpu.h"
@@ -120,10 +121,15 @@ kiln_status *kiln_compiler_create(kiln_module *module, const kiln_state_table *s
   return status;
 }
 
+enum { LARGE_MODULE_BYTES = 4 << 20 };
+
 void kiln_compiler_destroy(kiln_compiler *compiler) {
   if (compiler == NULL) return;
+  bool is_large = compiler->module->arena.bytes > LARGE_MODULE_BYTES;
   kiln_module_destroy(compiler->module);
   free(compiler);
+  /* Much of what was freed lies between blocks that stay, where malloc would keep it resident. */
+  if (is_large) malloc_trim(0);
 }
 
 /* From clusters to programs */

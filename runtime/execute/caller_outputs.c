@@ -46,19 +46,36 @@ static bool overlaps(const kiln_array *array, const void *data, size_t bytes) {
   return array_bytes > 0 && start < array_start + array_bytes && array_start < start + bytes;
 }
 
-/* Later steps may still read any input, and any output that has been placed. */
-static bool is_in_use(const kiln_wanted_outputs *wanted, const void *data, size_t bytes) {
-  for (size_t i = 0; i < wanted->input_count; i++) {
-    if (overlaps(&wanted->inputs[i], data, bytes)) return true;
+/* Whether `data` is that of a cache which the step can update where it lies, as nothing reads the
+   old value later. */
+static bool updates_in_place(const kiln_workspace *workspace, const kiln_step *step,
+                             const void *data, size_t bytes) {
+  if (step->kind != KILN_STEP_PRIMITIVE || step->operation.op != KILN_OP_REPLACE_TAIL) return false;
+  int cache = step->operands.items[0];
+  for (int i = 1; i < step->operands.count; i++) {
+    if (step->operands.items[i] == cache) return false;
   }
+  return workspace->program->slots.items[cache].last_step == step &&
+         workspace->cells[cache].data == data &&
+         kiln_tensor_bytes(&workspace->steps[step->index].operands[0]) == bytes;
+}
+
+/* Later steps may still read any other input, and any output that has been placed. */
+static bool is_in_use(const kiln_wanted_outputs *wanted, const kiln_step *step, const void *data,
+                      size_t bytes) {
+  int overlapping_inputs = 0;
+  for (size_t i = 0; i < wanted->input_count; i++) {
+    overlapping_inputs += overlaps(&wanted->inputs[i], data, bytes);
+  }
+  if (overlapping_inputs > updates_in_place(wanted->workspace, step, data, bytes)) return true;
   for (size_t i = 0; i < wanted->count; i++) {
     if (wanted->arrays[i] != NULL && overlaps(wanted->arrays[i], data, bytes)) return true;
   }
   return false;
 }
 
-static kiln_status *ask_for_memory(const kiln_wanted_outputs *wanted, size_t index, size_t bytes,
-                                   void **out_data) {
+static kiln_status *ask_for_memory(const kiln_wanted_outputs *wanted, const kiln_step *step,
+                                   size_t index, size_t bytes, void **out_data) {
   const kiln_run_options *options = wanted->options;
   int position = kiln_output_position(options, wanted->signature, index);
   const kiln_type *type = wanted->workspace->program->output_types.items[position];
@@ -70,7 +87,7 @@ static kiln_status *ask_for_memory(const kiln_wanted_outputs *wanted, size_t ind
   kiln_array described = {name, tensor.dtype, tensor.rank, tensor.extents};
   tensor.data = options->place_output(options->place_output_context, index, &described);
   if (tensor.data == NULL || !kiln_tensor_is_dense(&tensor)) return NULL;
-  if (is_in_use(wanted, tensor.data, bytes)) return NULL;
+  if (is_in_use(wanted, step, tensor.data, bytes)) return NULL;
   *out_data = tensor.data;
   return kiln_array_adopt(name, &tensor, &wanted->arrays[index]);
 }
@@ -82,12 +99,13 @@ static bool can_be_placed(const kiln_program *program, int position, int slot) {
                      &program->output_types.items[position]->shape);
 }
 
-kiln_status *kiln_place_output(void *context, int slot, size_t bytes, void **out_data) {
+kiln_status *kiln_place_output(void *context, const kiln_step *step, int slot, size_t bytes,
+                               void **out_data) {
   const kiln_wanted_outputs *wanted = context;
   for (size_t i = 0; i < wanted->count; i++) {
     int position = kiln_output_position(wanted->options, wanted->signature, i);
     if (!can_be_placed(wanted->workspace->program, position, slot)) continue;
-    return ask_for_memory(wanted, i, bytes, out_data);
+    return ask_for_memory(wanted, step, i, bytes, out_data);
   }
   return NULL;
 }

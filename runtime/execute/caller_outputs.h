@@ -20,7 +20,8 @@ int kiln_output_position(const kiln_run_options *options, const kiln_signature *
 
 /* A kiln_placer, whose context is the wanted outputs. If the slot is one of them and the caller has
    memory for it, this also gives its array. Memory that an input or another output lies in is not
-   used. */
-kiln_status *kiln_place_output(void *context, int slot, size_t bytes, void **out_data);
+   used, but for a cache that the step updates in place. */
+kiln_status *kiln_place_output(void *context, const kiln_step *step, int slot, size_t bytes,
+                               void **out_data);
 
 #endif

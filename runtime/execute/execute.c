@@ -177,11 +177,12 @@ static kiln_step_runner *const runners[] = {
     [KILN_STEP_VERIFY] = kiln_step_verify,
 };
 
-static kiln_status *provide_outside_arena(kiln_run *run, int slot) {
+static kiln_status *provide_outside_arena(kiln_run *run, const kiln_step *step, int slot) {
   kiln_cell *cell = kiln_cell_at(run, slot);
   cell->data = NULL;
   if (run->placer.place != NULL) {
-    KILN_RETURN_IF_ERROR(run->placer.place(run->placer.context, slot, cell->bytes, &cell->data));
+    KILN_RETURN_IF_ERROR(
+        run->placer.place(run->placer.context, step, slot, cell->bytes, &cell->data));
   }
   if (cell->data != NULL) return NULL;
   KILN_RETURN_IF_ERROR(kiln_run_allocate(run, cell->bytes, &cell->buffer));
@@ -197,7 +198,7 @@ static kiln_status *provide_results(kiln_run *run, const kiln_step *step) {
     if (workspace->program->slots.items[slot].in_arena) {
       cell->data = workspace->arena->data + cell->offset;
     } else {
-      KILN_RETURN_IF_ERROR(provide_outside_arena(run, slot));
+      KILN_RETURN_IF_ERROR(provide_outside_arena(run, step, slot));
     }
   }
   return NULL;

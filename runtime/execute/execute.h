@@ -22,7 +22,8 @@ typedef struct kiln_undo_record kiln_undo_record;
 
 /* Offers a step's result a place outside the run's own memory, or leaves `out_data` NULL. */
 typedef struct kiln_placer {
-  kiln_status *(*place)(void *context, int slot, size_t bytes, void **out_data);
+  kiln_status *(*place)(void *context, const kiln_step *step, int slot, size_t bytes,
+                        void **out_data);
   void *context;
 } kiln_placer;
 

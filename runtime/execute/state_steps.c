@@ -44,6 +44,16 @@ static kiln_status *fit_fresh_state(kiln_run *run, int variable) {
   return NULL;
 }
 
+/* Replaces a tensor with a dense copy of another type. The old buffer is not released. */
+static kiln_status *convert(kiln_run *run, kiln_tensor *tensor, kiln_dtype dtype) {
+  kiln_tensor copy;
+  KILN_RETURN_IF_ERROR(kiln_tensor_describe(dtype, tensor->rank, tensor->extents, &copy));
+  KILN_RETURN_IF_ERROR(kiln_run_allocate_tensor(run, &copy));
+  kiln_convert_tensor(tensor, &copy);
+  *tensor = copy;
+  return NULL;
+}
+
 static kiln_status *read_variable(kiln_run *run, const kiln_step *step, int variable) {
   const kiln_content *content = &run->transaction.view[variable];
   if (content->is_fresh) KILN_RETURN_IF_ERROR(fit_fresh_state(run, variable));
@@ -53,10 +63,12 @@ static kiln_status *read_variable(kiln_run *run, const kiln_step *step, int vari
   kiln_tensor *value = run->workspace->passed;
   *value = content->tensor;
   bool only_binds_sizes = kiln_dies_at(run, step->bindings.items[0].slot, step);
-  if (only_binds_sizes || kiln_tensor_is_dense(value)) {
+  kiln_dtype declared = run->state_table->variables[variable].dtype;
+  if (only_binds_sizes || (kiln_tensor_is_dense(value) && value->dtype == declared)) {
+    value->dtype = declared;
     kiln_buffer_retain(value->buffer);
   } else {
-    KILN_RETURN_IF_ERROR(kiln_run_copy_tensor(run, value));
+    KILN_RETURN_IF_ERROR(convert(run, value, declared));
   }
   KILN_RETURN_IF_ERROR(kiln_bind_shapes(run, &step->bindings, NULL));
   if (run->transaction.access->uses[variable] == KILN_USE_READ) {
@@ -90,7 +102,7 @@ kiln_status *kiln_step_assign(kiln_run *run, const kiln_step *step) {
 /* Appending */
 
 static bool can_follow(const kiln_tensor *head, const kiln_tensor *tail, int64_t axis) {
-  if (head->dtype != tail->dtype || head->rank != tail->rank) return false;
+  if (head->rank != tail->rank) return false;
   for (int other = 0; other < head->rank; other++) {
     if (other != axis && head->extents[other] != tail->extents[other]) return false;
   }
@@ -105,9 +117,13 @@ static bool has_room(const kiln_content *content, int64_t length) {
          atomic_load(&content->tensor.buffer->references) <= STORE_AND_VIEW;
 }
 
-/* Zeroed storage for a value like `model`, of `length` along `axis`. The spare room is an eighth,
-   since a cache may be most of a process's memory, and moving it costs about as much as reading it.
- */
+/* The checks of a cluster's inputs read all of a storage. No kernel reads its spare room. */
+static bool reads_spare_room(const kiln_flags *flags) {
+  return flags->check_cluster_input_numerics || flags->verify_clusters;
+}
+
+/* Storage for a value like `model`, of `length` along `axis`. The spare room is an eighth, since a
+   cache may be most of a process's memory, and moving it costs about as much as reading it. */
 static kiln_status *allocate_roomy(kiln_run *run, const kiln_tensor *model, int64_t axis,
                                    int64_t length, kiln_content *out_content) {
   kiln_content roomy = {*model, length + kiln_larger(length / 8, LEAST_SPARE_ROOM)};
@@ -115,7 +131,9 @@ static kiln_status *allocate_roomy(kiln_run *run, const kiln_tensor *model, int6
   KILN_RETURN_IF_ERROR(
       kiln_tensor_describe(model->dtype, model->rank, roomy.tensor.extents, &roomy.tensor));
   KILN_RETURN_IF_ERROR(kiln_run_allocate_tensor(run, &roomy.tensor));
-  memset(roomy.tensor.data, 0, kiln_tensor_bytes(&roomy.tensor));
+  if (reads_spare_room(&run->workspace->settings->flags)) {
+    memset(roomy.tensor.data, 0, kiln_tensor_bytes(&roomy.tensor));
+  }
   roomy.tensor.extents[axis] = length;
   *out_content = roomy;
   return NULL;
@@ -182,6 +200,11 @@ static kiln_status *append(kiln_run *run, const kiln_step *step, int variable) {
   if (!can_follow(&content->tensor, tail, axis)) {
     return kiln_error(KILN_INVALID_ARGUMENT, "cannot append %s to %s", kiln_spell_tensor(tail).text,
                       kiln_spell_tensor(&content->tensor).text);
+  }
+  if (content->tensor.dtype != tail->dtype) {
+    kiln_content narrowed = {content->tensor};
+    KILN_RETURN_IF_ERROR(convert(run, &narrowed.tensor, tail->dtype));
+    kiln_transaction_write(&run->transaction, variable, narrowed);
   }
   bool has_starts = step->operands.count > 2;
   KILN_RETURN_IF_ERROR(has_starts ? replace_tail(run, step, variable)

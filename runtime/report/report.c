@@ -258,6 +258,7 @@ static void describe_weights(report *state) {
                                         [KILN_WEIGHTS_INT4] = "int4"};
   const char *format = formats[state->model->settings.flags.weights];
   kiln_set_text(&state->arena, state->root, "weights", format);
+  kiln_set_json(state->root, "f16_cache", json_boolean(state->model->settings.flags.f16_cache));
 }
 
 static void describe(void *context) {

@@ -40,6 +40,12 @@ typedef struct kiln_access {
 kiln_access kiln_access_to_all(kiln_arena *arena, const kiln_state_table *state_table,
                                kiln_use use);
 
+enum { KILN_DOES_NOT_GROW = -1, KILN_GROWS_ON_SEVERAL_AXES = -2 };
+
+/* A state grows along the axis on which it starts empty. */
+int kiln_growing_axis(const kiln_state_table *state_table, int variable);
+bool kiln_has_growing_state(const kiln_state_table *state_table);
+
 /* The queue's position, or -1. */
 int kiln_find_queue(const kiln_state_table *state_table, const char *name);
 

@@ -18,9 +18,12 @@ enum { KILN_NO_VERSION = 0 };
 
 /* What a variable holds. Its elements never change while another transaction can see them. */
 typedef struct kiln_content {
-  kiln_tensor tensor; /* With KILN_NO_DTYPE if the variable is uninitialised. */
-  int64_t capacity;   /* If not 0, the room along the axis that is appended to. */
-  bool is_fresh;      /* A state's first zeros, which take the sizes of the run that reads them. */
+  /* With KILN_NO_DTYPE if the variable is uninitialised. Under --f16_cache, it may be narrower than
+     the variable. */
+  kiln_tensor tensor;
+  int64_t capacity;      /* If not 0, the room along the axis that is appended to. */
+  int64_t shared_length; /* So far along that axis, it is as in its file: see shared_prefixes.h. */
+  bool is_fresh; /* A state's first zeros, which take the sizes of the run that reads them. */
   int64_t version;
 } kiln_content;
 

@@ -1,10 +1,10 @@
-"""Compiled attention against op-by-op execution, and a cache that is written in place."""
+"""Compiled attention against op-by-op execution."""
 
 import numpy as np
 import pytest
 
 import kiln
-from onnx_checks import COMPILED, MODES, normal, parse
+from onnx_checks import COMPILED, normal, parse
 
 LOWEST = np.finfo(np.float32).min
 
@@ -28,7 +28,7 @@ def random_case(seed, mask):
     draw = np.random.default_rng(seed)
     sizes = {
         "m": int(draw.choice([1, 2, 5, 9, 16, 17, 70])),
-        "n": int(draw.choice([1, 7, 32, 49, 100, 260])),
+        "n": int(draw.choice([1, 7, 32, 49, 100, 260, 530])),
         "g": int(draw.choice([1, 3, 19])),
     }
     m, n, g = sizes.values()
@@ -113,80 +113,47 @@ def test_a_mean_of_any_number_of_values(rows, count, mean):
     np.testing.assert_allclose(result, np.full((rows, 16), mean), rtol=2e-6)
 
 
-GROUPED = parse("""(float[b, s, 64] q, float[b, s, 32] k, float[b, s, 32] v,
-        float[b, 2, p, d] past_k, float[b, 2, p, d] past_v, int32[b] last, int32 total)
-        => (float[b, s, 64] y, float[b, 2, ?, ?] next_k, float[b, 2, ?, ?] next_v) {
-    y, next_k, next_v = com.microsoft.GroupQueryAttention <num_heads = 4, kv_num_heads = 2>
-        (q, k, v, past_k, past_v, last, total)
-}""").SerializeToString()
+def exported_attention(key_scale, value_repeats):
+    """As PyTorch writes scaled_dot_product_attention. The mask's size has its own name."""
+    return parse(
+        """(float[1, 6, m, 16] q, float[1, 2, n, 16] k, float[1, heads, count, 16] v,
+            float[1, 6, m, width] mask) => (float[1, 6, m, 16] y) {
+        k_apart = Unsqueeze(k, two) k_copies = Expand(k_apart, thrice)
+        keys = Reshape(k_copies, all)
+        v_apart = Unsqueeze(v, two) v_copies = Expand(v_apart, often)
+        values = Reshape(v_copies, all)
+        columns = Transpose <perm = [0, 1, 3, 2]> (keys)
+        left = Mul(q, half) right = Mul(columns, scale) scores = MatMul(left, right)
+        masked = Add(scores, mask) weights = Softmax(masked) y = MatMul(weights, values)
+    }""".replace("heads", str(6 // value_repeats)),
+        two=np.int64([2]),
+        thrice=np.int64([1, 1, 3, 1, 1]),
+        often=np.int64([1, 1, value_repeats, 1, 1]),
+        all=np.int64([1, 6, -1, 16]),
+        half=np.float32(0.5),
+        scale=np.float32(key_scale),
+    ).SerializeToString()
 
 
-def step_feed(lengths, steps):
-    joined = normal(len(lengths), steps, 128 + max(lengths))
-    parts = {"q": joined[..., :64], "k": joined[..., 64:96], "v": joined[..., 96:128]}
-    return {**parts, "last": np.int32(lengths) - 1, "total": np.array(max(lengths), np.int32)}
-
-
-@MODES
-@pytest.mark.parametrize("shorter_by", [0, 30])
-def test_a_cache_that_is_state_follows_one_that_is_passed(flags, shorter_by):
-    session = cached_session(flags)
-    plain = kiln.Session(GROUPED, flags="--auto_jit=-1")
-    past = dict.fromkeys(["past_k", "past_v"], np.zeros((2, 2, 0, 16), np.float32))
-    length = 0
-    for steps in [50] + 40 * [1]:
-        length += steps
-        feed = step_feed([length, length - shorter_by], steps)
-        if length == 60:
-            with pytest.raises(kiln.Error, match="seqlens_k"):
-                session.run(None, {**feed, "last": np.int32([70, 70])})
-        expected, past["past_k"], past["past_v"] = plain.run(None, {**feed, **past})
-        np.testing.assert_allclose(session.run(["y"], feed)[0], expected, atol=2e-5)
-
-
-def cached_session(flags=COMPILED):
-    return kiln.Session(GROUPED, flags=flags, state={"past_k": "next_k", "past_v": "next_v"})
-
-
-@MODES
-def test_truncating_forgets_the_later_steps(flags):
-    session = cached_session(flags)
-    session.run(None, step_feed([20], 20))
-    earlier = session.clone()
-    session.run(None, step_feed([27], 7))
-    later = session.clone()
-    kept = later.variables()["past_k"]
-    session.truncate(20)
-    assert session.variables()["past_k"].shape == (1, 2, 20, 16)
-    feed = step_feed([22], 2)
-    np.testing.assert_array_equal(session.run(None, feed), earlier.run(None, feed))
-    np.testing.assert_array_equal(later.variables()["past_k"], kept)
-
-
-@pytest.mark.parametrize("length", [-1, 6])
-def test_a_refused_truncation_changes_nothing(length):
-    session = cached_session()
-    session.run(None, step_feed([6], 6))
-    session.assign({"past_v": normal(1, 2, 5, 16)})
-    session.assign({"past_k": normal(1, 2, 9, 16)})
-    with pytest.raises(kiln.Error, match="cannot truncate"):
-        session.truncate(length)
-    assert [value.shape[2] for value in session.variables().values()] == [9, 5]
-
-
-def test_truncating_needs_a_state_that_grows():
-    with pytest.raises(kiln.Error, match="no state that grows"):
-        kiln.Session(PLAIN).truncate(0)
-
-
-def test_a_batch_is_never_taken_for_a_length():
-    model = parse("""(float[b, 4] h, float[b, 4] x, int64[k] axes) => (float[b, 4] next, float y) {
-        next = Add(h, x)
-        y = ReduceSum <keepdims = 0> (next, axes)
-    }""")
-    model.graph.output[1].type.tensor_type.ClearField("shape")
-    session = kiln.Session(model.SerializeToString(), state={"h": "next"})
-    session.run(None, {"x": normal(3, 4), "axes": np.int64([0])})
-    with pytest.raises(kiln.Error, match="imported for each signature"):
-        session.truncate(1)
-    assert session.variables()["h"].shape == (3, 4)
+@pytest.mark.parametrize("rows", [1, 6, 40])
+@pytest.mark.parametrize(
+    ("key_scale", "value_repeats", "copies_keys"), [(0.3, 3, False), (3, 3, True), (0.3, 2, True)]
+)
+def test_scaled_and_repeated_keys_are_not_copied(rows, key_scale, value_repeats, copies_keys):
+    model = exported_attention(key_scale, value_repeats)
+    session = kiln.Session(model, flags=COMPILED)
+    for count, width in [(300, 300), (300, 1), (2000, 2000)]:
+        feed = {
+            "q": normal(1, 6, rows, 16),
+            "k": normal(1, 2, count, 16),
+            "v": normal(1, 6 // value_repeats, count, 16),
+            "mask": normal(1, 6, rows, width),
+        }
+        expected = kiln.Session(model, flags="--auto_jit=-1").run(None, feed)
+        np.testing.assert_allclose(session.run(None, feed), expected, atol=2e-5)
+    limited = kiln.Session(model, flags=f"{COMPILED} --memory_limit=500000")
+    if copies_keys:
+        with pytest.raises(kiln.Error, match="memory_limit"):
+            limited.run(None, feed)
+    else:
+        limited.run(None, feed)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from command_line import COMMAND, command
+from onnx_checks import parse
 from text_models import SUM_AND_PRODUCT, model_bytes
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -123,3 +124,14 @@ def test_bench_reports_the_error_of_smaller_weights(weights, monkeypatch):
     shown = command("bench", "model.onnx", "--input=x.npy", *BRIEFLY)
     assert f"The error from --weights={weights}" in shown
     assert f"best: {differing} of 200 elements differ" in shown
+
+
+def test_bench_reports_the_error_of_an_f16_cache():
+    model = parse("""(float[p, 8] past, float[3, 8] x) => (float[?, 8] next, float[?, 8] y) {
+        next = Concat <axis = 0> (past, x)
+        y = Neg(next)
+    }""").SerializeToString()
+    arguments = "--state=past=next", "--f16_cache", "--seconds=0.01", "--warm-up=0"
+    (error,) = json.loads(command("bench", "--json", *arguments, model=model))["weight_errors"]
+    assert 0 < error["max_relative"] < 2**-10
+    assert "The error from --f16_cache" in command("bench", *arguments, model=model)

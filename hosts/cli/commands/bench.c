@@ -124,7 +124,7 @@ static void print_results(const json_t *results) {
   print_count((size_t)number_at(stats, "threads"), "thread");
   printf(" a run\npeak memory       %.0f MB\n", number_at(results, "peak_memory_bytes") / 1e6);
   const json_t *errors = json_object_get(results, "weight_errors");
-  if (errors != NULL) print_weight_errors(errors, text_at(results, "weights"));
+  if (errors != NULL) print_weight_errors(errors, results);
   const json_t *profile = json_object_get(results, "profile");
   if (profile != NULL) print_profile(profile);
   const json_t *prediction = json_object_get(results, "prediction");
@@ -149,7 +149,7 @@ void bench_command(int argument_count, char **argument_list) {
                         predict_scaling(&job, &arguments.job.model, arguments.predicted_threads,
                                         arguments.seconds));
   }
-  if (strcmp(text_at(results, "weights"), "original") != 0) {
+  if (converts_numbers(results)) {
     json_object_set_new(results, "weight_errors",
                         measure_weight_errors(&job, &arguments.job.model));
   }

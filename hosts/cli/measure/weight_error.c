@@ -64,7 +64,7 @@ static json_t *compare_output(const kiln_array *original, const kiln_array *conv
 }
 
 json_t *measure_weight_errors(const model_job *job, const model_arguments *model) {
-  kiln_array **originals = run_afresh(job, model, "--weights=original");
+  kiln_array **originals = run_afresh(job, model, "--weights=original --f16_cache=false");
   kiln_array **converted = run_afresh(job, model, "");
   json_t *errors = json_array();
   for (size_t i = 0; i < job->output_count; i++) {
@@ -81,8 +81,23 @@ static double bound_at(const json_t *error, const char *key) {
   return json_is_null(json_object_get(error, key)) ? INFINITY : number_at(error, key);
 }
 
-void print_weight_errors(const json_t *errors, const char *format) {
-  printf("\nThe error from --weights=%s, on these inputs:\n", format);
+static bool converts_weights(const json_t *report) {
+  return strcmp(text_at(report, "weights"), "original") != 0;
+}
+
+static bool converts_cache(const json_t *report) {
+  return json_is_true(json_object_get(report, "f16_cache"));
+}
+
+bool converts_numbers(const json_t *report) {
+  return converts_weights(report) || converts_cache(report);
+}
+
+void print_weight_errors(const json_t *errors, const json_t *report) {
+  fputs("\nThe error from", stdout);
+  if (converts_weights(report)) printf(" --weights=%s", text_at(report, "weights"));
+  if (converts_cache(report)) fputs(" --f16_cache", stdout);
+  puts(", on these inputs:");
   for (size_t i = 0; i < json_array_size(errors); i++) {
     const json_t *error = json_array_get(errors, i);
     fputs("  ", stdout);

@@ -181,6 +181,15 @@ static placement place_steps(kiln_builder *builder, const onnx_node *node,
   return (placement){past == NULL ? steps : total, is_first, lengths, starts, borrows_cache};
 }
 
+/* A cache of 16-bit floats arrives widened. It is written as it is stored, so that it can grow in
+   place. */
+static kiln_value *as_stored(const onnx_node *node, int position) {
+  kiln_value *past = onnx_optional_input(node, position);
+  if (past == NULL || past->node->op != KILN_OP_CAST) return past;
+  kiln_value *source = kiln_operand(past->node, 0);
+  return source->type.dtype == node->unwidened_dtype ? source : past;
+}
+
 /* Each entry's past, its fresh steps, and then zeros: whatever stood in the unused room may be NaN.
    The cache grows if it is shorter than the total. */
 static kiln_value *write_cache(kiln_builder *builder, kiln_value *past, kiln_value *fresh,
@@ -195,10 +204,11 @@ static kiln_value *write_cache(kiln_builder *builder, kiln_value *past, kiln_val
     return kiln_select(builder, is_used, past, kiln_number_like(builder, past, 0));
   }
   kiln_attributes attributes = {.axis = STEP_AXIS,
+                                .offsets = {1, {placed->total}},
                                 .shape = {1, {kiln_size_max(room, placed->total)}}};
   kiln_value *starts =
       kiln_broadcast(builder, placed->starts, &(kiln_shape){1, {kiln_dimension(fresh, 0)}});
-  kiln_value *operands[] = {past, fresh, starts};
+  kiln_value *operands[] = {past, kiln_cast(builder, fresh, past->type.dtype), starts};
   return kiln_build(builder, KILN_OP_REPLACE_TAIL, operands, KILN_COUNT_OF(operands), &attributes);
 }
 
@@ -249,11 +259,12 @@ static kiln_value *group_query_attention(kiln_builder *builder, onnx_node *node)
   rotate_group(builder, node, &operands, &placed);
   kiln_value **cached[] = {&operands.key, &operands.value};
   for (int i = 0; i < KILN_COUNT_OF(cached); i++) {
-    kiln_value *cache =
-        write_cache(builder, onnx_optional_input(node, GROUP_PAST_KEY + i), *cached[i], &placed);
+    kiln_value *past = as_stored(node, GROUP_PAST_KEY + i);
+    kiln_value *cache = write_cache(builder, past, *cached[i], &placed);
     onnx_set_output(node, 1 + i, cache);
-    *cached[i] =
+    kiln_value *used =
         kiln_slice_axis(builder, cache, STEP_AXIS, kiln_fixed_size(builder, 0), placed.total, 1);
+    *cached[i] = kiln_cast(builder, used, operands.query->type.dtype);
   }
   mask_group(builder, node, &operands, &placed);
   operands.sinks = onnx_optional_input(node, GROUP_SINKS);

@@ -6,6 +6,10 @@ static void equal_pure_nodes_merge(void **state) {
        "%a = add %x, %y; %c = exp %a; return %c, %c"},
       {"%a, %i = top_k %x shape=[1]; %b, %j = top_k %x shape=[1]; return %a, %j",
        "%a, %i = top_k %x shape=[1]; return %a, %i"},
+      {"%p = less %x, %y; %s = assert %p name=m; %t = assert %p name=m; %a = neg %x after=[%t]; "
+       "return %a",
+       "%p = less %x, %y; %s = assert %p name=m; %a = neg %x after=[%s]; return %a"},
+      {"%p = less %x, %y; %q = less %y, %x; %s = assert %p name=m; %t = assert %q name=m; return"},
       {"%a = sub %x, %y; %b = sub %y, %x; return %a, %b"},
       {"%a = max %x, %y; %b = max %y, %x; return %a, %b"},
       {"%a = constant f32[]{0}; %b = constant f32[]{-0}; %c = constant i32[]{0}; "

@@ -25,7 +25,8 @@ static bool has_attention(const char *scores, const char *weights, const char *o
 }
 
 static void a_softmax_between_dots_is_one_stage(void **state) {
-  assert_string_equal(summarize(lower_for("avx2", model_of(SCALED, SOFTMAX, "%y"))), "attention");
+  assert_string_equal(summarize(lower_for("avx2", model_of(SCALED, SOFTMAX, "%y"))),
+                      "attention_parts attention");
   assert_true(has_attention("%s = tanh %z", SOFTMAX, "%y"));
   assert_true(has_attention(
       SCALED, PEAK SUM "%one = constant f32[]{1}; %r = div %one, %t; %w = mul %e, %r", "%y"));
@@ -60,7 +61,7 @@ static void small_or_repeated_work_stays_a_pipeline(void **state) {
 static void a_position_mask_is_never_stored(void **state) {
   const kiln_schedule *schedule =
       lower_for("avx2", model_of(CAUSAL_MASK "%s = select %seen, %z, %low", SOFTMAX, "%y"));
-  assert_string_equal(summarize(schedule), "attention");
+  assert_string_equal(summarize(schedule), "attention_parts attention");
 }
 
 static int count_comparisons(const char *second_use) {

@@ -1,7 +1,7 @@
 /* The two ways in which the attention template takes some queries through all keys. Both use an
    online softmax: they take the keys in chunks, and rescale their totals when the peak rises. */
-#ifndef KILN_LOWER_TEMPLATES_ATTENTION_PARTS_H
-#define KILN_LOWER_TEMPLATES_ATTENTION_PARTS_H
+#ifndef KILN_LOWER_TEMPLATES_ATTENTION_COMMON_H
+#define KILN_LOWER_TEMPLATES_ATTENTION_COMMON_H
 
 #include "lower/emit/emitter.h"
 
@@ -31,8 +31,13 @@ kiln_instruction *kiln_emit_normalizer(kiln_emitter *emitter, kiln_instruction *
 void kiln_emit_attention_tile(kiln_emitter *emitter, const kiln_attention_stack *stack,
                               const kiln_index *first, int lanes);
 
-/* For few: all queries of `head_count` neighbouring heads, which must share their keys. */
+/* For few: all queries of `head_count` neighbouring heads, which must share their keys, through one
+   part of the keys. */
 void kiln_emit_attention_rows(kiln_emitter *emitter, const kiln_attention_stack *stack,
-                              const kiln_index *first, const kiln_size *head_count);
+                              const kiln_index *first, const kiln_size *head_count,
+                              const kiln_size *part);
+
+/* Gives the results of one head's few queries, from what their parts have given. */
+void kiln_emit_attention_merge(kiln_emitter *emitter, const kiln_index *first);
 
 #endif

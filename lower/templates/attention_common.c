@@ -1,4 +1,4 @@
-#include "lower/templates/attention_parts.h"
+#include "lower/templates/attention_common.h"
 
 #include "lower/math/dispatch.h"
 #include "lower/math/elementwise.h"
