@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
-project(kiln VERSION 0.1.0 LANGUAGES C CXX)
+project(kiln VERSION 0.1.0 LANGUAGES C)
 
+option(KILN_RUNTIME_ONLY "Build only libkiln_runtime" ${CMAKE_CROSSCOMPILING})
 option(KILN_STATIC_LLVM "Link LLVM into libkiln, as packages do. Shared links faster." OFF)
 option(KILN_TESTS "Build the C tests" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_WERROR "Treat warnings as errors" OFF)
@@ -19,6 +20,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE)
+# Results must not depend on whether a processor has FMA, or on the sign of its `char`.
+add_compile_options(-ffp-contract=off -fsigned-char)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter
                     -Wno-missing-field-initializers $<$<BOOL:${KILN_WERROR}>:-Werror>)
 # The loops of these files must be vectorized. Models run with traps masked, so a choice between
@@ -36,31 +39,46 @@ if(KILN_SANITIZE)
   add_link_options(-fsanitize=${KILN_SANITIZE})
 endif()
 
+include(cmake/runtime.cmake)
+if(KILN_RUNTIME_ONLY)
+  include(cmake/install.cmake)
+  return()
+endif()
+
+enable_language(CXX)
 include(cmake/dependencies.cmake)
+
+# libkiln_onednn.so, which libkiln loads when a model needs it.
+add_library(kiln_onednn MODULE kernels/onednn_adapter.cpp)
+target_include_directories(kiln_onednn PRIVATE . include)
+target_include_directories(kiln_onednn SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+target_link_libraries(kiln_onednn PRIVATE ${DNNL_LIBRARY})
+target_link_options(kiln_onednn PRIVATE
+  ${shared_link_options} $<$<BOOL:${KILN_STATIC_LLVM}>:-static-libstdc++>)
+set_target_properties(kiln_onednn PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 # The library's parts. Tests link this archive, so they can reach internal functions.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     base/*.c ops/*.c graph/*.c import/*.c cluster/*.c lower/*.c codegen/*.c kernels/*.c
-     kernels/*.cpp runtime/*.c)
+     graph/*.c import/*.c cluster/*.c lower/*.c codegen/*.c kernels/onednn*.c runtime/jit/*.c
+     runtime/compile/*.c runtime/api/*.c)
 file(GLOB_RECURSE schemas CONFIGURE_DEPENDS import/*.proto)
 kiln_compile_schemas(schema_sources ${schemas})
 add_custom_target(kiln_schemas DEPENDS ${schema_sources})
-add_library(kiln_parts STATIC ${sources} ${schema_sources})
-add_dependencies(kiln_parts kiln_schemas)
+add_library(kiln_parts STATIC ${sources} ${schema_sources} $<TARGET_OBJECTS:kiln_core>)
+add_dependencies(kiln_parts kiln_schemas kiln_onednn)
 target_include_directories(kiln_parts PUBLIC . include)
 target_include_directories(kiln_parts SYSTEM PUBLIC ${KILN_GENERATED_DIRECTORY})
 target_link_libraries(kiln_parts PUBLIC kiln_dependencies)
-target_compile_definitions(kiln_parts PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+target_link_options(kiln_parts INTERFACE LINKER:-rpath,${PROJECT_BINARY_DIR})
 
-# libkiln.so. It owns threads, so it is never unloaded.
-add_library(kiln_library SHARED $<TARGET_OBJECTS:kiln_parts>)
+# libkiln.so
+add_library(kiln_library SHARED $<TARGET_OBJECTS:kiln_parts> $<TARGET_OBJECTS:kiln_core>)
+add_dependencies(kiln_library kiln_onednn)
 add_library(kiln::kiln ALIAS kiln_library)
 target_include_directories(kiln_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(kiln_library PRIVATE kiln_dependencies)
 target_link_options(kiln_library PRIVATE
-  LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:--exclude-libs,ALL
-  LINKER:--gc-sections LINKER:--as-needed LINKER:-z,defs LINKER:-z,nodelete
-  $<$<BOOL:${KILN_STATIC_LLVM}>:-static-libstdc++>)
+  ${shared_link_options} $<$<BOOL:${KILN_STATIC_LLVM}>:-static-libstdc++>)
 set_target_properties(kiln_library PROPERTIES
   OUTPUT_NAME kiln EXPORT_NAME kiln LINKER_LANGUAGE CXX INSTALL_RPATH_USE_LINK_PATH ON)
 

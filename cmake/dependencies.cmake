@@ -1,17 +1,13 @@
-# Finds the libraries that Kiln links, as the target kiln_dependencies.
+# Finds the libraries that libkiln links, as the target kiln_dependencies.
 
-find_package(Threads REQUIRED)
 find_program(LLVM_CONFIG llvm-config REQUIRED)
 find_program(PROTOC NAMES protoc REQUIRED)
 find_program(PROTOC_GEN_C protoc-gen-c REQUIRED)
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl_threadpool.h REQUIRED)
 find_path(PROTOBUF_C_INCLUDE_DIR protobuf-c/protobuf-c.h REQUIRED)
-find_path(JANSSON_INCLUDE_DIR jansson.h REQUIRED)
 find_path(MINIZ_INCLUDE_DIR miniz/miniz.h REQUIRED)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
 find_library(PROTOBUF_C_LIBRARY protobuf-c REQUIRED)
-find_library(JANSSON_LIBRARY jansson REQUIRED)
 find_library(MINIZ_LIBRARY miniz REQUIRED)
 
 function(kiln_ask_llvm out_list)
@@ -22,13 +18,13 @@ endfunction()
 
 kiln_ask_llvm(llvm_include_dir --includedir)
 if(KILN_STATIC_LLVM)
-  kiln_ask_llvm(llvm_libraries --link-static --libfiles orcjit native passes)
+  kiln_ask_llvm(llvm_libraries --link-static --libfiles x86codegen aarch64codegen passes)
   find_library(ZLIB_ARCHIVE libz.a REQUIRED)
   find_library(ZSTD_ARCHIVE libzstd.a REQUIRED)
   # With libgcc's archive first, the conversions of f16 do not need GCC 12's libgcc_s.
   list(APPEND llvm_libraries ${ZLIB_ARCHIVE} ${ZSTD_ARCHIVE} rt gcc)
 else()
-  kiln_ask_llvm(llvm_libraries --libfiles orcjit native passes)
+  kiln_ask_llvm(llvm_libraries --libfiles x86codegen aarch64codegen passes)
 endif()
 
 add_library(kiln_dependencies INTERFACE)
@@ -36,13 +32,8 @@ target_include_directories(kiln_dependencies SYSTEM INTERFACE
   ${llvm_include_dir} ${DNNL_INCLUDE_DIR} ${PROTOBUF_C_INCLUDE_DIR} ${JANSSON_INCLUDE_DIR}
   ${XXHASH_INCLUDE_DIR})
 target_link_libraries(kiln_dependencies INTERFACE
-  ${llvm_libraries} ${DNNL_LIBRARY} ${PROTOBUF_C_LIBRARY} ${JANSSON_LIBRARY} Threads::Threads
+  ${llvm_libraries} ${PROTOBUF_C_LIBRARY} ${JANSSON_LIBRARY} Threads::Threads
   ${CMAKE_DL_LIBS} m)
-
-# Kiln calls the C library's iconv. conda's <iconv.h> is GNU libiconv's, which renames the three
-# functions so that they need that library; these definitions rename them back.
-set_source_files_properties(${PROJECT_SOURCE_DIR}/base/files/encoding.c PROPERTIES
-  COMPILE_DEFINITIONS "libiconv=iconv;libiconv_open=iconv_open;libiconv_close=iconv_close")
 
 # import/onnx/schema.proto becomes import/onnx/schema.pb-c.h and .c under this directory.
 set(KILN_GENERATED_DIRECTORY ${PROJECT_BINARY_DIR}/generated)

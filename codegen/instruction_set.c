@@ -6,15 +6,21 @@
 
 /* Each is defined in a file of its own. */
 extern const kiln_instruction_set kiln_x86_instructions;
+extern const kiln_instruction_set kiln_arm_instructions;
 
-static const kiln_instruction_set *const instruction_sets[] = {&kiln_x86_instructions};
+static const kiln_instruction_set *const instruction_sets[] = {&kiln_x86_instructions,
+                                                               &kiln_arm_instructions};
+
+const kiln_instruction_set *kiln_instruction_set_at(int index) {
+  return index < KILN_COUNT_OF(instruction_sets) ? instruction_sets[index] : NULL;
+}
 
 const kiln_instruction_set *kiln_instruction_set_of(const kiln_target *target) {
-  static const kiln_instruction_set none = {0};
-  for (int i = 0; i < KILN_COUNT_OF(instruction_sets); i++) {
-    if (kiln_target_has(target, instruction_sets[i]->features)) return instruction_sets[i];
+  const kiln_instruction_set *const *set = instruction_sets;
+  while (!kiln_target_has(target, (*set)->features)) {
+    set++;
   }
-  return &none;
+  return *set;
 }
 
 static LLVMValueRef half_of(const kiln_translation *state, LLVMValueRef vector, int64_t half) {

@@ -67,17 +67,26 @@ static LLVMValueRef address_of(const kiln_translation *state, const kiln_instruc
   return advance(state, kiln_llvm_operand(state, access, 0), access->operands.items[1], dtype);
 }
 
+/* NEON has no vector of four bytes, and LLVM would widen one only to narrow it again, where a
+   microkernel broadcasts it. So those are loaded as one integer. */
+static LLVMValueRef build_plain_load(const kiln_translation *state, const kiln_instruction *load,
+                                     LLVMValueRef address, LLVMTypeRef type) {
+  bool is_four_bytes = kiln_dtype_is(load->dtype, KILN_KIND_INTEGER) &&
+                       load->lanes * kiln_dtype_bytes(load->dtype) == sizeof(int32_t);
+  LLVMTypeRef loaded = is_four_bytes ? kiln_llvm_type(state, KILN_I32, 1) : type;
+  LLVMValueRef value = LLVMBuildLoad2(state->builder, loaded, address, "");
+  LLVMSetAlignment(value, kiln_dtype_bytes(load->dtype));
+  LLVMSetVolatile(value, load->immediate.integer != 0);
+  if (!load->operands.items[0]->is_written) mark_invariant(state, value);
+  return LLVMBuildBitCast(state->builder, value, type, "");
+}
+
 static LLVMValueRef build_load(const kiln_translation *state, const kiln_instruction *load) {
   LLVMValueRef address = address_of(state, load, load->dtype);
   LLVMTypeRef type = kiln_llvm_type(state, load->dtype, load->lanes);
   bool gathers = load->operands.items[1]->lanes > 1;
   bool is_masked = load->operands.count > 2;
-  if (!gathers && !is_masked) {
-    LLVMValueRef value = LLVMBuildLoad2(state->builder, type, address, "");
-    LLVMSetAlignment(value, kiln_dtype_bytes(load->dtype));
-    LLVMSetVolatile(value, load->immediate.integer != 0);
-    return load->operands.items[0]->is_written ? value : mark_invariant(state, value);
-  }
+  if (!gathers && !is_masked) return build_plain_load(state, load, address, type);
   LLVMValueRef mask = is_masked ? kiln_llvm_operand(state, load, 2)
                                 : LLVMConstAllOnes(kiln_llvm_type(state, KILN_BOOL, load->lanes));
   return kiln_llvm_intrinsic(state, gathers ? "llvm.masked.gather" : "llvm.masked.load",
@@ -288,6 +297,11 @@ static LLVMValueRef declare_entry(const kiln_translation *state) {
       LLVMFunctionType(kiln_llvm_type(state, KILN_I32, 1), parameters, PARAMETER_COUNT, false);
   LLVMValueRef function = LLVMAddFunction(state->module, KILN_ENTRY_SYMBOL, type);
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, attribute(state, "nounwind", 0));
+  /* LLVM would otherwise tune for the baseline, which is the oldest processor of the family. */
+  if (state->target != kiln_target_of_host()) {
+    LLVMAddTargetDependentFunctionAttr(function, "tune-cpu",
+                                       kiln_instruction_set_of(state->target)->tuning);
+  }
   return function;
 }
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "codegen/translation.h"
+#include "ops/code/library.h"
 
 static LLVMTypeRef scalar_type(const kiln_translation *state, kiln_dtype dtype) {
   if (dtype == KILN_HANDLE) return LLVMPointerTypeInContext(state->context, 0);

@@ -1,4 +1,8 @@
 /* The x86 instruction set, from SSE2 to AVX-512. */
+#include <elf.h>
+#include <llvm-c/Target.h>
+#include <string.h>
+
 #include "codegen/instruction_set.h"
 
 enum { XMM_BYTES = 16, ZMM_BYTES = 64 };
@@ -195,8 +199,48 @@ static void load_float_mode(const kiln_translation *state, LLVMValueRef saved) {
   kiln_llvm_intrinsic(state, "llvm.x86.sse.ldmxcsr", NULL, 0, &saved, 1);
 }
 
+/* Linking */
+
+static bool relocate(char *place, kiln_relocation relocation) {
+  if (relocation.type != R_X86_64_PC32 && relocation.type != R_X86_64_PLT32) return false;
+  int32_t distance = (int32_t)(relocation.target - relocation.place);
+  memcpy(place, &distance, sizeof distance);
+  return true;
+}
+
+static void write_stub(char *stub, int64_t distance) {
+  static const uint8_t jump_through[] = {0xff, 0x25};
+  int32_t from_next_instruction = (int32_t)(distance - sizeof jump_through - sizeof(int32_t));
+  memcpy(stub, jump_through, sizeof jump_through);
+  memcpy(stub + sizeof jump_through, &from_next_instruction, sizeof from_next_instruction);
+}
+
+static void initialize(void) {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+}
+
+static const kiln_feature_name feature_names[] = {
+    {KILN_X86_SSSE3, "+ssse3"},
+    {KILN_X86_AVX2, "+avx2,+f16c,+bmi,+bmi2"},
+    {KILN_X86_FMA, "+fma"},
+    {KILN_X86_AVX512, "+avx512f,+avx512bw,+avx512dq,+avx512vl"},
+    {KILN_X86_AVX_VNNI, "+avxvnni"},
+    {KILN_X86_AVX512_VNNI, "+avx512vnni"},
+    {0},
+};
+
 const kiln_instruction_set kiln_x86_instructions = {
     .features = KILN_X86_SSE2,
+    .triple = "x86_64-unknown-linux-gnu",
+    .baseline = "x86-64",
+    .tuning = "generic",
+    .feature_names = feature_names,
+    .initialize = initialize,
+    .relocate = relocate,
+    .write_stub = write_stub,
     .lane_dot = lane_dot,
     .look_up = look_up,
     .permute = permute,

@@ -6,6 +6,7 @@
 #include "base/files/encoding.h"
 #include "import/common/protobuf.h"
 #include "import/wrong_format.h"
+#include "ops/code/magic.h"
 
 /* The numbers of fields in ModelProto, GraphDef and NodeDef. */
 enum {
@@ -60,6 +61,12 @@ static kiln_model_format guess_format(const kiln_buffer *file) {
 }
 
 kiln_model_format kiln_tell_format(const kiln_buffer *file) {
+  if (kiln_buffer_starts_with(file, KILN_COMPILED_MAGIC)) {
+    kiln_raise(KILN_UNSUPPORTED,
+               "this is a compiled file, which holds machine code, and the calls that load models "
+               "never run code that a file brings; if you trust it, use kiln.load_compiled, "
+               "kiln_session_load_compiled or --compiled");
+  }
   inspection result = {file};
   kiln_status_destroy(kiln_attempt(inspect_fields, &result));
   return result.is_model ? result.format : guess_format(file);

@@ -3,8 +3,8 @@
 #include <dirent.h>
 #include <string.h>
 
+#include "base/files/lfs.h"
 #include "base/integer.h"
-#include "import/common/lfs.h"
 #include "import/tensorflow/tensorflow.h"
 
 enum { MAX_QUOTED_BYTES = 80 };

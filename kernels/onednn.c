@@ -4,15 +4,14 @@
 #include "kernels/onednn.h"
 
 #include <limits.h>
-#include <oneapi/dnnl/dnnl_debug.h>
 #include <pthread.h>
 #include <stdlib.h>
 
 #include "base/integer.h"
 #include "base/system/cpu.h"
 #include "base/system/headroom.h"
-#include "kernels/onednn_adapter.h"
 #include "kernels/onednn_digits.h"
+#include "kernels/onednn_loader.h"
 #include "kernels/onednn_primitive.h"
 #include "kernels/span.h"
 
@@ -63,11 +62,12 @@ static bool has_constant(const kiln_onednn_op *op) {
 
 static kiln_status *enter(const kiln_onednn_op *op, kiln_threads threads, kiln_onednn_body *body,
                           void *context) {
-  dnnl_status_t status = kiln_onednn_enter(op->engine, threads, body, context);
+  kiln_onednn_pool pool = {threads, kiln_parallel_for};
+  dnnl_status_t status = kiln_dnnl->enter(op->engine, pool, body, context);
   if (status == dnnl_success) return NULL;
   if (status == dnnl_out_of_memory) return kiln_out_of_memory();
   return kiln_error(KILN_INTERNAL, "oneDNN failed on a %s: %s", kiln_op_name(op->op),
-                    dnnl_status2str(status));
+                    kiln_dnnl->status2str(status));
 }
 
 /* For a body that generates code. */
@@ -112,7 +112,7 @@ static dnnl_status_t reorder_weights(void *context, dnnl_stream_t stream) {
   void *from = work->unpacks ? op->packed->data : work->source.data;
   void *to = work->unpacks ? work->source.data : op->packed->data;
   if (!status) status = run_reorder(op, stream, reorder, from, to);
-  dnnl_primitive_destroy(reorder);
+  kiln_dnnl->primitive_destroy(reorder);
   return status;
 }
 
@@ -149,7 +149,7 @@ static kiln_status *pack_weights(kiln_onednn_op *op, const kiln_contraction_spec
   KILN_RETURN_IF_ERROR(enter_with_room(op, threads, choose_layout, &work));
   if (op->packed_layout == NULL) return NULL;
   KILN_RETURN_IF_ERROR(
-      kiln_buffer_create(dnnl_memory_desc_get_size(op->packed_layout), &op->packed));
+      kiln_buffer_create(kiln_dnnl->memory_desc_get_size(op->packed_layout), &op->packed));
 
   work.source.buffer = NULL;
   if (!is_readable_in_place(literal)) {
@@ -184,11 +184,12 @@ static dnnl_status_t create_with_own_packing(const planning *work) {
         kiln_onednn_create_reorder(op->engine, &problem->weights, layout, false, &fresh->reorder);
   }
   if (!status) {
-    fresh->filter_bytes = kiln_round_up((int64_t)dnnl_memory_desc_get_size(layout), KILN_ALIGNMENT);
+    fresh->filter_bytes =
+        kiln_round_up((int64_t)kiln_dnnl->memory_desc_get_size(layout), KILN_ALIGNMENT);
     status = kiln_onednn_create_contraction(op->engine, work->operation, problem, layout,
                                             &fresh->primitive, &fresh->scratch_bytes);
   }
-  dnnl_memory_desc_destroy(layout);
+  kiln_dnnl->memory_desc_destroy(layout);
   return status;
 }
 
@@ -211,8 +212,8 @@ static dnnl_status_t create_primitives(void *context, dnnl_stream_t stream) {
 static void release_plan(plan *held) {
   if (held == NULL || atomic_fetch_sub(&held->references, 1) > 1) return;
   kiln_onednn_release_wrappers(&held->wrappers);
-  dnnl_primitive_destroy(held->primitive);
-  dnnl_primitive_destroy(held->reorder);
+  kiln_dnnl->primitive_destroy(held->primitive);
+  kiln_dnnl->primitive_destroy(held->reorder);
   free(held);
 }
 
@@ -274,15 +275,15 @@ static kiln_status *acquire_plan(kiln_onednn_op *op, const kiln_call *call, plan
 
 static void bound_shared_cache(void) {
   int capacity = 0;
-  dnnl_get_primitive_cache_capacity(&capacity);
-  if (capacity > SHARED_PRIMITIVES) dnnl_set_primitive_cache_capacity(SHARED_PRIMITIVES);
+  kiln_dnnl->get_primitive_cache_capacity(&capacity);
+  if (capacity > SHARED_PRIMITIVES) kiln_dnnl->set_primitive_cache_capacity(SHARED_PRIMITIVES);
 }
 
 static kiln_status *prepare(kiln_onednn_op *op, const kiln_contraction_spec *spec,
                             kiln_threads threads) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, bound_shared_cache);
-  if (dnnl_engine_create(&op->engine, dnnl_cpu, 0) != dnnl_success) {
+  if (kiln_dnnl->engine_create(&op->engine, dnnl_cpu, 0) != dnnl_success) {
     return kiln_error(KILN_INTERNAL, "oneDNN has no CPU engine");
   }
   const kiln_tensor *literal = spec->weights;
@@ -295,6 +296,7 @@ static kiln_status *prepare(kiln_onednn_op *op, const kiln_contraction_spec *spe
 
 kiln_status *kiln_onednn_create(kiln_contraction_spec spec, kiln_threads threads,
                                 kiln_onednn_op **out_op) {
+  KILN_RETURN_IF_ERROR(kiln_onednn_load());
   kiln_onednn_op *op = malloc(sizeof *op);
   if (op == NULL) return kiln_out_of_memory();
   *op = (kiln_onednn_op){spec.operation.op, .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -314,8 +316,8 @@ void kiln_onednn_destroy(kiln_onednn_op *op) {
   }
   kiln_buffer_release(op->packed);
   kiln_buffer_release(op->kept.buffer);
-  dnnl_memory_desc_destroy(op->packed_layout);
-  dnnl_engine_destroy(op->engine);
+  kiln_dnnl->memory_desc_destroy(op->packed_layout);
+  kiln_dnnl->engine_destroy(op->engine);
   pthread_mutex_destroy(&op->lock);
   free(op);
 }

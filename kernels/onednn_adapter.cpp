@@ -23,10 +23,10 @@ dnnl_status_t without_exceptions(const Action &action) {
 
 class pool_adapter final : public dnnl::threadpool_interop::threadpool_iface {
  public:
-  explicit pool_adapter(kiln_threads threads) : threads_(threads) {}
+  explicit pool_adapter(kiln_onednn_pool pool) : pool_(pool) {}
 
   int get_num_threads() const override {
-    return std::max(threads_.count, 1);
+    return std::max(pool_.threads.count, 1);
   }
 
   bool get_in_parallel() const override {
@@ -49,7 +49,7 @@ class pool_adapter final : public dnnl::threadpool_interop::threadpool_iface {
     }
     task_ = &task;
     task_count_ = count;
-    kiln_parallel_for(threads_, count, 1, run_task, this);
+    pool_.parallel_for(pool_.threads, count, 1, run_task, this);
     task_ = nullptr;
   }
 
@@ -67,16 +67,14 @@ class pool_adapter final : public dnnl::threadpool_interop::threadpool_iface {
     if (status != dnnl_success) self->task_status_ = status;
   }
 
-  kiln_threads threads_;
+  kiln_onednn_pool pool_;
   const std::function<void(int, int)> *task_ = nullptr;
   int task_count_ = 0;
   std::atomic<dnnl_status_t> task_status_{dnnl_success};
 };
 
-}  // namespace
-
-dnnl_status_t kiln_onednn_enter(dnnl_engine_t engine, kiln_threads threads, kiln_onednn_body *body,
-                                void *context) {
+dnnl_status_t enter(dnnl_engine_t engine, kiln_onednn_pool threads, kiln_onednn_body *body,
+                    void *context) {
   pool_adapter pool(threads);
   dnnl_stream_t stream = nullptr;
   dnnl_status_t status = without_exceptions([&] {
@@ -87,3 +85,8 @@ dnnl_status_t kiln_onednn_enter(dnnl_engine_t engine, kiln_threads threads, kiln
   dnnl_stream_destroy(stream);
   return status == dnnl_success ? pool.task_status() : status;
 }
+
+}  // namespace
+
+#define ADDRESS(name) dnnl_##name,
+const kiln_onednn_table kiln_onednn_functions = {enter, KILN_ONEDNN_FUNCTIONS(ADDRESS)};

@@ -1,4 +1,4 @@
-/* oneDNN's primitives, made and run. Call these under kiln_onednn_enter. They give
+/* oneDNN's primitives, made and run. Call these under kiln_dnnl->enter. They give
    dnnl_unimplemented for a problem that oneDNN has no quick kernel for. */
 #ifndef KILN_KERNELS_ONEDNN_PRIMITIVE_H
 #define KILN_KERNELS_ONEDNN_PRIMITIVE_H

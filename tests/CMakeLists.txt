@@ -31,6 +31,7 @@ if(TARGET kiln_onnxruntime)
   add_subdirectory(onnxruntime)
 endif()
 add_subdirectory(fuzz)
+add_subdirectory(standalone)
 target_link_libraries(hosts_cli_tuner_search_test PRIVATE kiln_command_parts)
 target_link_options(runtime_memory_allocation_test PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc)

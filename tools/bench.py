@@ -19,6 +19,7 @@ BENCH = ROOT / "bench"
 LANGUAGE = BENCH / "language"
 PAGE = ROOT / "docs/performance.md"
 README = ROOT / "README.md"
+STARTUP_MODELS = ["bert_base", "resnet50", "efficientnet_b0", "minilm_int8", "resnet50_int8"]
 
 
 def export_python() -> Path:
@@ -111,6 +112,14 @@ def measure_decoders(threads: int) -> None:
     build("release", "kiln_python")
     options = [f"--threads={threads}", f"--page={PAGE}"]
     run_python(peers_python(), "-m", "bench.language.race_decoders", decoder_models(), *options)
+
+
+def measure_startup(names: list[str], threads: int, models: Path | None) -> None:
+    build("release", "kiln_python")
+    chosen = names or STARTUP_MODELS
+    folder = models.resolve() if models else export_models(chosen)
+    options = [f"--threads={threads}", *([] if names else [f"--page={PAGE}"])]
+    run_python(peers_python(), "-m", "bench.startup", *(folder / name for name in chosen), *options)
 
 
 def measure_published(names: list[str], threads: int) -> None:

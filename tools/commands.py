@@ -50,7 +50,10 @@ def sanitize_command(_: argparse.Namespace) -> None:
     folder = build("address", "kiln_tests", "kiln_command")
     run_ctest(folder)
     build("release", "kiln_python")
-    tests = sorted(ROOT.glob("tests/python/test_command*.py"))
+    tests = [
+        *sorted(ROOT.glob("tests/python/test_command*.py")),
+        ROOT / "tests/python/test_compiled_files.py",
+    ]
     run_python(development_python(), "-m", "pytest", *tests, KILN_COMMAND=str(folder / "kiln"))
     run_ctest(build("thread", "kiln_threads_tests"), "--tests-regex", "threads_test$")
 
@@ -81,6 +84,8 @@ def bench_command(arguments: argparse.Namespace) -> None:
         bench.measure_language(arguments.threads)
     elif arguments.decoders:
         bench.measure_decoders(arguments.threads)
+    elif arguments.startup:
+        bench.measure_startup(arguments.names, arguments.threads, arguments.models)
     elif arguments.sweep:
         bench.sweep(arguments.sweep, arguments.names, arguments.threads)
     elif arguments.saved or arguments.models:
@@ -126,6 +131,7 @@ def parse_arguments() -> argparse.Namespace:
     bench_parser.add_argument("--published", action="store_true", help="time published models")
     bench_parser.add_argument("--language", action="store_true", help="time a language model")
     bench_parser.add_argument("--decoders", action="store_true", help="time PyTorch's exports")
+    bench_parser.add_argument("--startup", action="store_true", help="time first results")
     for kind, summary in [("ops", "time every ONNX op"), ("cliffs", "time graphs that were slow")]:
         bench_parser.add_argument(
             f"--{kind}", dest="sweep", action="store_const", const=kind, help=summary

@@ -25,6 +25,7 @@ SHORT_RUNS = {
     "saved_model": 200,
     "checkpoint": 300,
     "text_ir": 800,
+    "compiled": 5000,
     "safetensors": 500,
     "npy": 10000,
     "npz": 10000,

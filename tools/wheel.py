@@ -72,6 +72,7 @@ def is_binary(content: bytes) -> bool:
 def write_wheel(build_folder: Path, destination: Path, platform: str) -> Path:
     licences = {f"licenses/{name}": text for name, text in collect_licences(build_folder).items()}
     files = {f"kiln/{file.name}": file.read_bytes() for file in package_files(build_folder)}
+    del files["kiln/libkiln_runtime.so"]  # Only the tarball has the headers to go with it.
     for name, text in (descriptive_files(platform) | licences).items():
         files[f"{INFORMATION}/{name}"] = text
     record = f"{INFORMATION}/RECORD"

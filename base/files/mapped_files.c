@@ -65,11 +65,32 @@ kiln_buffer *kiln_file_set_add(kiln_file_set *files, const char *name, const cha
   return file->content;
 }
 
+static bool is_same_file(const struct stat *left, const struct stat *right) {
+  return left->st_dev == right->st_dev && left->st_ino == right->st_ino;
+}
+
+bool kiln_file_set_has(kiln_file_set *files, const char *path) {
+  struct stat facts;
+  if (stat(path, &facts) != 0) return false;
+  for (const member *file = files->newest; file != NULL; file = file->next) {
+    if (is_same_file(&file->facts, &facts)) return true;
+  }
+  return false;
+}
+
+kiln_text kiln_file_set_names(kiln_arena *arena, kiln_file_set *files) {
+  kiln_text names = {arena};
+  for (const member *file = files->newest; file != NULL; file = file->next) {
+    kiln_text_append(&names, file->name, strlen(file->name) + 1);
+  }
+  return names;
+}
+
 static bool was_rewritten(const member *file) {
   const struct stat *then = &file->facts;
   struct stat now;
   if (file->real_path == NULL || stat(file->real_path, &now) != 0) return false;
-  if (now.st_dev != then->st_dev || now.st_ino != then->st_ino) return false;
+  if (!is_same_file(&now, then)) return false;
   return now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
          now.st_mtim.tv_nsec != then->st_mtim.tv_nsec;
 }

@@ -4,6 +4,7 @@
 #define KILN_BASE_FILES_MAPPED_FILES_H
 
 #include "base/tensor/buffer.h"
+#include "base/text.h"
 
 typedef struct kiln_file_set kiln_file_set;
 
@@ -15,6 +16,12 @@ kiln_buffer *kiln_file_set_find(kiln_file_set *files, const char *name);
 
 /* Maps `path`, unless the set already has a file of this name. Raises. */
 kiln_buffer *kiln_file_set_add(kiln_file_set *files, const char *name, const char *path);
+
+/* Whether `path` leads to one of its files. */
+bool kiln_file_set_has(kiln_file_set *files, const char *path);
+
+/* The names of all its files, each with a NUL behind it. Raises. */
+kiln_text kiln_file_set_names(kiln_arena *arena, kiln_file_set *files);
 
 /* An error if a file that is still mapped has been written since it was added. */
 kiln_status *kiln_file_set_check(kiln_file_set *files);

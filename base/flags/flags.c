@@ -214,6 +214,34 @@ static void set_flag(kiln_arena *arena, const flag_row *row, const char *value, 
     kiln_raise(KILN_INVALID_ARGUMENT, "--%s: expected %s, got \"%s\"", row->flag.name,
                row->expected, value);
   }
+  flags->texts.items[row - rows] = value == NULL ? "true" : value;
+}
+
+void kiln_flags_set(kiln_arena *arena, int position, const char *text, kiln_flags *flags) {
+  set_flag(arena, &rows[position], text, flags);
+}
+
+bool kiln_flag_shapes_programs(int position) {
+  switch (position) {
+    case KILN_FLAG_POSITION_enable_lazy_compilation:
+    case KILN_FLAG_POSITION_async_compilation:
+    case KILN_FLAG_POSITION_cache_bytes:
+    case KILN_FLAG_POSITION_persistent_cache_directory:
+    case KILN_FLAG_POSITION_persistent_cache_read_only:
+    case KILN_FLAG_POSITION_persistent_cache_bytes:
+    case KILN_FLAG_POSITION_verify_ir:
+    case KILN_FLAG_POSITION_perf_map:
+    case KILN_FLAG_POSITION_threads:
+    case KILN_FLAG_POSITION_simulate_threads:
+    case KILN_FLAG_POSITION_spin_microseconds:
+    case KILN_FLAG_POSITION_memory_limit:
+    case KILN_FLAG_POSITION_target_cpu:
+    case KILN_FLAG_POSITION_flagfile:
+    case KILN_FLAG_POSITION_dump_to:
+      return false;
+    default:
+      return true;
+  }
 }
 
 kiln_flags kiln_flags_default(kiln_arena *arena) {
@@ -250,24 +278,9 @@ static const char *read_item(const char *cursor, kiln_text *item) {
   return cursor;
 }
 
-static void parse_items(kiln_arena *arena, const char *cursor, kiln_flags *flags) {
-  for (cursor += strspn(cursor, BLANKS); *cursor != '\0'; cursor += strspn(cursor, BLANKS)) {
-    kiln_text item = {arena};
-    cursor = read_item(cursor, &item);
-    if (strncmp(kiln_text_string(&item), "--", 2) != 0) {
-      kiln_raise(KILN_INVALID_ARGUMENT, "expected a flag of the form --name=value, got \"%s\"",
-                 kiln_text_string(&item));
-    }
-    char *value = strchr(item.bytes, '=');
-    if (value != NULL) *value++ = '\0';
-    set_flag(arena, find_row(item.bytes + 2), value, flags);
-  }
-}
-
-static const char *read_file(kiln_arena *arena, const char *path) {
+static const char *read_file(kiln_arena *arena, const char *path, const char *role) {
   kiln_buffer *file;
-  kiln_raise_if_error(kiln_error_in(kiln_buffer_read_file(path, &file),
-                                    "flags that do not start with \"-\" name a file"));
+  kiln_raise_if_error(kiln_error_in(kiln_buffer_read_file(path, &file), "%s", role));
   kiln_buffer_release_with(arena, file);
   kiln_text text = kiln_decode_text(arena, file);
   if (strlen(kiln_text_string(&text)) != text.length) {
@@ -281,10 +294,31 @@ static const char *skip_to_content(const char *text) {
   return text + strspn(text, BLANKS);
 }
 
+static void parse_items(kiln_arena *arena, const char *cursor, int depth, kiln_flags *flags) {
+  for (cursor += strspn(cursor, BLANKS); *cursor != '\0'; cursor += strspn(cursor, BLANKS)) {
+    kiln_text item = {arena};
+    cursor = read_item(cursor, &item);
+    if (strncmp(kiln_text_string(&item), "--", 2) != 0) {
+      kiln_raise(KILN_INVALID_ARGUMENT, "expected a flag of the form --name=value, got \"%s\"",
+                 kiln_text_string(&item));
+    }
+    char *value = strchr(item.bytes, '=');
+    if (value != NULL) *value++ = '\0';
+    const flag_row *row = find_row(item.bytes + 2);
+    set_flag(arena, row, value, flags);
+    if (row != &rows[KILN_FLAG_POSITION_flagfile] || *flags->flagfile == '\0') continue;
+    if (depth > 0) kiln_raise(KILN_INVALID_ARGUMENT, "a --flagfile cannot name another");
+    parse_items(arena, skip_to_content(read_file(arena, value, "--flagfile")), depth + 1, flags);
+  }
+}
+
 void kiln_flags_parse(kiln_arena *arena, const char *text, kiln_flags *flags) {
   text = skip_to_content(text);
-  if (*text != '\0' && *text != '-') text = skip_to_content(read_file(arena, text));
-  parse_items(arena, text, flags);
+  if (*text != '\0' && *text != '-') {
+    text =
+        skip_to_content(read_file(arena, text, "flags that do not start with \"-\" name a file"));
+  }
+  parse_items(arena, text, 0, flags);
 }
 
 kiln_flags kiln_flags_read(kiln_arena *arena, const char *text) {

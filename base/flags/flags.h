@@ -45,14 +45,33 @@ typedef KILN_LIST(kiln_named_size) kiln_named_size_list;
 #define KILN_FLAG_TYPE_CONTRACTIONS kiln_contractions
 #define KILN_FLAG_TYPE_WEIGHTS kiln_weight_format
 
+enum {
+#define KILN_FLAG(name, kind, default_text, help) KILN_FLAG_POSITION_##name,
+#include "base/flags/flags.def"
+  KILN_FLAG_COUNT
+};
+
+/* Each flag's value as it was written, in the order of kiln_flag_at. */
+typedef struct kiln_flag_texts {
+  const char *items[KILN_FLAG_COUNT];
+} kiln_flag_texts;
+
 typedef struct kiln_flags {
 #define KILN_FLAG(name, kind, default_text, help) KILN_FLAG_TYPE_##kind name;
 #include "base/flags/flags.def"
+  kiln_flag_texts texts;
 } kiln_flags;
 
 /* Both keep strings in `arena`, and raise. `text` holds flags, or names a file of them. */
 kiln_flags kiln_flags_default(kiln_arena *arena);
 void kiln_flags_parse(kiln_arena *arena, const char *text, kiln_flags *flags);
+
+/* `text` must last as long as the flags. Raises. */
+void kiln_flags_set(kiln_arena *arena, int position, const char *text, kiln_flags *flags);
+
+/* Whether a compiled program depends on the flag, and so keeps its value. The others say how a
+   program runs or when it is compiled, or describe the machine. */
+bool kiln_flag_shapes_programs(int position);
 
 bool kiln_flag_list_has(const kiln_flag_list *names, const char *name);
 

@@ -1,4 +1,5 @@
-/* What Kiln asks of the processor and of the system's scheduler. */
+/* What Kiln asks of the processor and of the system's scheduler. What differs between
+   families of processors is in cpu_x86.c and cpu_arm.c, of which a build has one. */
 #ifndef KILN_BASE_SYSTEM_CPU_H
 #define KILN_BASE_SYSTEM_CPU_H
 
@@ -14,11 +15,14 @@ typedef uint32_t kiln_features;
 enum {
   KILN_X86_SSE2 = 1 << 0,
   KILN_X86_SSSE3 = 1 << 1,
-  KILN_X86_AVX2 = 1 << 2,
+  KILN_X86_AVX2 = 1 << 2, /* With F16C, BMI and BMI2. */
   KILN_X86_FMA = 1 << 3,
-  KILN_X86_AVX512 = 1 << 4, /* With its BW and VL extensions. */
+  KILN_X86_AVX512 = 1 << 4, /* With its BW, DQ and VL extensions. */
   KILN_X86_AVX_VNNI = 1 << 5,
   KILN_X86_AVX512_VNNI = 1 << 6,
+  KILN_ARM_NEON = 1 << 7,
+  KILN_ARM_DOT = 1 << 8,
+  KILN_ARM_I8MM = 1 << 9,
 };
 
 /* Those that this processor has, and that the system lets a program use. */

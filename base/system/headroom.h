@@ -8,4 +8,7 @@
 /* KILN_OUT_OF_MEMORY if the process could not map that much now. It touches no memory. */
 kiln_status *kiln_check_headroom(void);
 
+/* The same, for so many bytes more. */
+kiln_status *kiln_check_headroom_beyond(size_t bytes);
+
 #endif

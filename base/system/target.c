@@ -15,17 +15,27 @@ enum { MAX_LEVEL2_BYTES = 2048 * KIB };
 enum {
   UP_TO_AVX2 = KILN_X86_SSE2 | KILN_X86_SSSE3 | KILN_X86_AVX2 | KILN_X86_FMA,
   UP_TO_AVX512 = UP_TO_AVX2 | KILN_X86_AVX512,
+  UP_TO_DOT = KILN_ARM_NEON | KILN_ARM_DOT,
 };
+
+/* NEON has 32, but takes no operand from memory, so a tile that fills them all is spilled. */
+enum { NEON_REGISTERS = 28 };
 
 /* A machine gets the last row whose features it has. */
 static const kiln_target targets[] = {
-    {"generic", 0, 16, 16, 32 * KIB, 256 * KIB, KILN_BYTES_WIDENED, &kiln_avx2_costs},
+    {"generic", KILN_X86_SSE2, 16, 16, 32 * KIB, 256 * KIB, KILN_BYTES_WIDENED, &kiln_avx2_costs},
     {"avx2", UP_TO_AVX2, 32, 16, 32 * KIB, 512 * KIB, KILN_BYTES_SATURATING, &kiln_avx2_costs},
     {"avxvnni", UP_TO_AVX2 | KILN_X86_AVX_VNNI, 32, 16, 32 * KIB, 1024 * KIB, KILN_BYTES_FUSED,
      &kiln_avx2_costs},
     {"avx512", UP_TO_AVX512, 64, 32, 32 * KIB, 1024 * KIB, KILN_BYTES_SATURATING, &kiln_avx2_costs},
     {"avx512vnni", UP_TO_AVX512 | KILN_X86_AVX512_VNNI, 64, 32, 32 * KIB, 1024 * KIB,
      KILN_BYTES_FUSED, &kiln_avx2_costs},
+    {"neon", KILN_ARM_NEON, 16, NEON_REGISTERS, 32 * KIB, 512 * KIB, KILN_BYTES_WIDENED,
+     &kiln_avx2_costs, .has_quick_denormals = true},
+    {"neondot", UP_TO_DOT, 16, NEON_REGISTERS, 64 * KIB, 512 * KIB, KILN_BYTES_CORRECTED,
+     &kiln_avx2_costs, .has_quick_denormals = true},
+    {"neoni8mm", UP_TO_DOT | KILN_ARM_I8MM, 16, NEON_REGISTERS, 64 * KIB, 1024 * KIB,
+     KILN_BYTES_FUSED, &kiln_avx2_costs, .has_quick_denormals = true},
 };
 
 const kiln_target *kiln_target_at(int index) {

@@ -1,7 +1,8 @@
 /* Target descriptions: the facts about a processor that schedules and instructions are chosen from.
 
-   The lowering reads the description that --target_cpu names. Code generation reads the host's, and
-   LLVM splits vectors that are too wide for it, so every description runs on every machine.
+   The lowering reads the description that --target_cpu names. In a session, code generation reads
+   the host's, and LLVM splits vectors that are too wide for it, so every description runs on every
+   machine. For a compiled file, both read the named one.
    docs/adding-an-instruction-set.md has the recipe for a new one. */
 #ifndef KILN_BASE_SYSTEM_TARGET_H
 #define KILN_BASE_SYSTEM_TARGET_H
@@ -11,10 +12,12 @@
 #include "base/system/costs.h"
 #include "base/system/cpu.h"
 
-/* The quickest way to sum products of unsigned and signed bytes. */
+/* The ways to sum products of unsigned and signed bytes, slowest first. */
 typedef enum kiln_byte_products {
   KILN_BYTES_WIDENED,    /* As 16-bit numbers. */
   KILN_BYTES_SATURATING, /* In pairs, which is wrong if a pair's sum passes 16 bits. */
+  KILN_BYTES_CORRECTED,  /* In fours, as if both were signed, and with a term that makes up for it.
+                          */
   KILN_BYTES_FUSED,      /* In fours, with one exact instruction. */
 } kiln_byte_products;
 
@@ -28,7 +31,7 @@ typedef struct kiln_target {
   kiln_byte_products byte_products;
   const kiln_costs *costs;
   /* Without this, a multiplication or division that reads or makes a denormal number takes over a
-     hundred cycles. No named description has it. */
+     hundred cycles. No named description of x86 has it. */
   bool has_quick_denormals;
   int thread_count; /* That work is cut up for. A session sets it in its own copy. */
 } kiln_target;

@@ -90,8 +90,8 @@ static kiln_status *read_exactly(int descriptor, const char *path, const kiln_bu
   return NULL;
 }
 
-static kiln_status *read_content(int descriptor, size_t bytes, const char *path,
-                                 kiln_buffer **out_buffer) {
+kiln_status *kiln_buffer_read_descriptor(int descriptor, size_t bytes, const char *path,
+                                         kiln_buffer **out_buffer) {
   kiln_buffer *buffer = NULL;
   KILN_RETURN_IF_ERROR(kiln_buffer_create(bytes, &buffer));
   kiln_status *status = read_exactly(descriptor, path, buffer);
@@ -119,7 +119,7 @@ static kiln_status *load_file(const char *path, file_loader *load, kiln_buffer *
 }
 
 kiln_status *kiln_buffer_read_file(const char *path, kiln_buffer **out_buffer) {
-  return load_file(path, read_content, out_buffer);
+  return load_file(path, kiln_buffer_read_descriptor, out_buffer);
 }
 
 kiln_status *kiln_buffer_map_file(const char *path, kiln_buffer **out_buffer) {

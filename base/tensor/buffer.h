@@ -36,6 +36,10 @@ kiln_status *kiln_buffer_create(size_t bytes, kiln_buffer **out_buffer);
 kiln_status *kiln_buffer_read_file(const char *path, kiln_buffer **out_buffer);
 kiln_status *kiln_buffer_map_file(const char *path, kiln_buffer **out_buffer);
 
+/* The next `bytes` of an open file, which errors call `path`. */
+kiln_status *kiln_buffer_read_descriptor(int descriptor, size_t bytes, const char *path,
+                                         kiln_buffer **out_buffer);
+
 /* Turns a mapping into a copy at the same address, and leaves any other buffer as it is. No other
    thread may be using the buffer. */
 kiln_status *kiln_buffer_detach(kiln_buffer *buffer);

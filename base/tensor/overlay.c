@@ -17,6 +17,7 @@ typedef struct overlay {
 } overlay;
 
 static atomic_int file_count;
+static atomic_int overlay_count;
 
 /* A file over the limit would end the process, by a signal. */
 static bool may_have_file_of(size_t bytes) {
@@ -53,12 +54,13 @@ void kiln_memory_file_release(kiln_memory_file *file) {
 
 static void destroy_overlay(kiln_buffer *buffer) {
   munmap(buffer->data, buffer->bytes);
+  overlay_count--;
   kiln_memory_file_release(((overlay *)buffer)->file);
   free(buffer);
 }
 
 kiln_buffer *kiln_overlay_create(kiln_memory_file *file, size_t offset, size_t bytes) {
-  overlay *created = malloc(sizeof *created);
+  overlay *created = overlay_count < KILN_MAX_OVERLAYS ? malloc(sizeof *created) : NULL;
   if (created == NULL) return NULL;
   char *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
                     file->descriptor, (off_t)offset);
@@ -66,6 +68,7 @@ kiln_buffer *kiln_overlay_create(kiln_memory_file *file, size_t offset, size_t b
     free(created);
     return NULL;
   }
+  overlay_count++;
   atomic_fetch_add(&file->references, 1);
   *created =
       (overlay){{data, bytes, KILN_BUFFER_OVERLAY, .references = 1, .destroy = destroy_overlay},

@@ -79,8 +79,8 @@ def make_table(samples: Samples) -> str:
     ]
     for row, by_engine in samples.items():
         own, *peers = (statistics.median(figures) for figures in by_engine.values())
-        best = min(peers) if row == MEMORY else max(peers)
-        lines.append([row, *map(three_digits, [own, *peers]), format_speedup(own / best)])
+        lead = min(peers) / own if row == MEMORY else own / max(peers)
+        lines.append([row, *map(three_digits, [own, *peers]), format_speedup(lead)])
     return markdown(lines)
 
 

@@ -1,6 +1,6 @@
 """Times decoders that have no fused ops at their longest context, and writes the table.
 
-Every engine decodes greedily, and must choose the tokens that ONNX Runtime does.
+Every engine decodes greedily, and Kiln must choose the tokens that ONNX Runtime does.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from bench.processor import timed_on
 
 CONTEXTS = {"gpt2": 1024, "smollm2": 2048, "whisper": 448}
 NEW_TOKENS = 32
-ROUNDS = 2
+ROUNDS = 3
 
 Array = NDArray[Any]
 Step = Callable[[Array], Array]  # From new tokens to the logits of the next.

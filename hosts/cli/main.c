@@ -12,7 +12,7 @@ static const struct {
   void (*perform)(int argument_count, char **argument_list);
 } COMMANDS[] = {
     {"run", run_command},   {"explain", explain_command}, {"bench", bench_command},
-    {"tune", tune_command}, {"flags", flags_command},
+    {"tune", tune_command}, {"compile", compile_command}, {"flags", flags_command},
 };
 
 static const char HELP[] =
@@ -21,6 +21,7 @@ static const char HELP[] =
     "  explain MODEL  Show its clusters and kernels, and why ops stayed outside\n"
     "  bench MODEL    Time it, and find where the time goes\n"
     "  tune MODEL     Search for flags that make it faster\n"
+    "  compile MODEL  Compile it ahead of time, to one file\n"
     "  flags          List the flags that these commands and KILN_FLAGS accept"
     "\v`kiln COMMAND --help` gives a command's options.";
 

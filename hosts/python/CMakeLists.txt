@@ -33,10 +33,13 @@ set(bundle Python::Interpreter ${script} --nm=${CMAKE_NM} --strip=${CMAKE_STRIP}
            ${JANSSON_LIBRARY} ${MINIZ_LIBRARY})
 add_custom_command(OUTPUT ${package}/libkiln_dnnl.so COMMAND ${bundle} DEPENDS ${script} VERBATIM)
 add_custom_command(
-  OUTPUT ${package}/libkiln.so ${package}/kiln
+  OUTPUT ${package}/libkiln.so ${package}/kiln ${package}/libkiln_onednn.so
+         ${package}/libkiln_runtime.so
   COMMAND ${bundle} --binary=$<TARGET_FILE:kiln_library> --binary=$<TARGET_FILE:kiln_command>
+          --binary=$<TARGET_FILE:kiln_onednn> --binary=$<TARGET_FILE:kiln_runtime>
           $<$<BOOL:${KILN_STATIC_LLVM}>:--relocatable>
-  DEPENDS kiln_library kiln_command ${script} VERBATIM COMMAND_EXPAND_LISTS)
+  DEPENDS kiln_library kiln_command kiln_onednn kiln_runtime ${script}
+  VERBATIM COMMAND_EXPAND_LISTS)
 add_custom_target(kiln_python ALL DEPENDS ${package}/libkiln.so ${package}/libkiln_dnnl.so)
 add_dependencies(kiln_python kiln_extension)
 

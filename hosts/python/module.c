@@ -13,15 +13,18 @@
     PyEval_RestoreThread(saved_);                \
   } while (0)
 
-static PyObject *load(const char *model, size_t length, bool is_path,
+static kiln_status *open_session(const char *model, size_t length, const char *kind,
+                                 const kiln_session_options *options, kiln_session **out_session) {
+  if (strcmp(kind, "path") == 0) return kiln_session_create(model, options, out_session);
+  if (strcmp(kind, "compiled") == 0) return kiln_session_load_compiled(model, options, out_session);
+  return kiln_session_create_from_bytes(model, length, options, out_session);
+}
+
+static PyObject *load(const char *model, size_t length, const char *kind,
                       const kiln_session_options *options) {
   kiln_session *session = NULL;
   kiln_status *status = NULL;
-  if (is_path) {
-    WITHOUT_GIL(status = kiln_session_create(model, options, &session));
-  } else {
-    WITHOUT_GIL(status = kiln_session_create_from_bytes(model, length, options, &session));
-  }
+  WITHOUT_GIL(status = open_session(model, length, kind, options, &session));
   pass_on_messages();
   return status == NULL ? wrap_session(session) : none_or_raise(status);
 }
@@ -43,13 +46,13 @@ static kiln_state *states_of(PyObject *tuple, size_t *out_count) {
 static PyObject *create(PyObject *module, PyObject *arguments) {
   const char *model = NULL;
   Py_ssize_t length = 0;
-  int is_path = 0;
+  const char *kind = NULL;
   Py_ssize_t threads = 0;
   PyObject *flags = NULL;
   PyObject *outputs = NULL;
   PyObject *states = NULL;
   PyObject *weights = NULL;
-  if (!PyArg_ParseTuple(arguments, "y#pnOO!O!O!", &model, &length, &is_path, &threads, &flags,
+  if (!PyArg_ParseTuple(arguments, "y#snOO!O!O!", &model, &length, &kind, &threads, &flags,
                         &PyTuple_Type, &outputs, &PyTuple_Type, &states, &PyTuple_Type, &weights)) {
     return NULL;
   }
@@ -63,7 +66,7 @@ static PyObject *create(PyObject *module, PyObject *arguments) {
   if (options.outputs != NULL) options.states = states_of(states, &options.state_count);
   if (options.states != NULL) options.mutable_weights = texts_of(weights);
   PyObject *session = NULL;
-  if (options.mutable_weights != NULL) session = load(model, length, is_path, &options);
+  if (options.mutable_weights != NULL) session = load(model, length, kind, &options);
   PyMem_Free((void *)options.outputs);
   PyMem_Free((void *)options.states);
   PyMem_Free((void *)options.mutable_weights);

@@ -4,18 +4,12 @@
 
 #include "base/files/mapped_files.h"
 #include "graph/graph.h"
+#include "ops/reliance.h"
 
 /* Each raises past its limit: a source model's nodes once its calls are inlined, and the primitives
    that they have become. A few functions that each call the next twice expand without end. */
 void kiln_limit_source_nodes(int64_t count);
 void kiln_limit_primitives(const kiln_module *module);
-
-/* What an import relied on in one of a run's inputs. Each includes those before it. */
-typedef enum kiln_reliance {
-  KILN_RELIES_ON_RANK,
-  KILN_RELIES_ON_SHAPE,
-  KILN_RELIES_ON_VALUE,
-} kiln_reliance;
 
 /* Some models cannot be imported until the rank, shape or value of an input is known. The importer
    then fills `declared`, in the module's arena, and adds no entry. The model is imported again for

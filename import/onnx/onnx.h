@@ -8,4 +8,7 @@
    path. Raises. */
 void kiln_import_onnx(kiln_module *module, kiln_buffer *file, const kiln_import_request *request);
 
+/* Adds a file of external data to the request's files. Raises. */
+kiln_buffer *onnx_map_external_file(const kiln_import_request *request, const char *location);
+
 #endif

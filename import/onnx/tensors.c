@@ -4,16 +4,17 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/files/lfs.h"
 #include "base/integer.h"
 #include "base/tensor/bools.h"
-#include "import/common/lfs.h"
 #include "import/common/protobuf.h"
 #include "import/onnx/external_path.h"
 #include "import/onnx/node.h"
+#include "import/onnx/onnx.h"
 
 /* External data */
 
-static kiln_buffer *map_external_file(const kiln_import_request *request, const char *location) {
+kiln_buffer *onnx_map_external_file(const kiln_import_request *request, const char *location) {
   char path[PATH_MAX];
   kiln_external_place place = kiln_find_external_data(request->path, location, path);
   if (place == KILN_EXTERNAL_UNRESOLVED) {
@@ -39,7 +40,7 @@ static kiln_buffer *external_file(onnx_storage *storage, const char *location) {
                location);
   }
   kiln_buffer *file = kiln_file_set_find(request->files, location);
-  if (file == NULL) file = map_external_file(request, location);
+  if (file == NULL) file = onnx_map_external_file(request, location);
   kiln_refuse_lfs_pointer(file, location);
   return file;
 }

@@ -1,5 +1,5 @@
 #include "import/tensorflow/checkpoint.h"
-#include "import/common/lfs.h"
+#include "base/files/lfs.h"
 
 #include <inttypes.h>
 

@@ -197,7 +197,8 @@ void kiln_import_tensorflow(kiln_module *module, kiln_buffer *file, const char *
     importer->checkpoint_keys = tf_checkpoint_keys(model.graph, model.restore_op);
   }
   if (folder != NULL) {
-    importer->checkpoint_prefix = kiln_format(arena, "%s/variables/variables", folder);
+    importer->checkpoint_prefix =
+        kiln_format(arena, "%s/%s/variables", folder, KILN_CHECKPOINT_FOLDER);
   }
   if (model.init_op != NULL) tf_initialize(importer, model.init_op);
 

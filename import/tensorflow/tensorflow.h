@@ -5,6 +5,7 @@
 
 /* The file in a SavedModel's folder that holds its graph. */
 #define KILN_SAVED_MODEL_FILE "saved_model.pb"
+#define KILN_CHECKPOINT_FOLDER "variables"
 
 /* `folder` holds the file, or is NULL if that came as bytes. Raises. */
 void kiln_import_tensorflow(kiln_module *module, kiln_buffer *file, const char *folder,

@@ -130,6 +130,20 @@ KILN_API kiln_status *kiln_session_create_from_bytes(const void *bytes, size_t b
                                                      const kiln_session_options *options,
                                                      kiln_session **out_session);
 
+/* Compiles a model ahead of time, for each target that --target_cpu lists, and replaces the file at
+   `output_path` atomically. Only a model that is imported for each signature needs `inputs`, and
+   its file then serves only inputs like those. */
+KILN_API kiln_status *kiln_compile(const char *model_path, const kiln_session_options *options,
+                                   const kiln_array *inputs, size_t input_count,
+                                   const char *output_path);
+
+/* Loads what kiln_compile wrote. That is machine code, so trust it as you would a shared library;
+   and it stays mapped, so replace it only by renaming. Of the options, it takes the threads, the
+   flags and the log. */
+KILN_API kiln_status *kiln_session_load_compiled(const char *path,
+                                                 const kiln_session_options *options,
+                                                 kiln_session **out_session);
+
 /* Shares code and weights, and has its own variables, which start with their present values.
    Either session may outlive the other. */
 KILN_API kiln_status *kiln_session_clone(kiln_session *session, kiln_session **out_session);

@@ -2,10 +2,15 @@
 
 #include "lower/fuse/template.h"
 
+kiln_shape kiln_swept_shape(const kiln_stage *stage, const kiln_nest *nest) {
+  kiln_shape shape = kiln_stage_tasks(stage).shape;
+  if (nest->unrolls_last_axis) shape.rank--;
+  return shape;
+}
+
 static kiln_shape task_shape(kiln_emitter *emitter, const kiln_nest *nest) {
-  kiln_tasks tasks = kiln_stage_tasks(emitter->stage);
-  if (nest->unrolls_last_axis) tasks.shape.rank--;
-  return kiln_index_shape(emitter, &tasks.shape);
+  kiln_shape shape = kiln_swept_shape(emitter->stage, nest);
+  return kiln_index_shape(emitter, &shape);
 }
 
 typedef struct row_loops {

@@ -33,4 +33,7 @@ typedef void kiln_row_body(kiln_emitter *emitter, const kiln_index *index, kiln_
 /* For a template that has work to do once in each row. The nest must not be interchanged. */
 void kiln_emit_rows(kiln_emitter *emitter, const kiln_nest *nest, kiln_row_body *body);
 
+/* The axes that the nest's loops go over: the stage's, less one that is unrolled. */
+kiln_shape kiln_swept_shape(const kiln_stage *stage, const kiln_nest *nest);
+
 #endif

@@ -184,8 +184,8 @@ void kiln_weights_write(const kiln_weights_part *part) {
 
 /* One allocation holds them all, in the order that a run reads them, so that small weights share
    huge pages and a prefetch past the end of one matrix starts on the next. */
-void **kiln_weights_reserve(kiln_arena *lasting, kiln_arena *work, const kiln_schedule *schedule,
-                            kiln_weights_part_list *parts) {
+kiln_weights *kiln_weights_reserve(kiln_arena *lasting, kiln_arena *work,
+                                   const kiln_schedule *schedule, kiln_weights_part_list *parts) {
   int64_t total_bytes = 0;
   for (int i = 0; i < schedule->buffers.count; i++) {
     total_bytes += prepared_bytes(&schedule->buffers.items[i]);
@@ -195,22 +195,22 @@ void **kiln_weights_reserve(kiln_arena *lasting, kiln_arena *work, const kiln_sc
   kiln_raise_if_error(kiln_buffer_create(total_bytes, &allocation));
   kiln_buffer_release_with(lasting, allocation);
 
-  void **data = KILN_NEW_ARRAY(work, void *, schedule->buffers.count);
+  kiln_weights *weights = KILN_NEW_ARRAY(work, kiln_weights, schedule->buffers.count);
   char *memory = allocation->data;
   for (int i = schedule->buffers.count - 1; i >= 0; i--) {
     const kiln_storage *storage = &schedule->buffers.items[i];
     if (storage->kind != KILN_STORAGE_WEIGHTS) continue;
     int64_t bytes = prepared_bytes(storage);
-    data[i] = memory;
+    weights[i] = (kiln_weights){memory, bytes};
     if (bytes > 0) {
       add_parts(work, storage, memory, parts);
     } else if (!is_list(storage) && is_usable_in_place(storage->literal)) {
       kiln_buffer_release_with(lasting, kiln_buffer_retain(storage->literal->buffer));
-      data[i] = storage->literal->data;
+      weights[i] = (kiln_weights){storage->literal->data, kiln_tensor_bytes(storage->literal)};
     }
     memory += bytes;
   }
-  return data;
+  return weights;
 }
 
 /* Lists */
@@ -228,23 +228,23 @@ static kiln_status *list_nonzero(const kiln_storage *storage, kiln_threads threa
   return status;
 }
 
-static void *prepare_list(kiln_arena *arena, const kiln_storage *storage, kiln_threads threads,
-                          void *const *prepared) {
+static kiln_weights prepare_list(kiln_arena *arena, const kiln_storage *storage,
+                                 kiln_threads threads, const kiln_weights *prepared) {
   kiln_buffer *list;
   if (storage->layout.listing == KILN_LIST_NONZERO) {
     kiln_raise_if_error(list_nonzero(storage, threads, &list));
   } else {
-    packing job = describe_packing(storage, prepared[storage->panels]);
+    packing job = describe_packing(storage, prepared[storage->panels].data);
     kiln_raise_if_error(kiln_list_panel_rows(&job.panels, threads, &list));
   }
   kiln_buffer_release_with(arena, list);
-  return list->data;
+  return (kiln_weights){list->data, list->bytes};
 }
 
 void kiln_weights_make_lists(kiln_arena *lasting, const kiln_schedule *schedule,
-                             kiln_threads threads, void **data) {
+                             kiln_threads threads, kiln_weights *weights) {
   for (int i = 0; i < schedule->buffers.count; i++) {
     const kiln_storage *storage = &schedule->buffers.items[i];
-    if (is_list(storage)) data[i] = prepare_list(lasting, storage, threads, data);
+    if (is_list(storage)) weights[i] = prepare_list(lasting, storage, threads, weights);
   }
 }

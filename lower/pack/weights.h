@@ -14,16 +14,22 @@ typedef struct kiln_weights_part {
 
 typedef KILN_LIST(kiln_weights_part) kiln_weights_part_list;
 
+typedef struct kiln_weights {
+  void *data;
+  size_t bytes;
+} kiln_weights;
+
 /* Returns where the data of each of the schedule's buffers is, if it holds weights. The data lives
    in `lasting`, and all else in `work`. Appends the parts that are yet to be written. Raises. */
-void **kiln_weights_reserve(kiln_arena *lasting, kiln_arena *work, const kiln_schedule *schedule,
-                            kiln_weights_part_list *parts);
+kiln_weights *kiln_weights_reserve(kiln_arena *lasting, kiln_arena *work,
+                                   const kiln_schedule *schedule, kiln_weights_part_list *parts);
 
 void kiln_weights_write(const kiln_weights_part *part);
 
-/* Once all parts are written, this makes the buffers that are lists, and sets their `data`. Raises.
+/* Once all parts are written, this makes the buffers that are lists, and sets their `weights`.
+ * Raises.
  */
 void kiln_weights_make_lists(kiln_arena *lasting, const kiln_schedule *schedule,
-                             kiln_threads threads, void **data);
+                             kiln_threads threads, kiln_weights *weights);
 
 #endif

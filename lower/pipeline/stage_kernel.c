@@ -1,5 +1,6 @@
 #include "lower/pipeline/stage_kernel.h"
 
+#include "lower/emit/nest.h"
 #include "lower/fuse/stage_cost.h"
 #include "lower/fuse/template.h"
 #include "lower/pipeline/kernel_sharing.h"
@@ -16,8 +17,9 @@ static int count_row_parts(const kiln_stage_loops *chosen) {
   kiln_tasks tasks = kiln_stage_tasks(chosen->stage);
   const kiln_nest *nest = &chosen->nest;
   if (!tasks.has_divisible_rows || nest->vector_axis == 0 || nest->is_interchanged) return 1;
-  const kiln_size *row = kiln_shape_product(&chosen->fusion->module->sizes, &tasks.shape,
-                                            nest->vector_axis, tasks.shape.rank);
+  kiln_shape swept = kiln_swept_shape(chosen->stage, nest);
+  const kiln_size *row =
+      kiln_shape_product(&chosen->fusion->module->sizes, &swept, nest->vector_axis, swept.rank);
   int64_t length;
   if (!kiln_size_is_constant(row, &length) || length % nest->lanes != 0) return 1;
   int64_t rows = kiln_guess_for_one_example(kiln_count_tasks(chosen), &tasks.shape);

@@ -110,6 +110,8 @@ static int tallest_tile(const kiln_tiling *tiling, const kiln_target *target, in
       tiling->product == KILN_PRODUCT_BYTES && target->byte_products != KILN_BYTES_FUSED;
   if (is_split || tiling->product == KILN_PRODUCT_BYTE_BLOCKS) {
     others = 2 * vectors + SPLIT_BYTE_SPARE_REGISTERS;
+    /* Each vector of the panel then has a correction too. */
+    if (target->byte_products == KILN_BYTES_CORRECTED) others += vectors;
   }
   int64_t height = kiln_smaller((target->vector_registers - others) / vectors, KILN_MAX_TILE_ROWS);
 
@@ -279,10 +281,10 @@ kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_tiling_request 
       target->byte_products == KILN_BYTES_SATURATING) {
     choose_bundle_rows(request->weights, &tiling, &target->costs->microkernel);
   }
-  /* Without VNNI, bytes that neither skip zeros nor sum in 16 bits are multiplied as words. The
-     left operand is then widened once, and not for every panel. */
+  /* Without a product of four, bytes that neither skip zeros nor sum in 16 bits are multiplied as
+     words. The left operand is then widened once, and not for every panel. */
   if (has_bytes && tiling.listing == KILN_LIST_NOTHING &&
-      target->byte_products != KILN_BYTES_FUSED) {
+      target->byte_products <= KILN_BYTES_SATURATING) {
     tiling = measure(node, KILN_PRODUCT_WORDS, target);
     choose_tile(request, &tiling, target);
   }

@@ -1,4 +1,4 @@
-/* The two ways in which the attention template takes some queries through all keys. Both use an
+/* The two ways in which the attention template takes some queries through keys. Both use an
    online softmax: they take the keys in chunks, and rescale their totals when the peak rises. */
 #ifndef KILN_LOWER_TEMPLATES_ATTENTION_COMMON_H
 #define KILN_LOWER_TEMPLATES_ATTENTION_COMMON_H

@@ -7,7 +7,7 @@
 #include "graph/fold/fold.h"
 #include "graph/verify.h"
 #include "kernels/kernels.h"
-#include "runtime/api/session.h"
+#include "runtime/api/create.h"
 #include "runtime/compile/describe_model.h"
 #include "runtime/memory/array.h"
 
@@ -264,6 +264,12 @@ kiln_status *kiln_graph_describe(kiln_graph *graph, const char *name, kiln_port 
   return apply(graph, describe, out_port == NULL ? NULL : &(description){name, out_port});
 }
 
+static void hand_over_module(void *context, kiln_module **out_module) {
+  kiln_module **owner = (kiln_module **)context;
+  *out_module = *owner;
+  *owner = NULL;
+}
+
 kiln_status *kiln_session_create_from_graph(kiln_graph *graph, const kiln_session_options *options,
                                             kiln_session **out_session) {
   if (out_session != NULL) *out_session = NULL;
@@ -273,7 +279,10 @@ kiln_status *kiln_session_create_from_graph(kiln_graph *graph, const kiln_sessio
   if (status == NULL) status = apply(graph, finish, &known);
   kiln_module *module = graph->module;
   graph->module = NULL;
-  if (status == NULL) return kiln_session_create_from_module(module, options, out_session);
+  if (status == NULL) {
+    kiln_module_source source = {hand_over_module, (void *)&module};
+    status = kiln_session_create_from_source(source, options, out_session);
+  }
   kiln_module_destroy(module);
   return status;
 }

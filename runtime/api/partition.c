@@ -6,14 +6,15 @@
 #include "base/system/cpu.h"
 #include "import/onnx/part.h"
 #include "kernels/kernels.h"
+#include "runtime/api/create.h"
 #include "runtime/api/partition_groups.h"
-#include "runtime/api/session.h"
 
 struct kiln_partition {
   kiln_module *module; /* The survey's. Its arena holds all of the below. */
   kiln_session_options options;
   kiln_flags flags;
-  kiln_map files; /* Of buffers, by name. */
+  kiln_digest identity; /* Of the files, if the persistent cache is on. */
+  kiln_map files;       /* Of buffers, by name. */
   onnx_survey survey;
   kiln_found_group_list groups;
 };
@@ -50,6 +51,19 @@ typedef struct creation {
   size_t file_count;
 } creation;
 
+static kiln_digest identify(const kiln_file *files, size_t count) {
+  kiln_digest identity = {0};
+  for (size_t i = 0; i < count; i++) {
+    if (i > 0) kiln_digest_text(&identity, files[i].name);
+    kiln_digest_bytes(&identity, files[i].bytes, files[i].byte_count);
+  }
+  return identity;
+}
+
+static bool has_cache(const kiln_partition *partition) {
+  return *partition->flags.persistent_cache_directory != '\0';
+}
+
 static void divide_model(void *context) {
   const creation *call = context;
   kiln_partition *partition = call->partition;
@@ -62,6 +76,7 @@ static void divide_model(void *context) {
     *kiln_map_name_slot(&partition->files, file->name) = open_file(partition, file);
   }
   kiln_buffer *model = open_file(partition, &call->files[0]);
+  if (has_cache(partition)) partition->identity = identify(call->files, call->file_count);
   partition->survey = onnx_survey_model(partition->module, model, &partition->files);
   partition->groups = kiln_find_groups(arena, &partition->survey, &partition->flags);
 }
@@ -117,13 +132,12 @@ const kiln_refusal *kiln_partition_refusal(const kiln_partition *partition, size
 typedef struct group_import {
   const onnx_survey *survey;
   const kiln_found_group *found;
-  kiln_module *module;
 } group_import;
 
-static void import_group(void *context) {
-  group_import *call = context;
-  kiln_raise_if_error(kiln_module_create(kiln_evaluate, &call->module));
-  onnx_import_part(call->module, call->survey, &call->found->group, call->found->outputs);
+static void import_group(void *context, kiln_module **out_module) {
+  const group_import *call = context;
+  kiln_raise_if_error(kiln_module_create(kiln_evaluate, out_module));
+  onnx_import_part(*out_module, call->survey, &call->found->group, call->found->outputs);
 }
 
 kiln_status *kiln_session_create_from_group(kiln_partition *partition, size_t index,
@@ -134,10 +148,8 @@ kiln_status *kiln_session_create_from_group(kiln_partition *partition, size_t in
     return kiln_error(KILN_INVALID_ARGUMENT, "the partition has no group %zu", index);
   }
   group_import call = {&partition->survey, &partition->groups.items[index]};
-  kiln_status *status = attempt_import(partition, import_group, &call);
-  if (status == NULL) {
-    return kiln_session_create_from_module(call.module, &partition->options, out_session);
-  }
-  kiln_module_destroy(call.module);
-  return status;
+  kiln_digest identity = partition->identity;
+  kiln_digest_number(&identity, (int64_t)index);
+  kiln_module_source source = {import_group, &call, has_cache(partition) ? &identity : NULL};
+  return kiln_session_create_from_source(source, &partition->options, out_session);
 }

@@ -106,6 +106,7 @@ static void make_readable(kiln_assembler *assembler, int position) {
                                             : kiln_tensor_make_resident(literal, &dense));
   kiln_buffer_release_with(assembler->arena, dense.buffer);
   slot->constant = dense.data;
+  slot->constant_bytes = kiln_tensor_bytes(&dense);
 }
 
 void kiln_add_operand(kiln_assembler *assembler, int slot) {

@@ -68,7 +68,7 @@ void kiln_backlog_reduce_during(kiln_backlog *backlog, void (*work)(void *contex
 /* Weights come in small parts, which even out the threads' times at the end. */
 static void take_jobs(void *context, int worker, int64_t begin, int64_t end) {
   kiln_backlog *backlog = context;
-  kiln_acquirer acquirer = {backlog->flags};
+  kiln_acquirer acquirer = {backlog->flags, backlog->processor};
   while (compile_one_kernel(backlog, &acquirer)) {
   }
   kiln_acquirer_finish(&acquirer);

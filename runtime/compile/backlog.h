@@ -17,6 +17,7 @@ typedef struct kiln_kernel_job {
 typedef struct kiln_backlog {
   kiln_threads threads;
   const kiln_flags *flags;
+  const kiln_target *processor;
   KILN_LIST(kiln_kernel_job *) kernels;
   kiln_weights_part_list weights;
   atomic_int next_kernel;

@@ -31,7 +31,8 @@ static int storage_slot(kiln_assembler *assembler, const kiln_node *node, int po
     return kiln_slot_of(assembler, &node->results[storage->position]);
   }
   int slot = kiln_add_slot(assembler, &storage->type);
-  assembler->program->slots.items[slot].constant = cluster->weights[position];
+  assembler->program->slots.items[slot].constant = cluster->weights[position].data;
+  assembler->program->slots.items[slot].constant_bytes = cluster->weights[position].bytes;
   assembler->slot_drafts.items[slot].holds_panels = storage->is_packed;
   return slot;
 }

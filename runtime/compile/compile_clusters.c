@@ -4,6 +4,7 @@
 #include "lower/lower.h"
 #include "runtime/compile/backlog.h"
 #include "runtime/compile/link_pipeline.h"
+#include "runtime/jit/disk_cache.h"
 #include "runtime/jit/dump.h"
 
 /* What the executable keeps of a kernel. */
@@ -14,12 +15,12 @@ typedef struct kept_kernel {
 
 typedef struct kernel_job {
   kiln_kernel_job work;
-  const kiln_kernel_source *source;
+  kiln_kernel_source *source;
 } kernel_job;
 
 typedef struct lowered_cluster {
   kiln_schedule *schedule;
-  void **weights;
+  kiln_weights *weights;
   bool has_failed;
 } lowered_cluster;
 
@@ -102,7 +103,7 @@ static void add_jobs(void *context) {
 static void dump_kernels(const compilation *state) {
   for (int i = 0; i < state->backlog.kernels.count; i++) {
     const kiln_loop_kernel *kernel = state->backlog.kernels.items[i]->kernel;
-    kiln_dump_kernel(state->compiler->module, state->flags, kernel, i);
+    kiln_dump_kernel(state->compiler->module, state->flags, state->backlog.processor, kernel, i);
   }
 }
 
@@ -135,7 +136,7 @@ static void count_kernels(const compilation *state, kiln_tier *tier) {
     compiled_count += code->source == KILN_CODE_COMPILED;
     loaded_count += code->source == KILN_CODE_LOADED;
     tier->kernel_count++;
-    tier->code_bytes += kiln_kernel_bytes(code->shared);
+    tier->code_bytes += kiln_kernel_code(code->shared)->bytes;
   }
   state->executable->counters->compilations += compiled_count;
   state->executable->counters->cache_loads += loaded_count;
@@ -152,7 +153,10 @@ static void add_machine_code(compilation *state, const kiln_pipeline *pipeline,
     const kernel_job *job = job_for(state, pipeline->calls.items[i].kernel);
     const kiln_status *failure = job->work.failure;
     if (failure != NULL) kiln_raise(kiln_status_code(failure), "%s", kiln_status_message(failure));
-    linked->calls.items[i].entry = kiln_kernel_code(job->work.code->shared);
+    const kiln_shared_kernel *shared = job->work.code->shared;
+    job->source->code = kiln_kernel_code(shared)->data;
+    job->source->code_bytes = kiln_kernel_code(shared)->bytes;
+    linked->calls.items[i].entry = kiln_kernel_entry_of(shared);
     linked->calls.items[i].source = job->source;
   }
 }
@@ -210,7 +214,7 @@ const kiln_node_code *kiln_compile_clusters(kiln_compiler *compiler, kiln_thread
                               sizeof(kiln_node_code)),
       .lowered = KILN_NEW_ARRAY(arena, lowered_cluster, compiler->clusters.count),
       .jobs = {arena},
-      .backlog = {threads, &executable->settings->flags},
+      .backlog = {threads, &executable->settings->flags, executable->settings->processor},
   };
   kiln_arena *lowering_arena = kiln_arena_within(arena);
   state.lowering = kiln_lowering_start(lowering_arena, compiler->module,
@@ -221,6 +225,7 @@ const kiln_node_code *kiln_compile_clusters(kiln_compiler *compiler, kiln_thread
   dump_kernels(&state);
   kiln_backlog_clear(&state.backlog);
   warn_of_cache_failures(&state);
+  kiln_cache_trim(state.flags);
   for_each_cluster(&state, link_cluster);
   count_kernels(&state, tier);
   return state.code;

@@ -85,6 +85,10 @@ static void cluster_for_lowering(kiln_module *module, const kiln_flags *flags) {
   kiln_cluster(module, flags, kiln_lower_refusal);
 }
 
+static bool never(kiln_contraction_spec spec) {
+  return false;
+}
+
 static void prepare_module(void *context) {
   kiln_compiler *compiler = context;
   kiln_module *module = compiler->module;
@@ -93,8 +97,9 @@ static void prepare_module(void *context) {
                                                    state_table->variable_count);
 
   const kiln_settings *settings = compiler->executable->settings;
-  kiln_backends backends = {settings->threads.count, kiln_onednn_supports, cluster_for_lowering,
-                            kiln_dump_graph, &settings->logger};
+  bool is_for_file = settings->processor != kiln_target_of_host();
+  kiln_backends backends = {settings->threads.count, is_for_file ? never : kiln_onednn_supports,
+                            cluster_for_lowering, kiln_dump_graph, &settings->logger};
   const kiln_batch_proof *proofs = kiln_run_passes(module, &settings->flags, &backends);
   if (proofs != NULL) add_batch_splits(compiler, proofs);
 

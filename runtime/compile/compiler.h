@@ -4,7 +4,7 @@
 #define KILN_RUNTIME_COMPILE_COMPILER_H
 
 #include "graph/graph.h"
-#include "lower/ir/schedule.h"
+#include "lower/pack/weights.h"
 #include "ops/copier.h"
 #include "runtime/execute/executable.h"
 
@@ -12,7 +12,7 @@ typedef struct kiln_compiled_cluster {
   const kiln_schedule *schedule;
   const kiln_linked_pipeline *pipelines; /* In the executable. */
   const kiln_index_list *operands; /* By pipeline: its step's, among the schedule's buffers. */
-  void **weights;                  /* By buffer. The data is in the executable. */
+  const kiln_weights *weights;     /* By buffer. The data is in the executable. */
 } kiln_compiled_cluster;
 
 /* What placement and compilation made of a node. */

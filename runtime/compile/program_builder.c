@@ -50,6 +50,7 @@ static void add_handle(kiln_assembler *assembler, const kiln_node *node) {
   *handle = kiln_module_find_variable(assembler->module, node->attributes->name);
   int slot = kiln_define(assembler, node->results);
   assembler->program->slots.items[slot].constant = handle;
+  assembler->program->slots.items[slot].constant_bytes = sizeof *handle;
 }
 
 static void add_computation(kiln_assembler *assembler, const kiln_node *node) {
@@ -131,6 +132,7 @@ static kiln_step *add_control(kiln_assembler *assembler, kiln_step_kind kind,
   kiln_step *step = add_owning_step(assembler, kind, node);
   kiln_end_segment(assembler);
   step->regions = KILN_NEW_ARRAY(assembler->arena, kiln_region_call, node->regions.count);
+  step->region_count = node->regions.count;
   for (int i = 0; i < node->regions.count; i++) {
     add_region(assembler, node, node->regions.items[i], &step->regions[i]);
   }
@@ -197,6 +199,7 @@ static void add_merge(kiln_assembler *assembler, const kiln_node *node) {
   assembler->program->slots.items[binding.slot].last_step = step;
   note_passed(assembler, 1);
   step->regions = KILN_NEW_ARRAY(assembler->arena, kiln_region_call, node->operands.count);
+  step->region_count = node->operands.count;
   for (int i = 0; i < node->operands.count; i++) {
     KILN_APPEND(assembler->arena, &step->gates, assembler->gates[kiln_operand(node, i)->id]);
     hand_over(assembler, &step->regions[i].leave, kiln_operand(node, i), binding);

@@ -21,33 +21,29 @@ typedef enum entry_state {
   ENTRY_SETTLED, /* Compiled, or pinned to the fallback. */
 } entry_state;
 
-/* What an input must be for an entry to serve a run. */
-typedef struct fixed_input {
-  kiln_reliance reliance;
-  kiln_tensor tensor;
-} fixed_input;
+typedef struct compile_cache compile_cache;
+typedef struct cache_entry cache_entry;
 
-struct kiln_cache_entry {
-  kiln_compile_cache *cache;
-  kiln_executable executable;
+struct cache_entry {
+  kiln_executable executable; /* First, so that it leads back to its entry. */
+  compile_cache *cache;
   kiln_compiler *compiler; /* With the module. NULL once the entry needs no further tier. */
-  kiln_arena arena;
-  KILN_LIST(fixed_input) signature;
   /* These change under the cache's lock. */
   _Atomic entry_state state;
   int64_t request_count;
   int user_count;
   pid_t job_process; /* 0 without a job. A forked child has no thread to join. */
   pthread_t job;
-  kiln_cache_entry *older;
+  cache_entry *older;
 };
 
-struct kiln_compile_cache {
+struct compile_cache {
+  kiln_supplier supplier;
   kiln_cache_setup setup;
-  kiln_cache_entry *loaded; /* The only entry, if it serves every run. */
+  cache_entry *loaded; /* The only entry, if it serves every run. */
   pthread_mutex_t lock;
   pthread_cond_t settled;
-  kiln_cache_entry *newest;
+  cache_entry *newest;
   int64_t request_count;
   int64_t compilation_count;
   int job_count;
@@ -56,55 +52,40 @@ struct kiln_compile_cache {
   bool lacked_thread;
 };
 
-static const kiln_flags *flags_of(const kiln_compile_cache *cache) {
+static const kiln_flags *flags_of(const compile_cache *cache) {
   return &cache->setup.settings->flags;
 }
 
-static const kiln_logger *logger_of(const kiln_compile_cache *cache) {
+static const kiln_logger *logger_of(const compile_cache *cache) {
   return &cache->setup.settings->logger;
 }
 
-kiln_status *kiln_compile_cache_create(const kiln_cache_setup *setup,
-                                       kiln_compile_cache **out_cache) {
-  *out_cache = malloc(sizeof **out_cache);
-  if (*out_cache == NULL) return kiln_out_of_memory();
-  **out_cache = (kiln_compile_cache){*setup, .lock = PTHREAD_MUTEX_INITIALIZER,
-                                     .settled = PTHREAD_COND_INITIALIZER};
-  return NULL;
-}
-
 /* Destroys an entry and those older than it. */
-static void destroy_entries(kiln_cache_entry *entry) {
+static void destroy_entries(cache_entry *entry) {
   while (entry != NULL) {
-    kiln_cache_entry *older = entry->older;
+    cache_entry *older = entry->older;
     if (entry->job_process == getpid()) pthread_join(entry->job, NULL);
     kiln_compiler_destroy(entry->compiler);
     kiln_arena_release(&entry->executable.arena);
-    kiln_arena_release(&entry->arena);
     free(entry);
     entry = older;
   }
 }
 
-void kiln_compile_cache_destroy(kiln_compile_cache *cache) {
-  if (cache == NULL) return;
+static void destroy_cache(void *resource) {
+  compile_cache *cache = resource;
   destroy_entries(cache->newest);
   pthread_cond_destroy(&cache->settled);
   pthread_mutex_destroy(&cache->lock);
-  free(cache);
 }
 
-const kiln_executable *kiln_cache_entry_executable(const kiln_cache_entry *entry) {
-  return &entry->executable;
-}
-
-static void drop_compiler(kiln_cache_entry *entry) {
+static void drop_compiler(cache_entry *entry) {
   kiln_compiler_destroy(entry->compiler);
   entry->compiler = NULL;
 }
 
 /* Call it with the cache unlocked. The entry's state keeps other threads from its compiler. */
-static kiln_status *compile(kiln_cache_entry *entry, kiln_threads threads) {
+static kiln_status *compile(cache_entry *entry, kiln_threads threads) {
   KILN_RETURN_IF_ERROR(kiln_compiler_compile(entry->compiler, threads));
   drop_compiler(entry);
   return NULL;
@@ -113,8 +94,8 @@ static kiln_status *compile(kiln_cache_entry *entry, kiln_threads threads) {
 /* Compiling. Except for the background job, all of this starts and ends with the cache locked. */
 
 /* Outside strict mode a failure only pins the entry to its fallback. */
-static kiln_status *settle(kiln_cache_entry *entry, kiln_status *status) {
-  kiln_compile_cache *cache = entry->cache;
+static kiln_status *settle(cache_entry *entry, kiln_status *status) {
+  compile_cache *cache = entry->cache;
   bool can_fall_back = atomic_load(&entry->executable.tier) != NULL;
   if (status != NULL && can_fall_back && kiln_may_fall_back(flags_of(cache), status)) {
     cache->setup.counters->failed_compilations++;
@@ -130,8 +111,8 @@ static kiln_status *settle(kiln_cache_entry *entry, kiln_status *status) {
   return status;
 }
 
-static kiln_status *compile_now(kiln_cache_entry *entry) {
-  kiln_compile_cache *cache = entry->cache;
+static kiln_status *compile_now(cache_entry *entry) {
+  compile_cache *cache = entry->cache;
   entry->state = ENTRY_COMPILING;
   cache->compilation_count++;
   pthread_mutex_unlock(&cache->lock);
@@ -142,7 +123,7 @@ static kiln_status *compile_now(kiln_cache_entry *entry) {
 
 /* It leaves the pool to the runs that go on meanwhile. */
 static void *run_job(void *context) {
-  kiln_cache_entry *entry = context;
+  cache_entry *entry = context;
   kiln_status *status = compile(entry, (kiln_threads){1});
   pthread_mutex_lock(&entry->cache->lock);
   kiln_status_destroy(settle(entry, status));
@@ -152,14 +133,14 @@ static void *run_job(void *context) {
   return NULL;
 }
 
-static void warn_once(const kiln_compile_cache *cache, bool *has_warned, const char *message) {
+static void warn_once(const compile_cache *cache, bool *has_warned, const char *message) {
   if (!*has_warned) kiln_write_log(logger_of(cache), KILN_LOG_WARNING, "%s", message);
   *has_warned = true;
 }
 
 /* If no job can start, a later request tries again. Signals stay with the host's threads. */
-static void compile_later(kiln_cache_entry *entry) {
-  kiln_compile_cache *cache = entry->cache;
+static void compile_later(cache_entry *entry) {
+  compile_cache *cache = entry->cache;
   if (cache->job_count == MAX_BACKGROUND_JOBS) return;
   sigset_t all_signals;
   sigset_t host_signals;
@@ -180,13 +161,13 @@ static void compile_later(kiln_cache_entry *entry) {
   cache->job_count++;
 }
 
-static bool is_megamorphic(const kiln_compile_cache *cache) {
+static bool is_megamorphic(const compile_cache *cache) {
   return cache->compilation_count > MEGAMORPHIC_COMPILATIONS &&
          cache->request_count < cache->compilation_count * MEGAMORPHIC_RUNS_EACH;
 }
 
-static kiln_status *apply_policy(kiln_cache_entry *entry) {
-  kiln_compile_cache *cache = entry->cache;
+static kiln_status *apply_policy(cache_entry *entry) {
+  compile_cache *cache = entry->cache;
   const kiln_flags *flags = flags_of(cache);
   cache->request_count++;
   entry->request_count++;
@@ -214,7 +195,7 @@ static kiln_status *apply_policy(kiln_cache_entry *entry) {
 
 /* Making entries */
 
-static kiln_status *create_entry(kiln_compile_cache *cache, kiln_cache_entry **out_entry) {
+static kiln_status *create_entry(compile_cache *cache, cache_entry **out_entry) {
   *out_entry = calloc(1, sizeof **out_entry);
   if (*out_entry == NULL) return kiln_out_of_memory();
   (*out_entry)->cache = cache;
@@ -222,18 +203,19 @@ static kiln_status *create_entry(kiln_compile_cache *cache, kiln_cache_entry **o
   return NULL;
 }
 
-static kiln_status *add_compiler(kiln_cache_entry *entry, kiln_module *module,
+static kiln_status *add_compiler(cache_entry *entry, kiln_module *module,
                                  const kiln_state_table *state_table) {
   return kiln_compiler_create(module, state_table, &entry->executable, &entry->compiler);
 }
 
-static kiln_status *add_fallback(kiln_cache_entry *entry) {
+static kiln_status *add_fallback(cache_entry *entry) {
   KILN_RETURN_IF_ERROR(kiln_compiler_add_fallback(entry->compiler));
   if (flags_of(entry->cache)->always_defer_compilation) drop_compiler(entry);
   return NULL;
 }
 
-kiln_status *kiln_compile_cache_load(kiln_compile_cache *cache, kiln_module *module) {
+kiln_status *kiln_compile_cache_load(kiln_supplier *supplier, kiln_module *module) {
+  compile_cache *cache = (compile_cache *)supplier;
   kiln_status *status = create_entry(cache, &cache->loaded);
   if (status != NULL) {
     kiln_module_destroy(module);
@@ -251,19 +233,19 @@ kiln_status *kiln_compile_cache_load(kiln_compile_cache *cache, kiln_module *mod
 }
 
 typedef struct specialization {
-  kiln_cache_entry *entry;
+  cache_entry *entry;
   const kiln_array *inputs;
   kiln_state_table state_table;
   kiln_module *module;
 } specialization;
 
-static void add_to_signature(kiln_cache_entry *entry, const kiln_array *input,
-                             kiln_reliance reliance) {
+static void add_to_signature(cache_entry *entry, const kiln_array *input, kiln_reliance reliance) {
   kiln_tensor tensor;
   kiln_raise_if_error(kiln_array_view(input, &tensor));
   size_t bytes = reliance == KILN_RELIES_ON_VALUE ? kiln_tensor_bytes(&tensor) : 0;
-  tensor.data = bytes == 0 ? NULL : kiln_arena_copy(&entry->arena, tensor.data, bytes, 1);
-  KILN_APPEND(&entry->arena, &entry->signature, (fixed_input){reliance, tensor});
+  kiln_arena *arena = &entry->executable.arena;
+  tensor.data = bytes == 0 ? NULL : kiln_arena_copy(arena, tensor.data, bytes, 1);
+  KILN_APPEND(arena, &entry->executable.relied_inputs, (kiln_relied_input){reliance, tensor});
 }
 
 static void import_for_inputs(void *context) {
@@ -277,7 +259,7 @@ static void import_for_inputs(void *context) {
   }
 }
 
-static kiln_status *specialize(kiln_cache_entry *entry, const kiln_array *inputs) {
+static kiln_status *specialize(cache_entry *entry, const kiln_array *inputs) {
   specialization job = {entry, inputs, entry->cache->setup.interface->state_table};
   kiln_status *status = kiln_attempt(import_for_inputs, &job);
   if (status != NULL) {
@@ -290,39 +272,22 @@ static kiln_status *specialize(kiln_cache_entry *entry, const kiln_array *inputs
 
 /* Finding and evicting entries, with the cache locked */
 
-static bool agrees(const fixed_input *fixed, const kiln_array *input) {
-  const kiln_tensor *tensor = &fixed->tensor;
-  if (input->rank != tensor->rank) return false;
-  if (fixed->reliance == KILN_RELIES_ON_RANK) return true;
-  for (int axis = 0; axis < tensor->rank; axis++) {
-    if (input->shape[axis] != tensor->extents[axis]) return false;
-  }
-  return tensor->data == NULL || memcmp(tensor->data, input->data, kiln_tensor_bytes(tensor)) == 0;
-}
-
-static bool serves(const kiln_cache_entry *entry, const kiln_array *inputs) {
-  for (int i = 0; i < entry->signature.count; i++) {
-    if (!agrees(&entry->signature.items[i], &inputs[i])) return false;
-  }
-  return true;
-}
-
-static kiln_cache_entry *unlink_match(kiln_compile_cache *cache, const kiln_array *inputs) {
-  kiln_cache_entry **link = &cache->newest;
-  while (*link != NULL && !serves(*link, inputs)) {
+static cache_entry *unlink_match(compile_cache *cache, const kiln_array *inputs) {
+  cache_entry **link = &cache->newest;
+  while (*link != NULL && kiln_first_misfit(&(*link)->executable.relied_inputs, inputs) >= 0) {
     link = &(*link)->older;
   }
-  kiln_cache_entry *entry = *link;
+  cache_entry *entry = *link;
   if (entry != NULL) *link = entry->older;
   return entry;
 }
 
 /* Moves to `unwanted` the least recently used entries that pass the budget and are not in use. */
-static void evict(kiln_compile_cache *cache, kiln_cache_entry **unwanted) {
+static void evict(compile_cache *cache, cache_entry **unwanted) {
   size_t bytes = 0;
   int count = 0;
-  for (kiln_cache_entry **link = &cache->newest; *link != NULL;) {
-    kiln_cache_entry *entry = *link;
+  for (cache_entry **link = &cache->newest; *link != NULL;) {
+    cache_entry *entry = *link;
     bytes += kiln_executable_bytes(&entry->executable);
     bool fits = ++count <= MAX_SIGNATURES && bytes <= (size_t)flags_of(cache)->cache_bytes;
     if (fits || entry->user_count > 0 || entry->state == ENTRY_COMPILING) {
@@ -340,9 +305,9 @@ static void evict(kiln_compile_cache *cache, kiln_cache_entry **unwanted) {
 
 /* Imports with the cache unlocked. If another thread has meanwhile done the same, its entry wins.
  */
-static kiln_status *find_or_import(kiln_compile_cache *cache, const kiln_array *inputs,
-                                   kiln_cache_entry **out_entry, kiln_cache_entry **unwanted) {
-  kiln_cache_entry *entry = unlink_match(cache, inputs);
+static kiln_status *find_or_import(compile_cache *cache, const kiln_array *inputs,
+                                   cache_entry **out_entry, cache_entry **unwanted) {
+  cache_entry *entry = unlink_match(cache, inputs);
   if (entry == NULL) {
     KILN_RETURN_IF_ERROR(create_entry(cache, unwanted));
     pthread_mutex_unlock(&cache->lock);
@@ -361,11 +326,11 @@ static kiln_status *find_or_import(kiln_compile_cache *cache, const kiln_array *
   return NULL;
 }
 
-static kiln_status *acquire(kiln_compile_cache *cache, const kiln_array *inputs,
-                            kiln_cache_entry **out_entry, kiln_cache_entry **unwanted) {
+static kiln_status *acquire_locked(compile_cache *cache, const kiln_array *inputs,
+                                   cache_entry **out_entry, cache_entry **unwanted) {
   if (cache->loaded != NULL) return apply_policy(cache->loaded);
   KILN_RETURN_IF_ERROR(find_or_import(cache, inputs, out_entry, unwanted));
-  kiln_cache_entry *entry = *out_entry;
+  cache_entry *entry = *out_entry;
   bool may_grow = entry->state != ENTRY_SETTLED;
   kiln_status *status = apply_policy(entry);
   if (status != NULL) entry->user_count--;
@@ -373,49 +338,58 @@ static kiln_status *acquire(kiln_compile_cache *cache, const kiln_array *inputs,
   return status;
 }
 
-kiln_status *kiln_compile_cache_acquire(kiln_compile_cache *cache, const kiln_array *inputs,
-                                        kiln_cache_entry **out_entry) {
-  *out_entry = cache->loaded;
-  if (cache->loaded != NULL && cache->loaded->state != ENTRY_UNCOMPILED) return NULL;
-  kiln_cache_entry *unwanted = NULL;
-  pthread_mutex_lock(&cache->lock);
-  kiln_status *status = acquire(cache, inputs, out_entry, &unwanted);
-  pthread_mutex_unlock(&cache->lock);
-  destroy_entries(unwanted);
+/* The supplier */
+
+static kiln_status *acquire(kiln_supplier *self, const kiln_array *inputs,
+                            const kiln_executable **out_executable) {
+  compile_cache *cache = (compile_cache *)self;
+  cache_entry *entry = cache->loaded;
+  kiln_status *status = NULL;
+  if (entry == NULL || entry->state == ENTRY_UNCOMPILED) {
+    cache_entry *unwanted = NULL;
+    pthread_mutex_lock(&cache->lock);
+    status = acquire_locked(cache, inputs, &entry, &unwanted);
+    pthread_mutex_unlock(&cache->lock);
+    destroy_entries(unwanted);
+  }
+  *out_executable = (const kiln_executable *)entry;
   return status;
 }
 
-kiln_cache_entry *kiln_compile_cache_latest(kiln_compile_cache *cache) {
-  if (cache->loaded != NULL) return cache->loaded;
+static const kiln_executable *latest(kiln_supplier *self) {
+  compile_cache *cache = (compile_cache *)self;
+  if (cache->loaded != NULL) return &cache->loaded->executable;
   pthread_mutex_lock(&cache->lock);
-  kiln_cache_entry *entry = cache->newest;
+  cache_entry *entry = cache->newest;
   if (entry != NULL) entry->user_count++;
   pthread_mutex_unlock(&cache->lock);
-  return entry;
+  return (const kiln_executable *)entry;
 }
 
-void kiln_compile_cache_release(kiln_compile_cache *cache, kiln_cache_entry *entry) {
+static void release(kiln_supplier *self, const kiln_executable *executable) {
+  compile_cache *cache = (compile_cache *)self;
+  cache_entry *entry = (cache_entry *)executable;
   if (entry == NULL || entry == cache->loaded) return;
   pthread_mutex_lock(&cache->lock);
   entry->user_count--;
   pthread_mutex_unlock(&cache->lock);
 }
 
-void kiln_compile_cache_trim(kiln_compile_cache *cache) {
+static void visit(kiln_supplier *self, kiln_executable_visitor *visitor, void *context) {
+  compile_cache *cache = (compile_cache *)self;
   pthread_mutex_lock(&cache->lock);
-  for (const kiln_cache_entry *entry = cache->newest; entry != NULL; entry = entry->older) {
-    kiln_executable_trim(&entry->executable);
+  for (const cache_entry *entry = cache->newest; entry != NULL; entry = entry->older) {
+    visitor(context, &entry->executable);
   }
   pthread_mutex_unlock(&cache->lock);
 }
 
-kiln_cache_usage kiln_compile_cache_usage(kiln_compile_cache *cache) {
-  kiln_cache_usage usage = {0};
-  pthread_mutex_lock(&cache->lock);
-  for (const kiln_cache_entry *entry = cache->newest; entry != NULL; entry = entry->older) {
-    usage.signatures++;
-    usage.bytes += kiln_executable_bytes(&entry->executable);
-  }
-  pthread_mutex_unlock(&cache->lock);
-  return usage;
+kiln_supplier *kiln_compile_cache_create(kiln_arena *arena, const kiln_cache_setup *setup) {
+  compile_cache *cache = KILN_NEW(arena, compile_cache);
+  *cache = (compile_cache){{acquire, latest, release, visit},
+                           *setup,
+                           .lock = PTHREAD_MUTEX_INITIALIZER,
+                           .settled = PTHREAD_COND_INITIALIZER};
+  kiln_arena_defer(arena, destroy_cache, cache);
+  return &cache->supplier;
 }

@@ -56,9 +56,8 @@ static kiln_cluster_summary summarize_cluster(kiln_compiler *compiler, const kil
   kiln_origins origins = {found.origins.items, found.origins.count};
   kiln_cluster_summary summary = {code->cluster_name, kiln_copy_origins(&compiler->copier, origins),
                                   found.primitive_count, .failure = code->failure};
-  if (code->cluster != NULL) {
-    summary.pipelines = code->cluster->pipelines;
-    summary.pipeline_count = code->cluster->schedule->pipelines.count;
+  for (int i = 0; code->cluster != NULL && i < code->cluster->schedule->pipelines.count; i++) {
+    KILN_APPEND(compiler->copier.arena, &summary.pipelines, &code->cluster->pipelines[i]);
   }
   return summary;
 }

@@ -3,6 +3,7 @@
 #ifndef KILN_RUNTIME_EXECUTE_EXECUTABLE_H
 #define KILN_RUNTIME_EXECUTE_EXECUTABLE_H
 
+#include "ops/reliance.h"
 #include "runtime/execute/entry_point.h"
 #include "runtime/program/summary.h"
 
@@ -24,7 +25,8 @@ typedef struct kiln_tier {
 typedef struct kiln_executable {
   const kiln_settings *settings;
   kiln_counters *counters;
-  kiln_state_table state_table; /* The model's, with fresh types in these programs' symbols. */
+  kiln_state_table state_table;     /* The model's, with fresh types in these programs' symbols. */
+  kiln_relied_inputs relied_inputs; /* Empty if it serves every run. */
   kiln_arena arena;
   _Atomic(const kiln_tier *) tier; /* The best so far, or NULL. None is ever freed early. */
 } kiln_executable;

@@ -25,6 +25,10 @@ kiln_packed_copy *kiln_packed_copy_create(kiln_arena *arena, kiln_index_list rea
   return copy;
 }
 
+kiln_index_list kiln_packed_copy_reads(const kiln_packed_copy *copy) {
+  return copy->reads;
+}
+
 /* Versions only rise, so the latest of them stands for all. */
 static int64_t version_of(const kiln_run *run, const kiln_packed_copy *copy) {
   int64_t latest = KILN_NO_VERSION;

@@ -9,6 +9,8 @@
 /* `reads` has the slots of the variables that are packed. Raises. */
 kiln_packed_copy *kiln_packed_copy_create(kiln_arena *arena, kiln_index_list reads);
 
+kiln_index_list kiln_packed_copy_reads(const kiln_packed_copy *copy);
+
 /* Gives the step its result and returns true, if its copy is of the versions that the run reads. */
 bool kiln_reuse_packed_copy(kiln_run *run, const kiln_step *step);
 void kiln_keep_packed_copy(kiln_run *run, const kiln_step *step);

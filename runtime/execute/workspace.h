@@ -16,6 +16,7 @@ typedef struct kiln_settings {
   kiln_flags flags;
   kiln_threads threads;
   const kiln_target *target;
+  const kiln_target *processor; /* That runs the code: the host, unless it goes to a file. */
   kiln_logger logger;
   kiln_file_set *files; /* Those that constants may point into. */
 } kiln_settings;

@@ -1,6 +1,5 @@
 #include "runtime/jit/dump.h"
 
-#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "base/files/atomic_write.h"
@@ -22,19 +21,17 @@ void kiln_dump_graph(kiln_module *module, const kiln_flags *flags, const char *p
   write_text(text.arena, flags, phase, "kiln", kiln_text_string(&text));
 }
 
-void kiln_dump_kernel(kiln_module *module, const kiln_flags *flags, const kiln_loop_kernel *kernel,
-                      int number) {
+void kiln_dump_kernel(kiln_module *module, const kiln_flags *flags, const kiln_target *processor,
+                      const kiln_loop_kernel *kernel, int number) {
   if (*flags->dump_to == '\0') return;
   kiln_arena *arena = &module->scratch;
   const char *stem = kiln_format(arena, "kernel-%03d-%s", number, kiln_loop_kernel_name(kernel));
   write_text(arena, flags, stem, "loop", kiln_loop_kernel_text(kernel));
 
   /* The kernel may come from a cache, so it is compiled here for its LLVM IR alone. */
-  kiln_buffer *object;
-  char *llvm_text;
-  kiln_raise_if_error(kiln_codegen_compile(kernel, &object, &llvm_text));
-  kiln_buffer_release(object);
-  if (llvm_text == NULL) kiln_raise_status(kiln_out_of_memory());
-  kiln_arena_defer(arena, free, llvm_text);
+  kiln_buffer *text;
+  kiln_raise_if_error(kiln_codegen_compile(processor, kernel, KILN_LLVM_IR, &text));
+  kiln_buffer_release_with(arena, text);
+  const char *llvm_text = kiln_format(arena, "%.*s", (int)text->bytes, text->data);
   write_text(arena, flags, stem, "ll", llvm_text);
 }

@@ -6,7 +6,7 @@
 #include "lower/ir/schedule.h"
 
 void kiln_dump_graph(kiln_module *module, const kiln_flags *flags, const char *phase);
-void kiln_dump_kernel(kiln_module *module, const kiln_flags *flags, const kiln_loop_kernel *kernel,
-                      int number);
+void kiln_dump_kernel(kiln_module *module, const kiln_flags *flags, const kiln_target *processor,
+                      const kiln_loop_kernel *kernel, int number);
 
 #endif

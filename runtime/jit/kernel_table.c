@@ -6,26 +6,27 @@
 
 #include "base/system/fork_guard.h"
 #include "base/system/headroom.h"
+#include "ops/code/machine_code.h"
 #include "runtime/jit/disk_cache.h"
 #include "runtime/jit/perf_map.h"
 
 struct kiln_shared_kernel {
-  kiln_object_key key;
+  kiln_digest key;
   int user_count;           /* Under the table's lock. */
   pthread_mutex_t building; /* Held while the two below are made. */
-  kiln_buffer *object;
-  kiln_code_module *code;
+  kiln_buffer *code;
+  kiln_loaded_code loaded;
 };
 
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 static void *table; /* A tsearch tree. */
 
 static int compare_keys(const void *left, const void *right) {
-  return memcmp(left, right, sizeof(kiln_object_key));
+  return memcmp(left, right, sizeof(kiln_digest));
 }
 
 /* NULL if there is no memory. */
-static kiln_shared_kernel *find_or_add(kiln_object_key key) {
+static kiln_shared_kernel *find_or_add(kiln_digest key) {
   kiln_shared_kernel *fresh = malloc(sizeof *fresh);
   if (fresh == NULL) return NULL;
   *fresh = (kiln_shared_kernel){key, .building = PTHREAD_MUTEX_INITIALIZER};
@@ -39,11 +40,11 @@ static kiln_shared_kernel *find_or_add(kiln_object_key key) {
 }
 
 static kiln_status *compile(kiln_acquirer *acquirer, const kiln_loop_kernel *kernel,
-                            kiln_buffer **out_object) {
+                            kiln_buffer **out_code) {
   if (acquirer->generator == NULL) {
-    KILN_RETURN_IF_ERROR(kiln_code_generator_create(&acquirer->generator));
+    KILN_RETURN_IF_ERROR(kiln_code_generator_create(acquirer->processor, &acquirer->generator));
   }
-  return kiln_generate_object(acquirer->generator, kernel, out_object);
+  return kiln_generate_code(acquirer->generator, kernel, out_code);
 }
 
 void kiln_acquirer_finish(kiln_acquirer *acquirer) {
@@ -53,28 +54,30 @@ void kiln_acquirer_finish(kiln_acquirer *acquirer) {
   acquirer->generator = NULL;
 }
 
-/* `stored` is the persistent cache's object, or NULL. */
+static bool runs_here(const kiln_acquirer *acquirer) {
+  return acquirer->processor == kiln_target_of_host();
+}
+
+/* `stored` is the persistent cache's code, or NULL. */
 static kiln_status *build(kiln_acquirer *acquirer, kiln_shared_kernel *shared,
                           const kiln_loop_kernel *kernel, kiln_buffer *stored,
                           kiln_code_source *out_source) {
   *out_source = stored != NULL ? KILN_CODE_LOADED : KILN_CODE_COMPILED;
-  kiln_buffer *object = kiln_buffer_retain(stored);
-  if (object == NULL) KILN_RETURN_IF_ERROR(compile(acquirer, kernel, &object));
-  kiln_code_module *code;
-  kiln_status *status = kiln_codegen_load(object, &code);
-  if (status != NULL) {
-    kiln_buffer_release(object);
-    return status;
-  }
-  shared->object = object;
-  shared->code = code;
-  return NULL;
+  kiln_buffer *code = kiln_buffer_retain(stored);
+  if (code == NULL) KILN_RETURN_IF_ERROR(compile(acquirer, kernel, &code));
+  kiln_status *status =
+      runs_here(acquirer) ? kiln_load_code(code->data, code->bytes, &shared->loaded) : NULL;
+  if (status != NULL) kiln_buffer_release(code);
+  shared->code = status == NULL ? code : NULL;
+  return status;
 }
 
 /* A damaged file is replaced, but one that cannot be written will be missed again. */
 static void store(const kiln_shared_kernel *shared, const kiln_flags *flags,
                   kiln_acquisition *result) {
-  kiln_status *failure = kiln_object_cache_store(flags, shared->key, shared->object);
+  kiln_status *failure =
+      kiln_cache_store_entry(flags, shared->key, KILN_ENTRY_KERNEL,
+                             &(kiln_piece){shared->code->data, shared->code->bytes}, 1);
   if (failure == NULL) return;
   kiln_status_destroy(result->cache_failure);
   result->cache_failure = failure;
@@ -84,22 +87,23 @@ static kiln_status *acquire(kiln_acquirer *acquirer, const kiln_loop_kernel *ker
                             kiln_acquisition *result) {
   KILN_RETURN_IF_ERROR(kiln_check_headroom());
   const kiln_flags *flags = acquirer->flags;
-  kiln_object_key key =
-      kiln_object_key_of(kiln_loop_kernel_text(kernel), kiln_codegen_fingerprint());
+  kiln_digest key = kiln_cache_key_start();
+  kiln_digest_text(&key, runs_here(acquirer) ? "host" : acquirer->processor->name);
+  kiln_digest_text(&key, kiln_loop_kernel_text(kernel));
   kiln_shared_kernel *shared = find_or_add(key);
   if (shared == NULL) return kiln_out_of_memory();
 
   /* A kernel that is already in the process still belongs in this session's folder. */
   kiln_buffer *stored;
-  result->cache_failure = kiln_object_cache_load(flags, key, &stored);
+  result->cache_failure = kiln_cache_load_entry(flags, key, KILN_ENTRY_KERNEL, &stored);
   pthread_mutex_lock(&shared->building);
   kiln_status *status =
       shared->code != NULL ? NULL : build(acquirer, shared, kernel, stored, &result->source);
   pthread_mutex_unlock(&shared->building);
   if (status == NULL && stored == NULL) store(shared, flags, result);
   kiln_buffer_release(stored);
-  if (status == NULL && flags->perf_map) {
-    kiln_perf_map_add(kernel, kiln_kernel_code(shared), shared->object->bytes);
+  if (status == NULL && flags->perf_map && runs_here(acquirer)) {
+    kiln_perf_map_add(kernel, shared->loaded.entry, shared->code->bytes);
   }
 
   if (status != NULL) kiln_kernel_release(shared);
@@ -122,8 +126,8 @@ static void release(kiln_shared_kernel *shared) {
   if (was_last) tdelete(shared, &table, compare_keys);
   pthread_mutex_unlock(&table_lock);
   if (!was_last) return;
-  if (shared->code != NULL) kiln_codegen_unload(shared->code);
-  kiln_buffer_release(shared->object);
+  kiln_unload_code(&shared->loaded);
+  kiln_buffer_release(shared->code);
   pthread_mutex_destroy(&shared->building);
   free(shared);
 }
@@ -135,10 +139,10 @@ void kiln_kernel_release(kiln_shared_kernel *shared) {
   kiln_allow_forks();
 }
 
-kiln_kernel_entry *kiln_kernel_code(const kiln_shared_kernel *shared) {
-  return kiln_codegen_entry(shared->code);
+kiln_kernel_entry *kiln_kernel_entry_of(const kiln_shared_kernel *shared) {
+  return shared->loaded.entry;
 }
 
-size_t kiln_kernel_bytes(const kiln_shared_kernel *shared) {
-  return shared->object->bytes;
+const kiln_buffer *kiln_kernel_code(const kiln_shared_kernel *shared) {
+  return shared->code;
 }

@@ -21,9 +21,10 @@ typedef struct kiln_acquisition {
   kiln_status *cache_failure;
 } kiln_acquisition;
 
-/* What one thread keeps from one acquisition to the next. It starts with flags alone. */
+/* What one thread keeps from one acquisition to the next. It starts without a generator. */
 typedef struct kiln_acquirer {
   const kiln_flags *flags;
+  const kiln_target *processor;
   kiln_code_generator *generator; /* Made for the first kernel that must be compiled. */
 } kiln_acquirer;
 
@@ -36,7 +37,8 @@ kiln_status *kiln_kernel_acquire(kiln_acquirer *acquirer, const kiln_loop_kernel
 /* Accepts NULL. */
 void kiln_kernel_release(kiln_shared_kernel *shared);
 
-kiln_kernel_entry *kiln_kernel_code(const kiln_shared_kernel *shared);
-size_t kiln_kernel_bytes(const kiln_shared_kernel *shared);
+/* NULL unless the processor was the host. */
+kiln_kernel_entry *kiln_kernel_entry_of(const kiln_shared_kernel *shared);
+const kiln_buffer *kiln_kernel_code(const kiln_shared_kernel *shared);
 
 #endif

@@ -6,10 +6,12 @@
 #include "ops/origin.h"
 #include "ops/type.h"
 
-/* What a kernel was compiled from. Only the report reads it. Equal kernels share one. */
+/* What a kernel was compiled from, and to. No run reads it. Equal kernels share one. */
 typedef struct kiln_kernel_source {
   const char *name; /* Of its template. */
   const char *text; /* Its loop IR. */
+  const void *code; /* See ops/code/machine_code.h. */
+  size_t code_bytes;
 } kiln_kernel_source;
 
 /* A gather or a scatter whose indices a kernel checks. */

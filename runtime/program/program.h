@@ -25,6 +25,7 @@ typedef struct kiln_step kiln_step;
 typedef struct kiln_slot {
   const kiln_type *type;
   void *constant; /* A constant's dense data, if any step reads it. */
+  size_t constant_bytes;
   bool in_arena;
   const kiln_segment *segment; /* Where it is computed; NULL if a shape binding fills it. */
   kiln_step *last_step;        /* NULL if it lasts until its procedure ends. */
@@ -104,6 +105,7 @@ struct kiln_step {
   const int64_t *updated_variable;  /* See execute/undo_log.h. */
   kiln_onednn_op *onednn;
   kiln_region_call *regions;
+  int region_count;
   kiln_index_list gates; /* Those that it reads. */
   int gate;              /* The one that it sets; a Switch sets the next too. */
   const char *subject;   /* What a check looks at. */

@@ -9,9 +9,8 @@ typedef struct kiln_cluster_summary {
   const char *name;
   kiln_origins origins;
   int primitive_count;
-  const kiln_linked_pipeline *pipelines;
-  int pipeline_count;  /* 0 if it runs op by op. */
-  const char *failure; /* Why it did not compile, or NULL. */
+  KILN_LIST(const kiln_linked_pipeline *) pipelines; /* None if it runs op by op. */
+  const char *failure;                               /* Why it did not compile, or NULL. */
 } kiln_cluster_summary;
 
 typedef struct kiln_op_summary {

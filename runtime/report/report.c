@@ -1,11 +1,8 @@
 /* kiln_session_report. docs/c-api.md lists the fields. */
 #include "base/system/cpu.h"
-#include "base/system/fork_guard.h"
-#include "lower/ir/loop_parse.h"
-#include "runtime/api/replicas.h"
-#include "runtime/api/session.h"
-#include "runtime/jit/perf_map.h"
 #include "runtime/report/json.h"
+#include "runtime/session/replicas.h"
+#include "runtime/session/session.h"
 
 typedef struct report {
   kiln_arena arena;
@@ -19,22 +16,15 @@ typedef struct report {
 
 /* The code */
 
-static void release_buffer(void *buffer) {
-  kiln_buffer_release(buffer);
-}
-
-/* A program keeps only the text of a kernel, so its assembly is compiled again from that. */
 static void describe_code(report *state, json_t *object, const kiln_kernel_source *source) {
-  const kiln_loop_kernel *kernel = kiln_loop_parse(&state->arena, source->text);
-  kiln_buffer *assembly = NULL;
-  kiln_hold_forks();
-  kiln_status *status = kiln_codegen_assembly(kernel, &assembly);
-  kiln_allow_forks();
-  kiln_raise_if_error(status);
-  kiln_arena_defer(&state->arena, release_buffer, assembly);
-  kiln_set_text(&state->arena, object, "symbol", kiln_perf_name_of(kernel).text);
+  if (state->model->list_kernel == NULL) {
+    kiln_raise(KILN_UNSUPPORTED,
+               "a compiled file has no assembly to show; load its model for that");
+  }
+  kiln_kernel_listing listing = state->model->list_kernel(&state->arena, source->text);
+  kiln_set_text(&state->arena, object, "symbol", listing.symbol);
   kiln_set_text(&state->arena, object, "loop_ir", source->text);
-  kiln_set_json(object, "assembly", json_stringn(assembly->data, assembly->bytes));
+  kiln_set_json(object, "assembly", json_string(listing.assembly));
 }
 
 /* Equal kernels share one item of the list. */
@@ -68,8 +58,8 @@ static void describe_cluster(report *state, json_t *object, const kiln_cluster_s
   kiln_set_origins(&state->arena, object, cluster->origins);
   kiln_set_count(object, "primitives", cluster->primitive_count);
   json_t *kernels = kiln_set_json(object, "kernels", json_array());
-  for (int i = 0; i < cluster->pipeline_count; i++) {
-    describe_kernels(state, kernels, &cluster->pipelines[i]);
+  for (int i = 0; i < cluster->pipelines.count; i++) {
+    describe_kernels(state, kernels, cluster->pipelines.items[i]);
   }
   if (cluster->failure != NULL) kiln_set_text(&state->arena, object, "failure", cluster->failure);
 }
@@ -171,7 +161,7 @@ static json_t *seconds_from(int64_t nanoseconds) {
 static const char *kind_of(const kiln_step *step) {
   if (step->kind == KILN_STEP_PIPELINE) return "kernel";
   if (step->kind == KILN_STEP_ONEDNN) return "onednn";
-  return step->regions != NULL || step->kind == KILN_STEP_SWITCH ? "control" : "primitive";
+  return step->region_count > 0 || step->kind == KILN_STEP_SWITCH ? "control" : "primitive";
 }
 
 static void name_step(kiln_arena *arena, json_t *object, const kiln_step *step) {
@@ -226,10 +216,22 @@ static void describe_profile(report *state) {
   }
 }
 
+typedef struct cache_usage {
+  int signatures;
+  size_t bytes;
+} cache_usage;
+
+static void add_usage(void *context, const kiln_executable *executable) {
+  cache_usage *usage = context;
+  usage->signatures++;
+  usage->bytes += kiln_executable_bytes(executable);
+}
+
 static void describe_stats(report *state) {
   const kiln_model *model = state->model;
   const kiln_tier *tier = state->tier;
-  kiln_cache_usage usage = kiln_compile_cache_usage(model->cache);
+  cache_usage usage = {0};
+  model->supplier->visit(model->supplier, add_usage, &usage);
   json_t *stats = kiln_set_json(state->root, "stats", json_object());
   kiln_set_count(stats, "clusters", tier->summary.clusters.count);
   kiln_set_count(stats, "kernels", tier->kernel_count);
@@ -277,11 +279,12 @@ static void describe(void *context) {
 
 kiln_status *kiln_session_report(kiln_session *session, unsigned parts, char **out_json) {
   static const kiln_tier nothing = {0};
-  kiln_cache_entry *entry = kiln_compile_cache_latest(session->model->cache);
+  kiln_supplier *supplier = session->model->supplier;
+  const kiln_executable *executable = supplier->latest(supplier);
   report state = {.model = session->model, .parts = parts, .tier = &nothing, .root = json_object()};
-  if (entry != NULL) state.tier = atomic_load(&kiln_cache_entry_executable(entry)->tier);
+  if (executable != NULL) state.tier = atomic_load(&executable->tier);
   kiln_status *status = kiln_attempt(describe, &state);
-  kiln_compile_cache_release(session->model->cache, entry);
+  supplier->release(supplier, executable);
   *out_json = status == NULL ? json_dumps(state.root, JSON_COMPACT) : NULL;
   if (status == NULL && *out_json == NULL) status = kiln_out_of_memory();
   json_decref(state.root);

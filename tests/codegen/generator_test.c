@@ -14,8 +14,8 @@ static void expect_object_of_fresh_generator(kiln_code_generator *used,
                                              const kiln_loop_kernel *kernel) {
   kiln_buffer *expected;
   kiln_buffer *actual;
-  expect_success(kiln_codegen_compile(kernel, &expected, NULL));
-  expect_success(kiln_generate_object(used, kernel, &actual));
+  expect_success(kiln_codegen_compile(kiln_target_of_host(), kernel, KILN_MACHINE_CODE, &expected));
+  expect_success(kiln_generate_code(used, kernel, &actual));
   assert_int_equal(actual->bytes, expected->bytes);
   assert_memory_equal(actual->data, expected->data, expected->bytes);
   kiln_buffer_release(expected);
@@ -24,7 +24,7 @@ static void expect_object_of_fresh_generator(kiln_code_generator *used,
 
 static void an_object_does_not_depend_on_those_before_it(void **state) {
   kiln_code_generator *generator;
-  expect_success(kiln_code_generator_create(&generator));
+  expect_success(kiln_code_generator_create(kiln_target_of_host(), &generator));
   for (int i = 0; kiln_target_at(i) != NULL; i++) {
     const kiln_schedule *schedule = lower_for(kiln_target_at(i)->name, product_and_sum);
     for (int j = 0; j < schedule->pipelines.count; j++) {

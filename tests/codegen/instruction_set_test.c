@@ -1,10 +1,10 @@
 /* Lane dots and look-ups must give what plain C does, with every set of features that this machine
-   can run. The empty set gets the generic LLVM IR. */
-#include <stdlib.h>
+   can run. Narrow vectors get the generic LLVM IR. */
 #include <string.h>
 
 #include "codegen/codegen.h"
-#include "codegen/llvm.h"
+#include "lower/ir/loop.h"
+#include "ops/code/machine_code.h"
 #include "tests/support/random.h"
 #include "tests/support/test.h"
 
@@ -36,24 +36,19 @@ static void store_in_first(kiln_loop_builder *loops, kiln_instruction *value) {
 
 static void run_with(kiln_features features, const kiln_loop_kernel *kernel, void *const *buffers) {
   kiln_target target = kiln_target_describe(features, "");
-  LLVMTargetMachineRef machine = kiln_llvm_create_machine();
-  kiln_buffer *object;
-  char *text;
-  expect_success(kiln_llvm_compile(machine, &target, kernel, LLVMObjectFile, &object, &text));
-  LLVMDisposeTargetMachine(machine);
-  if (features == 0) assert_true(strstr(text, "llvm.x86") == NULL && strstr(text, " asm ") == NULL);
-  free(text);
-  kiln_code_module *module;
-  expect_success(kiln_codegen_load(object, &module));
-  assert_int_equal(kiln_codegen_entry(module)(buffers, NULL, 0, 1, NULL), 0);
-  kiln_codegen_unload(module);
-  kiln_buffer_release(object);
+  kiln_buffer *code;
+  expect_success(kiln_codegen_compile(&target, kernel, KILN_MACHINE_CODE, &code));
+  kiln_loaded_code loaded;
+  expect_success(kiln_load_code(code->data, code->bytes, &loaded));
+  assert_int_equal(loaded.entry(buffers, NULL, 0, 1, NULL), 0);
+  kiln_unload_code(&loaded);
+  kiln_buffer_release(code);
 }
 
 /* Adds the host's features one by one. The kernel writes the first buffer. */
 static void expect_result(const kiln_loop_kernel *kernel, void *const *buffers,
                           const void *expected, size_t bytes) {
-  kiln_features features = 0;
+  kiln_features features = KILN_X86_SSE2;
   for (;;) {
     memset(buffers[0], 0, bytes);
     run_with(features, kernel, buffers);

@@ -27,7 +27,9 @@ kiln_wrap_calls(kiln_fuzzer ${allocators} kiln_buffer_create kiln_buffer_map_fil
                 kiln_workspace_create kiln_launch_plan kiln_launch_run kiln_run_primitive)
 
 # Tracing comparisons would take a third of the time, and the mutators know the formats.
-target_compile_options(kiln_parts PRIVATE -fno-sanitize-coverage=trace-cmp,stack-depth)
+foreach(part kiln_core kiln_parts)
+  target_compile_options(${part} PRIVATE -fno-sanitize-coverage=trace-cmp,stack-depth)
+endforeach()
 
 # Coverage of the harness would only mislead the search.
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)

@@ -18,7 +18,7 @@ typedef struct trial {
 
 /* targets.c. Each aborts at an internal error. */
 typedef void target_function(trial *test);
-target_function try_model, try_safetensors, try_npy, try_npz, try_flags;
+target_function try_model, try_compiled, try_safetensors, try_npy, try_npz, try_flags;
 
 /* The mutate_*.c files. Each appends a changed `input` to `mutant`, or raises if that is too
    damaged to take apart. */

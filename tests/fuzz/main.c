@@ -23,6 +23,7 @@ static const target TARGETS[] = {
     {"--target=saved_model", try_model, mutate_saved_model},
     {"--target=checkpoint", try_model, mutate_checkpoint},
     {"--target=text_ir", try_model, mutate_text_ir},
+    {"--target=compiled", try_compiled, mutate_bytes},
     {"--target=safetensors", try_safetensors, mutate_safetensors},
     {"--target=npy", try_npy, mutate_npy},
     {"--target=npz", try_npz, mutate_bytes},

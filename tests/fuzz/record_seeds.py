@@ -10,6 +10,7 @@ import io
 import json
 import os
 import struct
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -26,6 +27,7 @@ import tensorflow_files
 
 SEEDS = Path(os.environ["KILN_SEEDS"])
 MAX_SEED_BYTES = 1 << 14
+COMPILED_SEEDS = 60
 PART_SEPARATOR = b"\n--next file--\n"  # As in fuzzer.h.
 PARTS = ["saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001"]
 FORMATS = {b"\x08": "onnx", b"\x0a": "graph_def"}
@@ -93,6 +95,17 @@ def write_variable_seeds():
     seen = {"dtype": "BOOL", "shape": [1, 2], "data_offsets": [8, 10]}
     header = json.dumps({"__metadata__": {"type": "I64"}, "total": total, "seen": seen}).encode()
     keep("safetensors", struct.pack("<Q", len(header)) + header + bytes(range(10)))
+
+
+def pytest_unconfigure():
+    """Compiles some of the models that were kept."""
+    command, file = Path(kiln.__file__).with_name("kiln"), SEEDS / "compiled_file"
+    models = [*sorted((SEEDS / "onnx").iterdir())[:COMPILED_SEEDS], *(SEEDS / "text_ir").iterdir()]
+    for number, model in enumerate(models):
+        flag = ["--replicas=2", "--auto_jit=-1"][number % 2]
+        arguments = [command, "compile", model, "-o", file, "--target_cpu=generic", flag]
+        if subprocess.run(arguments, capture_output=True).returncode == 0:
+            keep("compiled", file.read_bytes())
 
 
 def pytest_configure():

@@ -6,6 +6,7 @@
 #include "base/tensor/tensor.h"
 #include "hosts/cli/arrays/npy.h"
 #include "hosts/cli/arrays/npz.h"
+#include "runtime/format/compiled_file.h"
 #include "tests/fuzz/fuzzer.h"
 
 /* Compiling takes most of the time, so only some models get it. */
@@ -111,6 +112,37 @@ void try_model(trial *test) {
   succeeds(kiln_session_report(session, KILN_REPORT_GRAPH, &report));
   free(report);
   kiln_session_destroy(session);
+}
+
+/* Compiled files. They are only read, since their code could do anything. */
+
+/* A true header would stop every mutant, so it is made to fit once the mutant has met it. */
+static void mend_header(const kiln_buffer *file) {
+  kiln_file_header *header = (kiln_file_header *)file->data;
+  if (file->bytes < sizeof *header) return;
+  size_t rest = file->bytes - sizeof *header;
+  if (header->table_bytes > rest) header->table_bytes = rest;
+  header->weight_bytes = rest - header->table_bytes;
+  header->checksum = kiln_table_checksum(header + 1, header->table_bytes);
+}
+
+typedef struct decoding {
+  kiln_arena *arena;
+  kiln_buffer *file;
+} decoding;
+
+static void decode(void *context) {
+  const decoding *job = context;
+  kiln_decode_model(job->arena, job->file, kiln_cpu_features());
+}
+
+void try_compiled(trial *test) {
+  decoding job = {&test->arena};
+  if (!succeeds(kiln_buffer_map_file("served/compiled", &job.file))) return;
+  kiln_buffer_release_with(&test->arena, job.file);
+  if (succeeds(kiln_attempt(decode, &job))) return;
+  mend_header(job.file);
+  succeeds(kiln_attempt(decode, &job));
 }
 
 /* Saved variables */

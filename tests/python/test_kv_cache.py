@@ -175,9 +175,13 @@ def test_a_forked_process_appends_to_its_own_copy():
     stream = Stream.start(500).clone()
     child = os.fork()
     if child == 0:
-        stream.truncate(100)
-        stream.session.run(None, {"x": normal(2, 50, 64)})
-        os._exit(0)
+        status = 1
+        try:
+            stream.truncate(100)
+            stream.session.run(None, {"x": normal(2, 50, 64)})
+            status = 0
+        finally:
+            os._exit(status)
     assert os.waitpid(child, 0)[1] == 0
     stream.check()
 

@@ -70,8 +70,10 @@ static void expect_same(const kiln_array *expected, const kiln_array *actual, co
 void expect_agreement(const char *model, const kiln_array *inputs, int count) {
   kiln_array *expected = run(model, "--auto_jit=-1", inputs, count);
   for (int i = 0; kiln_target_at(i) != NULL; i++) {
+    static const int thread_counts[] = {16, 2, 4, 2, 1, 5};
     const char *flags =
-        kiln_format(&empty_module()->arena, "--target_cpu=%s", kiln_target_at(i)->name);
+        kiln_format(&empty_module()->arena, "--target_cpu=%s --threads=%d", kiln_target_at(i)->name,
+                    thread_counts[i % KILN_COUNT_OF(thread_counts)]);
     kiln_array *actual = run(model, flags, inputs, count);
     expect_same(expected, actual, flags);
     kiln_array_destroy(actual);

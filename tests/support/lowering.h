@@ -31,7 +31,8 @@ kiln_array make_matrix(kiln_dtype dtype, int64_t rows, int64_t columns, pattern 
 /* The text of a constant of `type` that is `rows` by `columns` as a matrix. */
 const char *constant_text(const char *type, int64_t rows, int64_t columns, pattern *element);
 
-/* The model's one output must be the same on every target as it is op by op. */
+/* The model's one output must be the same on every target as it is op by op. The targets take
+   turns at several counts of threads. */
 void expect_agreement(const char *model, const kiln_array *inputs, int count);
 
 #endif

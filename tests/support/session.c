@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/files/atomic_write.h"
 #include "base/tensor/tensor.h"
-#include "base/text.h"
 
 kiln_status *try_open(const char *model, kiln_session_options options, kiln_session **out_session) {
   char flags[MAX_ARRAYS_TEXT];
@@ -29,6 +29,28 @@ kiln_session *open_session(const char *model, const char *flags) {
   return open_with(model, (kiln_session_options){.flags = flags});
 }
 
+const char *compile_in(kiln_arena *arena, const char *folder, const char *model,
+                       kiln_session_options options) {
+  const char *source = kiln_format(arena, "%s/model", folder);
+  const char *compiled = kiln_format(arena, "%s/compiled", folder);
+  expect_success(kiln_replace_file(source, &(kiln_piece){model, strlen(model)}, 1, S_IRWXU));
+  options.struct_size = sizeof options;
+  expect_success(kiln_compile(source, &options, NULL, 0, compiled));
+  return compiled;
+}
+
+static kiln_session *open_through_file(const char *model, kiln_session_options options) {
+  kiln_arena arena = {0};
+  char *folder = make_test_folder();
+  kiln_session_options loading = {sizeof loading, options.threads, options.flags};
+  kiln_session *session;
+  expect_success(
+      kiln_session_load_compiled(compile_in(&arena, folder, model, options), &loading, &session));
+  remove_test_folder(folder);
+  kiln_arena_release(&arena);
+  return session;
+}
+
 void check_both_ways(const char *model, kiln_session_options options,
                      void (*check)(kiln_session *session)) {
   static const char *const ways[] = {"--auto_jit=1", "--auto_jit=-1"};
@@ -38,6 +60,10 @@ void check_both_ways(const char *model, kiln_session_options options,
     snprintf(flags, sizeof flags, "%s %s", ways[i], given);
     options.flags = flags;
     kiln_session *session = open_with(model, options);
+    check(session);
+    kiln_session_destroy(session);
+    if (options.custom_op_count > 0) continue;
+    session = open_through_file(model, options);
     check(session);
     kiln_session_destroy(session);
   }

@@ -3,6 +3,7 @@
 #ifndef KILN_TESTS_SUPPORT_SESSION_H
 #define KILN_TESTS_SUPPORT_SESSION_H
 
+#include "base/text.h"
 #include "tests/support/test.h"
 
 enum { MAX_TEST_ARRAYS = 8, MAX_ARRAYS_TEXT = 1024 };
@@ -16,7 +17,12 @@ kiln_status *try_open(const char *model, kiln_session_options options, kiln_sess
 kiln_session *open_with(const char *model, kiln_session_options options);
 kiln_session *open_session(const char *model, const char *flags);
 
-/* Calls `check` with the model compiled, then with it op by op. */
+/* Writes the model and a compiled file of it into `folder`, and gives the latter's path. */
+const char *compile_in(kiln_arena *arena, const char *folder, const char *model,
+                       kiln_session_options options);
+
+/* Calls `check` with the model compiled, then op by op, and each way through a compiled file too.
+ */
 void check_both_ways(const char *model, kiln_session_options options,
                      void (*check)(kiln_session *session));
 

@@ -10,7 +10,7 @@
 #include "hosts/cli/measure/timing.h"
 #include "hosts/cli/measure/weight_error.h"
 
-enum { SECONDS = 0x100, WARM_UP, CALLERS, JSON, PROFILE, PREDICT, TRACE };
+enum { SECONDS = 0x100, WARM_UP, CALLERS, JSON, PROFILE, PREDICT, TRACE, COMPILED };
 enum { MAX_CALLERS = 1024, MAX_THREADS = 256 };
 
 static const struct argp_option OPTIONS[] = {
@@ -22,6 +22,7 @@ static const struct argp_option OPTIONS[] = {
     {"predict", PREDICT, "THREADS", 0,
      "Profile, and simulate this many threads (default 16), or 0"},
     {"trace", TRACE, "FILE", 0, "Profile, and write an average run for Perfetto"},
+    COMPILED_OPTION(COMPILED),
     {0},
 };
 
@@ -60,6 +61,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
     case PREDICT:
       arguments->profiles = true;
       arguments->predicted_threads = parse_integer("--predict", value, 0, MAX_THREADS);
+      return 0;
+    case COMPILED:
+      arguments->job.model.is_compiled = true;
       return 0;
     case TRACE:
       arguments->profiles = true;
@@ -149,7 +153,8 @@ void bench_command(int argument_count, char **argument_list) {
                         predict_scaling(&job, &arguments.job.model, arguments.predicted_threads,
                                         arguments.seconds));
   }
-  if (converts_numbers(results)) {
+  /* A compiled file no longer has the original numbers to compare with. */
+  if (converts_numbers(results) && !arguments.job.model.is_compiled) {
     json_object_set_new(results, "weight_errors",
                         measure_weight_errors(&job, &arguments.job.model));
   }

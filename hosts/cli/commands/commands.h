@@ -6,6 +6,7 @@ void run_command(int argument_count, char **argument_list);
 void explain_command(int argument_count, char **argument_list);
 void bench_command(int argument_count, char **argument_list);
 void tune_command(int argument_count, char **argument_list);
+void compile_command(int argument_count, char **argument_list);
 void flags_command(int argument_count, char **argument_list);
 
 #endif

@@ -12,6 +12,8 @@
 
 enum { MAX_STEM_BYTES = 200 }; /* With a number and ".npy", still a valid file name. */
 
+enum { COMPILED = 0x100 };
+
 typedef struct run_arguments {
   job_arguments job;
   const char *folder;
@@ -21,6 +23,8 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
   run_arguments *arguments = state->input;
   if (key == ARGP_KEY_INIT) {
     state->child_inputs[0] = &arguments->job;
+  } else if (key == COMPILED) {
+    arguments->job.model.is_compiled = true;
   } else if (key == 'o') {
     if (*value == '\0') argp_error(state, "--output-dir: expected a folder, got nothing");
     arguments->folder = value;
@@ -109,7 +113,9 @@ static void print_outputs(kiln_array *const *outputs, size_t count) {
 
 void run_command(int argument_count, char **argument_list) {
   const struct argp_option options[] = {
-      {"output-dir", 'o', "FOLDER", 0, "Write each output there as NAME.npy"}, {0}};
+      {"output-dir", 'o', "FOLDER", 0, "Write each output there as NAME.npy"},
+      COMPILED_OPTION(COMPILED),
+      {0}};
   const struct argp_child children[] = {{job_parser()}, {0}};
   const struct argp parser = {options, parse_option, NULL,
                               "Runs a model once, and shows or saves its outputs.", children};

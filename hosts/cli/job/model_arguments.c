@@ -4,10 +4,12 @@
 #include <string.h>
 
 /* Kiln's flag number n has the key FIRST_FLAG + n. */
-enum { OUTPUT = 0x100, SIGNATURE, FIRST_FLAG };
+enum { OUTPUT = 0x100, STATE, MUTABLE, SIGNATURE, FIRST_FLAG };
 
 static const struct argp_option OWN_OPTIONS[] = {
     {"output", OUTPUT, "NAME", 0, "Keep only this output or inner value; may be repeated"},
+    {"state", STATE, "INPUT=OUTPUT", 0, "Keep an output as the next run's input; may be repeated"},
+    {"mutable", MUTABLE, "NAME", 0, "Make this weight a variable; may be repeated"},
     {"signature", SIGNATURE, "NAME", 0, "Use this signature of a SavedModel"},
     {"--FLAG=VALUE", 0, NULL, OPTION_DOC | OPTION_NO_USAGE, "Set a flag that `kiln flags` lists"},
 };
@@ -23,11 +25,26 @@ void append_flag(char **flags, const char *name, const char *value) {
   if (needs_quotes) append_text(flags, "\"");
 }
 
+/* The names stay in the command line, which is cut at the equals sign. */
+static void add_state(model_arguments *arguments, char *value, const struct argp_state *state) {
+  char *output = value;
+  char *input = strsep(&output, "=");
+  if (output == NULL) argp_error(state, "--state: expected INPUT=OUTPUT, got \"%s\"", input);
+  if (arguments->states == NULL) arguments->states = allocate(state->argc, sizeof(kiln_state));
+  arguments->states[arguments->state_count++] = (kiln_state){input, output};
+}
+
 static error_t parse_option(int key, char *value, struct argp_state *state) {
   model_arguments *arguments = state->input;
   switch (key) {
     case OUTPUT:
       push_string(&arguments->outputs, value);
+      return 0;
+    case STATE:
+      add_state(arguments, value, state);
+      return 0;
+    case MUTABLE:
+      push_string(&arguments->mutable_weights, value);
       return 0;
     case SIGNATURE:
       arguments->signature = value;
@@ -70,6 +87,8 @@ const struct argp *model_parser(void) {
 
 void free_model_arguments(const model_arguments *arguments) {
   free(arguments->outputs.items);
+  free(arguments->states);
+  free(arguments->mutable_weights.items);
   free(arguments->flags);
 }
 
@@ -82,15 +101,25 @@ static void print_warning(void *context, kiln_log_level level, const char *messa
   funlockfile(stderr);
 }
 
+kiln_session_options options_of(const model_arguments *arguments, const char *flags) {
+  return (kiln_session_options){.struct_size = sizeof(kiln_session_options),
+                                .flags = flags,
+                                .outputs = arguments->outputs.items,
+                                .output_count = arguments->outputs.count,
+                                .states = arguments->states,
+                                .state_count = arguments->state_count,
+                                .mutable_weights = arguments->mutable_weights.items,
+                                .mutable_weight_count = arguments->mutable_weights.count,
+                                .log = print_warning};
+}
+
 kiln_status *open_model(const model_arguments *arguments, const char *extra_flags,
                         kiln_session **out_session) {
   char *flags = format_text("%s %s", arguments->flags ? arguments->flags : "", extra_flags);
-  kiln_session_options options = {.struct_size = sizeof options,
-                                  .flags = flags,
-                                  .outputs = arguments->outputs.items,
-                                  .output_count = arguments->outputs.count,
-                                  .log = print_warning};
-  kiln_status *status = kiln_session_create(arguments->path, &options, out_session);
+  kiln_session_options options = options_of(arguments, flags);
+  kiln_status *status = arguments->is_compiled
+                            ? kiln_session_load_compiled(arguments->path, &options, out_session)
+                            : kiln_session_create(arguments->path, &options, out_session);
   free(flags);
   return status;
 }

@@ -2,7 +2,7 @@
 
 from kiln._native import Cancelled, Error, version
 from kiln._ports import Port
-from kiln._session import Session
+from kiln._session import Session, load_compiled
 
-__all__ = ["Cancelled", "Error", "Port", "Session"]
+__all__ = ["Cancelled", "Error", "Port", "Session", "load_compiled"]
 __version__ = version

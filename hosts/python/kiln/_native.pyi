@@ -1,9 +1,10 @@
 import threading
-from typing import Any, NewType, TypeAlias
+from typing import Any, Literal, NewType, TypeAlias
 
 from numpy.typing import NDArray
 
 Handle = NewType("Handle", object)
+ModelKind: TypeAlias = Literal["content", "path", "compiled"]
 PortDescription: TypeAlias = tuple[str, str, list[int | str | None] | None]
 
 version: str
@@ -13,7 +14,7 @@ class Cancelled(Error): ...
 
 def create(
     model: bytes,
-    is_path: bool,
+    kind: ModelKind,
     threads: int,
     flags: str,
     outputs: tuple[str, ...],

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from kiln import _native
 from kiln._native import Cancelled, Error
 from kiln._ports import Port, make_ports, to_arrays
-from kiln._source import Content, Files, unpacked
+from kiln._source import CompiledContent, CompiledFile, Content, Files, unpacked
 
 FilePath = str | os.PathLike[str]
 
@@ -62,14 +62,14 @@ class Session:
         self._source: Content | Files
         if isinstance(model, bytes | bytearray | memoryview):
             self._source = Content(bytes(model))
-            self._load(self._source.model, is_path=False)
+            self._load(self._source.model, "content")
         else:
             path = _encode_path(model)
             self._source = Files(os.fsdecode(path))
-            self._load(path, is_path=True)
+            self._load(path, "path")
 
-    def _load(self, model: bytes, *, is_path: bool) -> None:
-        self._handle = _native.create(model, is_path, *self._options)
+    def _load(self, model: bytes, kind: "_native.ModelKind") -> None:
+        self._handle = _native.create(model, kind, *self._options)
         self._signatures = {
             name: (make_ports(input_ports), make_ports(output_ports))
             for name, input_ports, output_ports in _native.describe_signatures(self._handle)
@@ -160,11 +160,14 @@ class Session:
         attributes, values = state
         vars(self).update(attributes)
         content = self._source.read()
-        if content.companions:
+        if isinstance(content, CompiledContent):
             with unpacked(content) as path:
-                self._load(os.fsencode(path), is_path=True)
+                self._load(os.fsencode(path), "compiled")
+        elif content.companions:
+            with unpacked(content) as path:
+                self._load(os.fsencode(path), "path")
         else:
-            self._load(content.model, is_path=False)
+            self._load(content.model, "content")
         self.assign(values)
         _native.set_run_number(self._handle, vars(self).pop("_run_number", 0))
 
@@ -185,6 +188,24 @@ class Session:
             known = ", ".join(self._signatures)
             raise Error(f"the model has no signature {signature!r}; it has: {known}") from None
         return self._signatures[signature]
+
+
+def load_compiled(
+    path: FilePath, *, threads: int | None = None, flags: str | None = None
+) -> Session:
+    """Loads a file from `kiln compile`. That is machine code: trust it as a shared library.
+
+    Args:
+        path: The file. It stays mapped, so replace it only by renaming, as `kiln compile` does.
+        threads: The most threads in one run. The default is all that the process may use.
+        flags: Those of Kiln's flags that say how a program runs, such as --memory_limit.
+    """
+    encoded = _encode_path(path)
+    session = object.__new__(Session)
+    session._options = _Options(_thread_count(threads), flags or "", (), (), ())
+    session._source = CompiledFile(os.fsdecode(encoded))
+    session._load(encoded, "compiled")
+    return session
 
 
 def _names(names: Iterable[str] | None) -> tuple[str, ...]:

@@ -28,6 +28,10 @@ class Content:
         return self
 
 
+class CompiledContent(Content):
+    """The content of a compiled file."""
+
+
 class Files:
     """A model on disk. It is not read until it is pickled, and must then be what was loaded."""
 
@@ -77,6 +81,13 @@ class Files:
         status = file.stat()
         changes = (status.st_mtime_ns, status.st_ctime_ns, file.lstat().st_ctime_ns)
         return max(changes) <= self._load_time
+
+
+class CompiledFile(Files):
+    """A compiled file on disk, which has no companions."""
+
+    def read(self) -> Content:
+        return CompiledContent(self._read(self._model), self._model.name)
 
 
 @contextmanager

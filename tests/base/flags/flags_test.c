@@ -63,9 +63,9 @@ static void test_last_repeat_wins_under_either_name(void **state) {
 }
 
 static void test_quotes(void **state) {
-  expect_success(parse("--dump_to='a \\b=\"' --target_cpu=\"c \\\"d\\\\\""));
+  expect_success(parse("--dump_to='a \\b=\"' --tuned_on=\"c \\\"d\\\\\""));
   assert_string_equal(flags.dump_to, "a \\b=\"");
-  assert_string_equal(flags.target_cpu, "c \"d\\");
+  assert_string_equal(flags.tuned_on, "c \"d\\");
   expect_error(parse("--dump_to='a"), "the closing ' is missing");
   expect_error(parse("--dump_to=\"a\\"), "the closing \" is missing");
 }

@@ -5,7 +5,7 @@
 
 static const char *assembly_of(kiln_arena *arena, const kiln_loop_kernel *kernel) {
   kiln_buffer *text;
-  expect_success(kiln_codegen_assembly(kernel, &text));
+  expect_success(kiln_codegen_compile(kiln_target_of_host(), kernel, KILN_ASSEMBLY, &text));
   kiln_buffer_release_with(arena, text);
   return kiln_format(arena, "%.*s", (int)text->bytes, text->data);
 }

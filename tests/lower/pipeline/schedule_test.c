@@ -1,14 +1,15 @@
 /* What is fused, and what is not. The differential tests check what kernels compute. */
 #include "codegen/codegen.h"
+#include "ops/code/machine_code.h"
 #include "tests/support/lowering.h"
 
 static void expect_compiles(const kiln_loop_kernel *kernel) {
   kiln_buffer *object;
-  expect_success(kiln_codegen_compile(kernel, &object, NULL));
-  kiln_code_module *code;
-  expect_success(kiln_codegen_load(object, &code));
-  assert_non_null(kiln_codegen_entry(code));
-  kiln_codegen_unload(code);
+  expect_success(kiln_codegen_compile(kiln_target_of_host(), kernel, KILN_MACHINE_CODE, &object));
+  kiln_loaded_code code;
+  expect_success(kiln_load_code(object->data, object->bytes, &code));
+  assert_non_null(code.entry);
+  kiln_unload_code(&code);
   kiln_buffer_release(object);
 }
 

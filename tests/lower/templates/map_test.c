@@ -112,10 +112,22 @@ static void short_rows_are_reduced_as_one_axis(void **state) {
   expect_agreement(TEXT(model, 3), &x, 1);
 }
 
+/* The parts must divide the row without its interleaved axis. */
+static void interleaved_rows_are_divided_among_many_threads(void **state) {
+  const char *model =
+      "%%x = input f32[2,3,%d]; %%t = transpose %%x axes=[0,2,1]; %%y = neg %%t; return %%y";
+  static const int lengths[] = {1000, 20000, 50000};
+  for (int i = 0; i < KILN_COUNT_OF(lengths); i++) {
+    kiln_array x = make_input(KILN_F32, 3, (int64_t[]){2, 3, lengths[i]}, small_number);
+    expect_agreement(TEXT(model, lengths[i]), &x, 1);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_short_last_axis_is_interleaved),
       cmocka_unit_test(interleaved_columns_agree),
+      cmocka_unit_test(interleaved_rows_are_divided_among_many_threads),
       cmocka_unit_test(a_concat_is_one_map_unless_a_part_needs_its_own_loops),
       cmocka_unit_test(a_remainder_overlaps_and_needs_no_mask),
       cmocka_unit_test(rows_of_every_width_agree),

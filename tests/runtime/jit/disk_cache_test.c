@@ -15,8 +15,10 @@ static kiln_arena arena;
 
 static const char MODEL[] = "%x = input f32[2]; %y = neg %x; return %y";
 
+/* --verify_ir leaves whole programs out of the cache, so that these tests see only its kernels. */
 static const char *flags_for(const char *folder, const char *more) {
-  return kiln_format(&arena, "--persistent_cache_directory=%s/a/cache %s", folder, more);
+  return kiln_format(&arena, "--verify_ir --persistent_cache_directory=%s/a/cache %s", folder,
+                     more);
 }
 
 /* Kernels leave the process with their last session, so each call is like a new process. */
@@ -67,20 +69,45 @@ static void test_a_kernel_already_in_the_process_is_stored(void **state) {
   remove_test_folder(folder);
 }
 
-static void test_other_cpu_features_miss(void **state) {
-  char *folder = make_test_folder();
-  kiln_flags flags = {.persistent_cache_directory = folder};
-  kiln_buffer object = {"code", 4};
+static kiln_digest key_of(const char *text) {
+  kiln_digest key = kiln_cache_key_start();
+  kiln_digest_text(&key, text);
+  return key;
+}
+
+static void store(const kiln_flags *flags, kiln_digest key) {
+  expect_success(
+      kiln_cache_store_entry(flags, key, KILN_ENTRY_KERNEL, &(kiln_piece){"code", 4}, 1));
+}
+
+static bool has_entry(const kiln_flags *flags, const char *text) {
   kiln_buffer *loaded;
-  expect_success(kiln_object_cache_store(&flags, kiln_object_key_of("kernel", "+avx2"), &object));
-  expect_success(kiln_object_cache_load(&flags, kiln_object_key_of("kernel", "-avx2"), &loaded));
-  assert_null(loaded);
-  expect_success(kiln_object_cache_load(&flags, kiln_object_key_of("other", "+avx2"), &loaded));
-  assert_null(loaded);
-  expect_success(kiln_object_cache_load(&flags, kiln_object_key_of("kernel", "+avx2"), &loaded));
-  assert_int_equal(loaded->bytes, object.bytes);
-  assert_memory_equal(loaded->data, object.data, object.bytes);
+  expect_success(kiln_cache_load_entry(flags, key_of(text), KILN_ENTRY_KERNEL, &loaded));
+  if (loaded == NULL) return false;
+  assert_int_equal(loaded->bytes, 4);
+  assert_memory_equal(loaded->data, "code", 4);
   kiln_buffer_release(loaded);
+  return true;
+}
+
+static void test_the_budget_drops_the_least_recently_used(void **state) {
+  enum { ENTRY_BYTES = 12, CLOCK_TICK_MICROSECONDS = 20000 };
+  char *folder = make_test_folder();
+  kiln_flags flags = {.persistent_cache_directory = folder,
+                      .persistent_cache_bytes = (int64_t)2 * ENTRY_BYTES};
+  const char *foreign = kiln_format(&arena, "%s/notes.kernel", folder);
+  expect_success(kiln_replace_file(foreign, &(kiln_piece){MODEL, sizeof MODEL}, 1, S_IRWXU));
+  store(&flags, key_of("first"));
+  store(&flags, key_of("second"));
+  usleep(CLOCK_TICK_MICROSECONDS);
+  assert_true(has_entry(&flags, "first"));
+  assert_false(has_entry(&flags, "third"));
+  store(&flags, key_of("third"));
+  kiln_cache_trim(&flags);
+  assert_true(has_entry(&flags, "first"));
+  assert_false(has_entry(&flags, "second"));
+  assert_true(has_entry(&flags, "third"));
+  assert_int_equal(access(foreign, F_OK), 0);
   remove_test_folder(folder);
 }
 
@@ -102,10 +129,11 @@ static void plant_unlinkable_entry(const char *folder) {
   assert_int_equal(count_compilations(folder, ""), 1);
   const char *name = strrchr(only_file(folder), '/') + 1;
   const char *high = kiln_format(&arena, "%.*s", HALF_KEY_DIGITS, name);
-  kiln_object_key key = {strtoull(name + HALF_KEY_DIGITS, NULL, HEXADECIMAL),
-                         strtoull(high, NULL, HEXADECIMAL)};
-  kiln_flags flags = {.persistent_cache_directory = kiln_format(&arena, "%s/a/cache", folder)};
-  expect_success(kiln_object_cache_store(&flags, key, &(kiln_buffer){"code", 4}));
+  kiln_digest key = {strtoull(name + HALF_KEY_DIGITS, NULL, HEXADECIMAL),
+                     strtoull(high, NULL, HEXADECIMAL)};
+  kiln_flags flags = {.persistent_cache_directory = kiln_format(&arena, "%s/a/cache", folder),
+                      .persistent_cache_bytes = INT64_MAX};
+  store(&flags, key);
 }
 
 static void test_a_failed_compilation_falls_back_unless_strict(void **state) {
@@ -117,7 +145,7 @@ static void test_a_failed_compilation_falls_back_unless_strict(void **state) {
 
   heard_log log = {0};
   session = open_with(MODEL, logging_to(&log, flags_for(folder, "--enable_lazy_compilation")));
-  expect_heard(&log, "warning: cannot compile cluster_0, which will run op by op: an object file");
+  expect_heard(&log, "warning: cannot compile cluster_0, which will run op by op: a kernel");
   for (int run = 1; run <= 3; run++) {
     expect_run(session, "x=f32[2]{1,2}", "y=f32[2]{-1,-2}");
     assert_int_equal(stat_of(session, "fallbacks"), run);
@@ -154,7 +182,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(test_a_damaged_entry_is_a_miss),
       cmocka_unit_test(test_a_kernel_already_in_the_process_is_stored),
-      cmocka_unit_test(test_other_cpu_features_miss),
+      cmocka_unit_test(test_the_budget_drops_the_least_recently_used),
       cmocka_unit_test(test_what_others_can_write_is_not_run),
       cmocka_unit_test(test_the_host_hears_how_the_cache_served),
       cmocka_unit_test(test_a_failed_compilation_falls_back_unless_strict),

@@ -1,6 +1,6 @@
 /* A clone that is made without Git LFS has a short text, a pointer, in place of each large file. */
-#ifndef KILN_IMPORT_COMMON_LFS_H
-#define KILN_IMPORT_COMMON_LFS_H
+#ifndef KILN_BASE_FILES_LFS_H
+#define KILN_BASE_FILES_LFS_H
 
 #include "base/tensor/buffer.h"
 

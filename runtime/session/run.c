@@ -3,12 +3,12 @@
 
 #include "base/system/cpu.h"
 #include "base/threads/groups.h"
-#include "runtime/api/replicas.h"
-#include "runtime/api/session.h"
 #include "runtime/execute/caller_outputs.h"
 #include "runtime/execute/undo_log.h"
 #include "runtime/memory/array.h"
 #include "runtime/memory/buffer_pool.h"
+#include "runtime/session/replicas.h"
+#include "runtime/session/session.h"
 #include "runtime/state/port_names.h"
 
 typedef struct request {
@@ -252,7 +252,7 @@ static kiln_status *run_tier(const request *call, const kiln_executable *executa
 
 /* The importer sees the inputs only once they are known to be what the model declares. */
 static kiln_status *acquire_with(const request *call, kiln_tensor *tensors, kiln_array *arrays,
-                                 kiln_cache_entry **out_entry) {
+                                 const kiln_executable **out_executable) {
   KILN_RETURN_IF_ERROR(view_inputs(call, tensors));
   KILN_RETURN_IF_ERROR(check_ports(call, tensors));
   for (size_t i = 0; i < call->signature->input_count; i++) {
@@ -260,39 +260,60 @@ static kiln_status *acquire_with(const request *call, kiln_tensor *tensors, kiln
     arrays[i] = (kiln_array){call->signature->inputs[i].name, tensor->dtype, tensor->rank,
                              tensor->extents, tensor->data};
   }
-  return kiln_compile_cache_acquire(call->session->model->cache, arrays, out_entry);
+  kiln_supplier *supplier = call->session->model->supplier;
+  return supplier->acquire(supplier, arrays, out_executable);
 }
 
-static kiln_status *acquire(const request *call, kiln_cache_entry **out_entry) {
+static kiln_status *acquire(const request *call, const kiln_executable **out_executable) {
   const kiln_model *model = call->session->model;
-  if (model->deferred == NULL) return kiln_compile_cache_acquire(model->cache, NULL, out_entry);
+  if (!model->is_specialized)
+    return model->supplier->acquire(model->supplier, NULL, out_executable);
   size_t count = call->signature->input_count;
   kiln_buffer *room;
   KILN_RETURN_IF_ERROR(
       kiln_buffer_pool_take(count * (sizeof(kiln_tensor) + sizeof(kiln_array)), &room));
   kiln_tensor *tensors = (kiln_tensor *)room->data;
-  kiln_status *status = acquire_with(call, tensors, (kiln_array *)(tensors + count), out_entry);
+  kiln_status *status =
+      acquire_with(call, tensors, (kiln_array *)(tensors + count), out_executable);
   kiln_buffer_pool_release(room);
   return status;
+}
+
+kiln_status *kiln_session_acquire(kiln_session *session, const kiln_array *inputs,
+                                  size_t input_count, const kiln_executable **out_executable) {
+  request call = {session, .inputs = inputs, .input_count = input_count};
+  KILN_RETURN_IF_ERROR(find_signature(&call));
+  uint64_t host_float_mode = kiln_cpu_float_mode();
+  kiln_cpu_set_float_mode(
+      kiln_cpu_standard_float_mode(session->model->settings.flags.flush_denormals));
+  kiln_status *status = acquire(&call, out_executable);
+  kiln_cpu_set_float_mode(host_float_mode);
+  return status;
+}
+
+static void trim_executable(void *context, const kiln_executable *executable) {
+  kiln_executable_trim(executable);
 }
 
 /* Memory is given back by the runs that follow, which needs no thread and no clock. */
 static void count_run(kiln_model *model) {
   enum { RUNS_BETWEEN_TRIMS = 32 };
-  if (++model->counters.runs % RUNS_BETWEEN_TRIMS == 0) kiln_compile_cache_trim(model->cache);
+  if (++model->counters.runs % RUNS_BETWEEN_TRIMS == 0) {
+    model->supplier->visit(model->supplier, trim_executable, NULL);
+  }
   kiln_buffer_pool_count_run();
 }
 
 static void serve(void *context) {
   request *call = context;
-  kiln_cache_entry *entry = NULL;
-  call->status = acquire(call, &entry);
+  const kiln_executable *executable = NULL;
+  call->status = acquire(call, &executable);
   if (call->status != NULL) return;
-  const kiln_executable *executable = kiln_cache_entry_executable(entry);
   const kiln_tier *tier = kiln_executable_begin_run(executable);
   call->status = run_tier(call, executable, tier);
   kiln_executable_end_run(executable, tier);
-  kiln_compile_cache_release(call->session->model->cache, entry);
+  kiln_supplier *supplier = call->session->model->supplier;
+  supplier->release(supplier, executable);
   if (call->status == NULL) count_run(call->session->model);
 }
 

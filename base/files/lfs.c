@@ -1,4 +1,4 @@
-#include "import/common/lfs.h"
+#include "base/files/lfs.h"
 
 void kiln_refuse_lfs_pointer(const kiln_buffer *file, const char *name) {
   if (!kiln_buffer_starts_with(file, "version https://git-lfs")) return;

@@ -1,6 +1,6 @@
 /* Runs a batch in parts, each on its own group of threads, and joins their outputs. */
-#ifndef KILN_RUNTIME_API_REPLICAS_H
-#define KILN_RUNTIME_API_REPLICAS_H
+#ifndef KILN_RUNTIME_SESSION_REPLICAS_H
+#define KILN_RUNTIME_SESSION_REPLICAS_H
 
 #include "runtime/execute/entry_point.h"
 

@@ -2,12 +2,12 @@
    holds its transaction only to retain or swap buffers. */
 #include <inttypes.h>
 
+#include "base/files/lfs.h"
 #include "base/integer.h"
-#include "import/common/lfs.h"
 #include "kernels/kernels.h"
-#include "runtime/api/session.h"
 #include "runtime/memory/array.h"
 #include "runtime/memory/buffer_pool.h"
+#include "runtime/session/session.h"
 #include "runtime/state/port_names.h"
 #include "runtime/state/safetensors.h"
 #include "runtime/state/shared_prefixes.h"
@@ -180,7 +180,7 @@ static void truncate_states(operation *call) {
 }
 
 kiln_status *kiln_session_truncate(kiln_session *session, int64_t length) {
-  if (session->model->deferred != NULL) {
+  if (session->model->is_specialized) {
     return kiln_error(
         KILN_UNSUPPORTED,
         "a model that is imported for each signature does not tell which sizes of its states grow");

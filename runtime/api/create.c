@@ -1,39 +1,15 @@
-#include "runtime/api/session.h"
+#include "runtime/api/create.h"
 
-#include <limits.h>
-#include <stdlib.h>
-
-#include "base/integer.h"
-#include "base/system/cpu.h"
 #include "graph/passes/states.h"
 #include "import/import.h"
 #include "import/onnx/custom.h"
-#include "runtime/api/replicas.h"
+#include "runtime/api/program_cache.h"
 #include "runtime/compile/describe_model.h"
+#include "runtime/compile/signature_cache.h"
 #include "runtime/jit/disk_cache.h"
-#include "runtime/memory/buffer_pool.h"
+#include "runtime/jit/listing.h"
+#include "runtime/session/replicas.h"
 #include "runtime/state/port_names.h"
-
-const char *kiln_version(void) {
-  return KILN_VERSION;
-}
-
-kiln_status *kiln_read_options(const void *given, void *out_options, size_t bytes) {
-  enum { MAX_STRUCT_BYTES = 4096 };
-  memset(out_options, 0, bytes);
-  if (given == NULL) return NULL;
-  size_t given_bytes = *(const size_t *)given;
-  if (given_bytes < sizeof(size_t) || given_bytes > MAX_STRUCT_BYTES) {
-    return kiln_error(KILN_INVALID_ARGUMENT, "expected the struct_size %zu, got %zu", bytes,
-                      given_bytes);
-  }
-  for (size_t i = bytes; i < given_bytes; i++) {
-    if (((const char *)given)[i] == 0) continue;
-    return kiln_error(KILN_UNSUPPORTED, "an option is set that Kiln %s lacks", KILN_VERSION);
-  }
-  memcpy(out_options, given, given_bytes < bytes ? given_bytes : bytes);
-  return NULL;
-}
 
 const onnx_custom_ops *kiln_add_custom_op(kiln_arena *arena, const onnx_custom_ops *earlier,
                                           const kiln_custom_op *op) {
@@ -42,14 +18,17 @@ const onnx_custom_ops *kiln_add_custom_op(kiln_arena *arena, const onnx_custom_o
   return onnx_add_custom_op(arena, earlier, &known);
 }
 
-/* Loading */
-
 typedef struct loader {
   kiln_model *model;
   kiln_session_options options;
   kiln_import_request source;
+  kiln_module_source module_source; /* Zeroed if `source` has the model. */
+  bool is_for_file;
+  int target_position;
   kiln_module *module; /* Until something else owns it. */
 } loader;
+
+/* Settings */
 
 static const kiln_target *find_target(kiln_arena *arena, const char *name) {
   const kiln_target *target = kiln_target_named(name);
@@ -62,37 +41,48 @@ static const kiln_target *find_target(kiln_arena *arena, const char *name) {
   kiln_raise(KILN_INVALID_ARGUMENT, "--target_cpu: expected host%s, got \"%s\"", names.bytes, name);
 }
 
-static void read_settings(kiln_model *model, const kiln_session_options *options) {
-  kiln_flags *flags = &model->settings.flags;
-  *flags = kiln_flags_read(&model->arena, options->flags);
-  kiln_object_cache_open(&model->arena, flags);
-
-  size_t count = options->threads != 0 ? options->threads : (size_t)flags->threads;
-  int core_count = kiln_cpu_count();
-  if (count == 0 || count == INT64_MAX) count = core_count;
-  model->settings.threads =
-      (kiln_threads){count < KILN_MAX_THREADS ? (int)count : KILN_MAX_THREADS,
-                     (int)kiln_smaller(flags->spin_microseconds, INT_MAX), core_count};
-  kiln_target target = *find_target(&model->arena, flags->target_cpu);
-  target.thread_count = model->settings.threads.count / kiln_most_replicas(&model->settings);
-  model->settings.target = kiln_arena_copy(&model->arena, &target, 1, sizeof target);
+static void choose_target(const loader *load) {
+  kiln_arena *arena = &load->model->arena;
+  kiln_settings *settings = &load->model->settings;
+  const kiln_flag_list *names = &settings->flags.target_cpu;
+  if (names->count == 0 || (names->count > 1 && !load->is_for_file)) {
+    kiln_raise(KILN_INVALID_ARGUMENT,
+               "--target_cpu: expected one description, or several for `kiln compile`");
+  }
+  kiln_target target = *find_target(arena, names->items[load->target_position]);
+  target.thread_count = settings->threads.count / kiln_most_replicas(settings);
+  settings->target = kiln_arena_copy(arena, &target, 1, sizeof target);
+  /* A file names its target, so even the host's code must keep to that name's features. */
+  if (load->is_for_file) settings->processor = kiln_target_named(target.name);
 }
 
-static kiln_logger logger_of(const loader *load) {
-  const char *path = load->source.path;
-  return (kiln_logger){load->options.log, load->options.log_context,
-                       path == NULL ? NULL : kiln_format(&load->model->arena, "%s", path)};
-}
-
-static void drop_foreign_choices(kiln_flags *flags, const kiln_logger *logger) {
+/* A file's choices are for its first target, which may well be another machine. */
+static void drop_foreign_choices(const loader *load) {
+  kiln_settings *settings = &load->model->settings;
+  kiln_flags *flags = &settings->flags;
+  if (load->target_position > 0) flags->contraction_choices.count = 0;
   if (*flags->tuned_on == '\0' || flags->contraction_choices.count == 0) return;
+  if (load->is_for_file && strcmp(flags->target_cpu.items[0], "host") != 0) return;
   kiln_cpu_name own = kiln_cpu_identify();
   if (strcmp(flags->tuned_on, own.text) == 0) return;
-  kiln_write_log(logger, KILN_LOG_WARNING,
+  kiln_write_log(&settings->logger, KILN_LOG_WARNING,
                  "--contraction_choices are ignored: they were tuned on %s, and this is %s",
                  flags->tuned_on, own.text);
   flags->contraction_choices.count = 0;
 }
+
+static void complete_settings(const loader *load) {
+  kiln_flags *flags = &load->model->settings.flags;
+  kiln_cache_open(&load->model->arena, flags);
+  choose_target(load);
+  drop_foreign_choices(load);
+  if (!load->is_for_file) return;
+  flags->enable_lazy_compilation = false;
+  flags->async_compilation = false;
+  flags->always_defer_compilation = false;
+}
+
+/* Importing */
 
 /* Copies of names, each once. */
 typedef struct name_set {
@@ -119,7 +109,7 @@ static name_set copy_names(kiln_arena *arena, const char *const *names, size_t c
 static void complete_request(loader *load) {
   kiln_arena *arena = &load->model->arena;
   const kiln_session_options *options = &load->options;
-  load->source.files = load->model->settings.files = kiln_file_set_create(arena);
+  load->source.files = load->model->settings.files;
   load->source.mutable_weights =
       copy_names(arena, options->mutable_weights, options->mutable_weight_count).list;
   name_set outputs = copy_names(arena, options->outputs, options->output_count);
@@ -174,10 +164,10 @@ static void keep_source(kiln_arena *arena, kiln_import_request *source) {
   kiln_file_set_detach(source->files, KILN_COPIES_STAY);
 }
 
-static void create_cache(const loader *load) {
-  kiln_model *model = load->model;
-  kiln_cache_setup setup = {&model->settings, &model->counters, &model->interface, model->deferred};
-  kiln_raise_if_error(kiln_compile_cache_create(&setup, &model->cache));
+static void create_cache(kiln_model *model, const kiln_deferred_model *deferred) {
+  kiln_cache_setup setup = {&model->settings, &model->counters, &model->interface, deferred};
+  model->supplier = kiln_compile_cache_create(&model->arena, &setup);
+  model->is_specialized = deferred != NULL;
 }
 
 static kiln_module *take_module(loader *load) {
@@ -191,98 +181,79 @@ static void load_deferred(loader *load, const kiln_signature *declared) {
   kiln_arena *arena = &model->arena;
   const kiln_session_options *options = &load->options;
   keep_source(arena, &load->source);
-  model->deferred = KILN_NEW(arena, kiln_deferred_model);
-  *model->deferred = (kiln_deferred_model){
+  kiln_deferred_model *deferred = KILN_NEW(arena, kiln_deferred_model);
+  *deferred = (kiln_deferred_model){
       load->source, kiln_copy_signature(arena, declared),
       .kept_outputs = copy_names(arena, options->outputs, options->output_count).list};
   for (size_t i = 0; i < options->state_count; i++) {
     kiln_state state = {kiln_format(arena, "%s", options->states[i].input),
                         kiln_format(arena, "%s", options->states[i].output)};
-    KILN_APPEND(arena, &model->deferred->states, state);
+    KILN_APPEND(arena, &deferred->states, state);
   }
   mark_mutable_weights(load);
-  kiln_describe_deferred(arena, model->deferred, load->module, &model->interface);
-  create_cache(load);
+  kiln_describe_deferred(arena, deferred, load->module, &model->interface);
+  create_cache(model, deferred);
   kiln_write_log(
       &model->settings.logger, KILN_LOG_INFO,
       "the model depends on the rank, shape or value of an input, so runs will compile it");
 }
 
-static void load_model(void *context) {
-  loader *load = context;
+static void import_module(loader *load, kiln_deferral *deferral) {
+  if (load->module_source.import != NULL) {
+    load->module_source.import(load->module_source.context, &load->module);
+    return;
+  }
+  kiln_import_request request = load->source;
+  request.deferral = deferral;
+  kiln_raise_if_error(kiln_module_create(kiln_evaluate, &load->module));
+  kiln_import(load->module, &request);
+}
+
+static void import_and_compile(loader *load) {
   kiln_model *model = load->model;
-  model->settings.logger = logger_of(load);
-  read_settings(model, &load->options);
-  drop_foreign_choices(&model->settings.flags, &model->settings.logger);
-  kiln_cpu_set_float_mode(kiln_cpu_standard_float_mode(model->settings.flags.flush_denormals));
-  complete_request(load);
-  if (load->module == NULL) {
-    kiln_deferral deferral = {0};
-    kiln_import_request request = load->source;
-    request.deferral = &deferral;
-    kiln_raise_if_error(kiln_module_create(kiln_evaluate, &load->module));
-    kiln_import(load->module, &request);
-    if (load->module->entries.count == 0 && deferral.declared.input_count > 0) {
-      load_deferred(load, &deferral.declared);
-      return;
-    }
+  kiln_deferral deferral = {0};
+  import_module(load, &deferral);
+  if (load->module->entries.count == 0 && deferral.declared.input_count > 0) {
+    load_deferred(load, &deferral.declared);
+    return;
   }
   if (load->module->entries.count == 0) kiln_raise(KILN_INVALID_MODEL, "the model has no function");
   describe_with_states(load);
-  create_cache(load);
+  create_cache(model, NULL);
   if (model->settings.flags.async_compilation) {
     kiln_file_set_detach(model->settings.files, KILN_COPIES_ARE_LOAD_ONLY);
   }
-  kiln_raise_if_error(kiln_compile_cache_load(model->cache, take_module(load)));
+  kiln_raise_if_error(kiln_compile_cache_load(model->supplier, take_module(load)));
 }
 
-static void release_model(kiln_model *model) {
-  if (atomic_fetch_sub(&model->references, 1) > 1) return;
-  kiln_compile_cache_destroy(model->cache);
-  kiln_arena_release(&model->arena);
-  free(model);
-  kiln_buffer_pool_leave();
+static bool uses_program_cache(const loader *load) {
+  bool has_identity = load->module_source.import == NULL || load->module_source.identity != NULL;
+  return has_identity && !load->is_for_file &&
+         kiln_caches_programs(&load->model->settings.flags, &load->options);
 }
 
-static kiln_status *open_session(kiln_model *model, kiln_session *original,
-                                 kiln_session **out_session) {
-  kiln_session *session = calloc(1, sizeof *session);
-  if (session == NULL) return kiln_out_of_memory();
-  atomic_fetch_add(&model->references, 1);
-  session->model = model;
-  if (original != NULL) session->next_run_number = kiln_session_run_number(original);
-  kiln_status *status = kiln_store_create(&model->interface.state_table, &session->store);
-  if (status == NULL) status = kiln_initialize_variables(session, original);
-  if (status != NULL) kiln_session_destroy(session);
-  *out_session = status == NULL ? session : NULL;
-  return status;
-}
-
-static kiln_status *create(loader *load, const kiln_session_options *options,
-                           kiln_session **out_session) {
-  if (out_session == NULL) return kiln_error(KILN_INVALID_ARGUMENT, "out_session is NULL");
-  *out_session = NULL;
-  KILN_RETURN_IF_ERROR(kiln_read_options(options, &load->options, sizeof load->options));
-  kiln_model *model = load->model = calloc(1, sizeof *model);
-  if (model == NULL) return kiln_out_of_memory();
-  model->references = 1;
-  kiln_buffer_pool_join();
-
-  int64_t start = kiln_cpu_nanoseconds();
-  uint64_t host_float_mode = kiln_cpu_float_mode();
-  kiln_status *status = kiln_attempt(load_model, load);
-  model->load_seconds = (double)(kiln_cpu_nanoseconds() - start) / 1e9;
-  kiln_cpu_set_float_mode(host_float_mode);
-  if (status == NULL) status = kiln_file_set_check(model->settings.files);
-  if (status == NULL) status = open_session(model, NULL, out_session);
-  if (status == NULL) kiln_file_set_leave(model->settings.files);
-  release_model(model);
-  return status;
+static void load_model(void *context, kiln_model *model, const kiln_session_options *options) {
+  loader *load = context;
+  load->model = model;
+  load->options = *options;
+  model->list_kernel = kiln_list_kernel;
+  complete_settings(load);
+  complete_request(load);
+  if (!uses_program_cache(load)) {
+    import_and_compile(load);
+    return;
+  }
+  kiln_program_entry entry =
+      kiln_program_entry_of(model, options, &load->source, load->module_source.identity);
+  if (kiln_load_cached_program(&entry)) return;
+  import_and_compile(load);
+  if (!model->is_specialized) kiln_store_program(&entry);
 }
 
 static kiln_status *create_from(loader load, const kiln_session_options *options,
                                 kiln_session **out_session) {
-  kiln_status *status = create(&load, options, out_session);
+  kiln_model_loader hooks = {load.source.path, load_model, &load};
+  kiln_status *status = kiln_session_open(hooks, options, out_session);
   kiln_module_destroy(load.module);
   return status;
 }
@@ -305,32 +276,14 @@ kiln_status *kiln_session_create_from_bytes(const void *bytes, size_t byte_count
   return status;
 }
 
-kiln_status *kiln_session_create_from_module(kiln_module *module,
+kiln_status *kiln_session_create_from_source(kiln_module_source source,
                                              const kiln_session_options *options,
                                              kiln_session **out_session) {
-  return create_from((loader){.module = module}, options, out_session);
+  return create_from((loader){.module_source = source}, options, out_session);
 }
 
-kiln_status *kiln_session_clone(kiln_session *session, kiln_session **out_session) {
-  return open_session(session->model, session, out_session);
-}
-
-uint64_t kiln_session_run_number(const kiln_session *session) {
-  return atomic_load(&session->next_run_number);
-}
-
-void kiln_session_set_run_number(kiln_session *session, uint64_t number) {
-  atomic_store(&session->next_run_number, number);
-}
-
-void kiln_session_destroy(kiln_session *session) {
-  if (session == NULL) return;
-  kiln_store_destroy(session->store);
-  release_model(session->model);
-  free(session);
-}
-
-const kiln_signature *kiln_session_signature(const kiln_session *session, size_t index) {
-  const kiln_interface *interface = &session->model->interface;
-  return index < (size_t)interface->signatures.count ? &interface->signatures.items[index] : NULL;
+kiln_status *kiln_session_create_for_file(const char *path, const kiln_session_options *options,
+                                          int position, kiln_session **out_session) {
+  loader load = {.source.path = path, .is_for_file = true, .target_position = position};
+  return create_from(load, options, out_session);
 }

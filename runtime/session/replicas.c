@@ -1,6 +1,6 @@
 /* A replica is an ordinary run of the same program, with a workspace of its own, on some rows of
    the inputs. All of them read the whole run's snapshot of the variables, which none writes. */
-#include "runtime/api/replicas.h"
+#include "runtime/session/replicas.h"
 
 #include "base/integer.h"
 #include "base/threads/groups.h"

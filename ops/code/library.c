@@ -1,8 +1,8 @@
 /* Generated code is linked against this table alone, since a host need not export libm. */
+#include "ops/code/library.h"
+
 #include <math.h>
 #include <string.h>
-
-#include "codegen/llvm.h"
 
 /* LLVM calls these on a processor that cannot convert f16. */
 __extension__ static float widen_f16(_Float16 x) {
@@ -42,5 +42,6 @@ const kiln_library_function kiln_library_functions[] = {
     {"__truncsfhf2", ADDRESS(narrow_to_f16)},
     {"memcpy", ADDRESS(memcpy)},
     {"memset", ADDRESS(memset)},
-    {NULL},
 };
+
+const int kiln_library_function_count = KILN_COUNT_OF(kiln_library_functions);
