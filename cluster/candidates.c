@@ -37,9 +37,15 @@ static bool is_fusible(kiln_op op) {
 
 static bool handles_opaque_values(const kiln_node *node) {
   for (int i = 0; i < node->operands.count; i++) {
-    if (kiln_dtype_is(kiln_operand(node, i)->type.dtype, KILN_KIND_OPAQUE)) return true;
+    if (!kiln_dtype_is(kiln_operand(node, i)->type.dtype, KILN_KIND_DATA)) return true;
   }
   return false;
+}
+
+static bool handles_strings(const kiln_node *node) {
+  bool gives_strings = node->result_count > 0 && node->results[0].type.dtype == KILN_STRING;
+  return gives_strings ||
+         (node->operands.count > 0 && kiln_operand(node, 0)->type.dtype == KILN_STRING);
 }
 
 static const char *const RUN_TIME_SIZE = "it yields a size that is known only once it has run";
@@ -53,6 +59,7 @@ static const char *own_obstacle(const kiln_clusterer *clusterer, const kiln_node
   if (node->op == KILN_OP_CUSTOM) return "it is a custom op";
   if (kiln_op_has(node->op, KILN_STATEFUL)) return "it has a side effect";
   if (binds_a_symbol(clusterer, node)) return RUN_TIME_SIZE;
+  if (handles_strings(node)) return "it works on strings";
   if (kiln_is_leaf(node)) return NULL;
   if (node->on_onednn) return "it runs on oneDNN";
   if (node->provenance.mark == KILN_MARK_DO_NOT_COMPILE) return "it is marked not to be compiled";

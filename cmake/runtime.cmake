@@ -8,8 +8,7 @@ set(core_libraries ${JANSSON_LIBRARY} pthread m)
 
 # Kiln calls the C library's iconv. conda's <iconv.h> is GNU libiconv's, which renames the three
 # functions so that they need that library; these definitions rename them back.
-set_source_files_properties(base/files/encoding.c PROPERTIES
-  COMPILE_DEFINITIONS "libiconv=iconv;libiconv_open=iconv_open;libiconv_close=iconv_close")
+add_compile_definitions(libiconv=iconv libiconv_open=iconv_open libiconv_close=iconv_close)
 
 set(core_folders base ops kernels runtime/memory runtime/state runtime/program runtime/execute
                  runtime/format runtime/session runtime/report)

@@ -1,7 +1,7 @@
 /* From loop IR to machine code, through LLVM. Any thread may call these at any time.
 
-   Each takes the `processor` that is to run the code. If that is kiln_target_of_host() itself, the
-   code may use all that this machine has. Otherwise it keeps to the description's features. */
+   Each takes the `processor` that is to run the code. Unless that kiln_is_this_machine, the code
+   keeps to the description's features. */
 #ifndef KILN_CODEGEN_CODEGEN_H
 #define KILN_CODEGEN_CODEGEN_H
 

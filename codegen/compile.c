@@ -66,7 +66,7 @@ static LLVMTargetMachineRef create_machine(const kiln_target *processor) {
   if (LLVMGetTargetFromTriple(set->triple, &target, NULL)) return NULL;
   char features[FEATURE_LIST_BYTES];
   list_features(processor, features);
-  bool is_host = processor == kiln_target_of_host();
+  bool is_host = kiln_is_this_machine(processor);
   return LLVMCreateTargetMachine(target, set->triple, is_host ? host.cpu : set->baseline,
                                  is_host ? host.features : features, LLVMCodeGenLevelLess,
                                  LLVMRelocPIC, LLVMCodeModelSmall);

@@ -298,7 +298,7 @@ static LLVMValueRef declare_entry(const kiln_translation *state) {
   LLVMValueRef function = LLVMAddFunction(state->module, KILN_ENTRY_SYMBOL, type);
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, attribute(state, "nounwind", 0));
   /* LLVM would otherwise tune for the baseline, which is the oldest processor of the family. */
-  if (state->target != kiln_target_of_host()) {
+  if (!kiln_is_this_machine(state->target)) {
     LLVMAddTargetDependentFunctionAttr(function, "tune-cpu",
                                        kiln_instruction_set_of(state->target)->tuning);
   }

@@ -9,6 +9,7 @@
 static kiln_inferred one_result(kiln_dtype dtype, kiln_shape shape) {
   return (kiln_inferred){{{dtype, shape}}, 1};
 }
+#include "ops/forest.h"
 
 static void expect(const kiln_node *node, bool holds, const char *expectation) {
   if (!holds) kiln_raise(KILN_INVALID_MODEL, "%s needs %s", kiln_op_name(node->op), expectation);
@@ -480,6 +481,29 @@ static kiln_inferred infer_reduce_window(kiln_builder *builder, const kiln_node 
   kiln_shape shape = windowed_shape(node);
   expect_steps(node, "window sizes", &node->attributes->window, shape.rank - 2);
   return one_result(kiln_operand(node, 0)->type.dtype, shape);
+}
+
+static kiln_inferred infer_decision_forest(kiln_builder *builder, const kiln_node *node) {
+  const kiln_attributes *attributes = node->attributes;
+  for (int i = 0; i < node->operands.count; i++) {
+    expect(node, kiln_operand(node, i)->type.dtype == KILN_F64, "operands of f64");
+    expect_rank(node, "an operand", kiln_rank(kiln_operand(node, i)), i == 1 ? 1 : 2);
+  }
+  expect_rank(node, "a shape", attributes->shape.rank, 1);
+  kiln_op combiner = attributes->combiner;
+  expect(node, combiner == KILN_OP_ADD || combiner == KILN_OP_MIN || combiner == KILN_OP_MAX,
+         "add, min or max as its combiner");
+  kiln_forest_sizes sizes = {.trees = attributes->groups};
+  expect(node,
+         kiln_size_is_constant(kiln_dimension(kiln_operand(node, 0), 1), &sizes.columns) &&
+             kiln_size_is_constant(kiln_dimension(kiln_operand(node, 1), 0), &sizes.nodes) &&
+             kiln_size_is_constant(kiln_dimension(kiln_operand(node, 2), 0), &sizes.leaves) &&
+             kiln_size_is_constant(kiln_dimension(kiln_operand(node, 2), 1), &sizes.width) &&
+             kiln_size_is_constant(attributes->shape.sizes[0], &sizes.targets),
+         "static sizes, but for its rows");
+  expect(node, kiln_is_forest(attributes->nodes, sizes), "nodes that form its trees");
+  kiln_shape shape = {2, {kiln_dimension(kiln_operand(node, 0), 0), attributes->shape.sizes[0]}};
+  return one_result(KILN_F64, shape);
 }
 
 static kiln_inferred infer_pool_boxes(kiln_builder *builder, const kiln_node *node) {

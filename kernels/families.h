@@ -32,6 +32,8 @@ kiln_scratch_rule kiln_first_equal_scratch;
 /* determinant.c */
 kiln_primitive kiln_run_determinant;
 kiln_scratch_rule kiln_determinant_scratch;
+/* forest.c */
+kiln_primitive kiln_run_decision_forest;
 /* suppression.c */
 kiln_primitive kiln_run_non_max_suppression;
 /* fourier.c */

@@ -26,6 +26,7 @@ static kiln_primitive *const primitives[KILN_OP_LIMIT] = {
     [KILN_OP_DETERMINANT] = kiln_run_determinant,
     [KILN_OP_REPLACE_TAIL] = kiln_run_replace_tail,
     [KILN_OP_POOL_BOXES] = kiln_run_pool_boxes,
+    [KILN_OP_DECISION_FOREST] = kiln_run_decision_forest,
     [KILN_OP_DOT] = kiln_run_dot,
     [KILN_OP_CONVOLUTION] = kiln_run_convolution,
     [KILN_OP_TRANSPOSED_CONVOLUTION] = kiln_run_convolution,

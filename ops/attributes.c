@@ -75,6 +75,7 @@ static const char *const attributes_of_ops[KILN_OP_LIMIT] = {
     [KILN_OP_TRANSPOSED_CONVOLUTION] = "dtype, groups, strides, dilations, offsets, shape",
     [KILN_OP_REDUCE_WINDOW] = "combiner, window, strides, dilations, offsets, shape",
     [KILN_OP_POOL_BOXES] = "combiner, window, axis",
+    [KILN_OP_DECISION_FOREST] = "combiner, groups, shape, nodes",
     [KILN_OP_DEQUANTIZE_BLOCKS] = "bits, axis",
     [KILN_OP_WINOGRAD_INPUT] = winograd_attributes,
     [KILN_OP_WINOGRAD_FILTER] = winograd_attributes,
@@ -182,6 +183,7 @@ const kiln_attributes *kiln_attributes_intern(kiln_map *interned,
   kiln_arena *arena = interned->arena;
   kiln_attributes kept = *attributes;
   if (kept.literal != NULL) kept.literal = keep_literal(arena, kept.literal);
+  if (kept.nodes != NULL) kept.nodes = keep_literal(arena, kept.nodes);
 
   XXH3_state_t state;
   XXH3_INITSTATE(&state);

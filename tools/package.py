@@ -14,10 +14,11 @@ from tools.build import build, run_tool
 from tools.environment import ROOT, announce, toolchain
 from tools.licences import collect_licences
 from tools.manylinux import PLATFORM, check_platform
-from tools.wheel import RELEASE, is_binary, package_files, wheel_name, write_wheel
+from tools.wheel import VERSION, is_binary, package_files, wheel_name, write_wheel
 
 DESTINATION = ROOT / "dist"
-TARBALL = DESTINATION / f"{RELEASE}-linux-x86_64.tar.gz"
+TREE = f"kiln-{VERSION}"
+TARBALL = DESTINATION / f"{TREE}-linux-x86_64.tar.gz"
 WHEEL = DESTINATION / wheel_name(PLATFORM)
 COMPRESSION_LEVEL = 6  # The default, 9, takes several times as long.
 
@@ -67,9 +68,9 @@ def without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo:
 
 def write_tarball(build_folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        install_tree(build_folder, Path(scratch, RELEASE))
+        install_tree(build_folder, Path(scratch, TREE))
         with tarfile.open(TARBALL, "w:gz", compresslevel=COMPRESSION_LEVEL) as tarball:
-            tarball.add(Path(scratch, RELEASE), RELEASE, filter=without_owner)
+            tarball.add(Path(scratch, TREE), TREE, filter=without_owner)
 
 
 def package() -> None:

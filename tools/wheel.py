@@ -20,7 +20,7 @@ else:
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 VERSION = re.findall(r"project\(kiln VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[0]
-RELEASE = f"{PROJECT['name']}-{VERSION}"
+RELEASE = f"{PROJECT['name'].replace('-', '_')}-{VERSION}"
 INFORMATION = f"{RELEASE}.dist-info"
 PYTHON_TAG = "cp310-abi3"
 

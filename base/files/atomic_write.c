@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -35,8 +36,19 @@ static int fill(int file, const kiln_piece *pieces, int count, durability wanted
   return wanted == DURABLE && fsync(file) != 0 ? errno : 0;
 }
 
+/* Writing past the process's limit would end it, by a signal. */
+static bool is_within_limit(const kiln_piece *pieces, int count) {
+  size_t bytes = 0;
+  for (int i = 0; i < count; i++) {
+    bytes += pieces[i].bytes;
+  }
+  struct rlimit limit;
+  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur;
+}
+
 static kiln_status *replace(const char *path, const kiln_piece *pieces, int count,
                             durability wanted, mode_t mode) {
+  if (!is_within_limit(pieces, count)) return unwritable(path, EFBIG);
   kiln_new_file file;
   int error = kiln_new_file_open(path, mode, &file);
   if (error != 0) return unwritable(path, error);

@@ -214,7 +214,10 @@ static void set_flag(kiln_arena *arena, const flag_row *row, const char *value, 
     kiln_raise(KILN_INVALID_ARGUMENT, "--%s: expected %s, got \"%s\"", row->flag.name,
                row->expected, value);
   }
-  flags->texts.items[row - rows] = value == NULL ? "true" : value;
+  if (row->parse == parse_boolean)
+    value = *(bool *)((char *)flags + row->offset) ? "true" : "false";
+  flags->texts.items[row - rows] = value;
+  flags->is_given[row - rows] = true;
 }
 
 void kiln_flags_set(kiln_arena *arena, int position, const char *text, kiln_flags *flags) {
@@ -248,6 +251,7 @@ kiln_flags kiln_flags_default(kiln_arena *arena) {
   kiln_flags flags = {0};
   for (int i = 0; i < KILN_COUNT_OF(rows); i++) {
     set_flag(arena, &rows[i], rows[i].flag.default_value, &flags);
+    flags.is_given[i] = false;
   }
   return flags;
 }

@@ -60,6 +60,7 @@ typedef struct kiln_flags {
 #define KILN_FLAG(name, kind, default_text, help) KILN_FLAG_TYPE_##kind name;
 #include "base/flags/flags.def"
   kiln_flag_texts texts;
+  bool is_given[KILN_FLAG_COUNT]; /* The others have their defaults. */
 } kiln_flags;
 
 /* Both keep strings in `arena`, and raise. `text` holds flags, or names a file of them. */

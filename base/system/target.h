@@ -50,6 +50,12 @@ kiln_target kiln_target_describe(kiln_features features, const char *folder);
 /* This machine's description, made once. */
 const kiln_target *kiln_target_of_host(void);
 
+/* Whether it is that very description, and no copy. Code for it may use all that the machine has,
+   and runs in this process. */
+static inline bool kiln_is_this_machine(const kiln_target *target) {
+  return target == kiln_target_of_host();
+}
+
 /* "host" or a description's name. NULL for any other. */
 const kiln_target *kiln_target_named(const char *name);
 

@@ -24,6 +24,7 @@ static const dtype_row dtypes[KILN_DTYPE_LIMIT] = {
     [KILN_BF16] = {"bf16", 16, KILN_KIND_FLOAT},
     [KILN_F32] = {"f32", 32, KILN_KIND_FLOAT},
     [KILN_F64] = {"f64", 64, KILN_KIND_FLOAT},
+    [KILN_STRING] = {"string", 64, KILN_KIND_STRING},
     [KILN_HANDLE] = {"handle", 64, KILN_KIND_OPAQUE},
     [KILN_TOKEN] = {"token", 0, KILN_KIND_OPAQUE},
 };

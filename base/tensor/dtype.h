@@ -9,9 +9,9 @@
 /* Types that never cross the public API. A handle names a variable, and is stored as the
    variable's 64-bit number. A token has no content: it only orders effects. */
 #define KILN_NO_DTYPE ((kiln_dtype)0)
-#define KILN_HANDLE ((kiln_dtype)14)
+#define KILN_HANDLE ((kiln_dtype)16)
 #define KILN_TOKEN ((kiln_dtype)15)
-enum { KILN_DTYPE_LIMIT = 16 };
+enum { KILN_DTYPE_LIMIT = 17 };
 
 /* Bits, so that an op can list the kinds that it accepts. */
 typedef enum kiln_dtype_kind {
@@ -20,11 +20,14 @@ typedef enum kiln_dtype_kind {
   KILN_KIND_UNSIGNED = 4,
   KILN_KIND_FLOAT = 8,
   KILN_KIND_OPAQUE = 16,
+  KILN_KIND_STRING = 32, /* See ops/vocabulary.h. */
   KILN_KIND_INTEGER = KILN_KIND_SIGNED | KILN_KIND_UNSIGNED,
   KILN_KIND_BITS = KILN_KIND_BOOL | KILN_KIND_INTEGER,
   KILN_KIND_NUMBER = KILN_KIND_INTEGER | KILN_KIND_FLOAT,
   KILN_KIND_DATA = KILN_KIND_BOOL | KILN_KIND_NUMBER,
-  KILN_KIND_ANY = KILN_KIND_DATA | KILN_KIND_OPAQUE,
+  KILN_KIND_TENSOR = KILN_KIND_DATA | KILN_KIND_STRING,
+  KILN_KIND_BITCAST = KILN_KIND_NUMBER | KILN_KIND_STRING,
+  KILN_KIND_ANY = KILN_KIND_TENSOR | KILN_KIND_OPAQUE,
 } kiln_dtype_kind;
 
 bool kiln_dtype_is(kiln_dtype dtype, kiln_dtype_kind kinds);

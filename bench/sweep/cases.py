@@ -5,6 +5,7 @@ those, N, H and B grow with the size, so each case's work must be in proportion 
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,9 @@ WITHOUT_CASE = {
         "It only lists tensors.",
     ),
     **dict.fromkeys(OF_OPSET_29.split(), "ONNX Runtime does not read its opset."),
+    **dict.fromkeys(
+        ["ai.onnx.ml.CategoryMapper", "ai.onnx.ml.ZipMap"], "It gives or takes no numbers."
+    ),
     "MelWeightMatrix": "Its operands are constants in practice, so it is computed at load.",
     **dict.fromkeys(["SwiGLU", "com.microsoft.QLinearReduceMean"], "ONNX Runtime cannot run it."),
 }
@@ -422,6 +426,57 @@ QUANTIZED_LAYERS = [
     ),
 ]
 
+
+def classical(op: str, attributes: str, *operands: Any, results: int = 1) -> Graph:
+    """Its attributes are too long for a title."""
+    graph = node(f"ai.onnx.ml.{op}<{attributes}>", *operands, results=results)
+    return replace(graph, title=graph.title.replace(f"<{attributes}>", ""))
+
+
+def stump(votes: str) -> str:
+    """One test and two leaves."""
+    return f"""nodes_treeids=[0,0,0], nodes_nodeids=[0,1,2], nodes_featureids=[1,0,0],
+        nodes_modes=["BRANCH_LEQ","LEAF","LEAF"], nodes_values=[0.0,0.0,0.0],
+        nodes_truenodeids=[1,0,0], nodes_falsenodeids=[2,0,0], {votes}_treeids=[0,0],
+        {votes}_nodeids=[1,2], {votes}_ids=[0,0], {votes}_weights=[0.2,0.9]"""
+
+
+FEATURES = normal("N", 4)
+LINEAR = "coefficients=[1.0,2.0,3.0,4.0,4.0,3.0,2.0,1.0], intercepts=[0.5,1.0]"
+POSITIONED_STUMP = """n_targets=1, tree_roots=[0], nodes_featureids=[1], nodes_modes=uint8[1]{0},
+    nodes_splits=float[1]{0}, nodes_truenodeids=[0], nodes_trueleafs=[1], nodes_falsenodeids=[1],
+    nodes_falseleafs=[1], leaf_targetids=[0,0], leaf_weights=float[2]{0.2,0.9}"""
+MACHINE = """kernel_type="RBF", kernel_params=[0.5,0.0,3.0], coefficients=[1.0,-1.0], rho=[0.1],
+    support_vectors=[1.0,0.0,1.0,0.0,0.0,1.0,0.0,-1.0]"""
+CLASSICAL = [
+    node("ai.onnx.ml.ArrayFeatureExtractor", ROWS, [2, 0]),
+    classical("Binarizer", "threshold=0.5", ROWS),
+    classical("FeatureVectorizer", "inputdimensions=[4,4]", FEATURES, FEATURES),
+    classical("Imputer", "imputed_value_floats=[1.0]", ROWS),
+    classical("LinearClassifier", f"{LINEAR}, classlabels_ints=[0,1]", FEATURES, results=2),
+    classical("LinearRegressor", f"{LINEAR}, targets=2", FEATURES),
+    classical("Normalizer", 'norm="L2"', ROWS),
+    classical("OneHotEncoder", "cats_int64s=[1,2,3,5,8]", integers("N", "C", below=9)),
+    classical(
+        "LabelEncoder",
+        "keys_int64s=[1,2,3,5,8], values_floats=[1.0,2.0,3.0,4.0,5.0]",
+        integers("N", "C", below=9),
+    ),
+    classical(
+        "SVMClassifier",
+        f"{MACHINE}, vectors_per_class=[1,1], classlabels_ints=[0,1]",
+        FEATURES,
+        results=2,
+    ),
+    classical("SVMRegressor", f"{MACHINE}, n_supports=2", FEATURES),
+    classical("Scaler", "offset=[1.0], scale=[2.0]", ROWS),
+    classical("TreeEnsemble", POSITIONED_STUMP, FEATURES),
+    classical(
+        "TreeEnsembleClassifier", f"{stump('class')}, classlabels_int64s=[0,1]", FEATURES, results=2
+    ),
+    classical("TreeEnsembleRegressor", f"{stump('target')}, n_targets=1", FEATURES),
+]
+
 CASES = [
     *ELEMENTWISE,
     *ACTIVATIONS,
@@ -440,6 +495,7 @@ CASES = [
     *RECURRENT,
     *CONTROL,
     *RETIRED,
+    *CLASSICAL,
     *FUSED,
     *QUANTIZED_LAYERS,
 ]

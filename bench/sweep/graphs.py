@@ -112,7 +112,9 @@ class Graph:
     tolerance: float = 1e-3  # A share of the largest magnitude of a result.
 
     def parse(self) -> onnx.ModelProto:
-        header = f'<ir_version: 10, opset_import: ["": {self.opset}, "com.microsoft": 1]>'
+        ml_opset = 5 if "TreeEnsemble<" in self.nodes else 3  # It retires the older ensembles.
+        others = f'"com.microsoft": 1, "ai.onnx.ml": {ml_opset}'
+        header = f'<ir_version: 10, opset_import: ["": {self.opset}, {others}]>'
         return onnx.parser.parse_model(f"{header} sweep () => () {{ {self.nodes} }}")
 
     def ops(self) -> set[str]:

@@ -9,11 +9,11 @@ static const kiln_dtype NO_DTYPE = 0;
 
 /* NumPy has no bf16. The package ml_dtypes registers one, under a number that varies. */
 static const int NUMPY_TYPES[] = {
-    [KILN_BOOL] = NPY_BOOL,   [KILN_I8] = NPY_INT8,     [KILN_I16] = NPY_INT16,
-    [KILN_I32] = NPY_INT32,   [KILN_I64] = NPY_INT64,   [KILN_U8] = NPY_UINT8,
-    [KILN_U16] = NPY_UINT16,  [KILN_U32] = NPY_UINT32,  [KILN_U64] = NPY_UINT64,
-    [KILN_F16] = NPY_FLOAT16, [KILN_BF16] = NPY_NOTYPE, [KILN_F32] = NPY_FLOAT32,
-    [KILN_F64] = NPY_FLOAT64,
+    [KILN_BOOL] = NPY_BOOL,   [KILN_I8] = NPY_INT8,       [KILN_I16] = NPY_INT16,
+    [KILN_I32] = NPY_INT32,   [KILN_I64] = NPY_INT64,     [KILN_U8] = NPY_UINT8,
+    [KILN_U16] = NPY_UINT16,  [KILN_U32] = NPY_UINT32,    [KILN_U64] = NPY_UINT64,
+    [KILN_F16] = NPY_FLOAT16, [KILN_BF16] = NPY_NOTYPE,   [KILN_F32] = NPY_FLOAT32,
+    [KILN_F64] = NPY_FLOAT64, [KILN_STRING] = NPY_OBJECT,
 };
 
 bool import_numpy(void) {
@@ -45,7 +45,7 @@ static kiln_dtype dtype_of(const PyArrayObject *array) {
   int numpy_type = PyArray_TYPE(array);
   if (numpy_type == NPY_LONGLONG) return KILN_I64;
   if (numpy_type == NPY_ULONGLONG) return KILN_U64;
-  for (kiln_dtype dtype = KILN_BOOL; dtype <= KILN_F64; dtype++) {
+  for (kiln_dtype dtype = KILN_BOOL; dtype <= KILN_STRING; dtype++) {
     if (NUMPY_TYPES[dtype] == numpy_type) return dtype;
   }
   return is_bfloat16(numpy_type) ? KILN_BF16 : NO_DTYPE;
@@ -67,7 +67,8 @@ static bool holds_only_zeros_and_ones(PyArrayObject *array) {
   return bits <= 1;
 }
 
-static borrow_outcome borrow_array(PyObject *name, PyObject *value, kiln_array *out_array) {
+static borrow_outcome borrow_array(PyObject *name, PyObject *value, borrowed_arrays *borrowed) {
+  kiln_array *out_array = &borrowed->arrays[borrowed->count++];
   if (!PyArray_Check(value)) return BORROW_NEEDS_CONVERSION;
   PyArrayObject *array = (PyArrayObject *)value;
   kiln_dtype dtype = dtype_of(array);
@@ -78,7 +79,13 @@ static borrow_outcome borrow_array(PyObject *name, PyObject *value, kiln_array *
                             .rank = PyArray_NDIM(array),
                             .shape = PyArray_DIMS(array),
                             .data = PyArray_DATA(array)};
-  return out_array->name == NULL ? BORROW_FAILED : BORROW_DONE;
+  if (out_array->name == NULL) return BORROW_FAILED;
+  if (dtype != KILN_STRING) return BORROW_DONE;
+  if (borrowed->strings == NULL) borrowed->strings = PyList_New(0);
+  if (borrowed->strings == NULL) return BORROW_FAILED;
+  out_array->data = (const void *)borrow_strings((PyObject **)PyArray_DATA(array),
+                                                 PyArray_SIZE(array), borrowed->strings);
+  return out_array->data == NULL ? BORROW_FAILED : BORROW_DONE;
 }
 
 borrow_outcome borrow_arrays(PyObject *arrays_by_name, borrowed_arrays *out_borrowed) {
@@ -96,8 +103,7 @@ borrow_outcome borrow_arrays(PyObject *arrays_by_name, borrowed_arrays *out_borr
   PyObject *value = NULL;
   Py_ssize_t position = 0;
   while (PyDict_Next(out_borrowed->owners, &position, &name, &value)) {
-    kiln_array *array = &out_borrowed->arrays[out_borrowed->count++];
-    borrow_outcome outcome = borrow_array(name, value, array);
+    borrow_outcome outcome = borrow_array(name, value, out_borrowed);
     if (outcome != BORROW_DONE) return outcome;
   }
   return BORROW_DONE;
@@ -105,6 +111,7 @@ borrow_outcome borrow_arrays(PyObject *arrays_by_name, borrowed_arrays *out_borr
 
 void return_arrays(borrowed_arrays *borrowed) {
   Py_XDECREF(borrowed->owners);
+  Py_XDECREF(borrowed->strings);
   PyMem_Free(borrowed->arrays);
 }
 
@@ -121,8 +128,21 @@ static PyObject *view_array(const kiln_array *array) {
                               (void *)array->data, NPY_ARRAY_CARRAY, NULL);
 }
 
+/* A new array of objects starts with NULL in each place. */
+static PyObject *adopt_strings(kiln_array *array) {
+  PyObject *copy = PyArray_SimpleNew(array->rank, array->shape, NPY_OBJECT);
+  PyArrayObject *items = (PyArrayObject *)copy;
+  if (copy != NULL && !make_strings((const char *const *)array->data, PyArray_SIZE(items),
+                                    (PyObject **)PyArray_DATA(items))) {
+    Py_CLEAR(copy);
+  }
+  kiln_array_destroy(array);
+  return copy;
+}
+
 static PyObject *adopt_array(kiln_array *array) {
   if (array == NULL) return Py_NewRef(Py_None);
+  if (array->dtype == KILN_STRING) return adopt_strings(array);
   PyObject *view = view_array(array);
   PyObject *owner = view == NULL ? NULL : PyCapsule_New(array, ARRAY_CAPSULE, destroy_array);
   if (owner == NULL) kiln_array_destroy(array);

@@ -124,6 +124,39 @@ static PyObject *describe_signatures(PyObject *module, PyObject *capsule) {
   return list;
 }
 
+static PyObject *describe_metadata(PyObject *module, PyObject *capsule) {
+  kiln_session *session = NULL;
+  if (!parse_session(capsule, &session)) return NULL;
+  const kiln_metadata *metadata = kiln_session_metadata(session);
+  PyObject *properties = PyList_New(0);
+  for (size_t i = 0; properties != NULL && i < metadata->property_count; i++) {
+    const kiln_property *property = &metadata->properties[i];
+    append(&properties, Py_BuildValue("NN", decode(property->key), decode(property->value)));
+  }
+  return Py_BuildValue("(NNNNNL)NN", decode(metadata->producer_name), decode(metadata->graph_name),
+                       decode(metadata->domain), decode(metadata->description),
+                       decode(metadata->graph_description), (long long)metadata->version,
+                       properties,
+                       describe_ports(metadata->overridable, metadata->overridable_count));
+}
+
+static PyObject *describe_maps(PyObject *module, PyObject *capsule) {
+  kiln_session *session = NULL;
+  if (!parse_session(capsule, &session)) return NULL;
+  const kiln_metadata *metadata = kiln_session_metadata(session);
+  PyObject *maps = PyList_New(0);
+  for (size_t i = 0; maps != NULL && i < metadata->map_count; i++) {
+    const kiln_map_keys *map = &metadata->maps[i];
+    PyObject *keys = PyList_New(0);
+    for (size_t j = 0; keys != NULL && j < map->count; j++) {
+      append(&keys, map->strings != NULL ? decode(map->strings[j])
+                                         : PyLong_FromLongLong(map->integers[j]));
+    }
+    append(&maps, Py_BuildValue("NN", decode(map->output), keys));
+  }
+  return maps;
+}
+
 static PyObject *report(PyObject *module, PyObject *arguments) {
   kiln_session *session = NULL;
   int with_graph = 0;
@@ -239,6 +272,8 @@ static PyObject *lies_outside(PyObject *module, PyObject *arguments) {
 static PyMethodDef functions[] = {
     {"create", create, METH_VARARGS},
     {"clone", clone_session, METH_O},
+    {"describe_maps", describe_maps, METH_O},
+    {"describe_metadata", describe_metadata, METH_O},
     {"describe_signatures", describe_signatures, METH_O},
     {"run", (PyCFunction)(void (*)(void))run_session, METH_FASTCALL},
     {"report", report, METH_VARARGS},

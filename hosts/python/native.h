@@ -38,6 +38,7 @@ bool import_numpy(void);
 /* Views of NumPy arrays, which stay alive while the GIL is released. */
 typedef struct borrowed_arrays {
   PyObject *owners;
+  PyObject *strings; /* A list that keeps what arrays of strings point to, or NULL. */
   kiln_array *arrays;
   size_t count;
 } borrowed_arrays;
@@ -68,5 +69,10 @@ void pass_on_messages(void);
 /* run.c */
 
 PyObject *run_session(PyObject *module, PyObject *const *arguments, Py_ssize_t argument_count);
+
+/* strings.c. The first gives texts that last as long as the list `keeper`. On failure, they give
+   NULL and false with an exception. */
+const char **borrow_strings(PyObject *const *items, Py_ssize_t count, PyObject *keeper);
+bool make_strings(const char *const *texts, Py_ssize_t count, PyObject **out_items);
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/files/mapped_files.h"
 #include "graph/graph.h"
 #include "ops/reliance.h"
+#include "ops/vocabulary.h"
 
 /* Each raises past its limit: a source model's nodes once its calls are inlined, and the primitives
    that they have become. A few functions that each call the next twice expand without end. */
@@ -21,6 +22,12 @@ typedef struct kiln_deferral {
   kiln_reliance *reliances; /* One for each. They come zeroed, and the importer raises them. */
 } kiln_deferral;
 
+/* Where an importer leaves what a model says of itself, if its format has that. */
+typedef struct kiln_metadata_request {
+  kiln_arena *arena;
+  const kiln_metadata **out_metadata;
+} kiln_metadata_request;
+
 /* The name of the model's own file among its `files`. */
 #define KILN_MODEL_FILE_NAME ""
 
@@ -32,7 +39,9 @@ typedef struct kiln_import_request {
   kiln_deferral *deferral;        /* If NULL, a model that would be deferred is refused. */
   const kiln_map *lent_files;     /* If not NULL, these buffers, by name, hold all external data. */
   const struct onnx_custom_ops *custom_ops;
-  kiln_file_set *files; /* Keeps what is mapped. A `path` needs it. */
+  kiln_metadata_request metadata; /* Zeroed if it is not wanted. */
+  kiln_vocabulary *vocabulary;    /* Gets the texts of constants. Without one, they are refused. */
+  kiln_file_set *files;           /* Keeps what is mapped. A `path` needs it. */
 } kiln_import_request;
 
 #endif

@@ -103,6 +103,10 @@ static onnx_attribute read_attribute(graph_reader *reader, const Kiln__OnnxAttri
   } else {
     attribute = (onnx_attribute){stored->name, (int)stored->n_integers, stored->integers};
   }
+  /* Other texts, such as modes, are no data. ONNX names these "value_string" and the like. */
+  if (attribute.texts != NULL && strstr(stored->name, "_string") != NULL) {
+    attribute.tensor = onnx_read_strings(storage, attribute.texts, attribute.count);
+  }
   return attribute;
 }
 
@@ -195,6 +199,9 @@ static void read_step(void *context) {
     step->op = onnx_find_op(domain, stored->op);
     if (step->op == NULL) note_unsupported(model, domain, stored);
     step->opset = opset_for(reader, domain);
+    if (strcmp(domain, ONNX_CLASSICAL) == 0 && model->storage.request->vocabulary != NULL) {
+      onnx_read_strings(&model->storage, (const char *[]){ONNX_DEFAULT_STRING}, 1);
+    }
   }
   step->attributes = read_attributes(reader, stored->attributes, stored->n_attributes);
 }
@@ -395,7 +402,10 @@ const onnx_graph *onnx_read_model(kiln_arena *arena, const Kiln__OnnxModel *stor
   reader.graph->outputs = request->outputs;
   read_graph(&reader, stored->graph);
   if (model.unsupported.count > 0) {
-    kiln_raise(KILN_UNSUPPORTED, "unsupported ops: %s", model.unsupported_text.bytes);
+    /* Only a host that shares a model lends files, and it runs such ops itself. */
+    const char *advice = "; as a provider inside ONNX Runtime, Kiln can run the rest of the model";
+    kiln_raise(KILN_UNSUPPORTED, "unsupported ops: %s%s", model.unsupported_text.bytes,
+               request->lent_files == NULL ? advice : "");
   }
   return reader.graph;
 }

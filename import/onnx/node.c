@@ -238,7 +238,8 @@ kiln_integers onnx_integer_range(const onnx_node *node, const char *name, int fi
 
 kiln_value *onnx_attribute_value(kiln_builder *builder, const onnx_attribute *attribute) {
   if (attribute->tensor != NULL) return kiln_constant(builder, attribute->tensor);
-  if (attribute->texts != NULL) kiln_raise(KILN_UNSUPPORTED, "the type string is not supported");
+  if (attribute->texts != NULL)
+    kiln_raise(KILN_UNSUPPORTED, "strings are supported only in a whole model");
   bool is_real = attribute->reals != NULL;
   int64_t count = attribute->count;
   kiln_tensor tensor;
@@ -249,22 +250,13 @@ kiln_value *onnx_attribute_value(kiln_builder *builder, const onnx_attribute *at
 
 kiln_dtype onnx_dtype(int64_t number) {
   static const kiln_dtype dtypes[] = {
-      [1] = KILN_F32,  [2] = KILN_U8,   [3] = KILN_I8,   [4] = KILN_U16,  [5] = KILN_I16,
-      [6] = KILN_I32,  [7] = KILN_I64,  [9] = KILN_BOOL, [10] = KILN_F16, [11] = KILN_F64,
-      [12] = KILN_U32, [13] = KILN_U64, [16] = KILN_BF16};
-  static const char *const others[] = {[8] = "string",
-                                       [14] = "complex64",
-                                       [15] = "complex128",
-                                       [17] = "float8e4m3fn",
-                                       [18] = "float8e4m3fnuz",
-                                       [19] = "float8e5m2",
-                                       [20] = "float8e5m2fnuz",
-                                       [21] = "uint4",
-                                       [22] = "int4",
-                                       [23] = "float4e2m1",
-                                       [24] = "float8e8m0",
-                                       [25] = "uint2",
-                                       [26] = "int2"};
+      [1] = KILN_F32,  [2] = KILN_U8,   [3] = KILN_I8,     [4] = KILN_U16,  [5] = KILN_I16,
+      [6] = KILN_I32,  [7] = KILN_I64,  [8] = KILN_STRING, [9] = KILN_BOOL, [10] = KILN_F16,
+      [11] = KILN_F64, [12] = KILN_U32, [13] = KILN_U64,   [16] = KILN_BF16};
+  static const char *const others[] = {
+      [14] = "complex64",  [15] = "complex128",     [17] = "float8e4m3fn", [18] = "float8e4m3fnuz",
+      [19] = "float8e5m2", [20] = "float8e5m2fnuz", [21] = "uint4",        [22] = "int4",
+      [23] = "float4e2m1", [24] = "float8e8m0",     [25] = "uint2",        [26] = "int2"};
   if (number > 0 && number < KILN_COUNT_OF(dtypes) && dtypes[number] != KILN_NO_DTYPE) {
     return dtypes[number];
   }

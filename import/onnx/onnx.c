@@ -2,6 +2,7 @@
 #include "import/onnx/onnx.h"
 
 #include "import/onnx/declarations.h"
+#include "import/onnx/metadata.h"
 #include "import/onnx/scope.h"
 
 typedef struct entry_builder {
@@ -185,6 +186,10 @@ void kiln_import_onnx(kiln_module *module, kiln_buffer *file, const kiln_import_
                          onnx_read_model(&module->scratch, stored, file, request)};
   entry.declarations = onnx_read_declarations(module, stored->graph);
   check_outputs_exist(&entry);
+  if (request->metadata.arena != NULL) {
+    *request->metadata.out_metadata =
+        onnx_read_metadata(request->metadata.arena, stored, entry.graph);
+  }
   if (request->mutable_weights.count > 0) index_weights(&entry, &module->scratch);
   if (kiln_specialize(&entry.import.specializer, build_entry, &entry)) {
     KILN_APPEND(&module->arena, &module->entries, entry.region.builder.function);

@@ -5,6 +5,10 @@
 #include "import/onnx/node.h"
 
 #define ONNX_MICROSOFT "com.microsoft"
+#define ONNX_CLASSICAL "ai.onnx.ml"
+
+/* What that domain's encoders give for an unknown key, by default. */
+#define ONNX_DEFAULT_STRING "_Unused"
 
 /* Returns the first output, or NULL if it has set that itself. */
 typedef kiln_value *onnx_decomposition(kiln_builder *builder, onnx_node *node);

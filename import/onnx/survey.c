@@ -147,6 +147,7 @@ static void import_declared(void *context) {
     return;
   }
   kiln_type type = onnx_declared_type(&state->declarations, declared);
+  if (type.dtype == KILN_STRING) kiln_raise(KILN_UNSUPPORTED, "strings stay with the host");
   if (declared->shape == NULL) {
     test->refusal.reason = "its rank is not known";
     return;

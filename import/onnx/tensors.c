@@ -137,12 +137,26 @@ static void copy_listed(kiln_arena *arena, const Kiln__OnnxTensor *stored, kiln_
   }
 }
 
+kiln_tensor *onnx_read_strings(const onnx_storage *storage, const char *const *texts,
+                               size_t count) {
+  kiln_vocabulary *vocabulary = storage->request->vocabulary;
+  if (vocabulary == NULL)
+    kiln_raise(KILN_UNSUPPORTED, "strings are supported only in a whole model");
+  return kiln_add_words(vocabulary, storage->arena, texts, (int64_t)count);
+}
+
 const kiln_tensor *onnx_read_tensor(onnx_storage *storage, const Kiln__OnnxTensor *stored) {
   kiln_arena *arena = storage->arena;
   kiln_tensor *tensor =
       described(arena, onnx_dtype(stored->element_type), stored->n_extents, stored->extents);
   kiln_bytes raw = kiln_protobuf_span(stored->raw);
-  if (stored->is_external) {
+  if (tensor->dtype == KILN_STRING) {
+    expect_amount(stored->n_texts, kiln_tensor_count(tensor), "strings");
+    const kiln_tensor *strings =
+        onnx_read_strings(storage, (const char *const *)stored->texts, stored->n_texts);
+    tensor->data = strings->data;
+    tensor->buffer = strings->buffer;
+  } else if (stored->is_external) {
     point_outside(storage, stored, tensor);
   } else if (raw.bytes > 0) {
     expect_amount(raw.bytes, kiln_tensor_bytes(tensor), "bytes");

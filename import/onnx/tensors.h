@@ -17,6 +17,9 @@ const kiln_tensor *onnx_read_tensor(onnx_storage *storage, const Kiln__OnnxTenso
 const kiln_tensor *onnx_read_sparse_tensor(onnx_storage *storage,
                                            const Kiln__OnnxSparseTensor *stored);
 
+/* A vector of strings. */
+kiln_tensor *onnx_read_strings(const onnx_storage *storage, const char *const *texts, size_t count);
+
 /* Whether its elements are integers of 2 or 4 bits, which only the second of these can read. */
 bool onnx_is_packed(const Kiln__OnnxTensor *stored);
 const onnx_packed *onnx_read_packed_tensor(onnx_storage *storage, const Kiln__OnnxTensor *stored);

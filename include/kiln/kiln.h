@@ -55,6 +55,7 @@ typedef enum kiln_dtype {
   KILN_BF16 = 11,
   KILN_F32 = 12,
   KILN_F64 = 13,
+  KILN_STRING = 14, /* A `const char *` to text that ends with NUL. An output owns its texts. */
 } kiln_dtype;
 
 /* "f32", "i64" and so on. */
@@ -173,6 +174,39 @@ typedef struct kiln_signature {
 
 /* The first is the default. NULL past the last. */
 KILN_API const kiln_signature *kiln_session_signature(const kiln_session *session, size_t index);
+
+typedef struct kiln_property {
+  const char *key;
+  const char *value;
+} kiln_property;
+
+/* An output that the model declares as a list of maps, as ZipMap gives. A run gives it as a matrix,
+   with a row for each map, and these are the keys of its columns. */
+typedef struct kiln_map_keys {
+  const char *output;
+  size_t count;
+  const int64_t *integers; /* One of these two is NULL. */
+  const char *const *strings;
+} kiln_map_keys;
+
+/* What an ONNX model says of itself. For other formats, all of it is empty. */
+typedef struct kiln_metadata {
+  const char *producer_name;
+  const char *graph_name;
+  const char *domain;
+  const char *description;
+  const char *graph_description;
+  int64_t version;
+  const kiln_property *properties;
+  size_t property_count;
+  /* Inputs that have a default. Each is a constant, unless `mutable_weights` names it. */
+  const kiln_port *overridable;
+  size_t overridable_count;
+  const kiln_map_keys *maps;
+  size_t map_count;
+} kiln_metadata;
+
+KILN_API const kiln_metadata *kiln_session_metadata(const kiln_session *session);
 
 /* Running */
 

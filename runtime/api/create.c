@@ -203,10 +203,14 @@ static void import_module(loader *load, kiln_deferral *deferral) {
     load->module_source.import(load->module_source.context, &load->module);
     return;
   }
+  kiln_vocabulary *vocabulary = load->source.vocabulary = &load->model->interface.vocabulary;
+  vocabulary->arena = &load->model->arena;
   kiln_import_request request = load->source;
   request.deferral = deferral;
+  request.metadata = (kiln_metadata_request){&load->model->arena, &load->model->interface.metadata};
   kiln_raise_if_error(kiln_module_create(kiln_evaluate, &load->module));
   kiln_import(load->module, &request);
+  kiln_seal_vocabulary(vocabulary);
 }
 
 static void import_and_compile(loader *load) {

@@ -65,14 +65,17 @@ typedef struct visit {
   kiln_status *cache_failure;
 } visit;
 
-/* Each of the names ends with a NUL. Raises if a file cannot be opened. */
+/* Each of the names ends with a NUL. Their order varies between loads, so the files' digests are
+   summed. Raises if a file cannot be opened. */
 static kiln_digest complete_key(const visit *state, kiln_piece names) {
   kiln_digest key = state->entry->key;
   const char *text = names.data;
   for (size_t start = 0; start < names.bytes; start += strlen(text + start) + 1) {
     if (strcmp(text + start, KILN_MODEL_FILE_NAME) == 0) continue;
-    kiln_digest_text(&key, text + start);
-    kiln_digest_file(&key, kiln_open_model_file(state->arena, state->entry->source, text + start));
+    kiln_digest file = {0};
+    kiln_digest_text(&file, text + start);
+    kiln_digest_file(&file, kiln_open_model_file(state->arena, state->entry->source, text + start));
+    key = (kiln_digest){key.low + file.low, key.high + file.high};
   }
   return key;
 }

@@ -97,7 +97,7 @@ static void prepare_module(void *context) {
                                                    state_table->variable_count);
 
   const kiln_settings *settings = compiler->executable->settings;
-  bool is_for_file = settings->processor != kiln_target_of_host();
+  bool is_for_file = !kiln_is_this_machine(settings->processor);
   kiln_backends backends = {settings->threads.count, is_for_file ? never : kiln_onednn_supports,
                             cluster_for_lowering, kiln_dump_graph, &settings->logger};
   const kiln_batch_proof *proofs = kiln_run_passes(module, &settings->flags, &backends);

@@ -25,7 +25,7 @@ static kiln_port make_port(kiln_arena *arena, const char *name, kiln_dtype dtype
 
 kiln_port kiln_describe_value(kiln_arena *arena, const char *name, const kiln_value *value) {
   if (name == NULL) kiln_raise(KILN_INVALID_MODEL, "an input or output has no name");
-  if (!kiln_dtype_is(value->type.dtype, KILN_KIND_DATA)) {
+  if (!kiln_dtype_is(value->type.dtype, KILN_KIND_TENSOR)) {
     kiln_raise(KILN_UNSUPPORTED, "\"%s\" is a %s, which cannot be an input or an output", name,
                kiln_dtype_name(value->type.dtype));
   }
@@ -115,6 +115,10 @@ kiln_state_table kiln_describe_state(kiln_arena *arena, kiln_module *module,
   kiln_variable *variables =
       kiln_arena_copy(arena, module->variables.items, count, sizeof *variables);
   for (int i = 0; i < count; i++) {
+    if (variables[i].dtype == KILN_STRING) {
+      kiln_raise(KILN_UNSUPPORTED, "\"%s\" holds strings, so it cannot be a variable",
+                 variables[i].name);
+    }
     variables[i].name = kiln_copy_string(arena, variables[i].name);
     variables[i].initial = kiln_copy_tensor(arena, variables[i].initial);
   }

@@ -58,6 +58,49 @@ static void transfer_signature(kiln_codec *codec, void *record) {
   KILN_TRANSFER_ARRAY(codec, signature->outputs, (int64_t)signature->output_count, transfer_port);
 }
 
+static void transfer_property(kiln_codec *codec, void *record) {
+  kiln_property *property = record;
+  kiln_transfer_string(codec, &property->key);
+  kiln_transfer_string(codec, &property->value);
+}
+
+static void transfer_map_keys(kiln_codec *codec, void *record) {
+  kiln_map_keys *keys = record;
+  bool has_strings = keys->strings != NULL;
+  kiln_transfer_string(codec, &keys->output);
+  KILN_TRANSFER(codec, keys->count);
+  kiln_transfer_bool(codec, &has_strings);
+  if (has_strings) {
+    KILN_TRANSFER_ARRAY(codec, keys->strings, (int64_t)keys->count, kiln_transfer_string);
+  } else {
+    KILN_TRANSFER_ARRAY(codec, keys->integers, (int64_t)keys->count, kiln_transfer_int64);
+  }
+}
+
+static void transfer_word(kiln_codec *codec, void *record) {
+  kiln_word *word = record;
+  KILN_TRANSFER(codec, word->fingerprint);
+  kiln_transfer_string(codec, &word->text);
+}
+
+static void transfer_metadata(kiln_codec *codec, void *record) {
+  kiln_metadata *metadata = record;
+  kiln_transfer_string(codec, &metadata->producer_name);
+  kiln_transfer_string(codec, &metadata->graph_name);
+  kiln_transfer_string(codec, &metadata->domain);
+  kiln_transfer_string(codec, &metadata->description);
+  kiln_transfer_string(codec, &metadata->graph_description);
+  KILN_TRANSFER(codec, metadata->version);
+  KILN_TRANSFER(codec, metadata->property_count);
+  KILN_TRANSFER_ARRAY(codec, metadata->properties, (int64_t)metadata->property_count,
+                      transfer_property);
+  KILN_TRANSFER(codec, metadata->overridable_count);
+  KILN_TRANSFER_ARRAY(codec, metadata->overridable, (int64_t)metadata->overridable_count,
+                      transfer_port);
+  KILN_TRANSFER(codec, metadata->map_count);
+  KILN_TRANSFER_ARRAY(codec, metadata->maps, (int64_t)metadata->map_count, transfer_map_keys);
+}
+
 static void transfer_interface(kiln_codec *codec, kiln_interface *interface) {
   KILN_TRANSFER_LIST(codec, interface->signatures, transfer_signature);
   KILN_TRANSFER_LIST(codec, interface->entries, kiln_transfer_int);
@@ -75,6 +118,8 @@ static void transfer_interface(kiln_codec *codec, kiln_interface *interface) {
   }
   transfer_access(codec, &interface->read_all, variable_count);
   transfer_access(codec, &interface->write_all, variable_count);
+  kiln_transfer_shared(codec, &interface->metadata, sizeof(kiln_metadata), transfer_metadata);
+  KILN_TRANSFER_LIST(codec, interface->vocabulary.words, transfer_word);
 }
 
 /* The tier */

@@ -54,10 +54,6 @@ void kiln_acquirer_finish(kiln_acquirer *acquirer) {
   acquirer->generator = NULL;
 }
 
-static bool runs_here(const kiln_acquirer *acquirer) {
-  return acquirer->processor == kiln_target_of_host();
-}
-
 /* `stored` is the persistent cache's code, or NULL. */
 static kiln_status *build(kiln_acquirer *acquirer, kiln_shared_kernel *shared,
                           const kiln_loop_kernel *kernel, kiln_buffer *stored,
@@ -65,8 +61,9 @@ static kiln_status *build(kiln_acquirer *acquirer, kiln_shared_kernel *shared,
   *out_source = stored != NULL ? KILN_CODE_LOADED : KILN_CODE_COMPILED;
   kiln_buffer *code = kiln_buffer_retain(stored);
   if (code == NULL) KILN_RETURN_IF_ERROR(compile(acquirer, kernel, &code));
-  kiln_status *status =
-      runs_here(acquirer) ? kiln_load_code(code->data, code->bytes, &shared->loaded) : NULL;
+  kiln_status *status = kiln_is_this_machine(acquirer->processor)
+                            ? kiln_load_code(code->data, code->bytes, &shared->loaded)
+                            : NULL;
   if (status != NULL) kiln_buffer_release(code);
   shared->code = status == NULL ? code : NULL;
   return status;
@@ -88,7 +85,8 @@ static kiln_status *acquire(kiln_acquirer *acquirer, const kiln_loop_kernel *ker
   KILN_RETURN_IF_ERROR(kiln_check_headroom());
   const kiln_flags *flags = acquirer->flags;
   kiln_digest key = kiln_cache_key_start();
-  kiln_digest_text(&key, runs_here(acquirer) ? "host" : acquirer->processor->name);
+  kiln_digest_text(&key,
+                   kiln_is_this_machine(acquirer->processor) ? "host" : acquirer->processor->name);
   kiln_digest_text(&key, kiln_loop_kernel_text(kernel));
   kiln_shared_kernel *shared = find_or_add(key);
   if (shared == NULL) return kiln_out_of_memory();
@@ -102,7 +100,7 @@ static kiln_status *acquire(kiln_acquirer *acquirer, const kiln_loop_kernel *ker
   pthread_mutex_unlock(&shared->building);
   if (status == NULL && stored == NULL) store(shared, flags, result);
   kiln_buffer_release(stored);
-  if (status == NULL && flags->perf_map && runs_here(acquirer)) {
+  if (status == NULL && flags->perf_map && kiln_is_this_machine(acquirer->processor)) {
     kiln_perf_map_add(kernel, shared->loaded.entry, shared->code->bytes);
   }
 

@@ -15,7 +15,7 @@ typedef struct owned_array {
 } owned_array;
 
 kiln_status *kiln_array_view(const kiln_array *array, kiln_tensor *out_tensor) {
-  if (!kiln_dtype_is(array->dtype, KILN_KIND_DATA)) {
+  if (!kiln_dtype_is(array->dtype, KILN_KIND_TENSOR)) {
     return kiln_error(KILN_INVALID_ARGUMENT, "%d is not a kiln_dtype", (int)array->dtype);
   }
   if (array->rank > 0 && array->shape == NULL) {

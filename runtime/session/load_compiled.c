@@ -23,18 +23,20 @@ static void decode_or_advise(loading *load) {
              load->path, kiln_status_message(failure), kiln_target_of_host()->name);
 }
 
-static void adopt_flags(kiln_model *model, const kiln_flag_texts *compiled) {
-  kiln_flags *flags = &model->settings.flags;
+static void warn_if_differs(const kiln_settings *settings, int position, const char *compiled) {
+  const char *given = settings->flags.texts.items[position];
+  if (!settings->flags.is_given[position] || strcmp(given, compiled) == 0) return;
+  kiln_write_log(&settings->logger, KILN_LOG_WARNING,
+                 "--%s=%s has no effect on a compiled file; give it to `kiln compile`",
+                 kiln_flag_at(position)->name, given);
+}
+
+static void adopt_flags(kiln_model *model, const kiln_compiled_model *compiled) {
+  warn_if_differs(&model->settings, KILN_FLAG_POSITION_target_cpu, compiled->target_name);
   for (int i = 0; i < KILN_FLAG_COUNT; i++) {
     if (!kiln_flag_shapes_programs(i)) continue;
-    const kiln_flag *flag = kiln_flag_at(i);
-    const char *given = flags->texts.items[i];
-    if (strcmp(given, flag->default_value) != 0 && strcmp(given, compiled->items[i]) != 0) {
-      kiln_write_log(&model->settings.logger, KILN_LOG_WARNING,
-                     "--%s=%s has no effect on a compiled file; give it to `kiln compile`",
-                     flag->name, given);
-    }
-    kiln_flags_set(&model->arena, i, compiled->items[i], flags);
+    warn_if_differs(&model->settings, i, compiled->flags.items[i]);
+    kiln_flags_set(&model->arena, i, compiled->flags.items[i], &model->settings.flags);
   }
 }
 
@@ -50,7 +52,7 @@ static void load_file(void *context, kiln_model *model, const kiln_session_optio
   kiln_raise_if_error(kiln_buffer_map_file(load->path, &load->file));
   kiln_buffer_release_with(&model->arena, load->file);
   decode_or_advise(load);
-  adopt_flags(model, &load->compiled.flags);
+  adopt_flags(model, &load->compiled);
   kiln_adopt_compiled_model(model, &load->compiled);
   kiln_write_log(&model->settings.logger, KILN_LOG_INFO, "loaded the code for %s",
                  load->compiled.target_name);

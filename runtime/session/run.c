@@ -9,6 +9,7 @@
 #include "runtime/memory/buffer_pool.h"
 #include "runtime/session/replicas.h"
 #include "runtime/session/session.h"
+#include "runtime/session/strings.h"
 #include "runtime/state/port_names.h"
 
 typedef struct request {
@@ -20,6 +21,7 @@ typedef struct request {
   size_t input_count;
   kiln_array **outputs;
   size_t output_count;
+  kiln_run_strings strings;
   kiln_watch watch;
   kiln_lender *lender; /* Or NULL. */
   kiln_status *status;
@@ -192,6 +194,7 @@ static kiln_status *execute_whole(const request *call, kiln_entry_point *entry_p
 static kiln_status *give_outputs(const request *call, kiln_run *run) {
   for (size_t i = 0; i < call->output_count; i++) {
     if (call->outputs[i] == NULL) KILN_RETURN_IF_ERROR(give_output(call, run, i));
+    KILN_RETURN_IF_ERROR(kiln_decode_strings(&call->strings, &call->outputs[i]));
   }
   return NULL;
 }
@@ -283,11 +286,14 @@ kiln_status *kiln_session_acquire(kiln_session *session, const kiln_array *input
                                   size_t input_count, const kiln_executable **out_executable) {
   request call = {session, .inputs = inputs, .input_count = input_count};
   KILN_RETURN_IF_ERROR(find_signature(&call));
+  kiln_run_strings strings = {&session->model->interface.vocabulary};
+  kiln_status *status = kiln_encode_strings(&strings, &call.inputs, input_count);
   uint64_t host_float_mode = kiln_cpu_float_mode();
   kiln_cpu_set_float_mode(
       kiln_cpu_standard_float_mode(session->model->settings.flags.flush_denormals));
-  kiln_status *status = acquire(&call, out_executable);
+  if (status == NULL) status = acquire(&call, out_executable);
   kiln_cpu_set_float_mode(host_float_mode);
+  kiln_arena_release(&strings.arena);
   return status;
 }
 
@@ -307,7 +313,8 @@ static void count_run(kiln_model *model) {
 static void serve(void *context) {
   request *call = context;
   const kiln_executable *executable = NULL;
-  call->status = acquire(call, &executable);
+  call->status = kiln_encode_strings(&call->strings, &call->inputs, call->input_count);
+  if (call->status == NULL) call->status = acquire(call, &executable);
   if (call->status != NULL) return;
   const kiln_tier *tier = kiln_executable_begin_run(executable);
   call->status = run_tier(call, executable, tier);
@@ -335,6 +342,7 @@ kiln_status *kiln_session_run(kiln_session *session, const kiln_run_options *opt
   KILN_RETURN_IF_ERROR(find_signature(&call));
   KILN_RETURN_IF_ERROR(check_outputs(&call));
 
+  call.strings.constants = &session->model->interface.vocabulary;
   call.watch = kiln_watch_start(&call.options);
   bool flush_denormals = session->model->settings.flags.flush_denormals;
   kiln_cpu_set_float_mode(kiln_cpu_standard_float_mode(flush_denormals));
@@ -344,6 +352,7 @@ kiln_status *kiln_session_run(kiln_session *session, const kiln_run_options *opt
     serve_on_borrowed_threads(&call);
   }
   kiln_cpu_set_float_mode(call.watch.host_float_mode);
+  kiln_arena_release(&call.strings.arena);
 
   for (size_t i = 0; call.status != NULL && i < call.output_count; i++) {
     kiln_array_destroy(out_outputs[i]);

@@ -126,3 +126,9 @@ const kiln_signature *kiln_session_signature(const kiln_session *session, size_t
   const kiln_interface *interface = &session->model->interface;
   return index < (size_t)interface->signatures.count ? &interface->signatures.items[index] : NULL;
 }
+
+const kiln_metadata *kiln_session_metadata(const kiln_session *session) {
+  static const kiln_metadata empty = {"", "", "", "", ""};
+  const kiln_metadata *metadata = session->model->interface.metadata;
+  return metadata != NULL ? metadata : &empty;
+}

@@ -2,6 +2,7 @@
 #ifndef KILN_RUNTIME_STATE_MODEL_INTERFACE_H
 #define KILN_RUNTIME_STATE_MODEL_INTERFACE_H
 
+#include "ops/vocabulary.h"
 #include "runtime/state/state_table.h"
 
 typedef struct kiln_interface {
@@ -14,6 +15,8 @@ typedef struct kiln_interface {
   KILN_LIST(int) variable_positions; /* Of each of them in the state table. */
   kiln_access read_all;
   kiln_access write_all;
+  const kiln_metadata *metadata; /* NULL if its format has none. */
+  kiln_vocabulary vocabulary;    /* Of its constants. */
 } kiln_interface;
 
 #endif

@@ -15,7 +15,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c ../differential/*.c)
 list(FILTER sources EXCLUDE REGEX "_test\\.c$")
-set(command_sources arrays/array.c arrays/npy.c arrays/npz.c support/output_file.c
+set(command_sources arrays/array.c arrays/npy.c arrays/npz.c arrays/strings.c support/output_file.c
                     support/support.c)
 list(TRANSFORM command_sources PREPEND ${PROJECT_SOURCE_DIR}/hosts/cli/)
 add_executable(kiln_fuzzer ${sources} ${command_sources} ../support/random.c)

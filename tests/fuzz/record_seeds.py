@@ -76,7 +76,7 @@ class Recorder:
 
 def write_array_seeds():
     arrays = [np.zeros((2, 3), ">f4", "F"), np.ones(5, bool), np.int64(7), np.zeros((0, 2), "f2")]
-    for array in arrays:
+    for array in [*arrays, np.array(["a", "字b"]), np.array([b"ab"])]:
         for version in [(1, 0), (2, 0)]:
             np.lib.format.write_array(file := io.BytesIO(), np.asarray(array), version)
             keep("npy", file.getvalue())

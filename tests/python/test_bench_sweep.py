@@ -18,7 +18,7 @@ def ops_in_table():
     """A test of the importer keeps the manual's table in step with the code."""
     _, table = (Path(__file__).parents[2] / "docs/onnx.md").read_text().split("\n## Ops\n")
     for family, names in re.findall(r"^\| (.+) \| (.+) \|$", table, re.MULTILINE)[1:]:
-        domain = "com.microsoft." if "com.microsoft" in family else ""
+        domain = "".join(f"{name}." for name in ("com.microsoft", "ai.onnx.ml") if name in family)
         yield from (domain + name for name in names.split(", "))
 
 

@@ -80,6 +80,9 @@ def test_the_file_keeps_its_flags_and_warns_of_others(caplog):
     assert session.explain()["weights"] == "int8"
     assert session.stats()["replicated_runs"] == 1
     assert "--fast_math=true has no effect on a compiled file" in caplog.text
+    kiln.load_compiled("m.kc", flags="--weights=original --winograd=1")
+    assert "--weights=original has no effect" in caplog.text
+    assert "winograd" not in caplog.text
     with pytest.raises(kiln.Error, match="memory_limit"):
         kiln.load_compiled("m.kc", flags="--memory_limit=100").run(None, FEED)
 

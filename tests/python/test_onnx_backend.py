@@ -25,7 +25,6 @@ RANDOM = re.compile("bernoulli")
 REFUSED = {
     "adagrad": "Adagrad",
     "adam": "Adam",
-    "ai_onnx_ml": "ai.onnx.ml",
     "dequantizepacked": "DequantizePacked",
     "flexattention(?!.*expanded)": "FlexAttention",
     "image_decoder": "ImageDecoder",

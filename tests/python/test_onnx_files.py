@@ -110,7 +110,7 @@ def test_unsupported_ops_are_listed_at_once_unless_pruned():
         z = If(c) <then_branch = t () => (float[1] r) { r = local.Glaze(b) },
                    else_branch = e () => (float[1] r) { r = Neg(b) }>
     }""")
-    with pytest.raises(kiln.Error, match=r'ops: local.Glaze \(node "r"\), Polish \(node "b"\)$'):
+    with pytest.raises(kiln.Error, match=r'ops: local.Glaze \(node "r"\), Polish \(node "b"\); '):
         load(model)
     assert load(model, outputs=["y"]).run(None, {"x": np.float32([2]), "c": True})[0] == -2
     with pytest.raises(kiln.Error, match='no value "w"'):
@@ -127,7 +127,7 @@ def test_unsupported_ops_are_listed_at_once_unless_pruned():
         ("y = Softmax <axis = 2> (x)", 'Softmax "y": axis 2 does not fit rank 2'),
         ("y = Softmax <axis = 0.5> (x)", '"axis" must be an integer'),
         ("y = MatMul(x, x)", 'MatMul "y": contracted sizes: 3 must equal 2'),
-        ("y = Cast <to = 8> (x)", "string is not supported"),
+        ("y = Cast <to = 8> (x)", "cast does not take string"),
         ('y = Einsum <equation = "ij->k"> (x)', "unknown or repeated letter"),
         ('y = Gelu <approximate = "fast"> (x)', 'unknown value "fast"'),
     ],

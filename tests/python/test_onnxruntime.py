@@ -118,14 +118,13 @@ def test_the_host_runs_what_kiln_lacks(log):
     model = parse(
         """(float[n, 8] x) => (float[n, 8] y) <float[n, 8] c> {
             a = Sin(x) b = Cos(a)
-            c = ai.onnx.ml.Normalizer <norm = "L2"> (b)
+            c = com.microsoft.Trilu(b)
             d = Add(b, c) y = Mul(d, a)
         }"""
     )
-    model.opset_import.add(domain="ai.onnx.ml", version=1)
     feeds = [{"x": normal(n, 8)} for n in (1, 7)]
     check(model, feeds, ["Add Mul", "Cos Sin"])
-    assert "unsupported ops: ai.onnx.ml.Normalizer" in log()
+    assert "unsupported ops: com.microsoft.Trilu" in log()
 
 
 def test_support_goes_by_attributes_and_inputs():

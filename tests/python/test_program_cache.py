@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 
 import kiln
 import kiln.onnxruntime
+from command_line import COMMAND, command
 from onnx_checks import normal, parse
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -56,6 +58,31 @@ def test_a_changed_weight_file_is_a_miss_and_both_versions_stay():
     Path("weights").unlink()
     with pytest.raises(kiln.Error, match="cannot read the external data"):
         is_hit()
+
+
+def test_versions_of_a_model_with_several_files_take_turns():
+    text = "(float[n,64] x) => (float[n,64] p) {a = MatMul(x, v)\n p = MatMul(a, w)}"
+    for name, weights in [("first", WEIGHTS), ("second", -WEIGHTS)]:
+        Path(name).mkdir()
+        model = parse(text, v=np.eye(64, dtype="f4"), w=weights)
+        onnx.save(model, f"{name}/m", save_as_external_data=True, all_tensors_to_one_file=False)
+    for expected in (False, True, True):
+        assert is_hit("first/m") == expected
+        assert is_hit("second/m", -WEIGHTS) == expected
+
+
+def test_a_program_over_the_limit_on_files_is_skipped():
+    save(WEIGHTS)
+    script = f'ulimit -f 16; exec "$0" run model.onnx {FLAGS}'
+    result = subprocess.run(["sh", "-c", script, COMMAND], capture_output=True, check=True)
+    assert b"File too large" in result.stderr
+
+
+def test_tuning_stores_no_trials():
+    save(WEIGHTS)
+    command("tune", "model.onnx", "--seconds=0.1", *FLAGS.split())
+    assert len(list(Path("cache").glob("*.program"))) <= 1
+    assert "--flagfile" in command("tune", "model.onnx", "--flagfile=/dev/null", status=1)
 
 
 def test_a_changed_model_is_a_miss():

@@ -61,6 +61,9 @@ kiln_array make_array(const char *name, kiln_dtype dtype, int rank, const int64_
   }
   void *data = calloc(bytes == 0 ? 1 : bytes, 1);
   if (data == NULL) fail("cannot allocate %zu bytes for \"%s\"", bytes, name);
+  for (size_t i = 0; dtype == KILN_STRING && i < bytes / sizeof(char *); i++) {
+    ((const char **)data)[i] = "";
+  }
   return (kiln_array){format_text("%s", name), dtype, rank, own_shape, data};
 }
 
@@ -107,6 +110,26 @@ bool is_float(kiln_dtype dtype) {
   return dtype == KILN_F16 || dtype == KILN_BF16 || dtype == KILN_F32 || dtype == KILN_F64;
 }
 
+static const char *string_at(const kiln_array *array, size_t index) {
+  return ((const char *const *)array->data)[index];
+}
+
+size_t count_differing(const kiln_array *left, const kiln_array *right) {
+  size_t bytes = kiln_dtype_bytes(left->dtype);
+  size_t count = count_elements(left);
+  size_t differing = 0;
+  for (size_t i = 0; i < count; i++) {
+    if (left->dtype == KILN_STRING) {
+      differing += strcmp(string_at(left, i), string_at(right, i)) != 0;
+    } else {
+      const char *first = left->data;
+      const char *second = right->data;
+      differing += memcmp(first + i * bytes, second + i * bytes, bytes) != 0;
+    }
+  }
+  return differing;
+}
+
 double read_element(const kiln_array *array, size_t index) {
 #define READ(dtype, type) \
   case dtype:             \
@@ -133,7 +156,11 @@ void write_element(const kiln_array *array, size_t index, double value) {
 }
 
 static void print_element(const kiln_array *array, size_t index) {
-  if (array->dtype == KILN_I64) {
+  if (array->dtype == KILN_STRING) {
+    fputs(" \"", stdout);
+    print_name(stdout, string_at(array, index));
+    putchar('"');
+  } else if (array->dtype == KILN_I64) {
     printf(" %" PRId64, ((const int64_t *)array->data)[index]);
   } else if (array->dtype == KILN_U64) {
     printf(" %" PRIu64, ((const uint64_t *)array->data)[index]);

@@ -8,7 +8,7 @@
 
 enum { MAX_RANK = 64 }; /* NumPy's limit. */
 
-/* Zeros, with copies of the name and shape. Release it with free_array. */
+/* Zeros or empty strings, with copies of the name and shape. Release it with free_array. */
 kiln_array make_array(const char *name, kiln_dtype dtype, int rank, const int64_t *shape);
 void free_array(const kiln_array *array);
 
@@ -28,7 +28,10 @@ bool types_agree(const kiln_array *left, const kiln_array *right);
 /* 0 between equal infinities and between two NaNs, and infinite between a NaN and a number. */
 double distance_between(double left, double right);
 
-/* Exact, but for 64-bit integers beyond 2^53. */
+/* The elements that are not exactly the same, in two arrays whose types agree. */
+size_t count_differing(const kiln_array *left, const kiln_array *right);
+
+/* These two take numbers only. Exact, but for 64-bit integers beyond 2^53. */
 double read_element(const kiln_array *array, size_t index);
 
 /* The value must be one that the type holds as a normal number, or zero. */

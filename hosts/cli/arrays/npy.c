@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "hosts/cli/arrays/array.h"
+#include "hosts/cli/arrays/strings.h"
 #include "hosts/cli/support/output_file.h"
 #include "hosts/cli/support/support.h"
 
@@ -31,6 +32,8 @@ static const char *const TYPE_CODES[] = {
 
 typedef struct npy_header {
   kiln_dtype dtype;
+  size_t width;      /* Of an element in the file. */
+  size_t unit_bytes; /* Of what has a byte order: a number, or a string's character. */
   bool is_big_endian;
   bool is_column_major;
   int rank;
@@ -78,11 +81,21 @@ static char *parse_type(const char *value, npy_header *header) {
   header->is_big_endian = *description == '>';
   for (header->dtype = KILN_BOOL; header->dtype < COUNT_OF(TYPE_CODES); header->dtype++) {
     const char *known = TYPE_CODES[header->dtype];
+    header->width = header->unit_bytes = kiln_dtype_bytes(header->dtype);
     if (length == strlen(known) && memcmp(code, known, length) == 0) return NULL;
   }
-  if (*value == '[') return format_text("expected booleans, integers or floats, got records");
-  return format_text("expected booleans, integers or floats, got NumPy's type '%.*s'", (int)length,
-                     code);
+  unsigned long characters = length > 0 ? strtoul(code + 1, NULL, 10) : 0;
+  if ((*code == 'U' || *code == 'S') && characters > 0 && characters <= INT32_MAX) {
+    header->dtype = KILN_STRING;
+    header->unit_bytes = *code == 'U' ? sizeof(uint32_t) : 1;
+    header->width = characters * header->unit_bytes;
+    return NULL;
+  }
+  if (*code == 'O') return format_text("it holds pickled objects; save strings with .astype(str)");
+  if (*value == '[')
+    return format_text("expected booleans, integers, floats or strings, got records");
+  return format_text("expected booleans, integers, floats or strings, got NumPy's type '%.*s'",
+                     (int)length, code);
 }
 
 static char *parse_shape(const char *value, npy_header *header) {
@@ -125,7 +138,7 @@ static char *take_header(byte_span *file, npy_header *header) {
 }
 
 static char *take_elements(byte_span *file, const npy_header *header, const uint8_t **out_data) {
-  size_t bytes = kiln_dtype_bytes(header->dtype);
+  size_t bytes = header->width;
   for (int axis = 0; axis < header->rank; axis++) {
     if (__builtin_mul_overflow(bytes, header->shape[axis], &bytes)) {
       return format_text("its shape is too large");
@@ -144,21 +157,25 @@ static void swap_bytes(char *data, size_t count, size_t width) {
   }
 }
 
-static void make_row_major(kiln_array *array) {
-  size_t count = count_elements(array);
-  size_t width = kiln_dtype_bytes(array->dtype);
-  char *rows = allocate(count, width);
-  for (size_t source = 0; source < count; source++) {
+/* A copy of the elements, in row-major order and in the machine's byte order. */
+static char *arrange(const uint8_t *elements, size_t count, const npy_header *header) {
+  size_t width = header->width;
+  char *rows = memcpy(allocate(count, width), elements, count * width);
+  for (size_t source = 0; header->is_column_major && source < count; source++) {
     size_t remaining = source;
     size_t destination = 0;
-    for (int axis = 0; axis < array->rank; axis++) {
-      destination = destination * array->shape[axis] + remaining % array->shape[axis];
-      remaining /= array->shape[axis];
+    for (int axis = 0; axis < header->rank; axis++) {
+      destination = destination * header->shape[axis] + remaining % header->shape[axis];
+      remaining /= header->shape[axis];
     }
-    memcpy(rows + destination * width, (const char *)array->data + source * width, width);
+    memcpy(rows + destination * width, elements + source * width, width);
   }
-  free((void *)array->data);
-  array->data = rows;
+  if (header->is_big_endian)
+    swap_bytes(rows, count * width / header->unit_bytes, header->unit_bytes);
+  for (size_t i = 0; header->dtype == KILN_BOOL && i < count; i++) {
+    rows[i] = (char)(rows[i] != 0);
+  }
+  return rows;
 }
 
 char *parse_npy(byte_span file, const char *name, kiln_array *out_array) {
@@ -166,24 +183,27 @@ char *parse_npy(byte_span file, const char *name, kiln_array *out_array) {
   const uint8_t *elements = NULL;
   RETURN_IF_COMPLAINT(take_header(&file, &header));
   RETURN_IF_COMPLAINT(take_elements(&file, &header, &elements));
-  kiln_array array = make_array(name, header.dtype, header.rank, header.shape);
-  size_t count = count_elements(&array);
-  size_t width = kiln_dtype_bytes(array.dtype);
-  char *data = memcpy((void *)array.data, elements, count * width);
-
-  for (size_t i = 0; array.dtype == KILN_BOOL && i < count; i++) {
-    data[i] = (char)(data[i] != 0);
+  *out_array = make_array(name, header.dtype, header.rank, header.shape);
+  char *rows = arrange(elements, count_elements(out_array), &header);
+  if (header.dtype != KILN_STRING) {
+    free((void *)out_array->data);
+    out_array->data = rows;
+    return NULL;
   }
-  if (header.is_big_endian) swap_bytes(data, count, width);
-  if (header.is_column_major) make_row_major(&array);
-  *out_array = array;
-  return NULL;
+  char *complaint = read_strings(rows, header.width, header.unit_bytes > 1, out_array);
+  free(rows);
+  if (complaint != NULL) free_array(out_array);
+  return complaint;
 }
 
-static char *format_header(const kiln_array *array) {
-  char *text =
-      format_text("{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                  kiln_dtype_bytes(array->dtype) == 1 ? '|' : '<', TYPE_CODES[array->dtype]);
+static char *format_header(const kiln_array *array, size_t width) {
+  char *text = format_text("{'descr': '%c", width == 1 ? '|' : '<');
+  if (array->dtype == KILN_STRING) {
+    append_text(&text, "U%zu", width / sizeof(uint32_t));
+  } else {
+    append_text(&text, "%s", TYPE_CODES[array->dtype]);
+  }
+  append_text(&text, "', 'fortran_order': False, 'shape': (");
   for (int axis = 0; axis < array->rank; axis++) {
     append_text(&text, "%" PRId64 ", ", array->shape[axis]);
   }
@@ -194,16 +214,19 @@ static char *format_header(const kiln_array *array) {
 }
 
 void write_npy(const char *path, const kiln_array *array) {
+  size_t width = kiln_dtype_bytes(array->dtype);
+  char *strings = array->dtype == KILN_STRING ? widen_strings(array, &width) : NULL;
   FILE *file = open_output(path);
   const unsigned char version[] = {1, 0};
-  char *header = format_header(array);
+  char *header = format_header(array, width);
   uint16_t length = strlen(header);
   size_t count = count_elements(array);
   fputs(MAGIC, file);
   fwrite(version, sizeof version, 1, file);
   fwrite(&length, sizeof length, 1, file);
   fputs(header, file);
-  if (count > 0) fwrite(array->data, kiln_dtype_bytes(array->dtype), count, file);
+  if (count > 0) fwrite(strings != NULL ? strings : array->data, width, count, file);
   close_output(file, path);
   free(header);
+  free(strings);
 }

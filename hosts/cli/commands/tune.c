@@ -103,9 +103,14 @@ void tune_command(int argument_count, char **argument_list) {
   argp_parse(&parser, argument_count, argument_list, 0, NULL, &arguments);
   double deadline = now_seconds() + arguments.seconds;
 
+  if (sets_flag(arguments.job.model.flags, "flagfile")) {
+    fail("--flagfile: give its flags on the command line, so that they stay fixed and are saved");
+  }
   /* The file will take the place of KILN_FLAGS, so the search must not depend on it. */
   unsetenv("KILN_FLAGS");
   search self = start_search(&arguments.job, time_run);
+  /* Trials would fill a persistent cache with programs that nobody needs again. */
+  setenv("KILN_FLAGS", "--persistent_cache_read_only", true);
   expect_writable(arguments.path);
   try_candidates(&self, list_candidates(&self.best.job, self.model->flags),
                  deadline - LEFT_AFTER_FLAGS * arguments.seconds);

@@ -149,10 +149,10 @@ static int choose_shape(const input_arguments *arguments, const kiln_port *port,
 
 /* Values that most models accept. Floats are positive, for logarithms and roots. Bytes are taken
    for pixels, and other integers for indices, of which 0 and 1 are the likeliest to be in range.
-   A mask hides nothing, and a lone integer, which tends to be a count, is 1. */
+   A mask hides nothing, and a lone integer, which tends to be a count, is 1. Strings stay empty. */
 static void fill_randomly(const kiln_array *array, unsigned short generator[3]) {
   const double least_float = 1.0 / 1024;
-  size_t count = count_elements(array);
+  size_t count = array->dtype == KILN_STRING ? 0 : count_elements(array);
   bool is_ones = strcasestr(array->name, "mask") != NULL || (count == 1 && !is_float(array->dtype));
   int integer_limit = array->dtype == KILN_U8 ? UINT8_MAX + 1 : 2;
   for (size_t i = 0; i < count; i++) {

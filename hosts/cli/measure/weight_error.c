@@ -46,15 +46,8 @@ static json_t *compare_floats(const kiln_array *original, const kiln_array *conv
 }
 
 static json_t *compare_exactly(const kiln_array *original, const kiln_array *converted) {
-  size_t count = count_elements(original);
-  size_t bytes = kiln_dtype_bytes(original->dtype);
-  const char *expected = original->data;
-  const char *found = converted->data;
-  json_int_t differing = 0;
-  for (size_t i = 0; i < count; i++) {
-    differing += memcmp(expected + i * bytes, found + i * bytes, bytes) != 0;
-  }
-  return json_pack("{s:I, s:I}", "differing", differing, "elements", (json_int_t)count);
+  return json_pack("{s:I, s:I}", "differing", (json_int_t)count_differing(original, converted),
+                   "elements", (json_int_t)count_elements(original));
 }
 
 static json_t *compare_output(const kiln_array *original, const kiln_array *converted) {

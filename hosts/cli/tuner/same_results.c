@@ -1,7 +1,6 @@
 #include "hosts/cli/tuner/same_results.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "hosts/cli/arrays/array.h"
 
@@ -23,7 +22,6 @@ static bool floats_agree(const kiln_array *expected, const kiln_array *found, si
 bool arrays_agree(const kiln_array *expected, const kiln_array *found) {
   if (!types_agree(expected, found)) return false;
   size_t count = count_elements(expected);
-  if (count == 0) return true;
   if (is_float(expected->dtype)) return floats_agree(expected, found, count);
-  return memcmp(expected->data, found->data, count * kiln_dtype_bytes(expected->dtype)) == 0;
+  return count_differing(expected, found) == 0;
 }

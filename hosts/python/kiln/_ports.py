@@ -24,6 +24,7 @@ _TYPES = [
     ("bf16", "tensor(bfloat16)", "bfloat16"),
     ("f32", "tensor(float)", "float32"),
     ("f64", "tensor(double)", "float64"),
+    ("string", "tensor(string)", "object"),
 ]
 _PORT_TYPES = {kiln_name: port_type for kiln_name, port_type, _ in _TYPES}
 _NUMPY_NAMES = {port_type: numpy_name for _, port_type, numpy_name in _TYPES}
@@ -38,8 +39,27 @@ class Port:
     shape: list[int | str | None] | None
 
 
+@dataclass(frozen=True)
+class Metadata:
+    """What an ONNX model says of itself, under ONNX Runtime's names. Other formats say nothing."""
+
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+    overridable: list[Port]  # Inputs that have a default.
+
+
 def make_ports(descriptions: Iterable[tuple[str, str, Any]]) -> list[Port]:
     return [Port(name, _PORT_TYPES[dtype], shape) for name, dtype, shape in descriptions]
+
+
+def as_list_of_maps(port: Port, keys: list[int | str]) -> Port:
+    key_type = "string" if isinstance(keys[0], str) else "int64"
+    return Port(port.name, f"seq(map({key_type},{port.type}))", [])
 
 
 def to_arrays(
@@ -61,8 +81,10 @@ def to_arrays(
 
 
 def _to_array(value: ArrayLike, type_name: str | None) -> NDArray[Any]:
+    if type_name == "object":
+        return _to_strings(value)
     array = np.asarray(value)
-    if array.dtype.name not in _NUMPY_NAMES.values():
+    if array.dtype == object or array.dtype.name not in _NUMPY_NAMES.values():
         found = "a value that is no array" if array.dtype == object else array.dtype.name
         raise TypeError(f"expected {type_name or 'numbers'}, got {found}")
     if type_name is None or array.dtype.name == type_name:
@@ -72,6 +94,12 @@ def _to_array(value: ArrayLike, type_name: str | None) -> NDArray[Any]:
     raise TypeError(
         f"expected {type_name}, got {array.dtype.name}; convert it with .astype({type_name!r})"
     )
+
+
+def _to_strings(value: ArrayLike) -> NDArray[Any]:
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "OSTU":
+        raise TypeError(f"expected strings, got {value.dtype.name}")
+    return np.asarray(value, object)
 
 
 def _convert_numbers(array: NDArray[Any], type_name: str) -> NDArray[Any]:

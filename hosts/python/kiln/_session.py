@@ -6,16 +6,26 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from numpy.typing import ArrayLike, NDArray
 
 from kiln import _native
 from kiln._native import Cancelled, Error
-from kiln._ports import Port, make_ports, to_arrays
+from kiln._ports import Metadata, Port, as_list_of_maps, make_ports, to_arrays
 from kiln._source import CompiledContent, CompiledFile, Content, Files, unpacked
 
 FilePath = str | os.PathLike[str]
+
+
+@runtime_checkable
+class Message(Protocol):
+    """A protocol buffer, such as an onnx.ModelProto."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+Model = FilePath | bytes | bytearray | memoryview | Message
 
 
 class _Options(NamedTuple):
@@ -32,7 +42,7 @@ class Session:
     It pickles as its model's content, its options and the present values of its variables.
 
     Args:
-        model: The path of a model's file or folder, or a file's content.
+        model: The path of a model's file or folder, a file's content, or an onnx.ModelProto.
         threads: The most threads in one run. The default is all that the process may use.
         flags: Kiln's flags, which are read after those in the environment's KILN_FLAGS.
         outputs: Keeps only what these outputs or inner values need.
@@ -42,7 +52,7 @@ class Session:
 
     def __init__(
         self,
-        model: FilePath | bytes | bytearray | memoryview,
+        model: Model,
         *,
         threads: int | None = None,
         flags: str | None = None,
@@ -60,6 +70,8 @@ class Session:
             _names(mutable),
         )
         self._source: Content | Files
+        if isinstance(model, Message):
+            model = model.SerializeToString()
         if isinstance(model, bytes | bytearray | memoryview):
             self._source = Content(bytes(model))
             self._load(self._source.model, "content")
@@ -74,6 +86,7 @@ class Session:
             name: (make_ports(input_ports), make_ports(output_ports))
             for name, input_ports, output_ports in _native.describe_signatures(self._handle)
         }
+        self._map_keys = dict(_native.describe_maps(self._handle))
         self._variables = make_ports(_native.describe_variables(self._handle))
 
     def run(
@@ -103,7 +116,16 @@ class Session:
             arrays = to_arrays(input_feed, self.get_inputs(signature), "input")
             results = _native.run(self._handle, names, arrays, signature, timeout, cancel)
             assert results is not None
-        return results
+        if not self._map_keys:
+            return results
+        names = names or tuple(port.name for port in self.get_outputs(signature))
+        return [self._zip_rows(*pair) for pair in zip(names, results, strict=True)]
+
+    def _zip_rows(self, name: str, result: NDArray[Any]) -> Any:
+        keys = self._map_keys.get(name)
+        if keys is None:
+            return result
+        return [dict(zip(keys, row, strict=True)) for row in result.tolist()]
 
     def get_signatures(self) -> list[str]:
         """The ways to call the model, with the default first. A SavedModel may have several."""
@@ -115,7 +137,15 @@ class Session:
 
     def get_outputs(self, signature: str | None = None) -> list[Port]:
         _, outputs = self._ports_of(signature)
-        return list(outputs)
+        maps = self._map_keys
+        return [
+            as_list_of_maps(port, maps[port.name]) if port.name in maps else port
+            for port in outputs
+        ]
+
+    def get_metadata(self) -> Metadata:
+        fields, properties, overridable = _native.describe_metadata(self._handle)
+        return Metadata(*fields, dict(properties), make_ports(overridable))
 
     def variables(self) -> dict[str, NDArray[Any]]:
         """A copy of every variable that has a value, all taken at one moment between runs."""
@@ -151,7 +181,7 @@ class Session:
     __copy__ = clone
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        loaded = ("_handle", "_signatures", "_variables")
+        loaded = ("_handle", "_signatures", "_map_keys", "_variables")
         attributes = {name: value for name, value in vars(self).items() if name not in loaded}
         attributes["_run_number"] = _native.run_number(self._handle)
         return {**attributes, "_source": self._source.read()}, self.variables()
@@ -159,17 +189,25 @@ class Session:
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, NDArray[Any]]]) -> None:
         attributes, values = state
         vars(self).update(attributes)
-        content = self._source.read()
-        if isinstance(content, CompiledContent):
-            with unpacked(content) as path:
-                self._load(os.fsencode(path), "compiled")
-        elif content.companions:
-            with unpacked(content) as path:
-                self._load(os.fsencode(path), "path")
-        else:
-            self._load(content.model, "content")
+        self._load_again()
         self.assign(values)
         _native.set_run_number(self._handle, vars(self).pop("_run_number", 0))
+
+    def _load_again(self) -> None:
+        content = self._source.read()
+        is_compiled = isinstance(content, CompiledContent)
+        if not is_compiled and not content.companions:
+            self._load(content.model, "content")
+            return
+        with unpacked(content) as path:
+            self._load(os.fsencode(path), "compiled" if is_compiled else "path")
+
+    def _with_mutable(self, names: Iterable[str]) -> "Session":
+        """A new session of the same model, in which these weights are variables."""
+        session = self.clone()
+        session._options = self._options._replace(mutable=tuple(names))
+        session._load_again()
+        return session
 
     def stats(self) -> dict[str, int | float]:
         """Counters such as "clusters", "compilations" and "runs"."""

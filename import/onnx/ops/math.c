@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "import/decompose/elementwise.h"
+#include "import/decompose/look_up.h"
 #include "import/onnx/ops.h"
 
 static kiln_value *unary(kiln_builder *builder, onnx_node *node) {
@@ -21,6 +22,15 @@ static kiln_value *right_operand(kiln_builder *builder, const onnx_node *node) {
 static kiln_value *binary(kiln_builder *builder, onnx_node *node) {
   kiln_value *left = onnx_input(node, 0);
   return kiln_binary(builder, node->op->primitive, left, right_operand(builder, node));
+}
+
+static kiln_value *equal(kiln_builder *builder, onnx_node *node) {
+  kiln_value *left = onnx_input(node, 0);
+  kiln_value *right = right_operand(builder, node);
+  if (left->type.dtype == KILN_STRING && right->type.dtype == KILN_STRING) {
+    return kiln_equal(builder, kiln_comparable(builder, left), kiln_comparable(builder, right));
+  }
+  return kiln_equal(builder, left, right);
 }
 
 static kiln_value *swapped(kiln_builder *builder, onnx_node *node) {
@@ -141,7 +151,7 @@ const onnx_op onnx_math_ops[] = {
     {"Cos", unary, .primitive = KILN_OP_COS},
     {"Cosh", unary, .primitive = KILN_OP_COSH},
     {"Div", binary, .primitive = KILN_OP_DIV},
-    {"Equal", binary, .primitive = KILN_OP_EQUAL},
+    {"Equal", equal},
     {"Erf", unary, .primitive = KILN_OP_ERF},
     {"Exp", unary, .primitive = KILN_OP_EXP},
     {"Expm1", unary, .primitive = KILN_OP_EXPM1},
