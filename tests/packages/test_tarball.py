@@ -1,6 +1,8 @@
 """The tarball, and the tree that `cmake --install` gives, work wherever they are put."""
 
 import shutil
+import struct
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ from tools.build import run_tool
 from tools.environment import ROOT, output_of, toolchain
 from tools.wheel import VERSION
 
+KILN_F32 = 12
 EXAMPLES = ROOT / "examples"
 PROJECT = f"""
 cmake_minimum_required(VERSION 3.22)
@@ -50,6 +53,20 @@ def test_a_cmake_project_finds_it(any_tree, tmp_path):
     run_tool("cmake", "-GNinja", "-S", tmp_path, "-B", tmp_path / "build", *options)
     run_tool("ninja", "-C", tmp_path / "build")
     assert "0.090 0.245 0.665" in output_of("build/run_model", EXAMPLES / "softmax.kiln")
+
+
+@pytest.mark.parametrize("library", ["runtime", "runtime_static"])
+def test_the_small_runtime_loads_a_compiled_file(tree, tmp_path, library):
+    source = shutil.copytree(ROOT / "tests/standalone", tmp_path / "source") / "serve.c"
+    project = PROJECT.replace("run_model.c", str(source)).replace("::kiln", f"::{library}")
+    Path("CMakeLists.txt").write_text(project)
+    options = [f"-DCMAKE_PREFIX_PATH={tree}", f"-DCMAKE_C_COMPILER={compiler()}"]
+    run_tool("cmake", "-GNinja", "-S", tmp_path, "-B", tmp_path / "build", *options)
+    run_tool("ninja", "-C", tmp_path / "build")
+    output_of(tree / "bin/kiln", "compile", EXAMPLES / "softmax.kiln", "-o", "softmax.kc")
+    request = b"r" + struct.pack("<4q3f", KILN_F32, 2, 1, 3, 7, 7, 7)
+    answer = subprocess.check_output(["build/run_model", "softmax.kc", "1"], input=request)
+    assert struct.unpack("<4q3f", answer)[4:] == pytest.approx([1 / 3] * 3)
 
 
 def test_nothing_leads_back_to_the_checkout_or_the_toolchain(tree):
