@@ -12,6 +12,7 @@ extern "C" {
 #endif
 
 typedef struct kiln_graph kiln_graph;
+typedef struct kiln_graph_region kiln_graph_region;
 
 /* `count` items of one kind, where a single number or text is a list of one; or a tensor. */
 typedef struct kiln_graph_attribute {
@@ -36,7 +37,21 @@ typedef struct kiln_graph_node {
   size_t attribute_count;
   const char *name;  /* For errors and reports. The default is the first output's. */
   const char *scope; /* Nodes of different scopes never share a cluster. */
+  const kiln_graph_region *const *regions; /* The two branches of "if", or the body of "while". */
+  size_t region_count;
 } kiln_graph_node;
+
+/* Its nodes may use any earlier value of the regions and the graph around it. The names that it
+   gives are its own, and must differ from those. */
+struct kiln_graph_region {
+  size_t struct_size;
+  const char *const *inputs; /* A loop's names for the values that it carries. */
+  size_t input_count;
+  const kiln_graph_node *const *nodes;
+  size_t node_count;
+  const char *const *outputs;
+  size_t output_count;
+};
 
 KILN_API kiln_status *kiln_graph_create(kiln_graph **out_graph);
 

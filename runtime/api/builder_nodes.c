@@ -2,9 +2,11 @@
 #include <inttypes.h>
 
 #include "graph/text/parse_type.h"
+#include "import/common/shapes.h"
 #include "import/onnx/ops.h"
 #include "runtime/api/builder.h"
 #include "runtime/memory/array.h"
+#include "runtime/session/session.h"
 
 static void check_attribute(const kiln_graph_attribute *attribute) {
   if (attribute->name == NULL) kiln_raise(KILN_INVALID_ARGUMENT, "an attribute has no name");
@@ -32,7 +34,8 @@ static onnx_attribute as_onnx_attribute(kiln_builder *builder, const kiln_graph_
 static void refuse_subgraphs(const char *op) {
   static const char *const holders[] = {"If", "Loop", "Scan", "SequenceMap"};
   for (int i = 0; i < KILN_COUNT_OF(holders); i++) {
-    if (strcmp(op, holders[i]) == 0) kiln_raise(KILN_UNSUPPORTED, "the builder has no subgraphs");
+    if (strcmp(op, holders[i]) != 0) continue;
+    kiln_raise(KILN_UNSUPPORTED, "the builder has no subgraphs of ONNX; use `if` or `while`");
   }
 }
 
@@ -48,12 +51,13 @@ static const onnx_op *find_onnx_op(const kiln_graph_node *given) {
   return op;
 }
 
-static void build_onnx_op(kiln_graph *graph, kiln_builder *builder, const onnx_op *op,
+static void build_onnx_op(const kiln_graph_level *level, const onnx_op *op,
                           const kiln_graph_node *given, onnx_value *results) {
-  kiln_arena *scratch = &graph->module->scratch;
+  kiln_builder *builder = &level->region->builder;
+  kiln_arena *scratch = kiln_scratch(builder);
   onnx_value *inputs = KILN_NEW_ARRAY(scratch, onnx_value, given->input_count);
   for (size_t i = 0; i < given->input_count; i++) {
-    if (!kiln_is_omitted(given->inputs[i])) inputs[i] = *kiln_graph_value(graph, given->inputs[i]);
+    if (!kiln_is_omitted(given->inputs[i])) inputs[i] = kiln_graph_value(level, given->inputs[i]);
   }
   onnx_node node = {op,
                     given->onnx_opset,
@@ -107,17 +111,18 @@ static kiln_op find_primitive(const char *name) {
   kiln_raise(KILN_UNSUPPORTED, "this primitive needs the text form, or a call of its own");
 }
 
-static void build_primitive(kiln_graph *graph, kiln_builder *builder, const kiln_graph_node *given,
+static void build_primitive(const kiln_graph_level *level, const kiln_graph_node *given,
                             onnx_value *results) {
+  kiln_builder *builder = &level->region->builder;
   kiln_op op = find_primitive(given->op);
   kiln_attributes attributes = {0};
   for (size_t i = 0; i < given->attribute_count; i++) {
-    set_attribute(graph, &given->attributes[i], &attributes);
+    set_attribute(level->graph, &given->attributes[i], &attributes);
   }
   kiln_check_attributes(op, &attributes);
   kiln_value_list operands = {0};
   for (size_t i = 0; i < given->input_count; i++) {
-    KILN_APPEND(&graph->module->scratch, &operands, kiln_graph_tensor(graph, given->inputs[i]));
+    KILN_APPEND(kiln_scratch(builder), &operands, kiln_graph_tensor(level, given->inputs[i]));
   }
   if (kiln_op_has(op, KILN_ELEMENTWISE)) kiln_align(builder, operands.items, operands.count, 0);
   kiln_node *node =
@@ -132,19 +137,81 @@ static void build_primitive(kiln_graph *graph, kiln_builder *builder, const kiln
   }
 }
 
-onnx_value *kiln_graph_build_node(kiln_graph *graph, kiln_builder *builder,
-                                  const kiln_graph_node *node) {
+static void build_op(const kiln_graph_level *level, const kiln_graph_node *node,
+                     onnx_value *results) {
+  const onnx_op *custom =
+      onnx_find_custom_op(level->graph->custom_ops, node->onnx_domain, node->op);
+  bool is_primitive = custom == NULL && node->onnx_opset == 0 && node->onnx_domain == NULL;
+  kiln_op op = is_primitive ? kiln_op_named(node->op) : KILN_NO_OP;
+  if (op == KILN_OP_IF) {
+    kiln_graph_build_if(level, node, results);
+  } else if (op == KILN_OP_WHILE) {
+    kiln_graph_build_while(level, node, results);
+  } else if (node->region_count > 0) {
+    kiln_raise(KILN_INVALID_ARGUMENT, "only `if` and `while` have regions");
+  } else if (is_primitive) {
+    build_primitive(level, node, results);
+  } else {
+    build_onnx_op(level, custom != NULL ? custom : find_onnx_op(node), node, results);
+  }
+}
+
+static void expect_new_outputs(const kiln_graph_level *level, const kiln_graph_node *node) {
+  kiln_map names = {&level->graph->module->scratch};
+  for (size_t i = 0; i < node->output_count; i++) {
+    const char *name = node->outputs[i];
+    if (kiln_is_omitted(name)) continue;
+    kiln_graph_expect_new_name(level, name);
+    void **slot = kiln_map_name_slot(&names, name);
+    if (*slot != NULL) kiln_raise(KILN_INVALID_ARGUMENT, "two outputs are named \"%s\"", name);
+    *slot = level->graph;
+  }
+}
+
+typedef struct placed_node {
+  const kiln_graph_level *level;
+  kiln_graph_node node;
+} placed_node;
+
+static void build_placed_node(void *context) {
+  const kiln_graph_level *level = ((placed_node *)context)->level;
+  const kiln_graph_node *node = &((placed_node *)context)->node;
+  kiln_builder *builder = &level->region->builder;
+  kiln_module *module = level->graph->module;
+  expect_new_outputs(level, node);
   for (size_t i = 0; i < node->attribute_count; i++) {
     check_attribute(&node->attributes[i]);
   }
-  onnx_value *results = KILN_NEW_ARRAY(&graph->module->scratch, onnx_value, node->output_count);
-  const onnx_op *custom = onnx_find_custom_op(graph->custom_ops, node->onnx_domain, node->op);
-  if (custom != NULL) {
-    build_onnx_op(graph, builder, custom, node, results);
-  } else if (node->onnx_opset == 0 && node->onnx_domain == NULL) {
-    build_primitive(graph, builder, node, results);
-  } else {
-    build_onnx_op(graph, builder, find_onnx_op(node), node, results);
+  /* A node without a scope has that of the node whose region it is in. */
+  kiln_provenance around = builder->provenance;
+  builder->provenance.origins = kiln_origins_of(module, node->op, node->name);
+  if (!kiln_is_omitted(node->scope)) {
+    builder->provenance.scope = kiln_format(&module->arena, "%s", node->scope);
   }
-  return results;
+  onnx_value *results = KILN_NEW_ARRAY(&module->scratch, onnx_value, node->output_count);
+  build_op(level, node, results);
+  for (size_t i = 0; i < node->output_count; i++) {
+    if (results[i].kind != ONNX_TENSOR) continue;
+    results[i].tensor = kiln_abbreviate_sizes(builder, results[i].tensor);
+  }
+  builder->provenance = around;
+  for (size_t i = 0; i < node->output_count; i++) {
+    if (!kiln_is_omitted(node->outputs[i])) kiln_graph_define(level, node->outputs[i], results[i]);
+  }
+}
+
+void kiln_graph_build_node(const kiln_graph_level *level, const kiln_graph_node *given) {
+  placed_node placed = {level};
+  kiln_graph_node *node = &placed.node;
+  kiln_raise_if_error(kiln_read_options(given, node, sizeof *node));
+  if (node->op == NULL || !kiln_is_list((const void *)node->inputs, node->input_count) ||
+      !kiln_is_list((const void *)node->outputs, node->output_count) ||
+      !kiln_is_list(node->attributes, node->attribute_count) ||
+      !kiln_is_list((const void *)node->regions, node->region_count)) {
+    kiln_raise(KILN_INVALID_ARGUMENT, "a node's op, or a list that it counts, is NULL");
+  }
+  if (node->name == NULL && node->output_count > 0) node->name = node->outputs[0];
+  if (node->name == NULL) node->name = "";
+  kiln_status *status = kiln_attempt(build_placed_node, &placed);
+  kiln_raise_if_error(kiln_error_in(status, "%s \"%s\"", node->op, node->name));
 }

@@ -164,7 +164,7 @@ static void a_failed_call_names_its_cause_and_changes_nothing(void **state) {
   expect_error(add(graph, "b", with("neg", NULL, 0), "x", NULL), "has a value \"b\" already");
   expect_error(add(graph, "y", with("add", NULL, 0), "x", NULL), "add needs 2 operands");
   expect_error(add(graph, "y", with("Relu", NULL, 0), "x", NULL), "needs its onnx_opset");
-  expect_error(add(graph, "y", with("while", NULL, 0), "x", NULL), "needs the text form");
+  expect_error(add(graph, "y", with("nonzero", NULL, 0), "x", NULL), "needs the text form");
   expect_error(add(graph, "y", with("neg", axis, 1), "x", NULL), "neg has no attribute axis");
   expect_error(add(graph, "y", with("neg", NULL, 1), "x", NULL), "a list that it counts");
   expect_error(add(graph, "y", with("concat", two_axes, 1), "x", NULL), "expected one item");
@@ -190,6 +190,133 @@ static void a_failed_call_names_its_cause_and_changes_nothing(void **state) {
   kiln_session_destroy(session);
 }
 
+/* Regions */
+
+#define COUNTED(...) NAMES(__VA_ARGS__), sizeof NAMES(__VA_ARGS__) / sizeof(const char *)
+#define NODE(output, op_name, ...)                                                      \
+  (&(kiln_graph_node){sizeof(kiln_graph_node), op_name, .inputs = COUNTED(__VA_ARGS__), \
+                      COUNTED(output)})
+#define NODES(...)              \
+  (const kiln_graph_node *[]) { \
+    __VA_ARGS__                 \
+  }
+#define REGIONS(...)              \
+  (const kiln_graph_region *[]) { \
+    __VA_ARGS__                   \
+  }
+
+/* Adds the scalars "zero", "one" and "limit", and "enters", which is zero < limit. */
+static kiln_graph *start_counting(float limit) {
+  kiln_graph *graph = start_graph();
+  const kiln_array scalars[] = {{"zero", KILN_F32, .data = FLOATS(0)},
+                                {"one", KILN_F32, .data = FLOATS(1)}};
+  expect_success(kiln_graph_add_constant(graph, &scalars[0]));
+  expect_success(kiln_graph_add_constant(graph, &scalars[1]));
+  expect_success(kiln_graph_add_variable(graph, &(kiln_array){"limit", KILN_F32, .data = &limit}));
+  expect_success(kiln_graph_add_node(graph, NODE("enters", "less", "zero", "limit")));
+  return graph;
+}
+
+static kiln_graph_node branching(const char *const *condition, const char *const *output,
+                                 const kiln_graph_region *const *branches) {
+  return (kiln_graph_node){sizeof(kiln_graph_node), "if", .inputs = condition, 1, output, 1,
+                           .regions = branches,     2};
+}
+
+static void a_condition_picks_a_branch_that_sees_outer_values(void **state) {
+  for (int limit = 0; limit < 2; limit++) {
+    kiln_graph *graph = start_counting((float)limit);
+    kiln_graph_region sum = {sizeof sum, .nodes = NODES(NODE("z", "add", "x", "b")), 1,
+                             COUNTED("z")};
+    kiln_graph_region other = {sizeof other, .nodes = NODES(NODE("z", "neg", "x")), 1,
+                               COUNTED("z")};
+    kiln_graph_node node = branching(NAMES("enters"), NAMES("y"), REGIONS(&sum, &other));
+    expect_success(kiln_graph_add_node(graph, &node));
+    expect_error(kiln_graph_add_output(graph, "z"), "has no value \"z\"");
+    kiln_session *session = finish(graph, "y", (kiln_session_options){0});
+    expect_result(session, limit == 1 ? FLOATS(11, 22, 13, 25) : FLOATS(-1, -2, -3, -5), 4);
+    kiln_session_destroy(session);
+  }
+}
+
+/* Runs `limit` times the node `step`, which makes "next" of "value", from x on. */
+static void expect_loop(float limit, const kiln_graph_node *step, const float *expected,
+                        int count) {
+  kiln_graph *graph = start_counting(limit);
+  kiln_graph_region body = {
+      sizeof body, COUNTED("i", "value"),
+      NODES(NODE("j", "add", "i", "one"), NODE("repeats", "less", "j", "limit"), step), 3,
+      COUNTED("repeats", "j", "next")};
+  kiln_graph_node loop = {sizeof loop,
+                          "while",
+                          .inputs = COUNTED("enters", "zero", "x"),
+                          COUNTED(NULL, "y"),
+                          .regions = REGIONS(&body),
+                          1};
+  expect_success(kiln_graph_add_node(graph, &loop));
+  kiln_session *session = finish(graph, "y", (kiln_session_options){0});
+  expect_result(session, expected, count);
+  kiln_session_destroy(session);
+}
+
+static void a_loop_carries_values(void **state) {
+  expect_loop(3, NODE("next", "add", "value", "b"), FLOATS(31, 62, 33, 65), 4);
+  expect_loop(0, NODE("next", "add", "value", "b"), FLOATS(1, 2, 3, 5), 4);
+}
+
+static void a_carried_value_may_change_its_sizes(void **state) {
+  expect_loop(2, NODE("next", "concat", "value", "x"), FLOATS(1, 2, 3, 5, 1, 2, 3, 5, 1, 2, 3, 5),
+              12);
+}
+
+static void regions_nest(void **state) {
+  kiln_graph_region sum = {sizeof sum, .nodes = NODES(NODE("z", "add", "value", "x")), 1,
+                           COUNTED("z")};
+  kiln_graph_region other = {sizeof other, .nodes = NODES(NODE("z", "neg", "value")), 1,
+                             COUNTED("z")};
+  kiln_graph_node step = branching(NAMES("repeats"), NAMES("next"), REGIONS(&sum, &other));
+  expect_loop(3, &step, FLOATS(-3, -6, -9, -15), 4);
+}
+
+static void a_bad_region_is_named_and_changes_nothing(void **state) {
+  kiln_graph *graph = start_counting(1);
+  kiln_graph_region good = {sizeof good, .outputs = COUNTED("x")};
+  kiln_graph_region bad = {sizeof bad};
+  kiln_graph_node node = branching(NAMES("enters"), NAMES("y"), REGIONS(&good, &bad));
+  expect_error(kiln_graph_add_node(graph, &node), "a branch's outputs must be 1, but is 0");
+  bad = (kiln_graph_region){sizeof bad, .outputs = COUNTED("one")};
+  expect_error(kiln_graph_add_node(graph, &node), "must keep one element type and rank");
+  bad = (kiln_graph_region){sizeof bad, .nodes = NODES(NODE("z", "neg", "w")), 1, COUNTED("z")};
+  expect_error(kiln_graph_add_node(graph, &node),
+               "if \"y\": neg \"z\": the graph has no value \"w\"");
+  bad.nodes = NODES(NODE("b", "neg", "x"));
+  expect_error(kiln_graph_add_node(graph, &node), "has a value \"b\" already");
+  bad.nodes = NODES(&node);
+  expect_error(kiln_graph_add_node(graph, &node), "regions nest more than 64 deep");
+  bad.nodes = NULL;
+  expect_error(kiln_graph_add_node(graph, &node), "a list that it counts, is NULL");
+  bad = good;
+  node.inputs = NAMES("one");
+  expect_error(kiln_graph_add_node(graph, &node), "must be bool, but is f32");
+  node.op = "neg";
+  expect_error(kiln_graph_add_node(graph, &node), "only `if` and `while` have regions");
+  expect_error(kiln_graph_add_node(graph, NODE("y", "while", "enters", "x")), "regions must be 1");
+
+  expect_success(kiln_graph_add_node(graph, NODE("y", "neg", "x")));
+  kiln_session *session = finish(graph, "y", (kiln_session_options){0});
+  expect_result(session, FLOATS(-1, -2, -3, -5), 4);
+  kiln_session_destroy(session);
+}
+
+static void a_node_from_before_regions_is_read_to_its_own_end(void **state) {
+  kiln_graph *graph = start_graph();
+  kiln_graph_node *node = NODE("y", "neg", "x");
+  node->struct_size = offsetof(kiln_graph_node, regions);
+  node->region_count = 1;
+  expect_success(kiln_graph_add_node(graph, node));
+  kiln_graph_destroy(graph);
+}
+
 static void creating_a_session_uses_the_graph_up(void **state) {
   kiln_graph *graph = start_graph();
   kiln_session *session = NULL;
@@ -209,6 +336,12 @@ int main(void) {
       cmocka_unit_test(options_choose_outputs_and_states),
       cmocka_unit_test(scopes_keep_clusters_apart),
       cmocka_unit_test(a_failed_call_names_its_cause_and_changes_nothing),
+      cmocka_unit_test(a_condition_picks_a_branch_that_sees_outer_values),
+      cmocka_unit_test(a_loop_carries_values),
+      cmocka_unit_test(a_carried_value_may_change_its_sizes),
+      cmocka_unit_test(regions_nest),
+      cmocka_unit_test(a_bad_region_is_named_and_changes_nothing),
+      cmocka_unit_test(a_node_from_before_regions_is_read_to_its_own_end),
       cmocka_unit_test(creating_a_session_uses_the_graph_up),
   };
   return RUN_TESTS(tests);
