@@ -35,17 +35,16 @@ static bool is_fusible(kiln_op op) {
   return kiln_op_has(op, KILN_ELEMENTWISE) || kiln_op_has(op, KILN_VIEW) || op == KILN_OP_REDUCE;
 }
 
-static bool handles_opaque_values(const kiln_node *node) {
+static bool takes(const kiln_node *node, kiln_dtype_kind kinds) {
   for (int i = 0; i < node->operands.count; i++) {
-    if (!kiln_dtype_is(kiln_operand(node, i)->type.dtype, KILN_KIND_DATA)) return true;
+    if (kiln_dtype_is(kiln_operand(node, i)->type.dtype, kinds)) return true;
   }
   return false;
 }
 
 static bool handles_strings(const kiln_node *node) {
   bool gives_strings = node->result_count > 0 && node->results[0].type.dtype == KILN_STRING;
-  return gives_strings ||
-         (node->operands.count > 0 && kiln_operand(node, 0)->type.dtype == KILN_STRING);
+  return gives_strings || takes(node, KILN_KIND_STRING);
 }
 
 static const char *const RUN_TIME_SIZE = "it yields a size that is known only once it has run";
@@ -67,7 +66,7 @@ static const char *own_obstacle(const kiln_clusterer *clusterer, const kiln_node
   if (flags->ops_to_cluster.count > 0 && !is_listed(&flags->ops_to_cluster, node)) {
     return "--ops_to_cluster does not list it";
   }
-  return handles_opaque_values(node) ? "it takes a variable's handle or a token" : NULL;
+  return takes(node, KILN_KIND_OPAQUE) ? "it takes a variable's handle or a token" : NULL;
 }
 
 static const char *obstacle(const kiln_clusterer *clusterer, const kiln_node *node);

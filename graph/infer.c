@@ -3,13 +3,14 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "ops/forest.h"
+
 /* Keeps strides, dilations and windows far from overflowing an index. */
 #define MAX_STEP INT32_MAX
 
 static kiln_inferred one_result(kiln_dtype dtype, kiln_shape shape) {
   return (kiln_inferred){{{dtype, shape}}, 1};
 }
-#include "ops/forest.h"
 
 static void expect(const kiln_node *node, bool holds, const char *expectation) {
   if (!holds) kiln_raise(KILN_INVALID_MODEL, "%s needs %s", kiln_op_name(node->op), expectation);

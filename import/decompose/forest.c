@@ -117,7 +117,11 @@ static ways opposite(ways given) {
    -sign * feature < -bound, and "below" is "at most" the number before. */
 static int32_t add_at_most(forest_builder *forest, int64_t feature, int64_t sign, double bound,
                            ways next) {
-  if (next.is_true_if_missing) {
+  if (next.is_true_if_missing && isnan(bound)) {
+    /* No number passes, and every number is at most inf. */
+    next = opposite(next);
+    bound = INFINITY;
+  } else if (next.is_true_if_missing) {
     next = opposite(next);
     sign = -sign;
     /* Nothing is below -inf, and nothing is at most NaN. */
@@ -143,7 +147,10 @@ static int32_t add_test(forest_builder *forest, const kiln_tree_node *node) {
   ways next = {forest->places[node->if_true], forest->places[node->if_false],
                node->is_true_if_missing || node->test == KILN_TREE_UNEQUAL};
   double operand = node->operands[0];
-  if (node->test != KILN_TREE_MEMBER) expect_valid(!isnan(operand), "no threshold of NaN");
+  /* No number is above or below NaN either, so these are not the opposites that they are otherwise.
+   */
+  bool is_strict = node->test == KILN_TREE_ABOVE || node->test == KILN_TREE_BELOW;
+  if (is_strict && isnan(operand)) return add_at_most(forest, node->feature, 1, operand, next);
   switch (node->test) {
     case KILN_TREE_AT_MOST:
       return add_at_most(forest, node->feature, 1, operand, next);

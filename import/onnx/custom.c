@@ -95,6 +95,10 @@ static kiln_graph_attribute keep_attribute(kiln_arena *arena, const onnx_attribu
     }
     kept.texts = texts;
   } else if (given->tensor != NULL) {
+    if (given->tensor->dtype == KILN_STRING) {
+      kiln_raise(KILN_UNSUPPORTED, "a custom op cannot take \"%s\", a tensor of strings",
+                 given->name);
+    }
     kiln_tensor *dense = KILN_NEW(arena, kiln_tensor);
     const kiln_tensor *source = given->tensor;
     kiln_raise_if_error(kiln_tensor_describe(source->dtype, source->rank, source->extents, dense));

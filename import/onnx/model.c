@@ -97,14 +97,15 @@ static onnx_attribute read_attribute(graph_reader *reader, const Kiln__OnnxAttri
     attribute = (onnx_attribute){stored->name, (int)stored->n_reals, .reals = stored->reals};
   } else if (stored->n_texts > 0) {
     attribute.count = (int)stored->n_texts;
-    attribute.texts = (const char *const *)stored->texts;
-  } else if (stored->text != NULL && stored->n_integers == 0) {
-    attribute.texts = (const char *const *)&stored->text;
+    attribute.texts = onnx_read_texts(storage->arena, stored->texts, stored->n_texts);
+  } else if (stored->has_text && stored->n_integers == 0) {
+    attribute.texts = onnx_read_texts(storage->arena, &stored->text, 1);
   } else {
     attribute = (onnx_attribute){stored->name, (int)stored->n_integers, stored->integers};
   }
   /* Other texts, such as modes, are no data. ONNX names these "value_string" and the like. */
-  if (attribute.texts != NULL && strstr(stored->name, "_string") != NULL) {
+  bool is_data = attribute.texts != NULL && strstr(stored->name, "_string") != NULL;
+  if (is_data && storage->request->vocabulary != NULL) {
     attribute.tensor = onnx_read_strings(storage, attribute.texts, attribute.count);
   }
   return attribute;
@@ -197,8 +198,11 @@ static void read_step(void *context) {
     step->function = read_function(model, function);
   } else {
     step->op = onnx_find_op(domain, stored->op);
-    if (step->op == NULL) note_unsupported(model, domain, stored);
     step->opset = opset_for(reader, domain);
+    if (step->op == NULL) {
+      note_unsupported(model, domain, stored);
+      return;
+    }
     if (strcmp(domain, ONNX_CLASSICAL) == 0 && model->storage.request->vocabulary != NULL) {
       onnx_read_strings(&model->storage, (const char *[]){ONNX_DEFAULT_STRING}, 1);
     }

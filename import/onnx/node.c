@@ -238,6 +238,7 @@ kiln_integers onnx_integer_range(const onnx_node *node, const char *name, int fi
 
 kiln_value *onnx_attribute_value(kiln_builder *builder, const onnx_attribute *attribute) {
   if (attribute->tensor != NULL) return kiln_constant(builder, attribute->tensor);
+  expect_attribute(attribute->graph == NULL, attribute->name, "a tensor or a list");
   if (attribute->texts != NULL)
     kiln_raise(KILN_UNSUPPORTED, "strings are supported only in a whole model");
   bool is_real = attribute->reals != NULL;

@@ -137,6 +137,19 @@ static void copy_listed(kiln_arena *arena, const Kiln__OnnxTensor *stored, kiln_
   }
 }
 
+const char *const *onnx_read_texts(kiln_arena *arena, const ProtobufCBinaryData *stored,
+                                   size_t count) {
+  const char **texts = KILN_NEW_ARRAY(arena, const char *, count);
+  for (size_t i = 0; i < count; i++) {
+    kiln_bytes span = kiln_protobuf_span(stored[i]);
+    char *text = KILN_NEW_ARRAY(arena, char, span.bytes + 1);
+    if (span.bytes > 0) memcpy(text, span.data, span.bytes);
+    if (strlen(text) < span.bytes) kiln_raise(KILN_UNSUPPORTED, "a string cannot hold NUL");
+    texts[i] = text;
+  }
+  return texts;
+}
+
 kiln_tensor *onnx_read_strings(const onnx_storage *storage, const char *const *texts,
                                size_t count) {
   kiln_vocabulary *vocabulary = storage->request->vocabulary;
@@ -152,8 +165,8 @@ const kiln_tensor *onnx_read_tensor(onnx_storage *storage, const Kiln__OnnxTenso
   kiln_bytes raw = kiln_protobuf_span(stored->raw);
   if (tensor->dtype == KILN_STRING) {
     expect_amount(stored->n_texts, kiln_tensor_count(tensor), "strings");
-    const kiln_tensor *strings =
-        onnx_read_strings(storage, (const char *const *)stored->texts, stored->n_texts);
+    const kiln_tensor *strings = onnx_read_strings(
+        storage, onnx_read_texts(arena, stored->texts, stored->n_texts), stored->n_texts);
     tensor->data = strings->data;
     tensor->buffer = strings->buffer;
   } else if (stored->is_external) {

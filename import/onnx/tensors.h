@@ -17,6 +17,10 @@ const kiln_tensor *onnx_read_tensor(onnx_storage *storage, const Kiln__OnnxTenso
 const kiln_tensor *onnx_read_sparse_tensor(onnx_storage *storage,
                                            const Kiln__OnnxSparseTensor *stored);
 
+/* Copies that end with NUL. Raises if one holds NUL itself. */
+const char *const *onnx_read_texts(kiln_arena *arena, const ProtobufCBinaryData *stored,
+                                   size_t count);
+
 /* A vector of strings. */
 kiln_tensor *onnx_read_strings(const onnx_storage *storage, const char *const *texts, size_t count);
 

@@ -10,6 +10,8 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 import kiln
 from onnx_checks import normal, one_node, parse
 from test_onnx_backend import CASES, inputs_of, refusal_of
+from test_onnx_classical import CASES as CLASSICAL
+from test_onnx_classical import CORNERS
 from test_onnx_ops import CASES as OTHER_FORMS
 from test_quantized_ops import FLOATS, LAYERS
 
@@ -53,6 +55,7 @@ def test_so_is_one_in_a_function_or_a_branch():
         ("RNN", [normal(2, 1, 3), *normal(2, 1, 3, 3)], {"hidden_size": 4}, "hidden_size"),
         ("Split", [normal(6)], {"outputs": 2, "num_outputs": 3}, "num_outputs"),
         ("Constant", [], {"value_int": 1, "value_float": 2.0}, "value_float"),
+        ("Constant", [], {"value": onnx.GraphProto()}, '"value" must be a tensor or a list'),
     ],
 )
 def test_one_that_contradicts_the_node_is_refused(op, inputs, options, name):
@@ -99,8 +102,8 @@ def defaults_of(node, opset):
     if node.domain == "com.microsoft":
         attributes = CONTRIB_SCHEMAS[node.op_type].attributes.values()
         defaults = [onnx.AttributeProto.FromString(each._default_value) for each in attributes]
-    elif node.domain == "" and onnx.defs.has(node.op_type, opset):
-        attributes = onnx.defs.get_schema(node.op_type, opset).attributes.values()
+    elif onnx.defs.has(node.op_type, opset, node.domain):
+        attributes = onnx.defs.get_schema(node.op_type, opset, node.domain).attributes.values()
         defaults = [attribute.default_value for attribute in attributes]
     else:
         defaults = []
@@ -110,10 +113,11 @@ def defaults_of(node, opset):
 def with_defaults(model):
     """None if all are there already."""
     filled = copy.deepcopy(model)
-    opset = next(entry.version for entry in model.opset_import if entry.domain == "")
+    opsets = {entry.domain: entry.version for entry in model.opset_import}
     for node in filled.graph.node:
         given = {attribute.name for attribute in node.attribute}
-        node.attribute.extend(each for each in defaults_of(node, opset) if each.name not in given)
+        defaults = defaults_of(node, opsets[node.domain])
+        node.attribute.extend(each for each in defaults if each.name not in given)
     return None if filled == model else filled
 
 
@@ -126,6 +130,8 @@ def sample_nodes():
         yield name, *one_node(op, inputs, **options)
     for name, (model, feed) in [*LAYERS.items(), *FLOATS.items()]:
         yield name, model, feed
+    for model, [feed] in [*CLASSICAL, *(case for case, _ in CORNERS.values())]:
+        yield model.graph.node[0].op_type, model, feed
 
 
 def test_every_default_can_be_written_out():
@@ -135,8 +141,12 @@ def test_every_default_can_be_written_out():
         if filled is None:
             continue
         for result, expected in zip(run(filled, feed), run(model, feed), strict=True):
-            np.testing.assert_allclose(
-                np.float64(result), np.float64(expected), 1e-5, 1e-6, err_msg=name
-            )
+            if result.dtype == object:
+                np.testing.assert_array_equal(result, expected, name)
+            else:
+                np.testing.assert_allclose(
+                    np.float64(result), np.float64(expected), 1e-5, 1e-6, err_msg=name
+                )
         checked.add(model.graph.node[0].op_type)
     assert len(checked) > 100
+    assert {"LabelEncoder", "SVMClassifier", "Imputer", "TreeEnsembleClassifier"} <= checked

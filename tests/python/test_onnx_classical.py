@@ -1,19 +1,22 @@
 """The ops of ai.onnx.ml, against ONNX Runtime."""
 
 import numpy as np
+import onnx
 import pytest
 
 import kiln
 from command_line import command
-from onnx_checks import MODES, expect_like_onnxruntime, normal, one_node, plain_onnxruntime
+from onnx_checks import MODES, expect_like_onnxruntime, normal, one_node, parse, plain_onnxruntime
+from test_onnxruntime import check
 
 X = normal(7, 4)
 HOLES = np.where(X > 1, np.float32("nan"), X)
 COUNTS = np.int64([[3, 1, 0, 9], [0, 0, 0, 0], [2, 3, 3, -1]])
+SHARES = np.float32([[0], [0.001], [0.2], [0.5], [0.75], [0.99], [1], [1.5], [-1]])
 LINEAR = {"coefficients": normal(12).tolist(), "intercepts": [0.5, -1.0, 2.0]}
 TESTS = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"]
 # Features and thresholds are drawn from these, so that they are often equal.
-NUMBERS = np.float32([-np.inf, -1, -1e-45, -0.0, 0, 1e-45, 0.1, 1, 2, np.inf])
+NUMBERS = np.float32([-np.inf, -1, -1e-45, -0.0, 0, 1e-45, 0.1, 1, 2, np.inf, np.nan])
 
 
 def classical(op, inputs, outputs=1, version=3, constants=(), **attributes):
@@ -32,6 +35,14 @@ def machine(kernel, rows):
     }
 
 
+def contests(counts, has_probabilities):
+    pairs = len(counts) * (len(counts) - 1) // 2
+    attributes = {"classlabels_ints": [5, 2, 9, 1, 7][: len(counts)], "rho": normal(pairs) / 9}
+    if has_probabilities:
+        attributes |= {"prob_a": normal(pairs) - 4, "prob_b": normal(pairs, 1)[:, 0] / 2}
+    return attributes | machine("RBF", len(counts) - 1) | {"vectors_per_class": counts}
+
+
 CASES = [
     classical("ArrayFeatureExtractor", [X, np.int64([3, 0, 3])]),
     classical("ArrayFeatureExtractor", [COUNTS[0], np.int64([[3], [0]])]),
@@ -48,9 +59,25 @@ CASES = [
         for x in (X, COUNTS)
         for way in ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO")
     ),
+    *(
+        classical(
+            "LinearClassifier",
+            [X],
+            2,
+            classlabels_ints=[5, 2],
+            post_transform=way,
+            coefficients=[1.0, 2, -3, 4],
+            intercepts=[0.5],
+        )
+        for way in ("NONE", "LOGISTIC")
+    ),
+    classical("LinearRegressor", [SHARES], coefficients=[1.0], post_transform="PROBIT"),
+    classical(
+        "LinearRegressor", [SHARES], targets=2, coefficients=[1.0, 0.3], post_transform="PROBIT"
+    ),
     *(classical("Normalizer", [x], norm=norm) for x in (X, COUNTS) for norm in ("MAX", "L1", "L2")),
     classical("OneHotEncoder", [COUNTS], cats_int64s=[3, -1, 0]),
-    classical("OneHotEncoder", [X * 2], cats_int64s=[1, -1, 0]),
+    classical("OneHotEncoder", [HOLES * 2], cats_int64s=[1, -1, 0]),
     *(
         classical(
             "SVMRegressor", [X], n_supports=6, rho=[0.5], one_class=one_class, **machine(way, 1)
@@ -59,17 +86,11 @@ CASES = [
         for one_class in (0, 1)
     ),
     *(
-        classical(
-            "SVMClassifier",
-            [normal(99, 4)],
-            2,
-            classlabels_ints=[5, 2, 9, 1][: len(counts)],
-            vectors_per_class=counts,
-            rho=normal(len(counts) * (len(counts) - 1) // 2) / 9,
-            **machine("RBF", len(counts) - 1),
-        )
-        for counts in ([2, 4], [1, 2, 1, 2])
+        classical("SVMClassifier", [normal(99, 4)], 2, **contests(counts, has_probabilities))
+        for counts in ([2, 4], [1, 2, 1, 2], [1, 1, 2, 1, 1])
+        for has_probabilities in (False, True)
     ),
+    classical("SVMClassifier", [HOLES], 2, **contests([2, 2, 2], True)),
     classical("Scaler", [X], offset=[1.0, 2, 3, 4], scale=[0.5, 1, 2, -1]),
     classical("Scaler", [COUNTS], offset=[1.0], scale=[0.5]),
 ]
@@ -79,6 +100,51 @@ CASES = [
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0].graph.node[0].op_type)
 def test_an_op_agrees(case, flags):
     expect_like_onnxruntime(*case, flags)
+
+
+@MODES
+def test_nan_is_no_category_after_a_cast_either(flags):
+    model = parse(
+        """(float[n] x) => (float[n,2] hot, int64[n] number) {
+            whole = Cast<to=7>(x)
+            hot = ai.onnx.ml.OneHotEncoder<cats_int64s=[0, 1]>(whole)
+            number = ai.onnx.ml.LabelEncoder<keys_int64s=[0, 1], values_int64s=[5, 6]>(whole)
+        }"""
+    )
+    model.opset_import.add(domain="ai.onnx.ml", version=3)
+    expect_like_onnxruntime(model, [{"x": np.float32([0, np.nan, 1, 2, 0.5])}], flags)
+
+
+def tensor(array):
+    return onnx.numpy_helper.from_array(np.asarray(array))
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "cause"),
+    [
+        ("Imputer", {"imputed_value_floats": [1.0, 2]}, "listed numbers and of features"),
+        ("Scaler", {"offset": [1.0, 2], "scale": [1.0]}, "listed numbers and of features"),
+        ("Scaler", {"offset": [1.0], "scale": [1.0, 2]}, "listed numbers and of features"),
+        (
+            "LinearRegressor",
+            {"coefficients": [1.0, 2], "intercepts": [1.0], "targets": 2},
+            "intercepts and of targets",
+        ),
+        (
+            "LinearClassifier",
+            {"coefficients": [1.0, 2], "intercepts": tensor(1.0), "classlabels_ints": [0, 1]},
+            "intercepts must have rank 1",
+        ),
+        (
+            "LinearClassifier",
+            {"coefficients": [1.0], "intercepts": [1.0], "classlabels_ints": [0]},
+            "count of labels",
+        ),
+    ],
+)
+def test_a_list_that_does_not_fit_is_refused(op, attributes, cause):
+    with pytest.raises(kiln.Error, match=cause):
+        kiln.Session(classical(op, [SHARES], **attributes)[0])
 
 
 def random_trees(seed, prefix, targets, is_positive=False):
@@ -111,7 +177,7 @@ def random_trees(seed, prefix, targets, is_positive=False):
 
 
 def random_rows(count, dtype=np.float32):
-    return np.random.default_rng(count).choice([*NUMBERS, np.nan], (count, 4)).astype(dtype)
+    return np.random.default_rng(count).choice(NUMBERS, (count, 4)).astype(dtype)
 
 
 @MODES
@@ -138,6 +204,7 @@ def test_a_regressor_agrees(seed, count, aggregate, flags):
         ([4, 7], [0], "NONE", True),
         ([4, 7], [0], "NONE", False),
         ([4, 7], [0], "LOGISTIC", False),
+        ([4, 7], [0], "LOGISTIC", True),
         ([4, 7, 2], [0, 1, 2], "NONE", True),
         ([4, 7, 2], [0, 1, 2], "SOFTMAX", False),
         ([4, 7, 2], [0, 1, 2], "LOGISTIC", False),
@@ -176,13 +243,82 @@ STUMP = {
         ({"nodes_values": [0.0]}, '"nodes_values" must be 3 numbers'),
         ({"nodes_featureids": [4, 0, 0]}, "index 4"),
         ({"target_ids": [0, 1]}, "targets that exist"),
-        ({"post_transform": "PROBIT"}, "PROBIT"),
+        ({"post_transform": "COSINE"}, "COSINE"),
+        ({"nodes_values_as_tensor": tensor(np.array(["a", "b", "c"], object))}, "3 numbers"),
     ],
 )
 def test_a_bad_tree_names_its_fault(change, cause):
     model, [feed] = classical("TreeEnsembleRegressor", [X], **(STUMP | change))
     with pytest.raises(kiln.Error, match=cause):
         kiln.Session(model.SerializeToString()).run(None, feed)
+
+
+def stump_classifier(leaves, classes, weights, labels=(3, 7), **attributes):
+    attributes |= {name: column for name, column in STUMP.items() if name.startswith("nodes")}
+    attributes |= {"class_nodeids": leaves, "class_ids": classes, "class_weights": weights}
+    attributes |= {"class_treeids": [0] * len(leaves), "classlabels_int64s": labels}
+    return classical("TreeEnsembleClassifier", [BOTH_WAYS], 2, **attributes)
+
+
+BOTH_WAYS = np.float32([[0, -1], [0, 1]])
+TWO_VOTES = {"target_treeids": [0] * 3, "target_nodeids": [1, 1, 2], "target_ids": [0] * 3}
+# ONNX Runtime's results here contradict ONNX, or themselves. Each has the right results.
+CORNERS = {
+    "second_class": (stump_classifier([1, 2], [1, 1], [-1.0, 2]), [[3, 7], [[1, -1], [-2, 2]]]),
+    "both_classes": (
+        stump_classifier([1, 1, 2, 2], [0, 1, 0, 1], [3.0, 1, 1, 2]),
+        [[3, 7], [[3, 1], [1, 2]]],
+    ),
+    "two_bases": (
+        stump_classifier([1, 2], [0, 0], [-2.0, 2], base_values=[1.0, 1]),
+        [[3, 7], [[1, -1], [-3, 3]]],
+    ),
+    "one_class": (stump_classifier([1, 2], [0, 0], [1.0, 1], [5]), [[5, 5], [[1], [1]]]),
+    "no_vote": (
+        stump_classifier([1, 2], [0, 1], [-1.0, -1], [5, 6, 7]),
+        [[6, 5], [[-1, 0, 0], [0, -1, 0]]],
+    ),
+    "two_votes": (
+        classical(
+            "TreeEnsembleRegressor",
+            [BOTH_WAYS],
+            **(STUMP | TWO_VOTES | {"target_weights": [1.0, 2, 4]}),
+        ),
+        [[[3], [4]]],
+    ),
+    "equal_keys": (
+        classical("LabelEncoder", [np.int64([1, 2])], keys_int64s=[1, 1], values_int64s=[5, 6]),
+        [[6, -1]],
+    ),
+    "nan_key": (
+        classical("LabelEncoder", [np.float32([np.nan])], keys_floats=[np.nan], values_int64s=[5]),
+        [[5]],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CORNERS)
+def test_a_corner_follows_onnx_and_the_provider_leaves_it(name):
+    (model, feeds), expected = CORNERS[name]
+    assert [each.tolist() for each in kiln.Session(model).run(None, feeds[0])] == expected
+    check(model, feeds, [], min_group_size=0)
+
+
+def test_the_provider_takes_what_converters_write():
+    for case in [
+        stump_classifier([1, 2], [0, 0], [0.3, 0.8], post_transform="LOGISTIC"),
+        stump_classifier([1, 1, 1, 2, 2, 2], [0, 1, 2] * 2, [1.0, 0, 0, 0, 0, 1], [5, 6, 7]),
+        stump_classifier(
+            [1, 1, 1, 2, 2, 2],
+            [0, 1, 2] * 2,
+            [0.7, 0.2, 0.1, 0, 0.4, 0.6],
+            [5, 6, 7],
+            post_transform="PROBIT",
+        ),
+        classical("TreeEnsembleRegressor", [X], **STUMP),
+        classical("LabelEncoder", [X], keys_floats=[1.0, 2], values_int64s=[5, 6]),
+    ]:
+        check(*case, [case[0].graph.node[0].op_type], min_group_size=0)
 
 
 def test_a_long_chain_of_shared_branches_stays_small():

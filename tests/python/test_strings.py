@@ -8,7 +8,7 @@ import pytest
 
 import kiln
 from command_line import command
-from onnx_checks import MODES, normal, parse, plain_onnxruntime
+from onnx_checks import MODES, normal, one_node, parse, plain_onnxruntime
 
 WORDS = np.array([["red", "", "blå"], ["Red", "字", "red"]], object)
 
@@ -190,6 +190,30 @@ def test_a_model_that_is_imported_for_each_signature_keeps_its_texts():
 def test_no_op_takes_a_string_for_a_number(node):
     with pytest.raises(kiln.Error, match="string"):
         kiln.Session(parse(f"(string[n] x) => (int64[n] y) {{y = {node}}}"))
+
+
+@pytest.mark.parametrize(("given", "wanted"), [("string", 7), ("int64", 8)])
+def test_no_bits_are_cast_to_or_from_a_string(given, wanted):
+    model = parse(f"({given}[n] x) => (int64[n] y) {{y = BitCast<to={wanted}>(x)}}", opset=26)
+    with pytest.raises(kiln.Error, match="a string has no bits"):
+        kiln.Session(model)
+
+
+def test_a_constant_of_one_string_is_a_scalar():
+    expect_same(parse('() => (string y) {y = Constant<value_string="é">()}'), {}, "")
+
+
+@pytest.mark.parametrize(
+    "attribute",
+    [
+        {"value_string": "a\0b"},
+        {"value_strings": ["a", "a\0"]},
+        {"value": onnx.numpy_helper.from_array(np.array(["\0b"], object))},
+    ],
+)
+def test_a_string_of_the_model_cannot_hold_nul(attribute):
+    with pytest.raises(kiln.Error, match="cannot hold NUL"):
+        kiln.Session(one_node("Constant", [], **attribute)[0])
 
 
 def test_a_string_cannot_be_a_variable():

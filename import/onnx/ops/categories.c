@@ -1,11 +1,35 @@
 /* ai.onnx.ml's ops on categories, which may be strings. */
+#include <math.h>
+
 #include "import/decompose/indexing.h"
 #include "import/decompose/look_up.h"
 #include "import/onnx/ops/classical.h"
 #include "import/onnx/scope.h"
 
+/* NaN is no integer category, though a cast makes it 0. Converters put such a cast before an
+   encoder whose categories are whole numbers. */
 static kiln_value *position_among(kiln_builder *builder, kiln_value *x, kiln_value *keys) {
-  return kiln_find_keys(builder, x, kiln_literal(keys));
+  kiln_value *positions = kiln_find_keys(builder, x, kiln_literal(keys));
+  if (x->node->op != KILN_OP_CAST || !kiln_dtype_is(x->type.dtype, KILN_KIND_INTEGER))
+    return positions;
+  kiln_value *source = kiln_operand(x->node, 0);
+  if (!kiln_dtype_is(source->type.dtype, KILN_KIND_FLOAT)) return positions;
+  return kiln_select(builder, kiln_is_nan(builder, source),
+                     kiln_size_value(builder, kiln_dimension(keys, 0), KILN_I64), positions);
+}
+
+/* ONNX Runtime takes the first of equal keys, and finds NaN only from opset 4 on. */
+static void leave_odd_keys_to_host(kiln_builder *builder, const onnx_node *node,
+                                   const kiln_tensor *keys) {
+  if (!onnx_is_shared(node)) return;
+  kiln_map seen = {kiln_scratch(builder)};
+  for (int64_t i = 0; i < kiln_tensor_count(keys); i++) {
+    kiln_scalar key = kiln_tensor_element(keys, i);
+    bool is_nan = kiln_dtype_is(keys->dtype, KILN_KIND_FLOAT) && isnan(key.real);
+    void **slot = kiln_map_slot(&seen, &key, sizeof key);
+    if (is_nan || *slot != NULL) onnx_leave_to_host(node, "a key that is repeated or NaN");
+    *slot = (void *)keys;
+  }
 }
 
 /* Every default may be given, but only that of the values' type counts. */
@@ -25,6 +49,7 @@ static kiln_value *translate(kiln_builder *builder, const onnx_node *node, kiln_
                              kiln_value *values) {
   kiln_require(builder, kiln_dimension(keys, 0), KILN_EQUALS, kiln_dimension(values, 0),
                "counts of keys and of values");
+  leave_odd_keys_to_host(builder, node, kiln_literal(keys));
   kiln_value *fallback = kiln_as_scalar(builder, default_for(builder, node, values->type.dtype));
   kiln_value *parts[] = {values, kiln_flatten(builder, fallback)};
   kiln_value *positions = position_among(builder, onnx_input(node, 0), keys);
@@ -78,8 +103,7 @@ static kiln_value *one_hot_encoder(kiln_builder *builder, onnx_node *node) {
 /* The scores stay a matrix, and the model's metadata has the keys of its columns. */
 static kiln_value *zip_map(kiln_builder *builder, onnx_node *node) {
   const onnx_scope *scope = node->scope;
-  bool is_in_whole_model = scope != NULL && scope->import->specializer.request->vocabulary != NULL;
-  if (!is_in_whole_model || scope->parent != NULL || scope->caller != NULL) {
+  if (onnx_is_shared(node) || scope->parent != NULL || scope->caller != NULL) {
     kiln_raise(KILN_UNSUPPORTED, "only a model's own output can be a list of maps");
   }
   kiln_value *scores = onnx_feature_rows(builder, node);

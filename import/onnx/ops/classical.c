@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "import/decompose/indexing.h"
 #include "import/decompose/normalization.h"
+#include "import/onnx/scope.h"
 
 static const kiln_integers SECOND_AXIS = {1, {1}};
 
@@ -13,24 +14,34 @@ static const kiln_integers SECOND_AXIS = {1, {1}};
 static kiln_value *optional_list(kiln_builder *builder, const onnx_node *node, const char *name) {
   const onnx_attribute *attribute = onnx_find_attribute(node, name);
   if (attribute == NULL || attribute->count == 0) return NULL;
-  return onnx_attribute_value(builder, attribute);
+  kiln_value *list = onnx_attribute_value(builder, attribute);
+  kiln_expect_rank(list, 1, name);
+  return list;
 }
 
 kiln_value *onnx_one_list_of(kiln_builder *builder, const onnx_node *node,
                              const char *const *names) {
   for (int i = 0; names[i] != NULL; i++) {
     kiln_value *list = optional_list(builder, node, names[i]);
-    if (list == NULL) continue;
-    kiln_expect_rank(list, 1, names[i]);
-    return list;
+    if (list != NULL) return list;
   }
   kiln_raise(KILN_INVALID_MODEL, "the attribute \"%s\" must be given", names[0]);
+}
+
+bool onnx_is_shared(const onnx_node *node) {
+  return node->scope == NULL || node->scope->import->specializer.request->vocabulary == NULL;
+}
+
+void onnx_leave_to_host(const onnx_node *node, const char *corner) {
+  if (!onnx_is_shared(node)) return;
+  kiln_raise(KILN_UNSUPPORTED, "ONNX Runtime has its own results for %s", corner);
 }
 
 /* Scores and labels */
 
 onnx_transform onnx_post_transform(const onnx_node *node) {
-  static const char *const names[] = {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", NULL};
+  static const char *const names[] = {"NONE",         "SOFTMAX", "LOGISTIC",
+                                      "SOFTMAX_ZERO", "PROBIT",  NULL};
   return (onnx_transform)onnx_choice(node, "post_transform", names);
 }
 
@@ -44,12 +55,52 @@ static kiln_value *softmax_of_nonzero(kiln_builder *builder, kiln_value *scores)
   return kiln_softmax(builder, kept, &SECOND_AXIS);
 }
 
+/* The normal distribution's quantile, through Winitzki's approximation of the inverse of erf. It is
+   good to three digits, and is what ONNX Runtime and onnx's reference evaluator both compute. */
+static kiln_value *probit(kiln_builder *builder, kiln_value *probabilities) {
+  const double steepness = 0.147;
+  kiln_value *wide = kiln_cast(builder, probabilities, KILN_F64);
+  kiln_value *x = kiln_with_number(builder, KILN_OP_SUB, kiln_scale(builder, wide, 2), 1);
+  kiln_value *logarithm = kiln_log1p(builder, kiln_neg(builder, kiln_mul(builder, x, x)));
+  kiln_value *middle = kiln_with_number(builder, KILN_OP_ADD, kiln_scale(builder, logarithm, 0.5),
+                                        2 / (M_PI * steepness));
+  kiln_value *root = kiln_sqrt(builder, kiln_sub(builder, kiln_mul(builder, middle, middle),
+                                                 kiln_scale(builder, logarithm, 1 / steepness)));
+  kiln_value *magnitude =
+      kiln_sqrt(builder, kiln_scale(builder, kiln_sub(builder, root, middle), 2));
+  return kiln_cast(builder, kiln_mul(builder, kiln_sign(builder, x), magnitude),
+                   probabilities->type.dtype);
+}
+
 kiln_value *onnx_transform_scores(kiln_builder *builder, kiln_value *scores,
                                   onnx_transform transform) {
   if (transform == ONNX_NO_TRANSFORM) return scores;
   if (transform == ONNX_LOGISTIC) return kiln_logistic(builder, scores);
   if (transform == ONNX_SOFTMAX) return kiln_softmax(builder, scores, &SECOND_AXIS);
+  if (transform == ONNX_PROBIT) return probit(builder, scores);
   return softmax_of_nonzero(builder, scores);
+}
+
+kiln_value *onnx_binary_scores(kiln_builder *builder, const onnx_node *node, kiln_value *score,
+                               bool is_margin) {
+  onnx_transform transform = onnx_post_transform(node);
+  if (transform == ONNX_SOFTMAX || transform == ONNX_SOFTMAX_ZERO) {
+    kiln_raise(KILN_UNSUPPORTED, "one score for two classes cannot go through a softmax");
+  }
+  if (transform == ONNX_PROBIT) onnx_leave_to_host(node, "PROBIT of one score for two classes");
+  kiln_value *first = is_margin || transform == ONNX_LOGISTIC
+                          ? kiln_neg(builder, score)
+                          : kiln_sub(builder, kiln_number_like(builder, score, 1), score);
+  kiln_value *both = kiln_concat(builder, (kiln_value *[]){first, score}, 2, 1);
+  return onnx_transform_scores(builder, both, transform);
+}
+
+/* As in ONNX Runtime, a single score goes through no transform but PROBIT. */
+kiln_value *onnx_regressor_scores(kiln_builder *builder, const onnx_node *node,
+                                  kiln_value *scores) {
+  onnx_transform transform = onnx_post_transform(node);
+  if (kiln_size_is(kiln_dimension(scores, 1), 1) && transform != ONNX_PROBIT) return scores;
+  return onnx_transform_scores(builder, scores, transform);
 }
 
 kiln_value *onnx_feature_rows(kiln_builder *builder, const onnx_node *node) {
@@ -81,15 +132,17 @@ static kiln_value *linear_scores(kiln_builder *builder, const onnx_node *node,
   kiln_value *weights =
       kiln_split_axis(builder, ONNX_REQUIRED_LIST(builder, node, "coefficients"), 0, target_count);
   kiln_value *products = kiln_dot(builder, x, kiln_move_axis(builder, weights, 0, 1), KILN_F32);
-  return kiln_add_optional(builder, products, optional_list(builder, node, "intercepts"));
+  kiln_value *intercepts = optional_list(builder, node, "intercepts");
+  if (intercepts == NULL) return products;
+  kiln_require(builder, kiln_dimension(intercepts, 0), KILN_EQUALS, target_count,
+               "counts of intercepts and of targets");
+  return kiln_add(builder, products, intercepts);
 }
 
 static kiln_value *linear_regressor(kiln_builder *builder, onnx_node *node) {
   int count = onnx_find_attribute(node, "targets") == NULL ? 1 : onnx_count(node, "targets");
-  kiln_value *scores = linear_scores(builder, node, kiln_fixed_size(builder, count));
-  onnx_transform transform = onnx_post_transform(node);
-  /* ONNX Runtime transforms no single score. */
-  return count == 1 ? scores : onnx_transform_scores(builder, scores, transform);
+  return onnx_regressor_scores(builder, node,
+                               linear_scores(builder, node, kiln_fixed_size(builder, count)));
 }
 
 static kiln_value *linear_classifier(kiln_builder *builder, onnx_node *node) {
@@ -97,21 +150,35 @@ static kiln_value *linear_classifier(kiln_builder *builder, onnx_node *node) {
   kiln_value *labels = onnx_class_labels(builder, node, "classlabels_ints");
   kiln_value *intercepts = optional_list(builder, node, "intercepts");
   const kiln_size *count = kiln_dimension(intercepts == NULL ? labels : intercepts, 0);
-  if (kiln_size_is(count, 1)) {
-    kiln_raise(KILN_UNSUPPORTED, "a classifier needs coefficients for each of two classes or more");
-  }
   kiln_value *scores = linear_scores(builder, node, count);
+  if (kiln_size_is(count, 1)) {
+    kiln_require(builder, kiln_dimension(labels, 0), KILN_EQUALS, kiln_fixed_size(builder, 2),
+                 "count of labels for one row of coefficients");
+    onnx_set_output(node, 1, onnx_binary_scores(builder, node, scores, false));
+    return onnx_binary_label(builder, labels, kiln_is_positive(builder, scores));
+  }
   onnx_set_output(node, 1, onnx_transform_scores(builder, scores, onnx_post_transform(node)));
   return onnx_best_label(builder, labels, scores);
 }
 
 /* Preprocessing */
 
+/* A list with one number for all the features of `x`, or one for each. */
+static kiln_value *by_feature(kiln_builder *builder, kiln_value *list, const kiln_value *x,
+                              kiln_dtype dtype) {
+  list = kiln_cast(builder, list, dtype);
+  if (kiln_size_is(kiln_dimension(list, 0), 1)) return kiln_as_scalar(builder, list);
+  kiln_require(builder, kiln_dimension(list, 0), KILN_EQUALS,
+               kiln_dimension(x, kiln_axis(-1, kiln_rank(x))),
+               "counts of listed numbers and of features");
+  return list;
+}
+
 static kiln_value *scaler(kiln_builder *builder, onnx_node *node) {
   kiln_value *x = onnx_input(node, 0);
   kiln_dtype dtype = x->type.dtype == KILN_F64 ? KILN_F64 : KILN_F32;
-  kiln_value *offset = kiln_cast(builder, ONNX_REQUIRED_LIST(builder, node, "offset"), dtype);
-  kiln_value *scale = kiln_cast(builder, ONNX_REQUIRED_LIST(builder, node, "scale"), dtype);
+  kiln_value *offset = by_feature(builder, ONNX_REQUIRED_LIST(builder, node, "offset"), x, dtype);
+  kiln_value *scale = by_feature(builder, ONNX_REQUIRED_LIST(builder, node, "scale"), x, dtype);
   kiln_value *centred = kiln_sub(builder, kiln_cast(builder, x, dtype), offset);
   return kiln_cast(builder, kiln_mul(builder, centred, scale), KILN_F32);
 }
@@ -154,7 +221,7 @@ static kiln_value *imputer(kiln_builder *builder, onnx_node *node) {
   kiln_value *fillers =
       ONNX_REQUIRED_LIST(builder, node, "imputed_value_floats", "imputed_value_int64s");
   return kiln_select(builder, is_same(builder, x, kiln_scalar_constant(builder, dtype, replaced)),
-                     kiln_cast(builder, fillers, dtype), x);
+                     by_feature(builder, fillers, x, dtype), x);
 }
 
 /* The result of a vector is a matrix of one row, as in ONNX Runtime. */

@@ -10,18 +10,34 @@
 kiln_value *onnx_one_list_of(kiln_builder *builder, const onnx_node *node,
                              const char *const *names);
 
+/* Whether Kiln runs only a part of the model, for a host such as ONNX Runtime. */
+bool onnx_is_shared(const onnx_node *node);
+
+/* For a node on which ONNX Runtime departs from ONNX. Adding a provider must not change results, so
+   this raises if the model is shared. `corner` says what is special about the node. */
+void onnx_leave_to_host(const onnx_node *node, const char *corner);
+
 /* In the order of their numbers in TreeEnsemble. */
 typedef enum onnx_transform {
   ONNX_NO_TRANSFORM,
   ONNX_SOFTMAX,
   ONNX_LOGISTIC,
   ONNX_SOFTMAX_ZERO,
+  ONNX_PROBIT,
 } onnx_transform;
 
 /* From the text of the attribute post_transform. */
 onnx_transform onnx_post_transform(const onnx_node *node);
 kiln_value *onnx_transform_scores(kiln_builder *builder, kiln_value *scores,
                                   onnx_transform transform);
+
+/* A binary classifier's two scores, from that of the second class. The first class has the opposite
+   of a margin, or else what is left of 1. */
+kiln_value *onnx_binary_scores(kiln_builder *builder, const onnx_node *node, kiln_value *score,
+                               bool is_margin);
+
+/* A regressor's scores, after its post_transform. */
+kiln_value *onnx_regressor_scores(kiln_builder *builder, const onnx_node *node, kiln_value *scores);
 
 /* The first input as [rows, features]. A vector is one row. */
 kiln_value *onnx_feature_rows(kiln_builder *builder, const onnx_node *node);

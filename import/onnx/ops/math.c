@@ -123,6 +123,9 @@ static kiln_value *cast_like(kiln_builder *builder, onnx_node *node) {
 static kiln_value *bit_cast(kiln_builder *builder, onnx_node *node) {
   kiln_dtype dtype = onnx_dtype(onnx_required_integer(node, "to"));
   kiln_value *x = onnx_input(node, 0);
+  if (x->type.dtype == KILN_STRING || dtype == KILN_STRING) {
+    kiln_raise(KILN_INVALID_MODEL, "a string has no bits to cast");
+  }
   if (x->type.dtype == KILN_BOOL) x = kiln_cast(builder, x, KILN_U8);
   kiln_attributes attributes = {.dtype = dtype == KILN_BOOL ? KILN_U8 : dtype};
   return kiln_cast(builder, kiln_build(builder, KILN_OP_BITCAST, &x, 1, &attributes), dtype);

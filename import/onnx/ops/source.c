@@ -6,8 +6,8 @@ static kiln_value *constant(kiln_builder *builder, onnx_node *node) {
   static const struct {
     const char *name;
     bool is_scalar;
-  } forms[] = {{"value"},      {"sparse_value"}, {"value_int", true}, {"value_float", true},
-               {"value_ints"}, {"value_floats"}, {"value_string"},    {"value_strings"}};
+  } forms[] = {{"value"},      {"sparse_value"}, {"value_int", true},    {"value_float", true},
+               {"value_ints"}, {"value_floats"}, {"value_string", true}, {"value_strings"}};
   for (int i = 0; i < KILN_COUNT_OF(forms); i++) {
     const onnx_attribute *attribute = onnx_find_attribute(node, forms[i].name);
     if (attribute == NULL) continue;

@@ -1,6 +1,8 @@
 /* ai.onnx.ml's support vector machines, in the layout of libsvm. */
 #include "import/decompose/elementwise.h"
+#include "import/decompose/indexing.h"
 #include "import/onnx/ops/classical.h"
+#include "import/onnx/scope.h"
 
 /* Through the differences, since expanding the square would lose digits far from the origin. */
 static kiln_value *squared_distances(kiln_builder *builder, kiln_value *x, kiln_value *columns) {
@@ -116,6 +118,124 @@ static contests read_contests(kiln_builder *builder, const onnx_node *node) {
   return all;
 }
 
+/* Probabilities, by the second method of Wu, Lin and Weng, "Probability Estimates for Multi-class
+   Classification by Pairwise Coupling" (2004). They are the p that sums to 1 and minimizes p Q p.
+ */
+
+static const kiln_integers CLASS_AXIS = {1, {1}};
+
+/* [rows, i, j]: the chance that class i beats class j, which is a sigmoid of their contest's score.
+ */
+static kiln_value *pairwise_chances(kiln_builder *builder, const onnx_node *node,
+                                    kiln_value *scores, int64_t classes) {
+  const double least = 1e-7;
+  kiln_value *slopes = ONNX_REQUIRED_LIST(builder, node, "prob_a");
+  kiln_value *offsets = ONNX_REQUIRED_LIST(builder, node, "prob_b");
+  kiln_value *odds = kiln_add(builder, kiln_mul(builder, scores, slopes), offsets);
+  kiln_value *wins =
+      kiln_clamp(builder, kiln_logistic(builder, kiln_neg(builder, odds)), least, 1 - least);
+  kiln_value *losses = kiln_sub(builder, kiln_number_like(builder, wins, 1), wins);
+  kiln_shape column = {2, {kiln_dimension(scores, 0), kiln_fixed_size(builder, 1)}};
+  kiln_value *parts[] = {wins, losses, kiln_zeros(builder, KILN_F32, &column)};
+
+  kiln_tensor *table =
+      kiln_tensor_within(kiln_scratch(builder), KILN_I64, 2, (int64_t[]){classes, classes});
+  int64_t *places = table->data;
+  int64_t pairs = classes * (classes - 1) / 2;
+  for (int64_t first = 0, pair = 0; first < classes; first++) {
+    places[first * classes + first] = 2 * pairs;
+    for (int64_t second = first + 1; second < classes; second++, pair++) {
+      places[first * classes + second] = pair;
+      places[second * classes + first] = pairs + pair;
+    }
+  }
+  kiln_value *indices = kiln_constant(builder, table);
+  return kiln_gather(builder, kiln_concat(builder, parts, KILN_COUNT_OF(parts), 1), &indices, 1, 1);
+}
+
+static kiln_value *sum_over_classes(kiln_builder *builder, kiln_value *terms) {
+  return kiln_reduce(builder, KILN_OP_ADD, terms, &CLASS_AXIS);
+}
+
+/* Q, which is symmetric, and its diagonal. */
+typedef struct coupling {
+  kiln_value *matrices;
+  kiln_value *diagonals;
+} coupling;
+
+static coupling couple(kiln_builder *builder, kiln_value *chances) {
+  kiln_value *diagonals = sum_over_classes(builder, kiln_mul(builder, chances, chances));
+  kiln_value *products = kiln_mul(builder, chances, kiln_move_axis(builder, chances, 1, 2));
+  kiln_value *is_diagonal = kiln_with_number(
+      builder, KILN_OP_EQUAL, kiln_diagonal_numbers(builder, &chances->type.shape), 0);
+  return (coupling){kiln_select(builder, is_diagonal, diagonals, kiln_neg(builder, products)),
+                    kiln_squeeze(builder, diagonals, &CLASS_AXIS)};
+}
+
+/* One step of coordinate descent, on the class whose turn it is. A row may stop only as a sweep
+   over the classes begins. Stopping exactly as libsvm does matters, since its tolerance is loose.
+ */
+static void descend(kiln_while_builder *loop, coupling outer, int64_t classes,
+                    kiln_while_value *estimates, kiln_while_value *is_moving) {
+  const double tolerance = 0.005 / (double)classes;
+  kiln_builder *builder = &loop->body.builder;
+  kiln_value *matrices = kiln_region_capture(&loop->body, outer.matrices);
+  kiln_value *diagonals = kiln_region_capture(&loop->body, outer.diagonals);
+  kiln_value *p = estimates->current;
+  kiln_value *terms = kiln_mul(builder, matrices, kiln_insert_axis(builder, p, 2));
+  kiln_value *gradient = kiln_squeeze(builder, sum_over_classes(builder, terms), &CLASS_AXIS);
+  kiln_value *errors =
+      kiln_sub(builder, sum_over_classes(builder, kiln_mul(builder, p, gradient)), gradient);
+
+  kiln_value *turn =
+      kiln_with_number(builder, KILN_OP_REM, loop->counter->current, (double)classes);
+  kiln_value *worst = kiln_reduce(builder, KILN_OP_MAX, kiln_abs(builder, errors), &CLASS_AXIS);
+  kiln_value *is_far = kiln_less_equal(builder, kiln_number_like(builder, worst, tolerance), worst);
+  kiln_value *is_within_sweep = kiln_is_positive(builder, turn);
+  is_moving->next =
+      kiln_and(builder, is_moving->current, kiln_or(builder, is_within_sweep, is_far));
+
+  kiln_value *has_turn =
+      kiln_equal(builder, kiln_positions(builder, KILN_I64, kiln_dimension(p, 1), 1, 2), turn);
+  kiln_value *steps =
+      kiln_select(builder, kiln_and(builder, has_turn, is_moving->next),
+                  kiln_div(builder, errors, diagonals), kiln_number_like(builder, p, 0));
+  kiln_value *total = kiln_with_number(builder, KILN_OP_ADD, sum_over_classes(builder, steps), 1);
+  estimates->next = kiln_div(builder, kiln_add(builder, p, steps), total);
+}
+
+static kiln_value *probabilities(kiln_builder *builder, const onnx_node *node, kiln_value *scores,
+                                 int64_t classes) {
+  enum { MAX_SWEEPS = 100 };
+  coupling problem = couple(builder, pairwise_chances(builder, node, scores, classes));
+  kiln_value *uniform =
+      kiln_broadcast(builder, kiln_number_like(builder, scores, 1 / (double)classes),
+                     &problem.diagonals->type.shape);
+  kiln_shape column = {2, {kiln_dimension(scores, 0), kiln_fixed_size(builder, 1)}};
+  kiln_value *all_rows = kiln_broadcast(builder, kiln_bool_constant(builder, true), &column);
+  kiln_while_builder loop = {onnx_region(builder, node),
+                             kiln_index_constant(builder, MAX_SWEEPS * classes)};
+  kiln_while_value *estimates;
+  kiln_value *repeats;
+  do {
+    kiln_loop_begin(&loop);
+    estimates = kiln_loop_carry(&loop, uniform);
+    kiln_while_value *is_moving = kiln_loop_carry(&loop, all_rows);
+    descend(&loop, problem, classes, estimates, is_moving);
+    kiln_builder *body = &loop.body.builder;
+    repeats = kiln_as_scalar(
+        body, kiln_reduce(body, KILN_OP_OR, is_moving->next, &(kiln_integers){1, {0}}));
+  } while (!kiln_loop_finish(&loop, NULL, repeats));
+  return estimates->final;
+}
+
+static kiln_value *class_scores(kiln_builder *builder, const onnx_node *node, kiln_value *scores,
+                                int64_t classes) {
+  const onnx_attribute *slopes = onnx_find_attribute(node, "prob_a");
+  if (slopes != NULL && slopes->count > 0) return probabilities(builder, node, scores, classes);
+  return classes == 2 ? onnx_binary_scores(builder, node, scores, true) : scores;
+}
+
 static kiln_value *svm_classifier(kiln_builder *builder, onnx_node *node) {
   expect_no_transform(node);
   contests all = read_contests(builder, node);
@@ -123,9 +243,7 @@ static kiln_value *svm_classifier(kiln_builder *builder, onnx_node *node) {
   kiln_value *sums =
       kiln_dot(builder, similarities(builder, node, kiln_dimension(weights, 0)), weights, KILN_F32);
   kiln_value *scores = kiln_add(builder, sums, ONNX_REQUIRED_LIST(builder, node, "rho"));
-  kiln_value *both[] = {kiln_neg(builder, scores), scores};
-  bool is_binary = all.swings->extents[0] == 1;
-  onnx_set_output(node, 1, is_binary ? kiln_concat(builder, both, 2, 1) : scores);
+  onnx_set_output(node, 1, class_scores(builder, node, scores, all.swings->extents[1]));
 
   /* If the second won every contest, each class would have as many votes as its number. */
   kiln_value *swings = kiln_constant(builder, all.swings);

@@ -55,9 +55,12 @@ static double *real_column(const table *rows, const char *name) {
   const onnx_attribute *column = find_column(rows, name);
   expect_column(length_of(column) == rows->row_count, rows, name, "numbers");
   double *numbers = KILN_NEW_ARRAY(rows->arena, double, rows->row_count + 1);
+  if (rows->row_count == 0) return numbers;
+  const kiln_tensor *tensor = column->tensor;
+  bool has_numbers =
+      tensor == NULL ? column->reals != NULL : kiln_dtype_is(tensor->dtype, KILN_KIND_NUMBER);
+  expect_column(has_numbers, rows, name, "numbers");
   for (int i = 0; i < rows->row_count; i++) {
-    const kiln_tensor *tensor = column->tensor;
-    expect_column(tensor != NULL || column->reals != NULL, rows, name, "numbers");
     if (tensor == NULL) {
       numbers[i] = column->reals[i];
       continue;
@@ -125,7 +128,7 @@ static void read_numbered_nodes(const table *rows, numbered_trees *forest) {
   const onnx_attribute *modes = onnx_find_attribute(rows->node, "nodes_modes");
   expect_column(modes != NULL && modes->texts != NULL && modes->count == rows->row_count, rows,
                 "nodes_modes", "strings");
-  find_column(rows, "nodes_hitrates");
+  find_column(rows, "nodes_hitrates"); /* Accepts this hint about speed, under either name. */
   number_nodes(rows, trees, forest);
   kiln_tree_node *nodes = forest->trees.nodes;
   for (int i = 0; i < rows->row_count; i++) {
@@ -171,15 +174,51 @@ static kiln_value *aggregate_trees(kiln_builder *builder, const onnx_node *node,
                          : totals;
 }
 
-static kiln_value *with_base_values(kiln_builder *builder, const onnx_node *node,
-                                    kiln_value *totals) {
+/* NULL if there are none. */
+static kiln_value *base_values(kiln_builder *builder, const onnx_node *node) {
   const onnx_attribute *bases = find_column(&(table){kiln_scratch(builder), node}, "base_values");
-  if (length_of(bases) == 0) return kiln_cast(builder, totals, KILN_F32);
-  kiln_value *vector = kiln_flatten(builder, onnx_attribute_value(builder, bases));
-  kiln_require(builder, kiln_dimension(vector, 0), KILN_EQUALS, kiln_dimension(totals, 1),
-               "counts of base values and of scores");
-  return kiln_cast(builder, kiln_add(builder, totals, kiln_cast(builder, vector, KILN_F64)),
-                   KILN_F32);
+  if (length_of(bases) == 0) return NULL;
+  return kiln_cast(builder, kiln_flatten(builder, onnx_attribute_value(builder, bases)), KILN_F64);
+}
+
+static kiln_value *with_bases(kiln_builder *builder, kiln_value *totals, kiln_value *bases) {
+  if (bases != NULL) {
+    kiln_require(builder, kiln_dimension(bases, 0), KILN_EQUALS, kiln_dimension(totals, 1),
+                 "counts of base values and of scores");
+  }
+  return kiln_cast(builder, kiln_add_optional(builder, totals, bases), KILN_F32);
+}
+
+/* Whether the leaves of a tree all vote once for the same targets, and each target has such a tree.
+ */
+static bool has_regular_votes(kiln_arena *arena, const kiln_trees *trees) {
+  kiln_map voted = {arena};
+  const kiln_tree_node *model = NULL; /* The first leaf of the current tree. */
+  for (int i = 0, next_tree = 0; i < trees->node_count; i++) {
+    if (next_tree < trees->roots.count && i == trees->roots.items[next_tree]) {
+      next_tree++;
+      model = NULL;
+    }
+    const kiln_tree_node *leaf = &trees->nodes[i];
+    if (leaf->test != KILN_TREE_LEAF) continue;
+    if (model == NULL) model = leaf;
+    if (leaf->votes.count != model->votes.count) return false;
+    for (int j = 0; j < leaf->votes.count; j++) {
+      int64_t target = leaf->votes.items[j].target;
+      void **last_voter = kiln_map_slot(&voted, &target, sizeof target);
+      if (*last_voter == leaf || target != model->votes.items[j].target) return false;
+      *last_voter = (void *)leaf;
+    }
+  }
+  return (int64_t)voted.count == trees->target_count;
+}
+
+static kiln_value *numbered_scores(kiln_builder *builder, const onnx_node *node, kiln_trees trees,
+                                   aggregate kind, kiln_value *bases) {
+  if (onnx_is_shared(node) && !has_regular_votes(kiln_scratch(builder), &trees)) {
+    onnx_leave_to_host(node, "missing or repeated votes");
+  }
+  return with_bases(builder, aggregate_trees(builder, node, trees, kind), bases);
 }
 
 static kiln_value *tree_regressor(kiln_builder *builder, onnx_node *node) {
@@ -188,66 +227,67 @@ static kiln_value *tree_regressor(kiln_builder *builder, onnx_node *node) {
   kiln_trees trees = read_numbered_trees(builder, node, "target");
   trees.target_count = onnx_count(node, "n_targets");
   aggregate kind = kinds[onnx_choice(node, "aggregate_function", names)];
-  kiln_value *scores = with_base_values(builder, node, aggregate_trees(builder, node, trees, kind));
-  onnx_transform transform = onnx_post_transform(node);
-  /* ONNX Runtime transforms no single score. */
-  return trees.target_count == 1 ? scores : onnx_transform_scores(builder, scores, transform);
+  kiln_value *scores = numbered_scores(builder, node, trees, kind, base_values(builder, node));
+  return onnx_regressor_scores(builder, node, scores);
 }
 
 /* Classifiers */
 
 typedef struct vote_summary {
-  bool is_for_one_class;
+  bool has_votes[2]; /* For the first class, and for any other. */
   bool has_negative_weight;
 } vote_summary;
 
 static vote_summary summarize_votes(const kiln_trees *trees) {
-  vote_summary summary = {true};
-  const kiln_vote *first = NULL;
+  vote_summary summary = {0};
   for (int i = 0; i < trees->node_count; i++) {
     for (int j = 0; j < trees->nodes[i].votes.count; j++) {
       const kiln_vote *vote = &trees->nodes[i].votes.items[j];
-      if (first == NULL) first = vote;
-      summary.is_for_one_class &= vote->target == first->target;
+      summary.has_votes[vote->target != 0] = true;
       summary.has_negative_weight |= vote->weight < 0;
     }
   }
   return summary;
 }
 
-/* Converters give two classes one score, which is the second's whatever class the votes name. It is
-   a probability if it is neither transformed nor ever negative, and otherwise a margin. */
-static kiln_value *binary_classifier(kiln_builder *builder, onnx_node *node, kiln_trees trees,
-                                     kiln_value *labels) {
-  onnx_transform transform = onnx_post_transform(node);
-  if (transform != ONNX_NO_TRANSFORM && transform != ONNX_LOGISTIC) {
-    kiln_raise(KILN_UNSUPPORTED, "one score for two classes cannot go through a softmax");
-  }
-  bool is_margin = transform == ONNX_LOGISTIC || summarize_votes(&trees).has_negative_weight;
-  for (int i = 0; i < trees.node_count; i++) {
-    for (int j = 0; j < trees.nodes[i].votes.count; j++) {
-      trees.nodes[i].votes.items[j].target = 0;
+static void move_votes_to_first_class(const kiln_trees *trees) {
+  for (int i = 0; i < trees->node_count; i++) {
+    for (int j = 0; j < trees->nodes[i].votes.count; j++) {
+      trees->nodes[i].votes.items[j].target--;
     }
   }
+}
+
+/* Converters give two classes one score, which is the second's though the votes name the first.
+   ONNX does not define this, so ONNX Runtime does: the score is a margin if any weight is negative,
+   and otherwise the second class wins only above 0.5, whatever the transform. */
+static kiln_value *binary_classifier(kiln_builder *builder, onnx_node *node, kiln_trees trees,
+                                     vote_summary votes, kiln_value *labels) {
+  kiln_value *bases = base_values(builder, node);
+  if (bases != NULL && kiln_size_is(kiln_dimension(bases, 0), 2)) {
+    onnx_leave_to_host(node, "two base values for one score");
+    bases = kiln_part(builder, bases, 0, votes.has_votes[1], 2);
+  }
+  if (votes.has_votes[1]) move_votes_to_first_class(&trees);
   trees.target_count = 1;
-  kiln_value *score = with_base_values(builder, node, aggregate_trees(builder, node, trees, SUM));
-  double middle = is_margin ? 0 : 0.5;
-  kiln_value *both[] = {kiln_sub(builder, kiln_number_like(builder, score, 2 * middle), score),
-                        score};
-  onnx_set_output(node, 1,
-                  onnx_transform_scores(builder, kiln_concat(builder, both, 2, 1), transform));
-  return onnx_binary_label(builder, labels,
-                           kiln_less(builder, kiln_number_like(builder, score, middle), score));
+  kiln_value *score = numbered_scores(builder, node, trees, SUM, bases);
+  onnx_set_output(node, 1, onnx_binary_scores(builder, node, score, votes.has_negative_weight));
+  kiln_value *middle = kiln_number_like(builder, score, votes.has_negative_weight ? 0 : 0.5);
+  return onnx_binary_label(builder, labels, kiln_less(builder, middle, score));
 }
 
 static kiln_value *tree_classifier(kiln_builder *builder, onnx_node *node) {
   kiln_value *labels = onnx_class_labels(builder, node, "classlabels_int64s");
   kiln_trees trees = read_numbered_trees(builder, node, "class");
   kiln_size_is_constant(kiln_dimension(labels, 0), &trees.target_count);
-  if (trees.target_count == 2 && summarize_votes(&trees).is_for_one_class) {
-    return binary_classifier(builder, node, trees, labels);
+  vote_summary votes = summarize_votes(&trees);
+  if (trees.target_count == 1) onnx_leave_to_host(node, "a single class");
+  if (trees.target_count == 2) {
+    if (votes.has_votes[1]) onnx_leave_to_host(node, "votes for the second of two classes");
+    if (!votes.has_votes[0] || !votes.has_votes[1])
+      return binary_classifier(builder, node, trees, votes, labels);
   }
-  kiln_value *scores = with_base_values(builder, node, aggregate_trees(builder, node, trees, SUM));
+  kiln_value *scores = numbered_scores(builder, node, trees, SUM, base_values(builder, node));
   onnx_set_output(node, 1, onnx_transform_scores(builder, scores, onnx_post_transform(node)));
   return onnx_best_label(builder, labels, scores);
 }
@@ -337,7 +377,10 @@ static kiln_value *tree_ensemble(kiln_builder *builder, onnx_node *node) {
   kiln_trees trees = read_positioned_trees(builder, node);
   aggregate kind = (aggregate)numbered_choice(node, "aggregate_function", SUM, MAX);
   onnx_transform transform =
-      (onnx_transform)numbered_choice(node, "post_transform", ONNX_NO_TRANSFORM, ONNX_SOFTMAX_ZERO);
+      (onnx_transform)numbered_choice(node, "post_transform", ONNX_NO_TRANSFORM, ONNX_PROBIT);
+  if (trees.target_count == 1 && transform != ONNX_NO_TRANSFORM) {
+    onnx_leave_to_host(node, "a transform of a single score");
+  }
   kiln_value *scores = aggregate_trees(builder, node, trees, kind);
   return kiln_narrow(builder, onnx_transform_scores(builder, scores, transform),
                      onnx_input(node, 0)->type.dtype);

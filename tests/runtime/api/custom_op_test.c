@@ -214,9 +214,9 @@ static const char *field(int number, const char *value) {
 }
 
 /* y = test.Repeat(x), where x is a float tensor with the given shape field. */
-static const char *onnx_model(const char *shape) {
-  const char *node = kiln_format(&arena, "%s%s%s%s", field(1, "x"), field(2, "y"),
-                                 field(4, "Repeat"), field(7, "test"));
+static const char *onnx_model(const char *shape, const char *attributes) {
+  const char *node = kiln_format(&arena, "%s%s%s%s%s", field(1, "x"), field(2, "y"),
+                                 field(4, "Repeat"), attributes, field(7, "test"));
   const char *type = field(1, kiln_format(&arena, "\x08\x01%s", shape));
   const char *input = kiln_format(&arena, "%s%s", field(1, "x"), field(2, type));
   const char *graph =
@@ -224,9 +224,20 @@ static const char *onnx_model(const char *shape) {
   return kiln_format(&arena, "\x08\x08%s%s", field(7, graph), field(8, "\x10\x11"));
 }
 
+static void a_tensor_of_strings_is_no_attribute(void **state) {
+  const char *tensor = kiln_format(&arena, "\x10\x08%s", field(6, "a"));
+  const char *words = field(5, kiln_format(&arena, "%s%s", field(1, "words"), field(5, tensor)));
+  kiln_custom_op op = repeating("(f32[n]) -> (f32[n+1])", &ten);
+  kiln_session_options options = {.custom_ops = &(const kiln_custom_op *){&op},
+                                  .custom_op_count = 1};
+  kiln_session *session;
+  expect_error(try_open(onnx_model(field(2, field(1, field(2, "n"))), words), options, &session),
+               "cannot take \"words\", a tensor of strings");
+}
+
 static void an_onnx_node_finds_the_sessions_op(void **state) {
-  const char *with_rank = onnx_model(field(2, field(1, field(2, "n"))));
-  const char *models[] = {with_rank, onnx_model("")};
+  const char *with_rank = onnx_model(field(2, field(1, field(2, "n"))), "");
+  const char *models[] = {with_rank, onnx_model("", "")};
   for (int i = 0; i < KILN_COUNT_OF(models); i++) {
     char type[] = "(f32[n]) -> (f32[n+1])";
     kiln_custom_op op = repeating(type, &ten);
@@ -253,6 +264,7 @@ int main(void) {
       cmocka_unit_test(namesakes_go_by_element_type_and_rank),
       cmocka_unit_test(a_malformed_op_is_refused_when_it_is_added),
       cmocka_unit_test(a_call_gets_a_copy_of_its_nodes_attributes),
+      cmocka_unit_test(a_tensor_of_strings_is_no_attribute),
       cmocka_unit_test(an_onnx_node_finds_the_sessions_op),
   };
   int result = RUN_TESTS(tests);
