@@ -27,7 +27,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-unused-parameter
 # The loops of these files must be vectorized. Models run with traps masked, so a choice between
 # floats need not be a branch.
 set(vectorizing_options -fno-trapping-math $<$<CONFIG:Release>:-O3>)
-set_source_files_properties(kernels/float_folds.c kernels/float_maps.c
+set_source_files_properties(kernels/float_folds.c kernels/float_maps.c kernels/forest.c
   PROPERTIES COMPILE_OPTIONS "${vectorizing_options}")
 # The persistent cache is keyed on this hash of the binary that holds the code generator.
 add_link_options(LINKER:--build-id=sha1)

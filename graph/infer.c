@@ -486,8 +486,11 @@ static kiln_inferred infer_reduce_window(kiln_builder *builder, const kiln_node 
 
 static kiln_inferred infer_decision_forest(kiln_builder *builder, const kiln_node *node) {
   const kiln_attributes *attributes = node->attributes;
+  kiln_dtype keys = kiln_operand(node, 0)->type.dtype;
+  expect(node, (keys == KILN_I32 || keys == KILN_I64) && kiln_operand(node, 1)->type.dtype == keys,
+         "rows and thresholds that are both i32 or both i64");
+  expect(node, kiln_operand(node, 2)->type.dtype == KILN_F64, "values of f64");
   for (int i = 0; i < node->operands.count; i++) {
-    expect(node, kiln_operand(node, i)->type.dtype == KILN_F64, "operands of f64");
     expect_rank(node, "an operand", kiln_rank(kiln_operand(node, i)), i == 1 ? 1 : 2);
   }
   expect_rank(node, "a shape", attributes->shape.rank, 1);

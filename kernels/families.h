@@ -34,6 +34,7 @@ kiln_primitive kiln_run_determinant;
 kiln_scratch_rule kiln_determinant_scratch;
 /* forest.c */
 kiln_primitive kiln_run_decision_forest;
+kiln_scratch_rule kiln_forest_scratch;
 /* suppression.c */
 kiln_primitive kiln_run_non_max_suppression;
 /* fourier.c */

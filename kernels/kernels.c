@@ -46,6 +46,7 @@ static kiln_scratch_rule *const scratch_rules[KILN_OP_LIMIT] = {
     [KILN_OP_SCATTER] = kiln_scatter_scratch,
     [KILN_OP_FOURIER_TRANSFORM] = kiln_fourier_scratch,
     [KILN_OP_POOL_BOXES] = kiln_box_pooling_scratch,
+    [KILN_OP_DECISION_FOREST] = kiln_forest_scratch,
     [KILN_OP_ARG_REDUCE] = kiln_ranking_scratch,
     [KILN_OP_TOP_K] = kiln_ranking_scratch,
     [KILN_OP_FIRST_EQUAL] = kiln_first_equal_scratch,

@@ -8,7 +8,7 @@
    share them with others. The last nodes are the roots, one for each tree. */
 typedef struct kiln_forest_node {
   int32_t column;
-  int32_t next[2]; /* The first if the column is at most the threshold. NaN takes the second. */
+  int32_t next[2];      /* The first if the column is at most the threshold. */
   int32_t first_target; /* Of a leaf: the column of the result that its first value goes to. */
 } kiln_forest_node;
 

@@ -11,20 +11,21 @@ enum { NOT_PLACED = -1, BEING_PLACED = -2, MAX_LEAF_VALUES = 1 << 28 };
 typedef struct forest_builder {
   kiln_arena *arena;
   const kiln_trees *trees;
-  int32_t *places; /* By node of the trees: the forest's node that stands for it. */
+  kiln_dtype key_dtype; /* i32 for features that f32 holds, else i64. */
+  int32_t *places;      /* By node of the trees: the forest's node that stands for it. */
   KILN_LIST(kiln_forest_node) nodes;
-  KILN_LIST(double) thresholds;
-  /* A column is a feature times a sign. */
+  KILN_LIST(int64_t) thresholds;
+  /* A column is a feature's key times a sign. */
   kiln_map columns;
   KILN_LIST(int64_t) features;
-  KILN_LIST(double) signs;
+  KILN_LIST(int64_t) signs;
 } forest_builder;
 
 static void expect_valid(bool holds, const char *expectation) {
   if (!holds) kiln_raise(KILN_INVALID_MODEL, "the trees must have %s", expectation);
 }
 
-static int32_t add_node(forest_builder *forest, kiln_forest_node node, double threshold) {
+static int32_t add_node(forest_builder *forest, kiln_forest_node node, int64_t threshold) {
   KILN_APPEND(forest->arena, &forest->nodes, node);
   KILN_APPEND(forest->arena, &forest->thresholds, threshold);
   return forest->nodes.count - 1;
@@ -90,6 +91,42 @@ static const kiln_tensor *add_leaves(forest_builder *forest) {
   return values;
 }
 
+/* Keys. A number's key is its sign and the bits of its magnitude. In a column of either sign, NaN
+   has the greatest key of all. */
+
+static int64_t greatest_key(const forest_builder *forest) {
+  return forest->key_dtype == KILN_I32 ? INT32_MAX : INT64_MAX;
+}
+
+/* The key of the greatest feature that is at most `bound`, which is no NaN. */
+static int64_t key_at_most(const forest_builder *forest, double bound) {
+  int64_t key;
+  double magnitude = fabs(bound);
+  if (forest->key_dtype == KILN_I64) {
+    memcpy(&key, &magnitude, sizeof key);
+    return bound < 0 ? -key : key;
+  }
+  float nearest = (float)magnitude;
+  int32_t bits;
+  memcpy(&bits, &nearest, sizeof bits);
+  return bound < 0 ? -(bits + (nearest < magnitude)) : bits - (nearest > magnitude);
+}
+
+static kiln_value *keys_of(kiln_builder *builder, const forest_builder *forest,
+                           kiln_value *features, kiln_value *signs) {
+  kiln_dtype dtype = forest->key_dtype;
+  kiln_value *x = kiln_cast(builder, features, dtype == KILN_I32 ? KILN_F32 : KILN_F64);
+  kiln_value *bits =
+      kiln_build(builder, KILN_OP_BITCAST, &x, 1, &(kiln_attributes){.dtype = dtype});
+  kiln_value *greatest =
+      kiln_scalar_constant(builder, dtype, (kiln_scalar){.integer = greatest_key(forest)});
+  kiln_value *magnitudes = kiln_and(builder, bits, greatest);
+  kiln_value *is_negative =
+      kiln_with_number(builder, KILN_OP_LESS, kiln_xor(builder, bits, signs), 0);
+  kiln_value *keys = kiln_select(builder, is_negative, kiln_neg(builder, magnitudes), magnitudes);
+  return kiln_select(builder, kiln_is_nan(builder, x), greatest, keys);
+}
+
 /* Tests */
 
 static int32_t column_of(forest_builder *forest, int64_t feature, int64_t sign) {
@@ -98,7 +135,7 @@ static int32_t column_of(forest_builder *forest, int64_t feature, int64_t sign) 
   if (*slot == NULL) {
     *slot = kiln_arena_copy(forest->arena, &forest->features.count, 1, sizeof(int));
     KILN_APPEND(forest->arena, &forest->features, feature);
-    KILN_APPEND(forest->arena, &forest->signs, (double)sign);
+    KILN_APPEND(forest->arena, &forest->signs, sign);
   }
   return *(const int *)*slot;
 }
@@ -113,22 +150,18 @@ static ways opposite(ways given) {
   return (ways){given.if_false, given.if_true, !given.is_true_if_missing};
 }
 
-/* The test sign * feature <= bound. If NaN must pass it, it is the opposite of
-   -sign * feature < -bound, and "below" is "at most" the number before. */
+/* The test sign * feature <= bound, which no number passes if the bound is NaN. If NaN must pass
+   it, it is the opposite of -sign * key <= -threshold - 1. */
 static int32_t add_at_most(forest_builder *forest, int64_t feature, int64_t sign, double bound,
                            ways next) {
-  if (next.is_true_if_missing && isnan(bound)) {
-    /* No number passes, and every number is at most inf. */
-    next = opposite(next);
-    bound = INFINITY;
-  } else if (next.is_true_if_missing) {
+  int64_t threshold = isnan(bound) ? -greatest_key(forest) : key_at_most(forest, bound);
+  if (next.is_true_if_missing) {
     next = opposite(next);
     sign = -sign;
-    /* Nothing is below -inf, and nothing is at most NaN. */
-    bound = bound == INFINITY ? NAN : nextafter(-bound, -INFINITY);
+    threshold = -threshold - 1;
   }
   kiln_forest_node node = {column_of(forest, feature, sign), {next.if_true, next.if_false}};
-  return add_node(forest, node, bound);
+  return add_node(forest, node, threshold);
 }
 
 static int32_t add_equal(forest_builder *forest, int64_t feature, double operand, ways next) {
@@ -206,27 +239,28 @@ static void add_trees(forest_builder *forest) {
 
 /* The graph */
 
-static kiln_value *vector_of(kiln_builder *builder, kiln_dtype dtype, void *items, int64_t count) {
+static kiln_value *vector_of(kiln_builder *builder, kiln_dtype dtype, int64_t *items,
+                             int64_t count) {
   kiln_tensor tensor;
-  kiln_raise_if_error(kiln_tensor_describe(dtype, 1, &count, &tensor));
+  kiln_raise_if_error(kiln_tensor_describe(KILN_I64, 1, &count, &tensor));
   tensor.data = items;
-  return kiln_constant(builder, &tensor);
+  return kiln_cast(builder, kiln_constant(builder, &tensor), dtype);
 }
 
 static kiln_value *make_columns(kiln_builder *builder, kiln_value *rows, forest_builder *forest) {
   if (forest->features.count == 0) column_of(forest, 0, 1);
   kiln_value *features =
       vector_of(builder, KILN_I64, forest->features.items, forest->features.count);
-  return kiln_mul(builder,
-                  kiln_cast(builder, kiln_gather(builder, rows, &features, 1, 1), KILN_F64),
-                  vector_of(builder, KILN_F64, forest->signs.items, forest->signs.count));
+  return keys_of(builder, forest, kiln_gather(builder, rows, &features, 1, 1),
+                 vector_of(builder, forest->key_dtype, forest->signs.items, forest->signs.count));
 }
 
 kiln_value *kiln_evaluate_trees(kiln_builder *builder, kiln_value *rows, const kiln_trees *trees) {
   kiln_arena *arena = kiln_scratch(builder);
   expect_valid(trees->roots.count > 0, "a root");
-  forest_builder forest = {arena, trees, KILN_NEW_ARRAY(arena, int32_t, trees->node_count),
-                           .columns = {arena}};
+  kiln_dtype key_dtype = kiln_dtype_computed(rows->type.dtype) == KILN_F32 ? KILN_I32 : KILN_I64;
+  forest_builder forest = {arena, trees, key_dtype,
+                           KILN_NEW_ARRAY(arena, int32_t, trees->node_count), .columns = {arena}};
   const kiln_tensor *values = add_leaves(&forest);
   add_trees(&forest);
 
@@ -236,7 +270,7 @@ kiln_value *kiln_evaluate_trees(kiln_builder *builder, kiln_value *rows, const k
   nodes.data = forest.nodes.items;
   kiln_value *operands[] = {
       make_columns(builder, rows, &forest),
-      vector_of(builder, KILN_F64, forest.thresholds.items, forest.thresholds.count),
+      vector_of(builder, key_dtype, forest.thresholds.items, forest.thresholds.count),
       kiln_constant(builder, values)};
   kiln_attributes attributes = {.combiner = trees->combiner,
                                 .groups = trees->roots.count,

@@ -1,5 +1,6 @@
-/* Decision trees with any kind of test, as one decision_forest. That has only the test "at most",
-   so the others become that test on a negated feature, or two such tests. */
+/* Decision trees with any kind of test, as one decision_forest. That only asks whether an integer
+   is at most another. So floats become integer keys in the same order, and the other tests become
+   that test on a negated feature, or two such tests. */
 #ifndef KILN_IMPORT_DECOMPOSE_FOREST_H
 #define KILN_IMPORT_DECOMPOSE_FOREST_H
 

@@ -218,6 +218,32 @@ def test_a_classifier_agrees(labels, voted, transform, is_positive, flags):
     expect_like_onnxruntime(*case, flags)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_threshold_keeps_all_its_digits(dtype):
+    """Features lie on both sides of thresholds that no f32 holds."""
+    thresholds = np.array([0.1, -0.1, 0.7, -0.7, 1e-60, -1e-60, 1e60, -1e60, 0])
+    near = np.float32([0.1, 0.7, 0, np.finfo("f4").max, np.inf]).astype(dtype)
+    near = np.concatenate([near, np.nextafter(near, 0), np.nextafter(near, 1)])
+    rows = np.concatenate([near, -near])[:, None].repeat(2, 1)
+    for test, compare in zip(
+        TESTS, [np.less_equal, np.less, np.greater_equal, np.greater, np.equal]
+    ):
+        for threshold in thresholds:
+            stump = STUMP | {"nodes_modes": [test, "LEAF", "LEAF"], "nodes_values": None}
+            stump["nodes_values_as_tensor"] = tensor([threshold, 0, 0])
+            model, [feed] = classical("TreeEnsembleRegressor", [rows], **stump)
+            (result,) = kiln.Session(model, flags="--auto_jit=-1").run(None, feed)
+            expected = np.where(compare(np.float64(rows[:, :1]), threshold), 10, 20)
+            np.testing.assert_array_equal(result, expected, f"{test} {threshold}")
+
+
+def test_zero_is_not_below_zero_when_denormals_are_flushed():
+    stump = STUMP | {"nodes_modes": ["BRANCH_LT", "LEAF", "LEAF"]}
+    expect_like_onnxruntime(
+        *classical("TreeEnsembleRegressor", [np.zeros((1, 2), "f4")], **stump), "--flush_denormals"
+    )
+
+
 STUMP = {
     "n_targets": 1,
     "nodes_treeids": [0, 0, 0],
@@ -347,10 +373,10 @@ def test_a_forest_goes_through_a_compiled_file(in_empty_folder):
 
 @pytest.mark.parametrize("nodes", ["0,0,0,0, 0,1,0,0", "0,0,0,0, 4,0,0,0", "0,0,0,1, 0,0,0,0"])
 def test_text_cannot_give_a_forest_a_loop_or_a_stray_index(nodes):
-    text = """%x = input f64[n,4]; %t = constant f64[2]{0}; %v = constant f64[1,1]{5}
+    text = """%x = input i32[n,4]; %t = constant i32[2]{0}; %v = constant f64[1,1]{5}
         %y = decision_forest %x, %t, %v combiner=add groups=1 shape=[1] nodes=i32[2,4]{NODES}
         return %y"""
     session = kiln.Session(text.replace("NODES", "0,0,0,0, 3,0,0,0").encode())
-    assert session.run(None, {"x": np.zeros((2, 4))})[0].tolist() == [[5], [5]]
+    assert session.run(None, {"x": np.zeros((2, 4), "i4")})[0].tolist() == [[5], [5]]
     with pytest.raises(kiln.Error, match="decision_forest needs"):
         kiln.Session(text.replace("NODES", nodes).encode())

@@ -16,7 +16,8 @@ from bench.published.download import from_hub, sentences
 from bench.published.models import folder_of
 from bench.race import difference
 from command_line import PACKAGE, command
-from onnx_checks import normal, parse
+from onnx_checks import normal, parse, plain_onnxruntime
+from test_onnx_classical import classical, random_rows, random_trees
 from tools.bench import export_models
 from tools.build import run_tool
 from tools.environment import ROOT
@@ -63,6 +64,15 @@ def expect_accumulation(program, target):
     session = kiln.Session(ACCUMULATOR, state={"total": "next"})
     expected = [session.run(None, {"x": x})[0] for [x] in runs]
     np.testing.assert_allclose(serve(program, "m.kc", runs), expected, atol=2e-5)
+
+
+def expect_forest(program, target):
+    rows = random_rows(200)
+    trees = random_trees(0, "target", [0])
+    model, [feed] = classical("TreeEnsembleRegressor", [rows], n_targets=1, **trees)
+    command("compile", "-o", "m.kc", f"--target_cpu={target}", model=model.SerializeToString())
+    expected = plain_onnxruntime(model).run(None, feed)
+    np.testing.assert_allclose(serve(program, "m.kc", [[rows]]), expected, atol=2e-5)
 
 
 def run_differential(test, program, target, *arguments, seeds):
@@ -145,6 +155,10 @@ def test_random_graphs_agree_through_a_file(tree, target):
     expect_random_graphs_to_agree(link(tree, "kiln_runtime"), target, seeds=36)
 
 
+def test_a_forest_runs_on_the_runtime_alone(tree):
+    expect_forest(link(tree, "kiln_runtime"), "generic")
+
+
 # AArch64
 
 
@@ -185,6 +199,10 @@ def test_products_of_bytes_are_exact_on_aarch64(emulated, target):
     np.testing.assert_array_equal(
         serve(emulated[target], "m.kc", [[x]])[0], x.astype(int) @ weights
     )
+
+
+def test_a_forest_agrees_on_aarch64(emulated):
+    expect_forest(emulated["neon"], "neon")
 
 
 def test_some_random_graphs_agree_on_aarch64(emulated):
