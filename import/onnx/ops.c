@@ -1,5 +1,7 @@
 #include "import/onnx/ops.h"
 
+#include "import/onnx/scope.h"
+
 #define ONNX_FAMILY(name, title, domain) extern const onnx_op onnx_##name##_ops[];
 #include "import/onnx/families.def"
 
@@ -17,6 +19,15 @@ const onnx_op *onnx_find_op(const char *domain, const char *name) {
     }
   }
   return NULL;
+}
+
+bool onnx_is_shared(const onnx_node *node) {
+  return node->scope == NULL || node->scope->import->specializer.request->vocabulary == NULL;
+}
+
+void onnx_leave_to_host(const onnx_node *node, const char *corner) {
+  if (!onnx_is_shared(node)) return;
+  kiln_raise(KILN_UNSUPPORTED, "ONNX Runtime has its own results for %s", corner);
 }
 
 static void decompose(kiln_builder *builder, onnx_node *node) {

@@ -37,6 +37,13 @@ extern const onnx_family onnx_families[];
 /* The default domain is "". NULL if there is no such op. */
 const onnx_op *onnx_find_op(const char *domain, const char *name);
 
+/* Whether Kiln runs only a part of the model, for a host such as ONNX Runtime. */
+bool onnx_is_shared(const onnx_node *node);
+
+/* For a node on which ONNX Runtime departs from ONNX. Adding a provider must not change results, so
+   this raises if the model is shared. `corner` says what is special about the node. */
+void onnx_leave_to_host(const onnx_node *node, const char *corner);
+
 /* Appends the node's primitives and sets its outputs. Raises if the op has not read an attribute
    that may matter. */
 void onnx_build(kiln_builder *builder, onnx_node *node);

@@ -66,6 +66,81 @@ def test_masks_that_are_vectors(flags):
     expect_alike(contrib("Attention", *inputs, num_heads=2, mask_filter_value=-3.0), flags)
 
 
+@MODES
+def test_a_square_mask_is_cut_to_the_last_queries(flags):
+    """ONNX Runtime takes it only on a GPU, so its result here is for the part that counts."""
+    square = np.int32(normal(2, 1, 7, 7) > -0.5)
+
+    def attention(mask):
+        inputs = [normal(2, 3, 8), normal(8, 24) / 3, normal(24), mask, normal(2, 2, 2, 2, 4)]
+        return contrib("Attention", *inputs, outputs=2, num_heads=2)
+
+    (model, feed), (cut, cut_feed) = attention(square), attention(square[:, 0, 2:5, :5])
+    result = kiln.Session(model, flags=flags).run(None, feed)[0]
+    np.testing.assert_allclose(result, plain_onnxruntime(cut).run(None, cut_feed)[0], 1e-4, 2e-5)
+
+
+@MODES
+def test_values_of_another_width_need_no_present(flags):
+    inputs = [normal(2, 3, 8), normal(8, 20) / 3, normal(20)]
+    model, feed = contrib("Attention", *inputs, num_heads=2, qkv_hidden_sizes=[8, 8, 4])
+    model.graph.node[0].output.append("")
+    expect_like_onnxruntime(model, [feed], flags)
+
+
+def with_scores(*inputs, **options):
+    """ONNX Runtime cannot infer the type of the fourth output."""
+    model, feed = contrib("MultiHeadAttention", *inputs, outputs=4, num_heads=2, **options)
+    model.graph.output[3].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    return model, feed
+
+
+def fixed_cache(steps, length, beams, mask=None):
+    caches = normal(2, 6, 2, 7, 4)
+    inputs = [*normal(3, 6, steps, 8), normal(24), mask, None, *caches, np.int32([length]), beams]
+    return with_scores(*inputs, unidirectional=1)
+
+
+BEAMS = np.random.default_rng(0).integers(0, 3, (2, 3, 7), np.int32)
+
+
+@MODES
+def test_scores_come_out_with_their_masks(flags):
+    mask = np.int32([[1, 0, 1], [1, 1, 0]])
+    inputs = [*normal(3, 2, 3, 8), None, mask, normal(1, 2, 3, 3)]
+    expect_alike(with_scores(*inputs, unidirectional=1), flags)
+
+
+@MODES
+@pytest.mark.parametrize("length", [1, 4, 6])
+def test_a_token_follows_its_beam_through_a_fixed_cache(length, flags):
+    expect_alike(fixed_cache(1, length, BEAMS), flags)
+    expect_alike(fixed_cache(1, length, BEAMS, np.int32(normal(6, length + 1) > -1)), flags)
+
+
+@MODES
+@pytest.mark.parametrize("length", [0, 2])
+def test_a_prompt_goes_into_a_fixed_cache(length, flags):
+    """ONNX Runtime heeds the length only for one token, so its result here is for a cut cache."""
+    model, feed = fixed_cache(3, length, None)
+    pasts = [feed[name][:, :, :length] for name in ("x6", "x7")]
+    cut, cut_feed = with_scores(
+        *[feed[f"x{i}"] for i in range(4)], None, None, *pasts, unidirectional=1
+    )
+    expected = plain_onnxruntime(cut).run(None, cut_feed)
+    for i, name in [(1, "x6"), (2, "x7")]:
+        expected[i] = np.concatenate([expected[i], feed[name][:, :, length + 3 :]], 2)
+    for pair in zip(kiln.Session(model, flags=flags).run(None, feed), expected, strict=True):
+        np.testing.assert_allclose(*pair, 1e-4, 2e-5, strict=True)
+
+
+@MODES
+def test_a_fixed_cache_refuses_what_does_not_fit(flags):
+    expect_error(fixed_cache(1, 7, BEAMS), "past_sequence_length plus the new tokens", flags)
+    expect_error(fixed_cache(1, 3, BEAMS + 1), "index 3", flags)
+    expect_error(fixed_cache(1, 3, BEAMS[:1]), "beams and the batch", flags)
+
+
 # RotaryEmbedding
 
 
@@ -91,15 +166,27 @@ def test_rotation_refuses_what_does_not_fit():
 # GroupQueryAttention
 
 
-def grouped(steps, cache, last_steps, total, positions=None, sinks=None, has_keys=True, **options):
+def grouped(
+    steps,
+    cache,
+    last_steps,
+    total,
+    positions=None,
+    sinks=None,
+    has_keys=True,
+    bias=None,
+    counts=None,
+    **options,
+):
     """A `cache` of None is omitted."""
     batch = len(last_steps)
     caches = [None, None] if cache is None else normal(2, batch, 2, cache, 16)
     inputs = [normal(batch, steps, 64), *normal(2, batch, steps * has_keys, 32), *caches]
     inputs += [np.int32(last_steps), np.int32(total), *normal(2, 20, 8)]
-    inputs += [None if positions is None else np.int64(positions), None, sinks]
+    inputs += [None if positions is None else np.int64(positions), bias, sinks]
+    inputs += [] if counts is None else [None] * 4 + [np.int32(counts)]
     options = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, **options}
-    return contrib("GroupQueryAttention", *inputs, outputs=3, **options)
+    return contrib("GroupQueryAttention", *inputs, outputs=3 + ("qk_output" in options), **options)
 
 
 GROUPED = {
@@ -120,6 +207,18 @@ GROUPED = {
     "smooth": grouped(3, 0, [2], 3, smooth_softmax=1),
     "sinks": grouped(3, 0, [2, 2], 3, sinks=normal(4), local_window_size=2),
 }
+for kind in (1, 2):
+    GROUPED |= {
+        f"scores_{kind}_of_a_padded_prompt": grouped(4, 0, [3, 1], 4, qk_output=kind),
+        f"scores_{kind}_in_a_window": grouped(4, 0, [3, 3], 4, local_window_size=2, qk_output=kind),
+        f"scores_{kind}_not_causal": grouped(4, None, [3, 1], 4, causal=0, qk_output=kind),
+        f"scores_{kind}_of_uneven_entries": grouped(
+            1, 8, [4, 2], 5, sinks=normal(4), qk_output=kind
+        ),
+        f"scores_{kind}_with_a_cap_and_a_bias": grouped(
+            2, 8, [5], 6, bias=normal(1, 4, 2, 6), softcap=1.0, qk_output=kind
+        ),
+    }
 
 
 @MODES
@@ -150,6 +249,43 @@ def test_the_unused_room_of_a_cache_may_hold_anything(flags):
 )
 def test_lengths_must_fit_the_cache(lengths, message, flags):
     expect_error(grouped(*lengths, do_rotary=0), message, flags)
+
+
+@MODES
+@pytest.mark.parametrize(
+    ("cache", "last_steps", "total", "counts", "options"),
+    [
+        (8, [4, 2, 3], 8, [2, 3, 0], {}),
+        (8, [5, 0, 3], 6, [1, 1, 3], {"local_window_size": 2}),
+        (2, [3, 4, 0], 9, [2, 3, 1], {"bias": normal(3, 1, 3, 9)}),
+        (30, [19, 2, 3], 20, [1, 3, 2], {}),
+        (8, [1, 2, 0], 3, [2, 3, 1], {"positions": [[4, 1, 7], [2, 9, 3], [5, 0, 0]]}),
+    ],
+)
+def test_padded_chunks_agree_wherever_results_are_specified(
+    cache, last_steps, total, counts, options, flags
+):
+    model, feed = grouped(3, cache, last_steps, total, counts=counts, **options)
+    expected = plain_onnxruntime(model).run(None, feed)
+    for entry, count in enumerate(counts):
+        for name in ("x0", "x1", "x2"):
+            feed[name][entry, count:] = np.nan
+    results = kiln.Session(model, flags=flags).run(None, feed)
+    assert [each.shape for each in results] == [each.shape for each in expected]
+    for entry, (count, last) in enumerate(zip(counts, last_steps)):
+        cached = np.s_[entry, :, : last + 1]
+        for result, wanted, part in zip(results, expected, [np.s_[entry, :count], cached, cached]):
+            np.testing.assert_allclose(result[part], wanted[part], 1e-4, 2e-5)
+
+
+@MODES
+@pytest.mark.parametrize(("last", "count"), [(4, 4), (4, -1), (1, 3), (7, 1), (8, 3), (-1, 0)])
+def test_a_padded_chunk_must_fit(last, count, flags):
+    expect_error(grouped(3, 8, [last], 8, counts=[count], do_rotary=0), "query_seqlens", flags)
+
+
+def test_scores_need_their_attribute():
+    expect_error(grouped(3, 0, [2], 3, qk_output=0), "qk_output")
 
 
 def test_a_quantized_cache_is_refused():

@@ -6,7 +6,6 @@
 #include "base/integer.h"
 #include "import/decompose/indexing.h"
 #include "import/decompose/normalization.h"
-#include "import/onnx/scope.h"
 
 static const kiln_integers SECOND_AXIS = {1, {1}};
 
@@ -26,15 +25,6 @@ kiln_value *onnx_one_list_of(kiln_builder *builder, const onnx_node *node,
     if (list != NULL) return list;
   }
   kiln_raise(KILN_INVALID_MODEL, "the attribute \"%s\" must be given", names[0]);
-}
-
-bool onnx_is_shared(const onnx_node *node) {
-  return node->scope == NULL || node->scope->import->specializer.request->vocabulary == NULL;
-}
-
-void onnx_leave_to_host(const onnx_node *node, const char *corner) {
-  if (!onnx_is_shared(node)) return;
-  kiln_raise(KILN_UNSUPPORTED, "ONNX Runtime has its own results for %s", corner);
 }
 
 /* Scores and labels */

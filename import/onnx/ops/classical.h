@@ -10,13 +10,6 @@
 kiln_value *onnx_one_list_of(kiln_builder *builder, const onnx_node *node,
                              const char *const *names);
 
-/* Whether Kiln runs only a part of the model, for a host such as ONNX Runtime. */
-bool onnx_is_shared(const onnx_node *node);
-
-/* For a node on which ONNX Runtime departs from ONNX. Adding a provider must not change results, so
-   this raises if the model is shared. `corner` says what is special about the node. */
-void onnx_leave_to_host(const onnx_node *node, const char *corner);
-
 /* In the order of their numbers in TreeEnsemble. */
 typedef enum onnx_transform {
   ONNX_NO_TRANSFORM,

@@ -99,20 +99,22 @@ enum {
   GROUP_POSITIONS,
   GROUP_BIAS,
   GROUP_SINKS,
-  GROUP_INPUTS,
+  GROUP_KEY_SCALE,
+  GROUP_VALUE_SCALE,
+  GROUP_QUERY_NORM,
+  GROUP_KEY_NORM,
+  GROUP_NEW_LENGTHS,
 };
 
 static void refuse_group_variants(const onnx_node *node) {
-  static const char *const later_inputs[] = {"k_scale", "v_scale", "q_norm_weight", "k_norm_weight",
-                                             "query_seqlens"};
-  for (int i = 0; i < KILN_COUNT_OF(later_inputs); i++) {
-    onnx_refuse_input(node, GROUP_INPUTS + i, later_inputs[i]);
-  }
+  onnx_refuse_input(node, GROUP_KEY_SCALE, "k_scale");
+  onnx_refuse_input(node, GROUP_VALUE_SCALE, "v_scale");
+  onnx_refuse_input(node, GROUP_QUERY_NORM, "q_norm_weight");
+  onnx_refuse_input(node, GROUP_KEY_NORM, "k_norm_weight");
   /* These are for the norms of queries and keys, whose weights are refused. */
   onnx_ignore(node, "qk_norm_epsilon");
   onnx_ignore(node, "q_norm_epsilon");
   onnx_ignore(node, "k_norm_epsilon");
-  onnx_refuse_flag(node, "qk_output");
   onnx_refuse_flag(node, "kv_cache_bit_width");
   onnx_refuse_flag(node, "sliding_window_cache");
   static const char *const unquantized[] = {"NONE", NULL};
@@ -147,8 +149,47 @@ typedef struct placement {
   kiln_value *is_first_prompt; /* Then an entry may be padded at its end, and has no past. */
   kiln_value *lengths;         /* These two are i64[batch]. */
   kiln_value *starts;
-  bool borrows_cache; /* There are no new keys, since another layer has put them in the cache. */
+  bool borrows_cache;   /* There are no new keys, since another layer has put them in the cache. */
+  kiln_value *is_token; /* With query_seqlens, bool[batch, steps]: false for padding. Else NULL. */
 } placement;
+
+static kiln_value *lengths_after(kiln_builder *builder, const onnx_node *node) {
+  kiln_value *last_steps =
+      kiln_flatten(builder, kiln_cast(builder, onnx_input(node, GROUP_LAST_STEPS), KILN_I64));
+  return kiln_with_number(builder, KILN_OP_ADD, last_steps, 1);
+}
+
+static kiln_value *lies_between(kiln_builder *builder, kiln_value *numbers, int64_t low,
+                                const kiln_size *high) {
+  return kiln_and(builder, kiln_less_equal(builder, kiln_index_constant(builder, low), numbers),
+                  kiln_less_equal(builder, numbers, kiln_size_value(builder, high, KILN_I64)));
+}
+
+/* With query_seqlens, any chunk may be padded at its end, and the total is only a bound. */
+static placement place_padded_steps(kiln_builder *builder, const onnx_node *node,
+                                    const kiln_attention *operands) {
+  const kiln_size *steps = kiln_dimension(operands->query, STEP_AXIS);
+  kiln_require(builder, kiln_dimension(operands->key, STEP_AXIS), KILN_EQUALS, steps,
+               "new keys and queries");
+  const kiln_value *past = onnx_input(node, GROUP_PAST_KEY);
+  kiln_expect_rank(past, RANK, "the cache");
+  const kiln_size *room = kiln_dimension(past, STEP_AXIS);
+  const kiln_size *total = kiln_value_as_size(builder, onnx_input(node, GROUP_TOTAL), 1);
+  kiln_value *counts =
+      kiln_flatten(builder, kiln_cast(builder, onnx_input(node, GROUP_NEW_LENGTHS), KILN_I64));
+  kiln_value *lengths = lengths_after(builder, node);
+  kiln_value *starts = kiln_sub(builder, lengths, counts);
+  const kiln_size *last_start =
+      kiln_size_min(room, kiln_size_subtract(kiln_size_max(room, total), steps));
+  const char *misfit = "query_seqlens and seqlens_k do not fit the new tokens and the cache";
+  kiln_assert(builder, lies_between(builder, counts, 0, steps), misfit);
+  kiln_assert(builder, lies_between(builder, lengths, 1, total), misfit);
+  kiln_assert(builder, lies_between(builder, starts, 0, last_start), misfit);
+  kiln_value *is_token = kiln_less(builder, kiln_positions(builder, KILN_I64, steps, 1, 2),
+                                   kiln_along_axis(builder, counts, 0, 2));
+  return (placement){total, kiln_bool_constant(builder, false), lengths, starts,
+                     .is_token = is_token};
+}
 
 static placement place_steps(kiln_builder *builder, const onnx_node *node,
                              const kiln_attention *operands) {
@@ -169,9 +210,7 @@ static placement place_steps(kiln_builder *builder, const onnx_node *node,
   kiln_value *step_count = kiln_size_value(builder, steps, KILN_I64);
   kiln_value *total_count = kiln_size_value(builder, total, KILN_I64);
   kiln_value *is_first = kiln_equal(builder, total_count, step_count);
-  kiln_value *last_steps =
-      kiln_flatten(builder, kiln_cast(builder, onnx_input(node, GROUP_LAST_STEPS), KILN_I64));
-  kiln_value *lengths = kiln_with_number(builder, KILN_OP_ADD, last_steps, 1);
+  kiln_value *lengths = lengths_after(builder, node);
   kiln_value *fits = kiln_and(builder, kiln_less_equal(builder, step_count, lengths),
                               kiln_less_equal(builder, lengths, total_count));
   kiln_assert(builder, kiln_select(builder, is_first, kiln_is_positive(builder, lengths), fits),
@@ -206,6 +245,11 @@ static kiln_value *write_cache(kiln_builder *builder, kiln_value *past, kiln_val
   kiln_attributes attributes = {.axis = STEP_AXIS,
                                 .offsets = {1, {placed->total}},
                                 .shape = {1, {kiln_size_max(room, placed->total)}}};
+  if (placed->is_token != NULL) {
+    kiln_value *is_token =
+        kiln_unsqueeze(builder, placed->is_token, &(kiln_integers){2, {HEAD_AXIS, FEATURE_AXIS}});
+    fresh = kiln_select(builder, is_token, fresh, kiln_number_like(builder, fresh, 0));
+  }
   kiln_value *starts =
       kiln_broadcast(builder, placed->starts, &(kiln_shape){1, {kiln_dimension(fresh, 0)}});
   kiln_value *operands[] = {past, kiln_cast(builder, fresh, past->type.dtype), starts};
@@ -230,6 +274,10 @@ static void rotate_group(kiln_builder *builder, const onnx_node *node, kiln_atte
   kiln_value *given = onnx_optional_input(node, GROUP_POSITIONS);
   kiln_value *positions = given != NULL ? given_positions(builder, given, operands->query, placed)
                                         : positions_from(builder, placed->starts, operands->query);
+  if (placed->is_token != NULL) {
+    /* Those of the padding may lie outside the tables. */
+    positions = kiln_select(builder, placed->is_token, positions, kiln_index_constant(builder, 0));
+  }
   kiln_value *cosines = onnx_input(node, GROUP_COSINES);
   kiln_value *sines = onnx_input(node, GROUP_SINES);
   operands->query = rotate(builder, operands->query, positions, cosines, sines, interleaved);
@@ -244,7 +292,6 @@ static void mask_group(kiln_builder *builder, const onnx_node *node, kiln_attent
     kiln_raise(KILN_INVALID_MODEL, "the attribute \"local_window_size\" must be positive or -1");
   }
   bool is_causal = onnx_integer(node, "causal", 1) != 0;
-  operands->bias = onnx_optional_input(node, GROUP_BIAS);
   kiln_mask_band(builder, operands, placed->starts, window > 0 ? window - 1 : -1,
                  is_causal ? 0 : -1);
   kiln_mask_padding(builder, operands, placed->lengths, -INFINITY);
@@ -252,10 +299,33 @@ static void mask_group(kiln_builder *builder, const onnx_node *node, kiln_attent
   operands->zeroes_blind_queries = window > 0;
 }
 
+/* The fourth output. Before the softmax, a key that is hidden has the score 0. */
+static void set_scores(kiln_builder *builder, onnx_node *node, kiln_attention operands,
+                       const placement *placed, const kiln_attended *attended) {
+  enum { NO_SCORES, BEFORE_SOFTMAX, AFTER_SOFTMAX, OUTPUT = 3 };
+  int64_t kind = onnx_integer(node, "qk_output", NO_SCORES);
+  if (!onnx_has_output(node, OUTPUT)) return;
+  if (kind == AFTER_SOFTMAX) {
+    onnx_set_output(node, OUTPUT, attended->weights);
+    return;
+  }
+  if (kind != BEFORE_SOFTMAX) {
+    kiln_raise(KILN_INVALID_MODEL,
+               "a fourth output needs the attribute \"qk_output\" to be 1 or 2");
+  }
+  operands.bias = NULL;
+  mask_group(builder, node, &operands, placed);
+  kiln_value *is_seen = kiln_with_number(builder, KILN_OP_EQUAL, operands.bias, 0);
+  kiln_value *zero = kiln_number_like(builder, attended->biased_scores, 0);
+  onnx_set_output(node, OUTPUT, kiln_select(builder, is_seen, attended->biased_scores, zero));
+}
+
 static kiln_value *group_query_attention(kiln_builder *builder, onnx_node *node) {
   refuse_group_variants(node);
   kiln_attention operands = group_operands(builder, node);
-  placement placed = place_steps(builder, node, &operands);
+  bool is_padded = onnx_optional_input(node, GROUP_NEW_LENGTHS) != NULL;
+  placement placed = is_padded ? place_padded_steps(builder, node, &operands)
+                               : place_steps(builder, node, &operands);
   rotate_group(builder, node, &operands, &placed);
   kiln_value **cached[] = {&operands.key, &operands.value};
   for (int i = 0; i < KILN_COUNT_OF(cached); i++) {
@@ -266,12 +336,15 @@ static kiln_value *group_query_attention(kiln_builder *builder, onnx_node *node)
         kiln_slice_axis(builder, cache, STEP_AXIS, kiln_fixed_size(builder, 0), placed.total, 1);
     *cached[i] = kiln_cast(builder, used, operands.query->type.dtype);
   }
+  operands.bias = onnx_optional_input(node, GROUP_BIAS);
   mask_group(builder, node, &operands, &placed);
   operands.sinks = onnx_optional_input(node, GROUP_SINKS);
   if (onnx_integer(node, "smooth_softmax", 0) == 1 && operands.sinks == NULL) {
     operands.sinks = kiln_number_like(builder, operands.query, 0);
   }
-  return kiln_join_heads(builder, kiln_attend(builder, &operands).result);
+  kiln_attended attended = kiln_attend(builder, &operands);
+  set_scores(builder, node, operands, &placed, &attended);
+  return kiln_join_heads(builder, attended.result);
 }
 
 const onnx_op onnx_decoder_attention_ops[] = {
