@@ -32,7 +32,11 @@ endforeach()
 # Kiln's shared libraries own threads, so they are never unloaded.
 set(shared_link_options
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:--exclude-libs,ALL
-  LINKER:--gc-sections LINKER:--as-needed LINKER:-z,defs LINKER:-z,nodelete)
+  LINKER:--gc-sections LINKER:--as-needed LINKER:-z,nodelete)
+# Clang links a sanitizer's own functions into the program alone.
+if(NOT KILN_SANITIZE)
+  list(APPEND shared_link_options LINKER:-z,defs)
+endif()
 
 function(kiln_add_runtime name kind)
   add_library(kiln_${name} ${kind} $<TARGET_OBJECTS:kiln_core> $<TARGET_OBJECTS:kiln_absent>)

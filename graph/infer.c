@@ -168,6 +168,14 @@ static kiln_inferred infer_reshape(kiln_builder *builder, const kiln_node *node)
   return one_result(type->dtype, node->attributes->shape);
 }
 
+static kiln_inferred infer_trim_rank(kiln_builder *builder, const kiln_node *node) {
+  if (node->attributes->elements.count != 1) {
+    kiln_raise(KILN_INVALID_MODEL, "trim_rank takes one size, which is the rank");
+  }
+  const kiln_type *type = &kiln_operand(node, 0)->type;
+  return one_result(type->dtype, type->shape);
+}
+
 static kiln_inferred infer_transpose(kiln_builder *builder, const kiln_node *node) {
   const kiln_value *operand = kiln_operand(node, 0);
   const kiln_integers *axes = &node->attributes->axes;

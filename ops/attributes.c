@@ -56,6 +56,7 @@ static const char *const attributes_of_ops[KILN_OP_LIMIT] = {
     [KILN_OP_NARROW] = "dtype",
     [KILN_OP_BITCAST] = "dtype",
     [KILN_OP_RESHAPE] = "shape",
+    [KILN_OP_TRIM_RANK] = "elements",
     [KILN_OP_TRANSPOSE] = "axes",
     [KILN_OP_BROADCAST] = "shape",
     [KILN_OP_SLICE] = "offsets, strides, shape",

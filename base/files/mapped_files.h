@@ -23,6 +23,12 @@ bool kiln_file_set_has(kiln_file_set *files, const char *path);
 /* The names of all its files, each with a NUL behind it. Raises. */
 kiln_text kiln_file_set_names(kiln_arena *arena, kiln_file_set *files);
 
+size_t kiln_file_set_bytes(kiln_file_set *files);
+
+/* A new set of the same files, which shares the copies that stay and maps the rest again. Raises
+   if one of those is gone or has changed. */
+kiln_file_set *kiln_file_set_reopen(kiln_arena *arena, kiln_file_set *files);
+
 /* An error if a file that is still mapped has been written since it was added. */
 kiln_status *kiln_file_set_check(kiln_file_set *files);
 
@@ -31,8 +37,8 @@ typedef enum kiln_copy_life {
   KILN_COPIES_ARE_LOAD_ONLY, /* They are discarded when the set's last reader leaves. */
 } kiln_copy_life;
 
-/* Puts copies in place of the mappings, at the same addresses. No other thread may be using the
-   set. Raises. */
+/* Puts copies in place of the mappings, at the same addresses. Earlier copies keep their life. No
+   other thread may be using the set. Raises. */
 void kiln_file_set_detach(kiln_file_set *files, kiln_copy_life life);
 
 /* Any thread may call these. A new set has one reader, who is the one that loads the model. */

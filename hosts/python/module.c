@@ -140,6 +140,13 @@ static PyObject *describe_metadata(PyObject *module, PyObject *capsule) {
                        describe_ports(metadata->overridable, metadata->overridable_count));
 }
 
+static PyObject *describe_sequences(PyObject *module, PyObject *capsule) {
+  kiln_session *session = NULL;
+  if (!parse_session(capsule, &session)) return NULL;
+  const kiln_metadata *metadata = kiln_session_metadata(session);
+  return describe_ports(metadata->sequences, metadata->sequence_count);
+}
+
 static PyObject *describe_maps(PyObject *module, PyObject *capsule) {
   kiln_session *session = NULL;
   if (!parse_session(capsule, &session)) return NULL;
@@ -274,6 +281,7 @@ static PyMethodDef functions[] = {
     {"clone", clone_session, METH_O},
     {"describe_maps", describe_maps, METH_O},
     {"describe_metadata", describe_metadata, METH_O},
+    {"describe_sequences", describe_sequences, METH_O},
     {"describe_signatures", describe_signatures, METH_O},
     {"run", (PyCFunction)(void (*)(void))run_session, METH_FASTCALL},
     {"report", report, METH_VARARGS},

@@ -1,5 +1,6 @@
 #include "import/common/regions.h"
 
+#include "base/integer.h"
 #include "import/common/shapes.h"
 
 void kiln_region_begin(kiln_region_builder *region, kiln_region_builder *outer, const char *name) {
@@ -73,7 +74,12 @@ static kiln_type joined_type(kiln_builder *builder, const kiln_value *first,
   kiln_type type = first->type;
   for (int axis = 0; axis < type.shape.rank; axis++) {
     if (kiln_dimension(first, axis) == kiln_dimension(second, axis)) continue;
-    type.shape.sizes[axis] = new_dimension(builder);
+    kiln_bounds one = kiln_dimension(first, axis)->bounds;
+    kiln_bounds other = kiln_dimension(second, axis)->bounds;
+    int64_t low = kiln_larger(kiln_smaller(one.low, other.low), 0);
+    int64_t high = kiln_smaller(kiln_larger(one.high, other.high), KILN_MAX_DIMENSION);
+    type.shape.sizes[axis] =
+        kiln_size_symbol(kiln_builder_sizes(builder), NULL, kiln_smaller(low, high), high);
   }
   return type;
 }

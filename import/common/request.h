@@ -4,6 +4,7 @@
 
 #include "base/files/mapped_files.h"
 #include "graph/graph.h"
+#include "import/common/guards.h"
 #include "ops/reliance.h"
 #include "ops/vocabulary.h"
 
@@ -20,6 +21,8 @@ typedef struct kiln_deferral {
   kiln_signature declared;
   const kiln_array *inputs; /* In the declared order and types. They last only for the import. */
   kiln_reliance *reliances; /* One for each. They come zeroed, and the importer raises them. */
+  bool has_stand_ins;       /* Some inputs are states, whose shapes are not those of a run. */
+  kiln_guards guards;       /* What else later inputs must meet, if the importer has checked it. */
 } kiln_deferral;
 
 /* Where an importer leaves what a model says of itself, if its format has that. */
@@ -36,6 +39,7 @@ typedef struct kiln_import_request {
   kiln_buffer *bytes;     /* Constants retain it. */
   kiln_name_list outputs; /* Import only what these need. Empty means the model's own outputs. */
   kiln_name_list mutable_weights; /* Constants to import as variables of the same names. */
+  kiln_name_list fed_defaults;    /* Inputs with a default that follow the others as true inputs. */
   kiln_deferral *deferral;        /* If NULL, a model that would be deferred is refused. */
   const kiln_map *lent_files;     /* If not NULL, these buffers, by name, hold all external data. */
   const struct onnx_custom_ops *custom_ops;

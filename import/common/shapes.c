@@ -231,6 +231,20 @@ kiln_value *kiln_join(kiln_builder *builder, kiln_value *const *parts, int count
   return kiln_join(builder, groups.items, groups.count, axis);
 }
 
+kiln_value *kiln_splice(kiln_builder *builder, kiln_value *value, const kiln_size *begin,
+                        const kiln_size *end, kiln_value *added) {
+  const kiln_size *count = kiln_dimension(value, 0);
+  kiln_value *parts[3] = {
+      kiln_slice_axis(builder, value, 0, kiln_fixed_size(builder, 0), begin, 1)};
+  int part_count = 1;
+  if (added != NULL) parts[part_count++] = added;
+  if (end != count) {
+    parts[part_count++] =
+        kiln_slice_axis(builder, value, 0, end, kiln_size_subtract(count, end), 1);
+  }
+  return kiln_concat(builder, parts, part_count, 0);
+}
+
 kiln_value *kiln_stack(kiln_builder *builder, kiln_value *const *parts, int count, int axis) {
   kiln_value **raised = KILN_NEW_ARRAY(kiln_scratch(builder), kiln_value *, count);
   for (int i = 0; i < count; i++) {

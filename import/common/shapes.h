@@ -79,6 +79,10 @@ kiln_value *kiln_reverse(kiln_builder *builder, kiln_value *value, int axis);
 /* A concat of any number of parts, however many different symbolic lengths they have. */
 kiln_value *kiln_join(kiln_builder *builder, kiln_value *const *parts, int count, int axis);
 
+/* The first axis without its entries from `begin` up to `end`, and with `added` there if any. */
+kiln_value *kiln_splice(kiln_builder *builder, kiln_value *value, const kiln_size *begin,
+                        const kiln_size *end, kiln_value *added);
+
 /* Joins values of one shape along a new axis. */
 kiln_value *kiln_stack(kiln_builder *builder, kiln_value *const *parts, int count, int axis);
 

@@ -28,6 +28,13 @@ void kiln_fix_shape_of(kiln_specializer *specializer, const char *input) {
   fix(specializer, input, KILN_RELIES_ON_SHAPE);
 }
 
+static _Noreturn void give_up(const kiln_specializer *specializer, kiln_status *status) {
+  bool blames_inputs = specializer->has_misfit && kiln_status_code(status) == KILN_INVALID_MODEL;
+  if (!blames_inputs) kiln_raise_status(status);
+  kiln_status_destroy_with(&specializer->module->scratch, status);
+  kiln_raise(KILN_INVALID_ARGUMENT, "%s", kiln_status_message(status));
+}
+
 bool kiln_specialize(kiln_specializer *specializer, void (*build)(void *context), void *context) {
   const kiln_deferral *deferral = specializer->request->deferral;
   while (true) {
@@ -36,15 +43,14 @@ bool kiln_specialize(kiln_specializer *specializer, void (*build)(void *context)
     kiln_status *status = kiln_attempt(build, context);
     if (status == NULL) return true;
     bool defers = specializer->fixed_more && deferral != NULL;
-    if (!defers && !specializer->assumes_more) kiln_raise_status(status);
+    if (!defers && !specializer->assumes_more) give_up(specializer, status);
     kiln_status_destroy(status);
     if (defers && deferral->inputs == NULL) return false;
   }
 }
 
-static void declare(kiln_module *module, kiln_port_list *ports, const char *name,
-                    const kiln_type *type, bool has_rank) {
-  kiln_arena *arena = &module->arena;
+kiln_port kiln_declared_port(kiln_arena *arena, const char *name, const kiln_type *type,
+                             bool has_rank) {
   int rank = type->shape.rank;
   int64_t *extents = KILN_NEW_ARRAY(arena, int64_t, rank);
   const char **names = KILN_NEW_ARRAY(arena, const char *, rank);
@@ -52,10 +58,15 @@ static void declare(kiln_module *module, kiln_port_list *ports, const char *name
     if (kiln_size_is_constant(type->shape.sizes[axis], &extents[axis])) continue;
     extents[axis] = -1;
     const kiln_atom *atom = kiln_size_as_atom(type->shape.sizes[axis]);
-    if (atom != NULL) names[axis] = atom->name;
+    if (atom != NULL) names[axis] = kiln_copy_string(arena, atom->name);
   }
-  KILN_APPEND(arena, ports,
-              {kiln_format(arena, "%s", name), type->dtype, has_rank ? rank : -1, extents, names});
+  return (kiln_port){kiln_copy_string(arena, name), type->dtype, has_rank ? rank : -1, extents,
+                     names};
+}
+
+static void declare(kiln_module *module, kiln_port_list *ports, const char *name,
+                    const kiln_type *type, bool has_rank) {
+  KILN_APPEND(&module->arena, ports, kiln_declared_port(&module->arena, name, type, has_rank));
 }
 
 void kiln_declare_input(kiln_specializer *specializer, const char *name, const kiln_type *type,
@@ -79,6 +90,7 @@ typedef struct cone {
   bool *values;
   bool *symbols;
   bool *is_input_symbol;
+  kiln_value_list inputs; /* All of the entry's. */
   bool binds_needed;
 } cone;
 
@@ -126,39 +138,62 @@ static bool has_needed_size(const cone *needed, const kiln_value *input) {
 }
 
 /* An input whose size is still symbolic is fixed by shape first, and asked about again. */
-static bool is_small(kiln_module *module, const kiln_value *input) {
+static bool has_at_most(kiln_module *module, const kiln_value *input, int64_t most) {
   int64_t count;
   return kiln_size_is_constant(kiln_shape_count(&module->sizes, &input->type.shape), &count) &&
-         count <= MAX_FIXED_ELEMENTS;
+         count <= most;
 }
 
-void kiln_fix_inputs_of(kiln_specializer *specializer, const kiln_region_builder *region,
-                        const kiln_value *value) {
-  kiln_module *module = specializer->module;
+static cone find_cone(kiln_module *module, const kiln_region_builder *region,
+                      const kiln_value *value) {
   int symbol_count = module->sizes.symbols.count;
-  cone needed = {KILN_NEW_ARRAY(&module->scratch, bool, module->value_count),
-                 KILN_NEW_ARRAY(&module->scratch, bool, symbol_count),
-                 KILN_NEW_ARRAY(&module->scratch, bool, symbol_count)};
   const kiln_region_builder *entry = region;
   while (entry->outer != NULL) {
     entry = entry->outer;
   }
-  const kiln_value_list *inputs = &entry->builder.function->inputs;
-  for (int i = 0; i < inputs->count; i++) {
-    kiln_node_visit_bindable(inputs->items[i]->node, mark_symbol, needed.is_input_symbol);
+  cone needed = {KILN_NEW_ARRAY(&module->scratch, bool, module->value_count),
+                 KILN_NEW_ARRAY(&module->scratch, bool, symbol_count),
+                 KILN_NEW_ARRAY(&module->scratch, bool, symbol_count),
+                 entry->builder.function->inputs};
+  for (int i = 0; i < needed.inputs.count; i++) {
+    kiln_node_visit_bindable(needed.inputs.items[i]->node, mark_symbol, needed.is_input_symbol);
   }
   needed.values[value->id] = true;
   for (; region != NULL; region = region->outer) {
     sweep(&needed, region);
   }
-  for (int i = 0; i < inputs->count; i++) {
-    const kiln_value *input = inputs->items[i];
-    bool by_value = needed.values[input->id] && is_small(module, input);
-    if (by_value || has_needed_size(&needed, input)) {
+  return needed;
+}
+
+static void fix_cone(kiln_specializer *specializer, const cone *needed) {
+  for (int i = 0; i < needed->inputs.count; i++) {
+    const kiln_value *input = needed->inputs.items[i];
+    bool by_value =
+        needed->values[input->id] && has_at_most(specializer->module, input, MAX_FIXED_ELEMENTS);
+    if (by_value || has_needed_size(needed, input)) {
       fix(specializer, input->node->attributes->name,
           by_value ? KILN_RELIES_ON_VALUE : KILN_RELIES_ON_SHAPE);
     }
   }
+}
+
+void kiln_fix_inputs_of(kiln_specializer *specializer, const kiln_region_builder *region,
+                        const kiln_value *value) {
+  cone needed = find_cone(specializer->module, region, value);
+  fix_cone(specializer, &needed);
+}
+
+bool kiln_fix_settings_of(kiln_specializer *specializer, const kiln_region_builder *region,
+                          const kiln_value *value) {
+  cone needed = find_cone(specializer->module, region, value);
+  for (int i = 0; i < needed.inputs.count; i++) {
+    const kiln_value *input = needed.inputs.items[i];
+    bool is_setting = !kiln_dtype_is(input->type.dtype, KILN_KIND_FLOAT) &&
+                      has_at_most(specializer->module, input, KILN_MAX_RANK);
+    if (needed.values[input->id] && !is_setting) return false;
+  }
+  fix_cone(specializer, &needed);
+  return specializer->fixed_more;
 }
 
 const kiln_array *kiln_fixed_argument(const kiln_specializer *specializer, const char *input,
@@ -183,6 +218,72 @@ kiln_value *kiln_specialized_input(const kiln_specializer *specializer, kiln_bui
       kiln_tensor_describe(argument->dtype, argument->rank, argument->shape, &tensor));
   tensor.data = (void *)argument->data;
   return kiln_constant(builder, &tensor);
+}
+
+/* The inputs of the run that the import is for; or NULL if there is none, or they are not all real.
+ */
+static const kiln_array *true_arguments(const kiln_specializer *specializer) {
+  const kiln_deferral *deferral = specializer->request->deferral;
+  return deferral == NULL || deferral->has_stand_ins ? NULL : deferral->inputs;
+}
+
+void kiln_separate_sizes(kiln_specializer *specializer, kiln_type *const *types, int count) {
+  const kiln_array *arguments = true_arguments(specializer);
+  if (arguments == NULL) return;
+  kiln_module *module = specializer->module;
+  int symbol_count = module->sizes.symbols.count;
+  const int64_t **first_seen = KILN_NEW_ARRAY(&module->scratch, const int64_t *, symbol_count);
+  bool *is_disputed = KILN_NEW_ARRAY(&module->scratch, bool, symbol_count);
+  for (int i = 0; i < count; i++) {
+    for (int axis = 0; axis < types[i]->shape.rank; axis++) {
+      int symbol = kiln_size_as_symbol(types[i]->shape.sizes[axis]);
+      if (symbol < 0) continue;
+      if (first_seen[symbol] == NULL) first_seen[symbol] = &arguments[i].shape[axis];
+      is_disputed[symbol] |= *first_seen[symbol] != arguments[i].shape[axis];
+    }
+  }
+  for (int i = 0; i < count; i++) {
+    for (int axis = 0; axis < types[i]->shape.rank; axis++) {
+      const kiln_size **size = &types[i]->shape.sizes[axis];
+      int symbol = kiln_size_as_symbol(*size);
+      if (symbol < 0 || !is_disputed[symbol]) continue;
+      *size =
+          kiln_size_symbol(&module->sizes, kiln_size_as_atom(*size)->name, 0, KILN_MAX_DIMENSION);
+      specializer->has_misfit = true;
+    }
+  }
+}
+
+static void fix_shapes_in(kiln_specializer *specializer, const kiln_function *entry,
+                          const kiln_requirement *requirement) {
+  for (int i = 0; i < entry->inputs.count; i++) {
+    const kiln_value *input = entry->inputs.items[i];
+    for (int axis = 0; axis < kiln_rank(input); axis++) {
+      const kiln_size *size = kiln_dimension(input, axis);
+      if (kiln_size_as_symbol(size) < 0) continue;
+      if (kiln_size_mentions(requirement->left, size) ||
+          kiln_size_mentions(requirement->right, size)) {
+        kiln_fix_shape_of(specializer, input->node->attributes->name);
+      }
+    }
+  }
+}
+
+void kiln_check_fit(kiln_specializer *specializer, const kiln_function *entry) {
+  const kiln_array *arguments = true_arguments(specializer);
+  if (arguments == NULL) return;
+  kiln_guards guards = kiln_guards_of(entry);
+  if (kiln_guards_hold(&guards, arguments)) {
+    specializer->request->deferral->guards = guards;
+    return;
+  }
+  specializer->has_misfit = true;
+  for (int i = 0; i < guards.requirements.count; i++) {
+    const kiln_requirement *requirement = &guards.requirements.items[i];
+    if (kiln_requirement_holds(requirement, guards.symbols)) continue;
+    fix_shapes_in(specializer, entry, requirement);
+  }
+  kiln_raise(KILN_INVALID_ARGUMENT, "the inputs' shapes do not fit the model");
 }
 
 void kiln_assume_limits(kiln_specializer *specializer, kiln_builder *entry) {

@@ -23,6 +23,7 @@ typedef struct kiln_specializer {
   KILN_LIST(kiln_fixed_input) fixed;
   bool fixed_more; /* Since this attempt at the import began. */
   bool assumes_more;
+  bool has_misfit; /* The run's inputs broke what an attempt took for granted. */
   KILN_LIST(kiln_requirement) limits;
   int input_symbol_count;
   int searched_requirements;
@@ -34,6 +35,8 @@ typedef struct kiln_specializer {
    needs a run's inputs and the request has none: the caller then only declares its ports. */
 bool kiln_specialize(kiln_specializer *specializer, void (*build)(void *context), void *context);
 
+kiln_port kiln_declared_port(kiln_arena *arena, const char *name, const kiln_type *type,
+                             bool has_rank);
 void kiln_declare_input(kiln_specializer *specializer, const char *name, const kiln_type *type,
                         bool has_rank);
 void kiln_declare_output(kiln_specializer *specializer, const char *name, const kiln_type *type,
@@ -43,6 +46,11 @@ void kiln_declare_output(kiln_specializer *specializer, const char *name, const 
    user sees if that was no input. */
 void kiln_fix_inputs_of(kiln_specializer *specializer, const kiln_region_builder *region,
                         const kiln_value *value);
+
+/* The same, but only if shapes and a few small integers settle the value. It is for an importer
+   that can also leave the matter to the run. Returns whether it has fixed more. */
+bool kiln_fix_settings_of(kiln_specializer *specializer, const kiln_region_builder *region,
+                          const kiln_value *value);
 
 /* Likewise for one input, whose rank the model does not declare. */
 void kiln_fix_shape_of(kiln_specializer *specializer, const char *input);
@@ -55,6 +63,16 @@ const kiln_array *kiln_fixed_argument(const kiln_specializer *specializer, const
  */
 kiln_value *kiln_specialized_input(const kiln_specializer *specializer, kiln_builder *builder,
                                    int position);
+
+/* An import takes for granted that sizes of one name are equal, and that a symbolic size is none of
+   the special values of an op, such as a -1 in a reshape. These two make an import for a run's
+   inputs give up just what those inputs break.
+
+   The first takes the entry's input types, before any attempt, and gives each axis a symbol of its
+   own where the inputs disagree on one. The second ends each attempt. If the inputs break a
+   requirement, it fixes the shapes that enter it and raises. */
+void kiln_separate_sizes(kiln_specializer *specializer, kiln_type *const *types, int count);
+void kiln_check_fit(kiln_specializer *specializer, const kiln_function *entry);
 
 /* A model that cuts a table of positions to its input's length only runs on inputs that fit the
    table. That shows after the slice is built, with a clamp that every later size would inherit. So

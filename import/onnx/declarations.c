@@ -23,12 +23,18 @@ const Kiln__OnnxTensorType *onnx_declared_tensor(const onnx_declarations *declar
   return type == NULL ? NULL : type->tensor;
 }
 
+const Kiln__OnnxTensorType *onnx_declared_item(const onnx_declarations *declarations,
+                                               const char *name) {
+  const Kiln__OnnxType *type = kiln_map_find_name(&declarations->types, name);
+  if (type == NULL || type->sequence == NULL || type->sequence->item == NULL) return NULL;
+  return type->sequence->item->tensor;
+}
+
 static bool has_extent(const Kiln__OnnxDimension *dimension) {
   return dimension->has_extent && dimension->extent >= 0;
 }
 
-kiln_integers onnx_declared_extents(const onnx_declarations *declarations, const char *name) {
-  const Kiln__OnnxTensorType *declared = onnx_declared_tensor(declarations, name);
+kiln_integers onnx_extents_of(const Kiln__OnnxTensorType *declared) {
   kiln_integers extents = {0};
   if (declared == NULL || declared->shape == NULL) return extents;
   for (size_t i = 0; i < declared->shape->n_dimensions; i++) {

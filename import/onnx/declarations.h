@@ -19,9 +19,13 @@ onnx_declarations onnx_read_declarations(kiln_module *module, const Kiln__OnnxGr
 const Kiln__OnnxTensorType *onnx_declared_tensor(const onnx_declarations *declarations,
                                                  const char *name);
 
-/* The sizes that the graph declares for a tensor, with -1 for each that is not a number. There are
-   none if it declares no shape. */
-kiln_integers onnx_declared_extents(const onnx_declarations *declarations, const char *name);
+/* The type of its items. NULL unless the graph declares the value as a sequence of tensors. */
+const Kiln__OnnxTensorType *onnx_declared_item(const onnx_declarations *declarations,
+                                               const char *name);
+
+/* The declared sizes, with -1 for each that is not a number. There are none if `declared` is NULL
+   or has no shape. */
+kiln_integers onnx_extents_of(const Kiln__OnnxTensorType *declared);
 
 /* A size that varies is the same symbol each time. Raises if Kiln lacks the element type. */
 kiln_type onnx_declared_type(onnx_declarations *declarations, const Kiln__OnnxTensorType *declared);

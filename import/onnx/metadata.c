@@ -1,29 +1,62 @@
 #include "import/onnx/metadata.h"
 
+#include "import/common/protobuf.h"
+#include "import/common/specialize.h"
 #include "ops/copier.h"
 
 /* Before this version of the format, every initializer had to be listed as an input. */
 enum { FIRST_WITH_DEFAULTS = 4 };
 
-static void list_overridable(kiln_arena *arena, const onnx_graph *graph, kiln_metadata *metadata) {
-  kiln_map weights = {kiln_arena_within(arena)};
-  for (int i = 0; i < graph->initializers.count; i++) {
-    const onnx_initializer *weight = &graph->initializers.items[i];
-    *kiln_map_name_slot(&weights, weight->name) = (void *)weight->tensor;
-  }
-  KILN_LIST(kiln_port) ports = {0};
+typedef struct port_lister {
+  kiln_arena *arena;
+  onnx_declarations *declarations;
+  KILN_LIST(kiln_port) ports;
+  const char *name; /* These two are of the next port. */
+  const Kiln__OnnxTensorType *declared;
+} port_lister;
+
+static void describe_port(void *context) {
+  port_lister *lister = context;
+  kiln_type type = onnx_declared_type(lister->declarations, lister->declared);
+  KILN_APPEND(
+      lister->arena, &lister->ports,
+      kiln_declared_port(lister->arena, lister->name, &type, lister->declared->shape != NULL));
+}
+
+/* A value of a type that Kiln lacks cannot be given or taken, so it is left out. */
+static void add_port(port_lister *lister, const char *name, const Kiln__OnnxTensorType *declared) {
+  if (declared == NULL) return;
+  lister->name = name;
+  lister->declared = declared;
+  kiln_status *status = kiln_attempt(describe_port, lister);
+  if (status != NULL && kiln_status_code(status) != KILN_UNSUPPORTED) kiln_raise_status(status);
+  kiln_status_destroy(status);
+}
+
+static void list_overridable(port_lister lister, const onnx_graph *graph, kiln_metadata *metadata) {
+  int next_required = 0;
   for (size_t i = 0; i < graph->stored->n_inputs; i++) {
     const char *name = graph->stored->inputs[i]->name;
-    const kiln_tensor *weight = kiln_map_find_name(&weights, name);
-    if (weight == NULL) continue;
-    kiln_port port = {kiln_copy_string(arena, name), weight->dtype, weight->rank,
-                      kiln_arena_copy(arena, weight->extents, weight->rank, sizeof(int64_t)),
-                      KILN_NEW_ARRAY(arena, const char *, weight->rank)};
-    KILN_APPEND(arena, &ports, port);
+    if (next_required < graph->inputs.count && name == graph->inputs.items[next_required]) {
+      next_required++;
+    } else {
+      add_port(&lister, name, onnx_declared_tensor(lister.declarations, name));
+    }
   }
-  kiln_arena_release(weights.arena);
-  metadata->overridable = ports.items;
-  metadata->overridable_count = ports.count;
+  metadata->overridable = lister.ports.items;
+  metadata->overridable_count = lister.ports.count;
+}
+
+static void list_sequences(port_lister lister, const onnx_graph *graph, kiln_metadata *metadata) {
+  const kiln_name_list *lists[] = {&graph->inputs, &graph->outputs};
+  for (int i = 0; i < KILN_COUNT_OF(lists); i++) {
+    for (int j = 0; j < lists[i]->count; j++) {
+      const char *name = lists[i]->items[j];
+      add_port(&lister, name, onnx_declared_item(lister.declarations, name));
+    }
+  }
+  metadata->sequences = lister.ports.items;
+  metadata->sequence_count = lister.ports.count;
 }
 
 static kiln_map_keys copy_keys(kiln_arena *arena, const char *output, const onnx_attribute *keys) {
@@ -69,8 +102,17 @@ static void list_maps(kiln_arena *arena, const onnx_graph *graph, kiln_metadata 
   metadata->map_count = maps.count;
 }
 
+/* It is read as bytes, since protobuf-c would copy a string of any length, and stops at 2 GB. */
+static const char *copy_description(kiln_arena *arena, ProtobufCBinaryData field) {
+  kiln_bytes span = kiln_protobuf_span(field);
+  kiln_text text = {arena};
+  if (span.bytes > 0)
+    kiln_text_append(&text, span.data, strnlen((const char *)span.data, span.bytes));
+  return kiln_text_string(&text);
+}
+
 const kiln_metadata *onnx_read_metadata(kiln_arena *arena, const Kiln__OnnxModel *stored,
-                                        const onnx_graph *graph) {
+                                        const onnx_graph *graph, onnx_declarations *declarations) {
   kiln_property *properties = KILN_NEW_ARRAY(arena, kiln_property, stored->n_properties);
   for (size_t i = 0; i < stored->n_properties; i++) {
     properties[i] = (kiln_property){kiln_copy_string(arena, stored->properties[i]->key),
@@ -79,12 +121,14 @@ const kiln_metadata *onnx_read_metadata(kiln_arena *arena, const Kiln__OnnxModel
   kiln_metadata metadata = {kiln_copy_string(arena, stored->producer),
                             kiln_copy_string(arena, stored->graph->name),
                             kiln_copy_string(arena, stored->domain),
-                            kiln_copy_string(arena, stored->description),
-                            kiln_copy_string(arena, stored->graph->description),
+                            copy_description(arena, stored->description),
+                            copy_description(arena, stored->graph->description),
                             stored->version,
                             properties,
                             stored->n_properties};
-  if (stored->format_version >= FIRST_WITH_DEFAULTS) list_overridable(arena, graph, &metadata);
+  port_lister lister = {arena, declarations};
+  if (stored->format_version >= FIRST_WITH_DEFAULTS) list_overridable(lister, graph, &metadata);
+  list_sequences(lister, graph, &metadata);
   list_maps(arena, graph, &metadata);
   return kiln_arena_copy(arena, &metadata, 1, sizeof metadata);
 }

@@ -54,6 +54,7 @@ typedef struct graph_reader {
   opset_list opsets;
   kiln_map definitions;
   source_node_list unread; /* Needed, and not looked into yet. */
+  kiln_name_list fed_defaults;
 } graph_reader;
 
 static void read_graph(graph_reader *reader, const Kiln__OnnxGraph *stored);
@@ -370,6 +371,10 @@ static void read_graph(graph_reader *reader, const Kiln__OnnxGraph *stored) {
     const char *name = stored->inputs[i]->name;
     if (!is_initializer(define(reader, name))) KILN_APPEND(arena, &graph->inputs, name);
   }
+  for (int i = 0; i < reader->fed_defaults.count; i++) {
+    *define(reader, reader->fed_defaults.items[i]) = (definition){0};
+    KILN_APPEND(arena, &graph->inputs, reader->fed_defaults.items[i]);
+  }
   bool has_outputs = graph->outputs.count > 0;
   for (size_t i = 0; i < stored->n_outputs && !has_outputs; i++) {
     KILN_APPEND(arena, &graph->outputs, stored->outputs[i]->name);
@@ -404,6 +409,7 @@ const onnx_graph *onnx_read_model(kiln_arena *arena, const Kiln__OnnxModel *stor
   }
   graph_reader reader = {&model, KILN_NEW(arena, onnx_graph), model.opsets, {arena}};
   reader.graph->outputs = request->outputs;
+  reader.fed_defaults = request->fed_defaults;
   read_graph(&reader, stored->graph);
   if (model.unsupported.count > 0) {
     /* Only a host that shares a model lends files, and it runs such ops itself. */

@@ -37,7 +37,7 @@ struct onnx_graph {
 const Kiln__OnnxModel *onnx_unpack_model(kiln_arena *arena, const kiln_buffer *file);
 
 /* Raises with every unsupported op at once. The graph lasts as long as the arena and the file. Its
-   inputs leave out those that have an initializer. */
+   inputs leave out those that have an initializer, unless the request feeds them. */
 const onnx_graph *onnx_read_model(kiln_arena *arena, const Kiln__OnnxModel *stored,
                                   kiln_buffer *file, const kiln_import_request *request);
 

@@ -102,10 +102,26 @@ int64_t onnx_known_size(kiln_builder *builder, const onnx_node *node, const kiln
              kiln_format(scratch, "the size %s", kiln_size_text(scratch, size)));
 }
 
+int64_t onnx_size_by_cases(kiln_builder *builder, const onnx_node *node, const kiln_size *size) {
+  bool is_open = !kiln_size_is_constant(size, NULL) && node->scope != NULL &&
+                 onnx_leave_to_run(node->scope, kiln_size_value(builder, size, KILN_I64));
+  if (!is_open) return onnx_known_size(builder, node, size);
+  node->scope->import->open_size = size;
+  kiln_raise(KILN_UNSUPPORTED, "the size %s depends on data",
+             kiln_size_text(kiln_scratch(builder), size));
+}
+
 kiln_value *onnx_sized_input(kiln_builder *builder, const onnx_node *node, int position) {
+  /* Such an input has a number or two for each axis of a tensor whose rank may be open. */
+  enum { MAX_CASES = 2 * KILN_MAX_RANK };
   kiln_value *input = onnx_input(node, position);
   for (int axis = 0; axis < kiln_rank(input); axis++) {
-    onnx_known_size(builder, node, kiln_dimension(input, axis));
+    const kiln_size *size = kiln_dimension(input, axis);
+    if (size->bounds.high <= MAX_CASES) {
+      onnx_size_by_cases(builder, node, size);
+    } else {
+      onnx_known_size(builder, node, size);
+    }
   }
   return input;
 }

@@ -3,7 +3,7 @@
 #ifndef KILN_IMPORT_ONNX_NODE_H
 #define KILN_IMPORT_ONNX_NODE_H
 
-#include "import/onnx/packed.h"
+#include "import/onnx/value.h"
 
 /* The newest version of the default domain whose ops have been checked. */
 enum { ONNX_NEWEST_OPSET = 29 };
@@ -11,20 +11,6 @@ enum { ONNX_NEWEST_OPSET = 29 };
 typedef struct onnx_graph onnx_graph;
 typedef struct onnx_scope onnx_scope;
 typedef struct onnx_op onnx_op;
-
-typedef enum onnx_value_kind {
-  ONNX_ABSENT, /* An omitted input, or an optional with no element. */
-  ONNX_TENSOR,
-  ONNX_LIST,  /* A sequence whose `items` are known at import. */
-  ONNX_STACK, /* A sequence of one shape and any length: `tensor` holds it along its first axis. */
-} onnx_value_kind;
-
-typedef struct onnx_value {
-  onnx_value_kind kind;
-  kiln_value *tensor;
-  kiln_value_list items;
-  const onnx_packed *packed; /* What the tensor is unpacked from, or NULL. */
-} onnx_value;
 
 /* One number or text is a list of one. Only the field of the attribute's kind is set. */
 typedef struct onnx_attribute {
@@ -75,10 +61,6 @@ bool onnx_has_output(const onnx_node *node, int position);
 /* Does nothing if the node has no such output. */
 void onnx_set_output(onnx_node *node, int position, kiln_value *tensor);
 
-static inline onnx_value onnx_tensor(kiln_value *tensor) {
-  return (onnx_value){ONNX_TENSOR, tensor};
-}
-
 /* Values that a decomposition needs. If only a run knows them, the import is specialized. */
 
 /* Raises, and asks for an import in which `value` is known. `subject` says what it is. */
@@ -87,6 +69,11 @@ _Noreturn void onnx_defer(const onnx_node *node, const kiln_value *value, const 
 int64_t onnx_known_integer(const onnx_node *node, int position);
 double onnx_known_real(const onnx_node *node, int position);
 int64_t onnx_known_size(kiln_builder *builder, const onnx_node *node, const kiln_size *size);
+
+/* The same for a size of one of the node's inputs, of which only a few values can matter. If it
+   depends on data, the node is built again in cases, where the size is a constant or has a higher
+   lower bound. */
+int64_t onnx_size_by_cases(kiln_builder *builder, const onnx_node *node, const kiln_size *size);
 
 /* An input whose elements may be symbolic, but whose shape is static. */
 kiln_value *onnx_sized_input(kiln_builder *builder, const onnx_node *node, int position);

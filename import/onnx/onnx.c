@@ -3,36 +3,41 @@
 
 #include "import/onnx/declarations.h"
 #include "import/onnx/metadata.h"
+#include "import/onnx/ports.h"
 #include "import/onnx/scope.h"
 
 typedef struct entry_builder {
   onnx_import import;
   const onnx_graph *graph;
   onnx_declarations declarations;
+  onnx_port_list inputs;
   kiln_region_builder region;
   kiln_map weights; /* The initializers by name, if any is to be mutable. */
 } entry_builder;
 
 /* Inputs */
 
-typedef struct input_reading {
-  entry_builder *entry;
-  const Kiln__OnnxTensorType *declared;
-  kiln_type type;
-} input_reading;
-
-static void read_input(void *context) {
-  input_reading *reading = context;
-  if (reading->declared == NULL) {
-    kiln_raise(KILN_UNSUPPORTED, "only tensors are supported as inputs");
+static void read_inputs(entry_builder *entry) {
+  kiln_specializer *specializer = &entry->import.specializer;
+  entry->inputs = onnx_input_ports(&entry->declarations, &entry->graph->inputs);
+  int count = entry->inputs.count;
+  kiln_type **types = KILN_NEW_ARRAY(&specializer->module->scratch, kiln_type *, count);
+  for (int i = 0; i < count; i++) {
+    types[i] = &entry->inputs.items[i].type;
   }
-  reading->type = onnx_declared_type(&reading->entry->declarations, reading->declared);
+  kiln_separate_sizes(specializer, types, count);
 }
 
-static kiln_type input_type(entry_builder *entry, const char *name) {
-  input_reading reading = {entry, onnx_declared_tensor(&entry->declarations, name)};
-  kiln_raise_if_error(kiln_error_in(kiln_attempt(read_input, &reading), "input \"%s\"", name));
-  return reading.type;
+static void fix_undeclared_ranks(entry_builder *entry) {
+  kiln_specializer *specializer = &entry->import.specializer;
+  for (int i = 0; i < entry->inputs.count; i++) {
+    const onnx_port *port = &entry->inputs.items[i];
+    if (port->is_open) kiln_fix_shape_of(specializer, port->name);
+  }
+  if (specializer->fixed_more) {
+    kiln_raise(KILN_UNSUPPORTED, "input \"%s\" has no declared rank",
+               specializer->fixed.items[0].name);
+  }
 }
 
 static void begin_entry(entry_builder *entry) {
@@ -40,30 +45,26 @@ static void begin_entry(entry_builder *entry) {
   entry->region.builder =
       (kiln_builder){kiln_function_create(module, "main"), .fold = kiln_fold_known};
   entry->import.built_nodes = 0;
-  for (int i = 0; i < entry->graph->inputs.count; i++) {
-    const char *name = entry->graph->inputs.items[i];
-    kiln_type type = input_type(entry, name);
-    const kiln_array *argument = kiln_fixed_argument(&entry->import.specializer, name, i);
+  for (int i = 0; i < entry->inputs.count; i++) {
+    onnx_port port = entry->inputs.items[i];
+    const kiln_array *argument = kiln_fixed_argument(&entry->import.specializer, port.name, i);
     if (argument != NULL) {
-      type.shape = kiln_shape_of_extents(&module->sizes, argument->rank, argument->shape);
+      port.type.shape = kiln_shape_of_extents(&module->sizes, argument->rank, argument->shape);
     }
-    kiln_input(&entry->region.builder, name, &type);
+    kiln_input(&entry->region.builder, port.name, &port.type);
   }
 }
 
-static void fix_undeclared_ranks(entry_builder *entry) {
-  kiln_specializer *specializer = &entry->import.specializer;
-  const kiln_name_list *inputs = &entry->graph->inputs;
-  for (int i = 0; i < inputs->count; i++) {
-    const Kiln__OnnxTensorType *declared =
-        onnx_declared_tensor(&entry->declarations, inputs->items[i]);
-    if (declared != NULL && declared->shape == NULL) {
-      kiln_fix_shape_of(specializer, inputs->items[i]);
-    }
+static void bind_inputs(entry_builder *entry, onnx_scope *scope) {
+  kiln_builder *builder = &entry->region.builder;
+  kiln_value **tensors = KILN_NEW_ARRAY(kiln_scratch(builder), kiln_value *, entry->inputs.count);
+  for (int i = 0; i < entry->inputs.count; i++) {
+    tensors[i] = kiln_specialized_input(&entry->import.specializer, builder, i);
   }
-  if (specializer->fixed_more) {
-    kiln_raise(KILN_UNSUPPORTED, "input \"%s\" has no declared rank",
-               specializer->fixed.items[0].name);
+  kiln_value *const *next = tensors;
+  for (int i = 0; i < entry->graph->inputs.count; i++) {
+    const char *name = entry->graph->inputs.items[i];
+    onnx_bind(scope, name, onnx_receive(builder, &entry->declarations, name, &next));
   }
 }
 
@@ -132,10 +133,7 @@ static void build_entry(void *context) {
   kiln_assume_limits(specializer, builder);
   onnx_scope scope = {&entry->import, &entry->region, .prefix = "",
                       .values = {kiln_scratch(builder)}};
-  for (int i = 0; i < graph->inputs.count; i++) {
-    kiln_value *input = kiln_specialized_input(specializer, builder, i);
-    onnx_bind(&scope, graph->inputs.items[i], onnx_tensor(input));
-  }
+  bind_inputs(entry, &scope);
   const kiln_name_list *weights = &specializer->request->mutable_weights;
   for (int i = 0; i < weights->count; i++) {
     onnx_bind(&scope, weights->items[i],
@@ -143,31 +141,21 @@ static void build_entry(void *context) {
   }
   const onnx_value *outputs = onnx_build_graph(&scope, graph);
   for (int i = 0; i < graph->outputs.count; i++) {
-    if (outputs[i].kind != ONNX_TENSOR) {
-      kiln_raise(KILN_UNSUPPORTED, "output \"%s\": only tensors are supported as outputs",
-                 graph->outputs.items[i]);
-    }
-    kiln_output(builder, graph->outputs.items[i], outputs[i].tensor);
+    onnx_return(builder, &entry->declarations, graph->outputs.items[i], outputs[i]);
   }
+  kiln_check_fit(specializer, builder->function);
 }
 
 static void declare_ports(entry_builder *entry) {
   kiln_specializer *specializer = &entry->import.specializer;
-  const onnx_graph *graph = entry->graph;
-  for (int i = 0; i < graph->inputs.count; i++) {
-    const char *name = graph->inputs.items[i];
-    kiln_type type = input_type(entry, name);
-    kiln_declare_input(specializer, name, &type,
-                       onnx_declared_tensor(&entry->declarations, name)->shape != NULL);
+  for (int i = 0; i < entry->inputs.count; i++) {
+    const onnx_port *port = &entry->inputs.items[i];
+    kiln_declare_input(specializer, port->name, &port->type, port->has_rank);
   }
-  for (int i = 0; i < graph->outputs.count; i++) {
-    const Kiln__OnnxTensorType *declared =
-        onnx_declared_tensor(&entry->declarations, graph->outputs.items[i]);
-    bool has_type = declared != NULL && declared->element_type != 0;
-    kiln_type type =
-        has_type ? onnx_declared_type(&entry->declarations, declared) : (kiln_type){KILN_F32};
-    kiln_declare_output(specializer, graph->outputs.items[i], &type,
-                        has_type && declared->shape != NULL);
+  onnx_port_list outputs = onnx_output_ports(&entry->declarations, &entry->graph->outputs);
+  for (int i = 0; i < outputs.count; i++) {
+    const onnx_port *port = &outputs.items[i];
+    kiln_declare_output(specializer, port->name, &port->type, port->has_rank);
   }
 }
 
@@ -186,9 +174,10 @@ void kiln_import_onnx(kiln_module *module, kiln_buffer *file, const kiln_import_
                          onnx_read_model(&module->scratch, stored, file, request)};
   entry.declarations = onnx_read_declarations(module, stored->graph);
   check_outputs_exist(&entry);
+  read_inputs(&entry);
   if (request->metadata.arena != NULL) {
     *request->metadata.out_metadata =
-        onnx_read_metadata(request->metadata.arena, stored, entry.graph);
+        onnx_read_metadata(request->metadata.arena, stored, entry.graph, &entry.declarations);
   }
   if (request->mutable_weights.count > 0) index_weights(&entry, &module->scratch);
   if (kiln_specialize(&entry.import.specializer, build_entry, &entry)) {

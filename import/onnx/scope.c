@@ -1,21 +1,11 @@
 #include "import/onnx/scope.h"
 
 #include "graph/fold/fold.h"
-#include "import/onnx/ops.h"
+#include "import/onnx/cases.h"
 
 void onnx_bind(onnx_scope *scope, const char *name, onnx_value value) {
   *kiln_map_name_slot(&scope->values, name) =
       kiln_arena_copy(scope->values.arena, &value, 1, sizeof value);
-}
-
-static onnx_value capture(kiln_region_builder *region, onnx_value value) {
-  onnx_value inside = {value.kind, .packed = value.packed};
-  if (value.tensor != NULL) inside.tensor = kiln_region_capture(region, value.tensor);
-  for (int i = 0; i < value.items.count; i++) {
-    KILN_APPEND(kiln_scratch(&region->builder), &inside.items,
-                kiln_region_capture(region, value.items.items[i]));
-  }
-  return inside;
 }
 
 static onnx_value look_up(onnx_scope *scope, const char *name) {
@@ -26,7 +16,7 @@ static onnx_value look_up(onnx_scope *scope, const char *name) {
     kiln_raise(KILN_INVALID_MODEL, "no input, initializer or node gives the value \"%s\"", name);
   }
   onnx_value outer = look_up(scope->parent, name);
-  return scope->parent->region == scope->region ? outer : capture(scope->region, outer);
+  return scope->parent->region == scope->region ? outer : onnx_capture(scope->region, outer);
 }
 
 static onnx_value *look_up_all(onnx_scope *scope, const char *const *names, size_t count) {
@@ -102,7 +92,7 @@ static void build_step(void *context) {
       .output_names = (const char *const *)stored->outputs,
   };
   if (step->op != NULL) {
-    onnx_build(builder, &node);
+    onnx_build_in_cases(&node);
   } else {
     inline_function(&node, step->function, name);
   }
@@ -181,5 +171,8 @@ void onnx_expect_results(const onnx_graph *graph, int count) {
 
 kiln_value *onnx_result_tensor(const onnx_value *results, int position) {
   if (results[position].kind == ONNX_TENSOR) return results[position].tensor;
+  if (results[position].kind == ONNX_ANY_RANK) {
+    kiln_raise(KILN_UNSUPPORTED, "the rank of its graph's output %d depends on data", position);
+  }
   kiln_raise(KILN_INVALID_MODEL, "its graph gives a sequence or nothing where a tensor is needed");
 }

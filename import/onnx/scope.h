@@ -10,6 +10,7 @@ typedef struct onnx_import {
   kiln_specializer specializer;
   int depth;
   int built_nodes;
+  const kiln_size *open_size; /* The one that a node has just failed for lack of, or NULL. */
 } onnx_import;
 
 struct onnx_scope {
@@ -44,6 +45,18 @@ kiln_value *onnx_result_tensor(const onnx_value *results, int position);
 
 static inline void onnx_fix_inputs_of(onnx_scope *scope, const kiln_value *value) {
   kiln_fix_inputs_of(&scope->import->specializer, scope->region, value);
+}
+
+/* A host that shares a model with Kiln is better at such nodes, and allows no deferral either. */
+static inline bool onnx_takes_open_ranks(const onnx_scope *scope) {
+  return scope->import->specializer.request->deferral != NULL;
+}
+
+/* Whether what depends on `value` must be left to the run. If not, the caller raises: either the
+   next attempt will know the value, or this import takes no open ranks. */
+static inline bool onnx_leave_to_run(onnx_scope *scope, const kiln_value *value) {
+  return onnx_takes_open_ranks(scope) &&
+         !kiln_fix_settings_of(&scope->import->specializer, scope->region, value);
 }
 
 #endif

@@ -189,6 +189,10 @@ typedef struct kiln_map_keys {
   const char *const *strings;
 } kiln_map_keys;
 
+/* A sequence of tensors is two ports. The one of its own name is a vector of the items' elements,
+   one item after another. The next has this suffix, and their shapes: i64[length, rank]. */
+#define KILN_SHAPES_SUFFIX ".shapes"
+
 /* What an ONNX model says of itself. For other formats, all of it is empty. */
 typedef struct kiln_metadata {
   const char *producer_name;
@@ -199,11 +203,13 @@ typedef struct kiln_metadata {
   int64_t version;
   const kiln_property *properties;
   size_t property_count;
-  /* Inputs that have a default. Each is a constant, unless `mutable_weights` names it. */
+  /* Inputs that have a default. A run may give any of them, by name. */
   const kiln_port *overridable;
   size_t overridable_count;
   const kiln_map_keys *maps;
   size_t map_count;
+  const kiln_port *sequences; /* The inputs and outputs that are sequences, with an item's shape. */
+  size_t sequence_count;
 } kiln_metadata;
 
 KILN_API const kiln_metadata *kiln_session_metadata(const kiln_session *session);

@@ -168,6 +168,35 @@ static void create_cache(kiln_model *model, const kiln_deferred_model *deferred)
   kiln_cache_setup setup = {&model->settings, &model->counters, &model->interface, deferred};
   model->supplier = kiln_compile_cache_create(&model->arena, &setup);
   model->is_specialized = deferred != NULL;
+  if (deferred != NULL) model->importer = model->supplier;
+}
+
+/* Only ONNX has inputs with defaults, and sizes whose names are mere hints. */
+static bool may_import_again(const loader *load) {
+  const kiln_model *model = load->model;
+  return load->module_source.import == NULL && model->interface.metadata != NULL &&
+         !model->is_specialized && !load->is_for_file && load->options.state_count == 0;
+}
+
+/* Few runs need a second import, so only a small model is worth a copy. A larger one is read from
+   its files again, if it has any. */
+static void add_importer(loader *load) {
+  enum { MAX_KEPT_BYTES = 4 << 20 };
+  kiln_model *model = load->model;
+  kiln_import_request source = load->source;
+  source.vocabulary = &model->interface.vocabulary;
+  size_t bytes = source.path == NULL ? source.bytes->bytes : kiln_file_set_bytes(source.files);
+  if (bytes <= MAX_KEPT_BYTES) {
+    keep_source(&model->arena, &source);
+  } else {
+    source.path = kiln_copy_string(&model->arena, source.path);
+    source.bytes = NULL;
+  }
+  kiln_deferred_model *deferred = KILN_NEW(&model->arena, kiln_deferred_model);
+  *deferred =
+      (kiln_deferred_model){source, model->interface.signatures.items[0], .is_second_resort = true};
+  kiln_cache_setup setup = {&model->settings, &model->counters, &model->interface, deferred};
+  model->importer = kiln_compile_cache_create(&model->arena, &setup);
 }
 
 static kiln_module *take_module(loader *load) {
@@ -224,6 +253,7 @@ static void import_and_compile(loader *load) {
   if (load->module->entries.count == 0) kiln_raise(KILN_INVALID_MODEL, "the model has no function");
   describe_with_states(load);
   create_cache(model, NULL);
+  if (may_import_again(load)) add_importer(load);
   if (model->settings.flags.async_compilation) {
     kiln_file_set_detach(model->settings.files, KILN_COPIES_ARE_LOAD_ONLY);
   }
@@ -249,7 +279,10 @@ static void load_model(void *context, kiln_model *model, const kiln_session_opti
   }
   kiln_program_entry entry =
       kiln_program_entry_of(model, options, &load->source, load->module_source.identity);
-  if (kiln_load_cached_program(&entry)) return;
+  if (kiln_load_cached_program(&entry)) {
+    if (may_import_again(load)) add_importer(load);
+    return;
+  }
   import_and_compile(load);
   if (!model->is_specialized) kiln_store_program(&entry);
 }

@@ -29,6 +29,9 @@ kiln_port kiln_describe_value(kiln_arena *arena, const char *name, const kiln_va
     kiln_raise(KILN_UNSUPPORTED, "\"%s\" is a %s, which cannot be an input or an output", name,
                kiln_dtype_name(value->type.dtype));
   }
+  if (value->node->op == KILN_OP_TRIM_RANK) {
+    return (kiln_port){kiln_copy_string(arena, name), value->type.dtype, -1};
+  }
   return make_port(arena, name, value->type.dtype, kiln_rank(value), &value->type.shape);
 }
 

@@ -217,6 +217,7 @@ static void add_steps(kiln_assembler *assembler, const kiln_node *node) {
       add_handle(assembler, node);
       break;
     case KILN_OP_RESHAPE:
+    case KILN_OP_TRIM_RANK:
       kiln_alias(assembler, node->results, kiln_operand(node, 0));
       break;
     case KILN_OP_SCATTER:
@@ -307,8 +308,11 @@ kiln_program *kiln_program_build(kiln_copier *copier, const kiln_function *entry
                             .symbol_count = module->sizes.symbols.count,
                             .variable_count = module->variables.count};
   for (int i = 0; i < entry->outputs.count; i++) {
-    KILN_APPEND(arena, &program->output_types,
-                kiln_copy_type(copier, &entry->outputs.items[i]->type));
+    const kiln_value *output = entry->outputs.items[i];
+    bool is_trimmed = output->node->op == KILN_OP_TRIM_RANK;
+    const kiln_size *rank = is_trimmed ? output->node->attributes->elements.items[0] : NULL;
+    KILN_APPEND(arena, &program->output_types, kiln_copy_type(copier, &output->type));
+    KILN_APPEND(arena, &program->output_ranks, kiln_copy_size(copier, rank));
   }
   kiln_assembler assembler = {
       .arena = arena,

@@ -27,7 +27,9 @@ typedef struct cache_entry cache_entry;
 struct cache_entry {
   kiln_executable executable; /* First, so that it leads back to its entry. */
   compile_cache *cache;
-  kiln_compiler *compiler; /* With the module. NULL once the entry needs no further tier. */
+  kiln_compiler *compiler;    /* With the module. NULL once the entry needs no further tier. */
+  kiln_name_list input_names; /* They last as long as the model. */
+  kiln_guards guards;
   /* These change under the cache's lock. */
   _Atomic entry_state state;
   int64_t request_count;
@@ -232,12 +234,17 @@ kiln_status *kiln_compile_cache_load(kiln_supplier *supplier, kiln_module *modul
   return status;
 }
 
-typedef struct specialization {
+/* A run's inputs, as the supplier gets them. */
+typedef struct arguments {
+  const kiln_array *items;
+  size_t count;
+} arguments;
+
+typedef struct entry_import {
   cache_entry *entry;
-  const kiln_array *inputs;
-  kiln_state_table state_table;
-  kiln_module *module;
-} specialization;
+  kiln_specialization job;
+  kiln_arena arena; /* Holds the files that are opened again. */
+} entry_import;
 
 static void add_to_signature(cache_entry *entry, const kiln_array *input, kiln_reliance reliance) {
   kiln_tensor tensor;
@@ -246,35 +253,86 @@ static void add_to_signature(cache_entry *entry, const kiln_array *input, kiln_r
   kiln_arena *arena = &entry->executable.arena;
   tensor.data = bytes == 0 ? NULL : kiln_arena_copy(arena, tensor.data, bytes, 1);
   KILN_APPEND(arena, &entry->executable.relied_inputs, (kiln_relied_input){reliance, tensor});
+  KILN_APPEND(arena, &entry->input_names, input->name);
 }
 
 static void import_for_inputs(void *context) {
-  specialization *job = context;
-  const kiln_cache_setup *setup = &job->entry->cache->setup;
-  kiln_raise_if_error(kiln_module_create(kiln_evaluate, &job->module));
-  const kiln_reliance *reliances =
-      kiln_import_deferred(setup->deferred, job->inputs, job->module, &job->state_table);
-  for (size_t i = 0; i < setup->interface->signatures.items[0].input_count; i++) {
-    add_to_signature(job->entry, &job->inputs[i], reliances[i]);
+  entry_import *import = context;
+  cache_entry *entry = import->entry;
+  kiln_specialization *job = &import->job;
+  const kiln_deferred_model *model = entry->cache->setup.deferred;
+  job->files = model->source.files;
+  if (model->is_second_resort) {
+    if (model->source.path == NULL && model->source.bytes == NULL) {
+      kiln_raise(KILN_IO_ERROR, "it is large, and was not loaded from a path");
+    }
+    job->files = kiln_file_set_reopen(&import->arena, job->files);
   }
+  kiln_raise_if_error(kiln_module_create(kiln_evaluate, &job->module));
+  kiln_import_deferred(model, job);
+  for (size_t i = 0; i < job->input_count; i++) {
+    add_to_signature(entry, &job->inputs[i], job->deferral.reliances[i]);
+  }
+  kiln_copier copier = kiln_copier_start(&entry->executable.arena, &job->module->scratch);
+  entry->guards = kiln_copy_guards(&copier, &job->deferral.guards);
 }
 
-static kiln_status *specialize(cache_entry *entry, const kiln_array *inputs) {
-  specialization job = {entry, inputs, entry->cache->setup.interface->state_table};
-  kiln_status *status = kiln_attempt(import_for_inputs, &job);
+/* Gives the entry its last tier, which reads the model's files no more. */
+static kiln_status *finish_at_once(cache_entry *entry, kiln_file_set *files) {
+  KILN_RETURN_IF_ERROR(flags_of(entry->cache)->always_defer_compilation
+                           ? add_fallback(entry)
+                           : compile(entry, entry->cache->setup.settings->threads));
+  entry->state = ENTRY_SETTLED;
+  return kiln_file_set_check(files);
+}
+
+static kiln_status *fill_entry(entry_import *import) {
+  cache_entry *entry = import->entry;
+  kiln_status *status = kiln_attempt(import_for_inputs, import);
   if (status != NULL) {
-    kiln_module_destroy(job.module);
+    kiln_module_destroy(import->job.module);
     return status;
   }
-  KILN_RETURN_IF_ERROR(add_compiler(entry, job.module, &job.state_table));
+  KILN_RETURN_IF_ERROR(add_compiler(entry, import->job.module, &import->job.state_table));
+  if (entry->cache->setup.deferred->is_second_resort)
+    return finish_at_once(entry, import->job.files);
   return add_fallback(entry);
+}
+
+static kiln_status *specialize(cache_entry *entry, arguments inputs) {
+  entry_import import = {
+      entry,
+      {inputs.items, inputs.count, .state_table = entry->cache->setup.interface->state_table}};
+  kiln_status *status = fill_entry(&import);
+  kiln_arena_release(&import.arena);
+  if (kiln_status_code(status) != KILN_IO_ERROR) return status;
+  return kiln_error_in(status, "the model cannot be imported again for these inputs");
 }
 
 /* Finding and evicting entries, with the cache locked */
 
-static cache_entry *unlink_match(compile_cache *cache, const kiln_array *inputs) {
+static bool has_first_shapes(const cache_entry *entry, arguments inputs) {
+  for (size_t i = 0; i < inputs.count; i++) {
+    const kiln_tensor *first = &entry->executable.relied_inputs.items[i].tensor;
+    for (int axis = 0; axis < first->rank; axis++) {
+      if (inputs.items[i].shape[axis] != first->extents[axis]) return false;
+    }
+  }
+  return true;
+}
+
+static bool serves(const cache_entry *entry, arguments inputs) {
+  if ((size_t)entry->input_names.count != inputs.count) return false;
+  for (size_t i = 0; i < inputs.count; i++) {
+    if (entry->input_names.items[i] != inputs.items[i].name) return false;
+  }
+  if (kiln_first_misfit(&entry->executable.relied_inputs, inputs.items) >= 0) return false;
+  return has_first_shapes(entry, inputs) || kiln_guards_hold(&entry->guards, inputs.items);
+}
+
+static cache_entry *unlink_match(compile_cache *cache, arguments inputs) {
   cache_entry **link = &cache->newest;
-  while (*link != NULL && kiln_first_misfit(&(*link)->executable.relied_inputs, inputs) >= 0) {
+  while (*link != NULL && !serves(*link, inputs)) {
     link = &(*link)->older;
   }
   cache_entry *entry = *link;
@@ -305,8 +363,8 @@ static void evict(compile_cache *cache, cache_entry **unwanted) {
 
 /* Imports with the cache unlocked. If another thread has meanwhile done the same, its entry wins.
  */
-static kiln_status *find_or_import(compile_cache *cache, const kiln_array *inputs,
-                                   cache_entry **out_entry, cache_entry **unwanted) {
+static kiln_status *find_or_import(compile_cache *cache, arguments inputs, cache_entry **out_entry,
+                                   cache_entry **unwanted) {
   cache_entry *entry = unlink_match(cache, inputs);
   if (entry == NULL) {
     KILN_RETURN_IF_ERROR(create_entry(cache, unwanted));
@@ -326,12 +384,12 @@ static kiln_status *find_or_import(compile_cache *cache, const kiln_array *input
   return NULL;
 }
 
-static kiln_status *acquire_locked(compile_cache *cache, const kiln_array *inputs,
-                                   cache_entry **out_entry, cache_entry **unwanted) {
+static kiln_status *acquire_locked(compile_cache *cache, arguments inputs, cache_entry **out_entry,
+                                   cache_entry **unwanted) {
   if (cache->loaded != NULL) return apply_policy(cache->loaded);
   KILN_RETURN_IF_ERROR(find_or_import(cache, inputs, out_entry, unwanted));
   cache_entry *entry = *out_entry;
-  bool may_grow = entry->state != ENTRY_SETTLED;
+  bool may_grow = entry->state != ENTRY_SETTLED || entry->request_count == 0;
   kiln_status *status = apply_policy(entry);
   if (status != NULL) entry->user_count--;
   if (may_grow) evict(cache, unwanted);
@@ -340,7 +398,7 @@ static kiln_status *acquire_locked(compile_cache *cache, const kiln_array *input
 
 /* The supplier */
 
-static kiln_status *acquire(kiln_supplier *self, const kiln_array *inputs,
+static kiln_status *acquire(kiln_supplier *self, const kiln_array *inputs, size_t input_count,
                             const kiln_executable **out_executable) {
   compile_cache *cache = (compile_cache *)self;
   cache_entry *entry = cache->loaded;
@@ -348,7 +406,7 @@ static kiln_status *acquire(kiln_supplier *self, const kiln_array *inputs,
   if (entry == NULL || entry->state == ENTRY_UNCOMPILED) {
     cache_entry *unwanted = NULL;
     pthread_mutex_lock(&cache->lock);
-    status = acquire_locked(cache, inputs, &entry, &unwanted);
+    status = acquire_locked(cache, (arguments){inputs, input_count}, &entry, &unwanted);
     pthread_mutex_unlock(&cache->lock);
     destroy_entries(unwanted);
   }

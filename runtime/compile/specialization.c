@@ -146,6 +146,12 @@ void kiln_describe_deferred(kiln_arena *arena, const kiln_deferred_model *model,
 
 /* For a signature */
 
+/* Inputs that override a default come after the declared ones. */
+static bool is_state_at(const kiln_deferred_model *model, size_t position) {
+  return position < model->declared.input_count &&
+         is_state(model, &model->declared.inputs[position]);
+}
+
 /* The size that a run's inputs give a named dimension, or else 1. */
 static int64_t size_named(const kiln_deferred_model *model, const kiln_array *arguments,
                           const char *name) {
@@ -174,11 +180,11 @@ static kiln_array stand_in(kiln_arena *arena, const kiln_deferred_model *model,
 }
 
 static const kiln_array *all_arguments(kiln_arena *arena, const kiln_deferred_model *model,
-                                       const kiln_array *inputs) {
+                                       const kiln_array *inputs, size_t count) {
   const kiln_signature *declared = &model->declared;
-  kiln_array *arguments = KILN_NEW_ARRAY(arena, kiln_array, declared->input_count);
-  for (size_t i = 0; i < declared->input_count; i++) {
-    if (!is_state(model, &declared->inputs[i])) arguments[i] = *inputs++;
+  kiln_array *arguments = KILN_NEW_ARRAY(arena, kiln_array, count);
+  for (size_t i = 0; i < count; i++) {
+    if (!is_state_at(model, i)) arguments[i] = *inputs++;
   }
   for (size_t i = 0; i < declared->input_count; i++) {
     if (!is_state(model, &declared->inputs[i])) continue;
@@ -188,16 +194,17 @@ static const kiln_array *all_arguments(kiln_arena *arena, const kiln_deferred_mo
 }
 
 /* Leaves the reliances on a run's inputs. A stand-in's shape may come from any of theirs. */
-static void drop_states(const kiln_deferred_model *model, kiln_reliance *reliances) {
+static void drop_states(const kiln_deferred_model *model, kiln_reliance *reliances,
+                        size_t argument_count) {
   kiln_reliance least = KILN_RELIES_ON_RANK;
   int count = 0;
-  for (size_t i = 0; i < model->declared.input_count; i++) {
-    const kiln_port *port = &model->declared.inputs[i];
-    if (!is_state(model, port)) {
+  for (size_t i = 0; i < argument_count; i++) {
+    if (!is_state_at(model, i)) {
       reliances[count++] = reliances[i];
     } else if (reliances[i] == KILN_RELIES_ON_VALUE) {
       kiln_raise(KILN_UNSUPPORTED,
-                 "\"%s\" cannot be a state: the model's ranks depend on its value", port->name);
+                 "\"%s\" cannot be a state: the model's ranks depend on its value",
+                 model->declared.inputs[i].name);
     } else if (reliances[i] == KILN_RELIES_ON_SHAPE) {
       least = KILN_RELIES_ON_SHAPE;
     }
@@ -207,11 +214,10 @@ static void drop_states(const kiln_deferred_model *model, kiln_reliance *relianc
   }
 }
 
-static bool is_as_declared(const kiln_module *module, const kiln_signature *declared) {
+static bool has_ports(const kiln_module *module, size_t input_count, size_t output_count) {
   if (module->entries.count != 1) return false;
   const kiln_function *entry = module->entries.items[0];
-  return (size_t)entry->inputs.count == declared->input_count &&
-         (size_t)entry->outputs.count == declared->output_count;
+  return (size_t)entry->inputs.count == input_count && (size_t)entry->outputs.count == output_count;
 }
 
 /* A handle is a position in the state table. */
@@ -225,21 +231,28 @@ static void check_variables(const kiln_module *module, const kiln_state_table *s
   }
 }
 
-const kiln_reliance *kiln_import_deferred(const kiln_deferred_model *model,
-                                          const kiln_array *inputs, kiln_module *module,
-                                          kiln_state_table *state_table) {
-  kiln_deferral deferral = {
-      .inputs = all_arguments(&module->arena, model, inputs),
-      .reliances = KILN_NEW_ARRAY(&module->arena, kiln_reliance, model->declared.input_count)};
+void kiln_import_deferred(const kiln_deferred_model *model, kiln_specialization *job) {
+  kiln_module *module = job->module;
+  kiln_arena *arena = &module->arena;
+  size_t count = job->input_count;
+  for (size_t i = 0; i < model->declared.input_count; i++) {
+    count += is_state_at(model, i);
+  }
+  job->deferral = (kiln_deferral){.inputs = all_arguments(arena, model, job->inputs, count),
+                                  .reliances = KILN_NEW_ARRAY(arena, kiln_reliance, count),
+                                  .has_stand_ins = model->states.count > 0};
   kiln_import_request request = model->source;
-  request.deferral = &deferral;
+  request.deferral = &job->deferral;
+  request.files = job->files;
+  for (size_t i = model->declared.input_count; i < count; i++) {
+    KILN_APPEND(arena, &request.fed_defaults, job->deferral.inputs[i].name);
+  }
   kiln_import(module, &request);
-  if (!is_as_declared(module, &model->declared)) {
+  if (!has_ports(module, count, model->declared.output_count)) {
     kiln_raise(KILN_INVALID_MODEL, "for these inputs, the model lacks the ports that it declares");
   }
-  drop_states(model, deferral.reliances);
-  state_table->fresh_types =
+  drop_states(model, job->deferral.reliances, count);
+  job->state_table.fresh_types =
       kiln_add_states(module, model->states.items, model->states.count, &model->kept_outputs);
-  check_variables(module, state_table);
-  return deferral.reliances;
+  check_variables(module, &job->state_table);
 }

@@ -10,6 +10,9 @@ typedef struct kiln_deferred_model {
   kiln_signature declared; /* With the states' inputs and outputs, which callers do not see. */
   KILN_LIST(kiln_state) states;
   kiln_name_list kept_outputs;
+  /* It has a program for ordinary runs too, and may keep no copy of its files. So each import opens
+     them again, and is compiled at once. */
+  bool is_second_resort;
 } kiln_deferred_model;
 
 /* A deep copy. Raises. */
@@ -19,10 +22,18 @@ kiln_signature kiln_copy_signature(kiln_arena *arena, const kiln_signature *sign
 void kiln_describe_deferred(kiln_arena *arena, const kiln_deferred_model *model,
                             kiln_module *module, kiln_interface *interface);
 
-/* Imports into an empty module for a run's inputs, and gives what it relied on in each of them.
-   `state_table` comes as the interface's, and gets this module's fresh types. Raises. */
-const kiln_reliance *kiln_import_deferred(const kiln_deferred_model *model,
-                                          const kiln_array *inputs, kiln_module *module,
-                                          kiln_state_table *state_table);
+/* One import for a run's inputs. */
+typedef struct kiln_specialization {
+  const kiln_array *inputs; /* As a supplier gets them. */
+  size_t input_count;
+  kiln_file_set *files;
+  kiln_module *module; /* It comes empty. */
+  kiln_state_table
+      state_table;        /* It comes as the interface's, and gets this module's fresh types. */
+  kiln_deferral deferral; /* Gets what the import relied on in each of `inputs`. */
+} kiln_specialization;
+
+/* Raises. */
+void kiln_import_deferred(const kiln_deferred_model *model, kiln_specialization *job);
 
 #endif

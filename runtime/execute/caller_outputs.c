@@ -95,6 +95,7 @@ static kiln_status *ask_for_memory(const kiln_wanted_outputs *wanted, const kiln
 static bool can_be_placed(const kiln_program *program, int position, int slot) {
   return program->entry->outputs.items[position] == slot &&
          program->output_types.items[position]->dtype != KILN_STRING &&
+         program->output_ranks.items[position] == NULL &&
          program->entry->output_gates.items[position] == KILN_ALWAYS_LIVE &&
          is_known_in(program->slots.items[slot].segment,
                      &program->output_types.items[position]->shape);

@@ -216,6 +216,7 @@ static kiln_status *run_step(kiln_run *run, const kiln_step *step) {
 
 static kiln_status *run_segment(kiln_run *run, const kiln_segment *segment) {
   KILN_RETURN_IF_ERROR(kiln_workspace_plan(run->workspace, segment));
+  run->has_begun = true;
   run->arena_bytes = (int64_t)run->workspace->segments[segment->index].arena_bytes;
   for (int i = 0; i < segment->steps.count; i++) {
     const kiln_step *step = segment->steps.items[i];
@@ -255,10 +256,23 @@ bool kiln_output_is_live(const kiln_run *run, int position) {
   return run->workspace->gates[run->workspace->program->entry->output_gates.items[position]];
 }
 
+static kiln_status *trim_rank(const kiln_size *size, const int64_t *symbols, kiln_tensor *tensor) {
+  const kiln_tensor padded = *tensor;
+  int64_t rank;
+  bool fits = kiln_size_evaluate(size, symbols, &rank) && rank >= 0 && rank <= padded.rank;
+  for (int axis = 0; fits && axis < padded.rank - rank; axis++) {
+    fits = padded.extents[axis] == 1;
+  }
+  if (!fits) return kiln_error(KILN_INVALID_ARGUMENT, "trim_rank can drop only axes of size 1");
+  return kiln_tensor_describe(padded.dtype, (int)rank, padded.extents + padded.rank - rank, tensor);
+}
+
 kiln_status *kiln_view_output(const kiln_run *run, int position, kiln_tensor *out_tensor) {
   const kiln_program *program = run->workspace->program;
   KILN_RETURN_IF_ERROR(kiln_type_evaluate(program->output_types.items[position],
                                           run->workspace->symbols, out_tensor));
+  const kiln_size *rank = program->output_ranks.items[position];
+  if (rank != NULL) KILN_RETURN_IF_ERROR(trim_rank(rank, run->workspace->symbols, out_tensor));
   out_tensor->data = kiln_cell_at(run, program->entry->outputs.items[position])->data;
   return NULL;
 }

@@ -31,6 +31,7 @@ typedef struct kiln_run {
   kiln_workspace *workspace;
   const kiln_state_table *state_table;
   uint64_t number; /* Among the runs of its session. */
+  bool has_begun;  /* The inputs' shapes have met the first segment's requirements. */
   kiln_transaction transaction;
   kiln_undo_record *undo_log; /* The latest first. */
   kiln_watch watch;

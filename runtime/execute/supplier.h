@@ -10,8 +10,9 @@ typedef void kiln_executable_visitor(void *context, const kiln_executable *execu
 /* Each kind starts its own struct with this. Any thread may call the functions. */
 struct kiln_supplier {
   /* The executable for a run, which stays whole until it is released. `inputs` are checked, named
-     and in the signature's order, or NULL if one executable serves every run. */
-  kiln_status *(*acquire)(kiln_supplier *self, const kiln_array *inputs,
+     and in the signature's order, with any that override a default last; or NULL if one executable
+     serves every run. */
+  kiln_status *(*acquire)(kiln_supplier *self, const kiln_array *inputs, size_t input_count,
                           const kiln_executable **out_executable);
 
   /* The one that was used last, to be released; or NULL. */

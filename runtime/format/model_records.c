@@ -99,6 +99,8 @@ static void transfer_metadata(kiln_codec *codec, void *record) {
                       transfer_port);
   KILN_TRANSFER(codec, metadata->map_count);
   KILN_TRANSFER_ARRAY(codec, metadata->maps, (int64_t)metadata->map_count, transfer_map_keys);
+  KILN_TRANSFER(codec, metadata->sequence_count);
+  KILN_TRANSFER_ARRAY(codec, metadata->sequences, (int64_t)metadata->sequence_count, transfer_port);
 }
 
 static void transfer_interface(kiln_codec *codec, kiln_interface *interface) {

@@ -206,6 +206,7 @@ static void transfer_program(kiln_codec *codec, void *record) {
   kiln_transfer_shared(codec, &program->entry, sizeof(kiln_procedure), transfer_procedure);
   kiln_expect_intact(program->entry != NULL);
   KILN_TRANSFER_LIST(codec, program->output_types, kiln_transfer_type);
+  KILN_TRANSFER_LIST(codec, program->output_ranks, kiln_transfer_size);
   KILN_TRANSFER_LIST(codec, program->slots, transfer_slot);
   KILN_TRANSFER_LIST(codec, program->steps, transfer_shared_step);
   KILN_TRANSFER_LIST(codec, program->segments, transfer_shared_segment);

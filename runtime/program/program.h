@@ -131,6 +131,7 @@ typedef struct kiln_program {
   const char *name;
   const kiln_procedure *entry;
   kiln_slot_types output_types;
+  kiln_size_list output_ranks; /* Each is NULL, unless the output is a trim_rank. */
   KILN_LIST(kiln_slot) slots;
   KILN_LIST(kiln_step *) steps;
   KILN_LIST(kiln_segment *) segments;

@@ -34,7 +34,7 @@ static kiln_status *refuse_input(const kiln_relied_input *fixed, const kiln_arra
                     kiln_spell_tensor(&given).text);
 }
 
-static kiln_status *acquire(kiln_supplier *self, const kiln_array *inputs,
+static kiln_status *acquire(kiln_supplier *self, const kiln_array *inputs, size_t input_count,
                             const kiln_executable **out_executable) {
   *out_executable = only_executable(self);
   const kiln_relied_inputs *fixed = &(*out_executable)->relied_inputs;

@@ -24,6 +24,7 @@ typedef struct request {
   kiln_run_strings strings;
   kiln_watch watch;
   kiln_lender *lender; /* Or NULL. */
+  bool is_misfit;      /* The program has refused the inputs' shapes, before it ran any step. */
   kiln_status *status;
 } request;
 
@@ -228,7 +229,7 @@ static kiln_status *transact(const request *call, kiln_entry_point *entry_point,
   return status;
 }
 
-static kiln_status *run_tier(const request *call, const kiln_executable *executable,
+static kiln_status *run_tier(request *call, const kiln_executable *executable,
                              const kiln_tier *tier) {
   kiln_model *model = call->session->model;
   kiln_entry_point *entry_point = &tier->entry_points[call->entry];
@@ -248,14 +249,15 @@ static kiln_status *run_tier(const request *call, const kiln_executable *executa
   };
   kiln_status *status = transact(call, entry_point, &run);
   if (status != NULL) kiln_abandon_run(&run);
+  call->is_misfit = !run.has_begun && kiln_status_code(status) == KILN_INVALID_ARGUMENT;
   kiln_return_workspace(entry_point, workspace);
   if (status == NULL && tier->falls_back) model->counters.fallbacks++;
   return status;
 }
 
 /* The importer sees the inputs only once they are known to be what the model declares. */
-static kiln_status *acquire_with(const request *call, kiln_tensor *tensors, kiln_array *arrays,
-                                 const kiln_executable **out_executable) {
+static kiln_status *acquire_with(const request *call, kiln_supplier *supplier, kiln_tensor *tensors,
+                                 kiln_array *arrays, const kiln_executable **out_executable) {
   KILN_RETURN_IF_ERROR(view_inputs(call, tensors));
   KILN_RETURN_IF_ERROR(check_ports(call, tensors));
   for (size_t i = 0; i < call->signature->input_count; i++) {
@@ -263,21 +265,22 @@ static kiln_status *acquire_with(const request *call, kiln_tensor *tensors, kiln
     arrays[i] = (kiln_array){call->signature->inputs[i].name, tensor->dtype, tensor->rank,
                              tensor->extents, tensor->data};
   }
-  kiln_supplier *supplier = call->session->model->supplier;
-  return supplier->acquire(supplier, arrays, out_executable);
+  return supplier->acquire(supplier, arrays, call->signature->input_count, out_executable);
 }
 
-static kiln_status *acquire(const request *call, const kiln_executable **out_executable) {
+static kiln_status *acquire(const request *call, kiln_supplier *supplier,
+                            const kiln_executable **out_executable) {
   const kiln_model *model = call->session->model;
-  if (!model->is_specialized)
-    return model->supplier->acquire(model->supplier, NULL, out_executable);
+  if (supplier == model->supplier && !model->is_specialized) {
+    return supplier->acquire(supplier, NULL, 0, out_executable);
+  }
   size_t count = call->signature->input_count;
   kiln_buffer *room;
   KILN_RETURN_IF_ERROR(
       kiln_buffer_pool_take(count * (sizeof(kiln_tensor) + sizeof(kiln_array)), &room));
   kiln_tensor *tensors = (kiln_tensor *)room->data;
   kiln_status *status =
-      acquire_with(call, tensors, (kiln_array *)(tensors + count), out_executable);
+      acquire_with(call, supplier, tensors, (kiln_array *)(tensors + count), out_executable);
   kiln_buffer_pool_release(room);
   return status;
 }
@@ -291,7 +294,7 @@ kiln_status *kiln_session_acquire(kiln_session *session, const kiln_array *input
   uint64_t host_float_mode = kiln_cpu_float_mode();
   kiln_cpu_set_float_mode(
       kiln_cpu_standard_float_mode(session->model->settings.flags.flush_denormals));
-  if (status == NULL) status = acquire(&call, out_executable);
+  if (status == NULL) status = acquire(&call, session->model->supplier, out_executable);
   kiln_cpu_set_float_mode(host_float_mode);
   kiln_arena_release(&strings.arena);
   return status;
@@ -306,21 +309,88 @@ static void count_run(kiln_model *model) {
   enum { RUNS_BETWEEN_TRIMS = 32 };
   if (++model->counters.runs % RUNS_BETWEEN_TRIMS == 0) {
     model->supplier->visit(model->supplier, trim_executable, NULL);
+    if (model->importer != NULL && model->importer != model->supplier) {
+      model->importer->visit(model->importer, trim_executable, NULL);
+    }
   }
   kiln_buffer_pool_count_run();
 }
 
+static kiln_status *run_from(request *call, kiln_supplier *supplier) {
+  const kiln_executable *executable = NULL;
+  KILN_RETURN_IF_ERROR(acquire(call, supplier, &executable));
+  const kiln_tier *tier = kiln_executable_begin_run(executable);
+  kiln_status *status = run_tier(call, executable, tier);
+  kiln_executable_end_run(executable, tier);
+  supplier->release(supplier, executable);
+  return status;
+}
+
+/* Inputs that the first program cannot serve */
+
+static bool is_given(const request *call, const char *name) {
+  for (size_t i = 0; i < call->input_count; i++) {
+    if (call->inputs[i].name != NULL && strcmp(call->inputs[i].name, name) == 0) return true;
+  }
+  return false;
+}
+
+/* The inputs that override a default join the signature for this run. */
+static kiln_status *run_with_overrides(request *call, const kiln_metadata *metadata) {
+  const kiln_signature *declared = call->signature;
+  kiln_port *ports = calloc(declared->input_count + metadata->overridable_count, sizeof *ports);
+  if (ports == NULL) return kiln_out_of_memory();
+  kiln_signature widened = *declared;
+  widened.inputs = ports;
+  for (size_t i = 0; i < declared->input_count; i++) {
+    ports[i] = declared->inputs[i];
+  }
+  for (size_t i = 0; i < metadata->overridable_count; i++) {
+    const kiln_port *port = &metadata->overridable[i];
+    if (is_given(call, port->name)) ports[widened.input_count++] = *port;
+  }
+  call->signature = &widened;
+  kiln_status *status = run_from(call, call->session->model->importer);
+  call->signature = declared;
+  free(ports);
+  return status;
+}
+
+/* If the inputs are simply wrong, the first program's error speaks of the model's own sizes. */
+static kiln_status *run_after_misfit(request *call, kiln_status *first) {
+  kiln_status *second = run_from(call, call->session->model->importer);
+  kiln_code code = kiln_status_code(second);
+  if (code == KILN_INVALID_ARGUMENT || code == KILN_INVALID_MODEL) {
+    kiln_status_destroy(second);
+    return first;
+  }
+  kiln_status *status = second;
+  if (code == KILN_IO_ERROR) {
+    status = kiln_error(kiln_status_code(first), "%s; %s", kiln_status_message(first),
+                        kiln_status_message(second));
+    kiln_status_destroy(second);
+  }
+  kiln_status_destroy(first);
+  return status;
+}
+
+static kiln_status *run_best_program(request *call) {
+  const kiln_model *model = call->session->model;
+  const kiln_metadata *metadata = model->interface.metadata;
+  if (model->importer == NULL) return run_from(call, model->supplier);
+  if (call->input_count > call->signature->input_count && metadata != NULL &&
+      metadata->overridable_count > 0) {
+    return run_with_overrides(call, metadata);
+  }
+  kiln_status *status = run_from(call, model->supplier);
+  if (!call->is_misfit || model->importer == model->supplier) return status;
+  return run_after_misfit(call, status);
+}
+
 static void serve(void *context) {
   request *call = context;
-  const kiln_executable *executable = NULL;
   call->status = kiln_encode_strings(&call->strings, &call->inputs, call->input_count);
-  if (call->status == NULL) call->status = acquire(call, &executable);
-  if (call->status != NULL) return;
-  const kiln_tier *tier = kiln_executable_begin_run(executable);
-  call->status = run_tier(call, executable, tier);
-  kiln_executable_end_run(executable, tier);
-  kiln_supplier *supplier = call->session->model->supplier;
-  supplier->release(supplier, executable);
+  if (call->status == NULL) call->status = run_best_program(call);
   if (call->status == NULL) count_run(call->session->model);
 }
 

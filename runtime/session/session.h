@@ -18,7 +18,11 @@ typedef struct kiln_model {
   kiln_counters counters;
   kiln_interface interface;
   kiln_supplier *supplier; /* It lasts as long as the arena. */
-  bool is_specialized;     /* Each executable serves one signature. */
+  /* Imports the model for inputs that `supplier` cannot serve: those that override a default, or
+     whose shapes break what the first import took for granted. It is NULL if the model cannot be
+     imported again, and is `supplier` itself if that imports for each signature anyway. */
+  kiln_supplier *importer;
+  bool is_specialized; /* Each executable serves one signature. */
   /* For reports. It raises, and is NULL in a model that came from a compiled file. */
   kiln_kernel_listing (*list_kernel)(kiln_arena *arena, const char *loop_ir);
   double load_seconds;

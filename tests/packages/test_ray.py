@@ -64,7 +64,7 @@ def test_workers_score_every_row_and_compile_nothing(launcher, package_path, mon
 
     command = [python, *launcher, SCRIPT, *ARGUMENTS]
     shown = subprocess.check_output(command, text=True, timeout=TIMEOUT_SECONDS)
-    kernel_count = str(len(os.listdir("kernel cache")))
+    kernel_count = str(len(list(Path("kernel cache").glob("*.kernel"))))
     reports = re.findall(r"Kernels: (\d+) compiled, (\d+) from", shown)
     assert reports == [("0", kernel_count)] * 2
     scores = json.loads(output_of(python, "-c", READ_SCORES))

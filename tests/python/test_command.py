@@ -113,6 +113,13 @@ def test_entries_that_were_not_asked_for_are_ignored(settings):
     assert shown == "sum: f32[1,3] 5 7 9\nproduct: f32[1,3] 4 10 18\n"
 
 
+def test_an_archive_overrides_a_default():
+    graph = "(float[2] x, float rate) => (float[2] y) { y = Mul(x, rate) }"
+    np.savez("inputs.npz", x=np.float32([1, 2]), rate=np.float32(3))
+    model = model_bytes(graph, rate=np.float32(1))
+    assert command("run", "--input", "inputs.npz", model=model) == "y: f32[2] 3 6\n"
+
+
 def test_a_kill_while_an_output_is_written_leaves_the_old_one():
     run_on(saved(X))
     np.save("x.npy", -X)

@@ -113,6 +113,11 @@ def test_bound_outputs_are_written_where_the_caller_says(sessions):
         binding.bind_output("y", "cuda")
 
 
+def test_onnxruntimes_own_binding_can_be_made_but_not_run(sessions):
+    with pytest.raises(kiln.Error, match="this session's io_binding"):
+        sessions[0].run_with_iobinding(onnxruntime.IOBinding(sessions[0]))
+
+
 def test_it_needs_no_onnxruntime(in_empty_folder):
     Path("model.onnx").write_bytes(MODEL)
     program = """import sys; sys.modules["onnxruntime"] = None

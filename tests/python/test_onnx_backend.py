@@ -16,7 +16,7 @@ from text_models import ELEMENT_TYPES
 # Releases expect different results, so the cases of another one would prove nothing.
 RELEASE = "1.24"
 
-TENSOR_TYPES = {getattr(onnx.TensorProto, name.upper()) for name in ELEMENT_TYPES}
+TENSOR_TYPES = {getattr(onnx.TensorProto, name.upper()) for name in [*ELEMENT_TYPES, "string"]}
 
 # Their expected results come from another generator of random numbers.
 RANDOM = re.compile("bernoulli")
@@ -30,6 +30,10 @@ REFUSED = {
     "image_decoder": "ImageDecoder",
     "maxunpool_export_with_output_shape": "output_shape",
     "momentum": "Momentum",
+    "regex_full_match": "RegexFullMatch",
+    "string_concat": "StringConcat",
+    "string_split": "StringSplit",
+    "strnormalizer": "StringNormalizer",
     "tfidfvectorizer": "TfIdfVectorizer",
     "training_dropout(?!_zero_ratio)": "training mode",
 }
@@ -56,30 +60,34 @@ def load_cases():
         return sorted(load_model_tests(kind="node"), key=lambda case: case.name)
 
 
-def is_plain(port):
-    return port.type.tensor_type.elem_type in TENSOR_TYPES
+def is_supported(port):
+    item = port.type.sequence_type.elem_type if port.type.HasField("sequence_type") else port.type
+    return item.tensor_type.elem_type in TENSOR_TYPES
 
 
-def has_plain_tensors(case):
+def has_supported_ports(case):
     graph = case.model.graph
-    return all(map(is_plain, [*graph.input, *graph.output]))
+    return all(map(is_supported, [*graph.input, *graph.output]))
 
 
 ALL_CASES = load_cases() if onnx.__version__.startswith(f"{RELEASE}.") else []
-CASES = [case for case in ALL_CASES if has_plain_tensors(case) and not RANDOM.search(case.name)]
+CASES = [case for case in ALL_CASES if has_supported_ports(case) and not RANDOM.search(case.name)]
 
 
 def refusal_of(case):
     return next((name for part, name in REFUSED.items() if re.search(part, case.name)), None)
 
 
+def as_array(value):
+    """A sequence stays a list."""
+    if isinstance(value, list):
+        return as_arrays(value)
+    is_stored = isinstance(value, onnx.TensorProto)
+    return onnx.numpy_helper.to_array(value) if is_stored else np.asarray(value)
+
+
 def as_arrays(values):
-    return [
-        onnx.numpy_helper.to_array(value)
-        if isinstance(value, onnx.TensorProto)
-        else np.asarray(value)
-        for value in values
-    ]
+    return [as_array(value) for value in values]
 
 
 def inputs_of(case):
@@ -111,18 +119,26 @@ def test_the_cases_are_those_of_the_pinned_release():
     assert ALL_CASES, f"expected onnx {RELEASE}, but {onnx.__version__} is installed"
 
 
-@MODES
-@for_cases([case for case in CASES if not refusal_of(case)])
-def test_gives_the_expected_results(case, flags):
-    for result, expected in zip(run_case(case, flags), expected_results(case), strict=True):
-        assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
-        if expected.dtype.kind in "biu":
-            np.testing.assert_array_equal(result, expected)
+def expect_close(results, expectations, case):
+    for result, expected in zip(results, expectations, strict=True):
+        if isinstance(expected, list):
+            expect_close(result, expected, case)
+        elif expected.dtype.kind in "OU":
+            assert (result.shape, result.tolist()) == (expected.shape, expected.tolist())
+        elif expected.dtype.kind in "biu":
+            np.testing.assert_array_equal(result, expected, strict=True)
         else:
+            assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
             rtol = BFLOAT16_TOLERANCE if expected.dtype.name == "bfloat16" else case.rtol
             np.testing.assert_allclose(
                 result.astype(float), expected.astype(float), rtol, case.atol
             )
+
+
+@MODES
+@for_cases([case for case in CASES if not refusal_of(case)])
+def test_gives_the_expected_results(case, flags):
+    expect_close(run_case(case, flags), expected_results(case), case)
 
 
 @for_cases([case for case in CASES if refusal_of(case)])
@@ -131,10 +147,10 @@ def test_refuses_by_name(case):
         run_case(case, None)
 
 
-def test_refuses_other_types_and_sequences_as_ports():
+def test_refuses_other_types_as_ports():
     for case in ALL_CASES:
-        if not has_plain_tensors(case):
-            inputs = inputs_of(case) if all(map(is_plain, case.model.graph.input)) else []
+        if not has_supported_ports(case):
+            inputs = inputs_of(case) if all(map(is_supported, case.model.graph.input)) else []
             with pytest.raises(kiln.Error, match="supported"):
                 kiln.backend.run_model(case.model, inputs)
 

@@ -195,19 +195,6 @@ def test_nesting_and_expansion_are_bounded():
         kiln.Session(calling(*doubling, "b = Identity(a)"))
 
 
-def test_a_carried_value_cannot_change_rank():
-    model = parse(
-        """(int64 n, float[2] x) => (float[] y) {
-            y = Loop(n, , x) <body = b (int64 i, bool go, float[] old) => (bool go, float[] new) {
-                new = Unsqueeze(old, first)
-            }>
-        }""",
-        first=[0],
-    )
-    with pytest.raises(kiln.Error, match=r'Loop "y": a carried value .* f32\[2\] and f32\[1,2\]'):
-        kiln.Session(model.SerializeToString())
-
-
 @MODES
 def test_a_counter_and_a_condition_keep_their_declared_axis(flags):
     model = parse(

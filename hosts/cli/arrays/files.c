@@ -124,13 +124,13 @@ kiln_array read_one_input(const char *path, const char *name) {
 }
 
 /* Gives how many it has found. */
-static size_t read_by_name(const input_file *file, const kiln_signature *signature,
+static size_t read_by_name(const input_file *file, const kiln_port *ports, size_t port_count,
                            array_list *inputs) {
   size_t count = 0;
-  for (size_t i = 0; i < signature->input_count; i++) {
-    const npz_entry *entry = find_named(file, signature->inputs[i].name);
+  for (size_t i = 0; i < port_count; i++) {
+    const npz_entry *entry = find_named(file, ports[i].name);
     if (entry == NULL) continue;
-    push_array(inputs, read_entry(file, entry, signature->inputs[i].name));
+    push_array(inputs, read_entry(file, entry, ports[i].name));
     count++;
   }
   return count;
@@ -152,8 +152,11 @@ static void read_by_position(const input_file *file, const kiln_signature *signa
   }
 }
 
-void read_all_inputs(const char *path, const kiln_signature *signature, array_list *inputs) {
+void read_all_inputs(const char *path, const kiln_signature *signature,
+                     const kiln_metadata *metadata, array_list *inputs) {
   input_file file = open_input_file(path);
-  if (read_by_name(&file, signature, inputs) == 0) read_by_position(&file, signature, inputs);
+  size_t count = read_by_name(&file, signature->inputs, signature->input_count, inputs);
+  count += read_by_name(&file, metadata->overridable, metadata->overridable_count, inputs);
+  if (count == 0) read_by_position(&file, signature, inputs);
   close_input_file(&file);
 }

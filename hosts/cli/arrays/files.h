@@ -8,6 +8,7 @@
 kiln_array read_one_input(const char *path, const char *name);
 
 /* Appends the inputs that the file has, by their names or else by their positions. */
-void read_all_inputs(const char *path, const kiln_signature *signature, array_list *inputs);
+void read_all_inputs(const char *path, const kiln_signature *signature,
+                     const kiln_metadata *metadata, array_list *inputs);
 
 #endif

@@ -38,7 +38,8 @@ static array_list given_inputs(const compile_arguments *arguments) {
   }
   kiln_session *session;
   check(open_model(&arguments->model, "--target_cpu=host --always_defer_compilation", &session));
-  array_list arrays = make_inputs(inputs, find_signature(session, NULL));
+  array_list arrays =
+      make_inputs(inputs, find_signature(session, NULL), kiln_session_metadata(session));
   kiln_session_destroy(session);
   return arrays;
 }

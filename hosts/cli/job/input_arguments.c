@@ -66,7 +66,8 @@ static const char *last_value_for(const string_list *settings, const char *name)
   return NULL;
 }
 
-static void read_setting(const char *setting, const kiln_signature *signature, array_list *inputs) {
+static void read_setting(const char *setting, const kiln_signature *signature,
+                         const kiln_metadata *metadata, array_list *inputs) {
   for (size_t i = 0; i < signature->input_count; i++) {
     const char *path = value_for(setting, signature->inputs[i].name);
     if (path == NULL) continue;
@@ -75,7 +76,7 @@ static void read_setting(const char *setting, const kiln_signature *signature, a
   }
   const char *equals = strchr(setting, '=');
   if (equals == NULL || access(setting, F_OK) == 0) {
-    read_all_inputs(setting, signature, inputs);
+    read_all_inputs(setting, signature, metadata, inputs);
     return;
   }
   /* The session knows other spellings of its names, and reports those that it does not. */
@@ -182,11 +183,12 @@ static array_list make_random(const input_arguments *arguments, const kiln_signa
   return inputs;
 }
 
-array_list make_inputs(const input_arguments *arguments, const kiln_signature *signature) {
+array_list make_inputs(const input_arguments *arguments, const kiln_signature *signature,
+                       const kiln_metadata *metadata) {
   if (arguments->files.count == 0) return make_random(arguments, signature);
   array_list inputs = {0};
   for (size_t i = 0; i < arguments->files.count; i++) {
-    read_setting(arguments->files.items[i], signature, &inputs);
+    read_setting(arguments->files.items[i], signature, metadata, &inputs);
   }
   return inputs;
 }

@@ -18,6 +18,7 @@ typedef struct input_arguments {
 extern const struct argp INPUT_PARSER;
 void free_input_arguments(const input_arguments *arguments);
 
-array_list make_inputs(const input_arguments *arguments, const kiln_signature *signature);
+array_list make_inputs(const input_arguments *arguments, const kiln_signature *signature,
+                       const kiln_metadata *metadata);
 
 #endif

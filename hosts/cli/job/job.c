@@ -37,7 +37,7 @@ model_job start_job(const job_arguments *arguments) {
                                .timeout_seconds = arguments->timeout_seconds}};
   check(open_model(&arguments->model, "", &job.session));
   const kiln_signature *signature = find_signature(job.session, arguments->model.signature);
-  job.inputs = make_inputs(&arguments->inputs, signature);
+  job.inputs = make_inputs(&arguments->inputs, signature, kiln_session_metadata(job.session));
   job.output_count = signature->output_count;
   return job;
 }

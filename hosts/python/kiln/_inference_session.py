@@ -3,9 +3,12 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from kiln._io_binding import IOBinding, as_array
@@ -15,6 +18,21 @@ from kiln._session import Model, Session
 
 # Libraries check for this name, and Kiln does run on the CPU.
 _CPU = "CPUExecutionProvider"
+
+# The plain fields of a new onnxruntime.SessionOptions, which libraries read back.
+_DEFAULT_OPTIONS = {
+    "intra_op_num_threads": 0,
+    "inter_op_num_threads": 0,
+    "enable_cpu_mem_arena": True,
+    "enable_mem_pattern": True,
+    "enable_mem_reuse": True,
+    "enable_profiling": False,
+    "log_severity_level": -1,
+    "log_verbosity_level": 0,
+    "logid": "",
+    "optimized_model_filepath": "",
+    "use_deterministic_compute": False,
+}
 
 Provider = str | tuple[str, Mapping[str, Any]]
 
@@ -39,7 +57,7 @@ class InferenceSession:
     ) -> None:
         for name in keywords.keys() - {"enable_fallback", "disabled_optimizers"}:
             raise Error(f"the option {name!r} is not supported")
-        self._options = sess_options or SimpleNamespace(intra_op_num_threads=0)
+        self._options = sess_options or SimpleNamespace(**_DEFAULT_OPTIONS)
         if getattr(self._options, "optimized_model_filepath", ""):
             raise Error("optimized_model_filepath is not supported; see `kiln compile`")
         self.set_providers(providers, provider_options)
@@ -53,8 +71,8 @@ class InferenceSession:
         is_path = isinstance(path_or_bytes, str | os.PathLike)
         self._model_path = path_or_bytes if is_path else None
         self._metadata = self._session.get_metadata()
-        self._overridable = {port.name for port in self._metadata.overridable}
-        self._overriding: dict[frozenset[str], Session] = {}
+        inputs = self._session.get_inputs()
+        self._string_inputs = {port.name for port in inputs if port.type == "tensor(string)"}
 
     def run(
         self,
@@ -63,27 +81,29 @@ class InferenceSession:
         run_options: Any = None,
     ) -> list[NDArray[Any]]:
         """Gives the named outputs, or all of them. Setting `run_options.terminate` cancels it."""
-        feed = {name: as_array(value) for name, value in input_feed.items()}
-        session = self._session
-        if overridden := self._overridable.intersection(feed):
-            session = self._with_values({name: feed.pop(name) for name in overridden})
+        feed = {name: as_array(value) for name, value in input_feed.items() if value is not None}
+        for name in self._string_inputs.intersection(feed):
+            feed[name] = _as_text(feed[name])
         cancel: Any = run_options and SimpleNamespace(is_set=lambda: run_options.terminate)
-        return session.run(output_names, feed, cancel=cancel)
-
-    def _with_values(self, values: dict[str, Any]) -> Session:
-        """Initializers are compiled as constants, so feeding some takes a session of its own."""
-        names = frozenset(values)
-        if names not in self._overriding:
-            self._overriding[names] = self._session._with_mutable(sorted(names))
-        session = self._overriding[names].clone()
-        session.assign(values)
-        return session
+        return self._session.run(output_names, feed, cancel=cancel)
 
     def io_binding(self) -> IOBinding:
         return IOBinding()
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
+        if not isinstance(iobinding, IOBinding):
+            raise Error("expected a binding from this session's io_binding()")
         iobinding._run(lambda names, feed: self.run(names, feed, run_options))
+
+    @cached_property
+    def _sess(self) -> Any:
+        """optimum always constructs an onnxruntime.IOBinding, which needs a native session from
+        this attribute, and by default never uses it on the CPU. It gets one of a sample model."""
+        classes = import_module("onnxruntime.capi.onnxruntime_inference_collection")
+        options = import_module("onnxruntime").SessionOptions()
+        options.intra_op_num_threads = 1
+        sample = import_module("onnxruntime.datasets").get_example("sigmoid.onnx")
+        return classes.InferenceSession(sample, options, providers=[_CPU])._sess
 
     def get_inputs(self) -> list[Port]:
         return self._session.get_inputs()
@@ -119,6 +139,14 @@ class InferenceSession:
         """There is no other provider to fall back to."""
 
     enable_fallback = disable_fallback
+
+
+def _as_text(value: Any) -> Any:
+    """ONNX Runtime takes any object as its str(), such as the NaN of a missing category."""
+    if not isinstance(value, np.ndarray) or value.dtype != object:
+        return value
+    texts = [item if isinstance(item, str | bytes) else str(item) for item in value.flat]
+    return np.array(texts, object).reshape(value.shape)
 
 
 def _config_entry(options: Any, key: str) -> str | None:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from kiln import _native
 from kiln._native import Cancelled, Error
 from kiln._ports import Metadata, Port, as_list_of_maps, make_ports, to_arrays
+from kiln._sequences import SHAPES_SUFFIX, join_ports, pack_feed, unpack
 from kiln._source import CompiledContent, CompiledFile, Content, Files, unpacked
 
 FilePath = str | os.PathLike[str]
@@ -87,6 +88,9 @@ class Session:
             for name, input_ports, output_ports in _native.describe_signatures(self._handle)
         }
         self._map_keys = dict(_native.describe_maps(self._handle))
+        items = make_ports(_native.describe_sequences(self._handle))
+        self._sequences = {item.name: item for item in items}
+        self._overridable = self.get_metadata().overridable
         self._variables = make_ports(_native.describe_variables(self._handle))
 
     def run(
@@ -106,26 +110,50 @@ class Session:
         names = () if output_names is None else _names(output_names)
         if cancel is not None and cancel.is_set():
             raise Cancelled("the run was cancelled before it began")
+        if not self._map_keys and not self._sequences:
+            return self._run_arrays(names, input_feed, signature, timeout, cancel)
+        names = names or tuple(port.name for port in self.get_outputs(signature))
+        wanted = (*names, *(name + SHAPES_SUFFIX for name in names if name in self._sequences))
+        if isinstance(input_feed, Mapping):
+            input_feed = pack_feed(input_feed, self._sequences)
+        arrays = self._run_arrays(wanted, input_feed, signature, timeout, cancel)
+        by_name = dict(zip(wanted, arrays, strict=True))
+        return [self._as_declared(name, arrays[i], by_name) for i, name in enumerate(names)]
+
+    def _run_arrays(
+        self,
+        names: tuple[str, ...],
+        feed: Mapping[str, ArrayLike],
+        signature: str | None,
+        timeout: float | None,
+        cancel: threading.Event | None,
+    ) -> list[NDArray[Any]]:
         try:
-            results = _native.run(self._handle, names, input_feed, signature, timeout, cancel)
+            results = _native.run(self._handle, names, feed, signature, timeout, cancel)
         except Error:
             # If an input's type is to blame, this says so in NumPy's terms.
-            to_arrays(input_feed, self.get_inputs(signature), "input")
+            self._to_arrays(feed, signature)
             raise
         if results is None:
-            arrays = to_arrays(input_feed, self.get_inputs(signature), "input")
+            arrays = self._to_arrays(feed, signature)
             results = _native.run(self._handle, names, arrays, signature, timeout, cancel)
             assert results is not None
-        if not self._map_keys:
-            return results
-        names = names or tuple(port.name for port in self.get_outputs(signature))
-        return [self._zip_rows(*pair) for pair in zip(names, results, strict=True)]
+        return results
 
-    def _zip_rows(self, name: str, result: NDArray[Any]) -> Any:
-        keys = self._map_keys.get(name)
-        if keys is None:
-            return result
-        return [dict(zip(keys, row, strict=True)) for row in result.tolist()]
+    def _to_arrays(
+        self, feed: Mapping[str, ArrayLike], signature: str | None
+    ) -> dict[str, NDArray[Any]]:
+        required, _ = self._ports_of(signature)
+        return to_arrays(feed, required + self._overridable, "input")
+
+    def _as_declared(
+        self, name: str, result: NDArray[Any], by_name: Mapping[str, NDArray[Any]]
+    ) -> Any:
+        if name in self._sequences:
+            return unpack(result, by_name[name + SHAPES_SUFFIX])
+        if name in self._map_keys:
+            return [dict(zip(self._map_keys[name], row, strict=True)) for row in result.tolist()]
+        return result
 
     def get_signatures(self) -> list[str]:
         """The ways to call the model, with the default first. A SavedModel may have several."""
@@ -133,14 +161,14 @@ class Session:
 
     def get_inputs(self, signature: str | None = None) -> list[Port]:
         inputs, _ = self._ports_of(signature)
-        return list(inputs)
+        return join_ports(inputs, self._sequences)
 
     def get_outputs(self, signature: str | None = None) -> list[Port]:
         _, outputs = self._ports_of(signature)
         maps = self._map_keys
         return [
             as_list_of_maps(port, maps[port.name]) if port.name in maps else port
-            for port in outputs
+            for port in join_ports(outputs, self._sequences)
         ]
 
     def get_metadata(self) -> Metadata:
@@ -181,7 +209,7 @@ class Session:
     __copy__ = clone
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-        loaded = ("_handle", "_signatures", "_map_keys", "_variables")
+        loaded = ("_handle", "_signatures", "_map_keys", "_sequences", "_overridable", "_variables")
         attributes = {name: value for name, value in vars(self).items() if name not in loaded}
         attributes["_run_number"] = _native.run_number(self._handle)
         return {**attributes, "_source": self._source.read()}, self.variables()
@@ -201,13 +229,6 @@ class Session:
             return
         with unpacked(content) as path:
             self._load(os.fsencode(path), "compiled" if is_compiled else "path")
-
-    def _with_mutable(self, names: Iterable[str]) -> "Session":
-        """A new session of the same model, in which these weights are variables."""
-        session = self.clone()
-        session._options = self._options._replace(mutable=tuple(names))
-        session._load_again()
-        return session
 
     def stats(self) -> dict[str, int | float]:
         """Counters such as "clusters", "compilations" and "runs"."""

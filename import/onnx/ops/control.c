@@ -1,12 +1,7 @@
+#include "import/onnx/cases.h"
 #include "import/onnx/declarations.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/ops/sequence.h"
-#include "import/onnx/scope.h"
-
-/* What `value` is once it has been through a region as `tensor`. */
-static onnx_value like(onnx_value value, kiln_value *tensor) {
-  return (onnx_value){value.kind == ONNX_TENSOR ? ONNX_TENSOR : ONNX_STACK, tensor};
-}
 
 static kiln_value *scalar_of(kiln_builder *builder, kiln_value *value, kiln_dtype dtype,
                              const char *subject) {
@@ -18,57 +13,25 @@ static kiln_value *scalar_of(kiln_builder *builder, kiln_value *value, kiln_dtyp
 
 /* If */
 
-static const onnx_value *build_branch(const onnx_node *node, kiln_region_builder *region,
-                                      bool taken) {
+static const onnx_value *build_branch(void *context, const onnx_node *node,
+                                      kiln_region_builder *region, bool taken) {
   const onnx_graph *branch = onnx_subgraph(node, taken ? "then_branch" : "else_branch");
   onnx_expect_results(branch, node->output_count);
   return onnx_build_subgraph(node, region, branch, NULL, 0);
 }
 
-typedef struct branching {
-  onnx_node *node;
-  kiln_value *condition;
-} branching;
-
-static void build_both_branches(void *context) {
-  onnx_node *node = ((branching *)context)->node;
-  kiln_region_builder regions[2];
-  const onnx_value *results[2];
-  for (int side = 0; side < 2; side++) {
-    kiln_region_begin(&regions[side], node->scope->region, side == 0 ? "then" : "else");
-    results[side] = build_branch(node, &regions[side], side == 0);
-  }
-  for (int i = 0; i < node->output_count; i++) {
-    kiln_value *first = onnx_as_one_tensor(&regions[0].builder, results[0][i], NULL);
-    kiln_value *second = onnx_as_one_tensor(&regions[1].builder, results[1][i], first);
-    if (second == NULL) kiln_raise(KILN_UNSUPPORTED, "both branches give an empty sequence");
-    if (first == NULL) first = onnx_as_one_tensor(&regions[0].builder, results[0][i], second);
-    kiln_output(&regions[0].builder, NULL, first);
-    kiln_output(&regions[1].builder, NULL, second);
-  }
-  kiln_node *joined = kiln_build_if(((branching *)context)->condition, &regions[0], &regions[1]);
-  for (int i = 0; i < node->output_count; i++) {
-    node->outputs[i] = like(results[0][i], &joined->results[i]);
-  }
-}
-
-/* Branches may differ in rank, and one that is never taken may not fit the shapes at all. Then only
-   the branch that each signature takes is imported. */
 static kiln_value *branch(kiln_builder *builder, onnx_node *node) {
   kiln_value *condition = scalar_of(builder, onnx_input(node, 0), KILN_BOOL, "the condition");
   if (kiln_literal(condition) != NULL) {
     onnx_ignore(node, "then_branch"); /* One of the two is never built. */
     onnx_ignore(node, "else_branch");
     const onnx_value *results =
-        build_branch(node, node->scope->region, kiln_holds_number(condition, 1));
+        build_branch(NULL, node, node->scope->region, kiln_holds_number(condition, 1));
     memcpy(node->outputs, results, node->output_count * sizeof *results);
     return NULL;
   }
-  kiln_status *status = kiln_attempt(build_both_branches, &(branching){node, condition});
-  if (status == NULL) return NULL;
-  kiln_status_destroy_with(kiln_scratch(builder), status);
-  if (!node->scope->import->specializer.fixed_more) onnx_fix_inputs_of(node->scope, condition);
-  kiln_raise(kiln_status_code(status), "%s", kiln_status_message(status));
+  onnx_build_branch(node, condition, build_branch, NULL);
+  return NULL;
 }
 
 /* Loop and Scan */
@@ -78,8 +41,7 @@ typedef struct iteration {
   onnx_node *node;
   kiln_while_builder loop;
   int state_count;
-  onnx_value *initial;
-  kiln_while_value **states; /* NULL for a list that is empty, and so has no type yet. */
+  onnx_carried *states;
   kiln_collection *collections;
   const onnx_graph *body;
   onnx_declarations declarations; /* The body's. */
@@ -93,49 +55,37 @@ static iteration start_iteration(kiln_builder *builder, onnx_node *node, int fir
                node->output_count);
   }
   const onnx_graph *body = onnx_subgraph(node, "body");
-  return (iteration){
-      node,
-      {node->scope->region},
-      state_count,
-      kiln_arena_copy(scratch, node->inputs + first_state, state_count, sizeof(onnx_value)),
-      KILN_NEW_ARRAY(scratch, kiln_while_value *, state_count),
-      KILN_NEW_ARRAY(scratch, kiln_collection, node->output_count - state_count),
-      body,
-      onnx_read_declarations(kiln_builder_module(builder), body->stored)};
+  onnx_carried *states = KILN_NEW_ARRAY(scratch, onnx_carried, state_count);
+  for (int i = 0; i < state_count; i++) {
+    onnx_value initial = node->inputs[first_state + i];
+    states[i] = (onnx_carried){initial, onnx_form_of(initial)};
+  }
+  return (iteration){node,
+                     {node->scope->region},
+                     state_count,
+                     states,
+                     KILN_NEW_ARRAY(scratch, kiln_collection, node->output_count - state_count),
+                     body,
+                     onnx_read_declarations(kiln_builder_module(builder), body->stored)};
 }
 
 static void carry_states(iteration *run, onnx_value *out_arguments) {
-  kiln_builder *outer = &run->loop.outer->builder;
   kiln_loop_begin(&run->loop);
   for (int i = 0; i < run->state_count; i++) {
-    kiln_value *initial = onnx_as_one_tensor(outer, run->initial[i], NULL);
-    run->states[i] = initial == NULL ? NULL : kiln_loop_carry(&run->loop, initial);
-    out_arguments[i] =
-        initial == NULL ? run->initial[i] : like(run->initial[i], run->states[i]->current);
+    onnx_carry(&run->loop, &run->states[i]);
+    out_arguments[i] = run->states[i].current;
   }
 }
 
-/* Returns false if the body has only now shown what an empty list will hold. */
+/* Returns false if the body has only now shown what form a state takes. */
 static bool advance_states(iteration *run, const onnx_value *results) {
-  kiln_builder *outer = &run->loop.outer->builder;
   bool is_settled = true;
   for (int i = 0; i < run->state_count; i++) {
-    kiln_while_value *state = run->states[i];
-    kiln_value *next = onnx_as_one_tensor(&run->loop.body.builder, results[i],
-                                          state == NULL ? NULL : state->current);
-    if (state != NULL) {
-      state->next = next;
-    } else if (next != NULL) {
-      for (int axis = 1; axis < kiln_rank(next); axis++) {
-        if (kiln_size_is_older(kiln_dimension(next, axis), run->loop.first_inner_symbol)) continue;
-        kiln_raise(KILN_UNSUPPORTED,
-                   "the items that a loop adds to a sequence must have one shape");
-      }
-      run->initial[i] = like(run->initial[i], onnx_as_one_tensor(outer, run->initial[i], next));
-      is_settled = false;
+    is_settled &= onnx_advance(&run->loop, &run->states[i], results[i]);
+    if (run->states[i].form.kind == ONNX_ANY_RANK && !onnx_takes_open_ranks(run->node->scope)) {
+      kiln_raise(KILN_UNSUPPORTED, "carried value %d changes its rank", i);
     }
   }
-  if (!is_settled) run->loop.carried.count = 0;
   return is_settled;
 }
 
@@ -146,14 +96,13 @@ static void collect(iteration *run, int position, kiln_value *item, const kiln_s
   *collection = kiln_loop_collect(&run->loop, item, count, reverse);
   const kiln_name_list *names = &run->body->outputs;
   const char *name = names->items[names->count - run->node->output_count + position];
-  kiln_integers declared = onnx_declared_extents(&run->declarations, name);
+  kiln_integers declared = onnx_extents_of(onnx_declared_tensor(&run->declarations, name));
   kiln_loop_declare_item(&run->loop, collection, &declared);
 }
 
 static void give_results(iteration *run) {
   for (int i = 0; i < run->state_count; i++) {
-    const kiln_while_value *state = run->states[i];
-    run->node->outputs[i] = state == NULL ? run->initial[i] : like(run->initial[i], state->final);
+    run->node->outputs[i] = onnx_final_value(&run->states[i]);
   }
   for (int i = run->state_count; i < run->node->output_count; i++) {
     onnx_set_output(run->node, i,
@@ -178,7 +127,8 @@ static kiln_value *loop_condition(kiln_builder *builder, kiln_value *value) {
 /* A body may declare its counter and its condition as vectors of one element. */
 static onnx_value as_declared(iteration *run, int position, kiln_value *scalar) {
   if (position >= run->body->inputs.count) return onnx_tensor(scalar);
-  int rank = onnx_declared_extents(&run->declarations, run->body->inputs.items[position]).count;
+  const char *name = run->body->inputs.items[position];
+  int rank = onnx_extents_of(onnx_declared_tensor(&run->declarations, name)).count;
   return onnx_tensor(kiln_raise_rank(&run->loop.body.builder, scalar, rank));
 }
 
@@ -192,7 +142,11 @@ static bool try_loop(kiln_builder *builder, iteration *run, kiln_value *enters) 
   arguments[CONDITION] = as_declared(run, CONDITION, kiln_bool_constant(inner, true));
   const onnx_value *results =
       onnx_build_subgraph(node, &run->loop.body, run->body, arguments, node->input_count);
-  kiln_value *repeats = loop_condition(inner, onnx_result_tensor(results++, 0));
+  /* A condition has one element, so its rank does not matter. */
+  bool is_open = results[0].kind == ONNX_ANY_RANK;
+  kiln_value *repeats =
+      loop_condition(inner, is_open ? results[0].tensor : onnx_result_tensor(results, 0));
+  results++;
   if (!advance_states(run, results)) return false;
   bool is_counted = repeats == NULL && run->loop.limit != NULL;
   for (int i = run->state_count; i < node->output_count; i++) {

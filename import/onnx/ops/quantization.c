@@ -12,6 +12,10 @@ kiln_value *onnx_along(kiln_builder *builder, kiln_value *parameter, int64_t axi
     return kiln_as_scalar(builder, parameter);
   }
   if (kiln_rank(parameter) != 1) return parameter;
+  bool lacks_axis = axis < -kiln_rank(like) || axis >= kiln_rank(like);
+  if (lacks_axis && !kiln_size_is_constant(kiln_dimension(parameter, 0), NULL)) {
+    return kiln_as_scalar(builder, parameter); /* Only a length of 1 can fit. */
+  }
   return kiln_along_axis(builder, parameter, kiln_axis(axis, kiln_rank(like)), kiln_rank(like));
 }
 

@@ -1,5 +1,5 @@
-/* A sequence is a list while the import can follow its length, and its items may then differ in
-   shape. One that crosses a loop or a branch, or that a run indexes, becomes a stack. */
+/* A sequence is a list while the import can follow its length. One that crosses a loop or a branch,
+   or that a run indexes, becomes a stack if its items provably have one shape, and else ragged. */
 #include "import/onnx/ops/sequence.h"
 
 #include <inttypes.h>
@@ -8,33 +8,22 @@
 #include "import/onnx/ops.h"
 #include "import/onnx/scope.h"
 
-/* A split into more parts than this gives a stack, where it can. */
+/* A split into more parts than this gives no list. */
 enum { MAX_LIST_ITEMS = 1024 };
 
-kiln_value *onnx_as_one_tensor(kiln_builder *builder, onnx_value value, const kiln_value *like) {
-  if (value.kind == ONNX_ABSENT) {
-    kiln_raise(KILN_UNSUPPORTED, "a value is an empty optional, or omitted");
-  }
-  if (value.kind != ONNX_LIST) return value.tensor;
-  if (value.items.count > 0) return kiln_stack(builder, value.items.items, value.items.count, 0);
-  if (like == NULL) return NULL;
-  kiln_shape shape = like->type.shape;
-  shape.sizes[kiln_axis(0, shape.rank)] = kiln_fixed_size(builder, 0);
-  return kiln_zeros(builder, like->type.dtype, &shape);
-}
-
 static onnx_value sequence_input(const onnx_node *node, int position) {
-  onnx_value_kind kind = position < node->input_count ? node->inputs[position].kind : ONNX_ABSENT;
-  if (kind != ONNX_LIST && kind != ONNX_STACK) {
-    kiln_raise(KILN_INVALID_MODEL, "input %d must be a sequence", position);
+  if (position < node->input_count && onnx_is_sequence(node->inputs[position].kind)) {
+    return node->inputs[position];
   }
-  return node->inputs[position];
+  kiln_raise(KILN_INVALID_MODEL, "input %d must be a sequence", position);
 }
 
-static kiln_value *stack_input(kiln_builder *builder, const onnx_node *node) {
-  kiln_value *stack = onnx_as_one_tensor(builder, sequence_input(node, 0), NULL);
-  if (stack == NULL) kiln_raise(KILN_INVALID_MODEL, "the sequence is empty");
-  return stack;
+/* The first input as a stack, or else ragged. */
+static onnx_value packed_input(kiln_builder *builder, const onnx_node *node) {
+  onnx_value sequence = sequence_input(node, 0);
+  onnx_form form = onnx_form_of(sequence);
+  if (form.ranks == 0) kiln_raise(KILN_INVALID_MODEL, "the sequence is empty");
+  return onnx_conform(builder, sequence, &form);
 }
 
 static kiln_value *give(onnx_node *node, onnx_value value) {
@@ -48,6 +37,7 @@ static kiln_value *give_list(onnx_node *node, kiln_value_list items) {
 
 static const kiln_size *length_of(kiln_builder *builder, onnx_value sequence) {
   if (sequence.kind == ONNX_STACK) return kiln_dimension(sequence.tensor, 0);
+  if (sequence.kind == ONNX_RAGGED) return kiln_dimension(sequence.layout, 0);
   return kiln_fixed_size(builder, sequence.items.count);
 }
 
@@ -81,14 +71,28 @@ static bool has_one_shape(kiln_value_list items) {
   return true;
 }
 
+/* Whether a list can stay one, because input 1 or 2 gives no position that only a run knows. */
+static bool keeps_list(const onnx_node *node, int input) {
+  if (sequence_input(node, 0).kind != ONNX_LIST) return false;
+  const kiln_value *position = onnx_optional_input(node, input);
+  return position == NULL || kiln_literal(position) != NULL || node->scope == NULL ||
+         node->inputs[0].items.count == 0 || !onnx_leave_to_run(node->scope, position);
+}
+
+static kiln_value *packed_item(kiln_builder *builder, onnx_value sequence, kiln_value *position) {
+  if (sequence.kind == ONNX_STACK) return onnx_item(builder, sequence.tensor, position);
+  kiln_ragged list = onnx_as_ragged(builder, sequence);
+  return kiln_ragged_item(builder, &list, position);
+}
+
 static kiln_value *item_at(kiln_builder *builder, onnx_node *node) {
-  onnx_value sequence = sequence_input(node, 0);
+  kiln_value_list items = sequence_input(node, 0).items;
   kiln_value *position = kiln_as_scalar(builder, onnx_input(node, 1));
-  kiln_value_list items = sequence.items;
-  if (sequence.kind == ONNX_LIST && (kiln_literal(position) != NULL || !has_one_shape(items))) {
+  bool needs_position = kiln_literal(position) != NULL || !has_one_shape(items);
+  if (needs_position && keeps_list(node, 1)) {
     return items.items[list_position(node, 1, items.count, items.count - 1)];
   }
-  return onnx_item(builder, stack_input(builder, node), position);
+  return packed_item(builder, packed_input(builder, node), position);
 }
 
 /* Takes `removed` items out at the position that `input` gives, and puts `added` there if any. */
@@ -105,35 +109,34 @@ static kiln_value *splice_list(kiln_builder *builder, onnx_node *node, int input
   return give_list(node, result);
 }
 
-static kiln_value *splice_stack(kiln_builder *builder, onnx_node *node, int input, int removed,
-                                kiln_value *added) {
-  kiln_value *stack = stack_input(builder, node);
-  const kiln_size *count = kiln_dimension(stack, 0);
+static bool is_like_items(const kiln_value *item, const kiln_value *stack) {
+  kiln_type type = {stack->type.dtype,
+                    kiln_shape_splice(&stack->type.shape, 0, 1, &(kiln_shape){0})};
+  return kiln_type_equal(&item->type, &type);
+}
+
+static onnx_value splice_packed(kiln_builder *builder, onnx_value sequence,
+                                const kiln_size *position, int removed, kiln_value *added) {
+  if (sequence.kind == ONNX_STACK && (added == NULL || is_like_items(added, sequence.tensor))) {
+    kiln_value *entry = added == NULL ? NULL : kiln_insert_axis(builder, added, 0);
+    const kiln_size *rest = kiln_size_plus(position, removed);
+    return (onnx_value){ONNX_STACK, kiln_splice(builder, sequence.tensor, position, rest, entry)};
+  }
+  kiln_ragged list = onnx_as_ragged(builder, sequence);
+  return onnx_ragged(builder, kiln_ragged_splice(builder, &list, position, removed, added));
+}
+
+static kiln_value *splice(kiln_builder *builder, onnx_node *node, int input, int removed,
+                          kiln_value *added) {
+  if (keeps_list(node, input)) return splice_list(builder, node, input, removed, added);
+  onnx_value sequence = packed_input(builder, node);
+  const kiln_size *count = length_of(builder, sequence);
   const kiln_size *position = kiln_size_plus(count, -removed);
   kiln_value *given = onnx_optional_input(node, input);
   if (given != NULL) {
     position = kiln_value_as_size(builder, kiln_index_from_start(builder, given, count), 0);
   }
-  const kiln_size *rest = kiln_size_plus(position, removed);
-  kiln_value_list parts = {0};
-  KILN_APPEND(kiln_scratch(builder), &parts,
-              kiln_slice_axis(builder, stack, 0, kiln_fixed_size(builder, 0), position, 1));
-  if (added != NULL) {
-    KILN_APPEND(kiln_scratch(builder), &parts, kiln_insert_axis(builder, added, 0));
-  }
-  if (rest != count) {
-    KILN_APPEND(kiln_scratch(builder), &parts,
-                kiln_slice_axis(builder, stack, 0, rest, kiln_size_subtract(count, rest), 1));
-  }
-  return give(node, (onnx_value){ONNX_STACK, kiln_concat(builder, parts.items, parts.count, 0)});
-}
-
-static kiln_value *splice(kiln_builder *builder, onnx_node *node, int input, int removed,
-                          kiln_value *added) {
-  if (sequence_input(node, 0).kind == ONNX_LIST) {
-    return splice_list(builder, node, input, removed, added);
-  }
-  return splice_stack(builder, node, input, removed, added);
+  return give(node, splice_packed(builder, sequence, position, removed, added));
 }
 
 static kiln_value *insert(kiln_builder *builder, onnx_node *node) {
@@ -151,25 +154,51 @@ static kiln_value *concat(kiln_builder *builder, onnx_node *node) {
     int axis = onnx_axis(node, 0, kiln_rank(sequence.items.items[0]));
     return kiln_join(builder, sequence.items.items, sequence.items.count, axis);
   }
-  kiln_value *stack = stack_input(builder, node);
+  sequence = packed_input(builder, node);
+  kiln_value *stack = sequence.tensor;
+  if (sequence.kind == ONNX_RAGGED) {
+    kiln_ragged list = onnx_as_ragged(builder, sequence);
+    if (!adds_axis) return kiln_ragged_concat(builder, &list, onnx_axis(node, 0, list.known.rank));
+    stack = kiln_ragged_stack(builder, &list);
+  }
   int axis = onnx_axis(node, 0, kiln_rank(stack) - !adds_axis);
   stack = kiln_move_axis(builder, stack, 0, axis);
   return adds_axis ? stack : kiln_merge_axes(builder, stack, axis, axis + 2);
 }
 
-static kiln_size_list split_lengths(kiln_builder *builder, const onnx_node *node,
-                                    const kiln_size *size) {
-  kiln_value *given = onnx_sized_input(builder, node, 1);
-  if (kiln_rank(given) > 0) return kiln_value_as_sizes(builder, given, 0);
-  const kiln_size *each = kiln_value_as_size(builder, given, 1);
+static bool fits_list(const kiln_size *count) {
+  return kiln_size_is_constant(count, NULL) && count->bounds.low <= MAX_LIST_ITEMS;
+}
+
+static onnx_value split_by_lengths(kiln_builder *builder, kiln_value *x, int axis,
+                                   kiln_value *lengths) {
+  kiln_expect_rank(lengths, 1, "the lengths");
+  if (!fits_list(kiln_dimension(lengths, 0))) {
+    return onnx_ragged(builder, kiln_ragged_split(builder, x, axis, lengths));
+  }
+  kiln_size_list sizes = kiln_value_as_sizes(builder, lengths, 0);
+  return (onnx_value){ONNX_LIST, .items = kiln_split(builder, x, axis, sizes)};
+}
+
+/* The parts of a list can fuse with their readers, so it is worth an import for each shape. */
+static onnx_value split_evenly(kiln_builder *builder, const onnx_node *node, int axis) {
+  kiln_value *x = onnx_input(node, 0);
+  const kiln_size *size = kiln_dimension(x, axis);
+  const kiln_size *each = kiln_value_as_size(builder, onnx_input(node, 1), 1);
   const kiln_size *count =
       kiln_size_floor_divide(kiln_size_add(size, kiln_size_plus(each, -1)), each);
-  int64_t known_count = onnx_known_size(builder, node, count);
-  if (known_count > MAX_LIST_ITEMS) {
-    kiln_raise(KILN_UNSUPPORTED, "a split into more than %d parts is not supported",
-               MAX_LIST_ITEMS);
+  if (!kiln_size_is_constant(count, NULL) && node->scope != NULL &&
+      !onnx_leave_to_run(node->scope, kiln_size_value(builder, count, KILN_I64))) {
+    onnx_known_size(builder, node, count);
   }
-  return kiln_chunk_lengths(builder, size, each, (int)known_count);
+  if (fits_list(count)) {
+    kiln_size_list lengths = kiln_chunk_lengths(builder, size, each, (int)count->bounds.low);
+    return (onnx_value){ONNX_LIST, .items = kiln_split(builder, x, axis, lengths)};
+  }
+  kiln_value *length = kiln_size_value(builder, each, KILN_I64);
+  kiln_value *starts = kiln_mul(builder, kiln_positions(builder, KILN_I64, count, 0, 1), length);
+  kiln_value *left = kiln_sub(builder, kiln_size_value(builder, size, KILN_I64), starts);
+  return split_by_lengths(builder, x, axis, kiln_min(builder, left, length));
 }
 
 static kiln_value *split(kiln_builder *builder, onnx_node *node) {
@@ -177,53 +206,111 @@ static kiln_value *split(kiln_builder *builder, onnx_node *node) {
   int axis = onnx_axis(node, 0, kiln_rank(x));
   bool keeps_axis = onnx_integer(node, "keepdims", 1) != 0;
   kiln_value *given = onnx_optional_input(node, 1);
-  if (given != NULL && (kiln_rank(given) > 0 || !kiln_holds_number(given, 1))) {
-    kiln_size_list lengths = split_lengths(builder, node, kiln_dimension(x, axis));
-    return give_list(node, kiln_split(builder, x, axis, lengths));
+  if (given != NULL && kiln_rank(given) > 0) {
+    return give(node, split_by_lengths(builder, x, axis, given));
+  }
+  if (given != NULL && !kiln_holds_number(given, 1)) {
+    return give(node, split_evenly(builder, node, axis));
   }
   kiln_value *stack = kiln_move_axis(builder, x, axis, 0);
   if (given != NULL || keeps_axis) stack = kiln_insert_axis(builder, stack, axis + 1);
   return give(node, (onnx_value){ONNX_STACK, stack});
 }
 
-static onnx_value mapped_argument(kiln_builder *builder, onnx_value input, int position) {
-  if (input.kind == ONNX_LIST) return onnx_tensor(input.items.items[position]);
-  if (input.kind != ONNX_STACK) return input;
-  return onnx_tensor(onnx_item(builder, input.tensor, kiln_index_constant(builder, position)));
+/* SequenceMap */
+
+/* Builds the body for the items at a position. A list needs that to be a constant. */
+static const onnx_value *map_items(const onnx_node *node, kiln_region_builder *region,
+                                   const onnx_value *inputs, kiln_value *position) {
+  kiln_builder *builder = &region->builder;
+  onnx_value *arguments =
+      kiln_arena_copy(kiln_scratch(builder), inputs, node->input_count, sizeof *inputs);
+  for (int i = 0; i < node->input_count; i++) {
+    if (inputs[i].kind == ONNX_LIST) {
+      int64_t known = kiln_tensor_element(kiln_literal(position), 0).integer;
+      arguments[i] = onnx_tensor(inputs[i].items.items[known]);
+    } else if (onnx_is_sequence(inputs[i].kind)) {
+      arguments[i] = onnx_tensor(packed_item(builder, inputs[i], position));
+    }
+  }
+  return onnx_build_subgraph(node, region, onnx_subgraph(node, "body"), arguments,
+                             node->input_count);
 }
 
-static kiln_value *map(kiln_builder *builder, onnx_node *node) {
-  const onnx_graph *body = onnx_subgraph(node, "body");
-  onnx_expect_results(body, node->output_count);
-  const kiln_size *count = length_of(builder, sequence_input(node, 0));
-  for (int i = 1; i < node->input_count; i++) {
-    if (node->inputs[i].kind != ONNX_LIST && node->inputs[i].kind != ONNX_STACK) continue;
-    onnx_known_size(builder, node, count);
-    kiln_require(builder, length_of(builder, node->inputs[i]), KILN_EQUALS, count,
-                 "lengths of the sequences");
-  }
-  if (onnx_known_size(builder, node, count) > MAX_LIST_ITEMS) {
-    kiln_raise(KILN_UNSUPPORTED, "a sequence of more than %d items is not supported",
-               MAX_LIST_ITEMS);
-  }
+static void map_unrolled(kiln_builder *builder, onnx_node *node, int64_t count) {
   for (int i = 0; i < node->output_count; i++) {
-    node->outputs[i].kind = ONNX_LIST;
+    node->outputs[i] = (onnx_value){ONNX_LIST};
   }
-  onnx_value *arguments = KILN_NEW_ARRAY(kiln_scratch(builder), onnx_value, node->input_count);
   kiln_region_builder *region = node->scope->region;
   uint64_t enclosing_trip = region->unrolled_trip;
-  for (int position = 0; !kiln_size_is(count, position); position++) {
+  for (int position = 0; position < count; position++) {
     region->unrolled_trip = enclosing_trip * MAX_LIST_ITEMS + position + 1;
-    for (int i = 0; i < node->input_count; i++) {
-      arguments[i] = mapped_argument(builder, node->inputs[i], position);
-    }
     const onnx_value *results =
-        onnx_build_subgraph(node, region, body, arguments, node->input_count);
+        map_items(node, region, node->inputs, kiln_index_constant(builder, position));
     for (int i = 0; i < node->output_count; i++) {
       KILN_APPEND(kiln_scratch(builder), &node->outputs[i].items, onnx_result_tensor(results, i));
     }
   }
   region->unrolled_trip = enclosing_trip;
+}
+
+static onnx_value appended(kiln_builder *builder, onnx_value sequence, kiln_value *item) {
+  if (sequence.kind != ONNX_LIST) {
+    return splice_packed(builder, sequence, length_of(builder, sequence), 0, item);
+  }
+  KILN_APPEND(kiln_scratch(builder), &sequence.items, item);
+  return sequence;
+}
+
+static bool try_map_in_loop(const onnx_node *node, kiln_while_builder *loop,
+                            onnx_carried *outputs) {
+  kiln_builder *inner = &loop->body.builder;
+  kiln_loop_begin(loop);
+  for (int i = 0; i < node->output_count; i++) {
+    onnx_carry(loop, &outputs[i]);
+  }
+  onnx_value *inputs = KILN_NEW_ARRAY(kiln_scratch(inner), onnx_value, node->input_count);
+  for (int i = 0; i < node->input_count; i++) {
+    onnx_form form = onnx_form_of(node->inputs[i]);
+    inputs[i] =
+        onnx_capture(&loop->body, onnx_conform(&loop->outer->builder, node->inputs[i], &form));
+  }
+  const onnx_value *results = map_items(node, &loop->body, inputs, loop->counter->current);
+  bool is_settled = true;
+  for (int i = 0; i < node->output_count; i++) {
+    onnx_value next = appended(inner, outputs[i].current, onnx_result_tensor(results, i));
+    is_settled &= onnx_advance(loop, &outputs[i], next);
+  }
+  return is_settled && kiln_loop_finish(loop, NULL, NULL);
+}
+
+static void map_in_loop(kiln_builder *builder, onnx_node *node, const kiln_size *count) {
+  kiln_while_builder loop = {node->scope->region, kiln_size_value(builder, count, KILN_I64)};
+  onnx_carried *outputs = KILN_NEW_ARRAY(kiln_scratch(builder), onnx_carried, node->output_count);
+  for (int i = 0; i < node->output_count; i++) {
+    outputs[i] = (onnx_carried){{ONNX_LIST}, {ONNX_LIST}};
+  }
+  while (!try_map_in_loop(node, &loop, outputs)) {
+  }
+  for (int i = 0; i < node->output_count; i++) {
+    node->outputs[i] = onnx_final_value(&outputs[i]);
+  }
+}
+
+static kiln_value *map(kiln_builder *builder, onnx_node *node) {
+  onnx_expect_results(onnx_subgraph(node, "body"), node->output_count);
+  const kiln_size *count = length_of(builder, sequence_input(node, 0));
+  for (int i = 1; i < node->input_count; i++) {
+    if (!onnx_is_sequence(node->inputs[i].kind)) continue;
+    const kiln_size *other = length_of(builder, node->inputs[i]);
+    kiln_require(builder, other, KILN_EQUALS, count, "lengths of the sequences");
+    if (kiln_size_is_constant(other, NULL)) count = other;
+  }
+  if (fits_list(count)) {
+    map_unrolled(builder, node, count->bounds.low);
+  } else {
+    map_in_loop(builder, node, count);
+  }
   return NULL;
 }
 

@@ -60,7 +60,7 @@ static kiln_value *squeeze(kiln_builder *builder, onnx_node *node) {
   bool takes_all = axes.count == 0;
   for (int axis = 0; takes_all && axis < kiln_rank(x); axis++) {
     const kiln_size *size = kiln_dimension(x, axis);
-    if (size->bounds.low <= 1 && onnx_known_size(builder, node, size) == 1) {
+    if (size->bounds.low <= 1 && onnx_size_by_cases(builder, node, size) == 1) {
       kiln_integers_append(&axes, axis);
     }
   }
@@ -98,10 +98,26 @@ static kiln_value *tile(kiln_builder *builder, onnx_node *node) {
   return x;
 }
 
+/* Exporters write an empty first cache with any sizes beside the axis, or as an empty vector. */
+static bool adds_nothing(const kiln_value *part, int axis, int rank) {
+  if (kiln_rank(part) == rank) return kiln_size_is(kiln_dimension(part, axis), 0);
+  return kiln_rank(part) == 1 && kiln_size_is(kiln_dimension(part, 0), 0);
+}
+
 static kiln_value *concat(kiln_builder *builder, onnx_node *node) {
-  int axis = onnx_axis(node, 1, kiln_rank(onnx_input(node, 0)));
-  kiln_value_list parts = onnx_inputs_from(builder, node, 0);
-  return kiln_join(builder, parts.items, parts.count, axis);
+  kiln_value_list given = onnx_inputs_from(builder, node, 0);
+  kiln_value *widest = onnx_input(node, 0);
+  for (int i = 0; i < given.count; i++) {
+    if (kiln_rank(given.items[i]) > kiln_rank(widest)) widest = given.items[i];
+  }
+  int axis = onnx_axis(node, 1, kiln_rank(widest));
+  kiln_value_list parts = {0};
+  for (int i = 0; i < given.count; i++) {
+    bool has_its_type = given.items[i]->type.dtype == widest->type.dtype;
+    if (has_its_type && adds_nothing(given.items[i], axis, kiln_rank(widest))) continue;
+    KILN_APPEND(kiln_scratch(builder), &parts, given.items[i]);
+  }
+  return parts.count == 0 ? widest : kiln_join(builder, parts.items, parts.count, axis);
 }
 
 static kiln_value *split(kiln_builder *builder, onnx_node *node) {
