@@ -3,8 +3,10 @@
    from its first bytes. */
 #include "import/format.h"
 
-#include "base/files/encoding.h"
-#include "import/common/protobuf.h"
+#include "import/onnx/onnx.h"
+#include "import/saved_model.h"
+#include "import/stablehlo/stablehlo.h"
+#include "import/text.h"
 #include "import/wrong_format.h"
 #include "ops/code/magic.h"
 
@@ -20,54 +22,68 @@ enum {
 static const char GRAPH_DEF_START[] = "\x0a";
 static const char SAVED_MODEL_START[] = "\x08\x01\x12";
 
-typedef struct inspection {
-  const kiln_buffer *file;
-  bool is_model;
-  kiln_model_format format;
-} inspection;
-
 static kiln_bytes find_content(kiln_bytes message, int number) {
   return kiln_protobuf_find(message, number, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
 }
 
-/* Each format is known by a field whose tag is a control character, so no text passes for one. */
-static void inspect_fields(void *context) {
+/* Both formats are known by a field whose tag is a control character, so no text passes for one. */
+static bool is_onnx(const kiln_buffer *file) {
+  kiln_bytes model = {(const uint8_t *)file->data, file->bytes};
+  kiln_bytes version = kiln_protobuf_find(model, ONNX_VERSION, PROTOBUF_C_WIRE_TYPE_VARINT);
+  return version.data != NULL && find_content(model, ONNX_GRAPH).data != NULL;
+}
+
+static bool is_tensorflow(const kiln_buffer *file) {
+  kiln_bytes node =
+      find_content((kiln_bytes){(const uint8_t *)file->data, file->bytes}, GRAPH_DEF_NODE);
+  return kiln_buffer_starts_with(file, SAVED_MODEL_START) ||
+         find_content(node, NODE_OP).data != NULL;
+}
+
+static bool starts_as_tensorflow(const kiln_buffer *file) {
+  return kiln_buffer_starts_with(file, GRAPH_DEF_START) ||
+         kiln_buffer_starts_with(file, SAVED_MODEL_START);
+}
+
+static kiln_buffer *open_external_data(kiln_arena *arena, const kiln_import_request *request,
+                                       const char *name) {
+  return onnx_map_external_file(request, name);
+}
+
+/* The first row that fits counts. A file that resembles none is taken for the very first. */
+static const kiln_model_format formats[] = {
+    {is_onnx, NULL, kiln_import_onnx, open_external_data},
+    {NULL, kiln_is_text, kiln_import_text},
+    {is_tensorflow, starts_as_tensorflow, kiln_import_saved_model, kiln_open_checkpoint_file},
+    {kiln_is_stablehlo, NULL, kiln_import_stablehlo},
+};
+
+typedef struct inspection {
+  const kiln_model_format *format;
+  const kiln_buffer *file;
+  bool fits;
+} inspection;
+
+static void inspect(void *context) {
   inspection *result = context;
-  kiln_bytes file = {(const uint8_t *)result->file->data, result->file->bytes};
-  kiln_bytes version = kiln_protobuf_find(file, ONNX_VERSION, PROTOBUF_C_WIRE_TYPE_VARINT);
-  bool is_onnx = version.data != NULL && find_content(file, ONNX_GRAPH).data != NULL;
-  bool is_saved_model = kiln_buffer_starts_with(result->file, SAVED_MODEL_START);
-  bool is_graph_def = find_content(find_content(file, GRAPH_DEF_NODE), NODE_OP).data != NULL;
-  result->is_model = is_onnx || is_saved_model || is_graph_def;
-  result->format = is_onnx ? KILN_FORMAT_ONNX : KILN_FORMAT_TENSORFLOW;
+  result->fits = result->format->recognizes != NULL && result->format->recognizes(result->file);
 }
 
-/* The tags and lengths of a protocol buffer show as control characters. */
-static bool is_text(const kiln_buffer *file) {
-  if (kiln_is_utf16(file)) return true;
-  for (size_t i = 0; i < file->bytes && i < KILN_SNIFFED_BYTES; i++) {
-    unsigned char byte = file->data[i];
-    if (byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r') return false;
-  }
-  return true;
-}
-
-static kiln_model_format guess_format(const kiln_buffer *file) {
-  kiln_refuse_foreign_format(file, is_text(file));
-  if (is_text(file)) return KILN_FORMAT_TEXT;
-  if (kiln_buffer_starts_with(file, GRAPH_DEF_START)) return KILN_FORMAT_TENSORFLOW;
-  if (kiln_buffer_starts_with(file, SAVED_MODEL_START)) return KILN_FORMAT_TENSORFLOW;
-  return KILN_FORMAT_ONNX;
-}
-
-kiln_model_format kiln_tell_format(const kiln_buffer *file) {
+const kiln_model_format *kiln_tell_format(const kiln_buffer *file) {
   if (kiln_buffer_starts_with(file, KILN_COMPILED_MAGIC)) {
     kiln_raise(KILN_UNSUPPORTED,
                "this is a compiled file, which holds machine code, and the calls that load models "
                "never run code that a file brings; if you trust it, use kiln.load_compiled, "
                "kiln_session_load_compiled or --compiled");
   }
-  inspection result = {file};
-  kiln_status_destroy(kiln_attempt(inspect_fields, &result));
-  return result.is_model ? result.format : guess_format(file);
+  for (int i = 0; i < KILN_COUNT_OF(formats); i++) {
+    inspection result = {&formats[i], file};
+    kiln_status_destroy(kiln_attempt(inspect, &result));
+    if (result.fits) return &formats[i];
+  }
+  kiln_refuse_foreign_format(file, kiln_is_text(file));
+  for (int i = 0; i < KILN_COUNT_OF(formats); i++) {
+    if (formats[i].resembles != NULL && formats[i].resembles(file)) return &formats[i];
+  }
+  return &formats[0];
 }

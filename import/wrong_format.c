@@ -82,6 +82,10 @@ void kiln_refuse_foreign_text(const kiln_text *text) {
     kind = "a web page or XML";
   } else if (*start == '{') {
     kind = "JSON";
+  } else if (strstr(start, "func.func ") != NULL && strstr(start, "tensor<") != NULL) {
+    kiln_raise(KILN_UNSUPPORTED,
+               "this is MLIR in text form; if it is StableHLO, write it with "
+               "serialize_portable_artifact, or with serialize() of a jax.export.Exported");
   } else if (strchr(start, '%') != NULL) {
     return; /* It names values, as the text IR does. */
   }

@@ -13,6 +13,9 @@
 void kiln_limit_source_nodes(int64_t count);
 void kiln_limit_primitives(const kiln_module *module);
 
+/* Leaves an entry with only the outputs of these names, in their order; with none, as it is. */
+void kiln_keep_outputs(kiln_function *entry, const kiln_name_list *names);
+
 /* Some models cannot be imported until the rank, shape or value of an input is known. The importer
    then fills `declared`, in the module's arena, and adds no entry. The model is imported again for
    each signature that runs meet, with `inputs` set, and that entry keeps every declared input. The

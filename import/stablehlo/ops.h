@@ -1,0 +1,35 @@
+/* The StableHLO ops that Kiln knows. Each family's file in ops/ ends with its rows. A custom call
+   has a row under its target's name behind an "@", and so may a composite that Kiln has a better
+   form for than its decomposition. */
+#ifndef KILN_IMPORT_STABLEHLO_OPS_H
+#define KILN_IMPORT_STABLEHLO_OPS_H
+
+#include "import/stablehlo/node.h"
+
+/* What a family does with quantized tensors. */
+typedef enum hlo_quantized_rule {
+  HLO_ON_REALS, /* The operands are dequantized, and the results quantized. */
+  HLO_ON_CODES,
+} hlo_quantized_rule;
+
+typedef struct hlo_found_op {
+  const hlo_op *op; /* NULL if Kiln has none. */
+  hlo_quantized_rule quantized_rule;
+} hlo_found_op;
+
+hlo_found_op hlo_find_op(const hlo_instruction *instruction);
+
+/* Whether Kiln has the op and all of its types. */
+bool hlo_is_supported(const hlo_instruction *instruction);
+
+/* Raises with the name of each op, custom call and type that `main` uses and Kiln lacks. */
+_Noreturn void hlo_refuse(const hlo_program *program);
+
+/* The function that a call or a composite stands for; else NULL. */
+const hlo_block *hlo_callee(const hlo_program *program, const hlo_instruction *instruction);
+const hlo_block *hlo_function_named(const hlo_program *program, const hlo_attribute *name);
+
+#define HLO_CUSTOM_CALL_ATTRIBUTES "api_version backend_config call_target_name called_computations"
+#define HLO_COMPOSITE_ATTRIBUTES "composite_attributes decomposition name version"
+
+#endif
