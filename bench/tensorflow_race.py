@@ -63,10 +63,11 @@ def work(engine: str, case: str, threads: int) -> None:
         reply(time_round(run))
 
 
-def race(case: str, threads: int) -> dict[str, float]:
+def race(case: str, threads: int, engines: list[str]) -> dict[str, float]:
     workers = {}
     with contextlib.ExitStack() as processes:
-        for engine, flags in XLA_FLAGS.items():
+        for engine in engines:
+            flags = XLA_FLAGS[engine]
             command = [sys.executable, "-m", "bench.tensorflow_race", case]
             command += [f"--threads={threads}", f"--worker={engine}"]
             environment = {**os.environ, "TF_XLA_FLAGS": flags, "TF_CPP_MIN_LOG_LEVEL": "3"}
@@ -82,13 +83,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+")
     parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--without-xla", action="store_true", help="it fails on some models")
     parser.add_argument("--worker", choices=XLA_FLAGS, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    engines = ["kiln", "tensorflow"] if arguments.without_xla else list(XLA_FLAGS)
     for case in arguments.cases:
         if arguments.worker:
             work(arguments.worker, case, arguments.threads)
             continue
-        seconds = race(case, arguments.threads)
+        seconds = race(case, arguments.threads, engines)
         for engine, taken in seconds.items():
             ratio = taken / seconds["kiln"]
             print(f"{Path(case).name:28}{engine:16}{taken * 1e3:9.4f} ms{ratio:7.1f}x", flush=True)

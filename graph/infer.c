@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
+#include "base/hashes.h"
 #include "ops/forest.h"
 
 /* Keeps strides, dilations and windows far from overflowing an index. */
@@ -156,6 +157,20 @@ static kiln_inferred infer_bitcast(kiln_builder *builder, const kiln_node *node)
   expect(node, kiln_dtype_bits(dtype) == kiln_dtype_bits(kiln_operand(node, 0)->type.dtype),
          "two types of one width");
   return infer_cast(builder, node);
+}
+
+/* Texts */
+
+static kiln_inferred infer_decimal(kiln_builder *builder, const kiln_node *node) {
+  return one_result(KILN_STRING, kiln_operand(node, 0)->type.shape);
+}
+
+static kiln_inferred infer_hash_text(kiln_builder *builder, const kiln_node *node) {
+  const kiln_value *key = kiln_operand(node, 1);
+  bool has_two_words = kiln_rank(key) == 1 && kiln_size_is(kiln_dimension(key, 0), 2);
+  expect(node, key->type.dtype == KILN_U64 && has_two_words, "a key of u64[2]");
+  expect(node, kiln_hash_named(node->attributes->name) != NULL, "farm, sip or murmur as its name");
+  return one_result(KILN_U64, kiln_operand(node, 0)->type.shape);
 }
 
 /* Data movement */
@@ -490,6 +505,23 @@ static kiln_inferred infer_reduce_window(kiln_builder *builder, const kiln_node 
   kiln_shape shape = windowed_shape(node);
   expect_steps(node, "window sizes", &node->attributes->window, shape.rank - 2);
   return one_result(kiln_operand(node, 0)->type.dtype, shape);
+}
+
+static kiln_inferred infer_pool_rows(kiln_builder *builder, const kiln_node *node) {
+  static const kiln_dtype dtypes[] = {KILN_F32, KILN_I64, KILN_I64, KILN_F32};
+  expect(node, node->operands.count == 3 || node->operands.count == 4, "three or four operands");
+  for (int i = 0; i < node->operands.count; i++) {
+    const kiln_value *operand = kiln_operand(node, i);
+    expect(node, operand->type.dtype == dtypes[i], "a table and weights of f32, and i64 numbers");
+    expect_rank(node, "an operand", kiln_rank(operand), i == 0 ? 2 : 1);
+    if (i < 2) continue;
+    kiln_require(builder, kiln_dimension(operand, 0), KILN_EQUALS,
+                 kiln_dimension(kiln_operand(node, 1), 0), "counts of rows, segments and weights");
+  }
+  const kiln_shape *segments = &node->attributes->shape;
+  expect_rank(node, "a shape", segments->rank, 1);
+  kiln_shape sums = {2, {segments->sizes[0], kiln_dimension(kiln_operand(node, 0), 1)}};
+  return (kiln_inferred){{{KILN_I64, *segments}, {KILN_F32, sums}}, 2};
 }
 
 static kiln_inferred infer_decision_forest(kiln_builder *builder, const kiln_node *node) {

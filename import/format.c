@@ -54,7 +54,7 @@ static kiln_buffer *open_external_data(kiln_arena *arena, const kiln_import_requ
 static const kiln_model_format formats[] = {
     {is_onnx, NULL, kiln_import_onnx, open_external_data},
     {NULL, kiln_is_text, kiln_import_text},
-    {is_tensorflow, starts_as_tensorflow, kiln_import_saved_model, kiln_open_checkpoint_file},
+    {is_tensorflow, starts_as_tensorflow, kiln_import_saved_model, kiln_open_saved_model_file},
     {kiln_is_stablehlo, NULL, kiln_import_stablehlo},
 };
 

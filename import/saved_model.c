@@ -29,9 +29,11 @@ void kiln_import_saved_model(kiln_module *module, kiln_buffer *file,
   kiln_import_tensorflow(module, file, model_folder(&module->scratch, request->path), request);
 }
 
-kiln_buffer *kiln_open_checkpoint_file(kiln_arena *arena, const kiln_import_request *request,
-                                       const char *name) {
+kiln_buffer *kiln_open_saved_model_file(kiln_arena *arena, const kiln_import_request *request,
+                                        const char *name) {
   const char *folder = model_folder(arena, request->path);
+  /* The names of a checkpoint's files start with a slash. */
+  if (name[0] != '/') return tf_map_asset(arena, request, folder, name);
   const char *path = kiln_format(arena, "%s/%s%s", folder, KILN_CHECKPOINT_FOLDER, name);
   return kiln_file_set_add(request->files, name, path);
 }

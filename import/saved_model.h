@@ -10,7 +10,7 @@ const char *kiln_model_file_path(kiln_arena *arena, const char *path);
 /* The two parts of TensorFlow's row in the table of formats. They serve a GraphDef too. */
 void kiln_import_saved_model(kiln_module *module, kiln_buffer *file,
                              const kiln_import_request *request);
-kiln_buffer *kiln_open_checkpoint_file(kiln_arena *arena, const kiln_import_request *request,
-                                       const char *name);
+kiln_buffer *kiln_open_saved_model_file(kiln_arena *arena, const kiln_import_request *request,
+                                        const char *name);
 
 #endif

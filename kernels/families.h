@@ -43,6 +43,11 @@ kiln_scratch_rule kiln_fourier_scratch;
 /* box_pooling.c */
 kiln_primitive kiln_run_pool_boxes;
 kiln_scratch_rule kiln_box_pooling_scratch;
+/* row_pooling.c */
+kiln_primitive kiln_run_pool_rows;
+kiln_scratch_rule kiln_row_pooling_scratch;
+/* texts.c */
+kiln_primitive kiln_run_decimal, kiln_run_hash_text;
 /* custom.c */
 kiln_primitive kiln_run_custom;
 /* contraction.c */

@@ -17,6 +17,7 @@ typedef struct kiln_call {
   kiln_threads threads;
   void *scratch; /* Aligned. If it is NULL, a call that needs some allocates its own. */
   uint64_t run_number;
+  struct kiln_vocabulary *vocabulary; /* The run's, or NULL outside one. */
 } kiln_call;
 
 /* What the call needs as `scratch`. Its tensors need no data yet, and a scatter needs no result. */

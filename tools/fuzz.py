@@ -24,6 +24,7 @@ SHORT_RUNS = {
     "graph_def": 1000,
     "saved_model": 200,
     "checkpoint": 300,
+    "asset": 150,
     "text_ir": 800,
     "compiled": 5000,
     "safetensors": 500,

@@ -11,6 +11,10 @@ static int keep_axis(const kiln_node *node, int operand, int axis) {
   return axis;
 }
 
+static int keep_first_operand(const kiln_node *node, int operand, int axis) {
+  return operand == 0 ? axis : MIXED;
+}
+
 static int keep_other_axis(const kiln_node *node, int operand, int axis) {
   return axis != node->attributes->axis ? axis : MIXED;
 }
@@ -82,6 +86,7 @@ static axis_rule *const rules[KILN_OP_LIMIT] = {
     [KILN_OP_DEQUANTIZE_BLOCKS] = move_first_to_last,
     [KILN_OP_SWITCH] = keep_axis,
     [KILN_OP_DEQUANTIZE_ROWS] = keep_axis,
+    [KILN_OP_HASH_TEXT] = keep_first_operand,
     [KILN_OP_FOURIER_TRANSFORM] = keep_signals,
 };
 
@@ -203,6 +208,8 @@ kiln_batch_fact kiln_prover_follow_rows(kiln_prover *prover, const kiln_node *no
       return follow_reshape(prover, node);
     case KILN_OP_SCATTER:
       return follow_scatter(prover, node);
+    case KILN_OP_DECIMAL: /* Replicas share the run's vocabulary, so they may only read it. */
+      kiln_prover_refuse(prover, "makes strings");
     case KILN_OP_ASSERT: /* It fails for the whole batch exactly if it fails for some part. */
       return (kiln_batch_fact){KILN_NO_BATCH_AXIS};
     default:

@@ -1,8 +1,9 @@
-/* The keys become sorted words, and each element makes a binary search of them without branches. */
+/* The keys become words in a cuckoo hash table: each lies in one of two slots that its hash names.
+   So an element looks in both, without branches, and the code is the same for any number of keys.
+ */
 #include "import/decompose/look_up.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 static kiln_value *bits_of(kiln_builder *builder, kiln_value *x) {
   return kiln_build(builder, KILN_OP_BITCAST, &x, 1, &(kiln_attributes){.dtype = KILN_I64});
@@ -32,30 +33,96 @@ static kiln_value *words_of(kiln_builder *builder, kiln_value *x) {
                      bits);
 }
 
-typedef struct entry {
-  int64_t word;
-  int64_t position;
-} entry;
+/* The table */
 
-static int compare_entries(const void *left, const void *right) {
-  const entry *first = left;
-  const entry *second = right;
-  if (first->word != second->word) return first->word < second->word ? -1 : 1;
-  return first->position < second->position ? -1 : 1;
+enum { WORD_BITS = 64, HALF_WORD_BITS = 32, MAX_KEYS = 1 << 28 };
+enum { MAX_EVICTIONS = 512, MAX_ATTEMPTS = 32 };
+
+/* An odd number near 2^64 over the golden ratio. A product's high bits depend on all of a word. */
+#define SPREAD UINT64_C(0x9e3779b97f4a7c15)
+
+typedef struct table {
+  kiln_tensor *words; /* Of each key, and then one spare. */
+  kiln_tensor *slots; /* Positions among the words. A free slot has that of the spare. */
+  int slot_bits;
+  uint64_t multiplier; /* Each attempt to place the keys has another. */
+} table;
+
+/* `choice` is 0 or 1, and takes the high bits of that half of the hash. */
+static int32_t *slot_of(const table *keys, int32_t position, int choice) {
+  uint64_t spread = ((const uint64_t *)keys->words->data)[position] * SPREAD;
+  uint64_t hash = (spread ^ spread >> HALF_WORD_BITS) * keys->multiplier;
+  return (int32_t *)keys->slots->data +
+         (hash << (choice * HALF_WORD_BITS) >> (WORD_BITS - keys->slot_bits));
 }
 
-/* As i64[count, 2], of words and positions. */
-static kiln_value *sorted_entries(kiln_builder *builder, const kiln_tensor *keys) {
-  int64_t count = kiln_tensor_count(keys);
-  kiln_tensor *table =
-      kiln_tensor_within(kiln_scratch(builder), KILN_I64, 2, (int64_t[]){count, 2});
-  entry *entries = table->data;
-  for (int64_t i = 0; i < count; i++) {
-    entries[i] = (entry){word_of(keys->dtype, kiln_tensor_element(keys, i)), i};
+kiln_value *kiln_with_word(kiln_builder *builder, kiln_op op, kiln_value *x, uint64_t word) {
+  kiln_scalar bits = {.integer = (int64_t)word};
+  return kiln_binary(builder, op, x, kiln_scalar_constant(builder, KILN_U64, bits));
+}
+
+/* What slot_of computes, as a graph. */
+static kiln_value *slot_numbers(kiln_builder *builder, const table *keys, kiln_value *words,
+                                int choice) {
+  kiln_value *spread =
+      kiln_with_word(builder, KILN_OP_MUL, kiln_cast(builder, words, KILN_U64), SPREAD);
+  kiln_value *high = kiln_with_word(builder, KILN_OP_SHIFT_RIGHT, spread, HALF_WORD_BITS);
+  kiln_value *hash =
+      kiln_with_word(builder, KILN_OP_MUL, kiln_xor(builder, spread, high), keys->multiplier);
+  if (choice == 1) hash = kiln_with_word(builder, KILN_OP_SHIFT_LEFT, hash, HALF_WORD_BITS);
+  hash = kiln_with_word(builder, KILN_OP_SHIFT_RIGHT, hash, WORD_BITS - keys->slot_bits);
+  return kiln_cast(builder, hash, KILN_I32);
+}
+
+/* A key takes the slot of an equal one, or a free one. Failing that it evicts another key, which
+   moves to its own other slot, and so on. Returns false if that does not end. */
+static bool insert(const table *keys, int32_t position, int32_t spare) {
+  const int64_t *words = keys->words->data;
+  int32_t *slot = slot_of(keys, position, 1);
+  if (*slot == spare || words[*slot] != words[position]) slot = slot_of(keys, position, 0);
+  for (int i = 0; i < MAX_EVICTIONS; i++) {
+    int32_t evicted = *slot;
+    *slot = position;
+    if (evicted == spare || words[evicted] == words[position]) return true;
+    position = evicted;
+    slot = slot_of(keys, position, slot == slot_of(keys, position, 0));
   }
-  qsort(entries, count, sizeof *entries, compare_entries);
-  return kiln_constant(builder, table);
+  return false;
 }
+
+static bool insert_all(const table *keys, int32_t count) {
+  for (int64_t i = 0; i < keys->slots->extents[0]; i++) {
+    ((int32_t *)keys->slots->data)[i] = count;
+  }
+  for (int32_t position = 0; position < count; position++) {
+    if (!insert(keys, position, count)) return false;
+  }
+  return true;
+}
+
+/* An attempt nearly always succeeds if well under half of the slots are taken. */
+static table build_table(kiln_arena *arena, const kiln_tensor *keys) {
+  int64_t count = kiln_tensor_count(keys);
+  if (count > MAX_KEYS) kiln_raise(KILN_UNSUPPORTED, "a table has more than %d keys", MAX_KEYS);
+  table built = {kiln_tensor_within(arena, KILN_I64, 1, &(int64_t){count + 1}), .slot_bits = 3};
+  int64_t *words = built.words->data;
+  for (int64_t i = 0; i < count; i++) {
+    words[i] = word_of(keys->dtype, kiln_tensor_element(keys, i));
+  }
+  words[count] = 0;
+  while ((INT64_C(1) << built.slot_bits) < 2 * count + count / 2) {
+    built.slot_bits++;
+  }
+  built.slots = kiln_tensor_within(arena, KILN_I32, 1, &(int64_t){INT64_C(1) << built.slot_bits});
+  built.multiplier = SPREAD;
+  for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    built.multiplier *= SPREAD;
+    if (insert_all(&built, (int32_t)count)) return built;
+  }
+  kiln_raise(KILN_UNSUPPORTED, "the hashes of a table's keys collide too often");
+}
+
+/* The search */
 
 static void expect_same_kind(kiln_dtype given, kiln_dtype keys) {
   if (kiln_dtype_is(given, KILN_KIND_FLOAT) == kiln_dtype_is(keys, KILN_KIND_FLOAT) &&
@@ -69,20 +136,18 @@ static void expect_same_kind(kiln_dtype given, kiln_dtype keys) {
 kiln_value *kiln_find_keys(kiln_builder *builder, kiln_value *x, const kiln_tensor *keys) {
   expect_same_kind(x->type.dtype, keys->dtype);
   int64_t count = kiln_tensor_count(keys);
-  kiln_value *place = kiln_zeros(builder, KILN_I64, &x->type.shape);
-  if (count == 0) return place;
-  kiln_value *entries = sorted_entries(builder, keys);
-  kiln_value *known = kiln_entry(builder, entries, 1, 0, 2);
+  if (count == 0) return kiln_zeros(builder, KILN_I64, &x->type.shape);
+  table built = build_table(kiln_scratch(builder), keys);
+  kiln_value *known = kiln_constant(builder, built.words);
+  kiln_value *slots = kiln_constant(builder, built.slots);
   kiln_value *words = words_of(builder, x);
-  /* The last key that is at most the word lies among the `left` keys from `place` on. */
-  for (int64_t left = count; left > 1; left -= left / 2) {
-    kiln_value *middle = kiln_add(builder, place, kiln_index_constant(builder, left / 2));
-    kiln_value *is_reached =
-        kiln_less_equal(builder, kiln_gather(builder, known, &middle, 1, 0), words);
-    place = kiln_select(builder, is_reached, middle, place);
+  kiln_value *absent = kiln_scalar_constant(builder, KILN_I32, (kiln_scalar){.integer = count});
+  kiln_value *found[2];
+  for (int choice = 0; choice < 2; choice++) {
+    kiln_value *slot = slot_numbers(builder, &built, words, choice);
+    kiln_value *position = kiln_gather(builder, slots, &slot, 1, 0);
+    kiln_value *is_it = kiln_equal(builder, kiln_gather(builder, known, &position, 1, 0), words);
+    found[choice] = kiln_select(builder, is_it, position, absent);
   }
-  kiln_value *is_found = kiln_equal(builder, kiln_gather(builder, known, &place, 1, 0), words);
-  kiln_value *positions = kiln_entry(builder, entries, 1, 1, 2);
-  return kiln_select(builder, is_found, kiln_gather(builder, positions, &place, 1, 0),
-                     kiln_index_constant(builder, count));
+  return kiln_cast(builder, kiln_min(builder, found[0], found[1]), KILN_I64);
 }

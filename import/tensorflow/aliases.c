@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "import/tensorflow/model.h"
+#include "import/tensorflow/state_names.h"
 
 /* A function, what it is called with, and which of its results are wanted. */
 typedef struct invocation {
@@ -18,7 +19,7 @@ static const tf_node *only_call(kiln_arena *arena, tf_function *function) {
   for (int i = 0; i < nodes->count; i++) {
     const tf_node *node = nodes->items[i];
     if (tf_is(node, "Identity") || tf_is(node, "NoOp") || tf_is(node, "VarHandleOp") ||
-        tf_is(node, "Const")) {
+        tf_is(node, "Const") || tf_is_table(node)) {
       continue;
     }
     bool is_call = tf_is(node, "StatefulPartitionedCall") || tf_is(node, "PartitionedCall");

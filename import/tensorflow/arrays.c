@@ -5,11 +5,12 @@
 static kiln_value *import_constant(tf_call *call) {
   tf_importer *importer = call->importer;
   const Kiln__TfTensor *message = tf_needed_attribute(call->node, "value")->tensor;
-  if (message != NULL && message->type == TF_STRING_TYPE) return tf_give_opaque(call);
+  if (message != NULL && tf_lists_nul(message)) return tf_give_opaque(call);
   if (tf_is_named_mutable(importer, call->node->name)) {
     return tf_read(call, tf_variable_of(importer, call->node));
   }
-  kiln_tensor tensor = tf_tensor_read(importer->arena, message, importer->file);
+  kiln_tensor tensor =
+      tf_tensor_read(importer->arena, tf_vocabulary(importer), message, importer->file);
   return kiln_constant(call->builder, &tensor);
 }
 

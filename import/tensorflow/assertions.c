@@ -11,7 +11,7 @@ static kiln_value *import_assert(tf_call *call) {
   for (int i = 1; i < call->node->inputs.count; i++) {
     const Kiln__TfValue *value = tf_attribute(tf_source(call->node->inputs.items[i]).node, "value");
     if (value == NULL || value->tensor == NULL || value->tensor->n_strings != 1) continue;
-    kiln_text_print(&message, " %s", value->tensor->strings[0]);
+    kiln_text_print(&message, " %s", tf_listed_text(message.arena, value->tensor, 0));
   }
   kiln_assert(call->builder, tf_input(call, 0), message.bytes);
   return NULL;

@@ -13,13 +13,17 @@ static const exemption harmless[] = {
     {NULL, "N T U dtype dtypes element_dtype index_type shape_type Index SrcT TI T_threshold"},
     {NULL, "Ta Taxis Tb Tblock_shape Tcond Tcrops Tdim Tidx Tin Tindex Tindices Tk Tlabels Tlen"},
     {NULL, "Tmultiples Tnumsegments Tout Toutput_types Tpaddings Tparams Tperm Tseed Tshape"},
-    {NULL, "Tshift"},
+    {NULL, "Tshift Tsegmentids Tsplits RAGGED_RANK num_row_partition_tensors Tkey Tval"},
+    {"SparseCross", "sparse_types dense_types out_type internal_type"},
 
     /* These tell TensorFlow where or how to run an op, and not what it gives. */
     {NULL, "use_locking use_cudnn_on_gpu parallel_iterations"},
     {"PartitionedCall StatefulPartitionedCall", "config config_proto executor_type"},
     {"MatMul", "grad_a grad_b"},
     {"BatchMatMul BatchMatMulV2 BatchMatMulV3", "grad_x grad_y"},
+    {"SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN SparseSegmentSumWithNumSegments "
+     "SparseSegmentMeanWithNumSegments SparseSegmentSqrtNWithNumSegments",
+     "sparse_gradient"},
     {"VarHandleOp", "allowed_devices debug_name"},
     {"TensorArrayV3", "clear_after_read identical_element_shapes tensor_array_name"},
     {"Stage", "memory_limit"},
@@ -28,6 +32,8 @@ static const exemption harmless[] = {
     /* These state shapes that Kiln infers, or takes from a variable's first node. */
     {"If StatelessIf Case StatelessCase While StatelessWhile", "output_shapes"},
     {"PlaceholderWithDefault VarHandleOp Variable VariableV2", "shape"},
+    {"HashTable HashTableV2 MutableHashTableV2 MutableHashTableOfTensorsV2",
+     "key_dtype value_dtype value_shape"},
     {"TensorArrayGatherV3", "element_shape"},
     {"TensorArrayConcatV3", "element_shape_except0"},
 

@@ -1,5 +1,7 @@
 #include "import/tensorflow/branches.h"
 
+#include <limits.h>
+
 #include "import/tensorflow/lists.h"
 
 static bool implies(const tf_guard *guard, const tf_guard *weaker) {
@@ -93,30 +95,36 @@ static kiln_value *import_switch(tf_call *call) {
     return NULL;
   }
   const tf_guard *guards = side_guards(call, condition);
-  bool stays_known = data.tensor == NULL || kiln_is_known(data.tensor);
-  kiln_node *node = stays_known ? NULL : build_switch(call->builder, data.tensor, condition);
+  tf_value sides[] = {data, data};
+  for (int part = 0; part < TF_PART_COUNT; part++) {
+    kiln_value *tensor = *tf_part(&data, part);
+    if (tensor == NULL || kiln_is_known(tensor)) continue;
+    kiln_node *node = build_switch(call->builder, tensor, condition);
+    for (int side = 0; side < 2; side++) {
+      *tf_part(&sides[side], part) = with_guarded_sizes(call, &node->results[side], &guards[side]);
+    }
+  }
   for (int side = 0; side < 2; side++) {
-    if (node != NULL) data.tensor = with_guarded_sizes(call, &node->results[side], &guards[side]);
-    data.guard = &guards[side];
-    tf_give_value(call, data);
+    sides[side].guard = &guards[side];
+    tf_give_value(call, sides[side]);
   }
   return NULL;
 }
 
 /* Merge */
 
-bool tf_reconcile(tf_value *first, kiln_builder *first_builder, tf_value *second,
-                  kiln_builder *second_builder) {
-  if (first->kind != second->kind || first->variable != second->variable) {
+void tf_reconcile(tf_value *first, kiln_builder *first_builder, tf_value *second,
+                  kiln_builder *second_builder, int first_inner_symbol) {
+  if (first->kind != second->kind || first->variable != second->variable ||
+      first->table != second->table) {
     kiln_raise(KILN_UNSUPPORTED,
                "a result is another variable or another kind of value, depending on the run");
   }
-  if (first->kind == TF_LIST && first->tensor != NULL) {
-    tf_allocate_like(second_builder, second, first->tensor);
-  } else if (first->kind == TF_LIST && second->tensor != NULL) {
-    tf_allocate_like(first_builder, first, second->tensor);
-  }
-  return first->tensor != NULL;
+  if (first->kind != TF_LIST) return;
+  tf_conform_list(first_builder, first, second, first_inner_symbol);
+  tf_conform_list(second_builder, second, first, first_inner_symbol);
+  /* The second may have become uneven just now. */
+  tf_conform_list(first_builder, first, second, first_inner_symbol);
 }
 
 kiln_node *tf_build_merge(kiln_builder *builder, kiln_value *const *tensors, int count) {
@@ -152,6 +160,14 @@ static const tf_guard *merged_guard(kiln_arena *arena, const tf_values *live,
   return guard;
 }
 
+static kiln_value *merge_part(kiln_builder *builder, const tf_values *live, int part) {
+  kiln_value **tensors = KILN_NEW_ARRAY(kiln_scratch(builder), kiln_value *, live->count);
+  for (int i = 0; i < live->count; i++) {
+    tensors[i] = tf_guarded(builder, *tf_part(&live->items[i], part), live->items[i].guard);
+  }
+  return tf_build_merge(builder, tensors, live->count)->results;
+}
+
 static kiln_value *import_merge(tf_call *call) {
   kiln_builder *builder = call->builder;
   kiln_arena *arena = call->importer->arena;
@@ -171,17 +187,14 @@ static kiln_value *import_merge(tf_call *call) {
     return positions.items[0];
   }
 
-  kiln_value_list tensors = {0};
-  for (int i = 1; i < live.count; i++) {
-    tf_reconcile(first, builder, &live.items[i], builder);
-  }
-  for (int i = 0; i < live.count && tf_reconcile(first, builder, &live.items[i], builder); i++) {
-    KILN_APPEND(arena, &tensors, tf_guarded(builder, live.items[i].tensor, live.items[i].guard));
+  /* The first takes the form of all the others, and in a second round they take its form. */
+  for (int i = 0; i < 2 * live.count; i++) {
+    tf_reconcile(first, builder, &live.items[i % live.count], builder, INT_MAX);
   }
   kiln_value *position = tf_build_merge(builder, positions.items, positions.count)->results;
   tf_value merged = *first;
-  if (tensors.count > 0) {
-    merged.tensor = tf_build_merge(builder, tensors.items, live.count)->results;
+  for (int part = 0; part < TF_PART_COUNT; part++) {
+    if (*tf_part(first, part) != NULL) *tf_part(&merged, part) = merge_part(builder, &live, part);
   }
   merged.guard = call->site.guard = merged_guard(arena, &live, position);
   tf_give_value(call, merged);

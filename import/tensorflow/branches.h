@@ -19,8 +19,8 @@ kiln_value *tf_guarded(kiln_builder *builder, kiln_value *tensor, const tf_guard
 kiln_node *tf_build_merge(kiln_builder *builder, kiln_value *const *tensors, int count);
 
 /* Prepares two values to be the alternatives for one result, each in its own builder. They must be
-   of one kind, and a list gets a tensor if the other has one. Returns whether they have tensors. */
-bool tf_reconcile(tf_value *first, kiln_builder *first_builder, tf_value *second,
-                  kiln_builder *second_builder);
+   of one kind, and lists get one form: see tf_conform_list. */
+void tf_reconcile(tf_value *first, kiln_builder *first_builder, tf_value *second,
+                  kiln_builder *second_builder, int first_inner_symbol);
 
 #endif

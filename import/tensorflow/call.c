@@ -7,10 +7,11 @@
 enum { MAX_OUTPUTS = 1 << 16 };
 
 static const char *const kind_names[] = {
-    [TF_TENSOR] = "a tensor of numbers",
+    [TF_TENSOR] = "a tensor",
     [TF_LIST] = "a tensor list",
     [TF_VARIABLE] = "a variable",
-    [TF_OPAQUE] = "a string or another opaque value",
+    [TF_TABLE] = "a table",
+    [TF_OPAQUE] = "a string with NUL, or another opaque value",
     [TF_DEAD] = "a value that is never computed",
 };
 

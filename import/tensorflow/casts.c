@@ -57,7 +57,9 @@ static kiln_value *import_cast(tf_call *call) {
 }
 
 static kiln_value *import_bitcast(tf_call *call) {
-  return bitcast(call->builder, tf_input(call, 0), tf_type(call, "type", KILN_NO_DTYPE));
+  kiln_value *x = tf_input(call, 0);
+  if (x->type.dtype == KILN_STRING) kiln_raise(KILN_INVALID_MODEL, "it does not take strings");
+  return bitcast(call->builder, x, tf_type(call, "type", KILN_NO_DTYPE));
 }
 
 const tf_op tf_cast_ops[] = {

@@ -118,7 +118,19 @@ void tf_checkpoint_map_shards(const tf_checkpoint *checkpoint) {
   }
 }
 
-kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, const char *key) {
+/* The checksum of strings covers each length as 32 bits, and not as it is stored. */
+static kiln_bytes with_plain_lengths(kiln_arena *arena, kiln_bytes content, int64_t count) {
+  kiln_text plain = {arena};
+  for (int64_t i = 0; i < count; i++) {
+    uint32_t length = (uint32_t)kiln_span_take_varint(&content);
+    kiln_text_append(&plain, &length, sizeof length);
+  }
+  kiln_text_append(&plain, content.data, content.bytes);
+  return (kiln_bytes){(const uint8_t *)plain.bytes, plain.length};
+}
+
+kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, kiln_vocabulary *vocabulary,
+                               const char *key) {
   kiln_arena *arena = checkpoint->arena;
   const kiln_bytes *source = kiln_map_find_name(&checkpoint->entries, key);
   if (source == NULL) kiln_raise(KILN_INVALID_MODEL, "the checkpoint has no tensor \"%s\"", key);
@@ -137,8 +149,15 @@ kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, const char *key) {
                path, whole.bytes, key, entry->size, entry->offset);
   }
   kiln_bytes content = {whole.data + entry->offset, entry->size};
-  kiln_tensor tensor = tf_tensor_view(arena, entry->type, entry->shape, content, shard);
-  if (tf_checksum(content) != entry->checksum) {
+  kiln_bytes checked = content;
+  kiln_tensor tensor;
+  if (tf_dtype(entry->type) == KILN_STRING) { /* The lengths have a checksum of their own. */
+    tensor = tf_unpack_strings(arena, vocabulary, entry->shape, content, sizeof(uint32_t));
+    checked = with_plain_lengths(arena, content, kiln_tensor_count(&tensor));
+  } else {
+    tensor = tf_tensor_view(arena, entry->type, entry->shape, content, shard);
+  }
+  if (tf_checksum(checked) != entry->checksum) {
     kiln_raise(KILN_INVALID_MODEL, "%s is damaged: \"%s\" does not match its checksum", path, key);
   }
   kiln_buffer_evict(shard, content.data, content.bytes);

@@ -14,7 +14,8 @@ tf_checkpoint *tf_checkpoint_open(kiln_arena *arena, kiln_file_set *files, const
 /* Adds every shard to the files now, and not when a tensor in it is first read. Raises. */
 void tf_checkpoint_map_shards(const tf_checkpoint *checkpoint);
 
-/* A view of a shard, after its checksum has been verified. */
-kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, const char *key);
+/* A view of a shard, after its checksum has been verified. Strings go into the vocabulary. */
+kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, kiln_vocabulary *vocabulary,
+                               const char *key);
 
 #endif

@@ -21,7 +21,10 @@ static tf_site site_inside(const tf_site *outer, tf_region *place) {
 }
 
 static tf_value captured(kiln_region_builder *region, tf_value value) {
-  if (value.tensor != NULL) value.tensor = kiln_region_capture(region, value.tensor);
+  for (int part = 0; part < TF_PART_COUNT; part++) {
+    kiln_value **tensor = tf_part(&value, part);
+    if (*tensor != NULL) *tensor = kiln_region_capture(region, *tensor);
+  }
   value.guard = NULL;
   return value;
 }
@@ -38,12 +41,14 @@ static kiln_value *as_condition(kiln_builder *builder, kiln_value *value) {
 typedef struct branch {
   kiln_region_builder region;
   tf_region place;
-  tf_call call; /* The node as it looks from inside, with its results as `outputs`. */
+  tf_call call;     /* The node as it looks from inside, with its results as `outputs`. */
+  int first_symbol; /* Those before it were made outside. */
 } branch;
 
 static void begin_branch(branch *inner, const tf_call *outer, const char *name) {
   kiln_region_begin(&inner->region, outer->site.place->region, name);
   inner->place = tf_region_of(&inner->region);
+  inner->first_symbol = kiln_builder_sizes(outer->builder)->symbols.count;
   inner->call = (tf_call){outer->importer, outer->node, outer->variant,
                           site_inside(&outer->site, &inner->place), &inner->region.builder};
   for (int i = 0; i < outer->inputs.count; i++) {
@@ -67,9 +72,11 @@ static void join_branches(tf_call *call, kiln_value *condition, branch *yes, bra
   for (int i = 0; i < results->count; i++) {
     tf_value *first = &results->items[i];
     tf_value *second = &no->call.outputs.items[i];
-    if (!tf_reconcile(first, yes->call.builder, second, no->call.builder)) continue;
-    kiln_output(yes->call.builder, NULL, first->tensor);
-    kiln_output(no->call.builder, NULL, second->tensor);
+    tf_reconcile(first, yes->call.builder, second, no->call.builder, yes->first_symbol);
+    for (int part = 0; part < TF_PART_COUNT && *tf_part(first, part) != NULL; part++) {
+      kiln_output(yes->call.builder, NULL, *tf_part(first, part));
+      kiln_output(no->call.builder, NULL, *tf_part(second, part));
+    }
   }
   if (yes->region.builder.function->outputs.count == 0) { /* Later effects need one to wait for. */
     kiln_output(yes->call.builder, NULL, kiln_bool_constant(yes->call.builder, true));
@@ -80,7 +87,9 @@ static void join_branches(tf_call *call, kiln_value *condition, branch *yes, bra
   kiln_value *next = node->results;
   for (int i = 0; i < results->count; i++) {
     tf_value result = results->items[i];
-    if (result.tensor != NULL) result.tensor = next++;
+    for (int part = 0; part < TF_PART_COUNT && *tf_part(&result, part) != NULL; part++) {
+      *tf_part(&result, part) = next++;
+    }
     result.guard = NULL;
     tf_give_value(call, result);
   }
@@ -136,13 +145,18 @@ static kiln_value *import_case(tf_call *call) {
 
 /* Loops */
 
+/* NULL for a part that is not carried. */
+typedef struct carried_parts {
+  kiln_while_value *parts[TF_PART_COUNT];
+} carried_parts;
+
 typedef struct while_loop {
   tf_call *call;
   tf_function *condition;
   tf_function *body;
   kiln_while_builder loop;
   tf_region place;
-  kiln_while_value **carried; /* By input; NULL for one that is not carried. */
+  carried_parts *carried; /* By input. */
 } while_loop;
 
 static kiln_value *test_condition(const while_loop *state, const tf_site *site,
@@ -168,8 +182,10 @@ static tf_values begin_body(while_loop *state) {
     if (value.tensor == NULL || is_invariant(state->body, i)) {
       value = captured(&state->loop.body, value);
     } else {
-      state->carried[i] = kiln_loop_carry(&state->loop, value.tensor);
-      value.tensor = state->carried[i]->current;
+      for (int part = 0; part < TF_PART_COUNT && *tf_part(&value, part) != NULL; part++) {
+        state->carried[i].parts[part] = kiln_loop_carry(&state->loop, *tf_part(&value, part));
+        *tf_part(&value, part) = state->carried[i].parts[part]->current;
+      }
       value.guard = NULL;
     }
     KILN_APPEND(state->call->importer->arena, &arguments, value);
@@ -177,24 +193,17 @@ static tf_values begin_body(while_loop *state) {
   return arguments;
 }
 
-/* A list that the body is the first to write gets its tensor before the loop, now that the shape of
-   an item is known. Returns whether there was one. */
-static bool allocate_lists(while_loop *state, const tf_values *results) {
-  bool has_allocated = false;
+/* A list that the body is the first to write, or makes uneven, gets that form before the loop.
+   Returns whether there was one. */
+static bool conform_lists(while_loop *state, const tf_values *results) {
+  bool has_changed = false;
   for (int i = 0; i < results->count; i++) {
     tf_value *initial = &state->call->inputs.items[i];
-    const kiln_value *written = results->items[i].tensor;
-    if (initial->kind != TF_LIST || initial->tensor != NULL || written == NULL) continue;
-    for (int axis = 1; axis < kiln_rank(written); axis++) {
-      if (kiln_size_is_older(kiln_dimension(written, axis), state->loop.first_inner_symbol)) {
-        continue;
-      }
-      kiln_raise(KILN_UNSUPPORTED, "the items of a tensor list change their shape in the loop");
-    }
-    tf_allocate_like(state->call->builder, initial, written);
-    has_allocated = true;
+    if (initial->kind != TF_LIST || results->items[i].kind != TF_LIST) continue;
+    has_changed |= tf_conform_list(state->call->builder, initial, &results->items[i],
+                                   state->loop.first_inner_symbol);
   }
-  return has_allocated;
+  return has_changed;
 }
 
 /* Returns false if the body must be built again. */
@@ -203,15 +212,18 @@ static bool try_body(while_loop *state, kiln_value *enters) {
   tf_values arguments = begin_body(state);
   tf_site inside = site_inside(&call->site, &state->place);
   tf_values results = tf_evaluate(call->importer, &inside, state->body, &arguments);
-  if (allocate_lists(state, &results)) {
+  if (conform_lists(state, &results)) {
     state->loop = (kiln_while_builder){.outer = state->loop.outer};
     return false;
   }
   kiln_builder *builder = &state->loop.body.builder;
   for (int i = 0; i < results.count; i++) {
-    tf_reconcile(&arguments.items[i], builder, &results.items[i], builder);
+    tf_reconcile(&arguments.items[i], builder, &results.items[i], builder,
+                 state->loop.first_inner_symbol);
     results.items[i].guard = NULL;
-    if (state->carried[i] != NULL) state->carried[i]->next = results.items[i].tensor;
+    for (int part = 0; part < TF_PART_COUNT && state->carried[i].parts[part] != NULL; part++) {
+      state->carried[i].parts[part]->next = *tf_part(&results.items[i], part);
+    }
   }
   return kiln_loop_finish(&state->loop, enters, test_condition(state, &inside, &results));
 }
@@ -225,7 +237,7 @@ static kiln_value *import_while(tf_call *call) {
       .condition = is_frame ? node->frame_condition : named_function(call, "cond"),
       .body = is_frame ? node->frame_body : named_function(call, "body"),
       .loop = {.outer = call->site.place->region},
-      .carried = KILN_NEW_ARRAY(call->importer->arena, kiln_while_value *, count),
+      .carried = KILN_NEW_ARRAY(call->importer->arena, carried_parts, count),
   };
   if (state.body->parameters.count != count || state.body->results.count != count) {
     kiln_raise(KILN_INVALID_MODEL, "it has %d inputs, but its body takes %d and gives %d", count,
@@ -237,7 +249,9 @@ static kiln_value *import_while(tf_call *call) {
   tf_order_regions(call, state.loop.counter->final->node);
   for (int i = 0; i < count; i++) {
     tf_value result = call->inputs.items[i];
-    if (state.carried[i] != NULL) result.tensor = state.carried[i]->final;
+    for (int part = 0; part < TF_PART_COUNT && state.carried[i].parts[part] != NULL; part++) {
+      *tf_part(&result, part) = state.carried[i].parts[part]->final;
+    }
     tf_give_value(call, result);
   }
   return NULL;

@@ -178,8 +178,8 @@ static void evaluate_or_spoil(activation *current, const tf_node *node) {
   for (int i = 0; i < node->inputs.count; i++) {
     tf_edge edge = node->inputs.items[i];
     const tf_values *given = &outcome_of(current, edge.node)->outputs;
-    if (edge.output >= given->count || given->items[edge.output].kind != TF_VARIABLE) continue;
-    tf_spoil(current->importer, given->items[edge.output].variable->name, failure);
+    if (edge.output >= given->count) continue;
+    tf_spoil_value(current->importer, given->items[edge.output], failure);
   }
 }
 

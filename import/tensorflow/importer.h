@@ -30,16 +30,28 @@ typedef enum tf_kind {
   TF_TENSOR,
   TF_LIST, /* A tensor list, or the flow of a TensorArray. */
   TF_VARIABLE,
-  TF_OPAQUE, /* A string or an optional. It may be passed around, but nothing computes with it. */
+  TF_TABLE,
+  TF_OPAQUE, /* Such as an optional. It may be passed around, but nothing computes with it. */
   TF_DEAD,   /* It lies behind a Switch whose condition is known. */
 } tf_kind;
 
-/* A list is one tensor with its items along the first axis. It gets that tensor when the shape of
-   an item is first known. */
+typedef struct tf_table tf_table;
+
+/* What has been seen of the lists that one node makes. If items that may differ in shape are only
+   stacked, they must be alike after all, and the list keeps the quicker form. */
+typedef struct tf_list_use {
+  bool items_may_differ;
+  bool is_read_unstacked;
+} tf_list_use;
+
+/* A list is one tensor with its items along the first axis, unless it is uneven: see
+   uneven_lists.h. It gets that tensor when the shape of an item is first known. */
 typedef struct tf_list {
   kiln_dtype dtype;
   const kiln_size *length; /* While it has no tensor. */
   bool grows;              /* A write past the end lengthens it. */
+  bool has_stated_shape;   /* Which all items must have. */
+  tf_list_use *use;
 } tf_list;
 
 typedef struct tf_value {
@@ -48,7 +60,15 @@ typedef struct tf_value {
   tf_list list;
   tf_variable *variable;
   const tf_guard *guard;
+  tf_table *table;
+  kiln_value *places; /* Of an uneven list's items. */
 } tf_value;
+
+/* The tensors that control flow passes for a value. Each may be NULL. */
+enum { TF_PART_COUNT = 2 };
+static inline kiln_value **tf_part(tf_value *value, int part) {
+  return part == 0 ? &value->tensor : &value->places;
+}
 
 typedef KILN_LIST(tf_value) tf_values;
 
@@ -82,15 +102,19 @@ typedef struct tf_importer {
   kiln_specializer specializer;
   kiln_buffer *file;
   tf_graph *graph;
-  const char *checkpoint_prefix; /* Or NULL. */
-  tf_checkpoint *checkpoint;     /* Opened for the first variable. */
+  const char *folder;        /* NULL if the model came as bytes. */
+  tf_checkpoint *checkpoint; /* Opened for the first variable. */
   kiln_map checkpoint_keys;
   kiln_map variables;
+  kiln_map tables;
+  kiln_map assets;             /* Their names, by fingerprint. */
+  kiln_map list_uses;          /* By node. */
+  kiln_map uniques;            /* See groups.h. */
   kiln_map stages;             /* By queue: a node that puts items on it. */
   kiln_map spoiled;            /* By variable or queue: why the init op left it unknown. */
   tf_initializer *initializer; /* NULL unless the init op is running. */
   bool met_unsupported_op;
-  bool must_restart; /* More has become known of a variable or a queue. */
+  bool must_restart; /* More has become known of a variable, a queue or a list. */
 
   /* These start afresh with each signature. */
   kiln_map entry_reads; /* By name: the value of each mutable variable that no signature writes. */
@@ -99,6 +123,10 @@ typedef struct tf_importer {
   const tf_node *current; /* For messages. */
   int evaluation_count;
 } tf_importer;
+
+static inline kiln_vocabulary *tf_vocabulary(const tf_importer *importer) {
+  return importer->specializer.request->vocabulary;
+}
 
 tf_region tf_region_of(kiln_region_builder *region);
 

@@ -2,13 +2,16 @@
 
 #include "graph/fold/constants.h"
 #include "graph/fold/halves.h"
+#include "import/tensorflow/assets.h"
 #include "import/tensorflow/state_names.h"
+#include "import/tensorflow/tables.h"
 
 /* These keep a damaged file from exhausting the memory or the stack. */
 #define MAX_COMPUTED_BYTES (INT64_C(1) << 30)
 enum { MAX_DEPTH = 256 };
 
-void tf_initialize(tf_importer *importer, const char *init_op) {
+void tf_initialize(tf_importer *importer, const tf_model *model) {
+  const char *init_op = model->init_op;
   tf_function function = {init_op};
   KILN_APPEND(importer->arena, &function.targets, tf_graph_edge(importer->graph, init_op).node);
   kiln_region_builder region = {
@@ -17,7 +20,16 @@ void tf_initialize(tf_importer *importer, const char *init_op) {
   tf_initializer initializer = {&place, {importer->arena}, {importer->arena}};
   importer->guards = (kiln_map){importer->arena};
   importer->initializer = &initializer;
-  tf_evaluate(importer, &(tf_site){&place}, &function, &(tf_values){0});
+  tf_values arguments = {0};
+  for (int i = 0; i < model->assets.count; i++) {
+    const Kiln__TfAsset *asset = model->assets.items[i];
+    if (asset->fed == NULL) kiln_raise(KILN_INVALID_MODEL, "an asset names no node");
+    KILN_APPEND(importer->arena, &function.parameters,
+                tf_graph_edge(importer->graph, asset->fed->name).node);
+    KILN_APPEND(importer->arena, &arguments,
+                {TF_TENSOR, tf_feed_asset(importer, &region.builder, asset->file_name)});
+  }
+  tf_evaluate(importer, &(tf_site){&place}, &function, &arguments);
   importer->initializer = NULL;
 }
 
@@ -83,6 +95,16 @@ void tf_spoil(tf_importer *importer, const char *name, const char *reason) {
   *kiln_map_name_slot(&importer->spoiled, name) = (void *)reason;
 }
 
+/* The first failure is the cause of the others. */
+static void spoil_table(tf_table *table, const char *reason) {
+  if (table->failure == NULL) table->failure = reason;
+}
+
+void tf_spoil_value(tf_importer *importer, tf_value value, const char *reason) {
+  if (value.kind == TF_VARIABLE) tf_spoil(importer, value.variable->name, reason);
+  if (value.kind == TF_TABLE) spoil_table(value.table, reason);
+}
+
 void tf_spoil_named_by(tf_importer *importer, const tf_node *node, const char *reason) {
   kiln_arena *arena = importer->arena;
   KILN_LIST(const tf_node *) pending = {0};
@@ -90,6 +112,7 @@ void tf_spoil_named_by(tf_importer *importer, const tf_node *node, const char *r
   while (pending.count > 0) {
     const tf_node *next = pending.items[--pending.count];
     if (tf_names_state(next)) tf_spoil(importer, tf_state_name(importer->graph, next), reason);
+    if (tf_is_table(next)) spoil_table(tf_table_of(importer, next), reason);
     tf_functions callees = tf_graph_callees(importer->graph, next);
     for (int i = 0; i < callees.count; i++) {
       uintptr_t key = (uintptr_t)callees.items[i];

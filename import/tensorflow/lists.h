@@ -4,7 +4,10 @@
 
 #include "import/tensorflow/call.h"
 
-/* Gives a list that has no tensor yet one of zeros, with items like those of the tensor `other`. */
-void tf_allocate_like(kiln_builder *builder, tf_value *list, const kiln_value *other);
+/* Gives a list the form of another: a tensor of zeros if it has none yet, and places if the other
+   is uneven. Both must be uneven if the other's items have sizes that `builder` cannot name, which
+   are those with symbols from `first_foreign_symbol` on. Returns whether the list has changed. */
+bool tf_conform_list(kiln_builder *builder, tf_value *list, const tf_value *other,
+                     int first_foreign_symbol);
 
 #endif

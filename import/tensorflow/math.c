@@ -3,6 +3,7 @@
 
 #include "graph/fold/constants.h"
 #include "import/decompose/elementwise.h"
+#include "import/decompose/look_up.h"
 #include "import/tensorflow/call.h"
 
 static kiln_value *import_unary(tf_call *call) {
@@ -36,6 +37,10 @@ static kiln_value *import_equal(tf_call *call) {
   kiln_value *right = tf_input(call, 1);
   if (!tf_truth(call, "incompatible_shape_error", true) && surely_clash(left, right)) {
     return kiln_bool_constant(call->builder, false);
+  }
+  if (left->type.dtype == KILN_STRING && right->type.dtype == KILN_STRING) {
+    left = kiln_comparable(call->builder, left);
+    right = kiln_comparable(call->builder, right);
   }
   return kiln_equal(call->builder, left, right);
 }

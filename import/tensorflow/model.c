@@ -100,6 +100,11 @@ static tf_model read_graph_def(kiln_arena *arena, kiln_bytes file, const kiln_na
     add_fetch(model.graph, signature, fetches.items[i]);
   }
   add_feeds(model.graph, signature);
+  /* A frozen graph keeps the op of tf.tables_initializer, for its user to run first. */
+  static const char TABLES_INITIALIZER[] = "init_all_tables";
+  if (kiln_map_find_name(&model.graph->nodes_by_name, TABLES_INITIALIZER) != NULL) {
+    model.init_op = TABLES_INITIALIZER;
+  }
   return model;
 }
 
@@ -230,6 +235,21 @@ static const char *find_init_op(const Kiln__TfMetaGraph *meta) {
   return nodes->names[0];
 }
 
+/* TensorFlow 1 lists the assets in a collection, which counts only if the newer list is empty. */
+static void find_assets(kiln_arena *arena, const Kiln__TfMetaGraph *meta, tf_model *model) {
+  for (size_t i = 0; i < meta->n_assets; i++) {
+    KILN_APPEND(arena, &model->assets, meta->assets[i]);
+  }
+  const Kiln__TfNamedCollection *named = find_collection(meta, "saved_model_assets");
+  if (meta->n_assets > 0 || named == NULL || named->collection == NULL) return;
+  const Kiln__TfPackedAssets *packed = named->collection->assets;
+  for (size_t i = 0; packed != NULL && i < packed->n_items; i++) {
+    kiln_bytes asset = kiln_protobuf_span(packed->items[i]->asset);
+    KILN_APPEND(arena, &model->assets,
+                kiln_protobuf_unpack(arena, &kiln__tf_asset__descriptor, asset));
+  }
+}
+
 static tf_model read_saved_model(kiln_arena *arena, kiln_bytes file,
                                  const kiln_name_list *outputs) {
   static const char INTERNAL[] = "__saved_model_";
@@ -240,6 +260,7 @@ static tf_model read_saved_model(kiln_arena *arena, kiln_bytes file,
     model.restore_op = meta->saver->restore_op;
   }
   model.init_op = find_init_op(meta);
+  find_assets(arena, meta, &model);
   expect_distinct_names(arena, meta);
   sort_pointers((void *)meta->signatures, meta->n_signatures, compare_signatures);
   for (size_t i = 0; i < meta->n_signatures; i++) {

@@ -25,6 +25,7 @@ typedef struct tf_model {
   KILN_LIST(tf_signature *) signatures; /* The first is the default. */
   const char *restore_op;               /* Or NULL. */
   const char *init_op;                  /* Or NULL. It runs once, after the restore op. */
+  KILN_LIST(const Kiln__TfAsset *) assets;
 } tf_model;
 
 /* If `outputs` lists any, the signatures keep only those. Raises. */

@@ -1,10 +1,11 @@
 #include "import/tensorflow/ops.h"
 
 static const tf_op *const families[] = {
-    tf_array_ops,    tf_math_ops,  tf_state_ops,  tf_control_ops,   tf_neural_ops,
-    tf_linear_ops,   tf_slice_ops, tf_window_ops, tf_reduction_ops, tf_indexing_ops,
-    tf_list_ops,     tf_image_ops, tf_branch_ops, tf_segment_ops,   tf_random_ops,
-    tf_resizing_ops, tf_cast_ops,  tf_range_ops,  tf_assertion_ops,
+    tf_array_ops,    tf_math_ops,   tf_state_ops,  tf_control_ops,   tf_neural_ops,
+    tf_linear_ops,   tf_slice_ops,  tf_window_ops, tf_reduction_ops, tf_indexing_ops,
+    tf_list_ops,     tf_image_ops,  tf_branch_ops, tf_segment_ops,   tf_random_ops,
+    tf_resizing_ops, tf_cast_ops,   tf_range_ops,  tf_assertion_ops, tf_string_ops,
+    tf_table_ops,    tf_sparse_ops, tf_group_ops,  tf_cross_ops,     tf_ragged_ops,
 };
 
 const tf_op *tf_op_named(const char *name) {
@@ -34,44 +35,56 @@ int tf_output_position(const char *op, const char *output, size_t output_length)
   return position < 0 ? PAST_ALL : position;
 }
 
-typedef struct census {
-  tf_graph *graph;
-  tf_functions functions;
-  kiln_map seen_functions;
-  kiln_map seen_ops;
-  kiln_text missing;
-} census;
-
-static void add_functions(census *state, const tf_functions *functions) {
-  for (int i = 0; i < functions->count; i++) {
-    uintptr_t key = (uintptr_t)functions->items[i];
-    void **mark = kiln_map_slot(&state->seen_functions, &key, sizeof key);
-    if (*mark == NULL) KILN_APPEND(state->graph->arena, &state->functions, functions->items[i]);
-    *mark = state;
+static void add_new_functions(kiln_map *seen, tf_functions *all, const tf_functions *more) {
+  for (int i = 0; i < more->count; i++) {
+    uintptr_t key = (uintptr_t)more->items[i];
+    void **mark = kiln_map_slot(seen, &key, sizeof key);
+    if (*mark == NULL) KILN_APPEND(seen->arena, all, more->items[i]);
+    *mark = seen;
   }
 }
 
-static void note_op(census *state, const tf_node *node) {
-  void **mark = kiln_map_name_slot(&state->seen_ops, node->op);
-  if (*mark != NULL) return;
-  *mark = state;
-  if (tf_op_named(node->op) != NULL || tf_graph_function(state->graph, node->op) != NULL) return;
-  const char *separator = state->missing.length == 0 ? "" : ", ";
-  kiln_text_print(&state->missing, "%s%s (node \"%s\")", separator, node->op, node->name);
+tf_nodes tf_reachable_nodes(tf_graph *graph, const tf_functions *functions) {
+  kiln_map seen = {graph->arena};
+  tf_functions all = {0};
+  tf_nodes reached = {0};
+  add_new_functions(&seen, &all, functions);
+  for (int i = 0; i < all.count; i++) {
+    const tf_nodes *nodes = tf_schedule(graph->arena, all.items[i]);
+    for (int j = 0; j < nodes->count; j++) {
+      KILN_APPEND(graph->arena, &reached, nodes->items[j]);
+      tf_functions callees = tf_graph_callees(graph, nodes->items[j]);
+      add_new_functions(&seen, &all, &callees);
+    }
+  }
+  return reached;
+}
+
+static void refuse_examples(const tf_node *node) {
+  static const char PARSERS[] =
+      "ParseExample ParseExampleV2 ParseSingleExample "
+      "ParseSequenceExample ParseSequenceExampleV2 ParseSingleSequenceExample";
+  if (tf_word_position(PARSERS, node->op, strlen(node->op)) < 0) return;
+  kiln_raise(KILN_UNSUPPORTED,
+             "%s \"%s\": parsing tf.Example is not supported; export a signature that takes each "
+             "feature as a tensor",
+             node->op, node->name);
 }
 
 void tf_refuse_unsupported(tf_graph *graph, const tf_functions *functions) {
-  kiln_arena *arena = graph->arena;
-  census state = {graph, {0}, {arena}, {arena}, {arena}};
-  add_functions(&state, functions);
-  for (int i = 0; i < state.functions.count; i++) {
-    const tf_nodes *nodes = tf_schedule(arena, state.functions.items[i]);
-    for (int j = 0; j < nodes->count; j++) {
-      note_op(&state, nodes->items[j]);
-      tf_functions callees = tf_graph_callees(graph, nodes->items[j]);
-      add_functions(&state, &callees);
-    }
+  tf_nodes nodes = tf_reachable_nodes(graph, functions);
+  kiln_map seen = {graph->arena};
+  kiln_text missing = {graph->arena};
+  for (int i = 0; i < nodes.count; i++) {
+    const tf_node *node = nodes.items[i];
+    void **mark = kiln_map_name_slot(&seen, node->op);
+    if (*mark != NULL) continue;
+    *mark = &seen;
+    if (tf_op_named(node->op) != NULL || tf_graph_function(graph, node->op) != NULL) continue;
+    refuse_examples(node);
+    kiln_text_print(&missing, "%s%s (node \"%s\")", missing.length == 0 ? "" : ", ", node->op,
+                    node->name);
   }
-  if (state.missing.length == 0) return;
-  kiln_raise(KILN_UNSUPPORTED, "unsupported TensorFlow ops: %s", state.missing.bytes);
+  if (missing.length == 0) return;
+  kiln_raise(KILN_UNSUPPORTED, "unsupported TensorFlow ops: %s", missing.bytes);
 }

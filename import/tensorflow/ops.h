@@ -23,6 +23,8 @@ extern const tf_op tf_array_ops[], tf_assertion_ops[], tf_branch_ops[], tf_cast_
     tf_control_ops[], tf_image_ops[], tf_indexing_ops[], tf_linear_ops[], tf_list_ops[],
     tf_math_ops[], tf_neural_ops[], tf_reduction_ops[], tf_resizing_ops[], tf_random_ops[],
     tf_range_ops[], tf_segment_ops[], tf_slice_ops[], tf_state_ops[], tf_window_ops[];
+extern const tf_op tf_cross_ops[], tf_group_ops[], tf_ragged_ops[], tf_sparse_ops[],
+    tf_string_ops[], tf_table_ops[];
 
 /* NULL if it is not supported. */
 const tf_op *tf_op_named(const char *name);
@@ -32,6 +34,9 @@ int tf_word_position(const char *words, const char *word, size_t word_length);
 
 /* Zero unless the op has several named outputs. */
 int tf_output_position(const char *op, const char *output, size_t output_length);
+
+/* The nodes that the functions need, with those of all functions that they may run. */
+tf_nodes tf_reachable_nodes(tf_graph *graph, const tf_functions *functions);
 
 /* Raises with a list of all the unsupported ops that `functions` reach, if there is one. */
 void tf_refuse_unsupported(tf_graph *graph, const tf_functions *functions);

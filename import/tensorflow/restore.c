@@ -19,17 +19,24 @@ static tf_edge origin_of(const activation *current, const tf_node *node, int inp
   return edge;
 }
 
+const char *tf_table_part(tf_graph *graph, const tf_node *table, int part) {
+  return kiln_format(graph->arena, "part %d of the table %s", part, tf_table_name(graph, table));
+}
+
+/* The node's first input is a variable or a table, and another is what that gets. */
 static void note_assignment(tf_graph *graph, kiln_map *keys, const activation *current,
-                            const tf_node *assign) {
-  const tf_node *variable = origin_of(current, assign, 0).node;
-  tf_edge value = origin_of(current, assign, 1);
-  if (variable == NULL || value.node == NULL || !tf_is(value.node, "RestoreV2")) return;
+                            const tf_node *assign, int input) {
+  const tf_node *target = origin_of(current, assign, 0).node;
+  tf_edge value = origin_of(current, assign, input);
+  if (target == NULL || value.node == NULL || !tf_is(value.node, "RestoreV2")) return;
   const tf_node *names = origin_of(current, value.node, 1).node;
   const Kiln__TfValue *constant = names == NULL ? NULL : tf_attribute(names, "value");
   if (constant == NULL || constant->tensor == NULL) return;
   if ((size_t)value.output >= constant->tensor->n_strings) return;
-  *kiln_map_name_slot(keys, tf_state_name(graph, variable)) =
-      constant->tensor->strings[value.output];
+  const char *name =
+      tf_is_table(target) ? tf_table_part(graph, target, input) : tf_state_name(graph, target);
+  *kiln_map_name_slot(keys, name) =
+      (void *)tf_listed_text(graph->arena, constant->tensor, value.output);
 }
 
 /* A function restores its variables once, so a second call of it is not followed. */
@@ -39,7 +46,10 @@ static void follow(tf_graph *graph, kiln_map *keys, kiln_map *followed, const ac
   for (int i = 0; i < nodes->count; i++) {
     const tf_node *node = nodes->items[i];
     if (tf_is(node, "AssignVariableOp") || tf_is(node, "Assign")) {
-      note_assignment(graph, keys, current, node);
+      note_assignment(graph, keys, current, node, 1);
+    } else if (tf_is(node, "LookupTableImportV2")) {
+      note_assignment(graph, keys, current, node, TF_TABLE_KEYS);
+      note_assignment(graph, keys, current, node, TF_TABLE_VALUES);
     }
     const Kiln__TfValue *callee = tf_attribute(node, "f");
     if (callee == NULL || callee->function == NULL || depth == TF_MAX_NESTING) continue;

@@ -6,6 +6,9 @@
 #include "import/decompose/indexing.h"
 #include "import/decompose/integer_mean.h"
 #include "import/tensorflow/indexing.h"
+#include "import/tensorflow/pooling.h"
+#include "import/tensorflow/runs.h"
+#include "import/tensorflow/sparse.h"
 
 /* The greatest finite number of a float type. */
 static double largest_float(kiln_dtype dtype) {
@@ -73,42 +76,80 @@ static kiln_value *integer_means(kiln_builder *builder, kiln_value *data, kiln_v
                              segment_sizes(builder, segments, count, kiln_rank(data)));
 }
 
-enum { MEAN = KILN_OP_DIV };
+/* The last two divide a sum by the number of its terms, and by the square root of that. */
+enum { SUM = KILN_OP_ADD, MEAN = KILN_OP_DIV, ROOT_SCALED_SUM = KILN_OP_SQRT };
 
-/* There are as many segments as the numbers need. Empty ones hold 0, or 1 for a product. */
-static kiln_value *import_sorted(tf_call *call) {
-  kiln_builder *builder = call->builder;
-  kiln_value *data = tf_input(call, 0);
-  kiln_value *segments = tf_input(call, 1);
-  kiln_expect_rank(segments, 1, "the segments' numbers");
+static void expect_sorted(kiln_builder *builder, kiln_value *segments, const kiln_size *count) {
   kiln_value *highest_so_far =
       kiln_accumulate(builder, KILN_OP_MAX, kiln_relu(builder, segments), 0, false, false);
   kiln_assert(builder, kiln_equal(builder, segments, highest_so_far),
               "the segments' numbers are negative, or not sorted");
+  kiln_assert(builder,
+              kiln_less(builder, segments, kiln_size_value(builder, count, segments->type.dtype)),
+              "a segment's number is out of range");
+}
+
+/* A sum of any of the three kinds. An empty segment holds 0. */
+static kiln_value *sum_sorted(tf_call *call, kiln_value *data, kiln_value *segments,
+                              const kiln_size *count) {
+  kiln_builder *builder = call->builder;
+  tf_segment_sums pooled;
+  if (data->type.dtype == KILN_F32) {
+    pooled = tf_pool_rows(call, data, segments, count);
+  } else {
+    expect_sorted(builder, segments, count);
+    if (call->variant == MEAN && kiln_dtype_is(data->type.dtype, KILN_KIND_INTEGER)) {
+      return integer_means(builder, data, segments, count);
+    }
+    pooled.sums = fold_segments(builder, KILN_OP_ADD, data, segments, count);
+    pooled.sizes = segment_sizes(builder, segments, count, kiln_rank(data));
+  }
+  if (call->variant == SUM) return pooled.sums;
+  kiln_value *divisor = kiln_with_number(builder, KILN_OP_MAX, pooled.sizes, 1);
+  divisor = kiln_cast(builder, divisor, data->type.dtype);
+  if (call->variant == ROOT_SCALED_SUM) divisor = kiln_sqrt(builder, divisor);
+  return kiln_div(builder, pooled.sums, divisor);
+}
+
+/* There are as many segments as the numbers need. */
+static kiln_value *import_sorted_sum(tf_call *call) {
+  kiln_value *segments = tf_index_vector(call, 1);
+  return sum_sorted(call, tf_input(call, 0), segments, tf_size_to_hold(call->builder, segments));
+}
+
+/* Looks its rows up in a table first. A fourth input may state the count of segments. */
+static kiln_value *import_sparse_sum(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  kiln_value *rows = tf_pick(builder, tf_input(call, 0), tf_input(call, 1));
+  kiln_value *segments = tf_index_vector(call, 2);
+  const kiln_size *count =
+      call->inputs.count > 3 ? tf_size(call, 3, 0) : tf_size_to_hold(builder, segments);
+  return kiln_narrow(builder, sum_sorted(call, kiln_widen(builder, rows), segments, count),
+                     rows->type.dtype);
+}
+
+/* Empty segments hold 0, or 1 for a product. */
+static kiln_value *import_sorted(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  kiln_value *segments = tf_index_vector(call, 1);
   const kiln_size *count = tf_size_to_hold(builder, segments);
-  if (call->variant == MEAN && kiln_dtype_is(data->type.dtype, KILN_KIND_INTEGER)) {
-    return integer_means(builder, data, segments, count);
-  }
-  kiln_op combiner = call->variant == MEAN ? KILN_OP_ADD : call->variant;
-  kiln_value *folded = fold_segments(builder, combiner, data, segments, count);
-  if (call->variant == KILN_OP_ADD || call->variant == KILN_OP_MUL) return folded;
+  expect_sorted(builder, segments, count);
+  kiln_value *folded = fold_segments(builder, call->variant, tf_input(call, 0), segments, count);
+  if (call->variant == KILN_OP_MUL) return folded;
   kiln_value *sizes = segment_sizes(builder, segments, count, kiln_rank(folded));
-  if (call->variant == MEAN) {
-    folded = kiln_div(builder, folded, kiln_cast(builder, sizes, folded->type.dtype));
-  }
   return kiln_select(builder, kiln_is_positive(builder, sizes), folded,
                      kiln_number_like(builder, folded, 0));
 }
 
-enum { ALL_AT_ONCE, BY_ROW };
-
 /* Numbers past the last bin are ignored. Weights count as ones if they are empty, or if the result
-   only tells which bins are used. */
-static kiln_value *import_bins(tf_call *call) {
+   only tells which bins are used. The last two inputs are the count of bins and the weights. With
+   `rows`, which is each number's, there are bins for each of `row_count`. */
+static kiln_value *count_in_bins(tf_call *call, kiln_value *numbers, kiln_value *rows,
+                                 const kiln_size *row_count) {
   kiln_builder *builder = call->builder;
-  kiln_value *numbers = kiln_cast(builder, tf_input(call, 0), KILN_I64);
-  const kiln_size *width = tf_size(call, 1, 0);
-  kiln_value *weights = tf_input(call, 2);
+  numbers = kiln_cast(builder, numbers, KILN_I64);
+  const kiln_size *width = tf_size(call, call->inputs.count - 2, 0);
+  kiln_value *weights = tf_input(call, call->inputs.count - 1);
   bool is_binary = tf_truth(call, "binary_output", false);
   if (is_binary || kiln_size_is(kiln_shape_count(width->pool, &weights->type.shape), 0)) {
     weights = ones_like(builder, numbers, weights);
@@ -116,9 +157,8 @@ static kiln_value *import_bins(tf_call *call) {
   kiln_value *bins = numbers;
   kiln_value *limit = kiln_size_value(builder, width, KILN_I64);
   kiln_shape shape = {1, {width}};
-  if (call->variant == BY_ROW && kiln_rank(numbers) == 2) {
-    shape = (kiln_shape){2, {kiln_dimension(numbers, 0), width}};
-    kiln_value *rows = kiln_positions(builder, KILN_I64, shape.sizes[0], 0, shape.rank);
+  if (rows != NULL) {
+    shape = (kiln_shape){2, {row_count, width}};
     bins = kiln_add(builder, kiln_mul(builder, rows, limit), numbers);
   }
   kiln_value *is_valid = kiln_less_equal(builder, kiln_index_constant(builder, 0), numbers);
@@ -131,17 +171,44 @@ static kiln_value *import_bins(tf_call *call) {
   return kiln_reshape(builder, counts, &shape);
 }
 
+enum { ALL_AT_ONCE, BY_ROW };
+
+static kiln_value *import_bins(tf_call *call) {
+  kiln_value *numbers = tf_input(call, 0);
+  if (call->variant != BY_ROW || kiln_rank(numbers) != 2) {
+    return count_in_bins(call, numbers, NULL, NULL);
+  }
+  const kiln_size *row_count = kiln_dimension(numbers, 0);
+  return count_in_bins(call, numbers, kiln_positions(call->builder, KILN_I64, row_count, 0, 2),
+                       row_count);
+}
+
+static kiln_value *import_sparse_bins(tf_call *call) {
+  tf_sparse numbers = tf_sparse_input(call, 0, 1, 2);
+  if (numbers.coordinates.count == 1) return count_in_bins(call, numbers.values, NULL, NULL);
+  const kiln_size *row_count = tf_sparse_size(call->builder, &numbers, 0);
+  kiln_value *rows = tf_checked_index(call->builder, numbers.coordinates.items[0], row_count);
+  return count_in_bins(call, numbers.values, rows, row_count);
+}
+
 const tf_op tf_segment_ops[] = {
-    {"SegmentSum", import_sorted, KILN_OP_ADD},
+    {"SegmentSum", import_sorted_sum, SUM},
     {"SegmentProd", import_sorted, KILN_OP_MUL},
     {"SegmentMin", import_sorted, KILN_OP_MIN, .widens = true},
     {"SegmentMax", import_sorted, KILN_OP_MAX, .widens = true},
-    {"SegmentMean", import_sorted, MEAN, .widens = true},
+    {"SegmentMean", import_sorted_sum, MEAN, .widens = true},
+    {"SparseSegmentSum", import_sparse_sum, SUM},
+    {"SparseSegmentSumWithNumSegments", import_sparse_sum, SUM},
+    {"SparseSegmentMean", import_sparse_sum, MEAN},
+    {"SparseSegmentMeanWithNumSegments", import_sparse_sum, MEAN},
+    {"SparseSegmentSqrtN", import_sparse_sum, ROOT_SCALED_SUM},
+    {"SparseSegmentSqrtNWithNumSegments", import_sparse_sum, ROOT_SCALED_SUM},
     {"UnsortedSegmentSum", import_unsorted, KILN_OP_ADD},
     {"UnsortedSegmentProd", import_unsorted, KILN_OP_MUL},
     {"UnsortedSegmentMin", import_unsorted, KILN_OP_MIN},
     {"UnsortedSegmentMax", import_unsorted, KILN_OP_MAX},
     {"Bincount", import_bins, ALL_AT_ONCE},
     {"DenseBincount", import_bins, BY_ROW},
+    {"SparseBincount", import_sparse_bins},
     {0},
 };

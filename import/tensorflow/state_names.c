@@ -37,3 +37,18 @@ const char *tf_state_name(tf_graph *graph, const tf_node *node) {
   if (strcmp(*owner, container) == 0) return name;
   return kiln_format(graph->arena, "%s/%s", container, name);
 }
+
+bool tf_is_table(const tf_node *node) {
+  return tf_is(node, "HashTable") || tf_is(node, "HashTableV2") ||
+         tf_is(node, "MutableHashTableV2") || tf_is(node, "MutableHashTableOfTensorsV2");
+}
+
+/* A table without a name is its node's own. */
+const char *tf_table_name(tf_graph *graph, const tf_node *node) {
+  const Kiln__TfValue *goes_by_node = tf_attribute(node, "use_node_name_sharing");
+  const char *container = text_attribute(node, "container");
+  const char *name = text_attribute(node, "shared_name");
+  if (name[0] == '\0' && goes_by_node != NULL && goes_by_node->truth) name = node->name;
+  if (name[0] == '\0') return kiln_format(graph->arena, "%p", (const void *)node);
+  return kiln_format(graph->arena, "%s/%s", container, name);
+}

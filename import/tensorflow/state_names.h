@@ -1,4 +1,4 @@
-/* The names of variables and queues.
+/* The names of variables, queues and tables.
 
    TensorFlow keeps them in containers, each of which has names of its own. Users and saved
    variables know them by the plain name, so the container shows only where two have the same name:
@@ -16,5 +16,10 @@ bool tf_names_state(const tf_node *node);
 void tf_assign_state_names(tf_graph *graph);
 
 const char *tf_state_name(tf_graph *graph, const tf_node *node);
+
+bool tf_is_table(const tf_node *node);
+
+/* Nodes get the same name if they stand for the same table. Users never see it. */
+const char *tf_table_name(tf_graph *graph, const tf_node *node);
 
 #endif

@@ -16,7 +16,7 @@ static const struct {
     [4] = {KILN_U8},
     [5] = {KILN_I16},
     [6] = {KILN_I8},
-    [TF_STRING_TYPE] = {.unsupported = "string"},
+    [TF_STRING_TYPE] = {KILN_STRING},
     [8] = {.unsupported = "complex64"},
     [9] = {KILN_I64},
     [10] = {KILN_BOOL},
@@ -81,6 +81,46 @@ kiln_tensor tf_tensor_view(kiln_arena *arena, int32_t type, const Kiln__TfShape 
   return tensor;
 }
 
+/* Strings */
+
+static uint64_t add_text(kiln_vocabulary *vocabulary, kiln_bytes text) {
+  return kiln_add_word(vocabulary, (const char *)text.data, text.bytes);
+}
+
+kiln_tensor tf_unpack_strings(kiln_arena *arena, kiln_vocabulary *vocabulary,
+                              const Kiln__TfShape *shape, kiln_bytes content, size_t gap) {
+  kiln_tensor tensor = describe(TF_STRING_TYPE, shape);
+  int64_t count = kiln_tensor_count(&tensor);
+  kiln_bytes texts = content;
+  for (int64_t i = 0; i < count; i++) {
+    kiln_span_take_varint(&texts);
+  }
+  if (count > 0) kiln_span_take(&texts, gap);
+  kiln_tensor_allocate_within(arena, &tensor);
+  for (int64_t i = 0; i < count; i++) {
+    kiln_bytes text = kiln_span_take(&texts, kiln_span_take_varint(&content));
+    ((uint64_t *)tensor.data)[i] = add_text(vocabulary, text);
+  }
+  return tensor;
+}
+
+const char *tf_listed_text(kiln_arena *arena, const Kiln__TfTensor *message, size_t position) {
+  kiln_bytes listed = kiln_protobuf_span(message->strings[position]);
+  kiln_text text = {arena};
+  kiln_text_append(&text, listed.data, listed.bytes);
+  return kiln_text_string(&text);
+}
+
+bool tf_lists_nul(const Kiln__TfTensor *message) {
+  for (size_t i = 0; i < message->n_strings; i++) {
+    kiln_bytes text = kiln_protobuf_span(message->strings[i]);
+    if (text.bytes > 0 && memchr(text.data, '\0', text.bytes) != NULL) return true;
+  }
+  return false;
+}
+
+/* Listed elements */
+
 /* The typed field that lists a tensor's elements. */
 typedef struct listing {
   const void *items;
@@ -111,6 +151,15 @@ static listing listing_of(const Kiln__TfTensor *message, kiln_dtype dtype) {
   }
 }
 
+static listing list_strings(kiln_arena *arena, kiln_vocabulary *vocabulary,
+                            const Kiln__TfTensor *message) {
+  uint64_t *fingerprints = KILN_NEW_ARRAY(arena, uint64_t, message->n_strings);
+  for (size_t i = 0; i < message->n_strings; i++) {
+    fingerprints[i] = add_text(vocabulary, kiln_protobuf_span(message->strings[i]));
+  }
+  return (listing){fingerprints, message->n_strings, KILN_U64, KILN_U64};
+}
+
 /* The last listed element repeats to the end, and no elements at all mean zeros. */
 static void copy_listed(const listing *listed, int64_t count, char *elements) {
   size_t stored_bytes = kiln_dtype_bits(listed->stored) / 8;
@@ -124,15 +173,21 @@ static void copy_listed(const listing *listed, int64_t count, char *elements) {
   }
 }
 
-kiln_tensor tf_tensor_read(kiln_arena *arena, const Kiln__TfTensor *message, kiln_buffer *file) {
+kiln_tensor tf_tensor_read(kiln_arena *arena, kiln_vocabulary *vocabulary,
+                           const Kiln__TfTensor *message, kiln_buffer *file) {
   if (message == NULL) kiln_raise(KILN_INVALID_MODEL, "its value is not a tensor");
   kiln_bytes content = kiln_protobuf_span(message->content);
+  bool has_strings = tf_dtype(message->type) == KILN_STRING;
+  if (content.bytes > 0 && has_strings) {
+    return tf_unpack_strings(arena, vocabulary, message->shape, content, 0);
+  }
   if (content.bytes > 0) {
     return tf_tensor_view(arena, message->type, message->shape, content, file);
   }
 
   kiln_tensor tensor = describe(message->type, message->shape);
-  listing listed = listing_of(message, tensor.dtype);
+  listing listed =
+      has_strings ? list_strings(arena, vocabulary, message) : listing_of(message, tensor.dtype);
   bool is_filled = listed.count <= 1 && kiln_tensor_count(&tensor) > 1;
   kiln_tensor stored = is_filled ? describe(message->type, NULL) : tensor;
   if (kiln_tensor_count(&stored) > KILN_MAX_DIMENSION) {

@@ -5,6 +5,7 @@
 #include "graph/graph.h"
 #include "import/common/protobuf.h"
 #include "import/tensorflow/schema.pb-c.h"
+#include "ops/vocabulary.h"
 
 enum { TF_STRING_TYPE = 7 };
 
@@ -21,8 +22,18 @@ kiln_tensor tf_tensor_view(kiln_arena *arena, int32_t type, const Kiln__TfShape 
                            kiln_bytes content, kiln_buffer *file);
 
 /* It refers to `file`, or to memory that lasts as long as `arena`. A tensor that is filled with
-   one element has strides of zero. */
-kiln_tensor tf_tensor_read(kiln_arena *arena, const Kiln__TfTensor *message, kiln_buffer *file);
+   one element has strides of zero. The vocabulary gets the texts of strings. */
+kiln_tensor tf_tensor_read(kiln_arena *arena, kiln_vocabulary *vocabulary,
+                           const Kiln__TfTensor *message, kiln_buffer *file);
+
+/* Strings that are stored as all of their lengths, then `gap` other bytes, and then their texts. */
+kiln_tensor tf_unpack_strings(kiln_arena *arena, kiln_vocabulary *vocabulary,
+                              const Kiln__TfShape *shape, kiln_bytes content, size_t gap);
+
+/* One of the strings that a tensor lists, up to any NUL in it. */
+const char *tf_listed_text(kiln_arena *arena, const Kiln__TfTensor *message, size_t position);
+
+bool tf_lists_nul(const Kiln__TfTensor *message);
 
 static inline kiln_bytes tf_span_of(const kiln_buffer *file) {
   return (kiln_bytes){(const uint8_t *)file->data, file->bytes};

@@ -6,6 +6,7 @@
 #include "import/tensorflow/model.h"
 #include "import/tensorflow/restore.h"
 #include "import/tensorflow/state_names.h"
+#include "import/tensorflow/strings.h"
 #include "import/tensorflow/variables.h"
 
 typedef struct entry_builder {
@@ -185,8 +186,13 @@ void kiln_import_tensorflow(kiln_module *module, kiln_buffer *file, const char *
                    {module, request},
                    file,
                    model.graph,
+                   folder,
                    .checkpoint_keys = {arena},
                    .variables = {arena},
+                   .tables = {arena},
+                   .assets = {arena},
+                   .list_uses = {arena},
+                   .uniques = {arena},
                    .stages = {arena},
                    .spoiled = {arena}},
       .model = model,
@@ -196,11 +202,7 @@ void kiln_import_tensorflow(kiln_module *module, kiln_buffer *file, const char *
   if (model.restore_op != NULL) {
     importer->checkpoint_keys = tf_checkpoint_keys(model.graph, model.restore_op);
   }
-  if (folder != NULL) {
-    importer->checkpoint_prefix =
-        kiln_format(arena, "%s/%s/variables", folder, KILN_CHECKPOINT_FOLDER);
-  }
-  if (model.init_op != NULL) tf_initialize(importer, model.init_op);
+  if (model.init_op != NULL) tf_initialize(importer, &model);
 
   /* A model that is imported for each run's inputs can offer only its default signature. */
   if (request->deferral != NULL && request->deferral->inputs != NULL) {
@@ -220,7 +222,7 @@ void kiln_import_tensorflow(kiln_module *module, kiln_buffer *file, const char *
   declare_ports(&entry);
   /* Later imports get further than this one, and must read the checkpoint as it is now. */
   if (folder != NULL && importer->checkpoint_keys.count > 0) {
-    tf_checkpoint_map_shards(
-        tf_checkpoint_open(arena, request->files, importer->checkpoint_prefix));
+    tf_checkpoint_map_shards(tf_open_checkpoint(importer));
   }
+  tf_read_all_strings(importer, &model.signatures.items[0]->function);
 }

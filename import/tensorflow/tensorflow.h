@@ -11,4 +11,9 @@
 void kiln_import_tensorflow(kiln_module *module, kiln_buffer *file, const char *folder,
                             const kiln_import_request *request);
 
+/* Adds the asset of this name, such as "assets/words.txt", to the request's files. Raises if it
+   cannot be read, or lies outside the model's folder. */
+kiln_buffer *tf_map_asset(kiln_arena *arena, const kiln_import_request *request, const char *folder,
+                          const char *name);
+
 #endif

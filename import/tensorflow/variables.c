@@ -3,6 +3,7 @@
 #include "import/tensorflow/effects.h"
 #include "import/tensorflow/initialize.h"
 #include "import/tensorflow/state_names.h"
+#include "import/tensorflow/tensorflow.h"
 
 bool tf_is_named_mutable(const tf_importer *importer, const char *name) {
   const kiln_name_list *names = &importer->specializer.request->mutable_weights;
@@ -24,22 +25,31 @@ static const kiln_tensor *lasting(kiln_module *module, kiln_tensor tensor) {
   return kiln_attributes_intern(&module->attributes, &attributes)->literal;
 }
 
-static const kiln_tensor *initial_value(tf_importer *importer, const tf_variable *variable) {
-  if (tf_is(variable->node, "Const")) {
-    const Kiln__TfTensor *message = tf_needed_attribute(variable->node, "value")->tensor;
-    return lasting(importer->module, tf_tensor_read(importer->arena, message, importer->file));
-  }
-  const char *key = kiln_map_find_name(&importer->checkpoint_keys, variable->name);
+tf_checkpoint *tf_open_checkpoint(tf_importer *importer) {
+  if (importer->checkpoint != NULL) return importer->checkpoint;
+  const char *prefix =
+      kiln_format(importer->arena, "%s/%s/variables", importer->folder, KILN_CHECKPOINT_FOLDER);
+  importer->checkpoint =
+      tf_checkpoint_open(importer->arena, importer->specializer.request->files, prefix);
+  return importer->checkpoint;
+}
+
+const kiln_tensor *tf_saved_tensor(tf_importer *importer, const char *name) {
+  const char *key = kiln_map_find_name(&importer->checkpoint_keys, name);
   if (key == NULL) return NULL;
-  if (importer->checkpoint_prefix == NULL) {
+  if (importer->folder == NULL) {
     kiln_raise(KILN_INVALID_ARGUMENT,
                "its value is in a checkpoint, so load the model by its path");
   }
-  if (importer->checkpoint == NULL) {
-    kiln_file_set *files = importer->specializer.request->files;
-    importer->checkpoint = tf_checkpoint_open(importer->arena, files, importer->checkpoint_prefix);
-  }
-  return lasting(importer->module, tf_checkpoint_read(importer->checkpoint, key));
+  return lasting(importer->module,
+                 tf_checkpoint_read(tf_open_checkpoint(importer), tf_vocabulary(importer), key));
+}
+
+static const kiln_tensor *initial_value(tf_importer *importer, const tf_variable *variable) {
+  if (!tf_is(variable->node, "Const")) return tf_saved_tensor(importer, variable->name);
+  const Kiln__TfTensor *message = tf_needed_attribute(variable->node, "value")->tensor;
+  return lasting(importer->module,
+                 tf_tensor_read(importer->arena, tf_vocabulary(importer), message, importer->file));
 }
 
 /* A size is fixed if the variable declares it so, until a write is seen to change it. */

@@ -7,6 +7,12 @@
 /* The variable of a VarHandleOp or a VariableV2; or of a Const that the user names mutable. */
 tf_variable *tf_variable_of(tf_importer *importer, const tf_node *node);
 
+/* The model must have a folder. */
+tf_checkpoint *tf_open_checkpoint(tf_importer *importer);
+
+/* What the checkpoint holds for a variable or for a part of a table; or NULL. */
+const kiln_tensor *tf_saved_tensor(tf_importer *importer, const char *name);
+
 bool tf_is_named_mutable(const tf_importer *importer, const char *name);
 
 /* A variable of TensorFlow 1, which ops take as if it were a tensor. */

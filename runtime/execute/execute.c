@@ -86,6 +86,7 @@ static const kiln_call *call_of(kiln_run *run, const kiln_step *step) {
   kiln_call *call = &plan_of(run, step)->call;
   call->scratch = scratch_of(run, step);
   call->run_number = run->number;
+  call->vocabulary = run->vocabulary;
   kiln_step_operands(run, step);
   for (int i = 0; i < step->results.count; i++) {
     call->results[i].data = kiln_cell_at(run, step->results.items[i])->data;

@@ -32,6 +32,7 @@ typedef struct kiln_run {
   const kiln_state_table *state_table;
   uint64_t number; /* Among the runs of its session. */
   bool has_begun;  /* The inputs' shapes have met the first segment's requirements. */
+  struct kiln_vocabulary *vocabulary;
   kiln_transaction transaction;
   kiln_undo_record *undo_log; /* The latest first. */
   kiln_watch watch;

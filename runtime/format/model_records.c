@@ -121,7 +121,7 @@ static void transfer_interface(kiln_codec *codec, kiln_interface *interface) {
   transfer_access(codec, &interface->read_all, variable_count);
   transfer_access(codec, &interface->write_all, variable_count);
   kiln_transfer_shared(codec, &interface->metadata, sizeof(kiln_metadata), transfer_metadata);
-  KILN_TRANSFER_LIST(codec, interface->vocabulary.words, transfer_word);
+  KILN_TRANSFER_LIST(codec, interface->vocabulary.slots, transfer_word);
 }
 
 /* The tier */

@@ -158,6 +158,7 @@ static void run_replica(void *context, int index) {
   part.run = (kiln_run){
       .workspace = all->workspaces[index],
       .state_table = all->whole->state_table,
+      .vocabulary = all->whole->vocabulary,
       .transaction = {.access = all->whole->transaction.access,
                       .view = all->whole->transaction.view},
       .watch = all->whole->watch,

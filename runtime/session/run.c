@@ -21,7 +21,7 @@ typedef struct request {
   size_t input_count;
   kiln_array **outputs;
   size_t output_count;
-  kiln_run_strings strings;
+  kiln_vocabulary *vocabulary;
   kiln_watch watch;
   kiln_lender *lender; /* Or NULL. */
   bool is_misfit;      /* The program has refused the inputs' shapes, before it ran any step. */
@@ -195,7 +195,7 @@ static kiln_status *execute_whole(const request *call, kiln_entry_point *entry_p
 static kiln_status *give_outputs(const request *call, kiln_run *run) {
   for (size_t i = 0; i < call->output_count; i++) {
     if (call->outputs[i] == NULL) KILN_RETURN_IF_ERROR(give_output(call, run, i));
-    KILN_RETURN_IF_ERROR(kiln_decode_strings(&call->strings, &call->outputs[i]));
+    KILN_RETURN_IF_ERROR(kiln_decode_strings(call->vocabulary, &call->outputs[i]));
   }
   return NULL;
 }
@@ -241,6 +241,7 @@ static kiln_status *run_tier(request *call, const kiln_executable *executable,
   kiln_run run = {
       .workspace = workspace,
       .state_table = &executable->state_table,
+      .vocabulary = call->vocabulary,
       .transaction = {call->session->store, &model->interface.accesses[call->entry],
                       workspace->view},
       .watch = call->watch,
@@ -289,14 +290,14 @@ kiln_status *kiln_session_acquire(kiln_session *session, const kiln_array *input
                                   size_t input_count, const kiln_executable **out_executable) {
   request call = {session, .inputs = inputs, .input_count = input_count};
   KILN_RETURN_IF_ERROR(find_signature(&call));
-  kiln_run_strings strings = {&session->model->interface.vocabulary};
-  kiln_status *status = kiln_encode_strings(&strings, &call.inputs, input_count);
+  kiln_vocabulary vocabulary = {&(kiln_arena){0}, &session->model->interface.vocabulary};
+  kiln_status *status = kiln_encode_strings(&vocabulary, &call.inputs, input_count);
   uint64_t host_float_mode = kiln_cpu_float_mode();
   kiln_cpu_set_float_mode(
       kiln_cpu_standard_float_mode(session->model->settings.flags.flush_denormals));
   if (status == NULL) status = acquire(&call, session->model->supplier, out_executable);
   kiln_cpu_set_float_mode(host_float_mode);
-  kiln_arena_release(&strings.arena);
+  kiln_arena_release(vocabulary.arena);
   return status;
 }
 
@@ -389,7 +390,7 @@ static kiln_status *run_best_program(request *call) {
 
 static void serve(void *context) {
   request *call = context;
-  call->status = kiln_encode_strings(&call->strings, &call->inputs, call->input_count);
+  call->status = kiln_encode_strings(call->vocabulary, &call->inputs, call->input_count);
   if (call->status == NULL) call->status = run_best_program(call);
   if (call->status == NULL) count_run(call->session->model);
 }
@@ -412,7 +413,7 @@ kiln_status *kiln_session_run(kiln_session *session, const kiln_run_options *opt
   KILN_RETURN_IF_ERROR(find_signature(&call));
   KILN_RETURN_IF_ERROR(check_outputs(&call));
 
-  call.strings.constants = &session->model->interface.vocabulary;
+  call.vocabulary = &(kiln_vocabulary){&(kiln_arena){0}, &session->model->interface.vocabulary};
   call.watch = kiln_watch_start(&call.options);
   bool flush_denormals = session->model->settings.flags.flush_denormals;
   kiln_cpu_set_float_mode(kiln_cpu_standard_float_mode(flush_denormals));
@@ -422,7 +423,7 @@ kiln_status *kiln_session_run(kiln_session *session, const kiln_run_options *opt
     serve_on_borrowed_threads(&call);
   }
   kiln_cpu_set_float_mode(call.watch.host_float_mode);
-  kiln_arena_release(&call.strings.arena);
+  kiln_arena_release(call.vocabulary->arena);
 
   for (size_t i = 0; call.status != NULL && i < call.output_count; i++) {
     kiln_array_destroy(out_outputs[i]);

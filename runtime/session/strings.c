@@ -8,23 +8,19 @@
 /* Inputs */
 
 typedef struct encoding {
-  kiln_run_strings *strings;
+  kiln_vocabulary *vocabulary;
   const kiln_array *inputs;
   size_t count;
 } encoding;
 
-static uint64_t encode_text(kiln_run_strings *strings, const char *text) {
+static uint64_t encode_text(kiln_vocabulary *vocabulary, const char *text) {
   if (text == NULL) kiln_raise(KILN_INVALID_ARGUMENT, "a string of an input is NULL");
-  kiln_word word = {kiln_fingerprint(text), text};
-  const char *known = kiln_find_text(strings->constants, word.fingerprint);
-  if (known == NULL) KILN_APPEND(&strings->arena, &strings->unknown.words, word);
-  if (known != NULL && strcmp(known, text) != 0) kiln_refuse_collision(text, known);
-  return word.fingerprint;
+  return kiln_add_word(vocabulary, text, strlen(text));
 }
 
 static void encode_inputs(void *context) {
   encoding *job = context;
-  kiln_arena *arena = &job->strings->arena;
+  kiln_arena *arena = job->vocabulary->arena;
   kiln_array *inputs = kiln_arena_copy(arena, job->inputs, job->count, sizeof *inputs);
   for (size_t i = 0; i < job->count; i++) {
     if (inputs[i].dtype != KILN_STRING) continue;
@@ -33,22 +29,21 @@ static void encode_inputs(void *context) {
     int64_t count = kiln_tensor_count(&given);
     uint64_t *fingerprints = KILN_NEW_ARRAY(arena, uint64_t, count);
     for (int64_t j = 0; j < count; j++) {
-      fingerprints[j] = encode_text(job->strings, ((const char *const *)given.data)[j]);
+      fingerprints[j] = encode_text(job->vocabulary, ((const char *const *)given.data)[j]);
     }
     inputs[i].data = fingerprints;
   }
-  kiln_seal_vocabulary(&job->strings->unknown);
   job->inputs = inputs;
 }
 
-kiln_status *kiln_encode_strings(kiln_run_strings *strings, const kiln_array **inputs,
+kiln_status *kiln_encode_strings(kiln_vocabulary *vocabulary, const kiln_array **inputs,
                                  size_t count) {
   bool has_strings = false;
   for (size_t i = 0; i < count; i++) {
     has_strings |= (*inputs)[i].dtype == KILN_STRING;
   }
   if (!has_strings) return NULL;
-  encoding job = {strings, *inputs, count};
+  encoding job = {vocabulary, *inputs, count};
   kiln_status *status = kiln_attempt(encode_inputs, &job);
   *inputs = job.inputs;
   return status;
@@ -56,14 +51,8 @@ kiln_status *kiln_encode_strings(kiln_run_strings *strings, const kiln_array **i
 
 /* Outputs */
 
-/* No op makes a new string, so each is a constant's or an input's. */
-static const char *text_of(const kiln_run_strings *strings, uint64_t fingerprint) {
-  const char *text = kiln_find_text(strings->constants, fingerprint);
-  return text != NULL ? text : kiln_find_text(&strings->unknown, fingerprint);
-}
-
 /* One buffer holds the pointers, and then the texts. */
-kiln_status *kiln_decode_strings(const kiln_run_strings *strings, kiln_array **output) {
+kiln_status *kiln_decode_strings(const kiln_vocabulary *vocabulary, kiln_array **output) {
   if ((*output)->dtype != KILN_STRING) return NULL;
   kiln_tensor tensor;
   KILN_RETURN_IF_ERROR(kiln_array_view(*output, &tensor));
@@ -71,7 +60,7 @@ kiln_status *kiln_decode_strings(const kiln_run_strings *strings, kiln_array **o
   int64_t count = kiln_tensor_count(&tensor);
   size_t bytes = kiln_tensor_bytes(&tensor);
   for (int64_t i = 0; i < count; i++) {
-    const char *text = text_of(strings, fingerprints[i]);
+    const char *text = kiln_find_text(vocabulary, fingerprints[i]);
     if (text == NULL) return kiln_error(KILN_INTERNAL, "an output has a string with no text");
     bytes += strlen(text) + 1;
   }
@@ -80,7 +69,7 @@ kiln_status *kiln_decode_strings(const kiln_run_strings *strings, kiln_array **o
   char *end = tensor.buffer->data + kiln_tensor_bytes(&tensor);
   for (int64_t i = 0; i < count; i++) {
     ((char **)tensor.data)[i] = end;
-    end = stpcpy(end, text_of(strings, fingerprints[i])) + 1;
+    end = stpcpy(end, kiln_find_text(vocabulary, fingerprints[i])) + 1;
   }
   kiln_array *decoded = NULL;
   KILN_RETURN_IF_ERROR(kiln_array_adopt((*output)->name, &tensor, &decoded));

@@ -4,18 +4,12 @@
 
 #include "ops/vocabulary.h"
 
-/* Start one as `kiln_run_strings strings = {vocabulary}`, and release its arena after the run. */
-typedef struct kiln_run_strings {
-  const kiln_vocabulary *constants; /* The model's. */
-  kiln_vocabulary unknown;          /* The inputs' other texts, which it does not copy. */
-  kiln_arena arena;
-} kiln_run_strings;
-
-/* If any input has strings, this replaces `*inputs` with a list in which they are fingerprints. */
-kiln_status *kiln_encode_strings(kiln_run_strings *strings, const kiln_array **inputs,
+/* If any input has strings, this replaces `*inputs` with a list in which they are fingerprints.
+   The run's vocabulary gets their texts, and its arena holds the list. */
+kiln_status *kiln_encode_strings(kiln_vocabulary *vocabulary, const kiln_array **inputs,
                                  size_t count);
 
 /* If the output has strings, this replaces it with an array that owns their texts. */
-kiln_status *kiln_decode_strings(const kiln_run_strings *strings, kiln_array **output);
+kiln_status *kiln_decode_strings(const kiln_vocabulary *vocabulary, kiln_array **output);
 
 #endif

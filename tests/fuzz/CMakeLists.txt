@@ -23,7 +23,7 @@ target_include_directories(kiln_fuzzer SYSTEM PRIVATE ${MINIZ_INCLUDE_DIR})
 target_link_libraries(kiln_fuzzer PRIVATE kiln_parts ${MINIZ_LIBRARY})
 target_link_options(kiln_fuzzer PRIVATE -fsanitize=fuzzer)
 kiln_wrap_calls(kiln_fuzzer ${allocators} kiln_buffer_create kiln_buffer_map_file
-                kiln_buffer_read_file tf_checksum
+                kiln_buffer_read_file kiln_find_external_data tf_checksum
                 kiln_workspace_create kiln_launch_plan kiln_launch_run kiln_run_primitive)
 
 # Tracing comparisons would take a third of the time, and the mutators know the formats.

@@ -4,14 +4,17 @@
 
 #include "base/integer.h"
 #include "base/tensor/buffer.h"
+#include "import/onnx/external_path.h"
 #include "import/tensorflow/checksum.h"
 #include "tests/fuzz/fuzzer.h"
 
 WRAP(kiln_buffer_create);
 WRAP(kiln_buffer_map_file);
 WRAP(kiln_buffer_read_file);
+WRAP(kiln_find_external_data);
 WRAP(tf_checksum);
 
+static const char ASSET_PATH[] = "assets/words.txt";
 static kiln_bytes served;
 
 void serve_files(kiln_bytes input) {
@@ -40,6 +43,7 @@ kiln_status *__wrap_kiln_buffer_map_file(const char *path, kiln_buffer **out_buf
   part wanted = MAIN_PART;
   if (strstr(path, "variables.index") != NULL) wanted = INDEX_PART;
   if (strstr(path, "variables.data") != NULL) wanted = SHARD_PART;
+  if (strcmp(path, ASSET_PATH) == 0) wanted = ASSET_PART;
   if (wanted == SHARD_PART && strstr(path, "variables.data-0000") == NULL) {
     return kiln_error(KILN_IO_ERROR, "only the first ten shards exist");
   }
@@ -51,6 +55,15 @@ kiln_status *__wrap_kiln_buffer_map_file(const char *path, kiln_buffer **out_buf
 
 kiln_status *__wrap_kiln_buffer_read_file(const char *path, kiln_buffer **out_buffer) {
   return __wrap_kiln_buffer_map_file(path, out_buffer);
+}
+
+kiln_external_place __wrap_kiln_find_external_data(const char *model, const char *location,
+                                                   char out_path[PATH_MAX]) {
+  if (strcmp(location, ASSET_PATH) != 0) {
+    return __real_kiln_find_external_data(model, location, out_path);
+  }
+  memcpy(out_path, ASSET_PATH, sizeof ASSET_PATH);
+  return KILN_EXTERNAL_ALLOWED;
 }
 
 /* A true checksum would stop every mutant of a checkpoint. The seeds hold zeros. */

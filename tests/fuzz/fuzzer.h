@@ -24,7 +24,7 @@ target_function try_model, try_compiled, try_safetensors, try_npy, try_npz, try_
    damaged to take apart. */
 typedef void mutator(trial *test, kiln_text *mutant);
 mutator mutate_bytes, mutate_words, mutate_text_ir, mutate_safetensors, mutate_npy;
-mutator mutate_onnx, mutate_graph_def, mutate_saved_model, mutate_checkpoint;
+mutator mutate_onnx, mutate_graph_def, mutate_saved_model, mutate_checkpoint, mutate_asset;
 
 /* One that is near `number`, or at the edge of some range. */
 int64_t awkward_number(random_source *random, int64_t number);
@@ -34,7 +34,7 @@ enum { MAX_BUFFER_BYTES = 1 << 20 };
 
 /* files.c. The library reads no real file: a path gives one of the input's parts. */
 #define PART_SEPARATOR "\n--next file--\n"
-typedef enum part { MAIN_PART, INDEX_PART, SHARD_PART, PART_COUNT } part;
+typedef enum part { MAIN_PART, INDEX_PART, SHARD_PART, ASSET_PART, PART_COUNT } part;
 kiln_bytes part_of(kiln_bytes input, part wanted);
 void serve_files(kiln_bytes input);
 

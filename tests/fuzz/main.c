@@ -22,6 +22,7 @@ static const target TARGETS[] = {
     {"--target=graph_def", try_model, mutate_graph_def},
     {"--target=saved_model", try_model, mutate_saved_model},
     {"--target=checkpoint", try_model, mutate_checkpoint},
+    {"--target=asset", try_model, mutate_asset},
     {"--target=text_ir", try_model, mutate_text_ir},
     {"--target=compiled", try_compiled, mutate_bytes},
     {"--target=safetensors", try_safetensors, mutate_safetensors},

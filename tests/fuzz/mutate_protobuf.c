@@ -28,6 +28,7 @@ static const struct {
 } HIDDEN_MESSAGES[] = {
     {&kiln__onnx_attribute__descriptor, "graph", &kiln__onnx_graph__descriptor},
     {&kiln__tf_meta_graph__descriptor, "graph", &kiln__tf_graph__descriptor},
+    {&kiln__tf_packed_asset__descriptor, "asset", &kiln__tf_asset__descriptor},
     {&kiln__tf_graph__descriptor, "nodes", &kiln__tf_node__descriptor},
     {&kiln__tf_function__descriptor, "nodes", &kiln__tf_node__descriptor},
 };
@@ -336,4 +337,12 @@ void mutate_checkpoint(trial *test, kiln_text *mutant) {
   char *byte = &index.bytes[random_between(&test->random, 0, (int64_t)index.length - 1)];
   *byte = (char)awkward_number(&test->random, *byte);
   join_parts(test, INDEX_PART, &index, mutant);
+}
+
+void mutate_asset(trial *test, kiln_text *mutant) {
+  trial inner = {.input = part_of(test->input, ASSET_PART)};
+  kiln_text asset = {&test->arena};
+  mutate_bytes(&inner, &asset);
+  kiln_arena_release(&inner.arena);
+  join_parts(test, ASSET_PART, &asset, mutant);
 }

@@ -30,6 +30,7 @@ MAX_SEED_BYTES = 1 << 14
 COMPILED_SEEDS = 60
 PART_SEPARATOR = b"\n--next file--\n"  # As in fuzzer.h.
 PARTS = ["saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001"]
+ASSET = "assets/words.txt"  # As in files.c.
 FORMATS = {b"\x08": "onnx", b"\x0a": "graph_def"}
 
 
@@ -55,6 +56,9 @@ class Recorder:
             files = PART_SEPARATOR.join((model / part).read_bytes() for part in PARTS)
             keep("saved_model", files)
             keep("checkpoint", files)
+            if (asset := model / ASSET).exists():
+                keep("asset", files + PART_SEPARATOR + asset.read_bytes())
+                keep("saved_model", files + PART_SEPARATOR + asset.read_bytes())
         if not isinstance(model, bytes):
             pytest.skip()
         self.content, self.target = model, FORMATS.get(model[:1], "text_ir")

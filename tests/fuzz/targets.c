@@ -29,12 +29,17 @@ static bool succeeds(kiln_status *status) {
 
 /* Mostly ones that are valid as indices, axes and counts. */
 static void fill_input(trial *test, const kiln_tensor *tensor) {
+  static const char *const TEXTS[] = {"", "a", "b", "7", "a text that is no key"};
   bool is_wild = random_one_in(&test->random, 4);
   size_t width = kiln_dtype_bytes(tensor->dtype);
   for (int64_t i = 0; i < kiln_tensor_count(tensor); i++) {
     int64_t number = is_wild ? awkward_number(&test->random, 0) : random_bits(&test->random) % 2;
     kiln_scalar element = kiln_scalar_of(tensor->dtype, (double)number);
-    kiln_scalar_store(tensor->dtype, element, (char *)tensor->data + i * width);
+    if (tensor->dtype == KILN_STRING) {
+      ((const char **)tensor->data)[i] = RANDOM_ITEM(&test->random, TEXTS);
+    } else {
+      kiln_scalar_store(tensor->dtype, element, (char *)tensor->data + i * width);
+    }
   }
 }
 

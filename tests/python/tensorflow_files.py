@@ -19,6 +19,10 @@ TYPES = {
 TABLE_MAGIC = 0xDB4775248B80FB57
 
 
+def type_number(dtype):
+    return TYPES["str" if np.dtype(dtype).kind == "U" else np.dtype(dtype).name]
+
+
 def varint(number):
     number %= 1 << 64
     digits = bytearray()
@@ -70,10 +74,12 @@ def tensor(dtype, sizes, elements):
 def attribute(value):
     if isinstance(value, Raw):
         return value.content
+    if isinstance(value, np.ndarray) and value.dtype.kind == "U":
+        return tensor("str", value.shape, field(8, value.ravel().tolist())).content
     if isinstance(value, np.ndarray | np.generic):
         return tensor(value.dtype.name, value.shape, field(4, value.tobytes())).content
     if isinstance(value, type):
-        return field(6, TYPES[np.dtype(value).name])
+        return field(6, type_number(value))
     if isinstance(value, list):
         return field(1, field(3, value))
     return field({str: 2, int: 3, float: 4, bool: 5}[type(value)], value)
@@ -134,13 +140,24 @@ def append_block(table, records):
     return handle
 
 
+def stored_form(array):
+    """Gives the bytes of a checkpoint's tensor, and their checksum."""
+    if array.dtype.kind != "U":
+        return array.tobytes(), checksum(array.tobytes())
+    texts = [text.encode() for text in array.ravel()]
+    lengths = np.uint32([len(text) for text in texts]).tobytes()
+    rest = checksum(lengths) + b"".join(texts)
+    return b"".join(varint(len(text)) for text in texts) + rest, checksum(lengths + rest)
+
+
 def write_checkpoint(folder, arrays):
     shard, records = b"", [("", field(1, 1))]
     for key, array in sorted(arrays.items()):
-        entry = field(1, TYPES[array.dtype.name]) + field(2, shape_bytes(array.shape))
-        entry += field(4, len(shard)) + field(5, array.nbytes)
-        records.append((key, entry + varint(6 << 3 | 5) + checksum(array.tobytes())))
-        shard += array.tobytes()
+        content, check = stored_form(array)
+        entry = field(1, type_number(array.dtype)) + field(2, shape_bytes(array.shape))
+        entry += field(4, len(shard)) + field(5, len(content))
+        records.append((key, entry + varint(6 << 3 | 5) + check))
+        shard += content
     table = bytearray()
     handles = [(key, append_block(table, [(key, entry)])) for key, entry in records]
     footer = append_block(table, []) + append_block(table, handles)
@@ -149,29 +166,54 @@ def write_checkpoint(folder, arrays):
     (folder / "variables.data-00000-of-00001").write_bytes(shard)
 
 
-def signature(inputs, outputs):
-    """`inputs` maps the names of float placeholders to sizes, and `outputs` keys to tensors."""
+def signature(inputs, outputs, dtype=np.float32):
+    """`inputs` maps the names of placeholders to sizes, and `outputs` keys to tensors."""
     feeds = {
-        name: field(1, f"{name}:0") + field(2, TYPES["float32"]) + field(3, shape_bytes(sizes))
+        name: field(1, f"{name}:0") + field(2, type_number(dtype)) + field(3, shape_bytes(sizes))
         for name, sizes in inputs.items()
     }
     return entries(1, feeds) + entries(2, {key: field(1, name) for key, name in outputs.items()})
 
 
-def write_saved_model(folder, nodes, signatures, variables, library=(), collections=None):
+def write_saved_model(
+    folder,
+    nodes,
+    signatures,
+    variables,
+    library=(),
+    collections=None,
+    tables=None,
+    assets=None,
+    lists_assets_in_collection=False,
+):
     """Adds a node for each variable, and the nodes that restore them.
 
-    `collections` maps names to lists of nodes.
+    `collections` maps names to lists of nodes, `tables` those of nodes to their saved keys and
+    values, and `assets` those of nodes to the files that they are fed.
     """
     keys = {f"{name}/VALUE": value for name, value in variables.items()}
+    for name, content in (tables or {}).items():
+        keys |= {f"{name}-keys": content[0], f"{name}-values": content[1]}
     restoring = [strings("keys", *keys), node("saved", "RestoreV2", "keys", "keys")]
     for i, (name, value) in enumerate(variables.items()):
         restoring.append(variable(name, value.shape, value.dtype.type))
         restoring.append(node(f"restore/{name}", "AssignVariableOp", name, f"saved:{i}"))
-    restoring.append(node("restore", "NoOp", *(f"^restore/{name}" for name in variables)))
+    for i, name in enumerate(tables or {}):
+        saved = (f"saved:{len(variables) + 2 * i + part}" for part in range(2))
+        restoring.append(node(f"restore/{name}", "LookupTableImportV2", name, *saved))
+    restored = [*variables, *(tables or {})]
+    restoring.append(node("restore", "NoOp", *(f"^restore/{name}" for name in restored)))
     meta = field(2, graph(*nodes, *restoring, library=library)) + field(3, field(3, "restore"))
     for name, members in (collections or {}).items():
         meta += entries(4, {name: field(1, field(1, members))})
+    files = [
+        field(1, field(1, f"{fed}:0")) + field(2, file) for fed, file in (assets or {}).items()
+    ]
+    if lists_assets_in_collection:
+        packed = field(1, [field(2, file) for file in files])
+        meta += entries(4, {"saved_model_assets": field(5, packed)})
+    else:
+        meta += field(6, files)
     (folder / "saved_model.pb").write_bytes(field(1, 1) + field(2, meta + entries(5, signatures)))
     write_checkpoint(folder / "variables", keys)
     return folder

@@ -293,7 +293,7 @@ def test_an_item_whose_size_depends_on_the_data_must_fit_its_list(run):
         node("y", "TensorListStack", "new", "any"),
     )
     assert_array_equal(run.nodes(nodes, M, i32([3])), [ROW, M[1]])
-    with pytest.raises(kiln.Error, match="sizes of a scatter's updates"):
+    with pytest.raises(kiln.Error, match="sizes of a scatter's updates|items differ in shape"):
         run.nodes(nodes, M, i32([2]))
 
 

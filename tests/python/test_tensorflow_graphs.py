@@ -270,8 +270,8 @@ def call_chain(length, calls_per_link=1):
         (call_chain(100), "nest more than 64 deep"),
         (call_chain(40, calls_per_link=2), "once its calls are inlined"),
         (
-            graph(node("x", "Placeholder", dtype=Raw(field(6, 7))), node("y", "Identity", "x")),
-            '"x": tensors of type string are not supported',
+            graph(node("x", "Placeholder", dtype=Raw(field(6, 8))), node("y", "Identity", "x")),
+            '"x": tensors of type complex64 are not supported',
         ),
         (graph(variable("w", [2]), node("y", "ReadVariableOp", "w")), "freeze the graph"),
         (b'node {\n  name: "x"\n}', "GraphDef in text form"),

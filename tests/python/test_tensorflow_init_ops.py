@@ -20,7 +20,7 @@ INIT_SIGNATURE = "__saved_model_init_op"
 PLACES = [INIT_SIGNATURE, "saved_model_main_op", "legacy_init_op"]
 SCALING = [placeholder("x", [2]), node("w", "ReadVariableOp", "v"), node("y", "Mul", "x", "w")]
 TEN = constant("ten", f32([10, 10]))
-TABLE = [node("table", "HashTableV2"), node("fill", "InitializeTableV2", "table")]
+TABLE = [node("table", "MutableDenseHashTableV2"), node("fill", "LookupTableInsertV2", "table")]
 
 
 def load(folder, nodes, init_ops=None, library=(), **options):

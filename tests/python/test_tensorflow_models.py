@@ -17,6 +17,8 @@ RECORDINGS = [path for root in ROOTS if root for path in sorted(Path(root).glob(
 
 
 def assert_close(actual, expected, name):
+    if expected.dtype.kind == "U":
+        expected = expected.astype(object)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), name
     if expected.dtype.kind != "f":
         np.testing.assert_array_equal(actual, expected, name)

@@ -10,16 +10,18 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import feature_ops
 import keras
 import keras_models
 import op_models
+import ranking_models
 import tf_keras
 
 
 def exporters():
-    for export in op_models.MODELS:
+    for export in op_models.MODELS + feature_ops.MODELS:
         yield export.__name__, export
-    for export in keras_models.MODELS:
+    for export in keras_models.MODELS + ranking_models.MODELS:
         yield f"keras3_{export.__name__}", partial(export, keras=keras)
         yield f"keras2_{export.__name__}", partial(export, keras=tf_keras)
 

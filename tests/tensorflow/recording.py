@@ -17,6 +17,12 @@ def integers(limit, *shape):
     return random.integers(0, limit, shape, dtype="i4")
 
 
+def as_array(tensor):
+    """A file of NumPy's holds strings as text, and not as objects."""
+    array = np.asarray(tensor)
+    return np.char.decode(array.astype(bytes)) if tensor.dtype == tf.string else array
+
+
 def write_calls(folder, calls):
     listing = []
     for i, (selector, feed, outputs) in enumerate(calls):
@@ -33,7 +39,7 @@ def record_saved_model(folder, feeds):
         outputs = loaded.signatures["serving_default"](
             **{k: tf.constant(v) for k, v in feed.items()}
         )
-        calls.append(({}, feed, {k: v.numpy() for k, v in outputs.items()}))
+        calls.append(({}, feed, {k: as_array(v) for k, v in outputs.items()}))
     write_calls(folder, calls)
 
 
@@ -48,7 +54,7 @@ def common_shape(arrays):
 def record_function(folder, function, calls, state=()):
     """Each call is a tuple of arguments. `state` lists the variables that the function uses."""
     specs = [
-        tf.TensorSpec(common_shape(arrays), arrays[0].dtype, f"x{i}")
+        tf.TensorSpec(common_shape(arrays), tf.as_dtype(arrays[0].dtype), f"x{i}")
         for i, arrays in enumerate(zip(*calls))
     ]
     module = tf.Module()
