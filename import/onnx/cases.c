@@ -117,7 +117,8 @@ static void build_branch(branch *choice) {
   kiln_status *status = kiln_attempt(join_sides, both);
   if (status == NULL) return;
   kiln_status_destroy_with(kiln_scratch(&scope->region->builder), status);
-  if (!scope->import->specializer.fixed_more) onnx_fix_inputs_of(scope, choice->condition);
+  bool may_fix = !choice->is_case && !scope->import->specializer.fixed_more;
+  if (may_fix) onnx_fix_inputs_of(scope, choice->condition);
   raise_again(status);
 }
 

@@ -117,11 +117,11 @@ kiln_value *onnx_sized_input(kiln_builder *builder, const onnx_node *node, int p
   kiln_value *input = onnx_input(node, position);
   for (int axis = 0; axis < kiln_rank(input); axis++) {
     const kiln_size *size = kiln_dimension(input, axis);
-    if (size->bounds.high <= MAX_CASES) {
-      onnx_size_by_cases(builder, node, size);
-    } else {
-      onnx_known_size(builder, node, size);
+    if (size->bounds.low > MAX_CASES && !kiln_size_is_constant(size, NULL)) {
+      kiln_raise(KILN_UNSUPPORTED, "input %d has over %d elements, and their number is not fixed",
+                 position, MAX_CASES);
     }
+    onnx_size_by_cases(builder, node, size);
   }
   return input;
 }

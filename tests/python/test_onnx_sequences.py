@@ -73,6 +73,46 @@ def test_found_rows_are_split_into_chunks(flags):
 
 
 @MODES
+@pytest.mark.parametrize("keepdims", [0, 1])
+def test_an_unbind_drops_its_axis(keepdims, flags):
+    model = parse(
+        f"""(float[n, 3] x) => (float[] y) {{
+            parts = SplitToSequence <keepdims = {keepdims}> (x, each)
+            y = SequenceAt(parts, last)
+        }}""",
+        each=1,
+        **CONSTANTS,
+    )
+    expect_like_onnxruntime(model, [{"x": normal(4, 3)}], flags)
+
+
+@MODES
+@pytest.mark.parametrize(
+    "lengths",
+    ["ConstantOfShape <value = int64[1] {1}> (length)", "Sign(counts)"],
+    ids=["ones", "computed"],
+)
+def test_rows_are_repeated_as_pytorch_writes_it(lengths, flags):
+    model = parse(
+        f"""(float[n, 2] x, int64[n] counts) => (float[m, 2] y) {{
+            length = Shape(counts) trips = Size(counts) ones = {lengths}
+            rows = SplitToSequence(x, ones) repeats = SplitToSequence(counts, ones)
+            none = SequenceEmpty()
+            all = Loop(trips, yes, none) <body = b (int64 i, bool on, seq(float[]) some)
+                    => (bool more, seq(float[]) next) {{
+                row = SequenceAt(rows, i) count = SequenceAt(repeats, i)
+                shape = Concat <axis = 0> (count, one) block = Expand(row, shape)
+                next = SequenceInsert(some, block) more = Identity(on)
+            }}>
+            y = ConcatFromSequence <axis = 0> (all)
+        }}""",
+        **CONSTANTS,
+    )
+    feeds = [{"x": normal(n, 2), "counts": np.arange(n) % 3 + 1} for n in (1, 5, 2000)]
+    assert expect_like_onnxruntime(model, feeds, flags).stats()["compiled_signatures"] <= 1
+
+
+@MODES
 def test_branches_give_lists_of_uneven_items(flags):
     model = parse(
         """(float[n] x, float[m] z, float c) => (float[k] y) {

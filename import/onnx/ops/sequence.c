@@ -170,14 +170,24 @@ static bool fits_list(const kiln_size *count) {
   return kiln_size_is_constant(count, NULL) && count->bounds.low <= MAX_LIST_ITEMS;
 }
 
+static onnx_value split_singly(kiln_builder *builder, kiln_value *x, int axis, bool keeps_axis) {
+  kiln_value *stack = kiln_move_axis(builder, x, axis, 0);
+  return (onnx_value){ONNX_STACK, keeps_axis ? kiln_insert_axis(builder, stack, axis + 1) : stack};
+}
+
 static onnx_value split_by_lengths(kiln_builder *builder, kiln_value *x, int axis,
                                    kiln_value *lengths) {
   kiln_expect_rank(lengths, 1, "the lengths");
-  if (!fits_list(kiln_dimension(lengths, 0))) {
-    return onnx_ragged(builder, kiln_ragged_split(builder, x, axis, lengths));
+  const kiln_size *count = kiln_dimension(lengths, 0);
+  if (fits_list(count)) {
+    kiln_size_list sizes = kiln_value_as_sizes(builder, lengths, 0);
+    return (onnx_value){ONNX_LIST, .items = kiln_split(builder, x, axis, sizes)};
   }
-  kiln_size_list sizes = kiln_value_as_sizes(builder, lengths, 0);
-  return (onnx_value){ONNX_LIST, .items = kiln_split(builder, x, axis, sizes)};
+  bool are_ones = lengths->node->op == KILN_OP_BROADCAST &&
+                  kiln_holds_number(kiln_operand(lengths->node, 0), 1);
+  if (!are_ones) return onnx_ragged(builder, kiln_ragged_split(builder, x, axis, lengths));
+  kiln_require(builder, count, KILN_EQUALS, kiln_dimension(x, axis), "total length of the parts");
+  return split_singly(builder, x, axis, true);
 }
 
 /* The parts of a list can fuse with their readers, so it is worth an import for each shape. */
@@ -212,9 +222,8 @@ static kiln_value *split(kiln_builder *builder, onnx_node *node) {
   if (given != NULL && !kiln_holds_number(given, 1)) {
     return give(node, split_evenly(builder, node, axis));
   }
-  kiln_value *stack = kiln_move_axis(builder, x, axis, 0);
-  if (given != NULL || keeps_axis) stack = kiln_insert_axis(builder, stack, axis + 1);
-  return give(node, (onnx_value){ONNX_STACK, stack});
+  /* ONNX ignores `keepdims` beside a length of 1, but that is how PyTorch writes an unbind. */
+  return give(node, split_singly(builder, x, axis, keeps_axis));
 }
 
 /* SequenceMap */
