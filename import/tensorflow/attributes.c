@@ -13,7 +13,11 @@ static const exemption harmless[] = {
     {NULL, "N T U dtype dtypes element_dtype index_type shape_type Index SrcT TI T_threshold"},
     {NULL, "Ta Taxis Tb Tblock_shape Tcond Tcrops Tdim Tidx Tin Tindex Tindices Tk Tlabels Tlen"},
     {NULL, "Tmultiples Tnumsegments Tout Toutput_types Tpaddings Tparams Tperm Tseed Tshape"},
-    {NULL, "Tshift Tsegmentids Tsplits RAGGED_RANK num_row_partition_tensors Tkey Tval"},
+    {NULL,
+     "Tshift Tsegmentids Tsplits RAGGED_RANK PARAMS_RAGGED_RANK OUTPUT_RAGGED_RANK "
+     "num_row_partition_tensors Tkey Tval Tvalues"},
+    {"DenseCountSparseOutput SparseCountSparseOutput RaggedCountSparseOutput",
+     "output_type minlength"},
     {"SparseCross", "sparse_types dense_types out_type internal_type"},
 
     /* These tell TensorFlow where or how to run an op, and not what it gives. */

@@ -6,6 +6,7 @@ static const tf_op *const families[] = {
     tf_list_ops,     tf_image_ops,  tf_branch_ops, tf_segment_ops,   tf_random_ops,
     tf_resizing_ops, tf_cast_ops,   tf_range_ops,  tf_assertion_ops, tf_string_ops,
     tf_table_ops,    tf_sparse_ops, tf_group_ops,  tf_cross_ops,     tf_ragged_ops,
+    tf_count_ops,
 };
 
 const tf_op *tf_op_named(const char *name) {

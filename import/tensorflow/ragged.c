@@ -1,5 +1,5 @@
-/* Ragged tensors as sparse or dense ones. A ragged tensor is its flat values, and for each ragged
-   axis a partition of the next one into rows. */
+#include "import/tensorflow/ragged.h"
+
 #include "import/decompose/elementwise.h"
 #include "import/decompose/indexing.h"
 #include "import/tensorflow/indexing.h"
@@ -34,7 +34,7 @@ static void add_axis(kiln_builder *builder, layout *box, kiln_value *lengths) {
   box->extents[rank] = tf_longest(builder, lengths);
 }
 
-static kiln_value *lengths_from_splits(kiln_builder *builder, kiln_value *splits) {
+kiln_value *tf_lengths_from_splits(kiln_builder *builder, kiln_value *splits) {
   const kiln_size *zero = kiln_fixed_size(builder, 0);
   const kiln_size *count = kiln_size_max(kiln_size_plus(kiln_dimension(splits, 0), -1), zero);
   kiln_value *first = tf_pick(builder, splits, kiln_index_constant(builder, 0));
@@ -61,12 +61,12 @@ static kiln_value *flat_values(tf_call *call, int position, const layout *box) {
 
 static kiln_value *import_to_sparse(tf_call *call) {
   kiln_builder *builder = call->builder;
-  kiln_value *lengths = lengths_from_splits(builder, tf_index_vector(call, 0));
+  kiln_value *lengths = tf_lengths_from_splits(builder, tf_index_vector(call, 0));
   layout box = rows_layout(builder, kiln_dimension(lengths, 0));
   add_axis(builder, &box, lengths);
   int last = call->inputs.count - 1;
   for (int i = 1; i < last; i++) {
-    add_axis(builder, &box, lengths_from_splits(builder, tf_index_vector(call, i)));
+    add_axis(builder, &box, tf_lengths_from_splits(builder, tf_index_vector(call, i)));
   }
   kiln_value *values = flat_values(call, last, &box);
   for (int axis = 1; axis < kiln_rank(values); axis++) {
@@ -100,7 +100,7 @@ static layout partitioned_layout(tf_call *call) {
     } else if (i > 0 && strcmp(kind, "VALUE_ROWIDS") == 0) {
       add_axis(builder, &box, lengths_from_rows(builder, tf_index_vector(call, input), &box));
     } else if (strcmp(kind, "ROW_SPLITS") == 0) {
-      kiln_value *lengths = lengths_from_splits(builder, tf_index_vector(call, input));
+      kiln_value *lengths = tf_lengths_from_splits(builder, tf_index_vector(call, input));
       if (i == 0) box = rows_layout(builder, kiln_dimension(lengths, 0));
       add_axis(builder, &box, lengths);
     } else {
@@ -160,7 +160,57 @@ static kiln_value *import_to_dense(tf_call *call) {
   return kiln_reshape(builder, dense, &shape);
 }
 
+/* Ops that give ragged tensors */
+
+static void give_splits(tf_call *call, kiln_value *lengths) {
+  kiln_builder *builder = call->builder;
+  kiln_value *parts[] = {kiln_flatten(builder, kiln_index_constant(builder, 0)),
+                         kiln_accumulate(builder, KILN_OP_ADD, lengths, 0, false, false)};
+  kiln_value *splits = kiln_concat(builder, parts, KILN_COUNT_OF(parts), 0);
+  tf_give(call, kiln_cast(builder, splits, tf_type(call, "Tsplits", KILN_I64)));
+}
+
+static kiln_value *import_gather(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  if (call->inputs.count != 3 || kiln_rank(tf_input(call, 2)) != 1) {
+    kiln_raise(KILN_UNSUPPORTED, "it takes only one ragged axis, and a vector of indices");
+  }
+  kiln_value *splits = tf_index_vector(call, 0);
+  kiln_value *rows = tf_index_vector(call, 2);
+  kiln_value *lengths = tf_pick(builder, tf_lengths_from_splits(builder, splits), rows);
+  give_splits(call, lengths);
+  tf_members members = tf_members_of_runs(builder, lengths);
+  kiln_value *starts = tf_pick(builder, tf_pick(builder, splits, rows), members.runs);
+  return tf_pick(builder, tf_input(call, 1), kiln_add(builder, starts, members.places));
+}
+
+/* Each of the starts, limits and steps is a vector, or a scalar for all rows. */
+static kiln_value *import_range(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  kiln_value **bounds = tf_inputs(call, 0, 3);
+  kiln_dtype dtype = bounds[0]->type.dtype;
+  if (!kiln_dtype_is(dtype, KILN_KIND_SIGNED))
+    kiln_raise(KILN_UNSUPPORTED, "it takes only integers");
+  kiln_value *start = kiln_cast(builder, bounds[0], KILN_I64);
+  kiln_value *step = kiln_cast(builder, bounds[2], KILN_I64);
+  kiln_assert(builder, kiln_cast(builder, step, KILN_BOOL), "a step is zero");
+  kiln_value *span = kiln_sub(builder, kiln_cast(builder, bounds[1], KILN_I64), start);
+  span = kiln_relu(builder, kiln_mul(builder, span, kiln_sign(builder, step)));
+  kiln_value *stride = kiln_abs(builder, step);
+  kiln_value *rounded_up =
+      kiln_with_number(builder, KILN_OP_SUB, kiln_add(builder, span, stride), 1);
+  kiln_value *lengths = kiln_flatten(builder, kiln_div(builder, rounded_up, stride));
+  give_splits(call, lengths);
+  tf_members members = tf_members_of_runs(builder, lengths);
+  start = tf_pick(builder, kiln_broadcast(builder, start, &lengths->type.shape), members.runs);
+  step = tf_pick(builder, kiln_broadcast(builder, step, &lengths->type.shape), members.runs);
+  return kiln_cast(builder, kiln_add(builder, start, kiln_mul(builder, step, members.places)),
+                   dtype);
+}
+
 const tf_op tf_ragged_ops[] = {
+    {"RaggedGather", import_gather, .outputs = "output_nested_splits output_dense_values"},
+    {"RaggedRange", import_range, .outputs = "rt_nested_splits rt_dense_values"},
     {"RaggedTensorToSparse", import_to_sparse,
      .outputs = "sparse_indices sparse_values sparse_dense_shape"},
     {"RaggedTensorToTensor", import_to_dense},

@@ -1,4 +1,4 @@
-/* Reductions over the rows that share a number: segments and bins. */
+/* Reductions over the rows that share a segment's number. */
 #include <float.h>
 #include <math.h>
 
@@ -8,7 +8,6 @@
 #include "import/tensorflow/indexing.h"
 #include "import/tensorflow/pooling.h"
 #include "import/tensorflow/runs.h"
-#include "import/tensorflow/sparse.h"
 
 /* The greatest finite number of a float type. */
 static double largest_float(kiln_dtype dtype) {
@@ -50,11 +49,6 @@ static kiln_value *import_unsorted(tf_call *call) {
     empty.real = copysign(largest_float(data->type.dtype), empty.real);
   }
   return fold_from(builder, call->variant, empty, data, segments, count);
-}
-
-static kiln_value *ones_like(kiln_builder *builder, const kiln_value *shaped,
-                             const kiln_value *typed) {
-  return kiln_broadcast(builder, kiln_number_like(builder, typed, 1), &shaped->type.shape);
 }
 
 /* The i64 number of rows in each segment, along the first axis of `rank`. */
@@ -141,56 +135,6 @@ static kiln_value *import_sorted(tf_call *call) {
                      kiln_number_like(builder, folded, 0));
 }
 
-/* Numbers past the last bin are ignored. Weights count as ones if they are empty, or if the result
-   only tells which bins are used. The last two inputs are the count of bins and the weights. With
-   `rows`, which is each number's, there are bins for each of `row_count`. */
-static kiln_value *count_in_bins(tf_call *call, kiln_value *numbers, kiln_value *rows,
-                                 const kiln_size *row_count) {
-  kiln_builder *builder = call->builder;
-  numbers = kiln_cast(builder, numbers, KILN_I64);
-  const kiln_size *width = tf_size(call, call->inputs.count - 2, 0);
-  kiln_value *weights = tf_input(call, call->inputs.count - 1);
-  bool is_binary = tf_truth(call, "binary_output", false);
-  if (is_binary || kiln_size_is(kiln_shape_count(width->pool, &weights->type.shape), 0)) {
-    weights = ones_like(builder, numbers, weights);
-  }
-  kiln_value *bins = numbers;
-  kiln_value *limit = kiln_size_value(builder, width, KILN_I64);
-  kiln_shape shape = {1, {width}};
-  if (rows != NULL) {
-    shape = (kiln_shape){2, {row_count, width}};
-    bins = kiln_add(builder, kiln_mul(builder, rows, limit), numbers);
-  }
-  kiln_value *is_valid = kiln_less_equal(builder, kiln_index_constant(builder, 0), numbers);
-  kiln_assert(builder, is_valid, "a bin's number is negative");
-  bins = kiln_select(builder, kiln_less(builder, numbers, limit), bins,
-                     kiln_index_constant(builder, -1));
-  kiln_value *counts =
-      fold_segments(builder, KILN_OP_ADD, weights, bins, kiln_shape_count(width->pool, &shape));
-  if (is_binary) counts = kiln_with_number(builder, KILN_OP_MIN, counts, 1);
-  return kiln_reshape(builder, counts, &shape);
-}
-
-enum { ALL_AT_ONCE, BY_ROW };
-
-static kiln_value *import_bins(tf_call *call) {
-  kiln_value *numbers = tf_input(call, 0);
-  if (call->variant != BY_ROW || kiln_rank(numbers) != 2) {
-    return count_in_bins(call, numbers, NULL, NULL);
-  }
-  const kiln_size *row_count = kiln_dimension(numbers, 0);
-  return count_in_bins(call, numbers, kiln_positions(call->builder, KILN_I64, row_count, 0, 2),
-                       row_count);
-}
-
-static kiln_value *import_sparse_bins(tf_call *call) {
-  tf_sparse numbers = tf_sparse_input(call, 0, 1, 2);
-  if (numbers.coordinates.count == 1) return count_in_bins(call, numbers.values, NULL, NULL);
-  const kiln_size *row_count = tf_sparse_size(call->builder, &numbers, 0);
-  kiln_value *rows = tf_checked_index(call->builder, numbers.coordinates.items[0], row_count);
-  return count_in_bins(call, numbers.values, rows, row_count);
-}
-
 const tf_op tf_segment_ops[] = {
     {"SegmentSum", import_sorted_sum, SUM},
     {"SegmentProd", import_sorted, KILN_OP_MUL},
@@ -207,8 +151,5 @@ const tf_op tf_segment_ops[] = {
     {"UnsortedSegmentProd", import_unsorted, KILN_OP_MUL},
     {"UnsortedSegmentMin", import_unsorted, KILN_OP_MIN},
     {"UnsortedSegmentMax", import_unsorted, KILN_OP_MAX},
-    {"Bincount", import_bins, ALL_AT_ONCE},
-    {"DenseBincount", import_bins, BY_ROW},
-    {"SparseBincount", import_sparse_bins},
     {0},
 };

@@ -109,6 +109,25 @@ static kiln_value *import_product(tf_call *call) {
                     &left.coordinates.items[row_axis], 1, KILN_OP_ADD);
 }
 
+static kiln_value *import_sum(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  tf_sparse sparse = tf_sparse_input(call, 0, 1, 2);
+  kiln_integers axes = tf_constant_integers(call, 3);
+  axes = kiln_axes(&axes, sparse.coordinates.count);
+  kiln_shape shape = {0};
+  for (int axis = 0; axis < sparse.coordinates.count; axis++) {
+    bool is_summed = kiln_integers_contain(&axes, axis);
+    if (is_summed)
+      sparse.coordinates.items[axis] = kiln_zeros(builder, KILN_I64, &sparse.values->type.shape);
+    kiln_shape_append(
+        &shape, is_summed ? kiln_fixed_size(builder, 1) : tf_sparse_size(builder, &sparse, axis));
+  }
+  kiln_value *sums =
+      tf_scatter(builder, kiln_zeros(builder, sparse.values->type.dtype, &shape), sparse.values,
+                 sparse.coordinates.items, sparse.coordinates.count, KILN_OP_ADD);
+  return tf_truth(call, "keep_dims", false) ? sums : kiln_squeeze(builder, sums, &axes);
+}
+
 /* Ops that give sparse tensors */
 
 static kiln_value *product_of(kiln_builder *builder, kiln_value *extents) {
@@ -168,16 +187,51 @@ static kiln_value *import_reshape(tf_call *call) {
   return extents;
 }
 
-static kiln_value *import_reorder(tf_call *call) {
-  kiln_builder *builder = call->builder;
-  tf_sparse sparse = tf_sparse_input(call, 0, 1, 2);
-  kiln_value *order = kiln_iota(builder, KILN_I64, &sparse.values->type.shape, 0);
-  for (int axis = sparse.coordinates.count - 1; axis >= 0; axis--) {
-    kiln_value *keys = tf_pick(builder, sparse.coordinates.items[axis], order);
+kiln_value *tf_row_major_order(kiln_builder *builder, const kiln_indices *coordinates) {
+  kiln_value *order = tf_sorting_order(builder, coordinates->items[coordinates->count - 1]);
+  for (int axis = coordinates->count - 2; axis >= 0; axis--) {
+    kiln_value *keys = tf_pick(builder, coordinates->items[axis], order);
     order = tf_pick(builder, order, tf_sorting_order(builder, keys));
   }
-  tf_give(call, tf_pick(builder, sparse.indices, order));
-  return tf_pick(builder, sparse.values, order);
+  return order;
+}
+
+static void give_in_order(tf_call *call, kiln_value *indices, kiln_value *values) {
+  kiln_indices coordinates = kiln_tuple_indices(call->builder, indices, 0);
+  kiln_value *order = tf_row_major_order(call->builder, &coordinates);
+  tf_give(call, tf_pick(call->builder, indices, order));
+  tf_give(call, tf_pick(call->builder, values, order));
+}
+
+static kiln_value *import_reorder(tf_call *call) {
+  tf_sparse sparse = tf_sparse_input(call, 0, 1, 2);
+  give_in_order(call, sparse.indices, sparse.values);
+  return NULL;
+}
+
+/* The inputs are the indices of all parts, their values, and then their extents. */
+static kiln_value *import_concat(tf_call *call) {
+  kiln_builder *builder = call->builder;
+  int count = call->inputs.count / 3;
+  kiln_value **indices = tf_inputs(call, 0, count);
+  kiln_value **values = tf_inputs(call, count, 2 * count);
+  kiln_value *extents = tf_sparse_input(call, 0, count, 2 * count).extents;
+  int axis = kiln_axis(tf_integer(call, "concat_dim", 0), length_of(extents));
+  kiln_value *axes = kiln_iota(builder, KILN_I64, &extents->type.shape, 0);
+  kiln_value *is_joined = kiln_with_number(builder, KILN_OP_EQUAL, axes, axis);
+  kiln_value *zero = kiln_index_constant(builder, 0);
+  extents = kiln_select(builder, is_joined, zero, extents);
+  for (int i = 0; i < count; i++) {
+    tf_sparse part = tf_sparse_input(call, i, count + i, 2 * count + i);
+    kiln_value *own = with_shape(builder, part.extents, extents->type.shape, "the shape");
+    kiln_assert(builder, kiln_or(builder, is_joined, kiln_equal(builder, own, extents)),
+                "the parts differ in shape");
+    indices[i] = kiln_add(builder, part.indices, kiln_select(builder, is_joined, extents, zero));
+    values[i] = part.values;
+    extents = kiln_add(builder, extents, kiln_select(builder, is_joined, own, zero));
+  }
+  give_in_order(call, kiln_join(builder, indices, count, 0), kiln_join(builder, values, count, 0));
+  return extents;
 }
 
 static kiln_value *import_slice(tf_call *call) {
@@ -237,6 +291,8 @@ static kiln_value *import_fill_empty_rows(tf_call *call) {
 const tf_op tf_sparse_ops[] = {
     {"SparseToDense", import_to_dense},
     {"SparseTensorDenseMatMul", import_product},
+    {"SparseReduceSum", import_sum},
+    {"SparseConcat", import_concat, .outputs = "output_indices output_values output_shape"},
     {"SparseReshape", import_reshape, .outputs = "output_indices output_shape"},
     {"SparseReorder", import_reorder, .outputs = "output_indices output_values"},
     {"SparseSlice", import_slice, .outputs = "output_indices output_values output_shape"},

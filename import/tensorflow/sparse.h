@@ -18,4 +18,7 @@ tf_sparse tf_sparse_input(tf_call *call, int indices, int values, int extents);
 /* The extent of one axis, as a size. */
 const kiln_size *tf_sparse_size(kiln_builder *builder, const tf_sparse *sparse, int axis);
 
+/* The order that sorts entries by their coordinates, with equal ones in their own order. */
+kiln_value *tf_row_major_order(kiln_builder *builder, const kiln_indices *coordinates);
+
 #endif

@@ -213,6 +213,27 @@ def case(expected, op, *inputs, **attributes):
             "SparseBincount",
             *(INDICES, i64([1, 0, 0]), SHAPE, i64(2), fixed()),
         ),
+        case([[[0, 2], [0, 0], [1, 0]]], "RaggedBincount", SPLITS, i64([1, 1, 0]), i64(2), fixed()),
+        case(
+            [[[0, 1], [0, 4], [1, 0]], [1, 2, 1], [2, 6]],
+            "DenseCountSparseOutput",
+            *(i64([[4, 1, 4], [6, 0, 9]]), fixed()),
+            maxlength=6,
+        ),
+        case(
+            [[[0, 3], [2, 1]], [11, 7], [3, 4]],
+            "RaggedCountSparseOutput",
+            *(SPLITS, i64([3, 3, 1]), VALUES),
+        ),
+        case([[5, 0, 13, 0]], "SparseReduceSum", INDICES, VALUES, SHAPE, fixed(-1)),
+        case(
+            [[[0, 1], [0, 3], [2, 0], [2, 2]], [5, 9, 6, 7], [4, 4]],
+            "SparseConcat",
+            *(INDICES, i64([[0, 0]]), VALUES, i64([9]), SHAPE, fixed(4, 1)),
+            concat_dim=-1,
+        ),
+        case([[0, 1, 1, 3], [7, 5, 6]], "RaggedGather", SPLITS, VALUES, i32([2, 1, 0])),
+        case([[0, 3, 3, 4], [5, 3, 1, 1]], "RaggedRange", i32([5, -4, 1]), i32(0), i32(-2)),
         case([[[0, 0], [0, 1], [2, 0]], [5, 6, 7], [3, 2]], "RaggedTensorToSparse", SPLITS, VALUES),
         case(
             [[[5, 6], [9, 9], [7, 9]]],
@@ -258,6 +279,24 @@ def test_values(run, expected, op, inputs, attributes):
 def test_failures(run, message, op, inputs, attributes):
     with pytest.raises(kiln.Error, match=message):
         run(op, *inputs, **attributes)
+
+
+@pytest.mark.parametrize(("least", "shape"), [(4, [4]), (3, [None])])
+def test_equal_bounds_fix_the_count_of_bins(least, shape):
+    nodes = [
+        constant("least", i64(least)),
+        constant("most", i64(4)),
+        constant("weights", f32([])),
+        node("raised", "Maximum", "least", "x1"),
+        node("count", "Minimum", "most", "raised"),
+        node("y", "DenseBincount", "x0", "count", "weights"),
+    ]
+    inputs = i64([1, 1, 7]), i64(0)
+    session = load(nodes, inputs, ["y"])
+    assert [
+        size if isinstance(size, int) else None for size in session.get_outputs()[0].shape
+    ] == shape
+    assert session.run(None, feed(session, inputs))[0].tolist() == [0, 2, 0, 0][:least]
 
 
 # Pooling

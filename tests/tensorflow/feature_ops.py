@@ -136,12 +136,16 @@ def sparse_tensors(folder):
             tf.sparse.reorder(backwards),
             tf.sparse.reshape(ids, [3, -1]),
             tf.sparse.slice(ids, [1, 2], [30, 3]),
+            tf.sparse.concat(1, [ids, ids, filled]),
+            tf.sparse.bincount(ids, ids.with_values(values + 2), axis=-1),
+            tf.sparse.bincount(tf.concat([values, [3]], 0), maxlength=20, binary_output=True),
             tf.sparse.cross_hashed([ids, words, texts], 1000),
             tf.sparse.cross_hashed([texts, texts], hash_key=5),
         ]
         return [
             is_empty,
             tf.sparse.to_dense(ids, -1),
+            tf.sparse.reduce_sum(ids, 0, keepdims=True),
             tf.sparse.to_dense(words, "none"),
             tf.sparse.sparse_dense_matmul(tf.cast(ids, tf.float32), matrix),
             tf.math.bincount(ids, minlength=40, maxlength=40, axis=-1),
@@ -163,6 +167,10 @@ def ragged_look_ups(folder):
             tf.nn.safe_embedding_lookup_sparse(table, ids),
             tf.nn.safe_embedding_lookup_sparse(table, ids.to_sparse()),
             ids.to_tensor(-1),
+            ids[:, -2:].to_tensor(),
+            tf.ragged.range(lengths, -1, -2).to_tensor(),
+            tf.math.bincount(ids, axis=-1),
+            tf.sparse.to_dense(tf.sparse.bincount(ids, axis=-1, minlength=60)),
             tf.gather(table, ids).to_tensor(shape=[None, 3, 12]),
         ]
 

@@ -207,6 +207,9 @@ def encodings(folder, keras):
         layers.CategoryEncoding(25, "count")(small),
         layers.Discretization([-1.0, 0.0, 1.0], output_mode="multi_hot")(x),
     ]
+    if keras.__name__ == "tf_keras":  # Keras 3 cannot build this for a batch of open size.
+        counts = layers.StringLookup(vocabulary=GENRES, output_mode="count", sparse=True)(words)
+        outputs.append(layers.Dense(3)(counts))
     batches = [
         [
             draw(GENRES, n, 4, padding=""),
