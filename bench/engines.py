@@ -90,6 +90,26 @@ def prepare_xla(jax: Any, model: Path, feed: Feed, threads: int) -> Callable[[],
     return load
 
 
+def prepare_pytorch(
+    backend: str | None, torch: Any, model: Path, feed: Feed, threads: int
+) -> Callable[[], Runner]:
+    """Runs the module that the model is exported from: compiled, or for None in eager mode."""
+    torch.set_num_threads(threads)
+    torch.manual_seed(0)
+    module = importlib.import_module("bench.workloads").WORKLOADS[model.parent.name]().module.eval()
+    tensors = [torch.from_numpy(value) for value in feed.values()]
+    torch.set_grad_enabled(False)
+    # Inductor freezes only if Dynamo, too, sees this setting.
+    importlib.import_module("torch._inductor.config").freezing = backend == "inductor"  # type: ignore[attr-defined]
+
+    def load() -> Runner:
+        options = {"freezing": True}
+        run = torch.compile(module, backend=backend, options=options) if backend else module
+        return lambda: [each.numpy() for each in torch.utils._pytree.tree_leaves(run(*tensors))]
+
+    return load
+
+
 @dataclass
 class Engine:
     title: str
@@ -104,6 +124,12 @@ ENGINES = {
     "ort_kiln": Engine("ONNX Runtime with Kiln", "onnxruntime", prepare_ort_kiln),
     "openvino": Engine("OpenVINO", "openvino", prepare_openvino),
     "xla": Engine("XLA", "jax", prepare_xla),
+}
+
+PYTORCH_ENGINES = {
+    "eager": Engine("Eager mode", "torch", partial(prepare_pytorch, None)),
+    "inductor": Engine("Inductor", "torch", partial(prepare_pytorch, "inductor")),
+    "torch_kiln": Engine("Kiln", "torch", partial(prepare_pytorch, "kiln")),
 }
 
 
@@ -137,7 +163,7 @@ def serve(name: str, case: Path, threads: int) -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # An engine may print.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     try:
-        run, result = start(ENGINES[name], case, threads)
+        run, result = start((ENGINES | PYTORCH_ENGINES)[name], case, threads)
     except Exception as error:
         run, result = None, {"failed": f"{type(error).__name__}: {error}"}
     pickle.dump(result, replies)

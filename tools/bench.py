@@ -13,6 +13,7 @@ from tools.environment import (
     install_once,
     python_with,
     run,
+    toolchain,
 )
 
 BENCH = ROOT / "bench"
@@ -120,6 +121,16 @@ def measure_startup(names: list[str], threads: int, models: Path | None) -> None
     folder = models.resolve() if models else export_models(chosen)
     options = [f"--threads={threads}", *([] if names else [f"--page={PAGE}"])]
     run_python(peers_python(), "-m", "bench.startup", *(folder / name for name in chosen), *options)
+
+
+def measure_pytorch(names: list[str], threads: int) -> None:
+    """Inductor compiles C++, with the toolchain's compiler."""
+    build("release", "kiln_python")
+    options = [f"--threads={threads}", *([] if names else [f"--page={PAGE}"])]
+    compiler = str(toolchain() / "bin/g++")
+    run_python(
+        export_python(), "-m", "bench.pytorch", *names, *options, CXX=compiler, PYTHONNOUSERSITE="1"
+    )
 
 
 def measure_published(names: list[str], threads: int) -> None:

@@ -10,7 +10,14 @@ from pathlib import Path
 
 from tools import bench
 from tools.build import JOBS, build, run_python, run_tool
-from tools.environment import ROOT, announce, development_python, run
+from tools.environment import (
+    ROOT,
+    announce,
+    conda_environment,
+    development_python,
+    python_with,
+    run,
+)
 from tools.fuzz import fuzz
 from tools.lint import lint
 from tools.package import package
@@ -22,6 +29,19 @@ def run_ctest(folder: Path, *options: str) -> None:
     announce(f"C tests in {folder}")
     limits = [f"-j{JOBS}", "--timeout", str(TEST_TIMEOUT_SECONDS), "--no-tests=error"]
     run_tool("ctest", "--test-dir", folder, "--output-on-failure", *limits, *options)
+
+
+def run_pytorch_tests(options: list[str]) -> None:
+    """Only the large tests need transformers, which the benchmark's environment has."""
+    build("release", "kiln_python")
+    folder = ROOT / "tests/pytorch"
+    if "large" in options:
+        base = bench.export_python()
+    else:
+        base = conda_environment("pytorch", folder / "environment.yml") / "bin/python"
+    python = python_with("pytorch-tests", folder / "requirements.txt", over=base)
+    announce("PyTorch tests")
+    run_python(python, "-m", "pytest", f"--override-ini=testpaths={folder}", *options)
 
 
 def demo_command(_: argparse.Namespace) -> None:
@@ -37,6 +57,9 @@ def build_command(_: argparse.Namespace) -> None:
 
 def test_command(arguments: argparse.Namespace) -> None:
     """Run the C and Python tests. With more arguments, run only pytest, and pass them on."""
+    if arguments.pytorch:
+        run_pytorch_tests(arguments.rest)
+        return
     if arguments.rest:
         build("release", "kiln_python")
     else:
@@ -84,6 +107,8 @@ def bench_command(arguments: argparse.Namespace) -> None:
         bench.measure_language(arguments.threads)
     elif arguments.decoders:
         bench.measure_decoders(arguments.threads)
+    elif arguments.pytorch:
+        bench.measure_pytorch(arguments.names, arguments.threads)
     elif arguments.startup:
         bench.measure_startup(arguments.names, arguments.threads, arguments.models)
     elif arguments.sweep:
@@ -111,7 +136,8 @@ def parse_arguments() -> argparse.Namespace:
 
     add(demo_command)
     add(build_command)
-    add(test_command, passes_on=True)
+    test_parser = add(test_command, passes_on=True)
+    test_parser.add_argument("--pytorch", action="store_true")
     add(sanitize_command)
     fuzz_parser = add(fuzz_command)
     fuzz_parser.add_argument("targets", nargs="*", help="run only these")
@@ -131,6 +157,7 @@ def parse_arguments() -> argparse.Namespace:
     bench_parser.add_argument("--published", action="store_true", help="time published models")
     bench_parser.add_argument("--language", action="store_true", help="time a language model")
     bench_parser.add_argument("--decoders", action="store_true", help="time PyTorch's exports")
+    bench_parser.add_argument("--pytorch", action="store_true", help="time torch.compile")
     bench_parser.add_argument("--startup", action="store_true", help="time first results")
     for kind, summary in [("ops", "time every ONNX op"), ("cliffs", "time graphs that were slow")]:
         bench_parser.add_argument(

@@ -8,6 +8,7 @@ import re
 import stat
 import sys
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from tools.environment import ROOT
@@ -29,6 +30,22 @@ def lines(*texts: str) -> bytes:
     return "".join(f"{text}\n" for text in texts).encode()
 
 
+def extras() -> Iterator[str]:
+    for extra, requirements in PROJECT["optional-dependencies"].items():
+        yield f"Provides-Extra: {extra}"
+        for requirement in requirements:
+            yield f'Requires-Dist: {requirement}; extra == "{extra}"'
+
+
+def entry_points() -> Iterator[str]:
+    for group, entries in {
+        "console_scripts": PROJECT["scripts"],
+        **PROJECT["entry-points"],
+    }.items():
+        yield f"[{group}]"
+        yield from (f"{name} = {function}" for name, function in entries.items())
+
+
 def metadata() -> bytes:
     return lines(
         "Metadata-Version: 2.2",
@@ -38,17 +55,17 @@ def metadata() -> bytes:
         f"Requires-Python: {PROJECT['requires-python']}",
         "Classifier: Typing :: Typed",
         *(f"Requires-Dist: {requirement}" for requirement in PROJECT["dependencies"]),
+        *extras(),
     )
 
 
 def descriptive_files(platform: str) -> dict[str, bytes]:
-    scripts = (f"{name} = {function}" for name, function in PROJECT["scripts"].items())
     return {
         "METADATA": metadata(),
         "WHEEL": lines(
             "Wheel-Version: 1.0", "Root-Is-Purelib: false", f"Tag: {PYTHON_TAG}-{platform}"
         ),
-        "entry_points.txt": lines("[console_scripts]", *scripts),
+        "entry_points.txt": lines(*entry_points()),
     }
 
 

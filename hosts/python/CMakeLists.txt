@@ -15,6 +15,11 @@ foreach(module ${modules})
   file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
 endforeach()
 
+# PyTorch finds the backend by this entry point, which pyproject.toml gives to the wheel.
+file(WRITE ${package}_jit.dist-info/METADATA "Name: kiln-jit\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${package}_jit.dist-info/entry_points.txt
+     "[torch_dynamo_backends]\nkiln = kiln.torch:backend\n")
+
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 set_source_files_properties(arrays.c PROPERTIES COMPILE_OPTIONS "${vectorizing_options}")
 add_library(kiln_extension MODULE ${sources} ${PROJECT_SOURCE_DIR}/import/onnx/external_path.c)

@@ -6,13 +6,6 @@
 
 #include "import/onnx/external_path.h"
 
-#define WITHOUT_GIL(statement)                   \
-  do {                                           \
-    PyThreadState *saved_ = PyEval_SaveThread(); \
-    statement;                                   \
-    PyEval_RestoreThread(saved_);                \
-  } while (0)
-
 static kiln_status *open_session(const char *model, size_t length, const char *kind,
                                  const kiln_session_options *options, kiln_session **out_session) {
   if (strcmp(kind, "path") == 0) return kiln_session_create(model, options, out_session);
@@ -98,7 +91,7 @@ static PyObject *describe_shape(const kiln_port *port) {
   return shape;
 }
 
-static PyObject *describe_port(const kiln_port *port) {
+PyObject *describe_port(const kiln_port *port) {
   return Py_BuildValue("NsN", decode(port->name), kiln_dtype_name(port->dtype),
                        describe_shape(port));
 }
@@ -295,6 +288,13 @@ static PyMethodDef functions[] = {
     {"save_variables", save_variables, METH_VARARGS},
     {"load_variables", load_variables, METH_VARARGS},
     {"lies_outside", lies_outside, METH_VARARGS},
+    {"create_graph", create_graph, METH_NOARGS},
+    {"add_input", add_input, METH_VARARGS},
+    {"add_constant", add_constant, METH_VARARGS},
+    {"add_node", add_node, METH_VARARGS},
+    {"add_output", add_output, METH_VARARGS},
+    {"create_from_graph", create_from_graph, METH_VARARGS},
+    {"run_tensors", run_tensors, METH_VARARGS},
     {NULL},
 };
 
@@ -302,7 +302,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "kiln._native"
                                  .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__native(void) {
-  if (!import_numpy() || !import_logging()) return NULL;
+  if (!import_numpy() || !import_logging() || !intern_tensor_names()) return NULL;
   error_type = PyErr_NewExceptionWithDoc("kiln.Error",
                                          "Any failure of a model, an input or a flag.", NULL, NULL);
   if (error_type == NULL) return NULL;

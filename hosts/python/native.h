@@ -10,6 +10,13 @@
 
 #include "kiln/kiln.h"
 
+#define WITHOUT_GIL(statement)                   \
+  do {                                           \
+    PyThreadState *saved_ = PyEval_SaveThread(); \
+    statement;                                   \
+    PyEval_RestoreThread(saved_);                \
+  } while (0)
+
 /* convert.c. As in Python's own API, NULL or false means that an exception is set. */
 
 extern PyObject *error_type;
@@ -56,6 +63,15 @@ void return_arrays(borrowed_arrays *borrowed);
 /* A list of NumPy arrays that own these without a copy, with None for NULL. Consumes them all. */
 PyObject *adopt_arrays(kiln_array **arrays, size_t count);
 
+/* graph.c */
+
+PyObject *create_graph(PyObject *module, PyObject *unused);
+PyObject *add_input(PyObject *module, PyObject *arguments);
+PyObject *add_constant(PyObject *module, PyObject *arguments);
+PyObject *add_node(PyObject *module, PyObject *arguments);
+PyObject *add_output(PyObject *module, PyObject *arguments);
+PyObject *create_from_graph(PyObject *module, PyObject *arguments);
+
 /* log.c */
 
 bool import_logging(void);
@@ -66,7 +82,17 @@ kiln_log_callback keep_message;
 /* Logs what has been kept, and leaves any exception as it is. */
 void pass_on_messages(void);
 
+/* module.c */
+
+PyObject *describe_port(const kiln_port *port);
+
 /* run.c */
+
+/* Releases the GIL. Ctrl-C stops the run, as does the threading.Event `cancel` unless it is None.
+ */
+bool run_interruptibly(kiln_session *session, kiln_run_options options, const kiln_array *inputs,
+                       size_t input_count, PyObject *cancel, kiln_array **out_outputs,
+                       size_t output_count);
 
 PyObject *run_session(PyObject *module, PyObject *const *arguments, Py_ssize_t argument_count);
 
@@ -74,5 +100,22 @@ PyObject *run_session(PyObject *module, PyObject *const *arguments, Py_ssize_t a
    NULL and false with an exception. */
 const char **borrow_strings(PyObject *const *items, Py_ssize_t count, PyObject *keeper);
 bool make_strings(const char *const *texts, Py_ssize_t count, PyObject **out_items);
+
+/* tensors.c */
+
+enum { MAX_RANK = 12 };
+
+/* What the view of a PyTorch tensor points into. */
+typedef struct borrowed_tensor {
+  PyObject *owner; /* The tensor, or a dense copy. The caller releases it, even after a failure. */
+  int64_t shape[MAX_RANK];
+} borrowed_tensor;
+
+bool intern_tensor_names(void);
+
+/* `dtypes` maps PyTorch's element types to the numbers of Kiln's. */
+bool borrow_tensor(PyObject *tensor, PyObject *dtypes, borrowed_tensor *out_borrowed,
+                   kiln_array *out_array);
+PyObject *run_tensors(PyObject *module, PyObject *arguments);
 
 #endif

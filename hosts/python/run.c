@@ -42,28 +42,36 @@ static size_t count_outputs(const kiln_session *session, const kiln_run_options 
   return 0;
 }
 
-static PyObject *run_released(kiln_session *session, kiln_run_options options,
-                              const borrowed_arrays *inputs, PyObject *cancel) {
-  size_t output_count = count_outputs(session, &options);
-  kiln_array **outputs = PyMem_New(kiln_array *, output_count);
-  if (outputs == NULL) return PyErr_NoMemory();
-
+bool run_interruptibly(kiln_session *session, kiln_run_options options, const kiln_array *inputs,
+                       size_t input_count, PyObject *cancel, kiln_array **out_outputs,
+                       size_t output_count) {
   released_thread thread = {.state = PyEval_SaveThread(), .cancel = cancel};
   options.interrupt = should_stop;
   options.interrupt_context = &thread;
-  kiln_status *status = kiln_session_run(session, &options, inputs->arrays, inputs->count, outputs);
+  kiln_status *status = kiln_session_run(session, &options, inputs, input_count, out_outputs);
   PyEval_RestoreThread(thread.state);
   pass_on_messages();
 
-  PyObject *result = NULL;
   if (PyErr_Occurred() == NULL) {
-    result = status == NULL ? adopt_arrays(outputs, output_count) : none_or_raise(status);
-  } else { /* Most often a KeyboardInterrupt, which stands in for the status. */
-    for (size_t i = 0; status == NULL && i < output_count; i++) {
-      kiln_array_destroy(outputs[i]);
-    }
-    kiln_status_destroy(status);
+    Py_XDECREF(none_or_raise(status));
+    return PyErr_Occurred() == NULL;
   }
+  /* Most often it is a KeyboardInterrupt, which stands in for the status. */
+  for (size_t i = 0; status == NULL && i < output_count; i++) {
+    kiln_array_destroy(out_outputs[i]);
+  }
+  kiln_status_destroy(status);
+  return false;
+}
+
+static PyObject *run_released(kiln_session *session, kiln_run_options options,
+                              const borrowed_arrays *inputs, PyObject *cancel) {
+  size_t count = count_outputs(session, &options);
+  kiln_array **outputs = PyMem_New(kiln_array *, count);
+  if (outputs == NULL) return PyErr_NoMemory();
+  bool has_run =
+      run_interruptibly(session, options, inputs->arrays, inputs->count, cancel, outputs, count);
+  PyObject *result = has_run ? adopt_arrays(outputs, count) : NULL;
   PyMem_Free(outputs);
   return result;
 }

@@ -28,6 +28,19 @@ def test_python_runs_a_model_without_the_toolchain(environment):
     assert [line for line in mappings if str(cache_folder()) in line] == []
 
 
+def test_it_offers_pytorch_a_backend_and_installs_no_extra(environment):
+    program = """
+from importlib import metadata, util
+
+(backend,) = metadata.entry_points(group="torch_dynamo_backends")
+print(backend.name, backend.value, util.find_spec(backend.module) is not None)
+print(*metadata.metadata("kiln-jit").get_all("Provides-Extra"))
+print(util.find_spec("jax"), util.find_spec("torch"))
+"""
+    lines = output_of(environment / "bin/python", "-c", program).splitlines()
+    assert lines == ["kiln kiln.torch:backend True", "jax torch", "None None"]
+
+
 def test_the_command_is_installed(environment):
     assert "cluster_0" in output_of(environment / "bin/kiln", "explain", "model.onnx")
 

@@ -55,3 +55,32 @@ def load_variables(handle: Handle, path: bytes, /) -> None: ...
 
 # Whether the importer would refuse this location of a model's external data.
 def lies_outside(model: bytes, location: bytes, /) -> bool: ...
+
+# The graph builder, for PyTorch. `dtypes` maps its element types to the numbers of Kiln's.
+
+Graph = NewType("Graph", object)
+# A name, an element type, a shape with -1 for each size that varies, and those sizes' names.
+Input: TypeAlias = tuple[str, int, tuple[int, ...], tuple[str, ...]]
+Attribute: TypeAlias = tuple[str, tuple[int | float | str, ...]]
+Names: TypeAlias = tuple[str, ...]
+# An op, a name, an ONNX opset or 0, inputs, outputs, attributes and regions.
+Node: TypeAlias = tuple[str, str, int, Names, Names, tuple[Attribute, ...], tuple[Region, ...]]
+Region: TypeAlias = tuple[Names, tuple[Node, ...], Names]
+
+def create_graph() -> Graph: ...
+def add_input(graph: Graph, port: Input, /) -> None: ...
+def add_constant(graph: Graph, name: str, tensor: object, dtypes: dict[Any, int], /) -> None: ...
+def add_node(graph: Graph, node: Node, /) -> None: ...
+def add_output(graph: Graph, name: str, /) -> PortDescription: ...
+def create_from_graph(graph: Graph, threads: int, flags: str, /) -> Handle: ...
+
+# Fills the memory of `outputs`. `parallel` is the address of GOMP_parallel, or 0 for Kiln's pool.
+def run_tensors(
+    handle: Handle,
+    inputs: tuple[object, ...],
+    outputs: tuple[object, ...],
+    dtypes: dict[Any, int],
+    parallel: int,
+    threads: int,
+    /,
+) -> None: ...
