@@ -111,11 +111,10 @@ kiln_tensor hlo_as_tensor(const hlo_attribute *attribute) {
 }
 
 const hlo_attribute *hlo_first_item(const hlo_attribute *array) {
+  if (array == NULL) return NULL;
   kiln_bytes content;
-  if (!open_as(array, HLO_VHLO, VHLO_ARRAY, &content) || hlo_take_count(&content) == 0) {
-    refuse_kind("a list with an item");
-  }
-  return hlo_take_attribute(array->file, &content);
+  if (!open_as(array, HLO_VHLO, VHLO_ARRAY, &content)) refuse_kind("a list");
+  return hlo_take_count(&content) == 0 ? NULL : hlo_take_attribute(array->file, &content);
 }
 
 const hlo_attribute *hlo_find_entry(const hlo_attribute *dictionary, const char *key) {

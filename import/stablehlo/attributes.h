@@ -18,6 +18,7 @@ const char *hlo_as_string(const hlo_attribute *attribute);
 /* Its data is borrowed. One element that fills a whole shape has strides of 0. */
 kiln_tensor hlo_as_tensor(const hlo_attribute *attribute);
 
+/* NULL if the list is empty or absent. */
 const hlo_attribute *hlo_first_item(const hlo_attribute *array);
 
 /* NULL if there is no such key, or no dictionary. */

@@ -1,5 +1,7 @@
 #include "import/stablehlo/exported.h"
 
+#include <inttypes.h>
+
 #include "import/stablehlo/bytecode.h"
 
 enum { NEWEST_CALLING_CONVENTION = 10, MAX_ARGUMENTS = 1 << 16, MAX_TEXT_BYTES = 256 };
@@ -141,13 +143,16 @@ bool hlo_is_exported(kiln_bytes file) {
   return memcmp(bytes_at(artifact, strlen(HLO_MAGIC)).data, HLO_MAGIC, strlen(HLO_MAGIC)) == 0;
 }
 
+void hlo_check_convention(int64_t version) {
+  if (version <= NEWEST_CALLING_CONVENTION) return;
+  kiln_raise(KILN_UNSUPPORTED,
+             "JAX's calling convention %" PRId64 " is too new; Kiln reads up to %d", version,
+             NEWEST_CALLING_CONVENTION);
+}
+
 hlo_exported hlo_read_exported(kiln_arena *arena, kiln_bytes file) {
   place root = follow((place){file});
-  uint32_t convention = number_field(root, CALLING_CONVENTION, sizeof(uint16_t));
-  if (convention > NEWEST_CALLING_CONVENTION) {
-    kiln_raise(KILN_UNSUPPORTED, "JAX's calling convention %u is too new; Kiln reads up to %d",
-               convention, NEWEST_CALLING_CONVENTION);
-  }
+  hlo_check_convention(number_field(root, CALLING_CONVENTION, sizeof(uint16_t)));
   if (number_field(root, DEVICE_COUNT, sizeof(uint32_t)) > 1 ||
       number_field(root, SHORT_DEVICE_COUNT, sizeof(uint16_t)) > 1) {
     kiln_raise(KILN_UNSUPPORTED,

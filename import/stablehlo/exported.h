@@ -21,6 +21,9 @@ typedef struct hlo_exported {
 /* The format has no magic number, so this looks for the artifact's. It may raise for a no. */
 bool hlo_is_exported(kiln_bytes file);
 
+/* Raises if this version of the way that JAX calls a module is too new. */
+void hlo_check_convention(int64_t version);
+
 /* Raises. */
 hlo_exported hlo_read_exported(kiln_arena *arena, kiln_bytes file);
 

@@ -1,6 +1,10 @@
 #include "import/stablehlo/ops.h"
 
+#include "import/stablehlo/scope.h"
+
 enum { NEWEST_OP_VERSION = 2, MAX_REFUSALS = 100 };
+
+static const char COMPOSITE_ATTRIBUTES[] = "composite_attributes decomposition name version";
 
 #define HLO_FAMILY(name, rule) extern const hlo_op hlo_##name##_ops[];
 #include "import/stablehlo/families.def"
@@ -34,7 +38,7 @@ static const char *target_of(const hlo_instruction *instruction) {
   if (is_named(instruction, "custom_call")) {
     target = hlo_find_attribute(instruction, HLO_CUSTOM_CALL_ATTRIBUTES, "call_target_name");
   } else if (is_named(instruction, "composite")) {
-    target = hlo_find_attribute(instruction, HLO_COMPOSITE_ATTRIBUTES, "name");
+    target = hlo_find_attribute(instruction, COMPOSITE_ATTRIBUTES, "name");
   }
   return target == NULL ? NULL : hlo_as_string(target);
 }
@@ -46,20 +50,26 @@ hlo_found_op hlo_find_op(const hlo_instruction *instruction) {
   return found.op != NULL ? found : find_row(instruction->name, false);
 }
 
-const hlo_block *hlo_function_named(const hlo_program *program, const hlo_attribute *name) {
-  const char *text = name == NULL ? "" : hlo_as_string(name);
+static const hlo_attribute *callee_name(const hlo_instruction *instruction) {
+  if (is_named(instruction, "call")) return hlo_find_attribute(instruction, "callee", "callee");
+  if (is_named(instruction, "composite")) {
+    return hlo_find_attribute(instruction, COMPOSITE_ATTRIBUTES, "decomposition");
+  }
+  if (!is_named(instruction, "custom_call")) return NULL;
+  return hlo_first_item(
+      hlo_find_attribute(instruction, HLO_CUSTOM_CALL_ATTRIBUTES, "called_computations"));
+}
+
+static const hlo_block *function_named(const hlo_program *program, const hlo_attribute *name) {
+  hlo_expect(name != NULL, "the name of a function to call");
+  const char *text = hlo_as_string(name);
   const hlo_block *function = kiln_map_find_name(&program->functions, text);
   if (function == NULL) kiln_raise(KILN_INVALID_MODEL, "there is no function \"%.96s\"", text);
   return function;
 }
 
-const hlo_block *hlo_callee(const hlo_program *program, const hlo_instruction *instruction) {
-  if (is_named(instruction, "call")) {
-    return hlo_function_named(program, hlo_find_attribute(instruction, "callee", "callee"));
-  }
-  if (!is_named(instruction, "composite")) return NULL;
-  return hlo_function_named(
-      program, hlo_find_attribute(instruction, HLO_COMPOSITE_ATTRIBUTES, "decomposition"));
+const hlo_block *hlo_callee(const hlo_node *node) {
+  return function_named(&node->scope->import->program, callee_name(node->instruction));
 }
 
 static bool is_quantized(const hlo_value_list *values) {
@@ -126,14 +136,8 @@ static void survey_instruction(survey *work, const hlo_instruction *instruction)
   for (int i = 0; i < instruction->regions.count; i++) {
     add_block(work, instruction->regions.items[i]);
   }
-  const hlo_block *callee = hlo_callee(work->program, instruction);
-  if (callee != NULL) add_block(work, callee);
-  const hlo_op *op = hlo_find_op(instruction).op;
-  if (op != NULL && strcmp(op->name, "@stablehlo.dynamic_reduce_window") == 0) {
-    const hlo_attribute *bodies =
-        hlo_find_attribute(instruction, HLO_CUSTOM_CALL_ATTRIBUTES, "called_computations");
-    if (bodies != NULL) add_block(work, hlo_function_named(work->program, hlo_first_item(bodies)));
-  }
+  const hlo_attribute *callee = callee_name(instruction);
+  if (callee != NULL) add_block(work, function_named(work->program, callee));
 }
 
 void hlo_refuse(const hlo_program *program) {

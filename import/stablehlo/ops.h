@@ -25,11 +25,9 @@ bool hlo_is_supported(const hlo_instruction *instruction);
 /* Raises with the name of each op, custom call and type that `main` uses and Kiln lacks. */
 _Noreturn void hlo_refuse(const hlo_program *program);
 
-/* The function that a call or a composite stands for; else NULL. */
-const hlo_block *hlo_callee(const hlo_program *program, const hlo_instruction *instruction);
-const hlo_block *hlo_function_named(const hlo_program *program, const hlo_attribute *name);
+/* The function that a call or a composite stands for, or that a custom call takes as its body. */
+const hlo_block *hlo_callee(const hlo_node *node);
 
 #define HLO_CUSTOM_CALL_ATTRIBUTES "api_version backend_config call_target_name called_computations"
-#define HLO_COMPOSITE_ATTRIBUTES "composite_attributes decomposition name version"
 
 #endif

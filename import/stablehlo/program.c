@@ -154,7 +154,9 @@ static const hlo_instruction *take_instruction(region_reader *reader, kiln_bytes
     KILN_APPEND(file->arena, &instruction->results, new_value(reader, hlo_take_type(file, source)));
   }
   for (int left = parts & HAS_OPERANDS ? hlo_take_count(source) : 0; left > 0; left--) {
-    KILN_APPEND(file->arena, &instruction->operands, take_operand(reader, source));
+    hlo_value *operand = (hlo_value *)take_operand(reader, source);
+    operand->last_user = instruction;
+    KILN_APPEND(file->arena, &instruction->operands, operand);
   }
   if (parts & HAS_SUCCESSORS) hlo_damaged("an op branches to a block");
   if (parts & HAS_USE_ORDERS) skip_use_orders(source, instruction->results.count);

@@ -11,7 +11,8 @@ typedef struct hlo_instruction hlo_instruction;
 typedef struct hlo_value {
   const hlo_type *type;
   const hlo_block *block;
-  int first_tensor; /* Where its tensors start among those of its block. */
+  int first_tensor;                 /* Where its tensors start among those of its block. */
+  const hlo_instruction *last_user; /* Or NULL. */
 } hlo_value;
 
 typedef KILN_LIST(const hlo_value *) hlo_value_list;

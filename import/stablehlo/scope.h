@@ -6,7 +6,7 @@
 
 typedef struct hlo_import {
   hlo_program program;
-  kiln_buffer *file; /* Constants retain it. If it is NULL, they are copied. */
+  kiln_buffer *file; /* Constants retain it. */
   int64_t built_nodes;
   int64_t built_tensors;
   kiln_origins origins; /* Of the op in hand, for errors. */

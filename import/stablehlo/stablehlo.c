@@ -63,10 +63,11 @@ static kiln_value_list call_main(main_call *call) {
   return call->results;
 }
 
-kiln_value_list kiln_call_stablehlo(kiln_region_builder *region, kiln_bytes artifact,
-                                    const kiln_name_list *platforms, kiln_value_list arguments) {
-  main_call call = read_module(region, artifact, NULL);
-  add_platform_argument(&call, platforms);
+kiln_value_list kiln_call_stablehlo(kiln_region_builder *region, const kiln_stablehlo_call *module,
+                                    kiln_value_list arguments) {
+  hlo_check_convention(module->convention);
+  main_call call = read_module(region, module->artifact, module->file);
+  add_platform_argument(&call, &module->platforms);
   for (int i = 0; i < arguments.count; i++) {
     add_argument(&call, arguments.items[i]);
   }

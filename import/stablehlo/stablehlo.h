@@ -13,9 +13,16 @@ bool kiln_is_stablehlo(const kiln_buffer *file);
 void kiln_import_stablehlo(kiln_module *module, kiln_buffer *file,
                            const kiln_import_request *request);
 
-/* Inlines the main function of an artifact that another model holds, and gives its results. A
-   module for several `platforms` runs as it would on "cpu". Constants are copied. Raises. */
-kiln_value_list kiln_call_stablehlo(kiln_region_builder *region, kiln_bytes artifact,
-                                    const kiln_name_list *platforms, kiln_value_list arguments);
+/* A module that another model holds, with what JAX says of how to call it. */
+typedef struct kiln_stablehlo_call {
+  kiln_bytes artifact;
+  kiln_buffer *file; /* That it lies in. Constants retain it. */
+  int64_t convention;
+  kiln_name_list platforms; /* If there are several, it runs as it would on "cpu". */
+} kiln_stablehlo_call;
+
+/* Inlines its main function, and gives the results. Raises. */
+kiln_value_list kiln_call_stablehlo(kiln_region_builder *region, const kiln_stablehlo_call *module,
+                                    kiln_value_list arguments);
 
 #endif

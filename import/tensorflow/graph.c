@@ -111,7 +111,9 @@ static void connect(const node_table *table, tf_node *node) {
 static void read_nodes(node_table *table, const ProtobufCBinaryData *sources, size_t count) {
   for (size_t i = 0; i < count; i++) {
     kiln_bytes source = kiln_protobuf_span(sources[i]);
-    add_node(table, kiln_protobuf_unpack(table->arena, &kiln__tf_node__descriptor, source));
+    const Kiln__TfNode *message =
+        kiln_protobuf_unpack(table->arena, &kiln__tf_node__descriptor, source);
+    add_node(table, message)->source = source;
   }
   for (int i = 0; i < table->nodes.count; i++) {
     connect(table, table->nodes.items[i]);

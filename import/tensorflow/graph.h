@@ -29,6 +29,7 @@ struct tf_node {
   tf_function *frame_condition;
   tf_function *frame_body;
   bool *was_attribute_read; /* For each of the message's. */
+  kiln_bytes source;        /* The message as it is stored. */
 };
 
 /* What lies between some nodes and others: a library function, a signature or a part of a frame. */

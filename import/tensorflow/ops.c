@@ -1,12 +1,12 @@
 #include "import/tensorflow/ops.h"
 
 static const tf_op *const families[] = {
-    tf_array_ops,    tf_math_ops,   tf_state_ops,  tf_control_ops,   tf_neural_ops,
-    tf_linear_ops,   tf_slice_ops,  tf_window_ops, tf_reduction_ops, tf_indexing_ops,
-    tf_list_ops,     tf_image_ops,  tf_branch_ops, tf_segment_ops,   tf_random_ops,
-    tf_resizing_ops, tf_cast_ops,   tf_range_ops,  tf_assertion_ops, tf_string_ops,
-    tf_table_ops,    tf_sparse_ops, tf_group_ops,  tf_cross_ops,     tf_ragged_ops,
-    tf_count_ops,
+    tf_array_ops,    tf_math_ops,       tf_state_ops,  tf_control_ops,   tf_neural_ops,
+    tf_linear_ops,   tf_slice_ops,      tf_window_ops, tf_reduction_ops, tf_indexing_ops,
+    tf_list_ops,     tf_image_ops,      tf_branch_ops, tf_segment_ops,   tf_random_ops,
+    tf_resizing_ops, tf_cast_ops,       tf_range_ops,  tf_assertion_ops, tf_string_ops,
+    tf_table_ops,    tf_sparse_ops,     tf_group_ops,  tf_cross_ops,     tf_ragged_ops,
+    tf_count_ops,    tf_xla_module_ops,
 };
 
 const tf_op *tf_op_named(const char *name) {

@@ -25,6 +25,7 @@ extern const tf_op tf_array_ops[], tf_assertion_ops[], tf_branch_ops[], tf_cast_
     tf_range_ops[], tf_segment_ops[], tf_slice_ops[], tf_state_ops[], tf_window_ops[];
 extern const tf_op tf_count_ops[], tf_cross_ops[], tf_group_ops[], tf_ragged_ops[], tf_sparse_ops[],
     tf_string_ops[], tf_table_ops[];
+extern const tf_op tf_xla_module_ops[];
 
 /* NULL if it is not supported. */
 const tf_op *tf_op_named(const char *name);

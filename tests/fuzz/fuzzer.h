@@ -25,6 +25,7 @@ target_function try_model, try_compiled, try_safetensors, try_npy, try_npz, try_
 typedef void mutator(trial *test, kiln_text *mutant);
 mutator mutate_bytes, mutate_words, mutate_text_ir, mutate_safetensors, mutate_npy;
 mutator mutate_onnx, mutate_graph_def, mutate_saved_model, mutate_checkpoint, mutate_asset;
+mutator mutate_stablehlo;
 
 /* One that is near `number`, or at the edge of some range. */
 int64_t awkward_number(random_source *random, int64_t number);

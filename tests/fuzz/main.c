@@ -23,6 +23,7 @@ static const target TARGETS[] = {
     {"--target=saved_model", try_model, mutate_saved_model},
     {"--target=checkpoint", try_model, mutate_checkpoint},
     {"--target=asset", try_model, mutate_asset},
+    {"--target=stablehlo", try_model, mutate_stablehlo},
     {"--target=text_ir", try_model, mutate_text_ir},
     {"--target=compiled", try_compiled, mutate_bytes},
     {"--target=safetensors", try_safetensors, mutate_safetensors},

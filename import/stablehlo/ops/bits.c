@@ -1,10 +1,16 @@
 /* Ops that look at the bits of numbers. */
 #include "import/stablehlo/ops/bits.h"
 
+#include <math.h>
+
 #include "import/stablehlo/ops.h"
 
+static int bits_in(kiln_dtype dtype) {
+  return dtype == KILN_BOOL ? 1 : kiln_dtype_bits(dtype);
+}
+
 static int width_of(const kiln_value *value) {
-  return kiln_dtype_bits(value->type.dtype);
+  return bits_in(value->type.dtype);
 }
 
 static kiln_dtype integer_like(kiln_dtype dtype, bool is_signed) {
@@ -95,28 +101,34 @@ static kiln_value *count_leading_zeros(kiln_builder *builder, hlo_node *node) {
 }
 
 /* Where each narrow part lies in a wide number, along a last axis. The lowest comes first. */
-static kiln_value *part_shifts(kiln_builder *builder, kiln_dtype wide, kiln_dtype narrow) {
-  int bits = kiln_dtype_bits(narrow);
-  const kiln_size *count = kiln_fixed_size(builder, kiln_dtype_bits(wide) / bits);
-  return kiln_scale(builder, kiln_positions(builder, wide, count, 0, 1), bits);
+static kiln_value *part_shifts(kiln_builder *builder, kiln_dtype wide, int part_bits) {
+  const kiln_size *count = kiln_fixed_size(builder, bits_in(wide) / part_bits);
+  return kiln_scale(builder, kiln_positions(builder, wide, count, 0, 1), part_bits);
+}
+
+static kiln_value *split_into_parts(kiln_builder *builder, kiln_value *x, kiln_dtype dtype) {
+  kiln_value *bits = kiln_insert_axis(builder, as_integers(builder, x, false), kiln_rank(x));
+  bits = kiln_shift_right(builder, bits, part_shifts(builder, bits->type.dtype, bits_in(dtype)));
+  if (dtype == KILN_BOOL)
+    return kiln_cast(builder, with_bits(builder, KILN_OP_AND, bits, 1), dtype);
+  return hlo_bitcast(builder, kiln_cast(builder, bits, hlo_unsigned_like(dtype)), dtype);
+}
+
+static kiln_value *join_parts(kiln_builder *builder, kiln_value *x, kiln_dtype dtype) {
+  kiln_dtype wide = hlo_unsigned_like(dtype);
+  kiln_integers last = {1, {kiln_axis(-1, kiln_rank(x))}};
+  kiln_value *bits = x->type.dtype == KILN_BOOL ? x : as_integers(builder, x, false);
+  bits = kiln_shift_left(builder, kiln_cast(builder, bits, wide),
+                         part_shifts(builder, wide, width_of(x)));
+  bits = kiln_squeeze(builder, kiln_reduce(builder, KILN_OP_OR, bits, &last), &last);
+  return hlo_bitcast(builder, bits, dtype);
 }
 
 static kiln_value *bitcast_convert(kiln_builder *builder, hlo_node *node) {
   kiln_value *x = hlo_operand(node, 0);
-  kiln_dtype dtype = hlo_result_dtype(node, 0);
-  if (kiln_dtype_bits(dtype) == width_of(x)) return hlo_bitcast(builder, x, dtype);
-  kiln_value *bits = as_integers(builder, x, false);
-  kiln_dtype from = bits->type.dtype;
-  kiln_dtype to = hlo_unsigned_like(dtype);
-  if (kiln_dtype_bits(to) < width_of(x)) {
-    bits = kiln_insert_axis(builder, bits, kiln_rank(x));
-    bits = kiln_cast(builder, kiln_shift_right(builder, bits, part_shifts(builder, from, to)), to);
-  } else {
-    kiln_integers last = {1, {kiln_axis(-1, kiln_rank(x))}};
-    bits = kiln_shift_left(builder, kiln_cast(builder, bits, to), part_shifts(builder, to, from));
-    bits = kiln_squeeze(builder, kiln_reduce(builder, KILN_OP_OR, bits, &last), &last);
-  }
-  return hlo_bitcast(builder, bits, dtype);
+  kiln_dtype dtype = hlo_result_type(node, 0)->dtype;
+  if (bits_in(dtype) == width_of(x)) return hlo_bitcast(builder, x, dtype);
+  return (bits_in(dtype) < width_of(x) ? split_into_parts : join_parts)(builder, x, dtype);
 }
 
 static int mantissa_bits(kiln_dtype dtype) {
@@ -159,7 +171,9 @@ static kiln_value *reduce_precision(kiln_builder *builder, hlo_node *node) {
   if (kept_exponent < width_of(x) - 1 - mantissa) {
     bits = limit_exponent(builder, bits, mantissa, (int)kept_exponent);
   }
-  return kiln_select(builder, kiln_is_nan(builder, x), x,
+  /* A format without a mantissa has no NaN. */
+  kiln_value *for_nan = kept_mantissa > 0 ? x : kiln_number_like(builder, x, INFINITY);
+  return kiln_select(builder, kiln_is_nan(builder, x), for_nan,
                      hlo_bitcast(builder, bits, x->type.dtype));
 }
 

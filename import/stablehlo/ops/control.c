@@ -28,8 +28,7 @@ static kiln_value *get_tuple_element(kiln_builder *builder, hlo_node *node) {
 }
 
 static kiln_value *call(kiln_builder *builder, hlo_node *node) {
-  const hlo_block *callee = hlo_callee(&node->scope->import->program, node->instruction);
-  node->results = hlo_build_block(node->scope, node->region, callee, node->operands);
+  node->results = hlo_build_block(node->scope, node->region, hlo_callee(node), node->operands);
   return NULL;
 }
 

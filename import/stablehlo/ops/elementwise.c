@@ -1,6 +1,7 @@
 /* Arithmetic, comparisons and conversions. */
 #include <math.h>
 
+#include "graph/fold/constants.h"
 #include "import/stablehlo/ops.h"
 #include "import/stablehlo/ops/bits.h"
 
@@ -43,6 +44,15 @@ static kiln_value *combine(kiln_builder *builder, hlo_node *node) {
   }
   bool is_or = op == KILN_OP_ADD || op == KILN_OP_MAX || op == KILN_OP_OR;
   return logical(builder, is_or ? KILN_OP_OR : KILN_OP_AND, x[0], x[1]);
+}
+
+/* JAX's softmax takes the maximum of -inf and of the greatest score, which would hide attention. */
+static kiln_value *maximum(kiln_builder *builder, hlo_node *node) {
+  kiln_value **x = operands_of(builder, node, 2);
+  const kiln_value *bound =
+      x[0]->node->op == KILN_OP_BROADCAST ? kiln_operand(x[0]->node, 0) : x[0];
+  if (is_float(bound) && kiln_lies_within(bound, -INFINITY, -INFINITY)) return x[1];
+  return combine(builder, node);
 }
 
 /* As in XLA, an integer divided by 0 has all bits set, and is its own remainder. */
@@ -166,7 +176,7 @@ static kiln_value *iota(kiln_builder *builder, hlo_node *node) {
 const hlo_op hlo_elementwise_ops[] = {
     {"add", combine, .primitive = KILN_OP_ADD},
     {"multiply", combine, .primitive = KILN_OP_MUL},
-    {"maximum", combine, .primitive = KILN_OP_MAX},
+    {"maximum", maximum, .primitive = KILN_OP_MAX},
     {"minimum", combine, .primitive = KILN_OP_MIN},
     {"and", combine, .primitive = KILN_OP_AND},
     {"or", combine, .primitive = KILN_OP_OR},

@@ -91,16 +91,66 @@ static kiln_value *multiply(kiln_builder *builder, factors given, const roles *l
   return kiln_reshape(builder, kiln_dot(builder, left, right, given.dtype), &shape);
 }
 
+/* Puts the longest of the free axes last, where it makes the rows of each product. Otherwise a few
+   heads that share their keys would be the rows, and not the queries. */
+static void choose_rows(const kiln_value *left, roles *axes) {
+  if (axes->batch.count == 0) return;
+  int64_t *free = axes->free.items;
+  for (int i = 1; i < axes->free.count; i++) {
+    if (kiln_dimension(left, free[i - 1])->bounds.high <=
+        kiln_dimension(left, free[i])->bounds.high) {
+      continue;
+    }
+    int64_t longer = free[i - 1];
+    free[i - 1] = free[i];
+    free[i] = longer;
+  }
+}
+
+/* Appends where each of the free axes `used` stands in the result, which has them in ascending
+   order from `first` on. */
+static void append_places(kiln_integers *places, const kiln_integers *used, int first) {
+  for (int i = 0; i < used->count; i++) {
+    int place = first;
+    for (int j = 0; j < used->count; j++) {
+      place += used->items[j] < used->items[i];
+    }
+    kiln_integers_append(places, place);
+  }
+}
+
+/* JAX writes attention's second product, and the gradient of weights, as the transpose of what it
+   wants, and then transposes that. With the operands swapped, the two transposes cancel. */
+static bool is_better_swapped(const hlo_node *node, const kiln_value *left, const roles *axes) {
+  const hlo_value_list *results = &node->instruction->results;
+  const hlo_instruction *user = results->count == 1 ? results->items[0]->last_user : NULL;
+  if (user == NULL || strcmp(user->name, "transpose") != 0) return false;
+  const hlo_attribute *attribute = hlo_find_attribute(user, "permutation", "permutation");
+  if (attribute == NULL || !kiln_integers_contain(&axes->free, kiln_rank(left) - 1)) return false;
+  kiln_tensor order = hlo_as_tensor(attribute);
+  int64_t count = kiln_tensor_count(&order);
+  return count > 0 &&
+         kiln_tensor_element(&order, count - 1).integer == axes->batch.count + axes->free.count - 1;
+}
+
 static kiln_value *dot_general(kiln_builder *builder, hlo_node *node) {
   factors given = read_factors(builder, node);
-  roles left =
-      read_roles(node, given.left, "lhs_batching_dimensions", "lhs_contracting_dimensions");
-  roles right =
-      read_roles(node, given.right, "rhs_batching_dimensions", "rhs_contracting_dimensions");
-  hlo_expect(
-      left.batch.count == right.batch.count && left.contracted.count == right.contracted.count,
-      "batching and contracting axes in pairs");
-  return as_result(builder, node, multiply(builder, given, &left, &right));
+  roles axes[] = {
+      read_roles(node, given.left, "lhs_batching_dimensions", "lhs_contracting_dimensions"),
+      read_roles(node, given.right, "rhs_batching_dimensions", "rhs_contracting_dimensions")};
+  hlo_expect(axes[0].batch.count == axes[1].batch.count &&
+                 axes[0].contracted.count == axes[1].contracted.count,
+             "batching and contracting axes in pairs");
+  int first_places[] = {axes[0].batch.count, axes[0].batch.count + axes[0].free.count};
+  int left = is_better_swapped(node, given.left, &axes[0]) ? 1 : 0;
+  int right = 1 - left;
+  if (left == 1) given = (factors){given.right, given.left, given.dtype};
+  choose_rows(given.left, &axes[left]);
+  kiln_integers places = kiln_axis_range(0, axes[0].batch.count);
+  append_places(&places, &axes[left].free, first_places[left]);
+  append_places(&places, &axes[right].free, first_places[right]);
+  kiln_value *product = multiply(builder, given, &axes[left], &axes[right]);
+  return as_result(builder, node, hlo_place_axes(builder, product, &places));
 }
 
 static kiln_value *dot(kiln_builder *builder, hlo_node *node) {

@@ -170,34 +170,59 @@ static kiln_value *order_by_network(const hlo_body *body, kiln_region_builder *r
   return order->final;
 }
 
-static kiln_value *sort(kiln_builder *builder, hlo_node *node) {
-  kiln_value_list tensors = hlo_operand_range(node, 0, node->operands.count);
+/* Gives the first `count` of each tensor once they are sorted; or all, for NULL. */
+static kiln_value *sort_tensors(kiln_builder *builder, hlo_node *node, kiln_value_list tensors,
+                                const hlo_block *comparator, int axis, const kiln_size *count) {
   hlo_unify_shapes(builder, tensors);
-  int axis = hlo_axis(node, "dimension", kiln_rank(tensors.items[0]));
-  const hlo_body *body = hlo_read_body(node, hlo_region(node, 0), 2 * tensors.count, 1);
+  const hlo_body *body = hlo_read_body(node, comparator, 2 * tensors.count, 1);
   kiln_value *order = order_by_keys(body, node->region, tensors, axis);
   if (order == NULL) order = order_by_network(body, node->region, tensors, axis);
+  if (count != NULL) {
+    order = kiln_slice_axis(builder, order, axis, kiln_fixed_size(builder, 0), count, 1);
+  }
   for (int i = 0; i < tensors.count; i++) {
     hlo_add_result(node, in_order(builder, tensors.items[i], order, axis));
   }
   return NULL;
 }
 
+static kiln_value *sort(kiln_builder *builder, hlo_node *node) {
+  kiln_value_list tensors = hlo_operand_range(node, 0, node->operands.count);
+  int axis = hlo_axis(node, "dimension", kiln_rank(tensors.items[0]));
+  return sort_tensors(builder, node, tensors, hlo_region(node, 0), axis, NULL);
+}
+
+/* The size that the first result is declared to have along an axis of the first operand. */
+static const kiln_size *declared_count(kiln_builder *builder, const hlo_node *node, int axis) {
+  const kiln_integers *extents = &hlo_result_type(node, 0)->extents;
+  hlo_expect(axis < extents->count && extents->items[axis] >= 0, "a static number of results");
+  return kiln_fixed_size(builder, extents->items[axis]);
+}
+
+/* The exact answer is as good an approximation as any. */
+static kiln_value *approximate_top_k(kiln_builder *builder, hlo_node *node) {
+  kiln_value_list tensors = hlo_operand_range(node, 0, node->result_types.count);
+  const hlo_attribute *settings = hlo_optional(node, "mhlo.backend_config");
+  if (settings == NULL) settings = hlo_required(node, "backend_config");
+  const hlo_attribute *given_axis = hlo_find_entry(settings, "reduction_dim");
+  hlo_expect(given_axis != NULL, "an axis to search along");
+  int axis = kiln_axis(hlo_as_integer(given_axis), kiln_rank(tensors.items[0]));
+  return sort_tensors(builder, node, tensors, hlo_callee(node), axis,
+                      declared_count(builder, node, axis));
+}
+
 /* The greatest along the last axis, as many as the second operand or else the result says. */
 static kiln_value *top_k(kiln_builder *builder, hlo_node *node) {
   kiln_value *x = hlo_operand(node, 0);
   int axis = kiln_axis(-1, kiln_rank(x));
-  const kiln_size *count;
-  if (node->operands.count > 1) {
-    count = kiln_value_as_size(builder, hlo_operand(node, 1), 0);
-  } else {
-    const kiln_integers *extents = &hlo_result_type(node, 0)->extents;
-    hlo_expect(extents->count == kiln_rank(x), "a result of the operand's rank");
-    count = kiln_fixed_size(builder, extents->items[axis]);
-  }
+  const kiln_size *count = node->operands.count > 1
+                               ? kiln_value_as_size(builder, hlo_operand(node, 1), 0)
+                               : declared_count(builder, node, axis);
+  const hlo_attribute *largest = hlo_find_entry(hlo_optional(node, "mhlo.attributes"), "largest");
+  bool descends = largest == NULL || hlo_as_integer(largest) != 0;
   bool is_float = kiln_dtype_is(x->type.dtype, KILN_KIND_FLOAT);
   kiln_value *keys = is_float ? hlo_total_order(builder, x) : x;
-  kiln_value *order = &kiln_top_k(builder, keys, axis, count, true)->results[1];
+  kiln_value *order = &kiln_top_k(builder, keys, axis, count, descends)->results[1];
   hlo_add_result(node, in_order(builder, x, order, axis));
   hlo_add_result(node, kiln_cast(builder, order, hlo_result_dtype(node, 1)));
   return NULL;
@@ -207,6 +232,7 @@ const hlo_op hlo_sorting_ops[] = {
     {"sort", sort, {"dimension"}},
     {"@chlo.top_k", top_k},
     {"@mhlo.topk", top_k},
+    {"@ApproxTopK", approximate_top_k, {HLO_CUSTOM_CALL_ATTRIBUTES}},
     {"@stablehlo.dynamic_top_k", top_k},
     {NULL},
 };

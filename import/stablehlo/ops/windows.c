@@ -207,9 +207,7 @@ static kiln_value *reduce_window(kiln_builder *builder, hlo_node *node) {
 }
 
 static kiln_value *dynamic_reduce_window(kiln_builder *builder, hlo_node *node) {
-  const hlo_attribute *name = hlo_first_item(hlo_required(node, "called_computations"));
-  return reduce_windows(builder, node, hlo_function_named(&node->scope->import->program, name),
-                        node->operands.count - LIST_COUNT);
+  return reduce_windows(builder, node, hlo_callee(node), node->operands.count - LIST_COUNT);
 }
 
 /* Selecting and scattering */
@@ -271,7 +269,7 @@ const hlo_op hlo_windows_ops[] = {
     {"reduce_window",
      reduce_window,
      {"base_dilations padding window_dilations window_dimensions window_strides"}},
-    {"@stablehlo.dynamic_reduce_window", dynamic_reduce_window, {HLO_CUSTOM_CALL_ATTRIBUTES}},
+    {"@stablehlo.dynamic_reduce_window", dynamic_reduce_window},
     {"select_and_scatter", select_and_scatter, {"padding window_dimensions window_strides"}},
     {NULL},
 };
