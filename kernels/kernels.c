@@ -61,8 +61,9 @@ static kiln_scratch_rule *const scratch_rules[KILN_OP_LIMIT] = {
 static bool is_idle(const kiln_call *call) {
   kiln_op op = call->operation.op;
   bool only_fills_results = !kiln_op_has(op, KILN_DECLARED) && !kiln_op_has(op, KILN_EFFECT);
-  /* A scatter of something into nothing has a bad index to report. */
-  bool has_updates = op == KILN_OP_SCATTER && kiln_tensor_bytes(&call->operands[1]) > 0;
+  /* An op that adds something to nothing has a bad index to report. */
+  bool takes_updates = op == KILN_OP_SCATTER || op == KILN_OP_POOL_ROWS;
+  bool has_updates = takes_updates && kiln_tensor_bytes(&call->operands[1]) > 0;
   return only_fills_results && !has_updates && kiln_tensor_bytes(&call->results[0]) == 0;
 }
 

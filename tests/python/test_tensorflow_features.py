@@ -271,6 +271,7 @@ def test_values(run, expected, op, inputs, attributes):
         case("a length is negative", "RaggedTensorToSparse", i64([0, 4, 3]), VALUES),
         case("index 9 is out of range", "SparseSegmentSum", TABLE, i32([9]), i32([0])),
         case("index -1 is out of range", "SparseSegmentMean", TABLE, i32([-1]), i32([0])),
+        case("negative", "SparseSegmentSum", TABLE, i32([0]), i32([-1])),
         case("not sorted", "SparseSegmentSum", TABLE, i32([0, 0]), i32([1, 0])),
         case("not sorted", "SparseSegmentSum", f64(TABLE), i32([0, 0]), i32([1, 0])),
         case("out of range", "SparseSegmentSumWithNumSegments", TABLE, i32([0]), i32([2]), i32(2)),
@@ -319,6 +320,12 @@ def test_sparse_segments(run, dtype, kind, power):
         run(f"SparseSegment{kind}WithNumSegments", *inputs, i32(6)), expected, atol=1e-6
     )
     assert run(f"SparseSegment{kind}", inputs[0], IDS[:0], SEGMENTS[:0]) == []
+
+
+def test_rows_cannot_go_to_no_segments(run):
+    nodes = [FIRST, node("y", "SparseSegmentSumWithNumSegments", "x0", "x1", "x1", "first")]
+    with pytest.raises(kiln.Error, match="out of range"):
+        run(nodes, TABLE, i32([0]))
 
 
 def test_a_long_segment_is_summed_accurately(run):
