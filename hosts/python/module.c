@@ -54,7 +54,8 @@ static PyObject *create(PyObject *module, PyObject *arguments) {
                                   .flags = text_of(flags),
                                   .output_count = PyTuple_Size(outputs),
                                   .mutable_weight_count = PyTuple_Size(weights),
-                                  .log = keep_message};
+                                  .log = keep_message,
+                                  .keeps_bytes = true /* The Session keeps them for pickling. */};
   if (options.flags != NULL) options.outputs = texts_of(outputs);
   if (options.outputs != NULL) options.states = states_of(states, &options.state_count);
   if (options.states != NULL) options.mutable_weights = texts_of(weights);

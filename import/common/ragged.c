@@ -93,10 +93,10 @@ kiln_ragged kiln_ragged_empty(kiln_builder *builder, kiln_dtype dtype, const kil
                        kiln_zeros(builder, KILN_I64, &table), *known};
 }
 
-static void expect_item_rank(const kiln_value *item, int rank) {
-  if (kiln_rank(item) == rank) return;
+void kiln_expect_item_rank(int rank, int expected) {
+  if (rank == expected) return;
   kiln_raise(KILN_UNSUPPORTED, "the items of this sequence must have one rank, but have %d and %d",
-             rank, kiln_rank(item));
+             expected, rank);
 }
 
 kiln_ragged kiln_ragged_of_items(kiln_builder *builder, const kiln_value_list *items) {
@@ -105,7 +105,7 @@ kiln_ragged kiln_ragged_of_items(kiln_builder *builder, const kiln_value_list *i
   kiln_shape known = items->items[0]->type.shape;
   for (int i = 0; i < items->count; i++) {
     kiln_value *item = items->items[i];
-    expect_item_rank(item, known.rank);
+    kiln_expect_item_rank(kiln_rank(item), known.rank);
     known = kiln_shared_sizes(&known, &item->type.shape);
     KILN_APPEND(kiln_scratch(builder), &elements, kiln_flatten(builder, item));
     KILN_APPEND(kiln_scratch(builder), &shapes, kiln_shape_value(builder, &item->type.shape));
@@ -196,7 +196,7 @@ kiln_ragged kiln_ragged_splice(kiln_builder *builder, const kiln_ragged *list,
   const kiln_size *rest = kiln_size_plus(position, removed);
   kiln_ragged middle = {.known = list->known};
   if (added != NULL) {
-    expect_item_rank(added, list->known.rank);
+    kiln_expect_item_rank(kiln_rank(added), list->known.rank);
     middle = kiln_ragged_of_items(builder, &(kiln_value_list){&added, 1});
   }
   return (kiln_ragged){

@@ -13,6 +13,9 @@ typedef struct kiln_ragged {
 /* The sizes in which two shapes of one rank agree. The others are NULL. */
 kiln_shape kiln_shared_sizes(const kiln_shape *first, const kiln_shape *second);
 
+/* Raises unless the two are equal. */
+void kiln_expect_item_rank(int rank, int expected);
+
 kiln_ragged kiln_ragged_empty(kiln_builder *builder, kiln_dtype dtype, const kiln_shape *known);
 
 /* There must be at least one item. */

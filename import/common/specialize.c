@@ -43,7 +43,12 @@ bool kiln_specialize(kiln_specializer *specializer, void (*build)(void *context)
     kiln_status *status = kiln_attempt(build, context);
     if (status == NULL) return true;
     bool defers = specializer->fixed_more && deferral != NULL;
-    if (!defers && !specializer->assumes_more) give_up(specializer, status);
+    bool may_fix_data = specializer->left_to_run && !specializer->fixes_data &&
+                        kiln_status_code(status) == KILN_UNSUPPORTED;
+    if (!defers && !specializer->assumes_more) {
+      if (!may_fix_data) give_up(specializer, status);
+      specializer->fixes_data = true;
+    }
     kiln_status_destroy(status);
     if (defers && deferral->inputs == NULL) return false;
   }
@@ -91,6 +96,7 @@ typedef struct cone {
   bool *symbols;
   bool *is_input_symbol;
   kiln_value_list inputs; /* All of the entry's. */
+  bool selects;           /* It has a `nonzero`, whose operand is data however small it is. */
   bool binds_needed;
 } cone;
 
@@ -117,6 +123,7 @@ static void sweep(cone *needed, const kiln_region_builder *region) {
   for (int i = nodes->count - 1; i >= 0; i--) {
     const kiln_node *node = nodes->items[i];
     if (!is_needed(needed, node)) continue;
+    needed->selects |= node->op == KILN_OP_NONZERO;
     kiln_node_visit_symbols(node, mark_symbol, needed->symbols);
     for (int j = 0; j < node->operands.count; j++) {
       needed->values[kiln_operand(node, j)->id] = true;
@@ -183,14 +190,22 @@ void kiln_fix_inputs_of(kiln_specializer *specializer, const kiln_region_builder
   fix_cone(specializer, &needed);
 }
 
+static bool has_data(kiln_module *module, const cone *needed) {
+  for (int i = 0; i < needed->inputs.count; i++) {
+    const kiln_value *input = needed->inputs.items[i];
+    bool is_setting = !needed->selects && !kiln_dtype_is(input->type.dtype, KILN_KIND_FLOAT) &&
+                      has_at_most(module, input, KILN_MAX_RANK);
+    if (needed->values[input->id] && !is_setting) return true;
+  }
+  return false;
+}
+
 bool kiln_fix_settings_of(kiln_specializer *specializer, const kiln_region_builder *region,
                           const kiln_value *value) {
   cone needed = find_cone(specializer->module, region, value);
-  for (int i = 0; i < needed.inputs.count; i++) {
-    const kiln_value *input = needed.inputs.items[i];
-    bool is_setting = !kiln_dtype_is(input->type.dtype, KILN_KIND_FLOAT) &&
-                      has_at_most(specializer->module, input, KILN_MAX_RANK);
-    if (needed.values[input->id] && !is_setting) return false;
+  if (!specializer->fixes_data && has_data(specializer->module, &needed)) {
+    specializer->left_to_run = true;
+    return false;
   }
   fix_cone(specializer, &needed);
   return specializer->fixed_more;
@@ -230,6 +245,8 @@ static const kiln_array *true_arguments(const kiln_specializer *specializer) {
 void kiln_separate_sizes(kiln_specializer *specializer, kiln_type *const *types, int count) {
   const kiln_array *arguments = true_arguments(specializer);
   if (arguments == NULL) return;
+  specializer->input_types = types;
+  specializer->input_count = count;
   kiln_module *module = specializer->module;
   int symbol_count = module->sizes.symbols.count;
   const int64_t **first_seen = KILN_NEW_ARRAY(&module->scratch, const int64_t *, symbol_count);
@@ -254,17 +271,50 @@ void kiln_separate_sizes(kiln_specializer *specializer, kiln_type *const *types,
   }
 }
 
-static void fix_shapes_in(kiln_specializer *specializer, const kiln_function *entry,
-                          const kiln_requirement *requirement) {
-  for (int i = 0; i < entry->inputs.count; i++) {
-    const kiln_value *input = entry->inputs.items[i];
-    for (int axis = 0; axis < kiln_rank(input); axis++) {
-      const kiln_size *size = kiln_dimension(input, axis);
-      if (kiln_size_as_symbol(size) < 0) continue;
-      if (kiln_size_mentions(requirement->left, size) ||
-          kiln_size_mentions(requirement->right, size)) {
-        kiln_fix_shape_of(specializer, input->node->attributes->name);
+static bool enters(const kiln_size *size, const kiln_requirement *requirement) {
+  return kiln_size_as_symbol(size) >= 0 && (kiln_size_mentions(requirement->left, size) ||
+                                            kiln_size_mentions(requirement->right, size));
+}
+
+static bool shape_enters(const kiln_shape *shape, const kiln_requirement *requirement) {
+  for (int axis = 0; axis < shape->rank; axis++) {
+    if (enters(shape->sizes[axis], requirement)) return true;
+  }
+  return false;
+}
+
+/* Ops treat sizes of 0 and 1 apart, so those of the inputs concerned are tried first. They make
+   few programs, whereas a length would make one for each of its values. */
+static void choose_sizes(const kiln_specializer *specializer, const kiln_guards *guards,
+                         bool takes_any_value, bool *is_chosen) {
+  for (int i = 0; i < guards->requirements.count; i++) {
+    const kiln_requirement *requirement = &guards->requirements.items[i];
+    if (kiln_requirement_holds(requirement, guards->symbols)) continue;
+    for (int j = 0; j < specializer->input_count; j++) {
+      const kiln_shape *shape = &guards->input_types.items[j]->shape;
+      for (int axis = 0; shape_enters(shape, requirement) && axis < shape->rank; axis++) {
+        int symbol = kiln_size_as_symbol(shape->sizes[axis]);
+        if (symbol < 0) continue;
+        is_chosen[symbol] |= takes_any_value ? enters(shape->sizes[axis], requirement)
+                                             : guards->symbols[symbol] <= 1;
       }
+    }
+  }
+}
+
+static void make_sizes_constant(kiln_specializer *specializer, const kiln_guards *guards,
+                                bool takes_any_value) {
+  kiln_module *module = specializer->module;
+  bool *is_chosen = KILN_NEW_ARRAY(&module->scratch, bool, guards->symbol_count);
+  choose_sizes(specializer, guards, takes_any_value, is_chosen);
+  for (int i = 0; i < specializer->input_count; i++) {
+    kiln_shape *shape = &specializer->input_types[i]->shape;
+    for (int axis = 0; axis < shape->rank; axis++) {
+      int symbol = kiln_size_as_symbol(shape->sizes[axis]);
+      if (symbol < 0 || !is_chosen[symbol]) continue;
+      shape->sizes[axis] = kiln_size_constant(&module->sizes, guards->symbols[symbol]);
+      specializer->fixed_more = true;
+      specializer->limits.count = 0; /* Their symbols may be gone. */
     }
   }
 }
@@ -278,11 +328,8 @@ void kiln_check_fit(kiln_specializer *specializer, const kiln_function *entry) {
     return;
   }
   specializer->has_misfit = true;
-  for (int i = 0; i < guards.requirements.count; i++) {
-    const kiln_requirement *requirement = &guards.requirements.items[i];
-    if (kiln_requirement_holds(requirement, guards.symbols)) continue;
-    fix_shapes_in(specializer, entry, requirement);
-  }
+  make_sizes_constant(specializer, &guards, false);
+  if (!specializer->fixed_more) make_sizes_constant(specializer, &guards, true);
   kiln_raise(KILN_INVALID_ARGUMENT, "the inputs' shapes do not fit the model");
 }
 

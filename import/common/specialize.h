@@ -23,6 +23,10 @@ typedef struct kiln_specializer {
   KILN_LIST(kiln_fixed_input) fixed;
   bool fixed_more; /* Since this attempt at the import began. */
   bool assumes_more;
+  bool left_to_run; /* An attempt has left a matter of data to the run. */
+  bool fixes_data;  /* That failed, so later attempts fix such inputs too, if they are small. */
+  kiln_type *const *input_types; /* The importer's own, from which each attempt makes its inputs. */
+  int input_count;
   bool has_misfit; /* The run's inputs broke what an attempt took for granted. */
   KILN_LIST(kiln_requirement) limits;
   int input_symbol_count;
@@ -70,7 +74,7 @@ kiln_value *kiln_specialized_input(const kiln_specializer *specializer, kiln_bui
 
    The first takes the entry's input types, before any attempt, and gives each axis a symbol of its
    own where the inputs disagree on one. The second ends each attempt. If the inputs break a
-   requirement, it fixes the shapes that enter it and raises. */
+   requirement, it makes some of their sizes constants and raises. */
 void kiln_separate_sizes(kiln_specializer *specializer, kiln_type *const *types, int count);
 void kiln_check_fit(kiln_specializer *specializer, const kiln_function *entry);
 

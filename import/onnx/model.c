@@ -40,7 +40,6 @@ typedef struct definition {
 
 typedef struct source_node {
   onnx_step step;
-  kiln_name_list needs;
   int ordered_needs;
   bool is_needed;
   progress progress;
@@ -265,15 +264,15 @@ static void read_needed_node(graph_reader *reader, source_node *node) {
   const Kiln__OnnxNode *stored = node->step.stored;
   kiln_status *status = kiln_attempt(read_step, &(step_reading){reader, &node->step});
   kiln_raise_if_error(kiln_error_in(status, "%s \"%s\"", stored->op, onnx_node_name(stored)));
-  node->needs = name_list(stored->inputs, stored->n_inputs);
+  node->step.needs = name_list(stored->inputs, stored->n_inputs);
   for (int i = 0; i < node->step.attributes.count; i++) {
     const onnx_graph *subgraph = node->step.attributes.items[i].graph;
     for (int j = 0; subgraph != NULL && j < subgraph->captured.count; j++) {
-      KILN_APPEND(reader->model->arena, &node->needs, subgraph->captured.items[j]);
+      KILN_APPEND(reader->model->arena, &node->step.needs, subgraph->captured.items[j]);
     }
   }
-  for (int i = 0; i < node->needs.count; i++) {
-    need(reader, node->needs.items[i]);
+  for (int i = 0; i < node->step.needs.count; i++) {
+    need(reader, node->step.needs.items[i]);
   }
 }
 
@@ -295,13 +294,13 @@ static void order_node(graph_reader *reader, source_node *root, source_node_list
   while (stack->count > 0) {
     source_node *node = stack->items[stack->count - 1];
     node->progress = STARTED;
-    if (node->ordered_needs == node->needs.count) {
+    if (node->ordered_needs == node->step.needs.count) {
       node->progress = FINISHED;
       append_step(reader, &node->step);
       stack->count--;
       continue;
     }
-    const char *name = node->needs.items[node->ordered_needs++];
+    const char *name = node->step.needs.items[node->ordered_needs++];
     source_node *producer = define(reader, name)->node;
     if (producer == NULL || producer->progress == FINISHED) continue;
     if (producer->progress == STARTED) {

@@ -13,6 +13,7 @@ typedef struct onnx_step {
   const onnx_graph *function;
   int64_t opset;
   onnx_attribute_list attributes;
+  kiln_name_list needs; /* Its inputs, and what its graphs use of those around them. */
 } onnx_step;
 
 typedef struct onnx_initializer {

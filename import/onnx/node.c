@@ -104,7 +104,7 @@ int64_t onnx_known_size(kiln_builder *builder, const onnx_node *node, const kiln
 
 int64_t onnx_size_by_cases(kiln_builder *builder, const onnx_node *node, const kiln_size *size) {
   bool is_open = !kiln_size_is_constant(size, NULL) && node->scope != NULL &&
-                 onnx_leave_to_run(node->scope, kiln_size_value(builder, size, KILN_I64));
+                 onnx_fix_or_leave_to_run(node->scope, kiln_size_value(builder, size, KILN_I64));
   if (!is_open) return onnx_known_size(builder, node, size);
   node->scope->import->open_size = size;
   kiln_raise(KILN_UNSUPPORTED, "the size %s depends on data",

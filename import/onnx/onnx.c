@@ -81,6 +81,11 @@ static void index_weights(entry_builder *entry, kiln_arena *arena) {
 static const kiln_tensor *find_weight(const entry_builder *entry, const char *name) {
   const kiln_tensor *weight = kiln_map_find_name(&entry->weights, name);
   if (weight != NULL) return weight;
+  const kiln_name_list *fed = &entry->import.specializer.request->fed_defaults;
+  for (int i = 0; i < fed->count; i++) {
+    if (strcmp(fed->items[i], name) != 0) continue;
+    kiln_raise(KILN_INVALID_ARGUMENT, "\"%s\" is mutable, so it is assigned and not fed", name);
+  }
   kiln_raise(KILN_INVALID_ARGUMENT, "the model uses no initializer \"%s\" that could be mutable",
              name);
 }

@@ -119,7 +119,7 @@ static void return_sequence(kiln_builder *builder, const onnx_declarations *decl
 }
 
 static kiln_value *with_true_rank(kiln_builder *builder, onnx_value value) {
-  const kiln_size *rank = kiln_value_as_size(builder, value.layout, 0);
+  const kiln_size *rank = kiln_value_as_size(builder, value.shape_data, 0);
   kiln_attributes attributes = {.elements = {&rank, 1}};
   return kiln_build(builder, KILN_OP_TRIM_RANK, &value.tensor, 1, &attributes);
 }
@@ -132,14 +132,13 @@ void onnx_return(kiln_builder *builder, const onnx_declarations *declarations, c
   bool is_declared_sequence = onnx_declared_item(declarations, name) != NULL;
   if (onnx_is_sequence(value.kind) != is_declared_sequence) {
     kiln_raise(KILN_UNSUPPORTED,
-               "output \"%s\": a sequence is supported only where the model declares one, and "
-               "nothing else is there",
-               name);
+               "output \"%s\" is a %s, which is supported only if the model declares it so", name,
+               is_declared_sequence ? "tensor" : "sequence");
   }
   if (is_declared_sequence) {
     return_sequence(builder, declarations, name, value);
   } else {
     kiln_output(builder, name,
-                value.layout == NULL ? value.tensor : with_true_rank(builder, value));
+                value.shape_data == NULL ? value.tensor : with_true_rank(builder, value));
   }
 }

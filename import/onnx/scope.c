@@ -1,28 +1,37 @@
 #include "import/onnx/scope.h"
 
 #include "graph/fold/fold.h"
-#include "import/onnx/cases.h"
+#include "import/onnx/rank_cases.h"
+#include "import/onnx/size_cases.h"
 
 void onnx_bind(onnx_scope *scope, const char *name, onnx_value value) {
   *kiln_map_name_slot(&scope->values, name) =
       kiln_arena_copy(scope->values.arena, &value, 1, sizeof value);
 }
 
-static onnx_value look_up(onnx_scope *scope, const char *name) {
+const onnx_value *onnx_find(const onnx_scope *scope, const char *name) {
+  const onnx_value *value = NULL;
+  for (; scope != NULL && value == NULL && name[0] != '\0'; scope = scope->parent) {
+    value = kiln_map_find_name(&scope->values, name);
+  }
+  return value;
+}
+
+onnx_value onnx_look_up(onnx_scope *scope, const char *name) {
   if (name[0] == '\0') return (onnx_value){ONNX_ABSENT};
   const onnx_value *known = kiln_map_find_name(&scope->values, name);
   if (known != NULL) return *known;
   if (scope->parent == NULL) {
     kiln_raise(KILN_INVALID_MODEL, "no input, initializer or node gives the value \"%s\"", name);
   }
-  onnx_value outer = look_up(scope->parent, name);
+  onnx_value outer = onnx_look_up(scope->parent, name);
   return scope->parent->region == scope->region ? outer : onnx_capture(scope->region, outer);
 }
 
-static onnx_value *look_up_all(onnx_scope *scope, const char *const *names, size_t count) {
-  onnx_value *values = KILN_NEW_ARRAY(scope->values.arena, onnx_value, count);
-  for (size_t i = 0; i < count; i++) {
-    values[i] = look_up(scope, names[i]);
+onnx_value *onnx_look_up_all(onnx_scope *scope, const kiln_name_list *names) {
+  onnx_value *values = KILN_NEW_ARRAY(scope->values.arena, onnx_value, names->count);
+  for (int i = 0; i < names->count; i++) {
+    values[i] = onnx_look_up(scope, names->items[i]);
   }
   return values;
 }
@@ -82,7 +91,8 @@ static void build_step(void *context) {
   onnx_node node = {
       .op = step->op,
       .opset = step->opset,
-      .inputs = look_up_all(scope, (const char *const *)stored->inputs, stored->n_inputs),
+      .inputs =
+          onnx_look_up_all(scope, &(kiln_name_list){step->needs.items, (int)stored->n_inputs}),
       .input_count = (int)stored->n_inputs,
       .attributes = resolve_attributes(scope, step->attributes),
       .outputs = KILN_NEW_ARRAY(kiln_scratch(builder), onnx_value, stored->n_outputs),
@@ -92,7 +102,7 @@ static void build_step(void *context) {
       .output_names = (const char *const *)stored->outputs,
   };
   if (step->op != NULL) {
-    onnx_build_in_cases(&node);
+    onnx_build_in_size_cases(&node);
   } else {
     inline_function(&node, step->function, name);
   }
@@ -104,6 +114,17 @@ static void build_step(void *context) {
   if (scope->region->outer == NULL) {
     kiln_look_for_limits(&scope->import->specializer, builder->function);
   }
+}
+
+void onnx_build_step(onnx_scope *scope, const onnx_step *step) {
+  kiln_builder *builder = &scope->region->builder;
+  kiln_provenance enclosing = builder->provenance;
+  scope->import->depth++;
+  kiln_status *status = kiln_attempt(build_step, &(step_building){scope, step});
+  scope->import->depth--;
+  builder->provenance = enclosing;
+  const Kiln__OnnxNode *stored = step->stored;
+  kiln_raise_if_error(kiln_error_in(status, "%s \"%s\"", stored->op, onnx_node_name(stored)));
 }
 
 static void bind_initializers(onnx_scope *scope, const onnx_graph *graph) {
@@ -123,19 +144,9 @@ onnx_value *onnx_build_graph(onnx_scope *scope, const onnx_graph *graph) {
   if (import->depth == KILN_MAX_NESTING) {
     kiln_raise(KILN_UNSUPPORTED, "graphs and functions nest more than %d deep", KILN_MAX_NESTING);
   }
-  kiln_builder *builder = &scope->region->builder;
-  kiln_provenance enclosing = builder->provenance;
   bind_initializers(scope, graph);
-  for (int i = 0; i < graph->steps.count; i++) {
-    const onnx_step *step = &graph->steps.items[i];
-    import->depth++;
-    kiln_status *status = kiln_attempt(build_step, &(step_building){scope, step});
-    import->depth--;
-    builder->provenance = enclosing;
-    const Kiln__OnnxNode *stored = step->stored;
-    kiln_raise_if_error(kiln_error_in(status, "%s \"%s\"", stored->op, onnx_node_name(stored)));
-  }
-  return look_up_all(scope, graph->outputs.items, graph->outputs.count);
+  onnx_build_in_rank_cases(scope, graph);
+  return onnx_look_up_all(scope, &graph->outputs);
 }
 
 onnx_scope onnx_inner_scope(onnx_scope *parent, kiln_region_builder *region) {

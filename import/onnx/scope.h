@@ -24,6 +24,16 @@ struct onnx_scope {
 
 void onnx_bind(onnx_scope *scope, const char *name, onnx_value value);
 
+/* The value as the scope that defines it has it, or NULL. */
+const onnx_value *onnx_find(const onnx_scope *scope, const char *name);
+
+/* The value as this scope's region sees it. These raise if a name has none. */
+onnx_value onnx_look_up(onnx_scope *scope, const char *name);
+onnx_value *onnx_look_up_all(onnx_scope *scope, const kiln_name_list *names);
+
+/* Builds one step, which takes no value of open rank, and binds its outputs. */
+void onnx_build_step(onnx_scope *scope, const onnx_step *step);
+
 /* Builds what `scope` does not hold yet, and returns the graph's outputs. */
 onnx_value *onnx_build_graph(onnx_scope *scope, const onnx_graph *graph);
 
@@ -52,9 +62,10 @@ static inline bool onnx_takes_open_ranks(const onnx_scope *scope) {
   return scope->import->specializer.request->deferral != NULL;
 }
 
-/* Whether what depends on `value` must be left to the run. If not, the caller raises: either the
-   next attempt will know the value, or this import takes no open ranks. */
-static inline bool onnx_leave_to_run(onnx_scope *scope, const kiln_value *value) {
+/* Returns true if what depends on `value` is left to the run. Otherwise the caller raises: either
+   this has fixed inputs so that the next attempt knows the value, or the import takes no open
+   ranks. */
+static inline bool onnx_fix_or_leave_to_run(onnx_scope *scope, const kiln_value *value) {
   return onnx_takes_open_ranks(scope) &&
          !kiln_fix_settings_of(&scope->import->specializer, scope->region, value);
 }

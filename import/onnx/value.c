@@ -5,7 +5,7 @@
 onnx_value onnx_capture(kiln_region_builder *region, onnx_value value) {
   onnx_value inside = {value.kind, .packed = value.packed, .form = value.form};
   if (value.tensor != NULL) inside.tensor = kiln_region_capture(region, value.tensor);
-  if (value.layout != NULL) inside.layout = kiln_region_capture(region, value.layout);
+  if (value.shape_data != NULL) inside.shape_data = kiln_region_capture(region, value.shape_data);
   for (int i = 0; i < value.items.count; i++) {
     KILN_APPEND(kiln_scratch(&region->builder), &inside.items,
                 kiln_region_capture(region, value.items.items[i]));
@@ -19,22 +19,22 @@ static onnx_form single_form(onnx_value_kind kind, kiln_dtype dtype, const kiln_
   return form;
 }
 
-static onnx_value with_layout(kiln_builder *builder, const onnx_form *form, kiln_value *tensor,
-                              kiln_value *layout) {
-  return (onnx_value){form->kind, tensor, .layout = layout,
+static onnx_value with_shape_data(kiln_builder *builder, const onnx_form *form, kiln_value *tensor,
+                                  kiln_value *shape_data) {
+  return (onnx_value){form->kind, tensor, .shape_data = shape_data,
                       .form = kiln_arena_copy(kiln_scratch(builder), form, 1, sizeof *form)};
 }
 
 onnx_value onnx_ragged(kiln_builder *builder, kiln_ragged list) {
   onnx_form form = single_form(ONNX_RAGGED, list.elements->type.dtype, &list.known);
-  return with_layout(builder, &form, list.elements, list.shapes);
+  return with_shape_data(builder, &form, list.elements, list.shapes);
 }
 
 kiln_ragged onnx_as_ragged(kiln_builder *builder, onnx_value sequence) {
   if (sequence.kind == ONNX_LIST) return kiln_ragged_of_items(builder, &sequence.items);
   if (sequence.kind == ONNX_STACK) return kiln_ragged_of_stack(builder, sequence.tensor);
   const onnx_form *form = sequence.form;
-  return (kiln_ragged){sequence.tensor, sequence.layout, form->shapes[onnx_lowest_rank(form)]};
+  return (kiln_ragged){sequence.tensor, sequence.shape_data, form->shapes[onnx_lowest_rank(form)]};
 }
 
 /* Forms */
@@ -86,9 +86,8 @@ onnx_form onnx_form_of(onnx_value value) {
 static onnx_value_kind joined_kind(const onnx_form *first, const onnx_form *second) {
   bool keeps_rank = has_one_rank(first->ranks | second->ranks);
   if (!onnx_is_sequence(first->kind)) return keeps_rank ? ONNX_TENSOR : ONNX_ANY_RANK;
-  if (keeps_rank) return first->kind == ONNX_RAGGED ? ONNX_RAGGED : second->kind;
-  kiln_raise(KILN_UNSUPPORTED, "the items of this sequence must have one rank, but have %d and %d",
-             onnx_lowest_rank(first), onnx_lowest_rank(second));
+  kiln_expect_item_rank(onnx_lowest_rank(second), onnx_lowest_rank(first));
+  return first->kind == ONNX_RAGGED ? ONNX_RAGGED : second->kind;
 }
 
 onnx_form onnx_join_forms(const onnx_form *first, const onnx_form *second) {
@@ -143,29 +142,23 @@ onnx_value onnx_conform(kiln_builder *builder, onnx_value value, const onnx_form
   if (value.tensor == NULL && value.items.count == 0) value = least_value(builder, form);
   if (form->kind == ONNX_RAGGED) {
     kiln_ragged list = onnx_as_ragged(builder, value);
-    return with_layout(builder, form, list.elements, list.shapes);
+    return with_shape_data(builder, form, list.elements, list.shapes);
   }
   if (form->kind == ONNX_ANY_RANK) {
-    kiln_value *rank = value.layout;
+    kiln_value *rank = value.shape_data;
     if (rank == NULL) rank = kiln_index_constant(builder, kiln_rank(value.tensor));
     kiln_value *padded = kiln_raise_rank(builder, value.tensor, highest_rank(form));
-    return with_layout(builder, form, padded, rank);
+    return with_shape_data(builder, form, padded, rank);
   }
   if (value.kind != ONNX_LIST) return (onnx_value){value.kind, value.tensor};
   return (onnx_value){ONNX_STACK, kiln_stack(builder, value.items.items, value.items.count, 0)};
 }
 
-onnx_value onnx_narrow_ranks(kiln_builder *builder, onnx_value value, unsigned ranks) {
-  onnx_form form = *value.form;
-  form.ranks = ranks;
-  int rank = highest_rank(&form);
+onnx_value onnx_at_rank(kiln_builder *builder, onnx_value value, int rank) {
   int padding = kiln_rank(value.tensor) - rank;
-  kiln_shape shape = kiln_shape_splice(&value.tensor->type.shape, 0, padding, &(kiln_shape){0});
-  if (!has_one_rank(ranks)) {
-    return with_layout(builder, &form, kiln_reshape(builder, value.tensor, &shape), value.layout);
-  }
+  kiln_shape shape = value.form->shapes[rank];
   for (int axis = 0; axis < rank; axis++) {
-    if (form.shapes[rank].sizes[axis] != NULL) shape.sizes[axis] = form.shapes[rank].sizes[axis];
+    if (shape.sizes[axis] == NULL) shape.sizes[axis] = kiln_dimension(value.tensor, padding + axis);
   }
   return onnx_tensor(kiln_reshape(builder, value.tensor, &shape));
 }
@@ -175,9 +168,9 @@ onnx_value onnx_narrow_ranks(kiln_builder *builder, onnx_value value, unsigned r
 void onnx_carry(kiln_while_builder *loop, onnx_carried *carried) {
   onnx_value value = onnx_conform(&loop->outer->builder, carried->initial, &carried->form);
   carried->tensor = value.tensor == NULL ? NULL : kiln_loop_carry(loop, value.tensor);
-  carried->layout = value.layout == NULL ? NULL : kiln_loop_carry(loop, value.layout);
+  carried->shape_data = value.shape_data == NULL ? NULL : kiln_loop_carry(loop, value.shape_data);
   if (carried->tensor != NULL) value.tensor = carried->tensor->current;
-  if (carried->layout != NULL) value.layout = carried->layout->current;
+  if (carried->shape_data != NULL) value.shape_data = carried->shape_data->current;
   carried->current = value;
 }
 
@@ -199,20 +192,20 @@ bool onnx_advance(kiln_while_builder *loop, onnx_carried *carried, onnx_value ne
 
   /* The loop builder follows the sizes of a plain tensor or a stack by itself. */
   bool is_settled = form->kind == earlier.kind && form->ranks == earlier.ranks &&
-                    (carried->layout == NULL || knows_same_sizes(form, &earlier));
+                    (carried->shape_data == NULL || knows_same_sizes(form, &earlier));
   if (!is_settled) {
     loop->carried.count = 0; /* The next attempt carries other tensors. */
     return false;
   }
   next = onnx_conform(&loop->body.builder, next, form);
   if (carried->tensor != NULL) carried->tensor->next = next.tensor;
-  if (carried->layout != NULL) carried->layout->next = next.layout;
+  if (carried->shape_data != NULL) carried->shape_data->next = next.shape_data;
   return true;
 }
 
 onnx_value onnx_final_value(const onnx_carried *carried) {
   onnx_value value = carried->current;
   if (carried->tensor != NULL) value.tensor = carried->tensor->final;
-  if (carried->layout != NULL) value.layout = carried->layout->final;
+  if (carried->shape_data != NULL) value.shape_data = carried->shape_data->final;
   return value;
 }

@@ -11,12 +11,13 @@ typedef enum onnx_value_kind {
   ONNX_ABSENT, /* An omitted input, or an optional with no element. */
   ONNX_TENSOR,
   /* A tensor whose rank only a run knows. `tensor` has leading axes of size 1 up to the greatest
-     rank that it may have, and `layout` is its true rank. No decomposition sees one: see cases.h.
+     rank that it may have, and `shape_data` is its true rank. No decomposition sees one: see
+     rank_cases.h.
    */
   ONNX_ANY_RANK,
   ONNX_LIST,   /* A sequence whose `items` are known at import. */
   ONNX_STACK,  /* A sequence of one shape and any length: `tensor` holds it along its first axis. */
-  ONNX_RAGGED, /* Any other sequence: `tensor` and `layout` are a kiln_ragged's two values. */
+  ONNX_RAGGED, /* Any other sequence: `tensor` and `shape_data` are a kiln_ragged's two values. */
 } onnx_value_kind;
 
 /* What the import knows of a value, or of all those that may stand in one place. */
@@ -32,7 +33,7 @@ typedef struct onnx_value {
   kiln_value *tensor;
   kiln_value_list items;
   const onnx_packed *packed; /* What the tensor is unpacked from, or NULL. */
-  kiln_value *layout;        /* These two are NULL but for ONNX_ANY_RANK and ONNX_RAGGED. */
+  kiln_value *shape_data;    /* These two are NULL but for ONNX_ANY_RANK and ONNX_RAGGED. */
   const onnx_form *form;
 } onnx_value;
 
@@ -67,8 +68,8 @@ int onnx_lowest_rank(const onnx_form *form);
 /* The value in a form that covers it. For an absent value, it gives any value of that form. */
 onnx_value onnx_conform(kiln_builder *builder, onnx_value value, const onnx_form *form);
 
-/* A value of ONNX_ANY_RANK, where it is known to have one of these ranks. */
-onnx_value onnx_narrow_ranks(kiln_builder *builder, onnx_value value, unsigned ranks);
+/* A value of ONNX_ANY_RANK, where it is known to have this rank. */
+onnx_value onnx_at_rank(kiln_builder *builder, onnx_value value, int rank);
 
 /* A value that a loop carries. Start one as `{initial, onnx_form_of(initial)}`. */
 typedef struct onnx_carried {
@@ -76,7 +77,7 @@ typedef struct onnx_carried {
   onnx_form form;
   onnx_value current;
   kiln_while_value *tensor; /* Each is NULL if the form has no such part. */
-  kiln_while_value *layout;
+  kiln_while_value *shape_data;
 } onnx_carried;
 
 /* Sets `current`, in each attempt at the loop's body. */

@@ -122,6 +122,9 @@ typedef struct kiln_session_options {
   void *log_context;
   const kiln_custom_op *const *custom_ops; /* For an ONNX model's nodes. */
   size_t custom_op_count;
+  /* The model's `bytes` stay as they are during every run, of clones too. A large ONNX model can
+     then be imported again, for inputs that its first program cannot serve. */
+  bool keeps_bytes;
 } kiln_session_options;
 
 /* Loads and compiles a model. The format is told from the content, and `bytes` are copied. */
@@ -203,7 +206,8 @@ typedef struct kiln_metadata {
   int64_t version;
   const kiln_property *properties;
   size_t property_count;
-  /* Inputs that have a default. A run may give any of them, by name. */
+  /* Inputs that have a default. A run may give any of them by name, unless the session has states
+   * or comes from a compiled file. */
   const kiln_port *overridable;
   size_t overridable_count;
   const kiln_map_keys *maps;

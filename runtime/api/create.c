@@ -22,6 +22,7 @@ typedef struct loader {
   kiln_model *model;
   kiln_session_options options;
   kiln_import_request source;
+  const void *callers_bytes;
   kiln_module_source module_source; /* Zeroed if `source` has the model. */
   bool is_for_file;
   int target_position;
@@ -168,7 +169,7 @@ static void create_cache(kiln_model *model, const kiln_deferred_model *deferred)
   kiln_cache_setup setup = {&model->settings, &model->counters, &model->interface, deferred};
   model->supplier = kiln_compile_cache_create(&model->arena, &setup);
   model->is_specialized = deferred != NULL;
-  if (deferred != NULL) model->importer = model->supplier;
+  if (deferred != NULL) model->second_supplier = model->supplier;
 }
 
 /* Only ONNX has inputs with defaults, and sizes whose names are mere hints. */
@@ -179,14 +180,15 @@ static bool may_import_again(const loader *load) {
 }
 
 /* Few runs need a second import, so only a small model is worth a copy. A larger one is read from
-   its files again, if it has any. */
-static void add_importer(loader *load) {
+   its files again, or from the caller's bytes. */
+static void add_second_supplier(loader *load) {
   enum { MAX_KEPT_BYTES = 4 << 20 };
   kiln_model *model = load->model;
   kiln_import_request source = load->source;
   source.vocabulary = &model->interface.vocabulary;
   size_t bytes = source.path == NULL ? source.bytes->bytes : kiln_file_set_bytes(source.files);
-  if (bytes <= MAX_KEPT_BYTES) {
+  const void *lent = load->options.keeps_bytes ? load->callers_bytes : NULL;
+  if (bytes <= MAX_KEPT_BYTES && lent == NULL) {
     keep_source(&model->arena, &source);
   } else {
     source.path = kiln_copy_string(&model->arena, source.path);
@@ -194,9 +196,10 @@ static void add_importer(loader *load) {
   }
   kiln_deferred_model *deferred = KILN_NEW(&model->arena, kiln_deferred_model);
   *deferred =
-      (kiln_deferred_model){source, model->interface.signatures.items[0], .is_second_resort = true};
+      (kiln_deferred_model){source, model->interface.signatures.items[0], .is_second_import = true,
+                            .lent_bytes = lent, .lent_byte_count = bytes};
   kiln_cache_setup setup = {&model->settings, &model->counters, &model->interface, deferred};
-  model->importer = kiln_compile_cache_create(&model->arena, &setup);
+  model->second_supplier = kiln_compile_cache_create(&model->arena, &setup);
 }
 
 static kiln_module *take_module(loader *load) {
@@ -253,7 +256,7 @@ static void import_and_compile(loader *load) {
   if (load->module->entries.count == 0) kiln_raise(KILN_INVALID_MODEL, "the model has no function");
   describe_with_states(load);
   create_cache(model, NULL);
-  if (may_import_again(load)) add_importer(load);
+  if (may_import_again(load)) add_second_supplier(load);
   if (model->settings.flags.async_compilation) {
     kiln_file_set_detach(model->settings.files, KILN_COPIES_ARE_LOAD_ONLY);
   }
@@ -280,7 +283,7 @@ static void load_model(void *context, kiln_model *model, const kiln_session_opti
   kiln_program_entry entry =
       kiln_program_entry_of(model, options, &load->source, load->module_source.identity);
   if (kiln_load_cached_program(&entry)) {
-    if (may_import_again(load)) add_importer(load);
+    if (may_import_again(load)) add_second_supplier(load);
     return;
   }
   import_and_compile(load);
@@ -308,7 +311,8 @@ kiln_status *kiln_session_create_from_bytes(const void *bytes, size_t byte_count
   kiln_buffer *copy;
   KILN_RETURN_IF_ERROR(kiln_buffer_create(byte_count, &copy));
   if (byte_count > 0) memcpy(copy->data, bytes, byte_count);
-  kiln_status *status = create_from((loader){.source.bytes = copy}, options, out_session);
+  kiln_status *status =
+      create_from((loader){.source.bytes = copy, .callers_bytes = bytes}, options, out_session);
   kiln_buffer_release(copy);
   return status;
 }

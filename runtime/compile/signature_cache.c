@@ -49,6 +49,7 @@ struct compile_cache {
   int64_t request_count;
   int64_t compilation_count;
   int job_count;
+  bool is_importing; /* A second import compiles at once, so only one thread at a time makes any. */
   /* These are kept so that the host is warned of each only once. */
   bool was_megamorphic;
   bool lacked_thread;
@@ -261,13 +262,7 @@ static void import_for_inputs(void *context) {
   cache_entry *entry = import->entry;
   kiln_specialization *job = &import->job;
   const kiln_deferred_model *model = entry->cache->setup.deferred;
-  job->files = model->source.files;
-  if (model->is_second_resort) {
-    if (model->source.path == NULL && model->source.bytes == NULL) {
-      kiln_raise(KILN_IO_ERROR, "it is large, and was not loaded from a path");
-    }
-    job->files = kiln_file_set_reopen(&import->arena, job->files);
-  }
+  job->source = model->is_second_import ? kiln_reopen_source(&import->arena, model) : model->source;
   kiln_raise_if_error(kiln_module_create(kiln_evaluate, &job->module));
   kiln_import_deferred(model, job);
   for (size_t i = 0; i < job->input_count; i++) {
@@ -294,8 +289,8 @@ static kiln_status *fill_entry(entry_import *import) {
     return status;
   }
   KILN_RETURN_IF_ERROR(add_compiler(entry, import->job.module, &import->job.state_table));
-  if (entry->cache->setup.deferred->is_second_resort)
-    return finish_at_once(entry, import->job.files);
+  if (entry->cache->setup.deferred->is_second_import)
+    return finish_at_once(entry, import->job.source.files);
   return add_fallback(entry);
 }
 
@@ -361,17 +356,31 @@ static void evict(compile_cache *cache, cache_entry **unwanted) {
   }
 }
 
-/* Imports with the cache unlocked. If another thread has meanwhile done the same, its entry wins.
- */
+/* A forked child must not find an import begun that no thread of its own will end. */
+static kiln_status *import_unlocked(cache_entry *entry, arguments inputs) {
+  compile_cache *cache = entry->cache;
+  kiln_hold_forks();
+  cache->is_importing = cache->setup.deferred->is_second_import;
+  pthread_mutex_unlock(&cache->lock);
+  kiln_status *status = specialize(entry, inputs);
+  pthread_mutex_lock(&cache->lock);
+  cache->is_importing = false;
+  pthread_cond_broadcast(&cache->settled);
+  kiln_allow_forks();
+  return status;
+}
+
+/* If another thread has meanwhile imported for the same inputs, its entry wins. */
 static kiln_status *find_or_import(compile_cache *cache, arguments inputs, cache_entry **out_entry,
                                    cache_entry **unwanted) {
   cache_entry *entry = unlink_match(cache, inputs);
+  while (entry == NULL && cache->is_importing) {
+    pthread_cond_wait(&cache->settled, &cache->lock);
+    entry = unlink_match(cache, inputs);
+  }
   if (entry == NULL) {
     KILN_RETURN_IF_ERROR(create_entry(cache, unwanted));
-    pthread_mutex_unlock(&cache->lock);
-    kiln_status *status = specialize(*unwanted, inputs);
-    pthread_mutex_lock(&cache->lock);
-    KILN_RETURN_IF_ERROR(status);
+    KILN_RETURN_IF_ERROR(import_unlocked(*unwanted, inputs));
     entry = unlink_match(cache, inputs);
   }
   if (entry == NULL) {

@@ -231,6 +231,19 @@ static void check_variables(const kiln_module *module, const kiln_state_table *s
   }
 }
 
+kiln_import_request kiln_reopen_source(kiln_arena *arena, const kiln_deferred_model *model) {
+  kiln_import_request source = model->source;
+  source.files = kiln_file_set_reopen(arena, source.files);
+  if (source.path != NULL || source.bytes != NULL) return source;
+  if (model->lent_bytes == NULL) {
+    kiln_raise(KILN_IO_ERROR, "it is large, and was loaded with neither a path nor `keeps_bytes`");
+  }
+  kiln_raise_if_error(kiln_buffer_create(model->lent_byte_count, &source.bytes));
+  kiln_buffer_release_with(arena, source.bytes);
+  memcpy(source.bytes->data, model->lent_bytes, model->lent_byte_count);
+  return source;
+}
+
 void kiln_import_deferred(const kiln_deferred_model *model, kiln_specialization *job) {
   kiln_module *module = job->module;
   kiln_arena *arena = &module->arena;
@@ -241,9 +254,8 @@ void kiln_import_deferred(const kiln_deferred_model *model, kiln_specialization 
   job->deferral = (kiln_deferral){.inputs = all_arguments(arena, model, job->inputs, count),
                                   .reliances = KILN_NEW_ARRAY(arena, kiln_reliance, count),
                                   .has_stand_ins = model->states.count > 0};
-  kiln_import_request request = model->source;
+  kiln_import_request request = job->source;
   request.deferral = &job->deferral;
-  request.files = job->files;
   for (size_t i = model->declared.input_count; i < count; i++) {
     KILN_APPEND(arena, &request.fed_defaults, job->deferral.inputs[i].name);
   }

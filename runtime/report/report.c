@@ -231,7 +231,7 @@ static void describe_stats(report *state) {
   const kiln_model *model = state->model;
   const kiln_tier *tier = state->tier;
   cache_usage usage = {0};
-  model->supplier->visit(model->supplier, add_usage, &usage);
+  kiln_visit_executables(model, add_usage, &usage);
   json_t *stats = kiln_set_json(state->root, "stats", json_object());
   kiln_set_count(stats, "clusters", tier->summary.clusters.count);
   kiln_set_count(stats, "kernels", tier->kernel_count);

@@ -24,7 +24,9 @@ typedef struct request {
   kiln_vocabulary *vocabulary;
   kiln_watch watch;
   kiln_lender *lender; /* Or NULL. */
-  bool is_misfit;      /* The program has refused the inputs' shapes, before it ran any step. */
+  uint64_t number;     /* A second program takes the one that the first had. */
+  bool has_number;
+  bool is_misfit; /* The program has refused the inputs' shapes, before it ran any step. */
   kiln_status *status;
 } request;
 
@@ -215,14 +217,16 @@ static kiln_status *compute(const request *call, kiln_entry_point *entry_point, 
   return status;
 }
 
-static kiln_status *transact(const request *call, kiln_entry_point *entry_point, kiln_run *run) {
+static kiln_status *transact(request *call, kiln_entry_point *entry_point, kiln_run *run) {
   KILN_RETURN_IF_ERROR(view_inputs(call, run->workspace->passed));
   if (entry_point->batch_split != NULL && entry_point->batch_split->is_loosened) {
     KILN_RETURN_IF_ERROR(check_ports(call, run->workspace->passed));
   }
   KILN_RETURN_IF_ERROR(kiln_bind_inputs(run, call->signature->inputs));
   KILN_RETURN_IF_ERROR(kiln_transaction_begin(&run->transaction, &run->watch));
-  run->number = atomic_fetch_add(&call->session->next_run_number, 1);
+  if (!call->has_number) call->number = atomic_fetch_add(&call->session->next_run_number, 1);
+  call->has_number = true;
+  run->number = call->number;
   kiln_status *status = compute(call, entry_point, run);
   kiln_end_undo_log(run, status != NULL);
   kiln_transaction_end(&run->transaction, status == NULL);
@@ -309,10 +313,7 @@ static void trim_executable(void *context, const kiln_executable *executable) {
 static void count_run(kiln_model *model) {
   enum { RUNS_BETWEEN_TRIMS = 32 };
   if (++model->counters.runs % RUNS_BETWEEN_TRIMS == 0) {
-    model->supplier->visit(model->supplier, trim_executable, NULL);
-    if (model->importer != NULL && model->importer != model->supplier) {
-      model->importer->visit(model->importer, trim_executable, NULL);
-    }
+    kiln_visit_executables(model, trim_executable, NULL);
   }
   kiln_buffer_pool_count_run();
 }
@@ -351,7 +352,7 @@ static kiln_status *run_with_overrides(request *call, const kiln_metadata *metad
     if (is_given(call, port->name)) ports[widened.input_count++] = *port;
   }
   call->signature = &widened;
-  kiln_status *status = run_from(call, call->session->model->importer);
+  kiln_status *status = run_from(call, call->session->model->second_supplier);
   call->signature = declared;
   free(ports);
   return status;
@@ -359,7 +360,7 @@ static kiln_status *run_with_overrides(request *call, const kiln_metadata *metad
 
 /* If the inputs are simply wrong, the first program's error speaks of the model's own sizes. */
 static kiln_status *run_after_misfit(request *call, kiln_status *first) {
-  kiln_status *second = run_from(call, call->session->model->importer);
+  kiln_status *second = run_from(call, call->session->model->second_supplier);
   kiln_code code = kiln_status_code(second);
   if (code == KILN_INVALID_ARGUMENT || code == KILN_INVALID_MODEL) {
     kiln_status_destroy(second);
@@ -378,13 +379,13 @@ static kiln_status *run_after_misfit(request *call, kiln_status *first) {
 static kiln_status *run_best_program(request *call) {
   const kiln_model *model = call->session->model;
   const kiln_metadata *metadata = model->interface.metadata;
-  if (model->importer == NULL) return run_from(call, model->supplier);
+  if (model->second_supplier == NULL) return run_from(call, model->supplier);
   if (call->input_count > call->signature->input_count && metadata != NULL &&
       metadata->overridable_count > 0) {
     return run_with_overrides(call, metadata);
   }
   kiln_status *status = run_from(call, model->supplier);
-  if (!call->is_misfit || model->importer == model->supplier) return status;
+  if (!call->is_misfit || model->second_supplier == model->supplier) return status;
   return run_after_misfit(call, status);
 }
 

@@ -18,15 +18,22 @@ typedef struct kiln_model {
   kiln_counters counters;
   kiln_interface interface;
   kiln_supplier *supplier; /* It lasts as long as the arena. */
-  /* Imports the model for inputs that `supplier` cannot serve: those that override a default, or
-     whose shapes break what the first import took for granted. It is NULL if the model cannot be
+  /* Makes second imports, for inputs that `supplier` cannot serve: those that override a default,
+     or whose shapes break what the first import took for granted. It is NULL if the model cannot be
      imported again, and is `supplier` itself if that imports for each signature anyway. */
-  kiln_supplier *importer;
+  kiln_supplier *second_supplier;
   bool is_specialized; /* Each executable serves one signature. */
   /* For reports. It raises, and is NULL in a model that came from a compiled file. */
   kiln_kernel_listing (*list_kernel)(kiln_arena *arena, const char *loop_ir);
   double load_seconds;
 } kiln_model;
+
+static inline void kiln_visit_executables(const kiln_model *model, kiln_executable_visitor *visitor,
+                                          void *context) {
+  kiln_supplier *second = model->second_supplier;
+  model->supplier->visit(model->supplier, visitor, context);
+  if (second != NULL && second != model->supplier) second->visit(second, visitor, context);
+}
 
 struct kiln_session {
   kiln_model *model;

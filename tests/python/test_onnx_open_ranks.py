@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kiln
-from onnx_checks import MODES, expect_like_onnxruntime, normal, parse
+from onnx_checks import COMPILED, MODES, expect_like_onnxruntime, normal, parse
 
 INDICES = {"zero": [0], "one": [1], "level": np.float32(0), "yes": True}
 
@@ -33,6 +33,8 @@ FEEDS = [with_positive(count) for count in (5, 1, 0, 2)] + [with_positive(1, 7)]
         "s = Shape(i) y = ConstantOfShape(s)",
         "s = Shape(i) t = Concat <axis = 0> (s, one) g = Gather(x, i) y = Reshape(g, t)",
         "s = Shape(i) r = Size(s) y = Cast <to = 1> (r)",
+        "g = Gather(x, i) s = Shape(g) r = Shape(s) y = Unsqueeze(g, r)",
+        "g = Gather(x, i) e = Exp(x) t = ReduceSum <keepdims = 0> (e) y = Div(g, t)",
     ],
 )
 def test_the_rest_of_a_graph_follows_a_squeeze_of_found_positions(rest, flags):
@@ -63,6 +65,48 @@ def test_a_case_that_does_not_fit_fails_only_the_runs_that_take_it(flags):
     with pytest.raises(kiln.Error, match="axis 1 does not fit rank 1"):
         session.run(None, with_positive(1))
     assert session.run(None, with_positive(2))[0].shape == (2, 1)
+
+
+def test_a_concat_of_other_ranks_is_one_such_case():
+    rest = "g = Gather(rows, i) z = Concat <axis = 0> (g, rows)"
+    graph = f"(float[n] x, float[n, 2] rows) => (float[] z) {{ {POSITIONS} {rest} }}"
+    feed = {**with_positive(3), "rows": normal(2000, 2)}
+    session = expect_like_onnxruntime(parse(graph, **INDICES), [feed], "")
+    with pytest.raises(kiln.Error, match="must have rank 2"):
+        session.run(None, {**feed, **with_positive(1)})
+
+
+def test_the_nodes_after_an_open_rank_fuse():
+    def cluster_count(length):
+        chain = " ".join(f"v{k + 1} = Tanh(v{k})" for k in range(length))
+        terms = ", ".join(f"v{k + 1}" for k in range(length))
+        rest = f"v0 = Gather(x, i) {chain} y = Sum({terms})"
+        graph = f"(float[n] x) => (float[] y) {{ {POSITIONS} {rest} }}"
+        return expect_like_onnxruntime(parse(graph, **INDICES), FEEDS, COMPILED).stats()["clusters"]
+
+    assert cluster_count(14) == cluster_count(2)
+
+
+@MODES
+def test_a_node_takes_two_unrelated_open_ranks(flags):
+    rest = "g = Gather(x, i) h = Squeeze(z2) y = Mul(g, h)"
+    select = "q = Greater(z, level) z1 = Compress(z, q) z2 = Unsqueeze(z1, one)"
+    model = parse(
+        f"(float[n] x, float[m] z) => (float[] y) {{ {POSITIONS} {select} {rest} }}", **INDICES
+    )
+    feeds = [{**with_positive(a), "z": with_positive(b, 9)["x"]} for a in (1, 3) for b in (1, 3)]
+    expect_like_onnxruntime(model, feeds, flags)
+
+
+def test_a_small_input_is_fixed_where_an_open_rank_is_of_no_use():
+    branch = BRANCH.format(name="item", value="x")
+    graph = f"""(float[3] x) => (float[] y) {{
+        y = Loop(two, yes) <body = l (int64 k, bool on) => (bool more, float[] item) {{
+            {branch} more = Identity(on)
+        }}>
+    }}"""
+    feeds = [{"x": sign * np.abs(normal(3))} for sign in (1, -1)]
+    expect_like_onnxruntime(parse(graph, two=2, **INDICES), feeds, "")
 
 
 def test_a_node_that_fits_no_case_is_refused_at_load():

@@ -1,6 +1,8 @@
 """Runs that the program made at load cannot serve, and for which the model is imported again."""
 
 import os
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -27,8 +29,21 @@ def test_one_more_program_serves_all_sizes_that_differ():
     session = kiln.Session(parse(SCORES))
     session.run(None, lengths(4, 4))
     assert session.stats()["compiled_signatures"] == 1
-    results = [session.run(None, lengths(n, 9)) for n in range(1, 20)]
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda n: session.run(None, lengths(n, 9)), range(1, 20)))
     assert [y.shape for (y,) in results] == [(n, 9) for n in range(1, 20)]
+    assert session.stats()["compiled_signatures"] == session.stats()["signatures"] == 2
+
+
+def test_an_empty_first_cache_needs_no_program_for_each_length():
+    session = kiln.Session(
+        parse("""(float[b, p, 4] past, float[b, t, 4] x) => (float[b, u, 4] y) {
+        y = Concat <axis = 1> (past, x)
+    }""")
+    )
+    for length in range(2, 12):
+        x = normal(2, length, 4)
+        np.testing.assert_array_equal(session.run(None, {"past": normal(1, 0, 4), "x": x})[0], x)
     assert session.stats()["compiled_signatures"] == 2
 
 
@@ -120,9 +135,10 @@ def test_a_large_model_that_has_changed_is_not_read_again(tmp_path):
         session.run(None, UNEVEN)
 
 
-def test_a_large_model_from_bytes_asks_for_a_path():
-    with pytest.raises(kiln.Error, match="not loaded from a path"):
-        kiln.Session(large_model()).run(None, UNEVEN)
+def test_a_large_model_from_bytes_is_read_again_even_after_pickling():
+    session = kiln.Session(large_model())
+    for each in (session, session.clone(), pickle.loads(pickle.dumps(session))):
+        assert each.run(None, UNEVEN)[0].shape == (3, 1)
 
 
 def test_a_small_model_needs_neither_its_file_nor_a_cold_cache(tmp_path):

@@ -1,4 +1,4 @@
-#include "import/onnx/cases.h"
+#include "import/onnx/branches.h"
 #include "import/onnx/declarations.h"
 #include "import/onnx/ops.h"
 #include "import/onnx/ops/sequence.h"
@@ -13,25 +13,80 @@ static kiln_value *scalar_of(kiln_builder *builder, kiln_value *value, kiln_dtyp
 
 /* If */
 
-static const onnx_value *build_branch(void *context, const onnx_node *node,
-                                      kiln_region_builder *region, bool taken) {
+static const onnx_value *build_branch(const onnx_node *node, kiln_region_builder *region,
+                                      bool taken) {
   const onnx_graph *branch = onnx_subgraph(node, taken ? "then_branch" : "else_branch");
   onnx_expect_results(branch, node->output_count);
   return onnx_build_subgraph(node, region, branch, NULL, 0);
 }
 
+typedef struct branching {
+  onnx_node *node;
+  kiln_value *condition;
+  onnx_side *sides[2];
+  int current; /* The side that is being built. */
+} branching;
+
+static void build_side(void *context) {
+  branching *both = context;
+  onnx_side *side = both->sides[both->current];
+  side->results = build_branch(both->node, &side->region, both->current == 0);
+}
+
+/* An op that Kiln lacks is reported at once, like any other. A side that does not fit the shapes
+   may never be taken. */
+static void check_side(const branching *both, const onnx_side *side) {
+  if (side->failure == NULL) return;
+  bool may_wait = kiln_status_code(side->failure) == KILN_INVALID_MODEL &&
+                  onnx_fix_or_leave_to_run(both->node->scope, both->condition);
+  if (!may_wait) onnx_raise_again(side->failure);
+}
+
+static void check_ranks(const branching *both, int position) {
+  if (both->sides[0]->failure != NULL || both->sides[1]->failure != NULL) return;
+  onnx_form first = onnx_form_of(both->sides[0]->results[position]);
+  onnx_form second = onnx_form_of(both->sides[1]->results[position]);
+  if (first.ranks == second.ranks || onnx_fix_or_leave_to_run(both->node->scope, both->condition))
+    return;
+  kiln_raise(KILN_UNSUPPORTED, "the results of two branches must have one rank, but have %d and %d",
+             onnx_lowest_rank(&first), onnx_lowest_rank(&second));
+}
+
+static void build_both_sides(void *context) {
+  branching *both = context;
+  onnx_node *node = both->node;
+  int first_inner_symbol = kiln_builder_sizes(&node->scope->region->builder)->symbols.count;
+  for (both->current = 0; both->current < 2; both->current++) {
+    onnx_side *side = onnx_begin_side(node->scope, both->current == 0 ? "then" : "else");
+    both->sides[both->current] = side;
+    onnx_attempt_side(side, build_side, both);
+    check_side(both, side);
+  }
+  const onnx_value *results = onnx_join_sides(both->condition, both->sides[0], both->sides[1],
+                                              node->output_count, first_inner_symbol);
+  for (int i = 0; i < node->output_count; i++) {
+    if (results[i].kind == ONNX_ANY_RANK) check_ranks(both, i);
+    node->outputs[i] = results[i];
+  }
+}
+
+/* If the sides do not fit together, and the model's inputs settle the condition, only the side that
+   each signature takes is imported. */
 static kiln_value *branch(kiln_builder *builder, onnx_node *node) {
   kiln_value *condition = scalar_of(builder, onnx_input(node, 0), KILN_BOOL, "the condition");
   if (kiln_literal(condition) != NULL) {
     onnx_ignore(node, "then_branch"); /* One of the two is never built. */
     onnx_ignore(node, "else_branch");
     const onnx_value *results =
-        build_branch(NULL, node, node->scope->region, kiln_holds_number(condition, 1));
+        build_branch(node, node->scope->region, kiln_holds_number(condition, 1));
     memcpy(node->outputs, results, node->output_count * sizeof *results);
     return NULL;
   }
-  onnx_build_branch(node, condition, build_branch, NULL);
-  return NULL;
+  kiln_status *status = kiln_attempt(build_both_sides, &(branching){node, condition});
+  if (status == NULL) return NULL;
+  kiln_status_destroy_with(kiln_scratch(builder), status);
+  if (!node->scope->import->specializer.fixed_more) onnx_fix_inputs_of(node->scope, condition);
+  onnx_raise_again(status);
 }
 
 /* Loop and Scan */

@@ -37,7 +37,7 @@ static kiln_value *give_list(onnx_node *node, kiln_value_list items) {
 
 static const kiln_size *length_of(kiln_builder *builder, onnx_value sequence) {
   if (sequence.kind == ONNX_STACK) return kiln_dimension(sequence.tensor, 0);
-  if (sequence.kind == ONNX_RAGGED) return kiln_dimension(sequence.layout, 0);
+  if (sequence.kind == ONNX_RAGGED) return kiln_dimension(sequence.shape_data, 0);
   return kiln_fixed_size(builder, sequence.items.count);
 }
 
@@ -76,7 +76,7 @@ static bool keeps_list(const onnx_node *node, int input) {
   if (sequence_input(node, 0).kind != ONNX_LIST) return false;
   const kiln_value *position = onnx_optional_input(node, input);
   return position == NULL || kiln_literal(position) != NULL || node->scope == NULL ||
-         node->inputs[0].items.count == 0 || !onnx_leave_to_run(node->scope, position);
+         node->inputs[0].items.count == 0 || !onnx_fix_or_leave_to_run(node->scope, position);
 }
 
 static kiln_value *packed_item(kiln_builder *builder, onnx_value sequence, kiln_value *position) {
@@ -198,7 +198,7 @@ static onnx_value split_evenly(kiln_builder *builder, const onnx_node *node, int
   const kiln_size *count =
       kiln_size_floor_divide(kiln_size_add(size, kiln_size_plus(each, -1)), each);
   if (!kiln_size_is_constant(count, NULL) && node->scope != NULL &&
-      !onnx_leave_to_run(node->scope, kiln_size_value(builder, count, KILN_I64))) {
+      !onnx_fix_or_leave_to_run(node->scope, kiln_size_value(builder, count, KILN_I64))) {
     onnx_known_size(builder, node, count);
   }
   if (fits_list(count)) {

@@ -115,6 +115,7 @@ static kiln_value *concat(kiln_builder *builder, onnx_node *node) {
   for (int i = 0; i < given.count; i++) {
     bool has_its_type = given.items[i]->type.dtype == widest->type.dtype;
     if (has_its_type && adds_nothing(given.items[i], axis, kiln_rank(widest))) continue;
+    kiln_expect_rank(given.items[i], kiln_rank(widest), "each part of a concatenation");
     KILN_APPEND(kiln_scratch(builder), &parts, given.items[i]);
   }
   return parts.count == 0 ? widest : kiln_join(builder, parts.items, parts.count, axis);
