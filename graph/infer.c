@@ -401,6 +401,13 @@ static void expect_wide_floats(const kiln_node *node) {
   expect(node, !kiln_dtype_is_half(kiln_operand(node, 0)->type.dtype), "an operand of f32 or f64");
 }
 
+static kiln_inferred infer_counting_sort(kiln_builder *builder, const kiln_node *node) {
+  const kiln_type *numbers = &kiln_operand(node, 0)->type;
+  expect(node, numbers->dtype == KILN_I64 && numbers->shape.rank == 1, "a vector of i64");
+  expect_rank(node, "a shape", node->attributes->shape.rank, 1);
+  return (kiln_inferred){{{KILN_I64, node->attributes->shape}, *numbers}, 2};
+}
+
 static kiln_inferred infer_first_equal(kiln_builder *builder, const kiln_node *node) {
   const kiln_value *rows = kiln_operand(node, 0);
   expect_rank(node, "an operand", kiln_rank(rows), 2);

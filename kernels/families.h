@@ -26,6 +26,9 @@ kiln_primitive kiln_run_reduce, kiln_run_scan, kiln_run_reduce_window;
 /* sort.c */
 kiln_primitive kiln_run_arg_reduce, kiln_run_top_k;
 kiln_scratch_rule kiln_ranking_scratch;
+/* counting_sort.c */
+kiln_primitive kiln_run_counting_sort;
+kiln_scratch_rule kiln_counting_sort_scratch;
 /* first_equal.c */
 kiln_primitive kiln_run_first_equal;
 kiln_scratch_rule kiln_first_equal_scratch;

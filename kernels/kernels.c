@@ -22,6 +22,7 @@ static kiln_primitive *const primitives[KILN_OP_LIMIT] = {
     [KILN_OP_SCAN] = kiln_run_scan,
     [KILN_OP_TOP_K] = kiln_run_top_k,
     [KILN_OP_FOURIER_TRANSFORM] = kiln_run_fourier_transform,
+    [KILN_OP_COUNTING_SORT] = kiln_run_counting_sort,
     [KILN_OP_FIRST_EQUAL] = kiln_run_first_equal,
     [KILN_OP_DETERMINANT] = kiln_run_determinant,
     [KILN_OP_REPLACE_TAIL] = kiln_run_replace_tail,
@@ -53,18 +54,24 @@ static kiln_scratch_rule *const scratch_rules[KILN_OP_LIMIT] = {
     [KILN_OP_POOL_ROWS] = kiln_row_pooling_scratch,
     [KILN_OP_ARG_REDUCE] = kiln_ranking_scratch,
     [KILN_OP_TOP_K] = kiln_ranking_scratch,
+    [KILN_OP_COUNTING_SORT] = kiln_counting_sort_scratch,
     [KILN_OP_FIRST_EQUAL] = kiln_first_equal_scratch,
     [KILN_OP_DETERMINANT] = kiln_determinant_scratch,
 };
+
+/* An op that is to put something into an empty result has a bad index to report. */
+static bool places_something(const kiln_call *call) {
+  kiln_op op = call->operation.op;
+  if (op == KILN_OP_COUNTING_SORT) return kiln_tensor_bytes(&call->operands[0]) > 0;
+  bool has_updates = op == KILN_OP_SCATTER || op == KILN_OP_POOL_ROWS;
+  return has_updates && kiln_tensor_bytes(&call->operands[1]) > 0;
+}
 
 /* Whether a call has nothing to do, because its result is empty. */
 static bool is_idle(const kiln_call *call) {
   kiln_op op = call->operation.op;
   bool only_fills_results = !kiln_op_has(op, KILN_DECLARED) && !kiln_op_has(op, KILN_EFFECT);
-  /* An op that adds something to nothing has a bad index to report. */
-  bool takes_updates = op == KILN_OP_SCATTER || op == KILN_OP_POOL_ROWS;
-  bool has_updates = takes_updates && kiln_tensor_bytes(&call->operands[1]) > 0;
-  return only_fills_results && !has_updates && kiln_tensor_bytes(&call->results[0]) == 0;
+  return only_fills_results && !places_something(call) && kiln_tensor_bytes(&call->results[0]) == 0;
 }
 
 size_t kiln_primitive_scratch_bytes(const kiln_call *call) {

@@ -9,6 +9,9 @@
    goes to a wider total. */
 enum { STRIP = 32, NARROW_STRIP = 4, MAX_TERMS_IN_F32 = 256 };
 
+/* In picks. The rows of a large table are seldom in cache. */
+enum { PREFETCH_DISTANCE = 16 };
+
 typedef struct pooling {
   const float *table;
   const int64_t *rows;
@@ -64,6 +67,11 @@ static inline __attribute__((always_inline)) void sum_strip(const pooling *job, 
     float partial[STRIP] = {0};
     for (int64_t last = kiln_smaller(begin + MAX_TERMS_IN_F32, end); begin < last; begin++) {
       const float *terms = job->table + job->rows[begin] * job->width + column;
+      int64_t ahead = kiln_smaller(begin + PREFETCH_DISTANCE, job->pick_count - 1);
+      const float *later = job->table + job->rows[ahead] * job->width + column;
+      for (int i = 0; i < length; i += KILN_ALIGNMENT / sizeof(float)) {
+        __builtin_prefetch(later + i);
+      }
       float weight = job->weights == NULL ? 1 : job->weights[begin];
 #pragma GCC unroll 32
       for (int i = 0; i < length; i++) {

@@ -76,6 +76,7 @@ static const char *const attributes_of_ops[KILN_OP_LIMIT] = {
     [KILN_OP_TRANSPOSED_CONVOLUTION] = "dtype, groups, strides, dilations, offsets, shape",
     [KILN_OP_REDUCE_WINDOW] = "combiner, window, strides, dilations, offsets, shape",
     [KILN_OP_POOL_BOXES] = "combiner, window, axis",
+    [KILN_OP_COUNTING_SORT] = "shape",
     [KILN_OP_POOL_ROWS] = "shape",
     [KILN_OP_HASH_TEXT] = "name",
     [KILN_OP_DECISION_FOREST] = "combiner, groups, shape, nodes",

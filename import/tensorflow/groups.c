@@ -37,8 +37,7 @@ static kiln_value *import_unique(tf_call *call) {
   tf_give(call, distinct);
   if (call->variant == WITHOUT_COUNTS) return groups;
   tf_give(call, groups);
-  kiln_value *counts =
-      tf_occurrences(builder, tf_as_index(builder, groups), kiln_dimension(firsts, 0));
+  kiln_value *counts = tf_occurrences(builder, groups, kiln_dimension(firsts, 0));
   return kiln_cast(builder, counts, dtype);
 }
 

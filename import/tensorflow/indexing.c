@@ -49,15 +49,17 @@ kiln_value *tf_gather(kiln_builder *builder, kiln_value *data, kiln_value *indic
   return gather(builder, data, all, chosen + 1, 0);
 }
 
-/* A scatter whose result is known to be empty is folded away, and its check with it. */
+void tf_expect_room(kiln_builder *builder, const kiln_size *room, const kiln_size *count) {
+  if (!kiln_size_is(room, 0)) return;
+  kiln_assert(builder, kiln_not(builder, kiln_size_value(builder, count, KILN_BOOL)),
+              "an index is out of range, since what it writes to is empty");
+}
+
 kiln_value *tf_scatter(kiln_builder *builder, kiln_value *data, kiln_value *updates,
                        kiln_value *const *indices, int index_count, kiln_op combiner) {
   kiln_size_pool *sizes = kiln_builder_sizes(builder);
-  if (kiln_size_is(kiln_shape_count(sizes, &data->type.shape), 0)) {
-    const kiln_size *count = kiln_shape_count(sizes, &updates->type.shape);
-    kiln_assert(builder, kiln_not(builder, kiln_size_value(builder, count, KILN_BOOL)),
-                "an index is out of range, since what it writes to is empty");
-  }
+  tf_expect_room(builder, kiln_shape_count(sizes, &data->type.shape),
+                 kiln_shape_count(sizes, &updates->type.shape));
   kiln_attributes attributes = {.combiner = combiner, .from_start = true};
   return kiln_scatter_with(builder, data, updates, indices, index_count, &attributes);
 }

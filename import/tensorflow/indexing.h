@@ -19,6 +19,10 @@ const kiln_size *tf_size_to_hold(kiln_builder *builder, kiln_value *indices);
 kiln_value *tf_gather(kiln_builder *builder, kiln_value *data, kiln_value *indices, int64_t axis,
                       int64_t batch_rank);
 
+/* Fails the run if there is known to be no `room` for a `count` of things that is not 0. An op
+   whose result is known to be empty is folded away, and its check of indices with it. */
+void tf_expect_room(kiln_builder *builder, const kiln_size *room, const kiln_size *count);
+
 /* The indices address the first axes. `combiner` is KILN_NO_OP to overwrite. */
 kiln_value *tf_scatter(kiln_builder *builder, kiln_value *data, kiln_value *updates,
                        kiln_value *const *indices, int index_count, kiln_op combiner);

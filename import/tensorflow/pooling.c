@@ -1,6 +1,7 @@
 #include "import/tensorflow/pooling.h"
 
 #include "import/tensorflow/groups.h"
+#include "import/tensorflow/indexing.h"
 
 typedef struct picks {
   kiln_value *table;
@@ -68,10 +69,7 @@ tf_segment_sums tf_pool_rows(tf_call *call, kiln_value *rows, kiln_value *segmen
   kiln_builder *builder = call->builder;
   int rank = kiln_rank(rows);
   kiln_shape each_row = {1, {kiln_dimension(rows, kiln_axis(0, rank))}};
-  if (kiln_size_is(count, 0)) { /* An empty result is folded away, and its checks with it. */
-    kiln_assert(builder, kiln_not(builder, kiln_size_value(builder, each_row.sizes[0], KILN_BOOL)),
-                "a segment's number is negative, or out of range");
-  }
+  tf_expect_room(builder, count, each_row.sizes[0]);
   picks found = without_unique(call->importer, picks_of(builder, rows));
   kiln_value *operands[] = {
       kiln_merge_axes(builder, found.table, 1, rank),

@@ -29,10 +29,21 @@ kiln_value *tf_provided(kiln_builder *builder, kiln_value *value, kiln_value *co
   return tf_guarded(builder, value, &(tf_guard){.pivots = {&token, 1}});
 }
 
+static kiln_node *counting_sort(kiln_builder *builder, kiln_value *numbers,
+                                const kiln_size *count) {
+  numbers = kiln_cast(builder, numbers, KILN_I64);
+  tf_expect_room(builder, count, kiln_dimension(numbers, 0));
+  kiln_attributes attributes = {.shape = {1, {count}}};
+  return kiln_build_node(builder,
+                         &(kiln_node_spec){KILN_OP_COUNTING_SORT, &numbers, 1, &attributes});
+}
+
 kiln_value *tf_occurrences(kiln_builder *builder, kiln_value *numbers, const kiln_size *count) {
-  kiln_value *ones = kiln_broadcast(builder, kiln_index_constant(builder, 1), &numbers->type.shape);
-  kiln_value *zeros = kiln_zeros(builder, KILN_I64, &(kiln_shape){1, {count}});
-  return tf_scatter(builder, zeros, ones, &numbers, 1, KILN_OP_ADD);
+  return &counting_sort(builder, numbers, count)->results[0];
+}
+
+kiln_value *tf_counting_order(kiln_builder *builder, kiln_value *numbers, const kiln_size *count) {
+  return &counting_sort(builder, numbers, count)->results[1];
 }
 
 kiln_value *tf_sorting_order(kiln_builder *builder, kiln_value *keys) {

@@ -19,6 +19,9 @@ kiln_value *tf_provided(kiln_builder *builder, kiln_value *value, kiln_value *co
 /* How often each number below `count` occurs. Any other fails the run. */
 kiln_value *tf_occurrences(kiln_builder *builder, kiln_value *numbers, const kiln_size *count);
 
+/* The order that sorts such numbers, with equal ones in their own order. */
+kiln_value *tf_counting_order(kiln_builder *builder, kiln_value *numbers, const kiln_size *count);
+
 /* The order that sorts a vector, with equal elements in their own order. */
 kiln_value *tf_sorting_order(kiln_builder *builder, kiln_value *keys);
 

@@ -265,10 +265,11 @@ static kiln_value *import_fill_empty_rows(tf_call *call) {
   tf_sparse sparse = sparse_layout(builder, indices, kiln_flatten(builder, tf_input(call, 2)));
   kiln_value *values = for_each_entry(builder, &sparse, tf_input(call, 1));
   kiln_value *rows = sparse.coordinates.items[0];
-  kiln_value *lengths = tf_occurrences(builder, rows, tf_sparse_size(builder, &sparse, 0));
+  const kiln_size *row_count = tf_sparse_size(builder, &sparse, 0);
+  kiln_value *lengths = tf_occurrences(builder, rows, row_count);
   kiln_value *is_empty = kiln_with_number(builder, KILN_OP_EQUAL, lengths, 0);
   kiln_value *empty_rows = kiln_flatten(builder, kiln_nonzero(builder, is_empty));
-  kiln_value *order = tf_sorting_order(builder, append(builder, rows, empty_rows));
+  kiln_value *order = tf_counting_order(builder, append(builder, rows, empty_rows), row_count);
 
   kiln_value *coordinates[KILN_MAX_RANK];
   for (int axis = 0; axis < sparse.coordinates.count; axis++) {

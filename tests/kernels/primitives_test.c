@@ -119,6 +119,15 @@ static void check_all(const example *samples, int count) {
 #define MATRIX "f32[2,3]{1,2,3,4,5,6}"
 
 /* clang-format off */
+EXAMPLES(segments_are_counted_and_pooled, {
+  {"counting_sort", {"i64[6]{3,3,0,3,1,0}"}, "shape=[5]", {"i64[5]{2,1,0,3,0}", "i64[6]{2,5,4,0,1,3}"}},
+  {"counting_sort", {"i64[2]{0,-1}"}, "shape=[5]", {"index -1 is out of range", ""}},
+  {"counting_sort", {"i64[1]{0}"}, "shape=[0]", {"index 0 is out of range", ""}},
+  {"pool_rows", {MATRIX, "i64[3]{1,0,1}", "i64[3]{0,2,2}", "f32[3]{2,1,-1}"}, "shape=[3]",
+   {"i64[3]{1,0,2}", "f32[3,3]{8,10,12,0,0,0,-3,-3,-3}"}},
+  {"pool_rows", {MATRIX, "i64[1]{0}", "i64[1]{0}"}, "shape=[0]", {"is out of range", ""}},
+})
+
 EXAMPLES(floats_keep_special_values, {
   {"neg", {"f32[3]{0,-2,inf}"}, "", {"f32[3]{-0,2,-inf}"}},
   {"abs", {"bf16[2]{-0,-3}"}, "", {"bf16[2]{0,3}"}},
@@ -358,6 +367,7 @@ EXAMPLES(rows_of_bytes_are_centred_and_scaled_by_block,
 
 int main(void) {
   const struct CMUnitTest tests[] = {
+      cmocka_unit_test(segments_are_counted_and_pooled),
       cmocka_unit_test(floats_keep_special_values),
       cmocka_unit_test(each_function_is_the_one_named),
       cmocka_unit_test(integers_wrap_and_never_trap),
