@@ -32,8 +32,6 @@ WARM_UP_RUNS = 10
 
 def load_kiln(model: Path, signature: str, feed: Feed, threads: int) -> Runner:
     session = importlib.import_module("kiln").Session(model, threads=threads)
-    # TensorFlow's strings are converted ahead of its runs too.
-    feed = {name: x.astype(object) if x.dtype.kind == "U" else x for name, x in feed.items()}
     return partial(session.run, None, feed, signature=signature)
 
 

@@ -45,6 +45,7 @@ static kiln_dtype dtype_of(const PyArrayObject *array) {
   int numpy_type = PyArray_TYPE(array);
   if (numpy_type == NPY_LONGLONG) return KILN_I64;
   if (numpy_type == NPY_ULONGLONG) return KILN_U64;
+  if (numpy_type == NPY_UNICODE) return KILN_STRING;
   for (kiln_dtype dtype = KILN_BOOL; dtype <= KILN_STRING; dtype++) {
     if (NUMPY_TYPES[dtype] == numpy_type) return dtype;
   }
@@ -83,6 +84,11 @@ static borrow_outcome borrow_array(PyObject *name, PyObject *value, borrowed_arr
   if (dtype != KILN_STRING) return BORROW_DONE;
   if (borrowed->strings == NULL) borrowed->strings = PyList_New(0);
   if (borrowed->strings == NULL) return BORROW_FAILED;
+  if (PyArray_TYPE(array) == NPY_UNICODE) {
+    Py_ssize_t width = PyArray_ITEMSIZE(array) / (Py_ssize_t)sizeof(uint32_t);
+    return borrow_padded_strings(PyArray_DATA(array), PyArray_SIZE(array), width, borrowed->strings,
+                                 &out_array->data);
+  }
   out_array->data = (const void *)borrow_strings((PyObject **)PyArray_DATA(array),
                                                  PyArray_SIZE(array), borrowed->strings);
   return out_array->data == NULL ? BORROW_FAILED : BORROW_DONE;

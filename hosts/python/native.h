@@ -101,6 +101,10 @@ PyObject *run_session(PyObject *module, PyObject *const *arguments, Py_ssize_t a
 const char **borrow_strings(PyObject *const *items, Py_ssize_t count, PyObject *keeper);
 bool make_strings(const char *const *texts, Py_ssize_t count, PyObject **out_items);
 
+/* For an array of NumPy's `str`. It spares ASCII text the making of an object for each item. */
+borrow_outcome borrow_padded_strings(const uint32_t *characters, Py_ssize_t count, Py_ssize_t width,
+                                     PyObject *keeper, const void **out_texts);
+
 /* tensors.c */
 
 enum { MAX_RANK = 12 };

@@ -79,6 +79,7 @@ def run_differential(test, program, target, *arguments, seeds):
     variables = {"KILN_SERVE": shlex.join(map(str, program)), "KILN_SERVE_TARGET": target}
     if seeds is not None:
         variables["KILN_SEED_COUNT"] = str(seeds)
+    run_tool("cmake", "--build", BUILD, "--target", f"served_{test}")
     path = BUILD / f"tests/standalone/served_{test}"
     subprocess.run([path, *arguments], env=os.environ | variables, check=True)
 

@@ -90,6 +90,14 @@ def test_what_is_no_string_is_refused(words, cause):
         kiln.Session(PIPELINE).run(None, {**FEED, "words": words})
 
 
+def test_padded_text_keeps_its_length_and_cannot_hide_nul():
+    session = kiln.Session(parse("(string[n] x) => (string[n] y) { y = Identity(x) }"))
+    for texts in (["", "a", "longest"], ["a", "\u0100", "\x80"], [""], []):
+        assert session.run(None, {"x": np.array(texts, str)})[0].tolist() == texts
+    with pytest.raises(kiln.Error, match="NUL"):
+        session.run(None, {"x": np.array(["a\0b"])})
+
+
 def test_texts_survive_every_way_to_load(in_empty_folder):
     command("compile", "-o", "m.kc", model=PIPELINE.SerializeToString())
     flags = "--verify_ir=false --persistent_cache_directory=cache"

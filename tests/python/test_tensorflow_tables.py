@@ -1,5 +1,6 @@
 """Hash tables, and the constants, assets and checkpoints that fill them."""
 
+import pickle
 import subprocess
 
 import numpy as np
@@ -180,6 +181,12 @@ def save_with_asset(folder, content, name="words.txt", types=(str, i64), parts=N
 )
 def test_a_file_fills_a_table(tmp_path, content, options, expected):
     assert run(kiln.Session(save_with_asset(tmp_path, content, **options))) == [expected]
+
+
+def test_a_pickle_carries_the_assets(tmp_path):
+    pickled = pickle.dumps(kiln.Session(save_with_asset(tmp_path, b"a\nb\n")))
+    (tmp_path / "assets/words.txt").unlink()
+    assert run(pickle.loads(pickled)) == [[1, -1, 0, -1]]
 
 
 @pytest.mark.parametrize(

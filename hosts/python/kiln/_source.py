@@ -54,13 +54,21 @@ class Files:
         return Content(model, self._model.name, tuple(companions))
 
     def _known_files(self) -> list[Path]:
-        is_tensorflow = self._model.suffix == ".pb"
-        checkpoint = self._model.parent.glob("variables/variables.*") if is_tensorflow else ()
-        return [self._model, *checkpoint]
+        if self._model.suffix != ".pb":
+            return [self._model]
+        folder = self._model.parent
+        assets = (
+            file
+            for file in folder.glob("assets/**/*")
+            if file.is_file() and self._is_inside(os.fsencode(file.relative_to(folder)))
+        )
+        return [self._model, *folder.glob("variables/variables.*"), *assets]
+
+    def _is_inside(self, name: bytes) -> bool:
+        return not lies_outside(os.fsencode(self._model), name)
 
     def _external_data(self, model: bytes) -> set[Path]:
-        path = os.fsencode(self._model)
-        names = (name for name in _locations(model) if not lies_outside(path, name))
+        names = filter(self._is_inside, _locations(model))
         return {self._model.parent / os.fsdecode(name) for name in names}
 
     def _read(self, file: Path) -> bytes:
