@@ -134,6 +134,18 @@ def sample_nodes():
         yield model.graph.node[0].op_type, model, feed
 
 
+def expect_close(result, expected, name):
+    if isinstance(expected, list):
+        for pair in zip(result, expected, strict=True):
+            expect_close(*pair, name)
+    elif expected.dtype == object:
+        np.testing.assert_array_equal(result, expected, name)
+    else:
+        np.testing.assert_allclose(
+            np.float64(result), np.float64(expected), 1e-5, 1e-6, err_msg=name
+        )
+
+
 def test_every_default_can_be_written_out():
     checked = set()
     for name, model, feed in sample_nodes():
@@ -141,12 +153,7 @@ def test_every_default_can_be_written_out():
         if filled is None:
             continue
         for result, expected in zip(run(filled, feed), run(model, feed), strict=True):
-            if result.dtype == object:
-                np.testing.assert_array_equal(result, expected, name)
-            else:
-                np.testing.assert_allclose(
-                    np.float64(result), np.float64(expected), 1e-5, 1e-6, err_msg=name
-                )
+            expect_close(result, expected, name)
         checked.add(model.graph.node[0].op_type)
     assert len(checked) > 100
     assert {"LabelEncoder", "SVMClassifier", "Imputer", "TreeEnsembleClassifier"} <= checked
