@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from torch._inductor.cpu_vec_isa import pick_vec_isa
 
 from bench.engines import PYTORCH_ENGINES
 from bench.markdown import format_speedup, markdown, replace_section, three_digits
@@ -67,6 +68,8 @@ def main() -> None:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = (
             f"{scratch}/inductor"  # Neither compiler has a cache.
         )
+        if not pick_vec_isa():
+            raise SystemExit("Inductor cannot vectorize with this C++ compiler, so it is no peer")
         for name in arguments.names or WORKLOADS:
             for case in write_cases(name, Path(scratch)):
                 rows[f"{name}/{case.stem}"] = race(case, arguments.threads)

@@ -217,6 +217,26 @@ def test_attention_and_dropout_have_eager_gradients():
         torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
 
 
+def test_a_backward_graph_that_writes_in_place_keeps_its_order(caplog):
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, scale):
+            context.save_for_backward(scale)
+            return x * 2
+
+        @staticmethod
+        def backward(context, gradient):
+            (scale,) = context.saved_tensors
+            scaled = gradient * scale
+            scale.add_(1)
+            return scaled, None
+
+    x, scale = torch.ones(2, requires_grad=True), torch.full([2], 3.0)
+    compiled(lambda x, scale: Scale.apply(x, scale))(x, scale).sum().backward()
+    assert (x.grad.tolist(), scale.tolist()) == ([3, 3], [4, 4])
+    assert "writes in place" in caplog.text
+
+
 # Ops that stay in PyTorch
 
 

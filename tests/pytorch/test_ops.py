@@ -4,7 +4,8 @@ import math
 
 import pytest
 import torch
-from checks import compiled, expect_eager, left_to_pytorch
+from checks import compiled, expect_eager, group_counts, left_to_pytorch
+from torch import nn
 from torch.nn import functional
 
 SPECIAL = [0.0, -0.0, 0.5, -0.5, 1.0, -1.5, 2.5, 3.0, -7.25, math.inf, -math.inf, math.nan]
@@ -117,6 +118,7 @@ def windows():
             functional.max_pool2d(x, 3, 2, 1, ceil_mode=True),
             functional.avg_pool2d(x[0], (3, 2), 2, 1, ceil_mode=True, count_include_pad=False),
             functional.adaptive_avg_pool2d(x, (3, 2)),
+            functional.adaptive_avg_pool2d(x.to(memory_format=torch.channels_last), 1) * 2,
             functional.interpolate(x, scale_factor=2, mode="bilinear"),
         )
 
@@ -159,7 +161,13 @@ def new_tensors():
             torch.eye(3),
             torch.tensor([1, 2]) + 1,
         )
-        return ranges, torch.full_like(x, 2), x.new_zeros(2, 3), x.double() * 0.1
+        return (
+            ranges,
+            torch.full_like(x, 2),
+            x.new_zeros(2, 3),
+            x.double() * 0.1,
+            x.addcmul(x, x, value=2),
+        )
 
     return function, torch.randn(3)
 
@@ -192,6 +200,32 @@ def test_ops_match_eager_mode(family, caplog):
 def test_ops_match_eager_mode_with_symbolic_sizes(family):
     function, *inputs = family()
     expect_eager(compiled(function, dynamic=True), function, *inputs)
+
+
+@pytest.mark.parametrize("variant", [False, True])
+@torch.no_grad()
+def test_an_encoder_layer_is_compiled_with_any_mask(variant, caplog):
+    options = {"activation": "gelu", "norm_first": True} if variant else {}
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, **options).eval()
+    for weight in layer.parameters():
+        weight.add_(torch.randn_like(weight) / 4)
+    future, padding = torch.ones(3, 3).triu(1).bool(), torch.tensor([[0, 0, 1], [0, 0, 0]]).bool()
+
+    def function(x):
+        return layer(x), layer(x, None, padding), layer(x, future, padding if variant else None)
+
+    expect_eager(compiled(function), function, torch.randn(2, 3, 8))
+    assert left_to_pytorch(caplog) == []
+
+
+@pytest.mark.parametrize("options", [{"bias": False}, {"bidirectional": True, "batch_first": True}])
+@torch._dynamo.config.patch(allow_rnn=True)
+@torch.no_grad()
+def test_an_lstm_is_compiled_if_dynamo_may_trace_it(options, caplog):
+    model = nn.LSTM(5, 4, 2, **options)
+    x = torch.randn(3, 2, 5)
+    expect_eager(compiled(model, freezing=True), model, x, model(x)[1])
+    assert (group_counts(caplog), left_to_pytorch(caplog)) == ([1], [])
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

@@ -19,20 +19,15 @@ Lowering = TypeVar("Lowering", bound=Callable[..., Any])
 
 LOWERINGS: dict[Any, Callable[..., Any]] = {}
 
-# PyTorch's core set of ops keeps these whole.
-FURTHER_DECOMPOSITIONS = [
-    getattr(torch.ops.aten, name)
-    for name in ["_adaptive_avg_pool2d", "addmv", "elu", "linalg_vector_norm"]
-]
-
 
 def lowers(names: str) -> Callable[[Lowering], Lowering]:
-    """Registers a lowering for some overloads of ATen, such as "add.Tensor neg"."""
+    """Registers a lowering for some overloads, such as "add.Tensor neg prims::fma"."""
 
     def register(lowering: Lowering) -> Lowering:
         for name in names.split():
-            overload = name if "." in name else f"{name}.default"
-            LOWERINGS[operator.attrgetter(overload)(torch.ops.aten)] = lowering
+            library, _, op = name.rpartition("::")
+            overload = op if "." in op else f"{op}.default"
+            LOWERINGS[operator.attrgetter(f"{library or 'aten'}.{overload}")(torch.ops)] = lowering
         return lowering
 
     return register
@@ -112,6 +107,11 @@ def _sub(b: Builder, x: str, y: str, alpha: Any = 1) -> str:
 @elementwise("mul.Tensor mul.Scalar")
 def _mul(b: Builder, x: str, y: str) -> str:
     return b.op("and" if b.result.dtype == torch.bool else "mul", x, y)
+
+
+@elementwise("prims::fma")
+def _multiply_add(b: Builder, x: str, y: str, z: str) -> str:
+    return b.op("add", b.op("mul", x, y), z)
 
 
 def _divisor(b: Builder, y: str) -> str:
@@ -267,16 +267,26 @@ def _arange(b: Builder, start: Any, _end: Any, step: Any = 1, **_options: Any) -
 # Copies and views. Kiln's values have no strides, so these only say which element goes where.
 
 
-@lowers("_to_copy alias clone detach lift_fresh_copy")
+@lowers("_to_copy alias clone detach lift_fresh_copy prims::convert_element_type")
 def _convert(b: Builder, x: Node, *_dtype: Any, **_options: Any) -> str:
     return b.cast(x, b.result.dtype)
 
 
-LOWERINGS[torch.ops.prims.convert_element_type.default] = _convert
-
-
 @lowers("view _unsafe_view squeeze squeeze.dim squeeze.dims unsqueeze")
 def _view(b: Builder, x: Node, *_shape: Any) -> str:
+    return b.reshape(x, b.result.shape)
+
+
+@lowers("as_strided")
+def _as_strided(b: Builder, x: Node, _shape: Any, _strides: Any, offset: Any = None) -> Any:
+    """Global pooling uses it to set the strides of axes of size 1, which moves no element."""
+
+    def layout(tensor: torch.Tensor) -> list[Any]:
+        axes = zip(map(expression, tensor.shape), map(expression, tensor.stride()), strict=True)
+        return [(size, stride) for size, stride in axes if size != 1]
+
+    if offset is not None or layout(example(x)) != layout(b.result):
+        raise Unsupported("it depends on where elements lie in memory")
     return b.reshape(x, b.result.shape)
 
 
@@ -643,6 +653,25 @@ def _attention(
     scaling = {} if scale is None else {"scale": scale}
     attended = b.op("Attention", *operands, is_causal=int(is_causal), **scaling)
     return [b.narrow(attended, b.result[0].dtype)]
+
+
+@lowers("mkldnn_rnn_layer")
+def _lstm(b: Builder, x: Node, *arguments: Any) -> list[str]:
+    """One direction of one layer of nn.LSTM, on [steps, batch, features]."""
+    weights, recurrent_weights, bias, recurrent_bias, hidden, cell, is_reversed = arguments[:7]
+    _batch_sizes, _mode, width, _layer_count, has_biases, *_ = arguments[7:]
+
+    def reorder(gates: Node) -> str:
+        """PyTorch's order is input, forget, cell, output. ONNX's is input, output, forget, cell."""
+        parts = [_part(b, gates, 0, str(gate * width), width) for gate in (0, 3, 1, 2)]
+        return b.reshape(b.op("concat", *parts), [1, *_shape(gates)])
+
+    biases = b.op("concat", reorder(bias), reorder(recurrent_bias), axis=1) if has_biases else None
+    states = [b.reshape(state, [1, _shape(x)[1], width]) for state in (hidden, cell)]
+    operands = x, reorder(weights), reorder(recurrent_weights), biases, None, *states
+    direction = "reverse" if is_reversed else "forward"
+    values = b.ops("LSTM", 3, *operands, hidden_size=width, direction=direction)
+    return [b.reshape(value, result.shape) for value, result in zip(values, b.result, strict=False)]
 
 
 def _for_each_axis(numbers: int | Sequence[int], rank: int) -> list[int]:

@@ -10,14 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch.fx import GraphModule, Node
 
 from kiln._native import Error
+from kiln._torch_decompositions import decompositions
 from kiln._torch_host import HostGraph
-from kiln._torch_ops import FURTHER_DECOMPOSITIONS, LOWERINGS
 
 __all__ = ["backend"]
 
@@ -42,22 +41,9 @@ def backend(
     compile_all = aot_autograd(
         fw_compiler=compile_graph,
         inference_compiler=functools.partial(compile_graph, freezes=options.get("freezing", False)),
-        decompositions=_decompositions(),
+        decompositions=decompositions(),
     )
     return compile_all(module, example_inputs)
-
-
-@functools.cache
-def _decompositions() -> dict[Any, Any]:
-    """Random ops and linspace stay whole, as their decompositions give other numbers."""
-    table = {**core_aten_decompositions(), **get_decompositions(FURTHER_DECOMPOSITIONS)}
-    return {
-        op: function
-        for op, function in table.items()
-        if op not in LOWERINGS
-        and torch.Tag.nondeterministic_seeded not in op.tags
-        and op.overloadpacket not in (torch.ops.aten.linspace, torch.ops.aten.logspace)
-    }
 
 
 def _compile(
