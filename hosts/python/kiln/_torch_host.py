@@ -1,5 +1,7 @@
 """Writes the FX graph that PyTorch runs: the ops that stay with it, and a call for each group."""
 
+import copy
+import functools
 import logging
 from collections.abc import Callable, Collection
 from typing import Any
@@ -28,19 +30,17 @@ class HostGraph:
         self._sizes: dict[sympy.Expr, Node] = {}
 
     def function(self) -> Callable[[list[Any]], Any]:
-        """It takes its arguments in one list, as AOTAutograd passes them."""
+        """It empties the list of its arguments, so that each is freed after its last use."""
         writes = [node for node in self._module.graph.nodes if _writes_in_place(node)]
         if writes:  # Groups change the order of ops, so they need a pure graph.
             _logger.info("a graph stays in PyTorch, as %s writes in place", op_name(writes[0]))
-        forward = (self._module if writes else self._rewrite()).forward
-
-        def call(arguments: list[Any]) -> Any:
-            return forward(*arguments)
-
+        graph = copy.deepcopy(self._module.graph) if writes else self._rewrite()
+        graph.set_codegen(torch.fx.graph._BoxedCodeGen())
+        call = functools.partial(GraphModule(self._module, graph).forward)
         call._boxed_call = True  # type: ignore[attr-defined]
         return call
 
-    def _rewrite(self) -> GraphModule:
+    def _rewrite(self) -> Graph:
         self._partition = Partition(self._module)
         for node in self._module.graph.find_nodes(op="placeholder"):
             self._values[node] = self._graph.placeholder(node.name)
@@ -53,7 +53,7 @@ class HostGraph:
                 for node in nodes:
                     self._value(node)
         self._graph.node_copy(self._module.graph.output_node(), self._value)
-        return GraphModule(self._module, self._graph)
+        return self._graph
 
     def _value(self, node: Node) -> Any:
         """Whatever is no result of a group is copied when it is first needed."""
@@ -97,9 +97,7 @@ class HostGraph:
         description = builder.finish(orders.items())
         group = Group(
             description,
-            frozen=[
-                i for i, source in enumerate(builder.sources) if self._is_frozen(source.origin)
-            ],
+            frozen=[i for i, source in enumerate(builder.sources) if self._is_frozen(source)],
             orders=[source.order for source in builder.sources],
             flags=f"{_typical_sizes(builder.named_sizes)} {self._flags}",
         )
@@ -108,7 +106,8 @@ class HostGraph:
         self._graph.call_function(group.run, (inputs, outputs))
         self._values.update(zip(orders, outputs, strict=True))
 
-    def _is_frozen(self, origin: Node | sympy.Expr) -> bool:
+    def _is_frozen(self, source: Source) -> bool:
+        origin = source.origin
         if origin in self._frozen:
             return all(isinstance(size, int) for size in example(origin).shape)
         return isinstance(origin, Node) and _is_literal(origin)
@@ -116,9 +115,8 @@ class HostGraph:
     def _input(self, source: Source) -> Any:
         origin = source.origin
         if isinstance(origin, sympy.Expr):
-            return self._graph.call_function(
-                allocate, ((0, self._size(origin)), (1, 1), torch.bool)
-            )
+            shape = 0, self._size(origin)
+            return self._graph.call_function(allocate, (shape, (1, 1), torch.bool))
         value, traced = self._value(origin), example(origin)
         if not isinstance(traced, torch.Tensor):
             options = {"dtype": number_dtype(traced), "device": "cpu"}
@@ -131,12 +129,9 @@ class HostGraph:
     def _allocate(self, node: Node) -> Node:
         """A result has the strides that PyTorch expects, unless those leave gaps."""
         tensor = example(node)
-        has_gaps = dense_order(tensor) is None
-        strides = (
-            torch._prims_common.make_contiguous_strides_for(tensor.shape)
-            if has_gaps
-            else tensor.stride()
-        )
+        strides = tensor.stride()
+        if dense_order(tensor) is None:
+            strides = torch._prims_common.make_contiguous_strides_for(tensor.shape)
         layout = tuple(map(self._size, tensor.shape)), tuple(map(self._size, strides))
         return self._graph.call_function(allocate, (*layout, tensor.dtype))
 
@@ -147,8 +142,8 @@ def _writes_in_place(node: Node) -> bool:
 
 def _is_literal(node: Node) -> bool:
     """Whether it is the data of a `torch.tensor(...)` in the traced code, which cannot change."""
-    copy = torch.ops.aten.lift_fresh_copy.default
-    return node.op == "get_attr" and all(user.target is copy for user in node.users)
+    lift = torch.ops.aten.lift_fresh_copy.default
+    return node.op == "get_attr" and all(user.target is lift for user in node.users)
 
 
 def _typical_sizes(named_sizes: dict[sympy.Expr, str]) -> str:

@@ -149,14 +149,12 @@ class Partition:
         turns: dict[Node, int] = {}
         latest_in_pytorch = -1
         for node in self._ops:
-            ready = max(
-                (turns.get(producer(each), -1) for each in self._operands[node]), default=-1
-            )
+            ready = max([-1, *(turns.get(producer(each), -1) for each in self._operands[node])])
             if node in self._refusals:
-                turns[node] = latest_in_pytorch = max(ready | 1, latest_in_pytorch)
+                turns[node] = latest_in_pytorch = max(ready + (ready + 1) % 2, latest_in_pytorch)
             else:
                 turns[node] = ready + ready % 2
-        # Kiln's then move up to their first users, to be fused with them or folded into them.
+        # Kiln's are then put off until their first users, which they may fuse with.
         needed_by: dict[Node, int] = {}
         for node in reversed(self._ops):
             if node not in self._refusals and node in needed_by:
