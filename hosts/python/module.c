@@ -153,7 +153,7 @@ static PyObject *describe_maps(PyObject *module, PyObject *capsule) {
       append(&keys, map->strings != NULL ? decode(map->strings[j])
                                          : PyLong_FromLongLong(map->integers[j]));
     }
-    append(&maps, Py_BuildValue("NN", decode(map->output), keys));
+    append(&maps, Py_BuildValue("NN", decode(map->name), keys));
   }
   return maps;
 }

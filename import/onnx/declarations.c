@@ -30,6 +30,13 @@ const Kiln__OnnxTensorType *onnx_declared_item(const onnx_declarations *declarat
   return type->sequence->item->tensor;
 }
 
+const Kiln__OnnxTensorType *onnx_declared_map(const onnx_declarations *declarations,
+                                              const char *name) {
+  const Kiln__OnnxType *type = kiln_map_find_name(&declarations->types, name);
+  if (type == NULL || type->map == NULL || type->map->value == NULL) return NULL;
+  return type->map->value->tensor;
+}
+
 static bool has_extent(const Kiln__OnnxDimension *dimension) {
   return dimension->has_extent && dimension->extent >= 0;
 }

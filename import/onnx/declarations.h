@@ -23,6 +23,10 @@ const Kiln__OnnxTensorType *onnx_declared_tensor(const onnx_declarations *declar
 const Kiln__OnnxTensorType *onnx_declared_item(const onnx_declarations *declarations,
                                                const char *name);
 
+/* The type of its values. NULL unless the graph declares the value as a map to tensors. */
+const Kiln__OnnxTensorType *onnx_declared_map(const onnx_declarations *declarations,
+                                              const char *name);
+
 /* The declared sizes, with -1 for each that is not a number. There are none if `declared` is NULL
    or has no shape. */
 kiln_integers onnx_extents_of(const Kiln__OnnxTensorType *declared);

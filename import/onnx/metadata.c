@@ -2,6 +2,7 @@
 
 #include "import/common/protobuf.h"
 #include "import/common/specialize.h"
+#include "import/onnx/maps.h"
 #include "ops/copier.h"
 
 /* Before this version of the format, every initializer had to be listed as an input. */
@@ -59,8 +60,8 @@ static void list_sequences(port_lister lister, const onnx_graph *graph, kiln_met
   metadata->sequence_count = lister.ports.count;
 }
 
-static kiln_map_keys copy_keys(kiln_arena *arena, const char *output, const onnx_attribute *keys) {
-  kiln_map_keys copy = {kiln_copy_string(arena, output), keys->count};
+static kiln_map_keys copy_keys(kiln_arena *arena, const char *name, const onnx_attribute *keys) {
+  kiln_map_keys copy = {kiln_copy_string(arena, name), keys->count};
   if (keys->integers != NULL) {
     copy.integers = kiln_arena_copy(arena, keys->integers, keys->count, sizeof(int64_t));
     return copy;
@@ -86,7 +87,8 @@ static onnx_attribute *keys_of(const onnx_step *step, const kiln_map *keys_by_va
   return NULL;
 }
 
-static void list_maps(kiln_arena *arena, const onnx_graph *graph, kiln_metadata *metadata) {
+static void list_maps(kiln_arena *arena, const onnx_graph *graph,
+                      const onnx_declarations *declarations, kiln_metadata *metadata) {
   kiln_map keys_by_value = {arena};
   for (int i = 0; i < graph->steps.count; i++) {
     const onnx_step *step = &graph->steps.items[i];
@@ -94,6 +96,11 @@ static void list_maps(kiln_arena *arena, const onnx_graph *graph, kiln_metadata 
     if (keys != NULL) *kiln_map_name_slot(&keys_by_value, step->stored->outputs[0]) = keys;
   }
   KILN_LIST(kiln_map_keys) maps = {0};
+  for (int i = 0; i < graph->inputs.count; i++) {
+    const char *name = graph->inputs.items[i];
+    if (onnx_declared_map(declarations, name) == NULL) continue;
+    KILN_APPEND(arena, &maps, copy_keys(arena, name, onnx_keys_of_input(graph, name)));
+  }
   for (int i = 0; i < graph->outputs.count; i++) {
     const onnx_attribute *keys = kiln_map_find_name(&keys_by_value, graph->outputs.items[i]);
     if (keys != NULL) KILN_APPEND(arena, &maps, copy_keys(arena, graph->outputs.items[i], keys));
@@ -129,6 +136,6 @@ const kiln_metadata *onnx_read_metadata(kiln_arena *arena, const Kiln__OnnxModel
   port_lister lister = {arena, declarations};
   if (stored->format_version >= FIRST_WITH_DEFAULTS) list_overridable(lister, graph, &metadata);
   list_sequences(lister, graph, &metadata);
-  list_maps(arena, graph, &metadata);
+  list_maps(arena, graph, declarations, &metadata);
   return kiln_arena_copy(arena, &metadata, 1, sizeof metadata);
 }

@@ -19,7 +19,7 @@ typedef struct entry_builder {
 
 static void read_inputs(entry_builder *entry) {
   kiln_specializer *specializer = &entry->import.specializer;
-  entry->inputs = onnx_input_ports(&entry->declarations, &entry->graph->inputs);
+  entry->inputs = onnx_input_ports(&entry->declarations, entry->graph);
   int count = entry->inputs.count;
   kiln_type **types = KILN_NEW_ARRAY(&specializer->module->scratch, kiln_type *, count);
   for (int i = 0; i < count; i++) {

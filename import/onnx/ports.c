@@ -1,6 +1,7 @@
 #include "import/onnx/ports.h"
 
 #include "import/common/shapes.h"
+#include "import/onnx/maps.h"
 #include "import/onnx/node.h"
 
 static const char *name_of_shapes(const onnx_declarations *declarations, const char *sequence) {
@@ -13,6 +14,7 @@ typedef struct port_reading {
   onnx_declarations *declarations;
   const char *name;
   onnx_port_list *ports;
+  const onnx_graph *graph; /* For an input. */
 } port_reading;
 
 static void add_sequence(const port_reading *reading, const Kiln__OnnxTensorType *item) {
@@ -38,6 +40,19 @@ static void add_sequence(const port_reading *reading, const Kiln__OnnxTensorType
   KILN_APPEND(&module->scratch, reading->ports, shapes);
 }
 
+static void add_map(const port_reading *reading) {
+  const Kiln__OnnxTensorType *value = onnx_declared_map(reading->declarations, reading->name);
+  if (value == NULL) {
+    kiln_raise(KILN_UNSUPPORTED,
+               "only tensors, and sequences and maps of them, are supported as inputs");
+  }
+  kiln_module *module = reading->declarations->module;
+  int64_t extents[] = {1, onnx_keys_of_input(reading->graph, reading->name)->count};
+  kiln_type row = {onnx_dtype(value->element_type),
+                   kiln_shape_of_extents(&module->sizes, 2, extents)};
+  KILN_APPEND(&module->scratch, reading->ports, (onnx_port){reading->name, row, true});
+}
+
 static void add_declared(void *context) {
   const port_reading *reading = context;
   onnx_declarations *declarations = reading->declarations;
@@ -48,17 +63,18 @@ static void add_declared(void *context) {
   }
   const Kiln__OnnxTensorType *tensor = onnx_declared_tensor(declarations, reading->name);
   if (tensor == NULL) {
-    kiln_raise(KILN_UNSUPPORTED, "only tensors and sequences of them are supported as inputs");
+    add_map(reading);
+    return;
   }
   onnx_port port = {reading->name, onnx_declared_type(declarations, tensor),
                     .has_rank = tensor->shape != NULL, .is_open = tensor->shape == NULL};
   KILN_APPEND(&declarations->module->scratch, reading->ports, port);
 }
 
-onnx_port_list onnx_input_ports(onnx_declarations *declarations, const kiln_name_list *names) {
+onnx_port_list onnx_input_ports(onnx_declarations *declarations, const onnx_graph *graph) {
   onnx_port_list ports = {0};
-  for (int i = 0; i < names->count; i++) {
-    port_reading reading = {declarations, names->items[i], &ports};
+  for (int i = 0; i < graph->inputs.count; i++) {
+    port_reading reading = {declarations, graph->inputs.items[i], &ports, graph};
     kiln_status *status = kiln_attempt(add_declared, &reading);
     kiln_raise_if_error(kiln_error_in(status, "input \"%s\"", reading.name));
   }

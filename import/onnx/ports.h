@@ -4,6 +4,7 @@
 #define KILN_IMPORT_ONNX_PORTS_H
 
 #include "import/onnx/declarations.h"
+#include "import/onnx/model.h"
 #include "import/onnx/value.h"
 
 typedef struct onnx_port {
@@ -15,8 +16,9 @@ typedef struct onnx_port {
 
 typedef KILN_LIST(onnx_port) onnx_port_list;
 
-/* The ports of these values, as they are declared. An input without a type raises. */
-onnx_port_list onnx_input_ports(onnx_declarations *declarations, const kiln_name_list *names);
+/* The ports of the inputs, or of these outputs, as they are declared. An input without a type
+ * raises. */
+onnx_port_list onnx_input_ports(onnx_declarations *declarations, const onnx_graph *graph);
 onnx_port_list onnx_output_ports(onnx_declarations *declarations, const kiln_name_list *names);
 
 /* The input `name`, from the tensors of its ports. It moves `tensors` past those. */

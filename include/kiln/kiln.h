@@ -183,10 +183,11 @@ typedef struct kiln_property {
   const char *value;
 } kiln_property;
 
-/* An output that the model declares as a list of maps, as ZipMap gives. A run gives it as a matrix,
-   with a row for each map, and these are the keys of its columns. */
+/* An input that is a map, as DictVectorizer takes, or an output that is a list of maps, as ZipMap
+   gives. In a run it is a matrix with a row for each map, and these are the keys of its columns. An
+   input has zeros for the keys that its map lacks. */
 typedef struct kiln_map_keys {
-  const char *output;
+  const char *name;
   size_t count;
   const int64_t *integers; /* One of these two is NULL. */
   const char *const *strings;

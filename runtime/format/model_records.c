@@ -67,7 +67,7 @@ static void transfer_property(kiln_codec *codec, void *record) {
 static void transfer_map_keys(kiln_codec *codec, void *record) {
   kiln_map_keys *keys = record;
   bool has_strings = keys->strings != NULL;
-  kiln_transfer_string(codec, &keys->output);
+  kiln_transfer_string(codec, &keys->name);
   KILN_TRANSFER(codec, keys->count);
   kiln_transfer_bool(codec, &has_strings);
   if (has_strings) {

@@ -185,6 +185,66 @@ def test_maps_may_have_numbers_for_keys():
     assert kiln.InferenceSession(model).run(None, feed) == plain_onnxruntime(model).run(None, feed)
 
 
+def vectorizer(keys="string", values="float", more="z = Identity(y)"):
+    vocabulary = '["b", "é", "a", "b"]' if keys == "string" else "[7, -1, 3, 7]"
+    return with_classical(
+        f"""(map({keys},{values}) x) => ({values}[1,4] y, {values}[1,n] z) {{
+            y = ai.onnx.ml.DictVectorizer<{keys}_vocabulary={vocabulary}>(x)
+            {more}
+        }}"""
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "values", "given", "row"),
+    [
+        ("string", "float", {"a": 1.5, "b": 2.0, "unknown": 3.0}, np.float32([2, 0, 1.5, 2])),
+        ("string", "float", {}, np.float32([0, 0, 0, 0])),
+        ("string", "double", {"é": 0.1}, np.float64([0, 0.1, 0, 0])),
+        ("string", "int64", {"a": 1 << 60, "b": -2}, np.int64([-2, 0, 1 << 60, -2])),
+        ("int64", "float", {3: 1.5, -1: np.nan, 8: 1.0}, np.float32([0, np.nan, 1.5, 0])),
+        ("int64", "string", {-1: "字", 7: "p"}, np.array(["p", "字", "", "p"], object)),
+    ],
+)
+def test_a_dict_becomes_a_row(keys, values, given, row, in_empty_folder):
+    model = vectorizer(keys, values)
+    reference = plain_onnxruntime(model)
+    expected = np.array([[row]] * 2)
+    if values == "float" and given:  # ONNX Runtime's Python package takes no other dict.
+        np.testing.assert_array_equal(reference.run(None, {"x": given}), expected, strict=True)
+    command("compile", "-o", "m.kc", model=model.SerializeToString())
+    pickled = pickle.loads(pickle.dumps(kiln.Session(model)))
+    for session in (kiln.InferenceSession(model), kiln.load_compiled("m.kc"), pickled):
+        np.testing.assert_array_equal(session.run(None, {"x": given}), expected, strict=True)
+        [ours], [theirs] = session.get_inputs(), reference.get_inputs()
+        assert (ours.type, ours.shape) == (theirs.type, theirs.shape)
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ([{"a": 1.0}], "expected a dict, got list"),
+        ({1: 1.0}, "expected keys such as 'b', got 1"),
+        ({"a": "text"}, "expected float32"),
+    ],
+)
+def test_a_dict_of_the_wrong_kind_is_refused(given, cause):
+    with pytest.raises(kiln.Error, match=cause):
+        kiln.Session(vectorizer()).run(None, {"x": given})
+
+
+def test_a_map_goes_only_to_vectorizers_of_one_vocabulary():
+    second = 'z = ai.onnx.ml.DictVectorizer<string_vocabulary=["b", "é", "a", "b"]>(x)'
+    results = kiln.Session(vectorizer(more=second)).run(None, {"x": {"b": 2}})
+    assert [each.tolist() for each in results] == [[[2, 0, 0, 2]]] * 2
+    with pytest.raises(kiln.Error, match="must have one vocabulary"):
+        kiln.Session(vectorizer(more=second.replace("é", "e")))
+    with pytest.raises(kiln.Error, match="only go straight"):
+        kiln.Session(vectorizer(more="z = Relu(x)"))
+    with pytest.raises(kiln.Error, match="a map that is an input"):
+        kiln.Session(vectorizer(more="z = ai.onnx.ml.DictVectorizer<int64_vocabulary=[1]>(y)"))
+
+
 def test_a_model_that_is_imported_for_each_signature_keeps_its_texts():
     model = parse(
         "(int64[k] shape) => (string[] y) {y = Reshape(words, shape)}", words=WORDS.reshape(-1)

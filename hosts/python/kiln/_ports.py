@@ -61,11 +61,6 @@ def numpy_type_of(port: Port) -> np.dtype[Any]:
     return _convert_numbers(np.empty(0), _NUMPY_NAMES[port.type]).dtype
 
 
-def as_list_of_maps(port: Port, keys: list[int | str]) -> Port:
-    key_type = "string" if isinstance(keys[0], str) else "int64"
-    return Port(port.name, f"seq(map({key_type},{port.type}))", [])
-
-
 def to_arrays(
     values: Mapping[str, ArrayLike], ports: list[Port], role: str
 ) -> dict[str, NDArray[Any]]:

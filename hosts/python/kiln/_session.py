@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from numpy.typing import ArrayLike, NDArray
 
 from kiln import _native
+from kiln._maps import as_list_of_maps, as_map, to_maps, to_row
 from kiln._native import Cancelled, Error
-from kiln._ports import Metadata, Port, as_list_of_maps, make_ports, to_arrays
+from kiln._ports import Metadata, Port, make_ports, to_arrays
 from kiln._sequences import SHAPES_SUFFIX, join_ports, pack_feed, unpack
 from kiln._source import CompiledContent, CompiledFile, Content, Files, unpacked
 
@@ -96,7 +97,7 @@ class Session:
     def run(
         self,
         output_names: Iterable[str] | None,
-        input_feed: Mapping[str, ArrayLike],
+        input_feed: Mapping[str, ArrayLike | Mapping[Any, Any]],
         *,
         signature: str | None = None,
         timeout: float | None = None,
@@ -115,15 +116,25 @@ class Session:
         names = names or tuple(port.name for port in self.get_outputs(signature))
         wanted = (*names, *(name + SHAPES_SUFFIX for name in names if name in self._sequences))
         if isinstance(input_feed, Mapping):
-            input_feed = pack_feed(input_feed, self._sequences)
+            input_feed = pack_feed(input_feed, self._sequences) | self._map_rows(
+                input_feed, signature
+            )
         arrays = self._run_arrays(wanted, input_feed, signature, timeout, cancel)
         by_name = dict(zip(wanted, arrays, strict=True))
         return [self._as_declared(name, arrays[i], by_name) for i, name in enumerate(names)]
 
+    def _map_rows(self, feed: Mapping[str, Any], signature: str | None) -> dict[str, Any]:
+        inputs, _ = self._ports_of(signature)
+        return {
+            port.name: to_row(feed[port.name], port, self._map_keys[port.name])
+            for port in inputs
+            if port.name in self._map_keys and port.name in feed
+        }
+
     def _run_arrays(
         self,
         names: tuple[str, ...],
-        feed: Mapping[str, ArrayLike],
+        feed: Mapping[str, Any],
         signature: str | None,
         timeout: float | None,
         cancel: threading.Event | None,
@@ -152,7 +163,7 @@ class Session:
         if name in self._sequences:
             return unpack(result, by_name[name + SHAPES_SUFFIX])
         if name in self._map_keys:
-            return [dict(zip(self._map_keys[name], row, strict=True)) for row in result.tolist()]
+            return to_maps(result, self._map_keys[name])
         return result
 
     def get_signatures(self) -> list[str]:
@@ -161,7 +172,11 @@ class Session:
 
     def get_inputs(self, signature: str | None = None) -> list[Port]:
         inputs, _ = self._ports_of(signature)
-        return join_ports(inputs, self._sequences)
+        maps = self._map_keys
+        return [
+            as_map(port, maps[port.name]) if port.name in maps else port
+            for port in join_ports(inputs, self._sequences)
+        ]
 
     def get_outputs(self, signature: str | None = None) -> list[Port]:
         _, outputs = self._ports_of(signature)

@@ -100,6 +100,18 @@ static kiln_value *one_hot_encoder(kiln_builder *builder, onnx_node *node) {
   return kiln_cast(builder, kiln_one_hot_mask(builder, positions, count, kiln_rank(x)), KILN_F32);
 }
 
+/* The map arrives as the very row that this op would make of it: see import/onnx/maps.h. */
+static kiln_value *dict_vectorizer(kiln_builder *builder, onnx_node *node) {
+  const onnx_attribute *strings = onnx_find_attribute(node, "string_vocabulary");
+  const onnx_attribute *integers = onnx_find_attribute(node, "int64_vocabulary");
+  int64_t count =
+      (int64_t)(strings == NULL ? 0 : strings->count) + (integers == NULL ? 0 : integers->count);
+  kiln_value *row = onnx_input(node, 0);
+  if (kiln_rank(row) == 2 && kiln_size_is(kiln_dimension(row, 1), count)) return row;
+  kiln_raise(KILN_INVALID_MODEL,
+             "it needs one vocabulary, and a map that is an input of the model");
+}
+
 /* The scores stay a matrix, and the model's metadata has the keys of its columns. */
 static kiln_value *zip_map(kiln_builder *builder, onnx_node *node) {
   const onnx_scope *scope = node->scope;
@@ -115,6 +127,7 @@ static kiln_value *zip_map(kiln_builder *builder, onnx_node *node) {
 
 const onnx_op onnx_categories_ops[] = {
     {"CategoryMapper", category_mapper},
+    {"DictVectorizer", dict_vectorizer},
     {"LabelEncoder", label_encoder},
     {"OneHotEncoder", one_hot_encoder},
     {"ZipMap", zip_map},
