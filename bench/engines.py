@@ -90,6 +90,19 @@ def prepare_xla(jax: Any, model: Path, feed: Feed, threads: int) -> Callable[[],
     return load
 
 
+def prepare_jax(compiler: Any, model: Path, feed: Feed, threads: int) -> Callable[[], Runner]:
+    """The compiler is `jax` or `kiln.jax`."""
+    jax = importlib.import_module("jax")
+    function, _ = importlib.import_module("bench.jax_functions").FUNCTIONS[model.parent.name]
+    arrays = [jax.device_put(value) for value in feed.values()]
+
+    def load() -> Runner:
+        compiled = compiler.jit(lambda *given: jax.tree.leaves(function(*given)))
+        return lambda: [result.block_until_ready() for result in compiled(*arrays)]
+
+    return load
+
+
 def prepare_pytorch(
     backend: str | None, torch: Any, model: Path, feed: Feed, threads: int
 ) -> Callable[[], Runner]:
@@ -132,6 +145,11 @@ PYTORCH_ENGINES = {
     "torch_kiln": Engine("Kiln", "torch", partial(prepare_pytorch, "kiln")),
 }
 
+JAX_ENGINES = {
+    "jax_xla": Engine("XLA", "jax", prepare_jax),
+    "jax_kiln": Engine("Kiln", "kiln.jax", prepare_jax),
+}
+
 
 def start(engine: Engine, case: Path, threads: int) -> tuple[Runner | None, dict[str, Any]]:
     module = importlib.import_module(engine.module)
@@ -144,7 +162,8 @@ def start(engine: Engine, case: Path, threads: int) -> tuple[Runner | None, dict
     first = time.perf_counter() - start_time
     for _ in range(WARM_UP_RUNS):
         outputs = [np.array(value) for value in run()]
-    return run, {"version": module.__version__.split("-")[0], "first": first, "outputs": outputs}
+    version = sys.modules[engine.module.partition(".")[0]].__version__
+    return run, {"version": version.split("-")[0], "first": first, "outputs": outputs}
 
 
 def time_round(run: Runner, seconds: float = ROUND_SECONDS) -> float:
@@ -163,7 +182,7 @@ def serve(name: str, case: Path, threads: int) -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # An engine may print.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     try:
-        run, result = start((ENGINES | PYTORCH_ENGINES)[name], case, threads)
+        run, result = start((ENGINES | PYTORCH_ENGINES | JAX_ENGINES)[name], case, threads)
     except Exception as error:
         run, result = None, {"failed": f"{type(error).__name__}: {error}"}
     pickle.dump(result, replies)

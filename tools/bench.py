@@ -133,6 +133,12 @@ def measure_pytorch(names: list[str], threads: int) -> None:
     )
 
 
+def measure_jax(names: list[str], threads: int) -> None:
+    build("release", "kiln_python")
+    options = [f"--threads={threads}", *([] if names else [f"--page={PAGE}"])]
+    run_python(peers_python(), "-m", "bench.jax_race", *names, *options)
+
+
 def measure_published(names: list[str], threads: int) -> None:
     build("release", "kiln_python")
     run_python(development_python(), "-m", "bench.published", *names, f"--threads={threads}")

@@ -15,6 +15,7 @@ from tools.environment import (
     announce,
     conda_environment,
     development_python,
+    jax_python,
     python_with,
     run,
 )
@@ -44,6 +45,12 @@ def run_pytorch_tests(options: list[str]) -> None:
     run_python(python, "-m", "pytest", f"--override-ini=testpaths={folder}", *options)
 
 
+def run_jax_tests(options: list[str]) -> None:
+    build("release", "kiln_python")
+    announce("JAX and StableHLO tests")
+    run_python(jax_python(), "-m", "pytest", f"--override-ini=testpaths={ROOT}/tests/jax", *options)
+
+
 def demo_command(_: argparse.Namespace) -> None:
     """Compile and run a small transformer block."""
     build("release", "kiln_python")
@@ -59,6 +66,9 @@ def test_command(arguments: argparse.Namespace) -> None:
     """Run the C and Python tests. With more arguments, run only pytest, and pass them on."""
     if arguments.pytorch:
         run_pytorch_tests(arguments.rest)
+        return
+    if arguments.jax:
+        run_jax_tests(arguments.rest)
         return
     if arguments.rest:
         build("release", "kiln_python")
@@ -109,6 +119,8 @@ def bench_command(arguments: argparse.Namespace) -> None:
         bench.measure_decoders(arguments.threads)
     elif arguments.pytorch:
         bench.measure_pytorch(arguments.names, arguments.threads)
+    elif arguments.jax:
+        bench.measure_jax(arguments.names, arguments.threads)
     elif arguments.startup:
         bench.measure_startup(arguments.names, arguments.threads, arguments.models)
     elif arguments.sweep:
@@ -138,6 +150,7 @@ def parse_arguments() -> argparse.Namespace:
     add(build_command)
     test_parser = add(test_command, passes_on=True)
     test_parser.add_argument("--pytorch", action="store_true")
+    test_parser.add_argument("--jax", action="store_true")
     add(sanitize_command)
     fuzz_parser = add(fuzz_command)
     fuzz_parser.add_argument("targets", nargs="*", help="run only these")
@@ -158,6 +171,7 @@ def parse_arguments() -> argparse.Namespace:
     bench_parser.add_argument("--language", action="store_true", help="time a language model")
     bench_parser.add_argument("--decoders", action="store_true", help="time PyTorch's exports")
     bench_parser.add_argument("--pytorch", action="store_true", help="time torch.compile")
+    bench_parser.add_argument("--jax", action="store_true", help="time kiln.jax.jit")
     bench_parser.add_argument("--startup", action="store_true", help="time first results")
     for kind, summary in [("ops", "time every ONNX op"), ("cliffs", "time graphs that were slow")]:
         bench_parser.add_argument(

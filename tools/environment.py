@@ -104,3 +104,7 @@ def python_with(name: str, *requirement_files: Path, over: Path | None = None) -
 
 def development_python() -> Path:
     return python_with("python", ROOT / "tools/requirements.txt")
+
+
+def jax_python() -> Path:
+    return python_with("jax", ROOT / "tools/requirements.txt", ROOT / "tests/jax/requirements.txt")

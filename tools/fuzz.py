@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tools.build import JOBS, build, fuzzing_compiler, run_python
-from tools.environment import ROOT, announce, development_python
+from tools.environment import ROOT, announce, jax_python
 
 FOLDER = ROOT / "build/fuzz"
 FINDINGS = FOLDER / "findings"
@@ -25,6 +25,7 @@ SHORT_RUNS = {
     "saved_model": 200,
     "checkpoint": 300,
     "asset": 150,
+    "stablehlo": 600,
     "text_ir": 800,
     "compiled": 5000,
     "safetensors": 500,
@@ -52,8 +53,9 @@ def record_seeds() -> Path:
     seeds = FOLDER / "seeds"
     shutil.rmtree(seeds, ignore_errors=True)
     tests = [path for name in SEEDING_TESTS for path in (ROOT / "tests/python").glob(name)]
+    tests.append(ROOT / "tests/jax/test_stablehlo.py")
     options = ["-qq", "--assert=plain", "-p", "tests.fuzz.record_seeds", "-k", "not op_by_op"]
-    run_python(development_python(), "-m", "pytest", *options, *tests, KILN_SEEDS=str(seeds))
+    run_python(jax_python(), "-m", "pytest", *options, *tests, KILN_SEEDS=str(seeds))
     return seeds
 
 

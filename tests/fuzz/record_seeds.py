@@ -31,6 +31,7 @@ COMPILED_SEEDS = 60
 PART_SEPARATOR = b"\n--next file--\n"  # As in fuzzer.h.
 PARTS = ["saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001"]
 ASSET = "assets/words.txt"  # As in files.c.
+MLIR_MAGIC = b"ML\xefR"
 FORMATS = {b"\x08": "onnx", b"\x0a": "graph_def"}
 
 
@@ -62,6 +63,8 @@ class Recorder:
         if not isinstance(model, bytes):
             pytest.skip()
         self.content, self.target = model, FORMATS.get(model[:1], "text_ir")
+        if self.target == "text_ir" and MLIR_MAGIC in model:
+            self.target = "stablehlo"
         keep(self.target, model)
 
     def get_inputs(self):

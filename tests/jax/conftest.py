@@ -1,0 +1,4 @@
+import os
+
+# Every session verifies its IR.
+os.environ["KILN_FLAGS"] = "--verify_ir"
