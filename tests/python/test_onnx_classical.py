@@ -204,7 +204,6 @@ def test_a_regressor_agrees(seed, count, aggregate, flags):
         ([4, 7], [0], "NONE", True),
         ([4, 7], [0], "NONE", False),
         ([4, 7], [0], "LOGISTIC", False),
-        ([4, 7], [0], "LOGISTIC", True),
         ([4, 7, 2], [0, 1, 2], "NONE", True),
         ([4, 7, 2], [0, 1, 2], "SOFTMAX", False),
         ([4, 7, 2], [0, 1, 2], "LOGISTIC", False),
@@ -330,9 +329,17 @@ def test_a_corner_follows_onnx_and_the_provider_leaves_it(name):
     check(model, feeds, [], min_group_size=0)
 
 
+def test_a_label_follows_its_logistic_though_no_weight_is_negative():
+    model, feeds = stump_classifier([1, 2], [0, 0], [0.0, 0.25], post_transform="LOGISTIC")
+    labels, scores = kiln.Session(model).run(None, feeds[0])
+    assert labels.tolist() == [3, 7]
+    np.testing.assert_allclose(scores[:, 1], 1 / (1 + np.exp([0, -0.25])), rtol=1e-6)
+    check(model, feeds, [], min_group_size=0)
+
+
 def test_the_provider_takes_what_converters_write():
     for case in [
-        stump_classifier([1, 2], [0, 0], [0.3, 0.8], post_transform="LOGISTIC"),
+        stump_classifier([1, 2], [0, 0], [-0.3, 0.8], post_transform="LOGISTIC"),
         stump_classifier([1, 1, 1, 2, 2, 2], [0, 1, 2] * 2, [1.0, 0, 0, 0, 0, 1], [5, 6, 7]),
         stump_classifier(
             [1, 1, 1, 2, 2, 2],

@@ -259,8 +259,7 @@ static void move_votes_to_first_class(const kiln_trees *trees) {
 }
 
 /* Converters give two classes one score, which is the second's though the votes name the first.
-   ONNX does not define this, so ONNX Runtime does: the score is a margin if any weight is negative,
-   and otherwise the second class wins only above 0.5, whatever the transform. */
+   It is a margin under LOGISTIC or if any weight is negative, and otherwise a probability. */
 static kiln_value *binary_classifier(kiln_builder *builder, onnx_node *node, kiln_trees trees,
                                      vote_summary votes, kiln_value *labels) {
   kiln_value *bases = base_values(builder, node);
@@ -271,8 +270,12 @@ static kiln_value *binary_classifier(kiln_builder *builder, onnx_node *node, kil
   if (votes.has_votes[1]) move_votes_to_first_class(&trees);
   trees.target_count = 1;
   kiln_value *score = numbered_scores(builder, node, trees, SUM, bases);
-  onnx_set_output(node, 1, onnx_binary_scores(builder, node, score, votes.has_negative_weight));
-  kiln_value *middle = kiln_number_like(builder, score, votes.has_negative_weight ? 0 : 0.5);
+  bool is_margin = votes.has_negative_weight || onnx_post_transform(node) == ONNX_LOGISTIC;
+  if (is_margin && !votes.has_negative_weight) {
+    onnx_leave_to_host(node, "LOGISTIC without a negative weight");
+  }
+  onnx_set_output(node, 1, onnx_binary_scores(builder, node, score, is_margin));
+  kiln_value *middle = kiln_number_like(builder, score, is_margin ? 0 : 0.5);
   return onnx_binary_label(builder, labels, kiln_less(builder, middle, score));
 }
 
