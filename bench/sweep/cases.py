@@ -42,6 +42,7 @@ WITHOUT_CASE = {
     **dict.fromkeys(
         ["ai.onnx.ml.CategoryMapper", "ai.onnx.ml.ZipMap"], "It gives or takes no numbers."
     ),
+    "ai.onnx.ml.DictVectorizer": "It takes a dict, not a tensor.",
     "MelWeightMatrix": "Its operands are constants in practice, so it is computed at load.",
     **dict.fromkeys(["SwiGLU", "com.microsoft.QLinearReduceMean"], "ONNX Runtime cannot run it."),
 }

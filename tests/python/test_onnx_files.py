@@ -33,16 +33,19 @@ def test_an_initializer_listed_as_an_input_is_a_constant():
     expect_shift(load(model))
 
 
-def test_only_a_real_name_makes_sizes_equal():
+@pytest.mark.parametrize(
+    ("field", "value", "are_equal"),
+    [("dim_param", "n", True), ("dim_param", "?", False), ("dim_value", -1, False)],
+)
+def test_only_a_real_name_is_a_hint_that_sizes_are_equal(field, value, are_equal):
     model = parse("(float[n, n] x) => (float[7, 7] y) { y = Transpose(x) }")
-    with pytest.raises(kiln.Error, match='"x"'):
-        load(model).run(None, {"x": normal(2, 3)})
     for dimension in model.graph.input[0].type.tensor_type.shape.dim:
-        dimension.dim_param = "?"
-    assert load(model).run(None, {"x": normal(2, 3)})[0].shape == (3, 2)
-    for dimension in model.graph.input[0].type.tensor_type.shape.dim:
-        dimension.dim_value = -1
-    assert load(model).run(None, {"x": normal(2, 3)})[0].shape == (3, 2)
+        setattr(dimension, field, value)
+    session = load(model)
+    rows, columns = session.get_outputs()[0].shape
+    assert (rows == columns) == are_equal
+    x = normal(2, 3)
+    assert np.array_equal(session.run(None, {"x": x})[0], x.T)
 
 
 @MODES
