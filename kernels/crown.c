@@ -50,9 +50,11 @@ void kiln_cut_crown(const kiln_forest_node *nodes, const int32_t *thresholds, in
   }
 }
 
-/* A sieve whose rows stay in `registers` vectors of `bytes` while all the tests pass by. */
-#define SIEVE(name, bytes, registers)                                                             \
-  static void name(const kiln_crown *crown, const int32_t *tile, uint32_t *out_kept) {            \
+/* A sieve whose rows stay in `registers` vectors of `bytes` while all the tests pass by. Any
+   further arguments are the function's attributes. */
+#define SIEVE(name, bytes, registers, ...)                                                        \
+  __attribute__((__VA_ARGS__)) static void name(const kiln_crown *crown, const int32_t *tile,     \
+                                                uint32_t *out_kept) {                             \
     typedef int32_t vector __attribute__((vector_size(bytes), may_alias));                        \
     for (size_t row = 0; row < KILN_TILE_ROWS; row += (bytes) / sizeof *tile * (registers)) {     \
       vector kept[registers];                                                                     \
@@ -70,10 +72,10 @@ void kiln_cut_crown(const kiln_forest_node *nodes, const int32_t *thresholds, in
 
 #ifdef __x86_64__
 SIEVE(sieve_128, 16, 8)
-__attribute__((target("avx2"))) SIEVE(sieve_256, 32, 8) __attribute__((target("avx512f")))
-SIEVE(sieve_512, 64, 4)
+SIEVE(sieve_256, 32, 8, target("avx2"))
+SIEVE(sieve_512, 64, 4, target("avx512f"))
 
-    kiln_sieve *kiln_sieve_for(const kiln_target *target) {
+kiln_sieve *kiln_sieve_for(const kiln_target *target) {
   if (kiln_target_has(target, KILN_X86_AVX512)) return sieve_512;
   return kiln_target_has(target, KILN_X86_AVX2) ? sieve_256 : sieve_128;
 }

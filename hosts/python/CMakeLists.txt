@@ -22,7 +22,7 @@ file(WRITE ${package}_jit.dist-info/entry_points.txt
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 set_source_files_properties(arrays.c PROPERTIES COMPILE_OPTIONS "${vectorizing_options}")
-add_library(kiln_extension MODULE ${sources} ${PROJECT_SOURCE_DIR}/import/onnx/external_path.c)
+add_library(kiln_extension MODULE ${sources} ${PROJECT_SOURCE_DIR}/base/files/external_path.c)
 target_include_directories(kiln_extension PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(kiln_extension PRIVATE kiln::kiln Python::Module Python::NumPy)
 set_target_properties(kiln_extension PROPERTIES

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "import/onnx/external_path.h"
+#include "base/files/external_path.h"
 
 static kiln_status *open_session(const char *model, size_t length, const char *kind,
                                  const kiln_session_options *options, kiln_session **out_session) {

@@ -4,11 +4,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/files/external_path.h"
 #include "base/files/lfs.h"
 #include "base/integer.h"
 #include "base/tensor/bools.h"
 #include "import/common/protobuf.h"
-#include "import/onnx/external_path.h"
 #include "import/onnx/node.h"
 #include "import/onnx/onnx.h"
 

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
+#include "base/files/external_path.h"
 #include "base/files/lfs.h"
-#include "import/onnx/external_path.h"
 #include "import/tensorflow/tensorflow.h"
 
 kiln_value *tf_feed_asset(tf_importer *importer, kiln_builder *builder, const char *file_name) {

@@ -1,5 +1,6 @@
 /* Conversions between element types. */
 #include <float.h>
+#include <math.h>
 
 #include "import/decompose/elementwise.h"
 #include "import/tensorflow/call.h"
@@ -45,13 +46,24 @@ static kiln_dtype integer_on_the_way_to(kiln_dtype dtype) {
   return kiln_dtype_bits(dtype) < kiln_dtype_bits(KILN_I32) ? KILN_I32 : dtype;
 }
 
+/* On x86-64, TensorFlow turns a NaN, or a number that does not fit, into the lowest signed integer.
+   Look-ups and hashes must see that very number. */
+static kiln_value *float_to_integer(kiln_builder *builder, kiln_value *x, kiln_dtype dtype) {
+  kiln_value *whole = kiln_cast(builder, x, dtype);
+  if (dtype == KILN_U64) return whole;
+  double limit = ldexp(1, kiln_dtype_bits(dtype) - 1);
+  kiln_value *fits = kiln_less(builder, x, kiln_number_like(builder, x, limit));
+  kiln_value *lowest = kiln_cast(builder, kiln_number_like(builder, x, -INFINITY), dtype);
+  return kiln_select(builder, fits, whole, lowest);
+}
+
 static kiln_value *import_cast(tf_call *call) {
   kiln_builder *builder = call->builder;
   kiln_value *x = tf_input(call, 0);
   kiln_dtype dtype = tf_type(call, "DstT", KILN_NO_DTYPE);
   if (tf_truth(call, "Truncate", false)) x = truncate_for(builder, x, dtype);
   if (kiln_dtype_is(x->type.dtype, KILN_KIND_FLOAT) && kiln_dtype_is(dtype, KILN_KIND_INTEGER)) {
-    x = kiln_cast(builder, x, integer_on_the_way_to(dtype));
+    x = float_to_integer(builder, x, integer_on_the_way_to(dtype));
   }
   return kiln_cast(builder, x, dtype);
 }

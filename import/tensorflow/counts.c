@@ -2,7 +2,7 @@
 #include "import/decompose/elementwise.h"
 #include "import/tensorflow/indexing.h"
 #include "import/tensorflow/ragged.h"
-#include "import/tensorflow/runs.h"
+#include "import/tensorflow/rows.h"
 #include "import/tensorflow/sparse.h"
 
 /* How an op takes its numbers. The first counts all of them together. */
@@ -19,7 +19,7 @@ static tally numbers_of(tf_call *call) {
   kiln_builder *builder = call->builder;
   if (call->variant == RAGGED) {
     kiln_value *lengths = tf_lengths_from_splits(builder, tf_index_vector(call, 0));
-    return (tally){tf_input(call, 1), tf_members_of_runs(builder, lengths).runs,
+    return (tally){tf_input(call, 1), tf_members_of_rows(builder, lengths).rows,
                    kiln_dimension(lengths, 0)};
   }
   if (call->variant == SPARSE) {
@@ -35,8 +35,20 @@ static tally numbers_of(tf_call *call) {
   return (tally){dense, kiln_flatten(builder, rows), kiln_dimension(dense, 0)};
 }
 
-/* The weights are the last input. They are ones if that is empty, or if the result only tells which
-   numbers occur. */
+/* Weights are given for all numbers or for none, and only the run may tell which. */
+static kiln_value *weights_or_ones(kiln_builder *builder, kiln_value *weights,
+                                   const kiln_shape *each) {
+  const kiln_size *given = kiln_dimension(weights, 0);
+  const kiln_size *missing =
+      kiln_size_subtract(kiln_shape_count(kiln_builder_sizes(builder), each), given);
+  kiln_require(builder, kiln_size_multiply(given, missing), KILN_EQUALS,
+               kiln_fixed_size(builder, 0), "the count of weights times that of the missing ones");
+  kiln_value *one = kiln_number_like(builder, weights, 1);
+  kiln_value *parts[] = {weights, kiln_broadcast(builder, one, &(kiln_shape){1, {missing}})};
+  return kiln_reshape(builder, kiln_concat(builder, parts, KILN_COUNT_OF(parts), 0), each);
+}
+
+/* The weights are the last input. They are ones if the result only tells which numbers occur. */
 static tally tally_of(tf_call *call, bool is_binary) {
   kiln_builder *builder = call->builder;
   tally given = numbers_of(call);
@@ -46,9 +58,8 @@ static tally tally_of(tf_call *call, bool is_binary) {
   kiln_assert(builder, kiln_less_equal(builder, kiln_index_constant(builder, 0), given.numbers),
               "a bin's number is negative");
   kiln_value *weights = kiln_flatten(builder, tf_input(call, call->inputs.count - 1));
-  given.weights = is_binary || kiln_size_is(kiln_dimension(weights, 0), 0)
-                      ? kiln_broadcast(builder, kiln_number_like(builder, weights, 1), each)
-                      : kiln_reshape(builder, weights, each);
+  given.weights = is_binary ? kiln_broadcast(builder, kiln_number_like(builder, weights, 1), each)
+                            : weights_or_ones(builder, weights, each);
   return given;
 }
 

@@ -1,7 +1,7 @@
 /* SparseCross: for each row, a hash of every way to take one feature from each column. */
 #include "base/hashes.h"
 #include "import/decompose/look_up.h"
-#include "import/tensorflow/runs.h"
+#include "import/tensorflow/rows.h"
 #include "import/tensorflow/sparse.h"
 #include "import/tensorflow/strings.h"
 
@@ -40,7 +40,7 @@ static column dense_column(kiln_builder *builder, kiln_value *dense, const kiln_
 /* The rows have one length if all columns are dense. */
 static tf_members crosses_of_rows(kiln_builder *builder, kiln_value *lengths,
                                   const kiln_size *row_count) {
-  if (kiln_rank(lengths) == 1) return tf_members_of_runs(builder, lengths);
+  if (kiln_rank(lengths) == 1) return tf_members_of_rows(builder, lengths);
   kiln_shape grid = {2, {row_count, kiln_value_as_size(builder, lengths, 0)}};
   return (tf_members){kiln_flatten(builder, kiln_iota(builder, KILN_I64, &grid, 0)),
                       kiln_flatten(builder, kiln_iota(builder, KILN_I64, &grid, 1))};
@@ -52,10 +52,10 @@ static kiln_value *take_feature(kiln_builder *builder, const column *source, tf_
   kiln_value *length = source->lengths;
   kiln_value *start = NULL;
   if (kiln_rank(length) == 0) {
-    start = kiln_mul(builder, crosses->runs, length);
+    start = kiln_mul(builder, crosses->rows, length);
   } else {
-    start = tf_pick(builder, tf_run_starts(builder, length), crosses->runs);
-    length = tf_pick(builder, length, crosses->runs);
+    start = tf_pick(builder, tf_row_starts(builder, length), crosses->rows);
+    length = tf_pick(builder, length, crosses->rows);
   }
   kiln_value *digit = kiln_rem(builder, crosses->places, length);
   crosses->places = kiln_div(builder, crosses->places, length);
@@ -121,7 +121,7 @@ static kiln_value *import_cross(tf_call *call) {
     lengths = kiln_mul(builder, lengths, columns[i].lengths);
   }
   tf_members crosses = crosses_of_rows(builder, lengths, row_count);
-  tf_give(call, kiln_stack(builder, (kiln_value *[]){crosses.runs, crosses.places}, 2, 1));
+  tf_give(call, kiln_stack(builder, (kiln_value *[]){crosses.rows, crosses.places}, 2, 1));
   tf_give(call, hash_crosses(call, columns, count, crosses));
 
   /* A batch without rows has no columns either. */

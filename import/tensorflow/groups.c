@@ -3,7 +3,7 @@
 #include "import/decompose/indexing.h"
 #include "import/decompose/look_up.h"
 #include "import/tensorflow/indexing.h"
-#include "import/tensorflow/runs.h"
+#include "import/tensorflow/rows.h"
 
 kiln_value *tf_before_unique(const tf_importer *importer, const kiln_value *distinct,
                              const kiln_value *groups) {

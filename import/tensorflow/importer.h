@@ -42,6 +42,8 @@ typedef struct tf_table tf_table;
 typedef struct tf_list_use {
   bool items_may_differ;
   bool is_read_unstacked;
+  bool turns_uneven; /* It must then start so, or it would not know which items were written. */
+  bool *must_restart;
 } tf_list_use;
 
 /* A list is one tensor with its items along the first axis, unless it is uneven: see

@@ -2,7 +2,7 @@
 
 #include "import/decompose/indexing.h"
 #include "import/tensorflow/indexing.h"
-#include "import/tensorflow/runs.h"
+#include "import/tensorflow/rows.h"
 #include "import/tensorflow/uneven_lists.h"
 
 /* A tensor list is an op's first input. A TensorArray is a handle, which comes first, and a flow,
@@ -27,8 +27,20 @@ static kiln_shape shape_of_items(const kiln_value *items) {
   return kiln_shape_splice(&items->type.shape, 0, 1, &(kiln_shape){0});
 }
 
+static void make_uneven(kiln_builder *builder, tf_value *list, int item_rank) {
+  tf_list_use *use = list->list.use;
+  bool is_late = list->tensor != NULL && list->places == NULL;
+  *use->must_restart |= is_late && !use->turns_uneven;
+  use->turns_uneven |= is_late;
+  tf_make_uneven(builder, list, item_rank);
+}
+
 static void allocate(kiln_builder *builder, tf_value *list, const kiln_shape *item) {
   if (list->tensor != NULL) return;
+  if (list->list.use->turns_uneven && !list->list.has_stated_shape) {
+    tf_make_uneven(builder, list, item->rank);
+    return;
+  }
   kiln_shape shape = kiln_shape_splice(item, 0, 0, &(kiln_shape){1, {list->list.length}});
   list->tensor = kiln_zeros(builder, list->list.dtype, &shape);
 }
@@ -37,14 +49,14 @@ bool tf_conform_list(kiln_builder *builder, tf_value *list, const tf_value *othe
                      int first_foreign_symbol) {
   if (other->places != NULL) {
     bool was_even = list->places == NULL;
-    tf_make_uneven(builder, list, tf_uneven_item_rank(other));
+    make_uneven(builder, list, tf_uneven_item_rank(other));
     return was_even;
   }
   if (list->tensor != NULL || other->tensor == NULL) return false;
   kiln_shape item = shape_of_items(other->tensor);
   for (int axis = 0; axis < item.rank; axis++) {
     if (kiln_size_is_older(item.sizes[axis], first_foreign_symbol)) continue;
-    tf_make_uneven(builder, list, item.rank);
+    make_uneven(builder, list, item.rank);
   }
   allocate(builder, list, &item);
   return true;
@@ -84,7 +96,7 @@ static tf_value list_to_read(tf_call *call, int shape_position, kiln_shape *out_
    alike, the import starts again. */
 static tf_value list_to_read_unstacked(tf_call *call, int shape_position, kiln_shape *out_stated) {
   tf_list_use *use = list_input(call).list.use;
-  call->importer->must_restart |= use->items_may_differ && !use->is_read_unstacked;
+  *use->must_restart |= use->items_may_differ && !use->is_read_unstacked;
   use->is_read_unstacked = true;
   return list_to_read(call, shape_position, out_stated);
 }
@@ -118,8 +130,7 @@ static void admit(kiln_builder *builder, tf_value *list, const kiln_shape *item)
   list->list.use->items_may_differ = true;
   bool surely_differs =
       item->rank != others.rank || (kiln_shape_is_static(item) && kiln_shape_is_static(&others));
-  if (surely_differs || list->list.use->is_read_unstacked)
-    tf_make_uneven(builder, list, others.rank);
+  if (surely_differs || list->list.use->is_read_unstacked) make_uneven(builder, list, others.rank);
 }
 
 /* `indices` is a scalar for one item, or a vector for as many. */
@@ -145,6 +156,7 @@ static kiln_value *store(tf_call *call, tf_value list, kiln_value *indices, kiln
 static tf_value list_of(const tf_call *call, const char *type_attribute, const kiln_size *length) {
   tf_list_use **use = (tf_list_use **)tf_node_slot(&call->importer->list_uses, call->node);
   if (*use == NULL) *use = KILN_NEW(call->importer->arena, tf_list_use);
+  (*use)->must_restart = &call->importer->must_restart;
   return (tf_value){TF_LIST,
                     .list = {tf_type(call, type_attribute, KILN_NO_DTYPE), length, .use = *use}};
 }
@@ -168,6 +180,7 @@ static kiln_value *import_from_tensor(tf_call *call) {
   tf_value list = new_list(call, kiln_dimension(items, kiln_axis(0, kiln_rank(items))));
   list.tensor = items;
   allocate_if_stated(call, &list, 1);
+  if (list.list.use->turns_uneven) tf_make_uneven(call->builder, &list, kiln_rank(items) - 1);
   return give_list(call, list);
 }
 

@@ -3,7 +3,7 @@
 #include "import/decompose/elementwise.h"
 #include "import/decompose/indexing.h"
 #include "import/tensorflow/indexing.h"
-#include "import/tensorflow/runs.h"
+#include "import/tensorflow/rows.h"
 
 /* Where the elements of the innermost axis so far lie in the bounding box. */
 typedef struct layout {
@@ -26,9 +26,9 @@ static void add_axis(kiln_builder *builder, layout *box, kiln_value *lengths) {
   if (rank == KILN_MAX_RANK) kiln_raise(KILN_UNSUPPORTED, "it has too many axes");
   kiln_require(builder, kiln_dimension(lengths, 0), KILN_EQUALS, element_count(box),
                "counts of the rows of a ragged tensor");
-  tf_members members = tf_members_of_runs(builder, lengths);
+  tf_members members = tf_members_of_rows(builder, lengths);
   for (int axis = 0; axis < rank; axis++) {
-    box->coordinates.items[axis] = tf_pick(builder, box->coordinates.items[axis], members.runs);
+    box->coordinates.items[axis] = tf_pick(builder, box->coordinates.items[axis], members.rows);
   }
   box->coordinates.items[box->coordinates.count++] = members.places;
   box->extents[rank] = tf_longest(builder, lengths);
@@ -179,8 +179,8 @@ static kiln_value *import_gather(tf_call *call) {
   kiln_value *rows = tf_index_vector(call, 2);
   kiln_value *lengths = tf_pick(builder, tf_lengths_from_splits(builder, splits), rows);
   give_splits(call, lengths);
-  tf_members members = tf_members_of_runs(builder, lengths);
-  kiln_value *starts = tf_pick(builder, tf_pick(builder, splits, rows), members.runs);
+  tf_members members = tf_members_of_rows(builder, lengths);
+  kiln_value *starts = tf_pick(builder, tf_pick(builder, splits, rows), members.rows);
   return tf_pick(builder, tf_input(call, 1), kiln_add(builder, starts, members.places));
 }
 
@@ -201,9 +201,9 @@ static kiln_value *import_range(tf_call *call) {
       kiln_with_number(builder, KILN_OP_SUB, kiln_add(builder, span, stride), 1);
   kiln_value *lengths = kiln_flatten(builder, kiln_div(builder, rounded_up, stride));
   give_splits(call, lengths);
-  tf_members members = tf_members_of_runs(builder, lengths);
-  start = tf_pick(builder, kiln_broadcast(builder, start, &lengths->type.shape), members.runs);
-  step = tf_pick(builder, kiln_broadcast(builder, step, &lengths->type.shape), members.runs);
+  tf_members members = tf_members_of_rows(builder, lengths);
+  start = tf_pick(builder, kiln_broadcast(builder, start, &lengths->type.shape), members.rows);
+  step = tf_pick(builder, kiln_broadcast(builder, step, &lengths->type.shape), members.rows);
   return kiln_cast(builder, kiln_add(builder, start, kiln_mul(builder, step, members.places)),
                    dtype);
 }

@@ -7,7 +7,7 @@
 #include "import/decompose/integer_mean.h"
 #include "import/tensorflow/indexing.h"
 #include "import/tensorflow/pooling.h"
-#include "import/tensorflow/runs.h"
+#include "import/tensorflow/rows.h"
 
 /* The greatest finite number of a float type. */
 static double largest_float(kiln_dtype dtype) {

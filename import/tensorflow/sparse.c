@@ -2,7 +2,7 @@
 
 #include "import/decompose/elementwise.h"
 #include "import/tensorflow/indexing.h"
-#include "import/tensorflow/runs.h"
+#include "import/tensorflow/rows.h"
 
 static int length_of(const kiln_value *extents) {
   int64_t rank;

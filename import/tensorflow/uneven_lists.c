@@ -1,7 +1,8 @@
 #include "import/tensorflow/uneven_lists.h"
 
+#include "import/common/ragged.h"
 #include "import/decompose/elementwise.h"
-#include "import/tensorflow/runs.h"
+#include "import/tensorflow/rows.h"
 
 /* The columns of the places. */
 enum { IS_WRITTEN, START, FIRST_SIZE };
@@ -18,12 +19,6 @@ static kiln_value *column_of(kiln_builder *builder, kiln_value *places, int colu
 
 int tf_uneven_item_rank(const tf_value *list) {
   return column_count(list->places) - FIRST_SIZE;
-}
-
-static void expect_item_rank(int rank, int expected) {
-  if (rank == expected) return;
-  kiln_raise(KILN_UNSUPPORTED, "the items of a list must have one rank, but have %d and %d",
-             expected, rank);
 }
 
 /* Writing */
@@ -53,7 +48,7 @@ static kiln_value *count_of(kiln_builder *builder, const kiln_shape *shape) {
 
 kiln_value *tf_add_uneven_items(kiln_builder *builder, tf_value *list, kiln_value *items) {
   kiln_shape item = without_first_axis(items);
-  expect_item_rank(item.rank, tf_uneven_item_rank(list));
+  kiln_expect_item_rank(item.rank, tf_uneven_item_rank(list));
   kiln_value *numbers = kiln_positions(builder, KILN_I64, kiln_dimension(items, 0), 0, 1);
   kiln_value *starts = kiln_add(builder, kiln_mul(builder, numbers, count_of(builder, &item)),
                                 count_of(builder, &list->tensor->type.shape));
@@ -64,7 +59,7 @@ kiln_value *tf_add_uneven_items(kiln_builder *builder, tf_value *list, kiln_valu
 
 void tf_make_uneven(kiln_builder *builder, tf_value *list, int item_rank) {
   if (list->places != NULL) {
-    expect_item_rank(item_rank, tf_uneven_item_rank(list));
+    kiln_expect_item_rank(item_rank, tf_uneven_item_rank(list));
     return;
   }
   kiln_value *items = list->tensor;
@@ -85,7 +80,7 @@ void tf_split_into_items(kiln_builder *builder, tf_value *list, kiln_value *whol
   kiln_assert(builder, is_valid, "a length is negative");
   kiln_assert(builder, kiln_equal(builder, total, row_count),
               "the lengths do not add up to the tensor's");
-  kiln_value *starts = kiln_mul(builder, tf_run_starts(builder, lengths), count_of(builder, &row));
+  kiln_value *starts = kiln_mul(builder, tf_row_starts(builder, lengths), count_of(builder, &row));
   list->tensor = kiln_flatten(builder, whole);
   list->places = describe_items(builder, starts, &whole->type.shape, lengths);
 }
@@ -162,9 +157,9 @@ kiln_value *tf_concat_uneven(kiln_builder *builder, const tf_value *list, const 
   *out_lengths = column_of(builder, places, FIRST_SIZE + kiln_axis(0, tf_uneven_item_rank(list)));
   kiln_value *starts;
   kiln_shape row = common_shape(builder, places, stated, 1, &starts);
-  tf_members rows = tf_members_of_runs(builder, *out_lengths);
-  starts = kiln_add(builder, tf_pick(builder, starts, rows.runs),
-                    kiln_mul(builder, rows.places, count_of(builder, &row)));
+  tf_members members = tf_members_of_rows(builder, *out_lengths);
+  starts = kiln_add(builder, tf_pick(builder, starts, members.rows),
+                    kiln_mul(builder, members.places, count_of(builder, &row)));
   return as_rows(builder, tf_pick(builder, list->tensor, positions_from(builder, starts, &row)),
                  &row);
 }

@@ -122,9 +122,9 @@ typedef struct kiln_session_options {
   void *log_context;
   const kiln_custom_op *const *custom_ops; /* For an ONNX model's nodes. */
   size_t custom_op_count;
-  /* The model's `bytes` stay as they are during every run, of clones too. A large ONNX model can
-     then be imported again, for inputs that its first program cannot serve. */
-  bool keeps_bytes;
+  /* Not 0 if the model's `bytes` stay as they are during every run, of clones too. A large ONNX
+     model can then be imported again, for inputs that its first program cannot serve. */
+  size_t keeps_bytes;
 } kiln_session_options;
 
 /* Loads and compiles a model. The format is told from the content, and `bytes` are copied. */

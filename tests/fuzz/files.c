@@ -2,9 +2,9 @@
 #include <sanitizer/asan_interface.h>
 #include <string.h>
 
+#include "base/files/external_path.h"
 #include "base/integer.h"
 #include "base/tensor/buffer.h"
-#include "import/onnx/external_path.h"
 #include "import/tensorflow/checksum.h"
 #include "tests/fuzz/fuzzer.h"
 

@@ -104,6 +104,12 @@ def test_a_cast_truncates_if_asked(run, x, narrow, truncated, rounded):
         assert_array_equal(run.nodes([cast, node("y", "Cast", "narrow", DstT=f64)], x), expected)
 
 
+@pytest.mark.parametrize("dtype", [i32, i64])
+def test_a_float_that_does_not_fit_is_cast_to_the_lowest_integer(run, dtype):
+    whole = run("Cast", f32([np.nan, np.inf, 1e30, -1e30, -2.5, 2**30]), DstT=dtype)
+    assert_array_equal(whole, [np.iinfo(dtype).min] * 4 + [-2, 2**30])
+
+
 def test_batch_normalization_keeps_the_digits_beside_a_large_mean(run):
     x = f32(10000 + np.arange(4) / 64).reshape(1, 2, 2, 1)
     scale, offset, mean, variance = f32([[1.3], [0], [10000], [0.25]])

@@ -461,6 +461,30 @@ def test_items_of_open_sizes_may_differ(run):
     assert run([ANY, *nodes], text(["a"]), text(["b", "c"]), results=2) == [[*"abcbc"], [1, 2, 2]]
 
 
+def test_a_list_that_turns_uneven_knows_its_unwritten_items(run):
+    def write_two_of(length, reading):
+        nodes = [
+            constant("length", i32(length)),
+            node("empty", "TensorListReserve", "any", "length", element_dtype=f32),
+            node("one", "TensorListSetItem", "empty", "first", "x0"),
+            node("two", "TensorListSetItem", "one", "second", "x1"),
+        ]
+        return run([ANY, FIRST, SECOND, *nodes, reading], f32([1, 2]), f32([3, 4, 5]))
+
+    concat = node("y", "TensorListConcatV2", "two", "any", "any")
+    assert write_two_of(2, concat) == [1, 2, 3, 4, 5]
+    with pytest.raises(kiln.Error, match="has not been written"):
+        write_two_of(4, concat)
+
+
+def test_weights_may_turn_out_empty(run):
+    nodes = [constant("count", i64(3)), node("y", "DenseBincount", "x0", "count", "x1")]
+    assert run(nodes, i64([1, 1, 2]), f32([])) == [0, 2, 1]
+    assert run(nodes, i64([1, 1, 2]), f32([3, 4, 5])) == [0, 7, 5]
+    with pytest.raises(kiln.Error, match="weights"):
+        run(nodes, i64([1, 1, 2]), f32([3, 4]))
+
+
 @pytest.mark.parametrize("taken", [False, True])
 def test_a_split_array_passes_through_switch_and_merge(run, taken):
     nodes = [

@@ -1,7 +1,7 @@
-/* Runs of consecutive elements, such as the rows of a sparse or ragged tensor. All of these values
+/* Rows of any lengths that lie end to end, as in a sparse or ragged tensor. All of these values
    are vectors of i64, unless they are data. */
-#ifndef KILN_IMPORT_TENSORFLOW_RUNS_H
-#define KILN_IMPORT_TENSORFLOW_RUNS_H
+#ifndef KILN_IMPORT_TENSORFLOW_ROWS_H
+#define KILN_IMPORT_TENSORFLOW_ROWS_H
 
 #include "import/tensorflow/call.h"
 
@@ -28,17 +28,17 @@ kiln_value *tf_sorting_order(kiln_builder *builder, kiln_value *keys);
 /* Whether each element but the first stands in this relation to the one before it. */
 kiln_value *tf_ascends(kiln_builder *builder, kiln_op relation, kiln_value *vector);
 
-/* Where each run starts, if they lie end to end. */
-kiln_value *tf_run_starts(kiln_builder *builder, kiln_value *lengths);
+/* Where each row starts, if they lie end to end. */
+kiln_value *tf_row_starts(kiln_builder *builder, kiln_value *lengths);
 
-/* For each element of all runs: its run, and its place in that. */
+/* For each element of all rows: its row, and its place in that. */
 typedef struct tf_members {
-  kiln_value *runs;
+  kiln_value *rows;
   kiln_value *places;
 } tf_members;
 
 /* A negative length fails the run. */
-tf_members tf_members_of_runs(kiln_builder *builder, kiln_value *lengths);
+tf_members tf_members_of_rows(kiln_builder *builder, kiln_value *lengths);
 
 /* The greatest element of a vector, or 0, as a scalar. */
 kiln_value *tf_longest(kiln_builder *builder, kiln_value *lengths);

@@ -1,4 +1,4 @@
-#include "import/onnx/external_path.h"
+#include "base/files/external_path.h"
 
 #include <errno.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-#include "import/tensorflow/runs.h"
+#include "import/tensorflow/rows.h"
 
 #include "graph/fold/constants.h"
 #include "import/decompose/elementwise.h"
@@ -63,22 +63,22 @@ static kiln_value *running_sum(kiln_builder *builder, kiln_value *vector) {
   return kiln_accumulate(builder, KILN_OP_ADD, vector, 0, false, false);
 }
 
-kiln_value *tf_run_starts(kiln_builder *builder, kiln_value *lengths) {
+kiln_value *tf_row_starts(kiln_builder *builder, kiln_value *lengths) {
   return kiln_sub(builder, running_sum(builder, lengths), lengths);
 }
 
-/* An element's run is the number of runs that end at it or before it. */
-tf_members tf_members_of_runs(kiln_builder *builder, kiln_value *lengths) {
+/* An element's row is the number of rows that end at it or before it. */
+tf_members tf_members_of_rows(kiln_builder *builder, kiln_value *lengths) {
   kiln_value *is_valid = kiln_less_equal(builder, kiln_index_constant(builder, 0), lengths);
   lengths = tf_provided(builder, lengths, is_valid, "a length is negative");
   const kiln_size *total =
       kiln_value_as_size(builder, kiln_reduce(builder, KILN_OP_ADD, lengths, &first_axis), 0);
   kiln_value *ends = running_sum(builder, lengths);
   kiln_value *ending = tf_occurrences(builder, ends, kiln_size_plus(total, 1));
-  kiln_value *runs = running_sum(
+  kiln_value *rows = running_sum(
       builder, kiln_slice_axis(builder, ending, 0, kiln_fixed_size(builder, 0), total, 1));
-  kiln_value *starts = tf_pick(builder, kiln_sub(builder, ends, lengths), runs);
-  return (tf_members){runs,
+  kiln_value *starts = tf_pick(builder, kiln_sub(builder, ends, lengths), rows);
+  return (tf_members){rows,
                       kiln_sub(builder, kiln_positions(builder, KILN_I64, total, 0, 1), starts)};
 }
 
