@@ -34,16 +34,15 @@ def test_an_initializer_listed_as_an_input_is_a_constant():
 
 
 @pytest.mark.parametrize(
-    ("field", "value", "are_equal"),
-    [("dim_param", "n", True), ("dim_param", "?", False), ("dim_value", -1, False)],
+    ("field", "value", "name"),
+    [("dim_param", "n", "n"), ("dim_param", "?", None), ("dim_value", -1, None)],
 )
-def test_only_a_real_name_is_a_hint_that_sizes_are_equal(field, value, are_equal):
+def test_only_a_real_name_is_a_hint_that_sizes_are_equal(field, value, name):
     model = parse("(float[n, n] x) => (float[7, 7] y) { y = Transpose(x) }")
     for dimension in model.graph.input[0].type.tensor_type.shape.dim:
         setattr(dimension, field, value)
     session = load(model)
-    rows, columns = session.get_outputs()[0].shape
-    assert (rows == columns) == are_equal
+    assert session.get_outputs()[0].shape == [name, name]
     x = normal(2, 3)
     assert np.array_equal(session.run(None, {"x": x})[0], x.T)
 
