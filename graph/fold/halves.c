@@ -12,6 +12,28 @@ bool kiln_computes_halves(const kiln_node *node) {
          kiln_dtype_is_half(kiln_operand(node, 0)->type.dtype);
 }
 
+bool kiln_is_discontinuous(const kiln_node *node) {
+  switch (node->op) {
+    case KILN_OP_EQUAL: /* `x == x` only looks for NaN, which rounding neither makes nor removes. */
+      return kiln_operand(node, 0) != kiln_operand(node, 1);
+    case KILN_OP_CAST:
+      return !kiln_dtype_is(node->attributes->dtype, KILN_KIND_FLOAT);
+    case KILN_OP_LESS:
+    case KILN_OP_LESS_EQUAL:
+    case KILN_OP_FLOOR:
+    case KILN_OP_CEIL:
+    case KILN_OP_ROUND:
+    case KILN_OP_REM:
+    case KILN_OP_BITCAST:
+    case KILN_OP_ARG_REDUCE:
+    case KILN_OP_TOP_K:
+    case KILN_OP_FIRST_EQUAL:
+      return true;
+    default:
+      return false;
+  }
+}
+
 /* Control flow, state and the host's ops hold tensors of the declared type. */
 static bool needs_rounded_operands(const kiln_node *node) {
   return kiln_op_has(node->op, KILN_DECLARED) || kiln_op_has(node->op, KILN_STATEFUL) ||
@@ -33,7 +55,9 @@ kiln_value *kiln_unrounded(kiln_value *value) {
 kiln_node *kiln_build_in_f32(kiln_builder *builder, const kiln_node *node) {
   kiln_value_list operands = {0};
   for (int i = 0; i < node->operands.count; i++) {
-    kiln_value *operand = kiln_unrounded(kiln_operand(node, i));
+    kiln_value *given = kiln_operand(node, i);
+    kiln_value *operand = kiln_unrounded(given);
+    if (kiln_is_discontinuous(node)) operand = kiln_cast(builder, operand, given->type.dtype);
     KILN_APPEND(&kiln_builder_module(builder)->scratch, &operands,
                 kiln_cast(builder, operand, kiln_dtype_computed(operand->type.dtype)));
   }

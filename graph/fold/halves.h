@@ -9,6 +9,10 @@
 /* Whether the node does arithmetic on 16-bit floats, as opposed to moving or converting them. */
 bool kiln_computes_halves(const kiln_node *node);
 
+/* Whether the result jumps as an operand changes, so that rounding the operand can change it by far
+   more than a rounding. Such a node must see the number that its operand's type holds. */
+bool kiln_is_discontinuous(const kiln_node *node);
+
 /* Whether the node computes on 16-bit floats, or takes a result that it need not round. */
 bool kiln_runs_in_f32(const kiln_node *node);
 

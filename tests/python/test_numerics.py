@@ -172,12 +172,34 @@ def test_bfloat16_keeps_a_small_addend(flags):
     expect_equal(run(text, flags, {"a": a, "b": b})[0], b)
 
 
-def test_only_a_cast_to_16_bits_rounds(flags):
+def test_a_cast_to_16_bits_rounds_and_one_to_f32_does_not(flags):
     text = """(float16[n] x) => (wide, rounded) {
         p = Mul(x, x) wide = Cast<to=1>(p) h = Cast<to=10>(wide) rounded = Cast<to=1>(h) }"""
     wide, rounded = run(text, flags, {"x": f16([300, 47])})
     expect_equal(wide, f32([90000, 2209]))
     expect_equal(rounded, f32([np.inf, 2208]))
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_decisions_see_16_bit_floats_rounded(flags, is_constant):
+    """0.9 is 0.8999 in f16, and ten times that rounds to 9."""
+    text = f"""({"" if is_constant else "float16[3] x"}) => (whole, code, nine, overflows, best) {{
+        p = Mul(x, ten) whole = Floor(p) code = Cast<to=6>(p) nine = Equal(p, exact)
+        overflows = IsInf(p) s = Div(ten, x) t = Add(s, large) best = ArgMin(t) }}"""
+    given = {"x": f16([0.9, 0.95, 9000])}
+    constants = {"ten": f16(10), "exact": f16(9), "large": f16(60000)}
+    feed, constants = ({}, constants | given) if is_constant else (given, constants)
+    found = [result.tolist() for result in run(text, flags, feed, **constants)]
+    assert found[:2] == [[9, 9, np.inf], [9, 9, 2**31 - 1]]
+    assert found[2:] == [[True, False, False], [False, False, True], [0]]
+
+
+def test_a_guard_and_what_it_guards_see_one_16_bit_float(flags):
+    text = """(float16[n] x) => (y) {
+        p = Mul(x, ten) holds = GreaterOrEqual(p, nine) d = Sub(p, nine) r = Sqrt(d)
+        y = Where(holds, r, ten) }"""
+    (y,) = run(text, flags, {"x": f16([0.9, 0.5])}, ten=f16(10), nine=f16(9))
+    expect_equal(y, f16([0, 10]))
 
 
 def test_arithmetic_on_16_bit_constants_is_known_at_load_and_unrounded(flags):
