@@ -11,7 +11,9 @@ const hlo_body *hlo_read_body(const hlo_node *node, const hlo_block *block, int 
                               int result_count) {
   kiln_arena *scratch = kiln_scratch(&node->region->builder);
   hlo_body *body = KILN_NEW(scratch, hlo_body);
-  *body = (hlo_body){node->scope, block, .is_elementwise = true};
+  hlo_scope *scope = kiln_arena_copy(scratch, node->scope, 1, sizeof *scope);
+  scope->is_in_body = true;
+  *body = (hlo_body){scope, block, .is_elementwise = true};
   kiln_region_begin(&body->on_scalars, node->region, "scalars");
   hlo_type_list types = hlo_tensor_types(scratch, &block->arguments);
   hlo_expect(types.count == parameter_count, "a body with a parameter for each value");
@@ -20,7 +22,7 @@ const hlo_body *hlo_read_body(const hlo_node *node, const hlo_block *block, int 
     hlo_expect(scalar.dtype != KILN_NO_DTYPE, "tensors as the parameters of a body");
     KILN_APPEND(scratch, &body->parameters, kiln_input(&body->on_scalars.builder, NULL, &scalar));
   }
-  body->results = hlo_build_block(node->scope, &body->on_scalars, block, body->parameters);
+  body->results = hlo_build_block(scope, &body->on_scalars, block, body->parameters);
   hlo_expect(body->results.count == result_count, "a body with another number of results");
   for (int i = 0; i < result_count; i++) {
     kiln_expect_rank(body->results.items[i], 0, "a body's result");

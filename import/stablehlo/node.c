@@ -109,6 +109,25 @@ void hlo_add_result(hlo_node *node, kiln_value *value) {
   KILN_APPEND(kiln_scratch(&node->region->builder), &node->results, value);
 }
 
+static void add_outputs(kiln_region_builder *region, kiln_value_list values) {
+  for (int i = 0; i < values.count; i++) {
+    kiln_output(&region->builder, NULL, values.items[i]);
+  }
+}
+
+kiln_value_list hlo_join_branches(kiln_value *condition, kiln_region_builder *if_true,
+                                  kiln_value_list true_results, kiln_region_builder *if_false,
+                                  kiln_value_list false_results) {
+  add_outputs(if_true, true_results);
+  add_outputs(if_false, false_results);
+  kiln_node *branch = kiln_build_if(condition, if_true, if_false);
+  kiln_value_list results = {0};
+  for (int i = 0; i < branch->result_count; i++) {
+    KILN_APPEND(kiln_scratch(&if_true->builder), &results, &branch->results[i]);
+  }
+  return results;
+}
+
 /* Shapes */
 
 kiln_value *hlo_with_shape(kiln_builder *builder, kiln_value *value, const kiln_shape *shape) {

@@ -61,6 +61,11 @@ kiln_shape hlo_sizes(const hlo_node *node, const char *name, int position, int c
 
 void hlo_add_result(hlo_node *node, kiln_value *value);
 
+/* Makes an `if` of two regions and what they give, and returns its results. */
+kiln_value_list hlo_join_branches(kiln_value *condition, kiln_region_builder *if_true,
+                                  kiln_value_list true_results, kiln_region_builder *if_false,
+                                  kiln_value_list false_results);
+
 void hlo_expect(bool holds, const char *expectation);
 
 /* The same value with the sizes of `shape`, which must equal its own. */

@@ -6,14 +6,14 @@ enum { NEWEST_OP_VERSION = 2, MAX_REFUSALS = 100 };
 
 static const char COMPOSITE_ATTRIBUTES[] = "composite_attributes decomposition name version";
 
-#define HLO_FAMILY(name, rule) extern const hlo_op hlo_##name##_ops[];
+#define HLO_FAMILY(name, kind) extern const hlo_op hlo_##name##_ops[];
 #include "import/stablehlo/families.def"
 
 static const struct {
   const hlo_op *ops; /* Ends with a NULL name. */
-  hlo_quantized_rule quantized_rule;
+  hlo_family_kind kind;
 } families[] = {
-#define HLO_FAMILY(name, rule) {hlo_##name##_ops, rule},
+#define HLO_FAMILY(name, kind) {hlo_##name##_ops, kind},
 #include "import/stablehlo/families.def"
 };
 
@@ -21,7 +21,7 @@ static hlo_found_op find_row(const char *name, bool is_target) {
   for (int i = 0; i < KILN_COUNT_OF(families); i++) {
     for (const hlo_op *op = families[i].ops; op->name != NULL; op++) {
       if ((op->name[0] == '@') == is_target && strcmp(op->name + is_target, name) == 0) {
-        return (hlo_found_op){op, families[i].quantized_rule};
+        return (hlo_found_op){op, families[i].kind};
       }
     }
   }

@@ -6,15 +6,16 @@
 
 #include "import/stablehlo/node.h"
 
-/* What a family does with quantized tensors. */
-typedef enum hlo_quantized_rule {
-  HLO_ON_REALS, /* The operands are dequantized, and the results quantized. */
-  HLO_ON_CODES,
-} hlo_quantized_rule;
+typedef enum hlo_family_kind {
+  /* Its quantized operands are dequantized, and its results are quantized or rounded. */
+  HLO_COMPUTES,
+  /* It takes and gives elements as they are stored. */
+  HLO_MOVES,
+} hlo_family_kind;
 
 typedef struct hlo_found_op {
   const hlo_op *op; /* NULL if Kiln has none. */
-  hlo_quantized_rule quantized_rule;
+  hlo_family_kind kind;
 } hlo_found_op;
 
 hlo_found_op hlo_find_op(const hlo_instruction *instruction);

@@ -70,6 +70,16 @@ static kiln_origins origins_of(const hlo_scope *scope, const hlo_instruction *in
                          kiln_format(&module->scratch, "%.200s", name == NULL ? "" : name));
 }
 
+/* XLA rounds after each op, and JAX relies on it, as when it draws random numbers. Kiln's own
+   arithmetic stays in f32 until a cast. */
+static void round_halves(kiln_builder *builder, kiln_value_list values) {
+  for (int i = 0; i < values.count; i++) {
+    kiln_dtype dtype = values.items[i]->type.dtype;
+    if (!kiln_dtype_is_half(dtype)) continue;
+    values.items[i] = kiln_cast(builder, kiln_cast(builder, values.items[i], KILN_F32), dtype);
+  }
+}
+
 static void build_instruction(hlo_scope *scope, const hlo_instruction *instruction) {
   hlo_import *import = scope->import;
   kiln_builder *builder = &scope->region->builder;
@@ -87,12 +97,15 @@ static void build_instruction(hlo_scope *scope, const hlo_instruction *instructi
                    scope->region,
                    look_up(scope, &instruction->operands),
                    .result_types = hlo_tensor_types(scratch, &instruction->results)};
-  if (found.quantized_rule == HLO_ON_REALS) {
+  if (found.kind == HLO_COMPUTES) {
     hlo_dequantize(builder, node.operands, hlo_tensor_types(scratch, &instruction->operands));
   }
   kiln_value *result = found.op->decompose(builder, &node);
   if (result != NULL) hlo_add_result(&node, result);
-  if (found.quantized_rule == HLO_ON_REALS) hlo_quantize(builder, node.results, node.result_types);
+  if (found.kind == HLO_COMPUTES) {
+    hlo_quantize(builder, node.results, node.result_types);
+    if (!scope->is_in_body) round_halves(builder, node.results);
+  }
   bind(scope, &instruction->results, node.results);
 }
 
@@ -111,7 +124,7 @@ kiln_value_list hlo_build_block(hlo_scope *parent, kiln_region_builder *region,
                                 const hlo_block *block, kiln_value_list arguments) {
   hlo_import *import = parent->import;
   kiln_builder *builder = &region->builder;
-  hlo_scope scope = {import, parent, parent->depth + 1, region, block};
+  hlo_scope scope = {import, parent, parent->depth + 1, region, block, parent->is_in_body};
   check_depth(&scope);
   count_tensors(import, 1 + block->arguments.count + block->tensor_count);
   scope.tensors = KILN_NEW_ARRAY(kiln_scratch(builder), kiln_value *, block->tensor_count);

@@ -19,6 +19,7 @@ struct hlo_scope {
   int depth;
   kiln_region_builder *region;
   const hlo_block *block;
+  bool is_in_body; /* Of a reduction or the like, whose partial results are not rounded. */
   kiln_value **tensors;
 };
 

@@ -156,6 +156,10 @@ CASES = {
         lambda x: lax.reduce_window(x, 0.0, lax.add, (2, 3), (1, 2), [(1, 1)] * 2, (2, 1), (1, 2)),
         X,
     ),
+    "pooling from": (
+        lambda x: lax.reduce_window(x, 3.0, lax.add, (2, 3), (1, 2), [(1, 1)] * 2, (2, 1)),
+        X,
+    ),
     "pooling gradients": (
         lambda x: (jax.grad(lambda y: (max_pool(y) ** 2).sum())(x), jax.jvp(max_pool, [x], [-x])),
         IMAGE.round(),
@@ -217,9 +221,27 @@ def test_results_are_those_of_xla(name):
         assert_same(run(session, *arguments), jax.jit(function)(*arguments))
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_16_bit_floats_are_rounded_after_each_op(dtype):
+    def function(x, large):
+        y = x * 1.1
+        greatest = lax.scan(lambda best, row: (jnp.maximum(best, row), None), y[0], y)[0]
+        decisions = jnp.isfinite(x * large * large), y == greatest, (x / large + 1).argmax()
+        normal = jax.random.normal(jax.random.key(0), (99,), dtype)
+        return decisions, jnp.floor(x * large), (x + large) - large, normal
+
+    arguments = floats(12, 7).astype(dtype), np.full(7, 300, dtype)
+    expected = jax.tree.leaves(jax.jit(function)(*arguments))
+    for flags in MODES:
+        session = kiln.Session(export(function, *arguments).serialize(), flags=flags)
+        for found, wanted in zip(run(session, *arguments), expected, strict=True):
+            np.testing.assert_array_equal(found, wanted, strict=True)
+
+
 SYMBOLIC_CASES = {
     "shapes": lambda x: (x.reshape(-1, 2)[1:], jnp.tile(x, 2).T, jnp.pad(x[::2], 1), x / len(x.T)),
     "positions": lambda x: (jnp.tril(x), x[jnp.arange(x.shape[0]) // 2], x.at[1].set(3.0)),
+    "maybe empty": lambda x: updates_at(x[1:], PLACES, X.T[:, :4]),
     "reductions": lambda x: (x.mean(0), x.argmax(0), x.cumsum(0), lax.cumlogsumexp(x, 0, True)),
     "bodies": lambda x: lax.reduce((x / 2, x), (1.0, 0.0), compose, (0,)),
     "sorting": lambda x: (jnp.sort(x, 0), lax.top_k(x.T, x.shape[0])),

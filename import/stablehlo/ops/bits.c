@@ -109,8 +109,9 @@ static kiln_value *part_shifts(kiln_builder *builder, kiln_dtype wide, int part_
 static kiln_value *split_into_parts(kiln_builder *builder, kiln_value *x, kiln_dtype dtype) {
   kiln_value *bits = kiln_insert_axis(builder, as_integers(builder, x, false), kiln_rank(x));
   bits = kiln_shift_right(builder, bits, part_shifts(builder, bits->type.dtype, bits_in(dtype)));
-  if (dtype == KILN_BOOL)
+  if (dtype == KILN_BOOL) {
     return kiln_cast(builder, with_bits(builder, KILN_OP_AND, bits, 1), dtype);
+  }
   return hlo_bitcast(builder, kiln_cast(builder, bits, hlo_unsigned_like(dtype)), dtype);
 }
 

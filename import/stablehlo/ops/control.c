@@ -49,22 +49,15 @@ static kiln_value_list build_branches(const hlo_node *node, kiln_region_builder 
     return build_branches(node, region, index, bounds[half], bounds[half + 1]);
   }
   kiln_region_builder halves[2];
+  kiln_value_list results[2];
   for (int half = 0; half < 2; half++) {
     kiln_region_begin(&halves[half], region, "branch");
     bool needs_index = bounds[half + 1] - bounds[half] > 1;
     kiln_value *inner_index = needs_index ? kiln_region_capture(&halves[half], index) : NULL;
-    kiln_value_list results =
+    results[half] =
         build_branches(node, &halves[half], inner_index, bounds[half], bounds[half + 1]);
-    for (int i = 0; i < results.count; i++) {
-      kiln_output(&halves[half].builder, NULL, results.items[i]);
-    }
   }
-  kiln_node *branch = kiln_build_if(is_low, &halves[0], &halves[1]);
-  kiln_value_list results = {0};
-  for (int i = 0; i < branch->result_count; i++) {
-    KILN_APPEND(kiln_scratch(builder), &results, &branch->results[i]);
-  }
-  return results;
+  return hlo_join_branches(is_low, &halves[0], results[0], &halves[1], results[1]);
 }
 
 /* It serves `if` too, whose first branch is the one for true. */

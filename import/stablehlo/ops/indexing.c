@@ -22,8 +22,9 @@ static const axis_names SCATTER_NAMES = {"update_window_dims", "inserted_window_
 static hlo_slices read_starts(kiln_builder *builder, const hlo_node *node, const axis_names *names,
                               int rank, kiln_value *indices) {
   int64_t given_axis = hlo_integer(node, "index_vector_dim");
-  if (given_axis == kiln_rank(indices))
+  if (given_axis == kiln_rank(indices)) {
     indices = kiln_insert_axis(builder, indices, (int)given_axis);
+  }
   int vector_axis = kiln_axis(given_axis, kiln_rank(indices));
   hlo_slices slices = {
       kiln_shape_splice(&indices->type.shape, vector_axis, vector_axis + 1, &(kiln_shape){0})};

@@ -21,7 +21,7 @@ hlo_reduction hlo_read_reduction(const hlo_node *node, const hlo_block *body, in
   return reduction;
 }
 
-bool hlo_starts_at_identity(const hlo_reduction *reduction) {
+static bool starts_at_identity(const hlo_reduction *reduction) {
   const kiln_tensor *literal = kiln_literal(reduction->initial.items[0]);
   if (literal == NULL) return false;
   kiln_scalar given = kiln_tensor_element(literal, 0);
@@ -32,7 +32,7 @@ bool hlo_starts_at_identity(const hlo_reduction *reduction) {
 
 kiln_value *hlo_with_initial(kiln_builder *builder, const hlo_reduction *reduction,
                              kiln_value *totals) {
-  if (hlo_starts_at_identity(reduction)) return totals;
+  if (starts_at_identity(reduction)) return totals;
   return kiln_binary(builder, reduction->combiner, reduction->initial.items[0], totals);
 }
 

@@ -14,8 +14,7 @@ typedef struct hlo_reduction {
 /* From the first 2 * `count` operands. */
 hlo_reduction hlo_read_reduction(const hlo_node *node, const hlo_block *body, int count);
 
-/* These two are for a plain combiner. The second combines results with the first value. */
-bool hlo_starts_at_identity(const hlo_reduction *reduction);
+/* For a plain combiner: combines its results with the first value. */
 kiln_value *hlo_with_initial(kiln_builder *builder, const hlo_reduction *reduction,
                              kiln_value *totals);
 

@@ -137,14 +137,11 @@ static bool overwrites(const hlo_body *body) {
   return true;
 }
 
-kiln_value_list hlo_scatter(const hlo_body *body, kiln_region_builder *region,
-                            kiln_value_list tensors, hlo_slices slices, kiln_value_list updates,
-                            bool are_unique) {
+static kiln_value_list scatter_boxes(const hlo_body *body, kiln_region_builder *region,
+                                     kiln_value_list tensors, hlo_slices slices,
+                                     kiln_value_list updates, bool are_unique) {
   kiln_builder *builder = &region->builder;
-  hlo_promote(builder, body, tensors);
-  hlo_promote(builder, body, updates);
   const kiln_shape *shape = &tensors.items[0]->type.shape;
-  if (kiln_size_is(kiln_shape_count(kiln_builder_sizes(builder), shape), 0)) return tensors;
   scattering job = flatten(builder, slices, shape, updates);
   kiln_op combiner = hlo_combiner(body);
   if (tensors.count == 1 && strcmp(hlo_spelling(body, body->results.items[0]), "sub(a,b)") == 0) {
@@ -160,4 +157,48 @@ kiln_value_list hlo_scatter(const hlo_body *body, kiln_region_builder *region,
     return rewrite_boxes(body, region, tensors, &job);
   }
   return rewrite_one_by_one(body, region, tensors, &job);
+}
+
+/* An axis that is empty in some runs has no place to clamp a box to. */
+static bool may_have_no_place(const kiln_shape *shape, const kiln_shape *window) {
+  for (int axis = 0; axis < shape->rank; axis++) {
+    const kiln_size *size = shape->sizes[axis];
+    if (size->bounds.low <= 0 && !kiln_size_is_at_most(window->sizes[axis], size)) return true;
+  }
+  return false;
+}
+
+static kiln_value_list capture_all(kiln_region_builder *region, kiln_value_list values) {
+  kiln_value_list captured = {0};
+  for (int i = 0; i < values.count; i++) {
+    KILN_APPEND(kiln_scratch(&region->builder), &captured,
+                kiln_region_capture(region, values.items[i]));
+  }
+  return captured;
+}
+
+kiln_value_list hlo_scatter(const hlo_body *body, kiln_region_builder *region,
+                            kiln_value_list tensors, hlo_slices slices, kiln_value_list updates,
+                            bool are_unique) {
+  kiln_builder *builder = &region->builder;
+  hlo_promote(builder, body, tensors);
+  hlo_promote(builder, body, updates);
+  const kiln_shape *shape = &tensors.items[0]->type.shape;
+  const kiln_size *count = kiln_shape_count(kiln_builder_sizes(builder), shape);
+  if (kiln_size_is(count, 0)) return tensors;
+  if (!may_have_no_place(shape, &slices.window)) {
+    return scatter_boxes(body, region, tensors, slices, updates, are_unique);
+  }
+  kiln_region_builder filled;
+  kiln_region_builder empty;
+  kiln_region_begin(&filled, region, "filled");
+  kiln_region_begin(&empty, region, "empty");
+  for (int axis = 0; axis < shape->rank; axis++) {
+    if (slices.starts[axis] == NULL) continue;
+    slices.starts[axis] = kiln_region_capture(&filled, slices.starts[axis]);
+  }
+  kiln_value_list results = scatter_boxes(body, &filled, capture_all(&filled, tensors), slices,
+                                          capture_all(&filled, updates), are_unique);
+  kiln_value *is_filled = kiln_is_positive(builder, kiln_size_value(builder, count, KILN_I64));
+  return hlo_join_branches(is_filled, &filled, results, &empty, capture_all(&empty, tensors));
 }

@@ -137,26 +137,17 @@ static kiln_value *pool(kiln_builder *builder, const window *sliding, kiln_value
   return hlo_place_axes(builder, kiln_reshape(builder, x, &shape), &order);
 }
 
-/* Padding holds the first value. The primitives skip it, so it is written out if it could count. */
-static kiln_value *reduce_plainly(kiln_builder *builder, const hlo_reduction *reduction,
-                                  window sliding) {
-  kiln_value *x = reduction->tensors.items[0];
-  kiln_value *initial = reduction->initial.items[0];
-  kiln_op combiner = reduction->combiner;
-  bool repeats_count = combiner == KILN_OP_ADD || combiner == KILN_OP_MUL;
-  if (repeats_count && !hlo_starts_at_identity(reduction)) {
-    x = kiln_pad_by(builder, x, &sliding.before, &sliding.after, KILN_PAD_CONSTANT, initial);
-    sliding.before = sliding.after = kiln_zero_sizes(builder, kiln_rank(x));
-  }
+static kiln_value *reduce_plainly(kiln_builder *builder, kiln_op combiner, const window *sliding,
+                                  kiln_value *x, kiln_value *filler) {
   int axis;
   bool reverse;
-  if (is_running(&sliding, x, &axis, &reverse)) {
+  if (is_running(sliding, x, &axis, &reverse)) {
     return kiln_accumulate(builder, combiner, x, axis, false, reverse);
   }
-  kiln_value *pooled = pool(builder, &sliding, x, combiner);
+  kiln_value *pooled = pool(builder, sliding, x, combiner);
   if (pooled != NULL) return pooled;
   kiln_integers last = {1, {kiln_rank(x)}};
-  kiln_value *taps = unfold(builder, &sliding, x, initial);
+  kiln_value *taps = unfold(builder, sliding, x, filler);
   return kiln_squeeze(builder, kiln_reduce(builder, combiner, taps, &last), &last);
 }
 
@@ -176,6 +167,15 @@ static kiln_value_list reduce_by_body(kiln_region_builder *region, const hlo_red
   return hlo_reduce_from(reduction->body, region, reduction->initial, tensors);
 }
 
+/* What stands in padding and in the gaps of a dilated tensor. XLA skips those places, so the first
+   value counts only once. Of any other body, the first value is taken for the identity. */
+static kiln_value *filler_for(kiln_builder *builder, const hlo_reduction *reduction, int position) {
+  kiln_value *initial = reduction->initial.items[position];
+  if (reduction->combiner == KILN_NO_OP) return initial;
+  kiln_dtype dtype = initial->type.dtype;
+  return kiln_scalar_constant(builder, dtype, kiln_op_identity(reduction->combiner, dtype));
+}
+
 /* The dynamic form has these lists as its last operands. */
 enum { TAPS, STRIDES, BASE_DILATIONS, DILATIONS, PADDING, LIST_COUNT };
 
@@ -188,15 +188,17 @@ static kiln_value *reduce_windows(kiln_builder *builder, hlo_node *node, const h
                     hlo_sizes(node, "window_dilations", first_list + DILATIONS, rank, 1)};
   hlo_read_padding(node, first_list + PADDING, rank, &sliding.before, &sliding.after);
   kiln_shape spread = hlo_sizes(node, "base_dilations", first_list + BASE_DILATIONS, rank, 1);
+  kiln_value **tensors = reduction.tensors.items;
   for (int i = 0; i < reduction.tensors.count; i++) {
     for (int axis = 0; axis < rank; axis++) {
-      reduction.tensors.items[i] =
-          hlo_dilate(builder, reduction.tensors.items[i], axis,
-                     kiln_size_plus(spread.sizes[axis], -1), reduction.initial.items[i]);
+      const kiln_size *gap = kiln_size_plus(spread.sizes[axis], -1);
+      tensors[i] = hlo_dilate(builder, tensors[i], axis, gap, filler_for(builder, &reduction, i));
     }
   }
   if (reduction.combiner != KILN_NO_OP) {
-    return hlo_with_initial(builder, &reduction, reduce_plainly(builder, &reduction, sliding));
+    kiln_value *totals = reduce_plainly(builder, reduction.combiner, &sliding, tensors[0],
+                                        filler_for(builder, &reduction, 0));
+    return hlo_with_initial(builder, &reduction, totals);
   }
   node->results = reduce_by_body(node->region, &reduction, &sliding);
   return NULL;
