@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ import pytest
 import torch
 from checks import compiled, expect_eager, group_counts, left_to_pytorch, session_count
 from torch import nn
+from torch.autograd import forward_ad
 
 import kiln
 from kiln._torch_group import Group
@@ -78,6 +80,31 @@ def test_a_frozen_module_takes_its_session_with_it():
     assert (sessions(), weight()) == (before - 1, None)
 
 
+@torch.no_grad()
+def test_a_change_to_frozen_weights_thaws_them_once(caplog):
+    model = network()
+    fast = compiled(model, freezing=True)
+    for change in [
+        lambda: None,
+        lambda: model[1].running_mean.add_(1),
+        lambda: model[4].weight.mul_(2),
+        lambda: model.load_state_dict(network().state_dict()),
+    ]:
+        change()
+        expect_eager(fast, model, images())
+    assert (group_counts(caplog), session_count(caplog)) == ([1], 3)
+
+
+def test_a_frozen_model_is_right_after_each_step_of_training():
+    model = network()
+    fast, optimizer = compiled(model, freezing=True), torch.optim.SGD(model.parameters(), 0.1)
+    for _ in range(3):
+        with torch.no_grad():
+            expect_eager(fast, model.eval(), images())
+        model.train()(images()).mean().backward()
+        optimizer.step()
+
+
 class Counter(nn.Module):
     def __init__(self, breaks_graph):
         super().__init__()
@@ -87,11 +114,10 @@ class Counter(nn.Module):
 
     def forward(self, x):
         self.count += self.step
+        self.step *= 2
         if self.breaks_graph:
             torch._dynamo.graph_break()
-        else:
-            self.step *= 2
-        return x * self.count
+        return x * self.count + self.step
 
 
 @pytest.mark.parametrize("breaks_graph", [False, True])
@@ -181,6 +207,16 @@ def test_an_op_that_reads_strides_sees_those_of_eager_mode():
     expect_eager(compiled(function), function, torch.randn(3, 4))
 
 
+def test_a_chain_of_views_may_be_long():
+    def function(x):
+        x = x * 2
+        for _ in range(sys.getrecursionlimit() // 3):
+            x = x[1:]
+        return x + 1, x
+
+    expect_eager(compiled(function), function, torch.randn(sys.getrecursionlimit()))
+
+
 # Gradients
 
 
@@ -215,6 +251,35 @@ def test_attention_and_dropout_have_eager_gradients():
             torch.manual_seed(length)
             gradients.append(torch.autograd.grad(each(x), x))
         torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
+
+
+LOSSES = {
+    "lazily negated": lambda y: (torch.complex(torch.ones(()), y).conj() * (1 + 2j)).real,
+    "zeros without memory": torch.sgn,
+}
+
+
+@pytest.mark.parametrize("loss", LOSSES.values(), ids=LOSSES)
+def test_a_gradient_need_not_be_a_plain_tensor(loss):
+    x = torch.tensor(0.5, requires_grad=True)
+    found, wanted = (
+        torch.autograd.grad(loss(sine(x)), x) for sine in (compiled(torch.sin), torch.sin)
+    )
+    torch.testing.assert_close(found, wanted)
+
+
+def test_gradients_may_come_in_a_batch():
+    x = torch.randn(3)
+    found = torch.autograd.functional.jacobian(compiled(torch.sin), x, vectorize=True)
+    torch.testing.assert_close(found, x.cos().diag())
+
+
+def test_forward_mode_keeps_its_derivatives():
+    fast, x = compiled(torch.sin), torch.randn(3)
+    fast(x)
+    with forward_ad.dual_level():
+        y = fast(forward_ad.make_dual(x, torch.ones(3)))
+        torch.testing.assert_close(forward_ad.unpack_dual(y).tangent, x.cos())
 
 
 def test_a_backward_graph_that_writes_in_place_keeps_its_order(caplog):
@@ -307,6 +372,16 @@ def test_numbers_may_vary_and_be_negative_or_large(caplog):
     assert left_to_pytorch(caplog) == []
 
 
+def test_the_bounds_of_a_slice_may_be_far_outside_it(caplog):
+    def function(x, limit):
+        return x[:limit] * 2, x[limit:] * 2, x[-limit:] * 2
+
+    fast = compiled(function, dynamic=True)
+    for limit in 3, 7, 2**40:
+        expect_eager(fast, function, torch.arange(5), limit)
+    assert left_to_pytorch(caplog) == []
+
+
 def test_pytorch_computes_the_sizes_that_kiln_cannot(caplog):
     def function(x):
         return nn.functional.interpolate(x, scale_factor=1.5) + 1
@@ -369,7 +444,16 @@ def test_an_integer_division_by_zero_is_an_error():
         compiled(lambda x, y: x // y)(torch.tensor([1, 2]), torch.tensor([1, 0]))
 
 
+def test_a_bound_that_does_not_fit_is_an_error():
+    with pytest.raises(RuntimeError, match="overflow"):
+        compiled(lambda x: x.clamp(max=300))(torch.tensor([200], dtype=torch.uint8))
+
+
 def test_bad_options_are_named():
+    with pytest.raises(Exception, match="freezing: expected a bool, got 'no'"):
+        compiled(network(), freezing="no")(images())
+    with pytest.raises(Exception, match="mode=fastest"):
+        torch.compile(network(), backend="kiln", mode="fastest")(images())
     with pytest.raises(Exception, match="unknown options.*freeze"):
         compiled(network(), freeze=True)(images())
     with pytest.raises(kiln.Error, match="fast_maths"):

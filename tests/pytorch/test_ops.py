@@ -27,6 +27,8 @@ def arithmetic():
             x.clamp(min=y),
             torch.where(x > y, x, 2),
             x.add(y, alpha=3),
+            x**0.5,
+            x**-0.5,
         )
 
     return function, x, x[:, None].clone()
@@ -47,8 +49,9 @@ def integers():
     def function(x, y):
         binary = [getattr(torch, name)(x, y) for name in BINARY.split()]
         bits = x & y, x | 3, x ^ y, ~x, x << 2, x >> 1, (x > 0) + (y > 0), (x > 0) * (y > 0)
-        rounded = x // y, x.div(y, rounding_mode="trunc"), (x * 50.5).to(torch.uint8)
-        return binary, bits, rounded, x.isinf(), x + 0.5, x > 0.5, x.to(torch.uint8) - 9
+        rounded = x // y, x.div(y, rounding_mode="trunc")
+        wrapped = [(x * 50.5).to(dtype) for dtype in (torch.int8, torch.uint8, torch.uint16)]
+        return binary, bits, rounded, wrapped, x.isinf(), x + 0.5, x > 0.5, x.to(torch.uint8) - 9
 
     return function, torch.arange(-7, 8, dtype=torch.int32), torch.tensor([[-3], [2]])
 
@@ -237,6 +240,24 @@ def test_16_bit_floats_are_rounded_once(dtype, caplog):
     found = expect_eager(compiled(function), function, x)
     assert torch.equal(found[0], x * 0.1)
     assert left_to_pytorch(caplog) == []
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_ops_that_jump_read_rounded_16_bit_floats(dtype, caplog):
+    def function(x):
+        y = x * 1.1
+        return x % 0.3, x.fmod(0.3), x**1.3, y.floor(), y.trunc(), y.long(), (y * 900).isinf()
+
+    expect_eager(compiled(function), function, torch.linspace(1, 100, 600).to(dtype))
+    assert left_to_pytorch(caplog) == []
+
+
+def test_a_product_with_the_factor_0_is_not_read():
+    def function(x):
+        return torch.addmm(x, x * math.nan, x, alpha=0)
+
+    x = torch.randn(3, 3)
+    expect_eager(compiled(function), function, x)
 
 
 def test_f64_keeps_its_digits():

@@ -16,15 +16,20 @@ from kiln._torch_nodes import (
     SYMBOLIC_NUMBERS,
     Unsupported,
     dense_order,
+    dependencies,
     dtype_name,
     example,
     expression,
     is_item,
     op_name,
+    producer,
 )
 
 ONNX_OPSET = 23
 HALVES = (torch.float16, torch.bfloat16)
+
+# PyTorch wraps a float that is out of range for one of these, where Kiln's cast would saturate.
+_WRAPPING_DTYPES = (torch.int8, torch.int16, torch.uint8, torch.uint16, torch.uint32)
 
 # A node of the FX graph, or the name of a value that a lowering has made. None omits an input.
 Operand: TypeAlias = Node | str | None
@@ -117,20 +122,22 @@ class Builder:
         """An operand's name, or the names of its several results."""
         if not isinstance(operand, Node):
             return operand or ""
-        if operand in self._values:
-            return self._values[operand]
-        if operand in self._views:
-            self.lower(operand)
-        elif is_item(operand) and (
-            operand.args[0] in self._values or operand.args[0] in self._views
-        ):
-            results, position = self.value(operand.args[0]), operand.args[1]
-            if position >= len(results):
-                raise Unsupported(f"Kiln lacks its result number {position}")
-            self._values[operand] = results[position]
-        else:
-            self._values[operand] = self._take(operand)
+        for view in dependencies(operand, through=self._is_view_to_lower):
+            if not is_item(view):
+                self.lower(view)
+        if operand not in self._values:
+            is_own_item = is_item(operand) and operand.args[0] in self._values
+            self._values[operand] = self._pick(operand) if is_own_item else self._take(operand)
         return self._values[operand]
+
+    def _is_view_to_lower(self, node: Node) -> bool:
+        return producer(node) in self._views and producer(node) not in self._values
+
+    def _pick(self, item: Node) -> Any:
+        results, position = self._values[item.args[0]], item.args[1]
+        if position >= len(results):
+            raise Unsupported(f"Kiln lacks its result number {position}")
+        return results[position]
 
     def _take(self, node: Node) -> str:
         tensor = example(node)
@@ -261,13 +268,19 @@ class Builder:
             return "floor({}, {})".format(*parts())
         if isinstance(size, functions.Mod | functions.PythonMod):
             return "({0} - {1}*floor({0}, {1}))".format(*parts())
-        if isinstance(size, functions.Min | functions.Max) and len(size.args) == 2:
+        # A number that bounds a slice may be far greater than Kiln's symbols can be.
+        is_bound = isinstance(size, functions.Min | functions.Max) and len(size.args) == 2
+        if is_bound and self.is_made_of_dimensions(size):
             return "{}({}, {})".format(type(size).__name__.lower(), *parts())
         # PyTorch computes any other size, and Kiln has a symbol for it. Those are never negative.
         if shapes.bound_sympy(size).lower >= 0:
             return self._symbol(size)
         above, below = (functions.Max(side, 0, evaluate=False) for side in (size, -size))
         return f"({self._symbol(above)} - {self._symbol(below)})"
+
+    def is_made_of_dimensions(self, size: sympy.Expr) -> bool:
+        """Whether it follows from the sizes of tensors, as opposed to numbers that may be any."""
+        return all(symbol in self._dimensions for symbol in size.free_symbols)
 
     def _symbol(self, size: sympy.Expr) -> str:
         name = size.name if size.is_Symbol else f"size{len(self.named_sizes)}"
@@ -287,6 +300,10 @@ class Builder:
             return operand
         return self.cast(operand, self.compute_dtype)
 
+    def promote_rounded(self, operand: Any) -> str:
+        """Like `promote`, for ops that first give their operands the type of the result."""
+        return self.op("cast", self.cast(operand, self.result.dtype), dtype=self.compute_dtype)
+
     def narrow(self, value: str, dtype: torch.dtype) -> str:
         """From `compute_dtype` back to the type of a result."""
         return self.op("narrow", value, dtype=dtype) if dtype in HALVES else value
@@ -298,18 +315,13 @@ class Builder:
         if not isinstance(operand, Node):
             value = self._new_name()
             self.description.literals[value] = (operand, own)
-        elif isinstance(given, torch.SymInt) and self._is_made_of_dimensions(given):
+        elif isinstance(given, torch.SymInt) and self.is_made_of_dimensions(expression(given)):
             value = self.op("sizes", dtype=own, shape=[], elements=[given])
         else:
             value = self.value(operand)
-        if own.is_floating_point and dtype in (torch.int8, torch.uint8, torch.int16):
-            value = self.op(
-                "cast", value, dtype=torch.int64
-            )  # PyTorch wraps these, and Kiln saturates.
+        if own.is_floating_point and dtype in _WRAPPING_DTYPES:
+            value = self.op("cast", value, dtype=torch.int64)
         return value if own == dtype else self.op("cast", value, dtype=dtype)
-
-    def _is_made_of_dimensions(self, number: torch.SymInt) -> bool:
-        return all(symbol in self._dimensions for symbol in expression(number).free_symbols)
 
 
 def number_dtype(number: Any) -> torch.dtype:

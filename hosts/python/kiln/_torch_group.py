@@ -1,6 +1,7 @@
 """Runs one group of an FX graph's nodes in Kiln."""
 
 import ctypes
+import logging
 import weakref
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,8 +15,7 @@ from kiln._torch_nodes import DTYPE_NUMBERS
 
 Tensors = tuple[torch.Tensor, ...]
 
-# Takes a shape, strides and a type, in a third of the time of torch.empty_strided.
-allocate = torch._C._dynamo.guards._empty_strided_cpu
+_logger = logging.getLogger("kiln")
 
 # Kiln borrows PyTorch's threads. They spin after each op, and would take the cores from others.
 _OPENMP_PARALLEL = 0
@@ -27,7 +27,8 @@ if torch.backends.openmp.is_available():
 class _Session(NamedTuple):
     handle: "_native.Handle"
     fed: list[int]  # The positions of the inputs that are not constants.
-    buffers: list[tuple[int, torch.Tensor, int]]  # The position, tensor and version of each.
+    parameters: list[tuple[int, int]]  # The position and version of each frozen one.
+    buffers: list[tuple[int, int, torch.Tensor]]  # Likewise, with the tensor itself.
     watchers: list[weakref.ref[torch.Tensor]]  # They drop the session when a parameter dies.
 
 
@@ -35,8 +36,11 @@ class Group:
     """Compiles at its first call, when the weights are at hand.
 
     Dynamo runs one graph for all modules of a kind, so there is a session for each set of frozen
-    parameters, for as long as they live. Any other frozen tensor counts as a buffer. Another graph
-    may write or replace one, as it does a cache or a counter, and the buffers then thaw.
+    parameters, for as long as they live. Any other frozen tensor counts as a buffer.
+
+    Weights that turn out to change are thawed: a new session reads them in each call. A buffer
+    thaws only the buffers, as it may be a cache or a counter. A parameter thaws everything, since
+    training also changes batch norm's statistics, without a new version to show it.
 
     Args:
         frozen: The positions of the inputs that become constants.
@@ -49,9 +53,8 @@ class Group:
         self._description, self._frozen, self._flags = description, frozen, flags
         self._orders = {i: order for i, order in enumerate(orders) if [*order] != sorted(order)}
         self._threads = torch.get_num_threads()
-        self._parameters: list[
-            int
-        ] = []  # The first call tells which of the frozen inputs they are.
+        # The first call tells which of the frozen inputs are parameters.
+        self._parameters: list[int] = []
         self._sessions: dict[tuple[int, ...], _Session] = {}  # By the identities of the parameters.
 
     def run(self, inputs: Tensors, outputs: Tensors) -> None:
@@ -73,24 +76,43 @@ class Group:
     def _session_for(self, inputs: Tensors) -> _Session:
         session = self._sessions.get(self._key(inputs))
         if session is None:
-            if not self._sessions:
-                self._parameters = [i for i in self._frozen if isinstance(inputs[i], Parameter)]
-            others = sorted({*self._frozen} - {*self._parameters})
-            # A tensor that was made in inference mode has no version to tell that it changed.
-            return self._compile(inputs, [i for i in others if not inputs[i].is_inference()])
-        for position, tensor, version in session.buffers:
+            return self._freeze(inputs)
+        for position, version in session.parameters:
+            if inputs[position]._version != version:
+                _logger.info("a frozen parameter has changed, so each call now reads all weights")
+                return self._compile(inputs, [], [])
+        for position, version, tensor in session.buffers:
             if inputs[position] is not tensor or tensor._version != version:
-                return self._compile(inputs, [])
+                _logger.info("a frozen buffer has changed, so each call now reads all buffers")
+                return self._compile(inputs, self._parameters, [])
         return session
 
-    def _compile(self, inputs: Tensors, buffers: list[int]) -> _Session:
-        constants = {i: self._arrange(inputs, i) for i in self._parameters + buffers}
+    def _freeze(self, inputs: Tensors) -> _Session:
+        if not self._sessions:
+            self._parameters = [i for i in self._frozen if isinstance(inputs[i], Parameter)]
+        others = sorted({*self._frozen} - {*self._parameters})
+        buffers = [i for i in others if _has_version(inputs[i])]
+        return self._compile(inputs, self._parameters, buffers)
+
+    def _compile(self, inputs: Tensors, parameters: list[int], buffers: list[int]) -> _Session:
+        """The inputs at these positions become constants."""
+        constants = {i: self._arrange(inputs, i) for i in parameters + buffers}
         graph, _ = self._description.build(constants)
         sessions, key = self._sessions, self._key(inputs)
+
+        def drop_session(_parameter: object) -> None:
+            sessions.pop(key, None)
+
         sessions[key] = session = _Session(
-            _native.create_from_graph(graph, self._threads, self._flags),
-            [i for i in range(len(inputs)) if i not in constants],
-            [(i, inputs[i], inputs[i]._version) for i in buffers],
-            [weakref.ref(inputs[i], lambda _: sessions.pop(key, None)) for i in self._parameters],
+            handle=_native.create_from_graph(graph, self._threads, self._flags),
+            fed=[i for i in range(len(inputs)) if i not in constants],
+            parameters=[(i, inputs[i]._version) for i in parameters if _has_version(inputs[i])],
+            buffers=[(i, inputs[i]._version, inputs[i]) for i in buffers],
+            watchers=[weakref.ref(inputs[i], drop_session) for i in self._parameters],
         )
         return session
+
+
+def _has_version(tensor: torch.Tensor) -> bool:
+    """Nothing counts the writes to a tensor that was made in inference mode."""
+    return not tensor.is_inference()

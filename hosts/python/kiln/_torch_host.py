@@ -1,6 +1,5 @@
 """Writes the FX graph that PyTorch runs: the ops that stay with it, and a call for each group."""
 
-import copy
 import functools
 import logging
 from collections.abc import Callable, Collection
@@ -13,35 +12,61 @@ from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 from torch.utils._sympy.printers import PythonPrinter
 
 from kiln._torch_builder import Source, number_dtype
-from kiln._torch_group import Group, allocate
-from kiln._torch_nodes import MEASURES, dense_order, example, expression, is_item, op_name
-from kiln._torch_partition import Partition, producer
+from kiln._torch_group import Group
+from kiln._torch_nodes import (
+    MEASURES,
+    dense_order,
+    dependencies,
+    example,
+    expression,
+    is_item,
+    op_name,
+    producer,
+)
+from kiln._torch_partition import Partition
+
+# AOTAutograd's calling convention. The function empties the list of its arguments, so that each is
+# freed after its last use.
+BoxedFunction = Callable[[list[Any]], Any]
 
 _logger = logging.getLogger("kiln")
 
+# Takes a shape, strides and a type, in a third of the time of torch.empty_strided.
+_empty_strided = torch._C._dynamo.guards._empty_strided_cpu
 
-class HostGraph:
+
+def compiled_function(module: GraphModule, frozen: Collection[Node], flags: str) -> BoxedFunction:
     """The inputs in `frozen` become constants."""
+    for node in module.graph.nodes:
+        if _writes_in_place(node):  # Groups change the order of ops, so they need a pure graph.
+            _logger.info("a graph stays in PyTorch, as %s writes in place", op_name(node))
+            return eager_function(module)
+    return _boxed(module, _HostGraph(module, frozen, flags).write())
 
+
+def eager_function(module: GraphModule) -> BoxedFunction:
+    """Leaves every op to PyTorch."""
+    graph = Graph()
+    graph.output(graph.graph_copy(module.graph, {}))
+    return _boxed(module, graph)
+
+
+def _boxed(module: GraphModule, graph: Graph) -> BoxedFunction:
+    graph.set_codegen(torch.fx.graph._BoxedCodeGen())
+    call = functools.partial(GraphModule(module, graph).forward)
+    call._boxed_call = True  # type: ignore[attr-defined]
+    return call
+
+
+class _HostGraph:
     def __init__(self, module: GraphModule, frozen: Collection[Node], flags: str) -> None:
         self._module, self._frozen, self._flags = module, frozen, flags
+        self._partition = Partition(module)
         self._graph = Graph()
-        self._values: dict[Node, Node] = {}
+        self._values: dict[Node, Any] = {}  # What stands for each of the module's nodes.
         self._sizes: dict[sympy.Expr, Node] = {}
 
-    def function(self) -> Callable[[list[Any]], Any]:
-        """It empties the list of its arguments, so that each is freed after its last use."""
-        writes = [node for node in self._module.graph.nodes if _writes_in_place(node)]
-        if writes:  # Groups change the order of ops, so they need a pure graph.
-            _logger.info("a graph stays in PyTorch, as %s writes in place", op_name(writes[0]))
-        graph = copy.deepcopy(self._module.graph) if writes else self._rewrite()
-        graph.set_codegen(torch.fx.graph._BoxedCodeGen())
-        call = functools.partial(GraphModule(self._module, graph).forward)
-        call._boxed_call = True  # type: ignore[attr-defined]
-        return call
-
-    def _rewrite(self) -> Graph:
-        self._partition = Partition(self._module)
+    def write(self) -> Graph:
         for node in self._module.graph.find_nodes(op="placeholder"):
             self._values[node] = self._graph.placeholder(node.name)
         turns = self._partition.turns
@@ -57,11 +82,17 @@ class HostGraph:
 
     def _value(self, node: Node) -> Any:
         """Whatever is no result of a group is copied when it is first needed."""
-        if node not in self._values:
-            if node.target in MEASURES and node in self._partition.formulas:
-                return self._size(node)
-            self._values[node] = self._graph.node_copy(node, self._value)
-        return self._values[node]
+        for each in dependencies(node, through=self._is_yet_to_copy):
+            self._values[each] = self._graph.node_copy(each, self._known_value)
+        return self._known_value(node)
+
+    def _is_yet_to_copy(self, node: Node) -> bool:
+        # A size is worked out from the inputs, so that the tensor which has it need not exist.
+        is_size = node.target in MEASURES and node in self._partition.formulas
+        return node not in self._values and not is_size
+
+    def _known_value(self, node: Node) -> Any:
+        return self._values[node] if node in self._values else self._size(node)
 
     def _size(self, size: Any) -> Any:
         formula = size if isinstance(size, sympy.Expr) else expression(size)
@@ -116,7 +147,7 @@ class HostGraph:
         origin = source.origin
         if isinstance(origin, sympy.Expr):
             shape = 0, self._size(origin)
-            return self._graph.call_function(allocate, (shape, (1, 1), torch.bool))
+            return self._graph.call_function(_empty_strided, (shape, (1, 1), torch.bool))
         value, traced = self._value(origin), example(origin)
         if not isinstance(traced, torch.Tensor):
             options = {"dtype": number_dtype(traced), "device": "cpu"}
@@ -133,7 +164,7 @@ class HostGraph:
         if dense_order(tensor) is None:
             strides = torch._prims_common.make_contiguous_strides_for(tensor.shape)
         layout = tuple(map(self._size, tensor.shape)), tuple(map(self._size, strides))
-        return self._graph.call_function(allocate, (*layout, tensor.dtype))
+        return self._graph.call_function(_empty_strided, (*layout, tensor.dtype))
 
 
 def _writes_in_place(node: Node) -> bool:
@@ -151,7 +182,6 @@ def _typical_sizes(named_sizes: dict[sympy.Expr, str]) -> str:
     if not named_sizes:
         return ""
     values = torch._guards.detect_fake_mode().shape_env.backed_var_to_val
-    listed = ",".join(
-        f"{name}:{values[size]}" for size, name in named_sizes.items() if values.get(size)
-    )
-    return f"--typical_sizes={listed}"
+    typical = {name: size.xreplace(values) for size, name in named_sizes.items()}
+    known = [f"{name}:{size}" for name, size in typical.items() if size.is_Integer and size > 0]
+    return f"--typical_sizes={','.join(known)}"

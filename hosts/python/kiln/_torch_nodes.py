@@ -1,6 +1,7 @@
 """What the PyTorch backend asks about the nodes of an FX graph and their example values."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import sympy
@@ -59,6 +60,26 @@ def expression(size: Any) -> sympy.Expr:
 def is_item(node: Node) -> bool:
     """Whether it picks one result of a node that has several."""
     return bool(node.target is operator.getitem)
+
+
+def producer(value: Node) -> Node:
+    """The node that computes a value, alone or among other results."""
+    return producer(value.args[0]) if is_item(value) else value
+
+
+def dependencies(node: Node, through: Callable[[Node], bool]) -> list[Node]:
+    """The node and what it reads, as far back as `through` holds, in the graph's order.
+
+    An unrolled loop can make a chain of views that is longer than Python can recurse.
+    """
+    found: set[Node] = set()
+    waiting = [node]
+    while waiting:
+        each = waiting.pop()
+        if each not in found and through(each):
+            found.add(each)
+            waiting += each.all_input_nodes
+    return sorted(found)
 
 
 def is_view(node: Node) -> bool:

@@ -33,13 +33,18 @@ def lowers(names: str) -> Callable[[Lowering], Lowering]:
     return register
 
 
-def elementwise(names: str) -> Callable[[Lowering], Lowering]:
-    """Like `lowers`, for a function whose operands and result have the builder's compute type."""
+def elementwise(names: str, rounds_operands: bool = False) -> Callable[[Lowering], Lowering]:
+    """Like `lowers`, for a function whose operands and result have the builder's compute type.
+
+    Args:
+        rounds_operands: Beside a tensor of 16-bit floats, PyTorch rounds a number to 16 bits.
+    """
 
     def register(function: Lowering) -> Lowering:
         @lowers(names)
         def lowering(b: Builder, *operands: Any, **options: Any) -> str:
-            return b.narrow(function(b, *map(b.promote, operands), **options), b.result.dtype)
+            promote = b.promote_rounded if rounds_operands else b.promote
+            return b.narrow(function(b, *map(promote, operands), **options), b.result.dtype)
 
         return function
 
@@ -82,7 +87,6 @@ for _names, _op in {
     "div.Tensor div.Scalar true_divide.Tensor": "div",
     "maximum": "max",
     "minimum": "min",
-    "pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar": "pow",
     "reciprocal": "Reciprocal",
     "relu": "Relu",
     "sigmoid": "logistic",
@@ -129,12 +133,12 @@ def _signs_differ(b: Builder, remainder: str, y: str) -> str:
     return b.op("and", differ, b.op("cast", remainder, dtype=torch.bool))
 
 
-@elementwise("fmod.Tensor fmod.Scalar")
+@elementwise("fmod.Tensor fmod.Scalar", rounds_operands=True)
 def _fmod(b: Builder, x: str, y: str) -> str:
     return b.op("rem", x, _divisor(b, y))
 
 
-@elementwise("remainder.Tensor remainder.Scalar")
+@elementwise("remainder.Tensor remainder.Scalar", rounds_operands=True)
 def _remainder(b: Builder, x: str, y: str) -> str:
     remainder = _fmod(b, x, y)
     return b.op("select", _signs_differ(b, remainder, y), b.op("add", remainder, y), remainder)
@@ -158,6 +162,15 @@ def _rsqrt(b: Builder, x: str) -> str:
     return b.op("Reciprocal", b.op("sqrt", x))
 
 
+@elementwise("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar", rounds_operands=True)
+def _power(b: Builder, x: str, y: str) -> str:
+    """PyTorch takes a root for the exponents 0.5 and -0.5, which differs at -0 and at -inf."""
+    exponent = b.node.args[1]
+    if exponent == 0.5:
+        return b.op("sqrt", x)
+    return _rsqrt(b, x) if exponent == -0.5 else b.op("pow", x, y)
+
+
 @elementwise("trunc")
 def _trunc(b: Builder, x: str) -> str:
     return b.op("select", b.op("less", x, b.promote(0)), b.op("ceil", x), b.op("floor", x))
@@ -172,6 +185,11 @@ def _sign(b: Builder, x: str) -> str:
 
 @elementwise("clamp clamp.Tensor")
 def _clamp(b: Builder, x: str, min: Any = None, max: Any = None) -> str:
+    if not b.result.dtype.is_floating_point and b.result.dtype != torch.bool:
+        limits = torch.iinfo(b.result.dtype)
+        numbers = [bound for bound in b.node.args[1:] if isinstance(bound, int)]
+        if not all(limits.min <= number <= limits.max for number in numbers):
+            raise Unsupported("a bound does not fit its type")
     x = x if min is None else b.op("max", x, b.promote(min))
     return x if max is None else b.op("min", x, b.promote(max))
 
@@ -319,7 +337,13 @@ def _position(b: Builder, x: Node, axis: int, index: Any) -> str:
 
 def _start(b: Builder, x: Node, axis: int, index: Any) -> str:
     """The start of a slice, which is clamped to the axis."""
-    return f"min(max({_position(b, x, axis, index or 0)}, 0), {b.size(_shape(x)[axis])})"
+    length = _shape(x)[axis]
+    if isinstance(index, Node) and not b.is_made_of_dimensions(expression(index)):
+        # It may be too great for one of Kiln's symbols.
+        index = torch.sym_max(torch.sym_min(example(index), length), -length)
+    elif index is None:
+        index = 0
+    return f"min(max({_position(b, x, axis, index)}, 0), {b.size(length)})"
 
 
 def _part(b: Builder, x: Node, axis: int, start: str, length: Any, step: Any = 1) -> str:
@@ -510,11 +534,8 @@ def _as_result(b: Builder, value: str, result: torch.Tensor) -> str:
 
 def _reduction(combiner: str) -> Callable[..., str]:
     def lowering(b: Builder, x: Node, dims: Any = None, *_keeps: bool, **_options: Any) -> str:
-        terms = b.cast(x, b.result.dtype)
-        terms = b.op("cast", terms, dtype=b.compute_dtype)
-        return _as_result(
-            b, b.op("reduce", terms, combiner=combiner, axes=_axes(x, dims)), b.result
-        )
+        total = b.op("reduce", b.promote_rounded(x), combiner=combiner, axes=_axes(x, dims))
+        return _as_result(b, total, b.result)
 
     return lowering
 
@@ -626,6 +647,8 @@ def _product(b: Builder, x: Node, y: Node) -> str:
 
 @lowers("addmm")
 def _addmm(b: Builder, bias: Node, x: Node, y: Node, beta: Any = 1, alpha: Any = 1) -> str:
+    if alpha == 0:
+        raise Unsupported("its product has the factor 0")
     total = _scaled(b, b.op("cast", _product(b, x, y), dtype=b.compute_dtype), alpha)
     if beta != 0:  # Otherwise the bias is not read, and may hold NaN.
         total = b.op("add", total, _scaled(b, b.promote(bias), beta))

@@ -18,12 +18,14 @@ from kiln._torch_nodes import (
     SYMBOLIC_NUMBERS,
     Unsupported,
     dense_order,
+    dependencies,
     dtype_name,
     example,
     expression,
     is_item,
     is_view,
     op_name,
+    producer,
 )
 from kiln._torch_ops import LOWERINGS
 
@@ -124,13 +126,15 @@ class Partition:
 
     def _find_operands(self, node: Node) -> list[Node]:
         """The values that a node reads, directly or through views."""
-        found = []
-        for operand in node.all_input_nodes:
-            if producer(operand) in self.views:
-                found += self._find_operands(producer(operand))
-            elif operand not in self.formulas:
-                found.append(operand)
-        return found
+        readers = dependencies(
+            node, through=lambda each: each is node or producer(each) in self.views
+        )
+        operands = [operand for reader in readers for operand in reader.all_input_nodes]
+        return [
+            each
+            for each in operands
+            if each not in self.formulas and producer(each) not in self.views
+        ]
 
     def _leave_odd_layouts(self) -> None:
         """Kiln's results are dense, but PyTorch's may depend on the gaps in their operands."""
@@ -170,10 +174,6 @@ class Partition:
         left = collections.Counter((op_name(node), why) for node, why in self._refusals.items())
         for (name, why), count in left.items():
             _logger.info("%s (%d) stays in PyTorch: %s", name, count, why)
-
-
-def producer(value: Node) -> Node:
-    return producer(value.args[0]) if is_item(value) else value
 
 
 def _is_dense(tensor: torch.Tensor) -> bool:
