@@ -161,6 +161,62 @@ def test_transformations_see_through_it():
     assert_same(jax.grad(lambda x: kiln.jax.jit(lambda y: x * y)(2.0))(1.0), jnp.asarray(2.0))
 
 
+def test_under_a_transformation_arguments_are_as_under_jax_jit():
+    def function(state, table, count, i):
+        state["steps"] += 1
+        table *= 2
+        return table[i] / count.astype("f4")
+
+    state, table = {"steps": 0}, np.arange(5.0)
+    ours, theirs = (
+        jax.vmap(jit(function), (None, None, None, 0))(state, table, 0, jnp.arange(1, 3))
+        for jit in (kiln.jax.jit, jax.jit)
+    )
+    assert_same(ours, theirs)
+    assert (state, table[1]) == ({"steps": 0}, 1)
+
+
+def test_it_follows_the_switches_of_jax():
+    with jax.disable_jit():
+        assert kiln.jax.jit(lambda x: x if x > 0 else -x)(jnp.asarray(-2)) == 2
+    factor = 2
+    compiled = kiln.jax.jit(lambda x: x * factor)
+    with jax.enable_x64():
+        wide = jnp.ones(2)
+        assert compiled(wide).dtype == "f8"
+    assert_same(compiled(wide), jnp.full(2, 2, "f4"))
+    factor = 3
+    jax.clear_caches()
+    assert_same(compiled(wide), jnp.full(2, 3, "f4"))
+
+
+def test_results_lie_where_the_arguments_are_committed():
+    compiled, reference = (jit(lambda x, key: (-x, key)) for jit in (kiln.jax.jit, jax.jit))
+    key, other = jax.random.key(0), jax.devices("cpu")[1]
+    for given in [(X, key), (jax.device_put(X, other), key), (X, jax.device_put(key, other))]:
+        for ours, theirs in zip(compiled(*given), reference(*given)):
+            assert (ours.devices(), ours.committed) == (theirs.devices(), theirs.committed)
+    with jax.default_device(other):
+        assert kiln.jax.jit(jnp.negative)(1.0).devices() == {other}
+
+
+def test_mistakes_are_named():
+    def choose(x, flag):
+        return x if flag else -x
+
+    with pytest.raises(TypeError, match=r"(?s)function choose .* argument flag"):
+        kiln.jax.jit(choose)(X, True)
+    with pytest.raises(ValueError, match="flog"):
+        kiln.jax.jit(choose, static_argnames="flog")
+    with pytest.raises(ValueError, match="'y'"):
+        kiln.jax.jit(choose, polymorphic_shapes={"y": "n"})
+    reference = jax.new_ref(X)
+    with pytest.raises(NotImplementedError, match="Ref"):
+        kiln.jax.jit(lambda: reference[...])()
+    with pytest.raises(NotImplementedError, match="Ref"):
+        kiln.jax.jit(lambda x: x[...])(reference)
+
+
 def test_a_training_step():
     def loss(weights, tokens):
         x = weights["table"][tokens].reshape(2, 5, 2, 4)

@@ -2,24 +2,27 @@
 
 import functools
 import inspect
+import types
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax  # type: ignore[import-not-found]
 import numpy as np
 
-# JAX has no public form of these, or none as quick: its `device_put` outlasts a small function.
+# JAX has no public form of these.
 from jax._src.config import trace_context  # type: ignore[import-not-found]
 from jax._src.core import trace_state_clean  # type: ignore[import-not-found]
-from jaxlib._jax import ArrayImpl, batched_device_put  # type: ignore[import-not-found]
+from jax._src.util import register_cache  # type: ignore[import-not-found]
+from jaxlib._jax import ArrayImpl  # type: ignore[import-not-found]
 
+from kiln._jax_program import Program, Runner
 from kiln._session import Session
 
 __all__ = ["jit"]
 
 # With symbolic sizes, each length is a signature, though all of them share one program.
 _MAX_SIGNATURES = 4096
-_TRACED = object()  # Stands for the type of a tracer.
+_TRACER = object()  # Stands for any tracer in a signature.
 
 _flatten = jax.tree_util.default_registry.flatten
 
@@ -50,41 +53,58 @@ def jit(
         threads: The most threads in one call. The default is all that the process may use.
         flags: Kiln's flags.
     """
+    numbers, names = _as_list(static_argnums), _as_list(static_argnames)
 
     def decorate(function: Callable[..., Any]) -> Jitted:
-        parameters = _positional_parameters(function)
-        static = _as_set(static_argnums, int) | _as_set(static_argnames, str)
-        shapes = polymorphic_shapes or ()
-        if isinstance(shapes, str):
-            raise TypeError(f"polymorphic_shapes needs an entry for each argument: [{shapes!r}]")
-        by_argument = dict(shapes) if isinstance(shapes, Mapping) else dict(enumerate(shapes))
-        return Jitted(
-            function,
-            _by_position_and_name(dict.fromkeys(static), parameters).keys(),
-            _by_position_and_name(by_argument, parameters),
+        in_jax = jax.jit(function, static_argnums=numbers or None, static_argnames=names or None)
+        parameters = _parameters(function)
+        static = dict.fromkeys(numbers + names)
+        shapes = _shapes_by_argument(polymorphic_shapes or (), parameters)
+        jitted = Jitted(
+            in_jax,
+            _by_position_and_name(static, parameters).keys(),
+            _by_position_and_name(shapes, parameters),
             functools.partial(Session, threads=threads, flags=flags),
         )
+        functools.update_wrapper(jitted, function, updated=())
+        return jitted
 
     return decorate if fun is None else decorate(fun)
 
 
-def _as_set(items: Any, item_type: type) -> set[Any]:
-    return {items} if isinstance(items, item_type) else set(items or ())
+def _as_list(items: Any) -> list[Any]:
+    if items is None:
+        return []
+    return [items] if np.isscalar(items) else list(items)
 
 
-def _positional_parameters(function: Callable[..., Any]) -> list[str]:
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        return list(inspect.signature(function).parameters.values())
     except ValueError:  # It is written in C.
         return []
-    return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
-def _by_position_and_name(entries: dict[Any, Any], parameters: list[str]) -> dict[Any, Any]:
-    """A caller may pass an argument either way."""
+def _shapes_by_argument(shapes: Any, parameters: list[inspect.Parameter]) -> dict[Any, Any]:
+    if isinstance(shapes, str):
+        raise TypeError(f"polymorphic_shapes needs an entry for each argument: [{shapes!r}]")
+    if not isinstance(shapes, Mapping):
+        return dict(enumerate(shapes))
+    unknown = shapes.keys() - {parameter.name for parameter in parameters}
+    if unknown and not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
+        raise ValueError(f"polymorphic_shapes names {unknown}, which the function does not take")
+    return dict(shapes)
+
+
+def _by_position_and_name(
+    entries: dict[Any, Any], parameters: list[inspect.Parameter]
+) -> dict[Any, Any]:
+    """Files each entry under both keys, as a caller may pass an argument either way."""
     both = dict(entries)
-    for position, name in enumerate(parameters):
-        if position in entries or name in entries:
+    for position, parameter in enumerate(parameters):
+        name = parameter.name
+        is_positional = parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+        if is_positional and (position in entries or name in entries):
             both[position] = both[name] = entries.get(position, entries.get(name))
     return both
 
@@ -94,21 +114,21 @@ class Jitted:
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        in_jax: Any,
         static: Iterable[int | str],
         shapes: dict[int | str, Any],
         load: Callable[[bytes], Session],
     ) -> None:
-        functools.update_wrapper(self, function, updated=())
-        self._function = function
+        self._in_jax = in_jax  # The function under `jax.jit`, which does all tracing.
         self._static = frozenset(static)
         self._shapes = shapes
         self._load = load
-        self._by_signature: dict[Hashable, _Program] = {}
-        self._programs: dict[Hashable, _Program] = {}
+        self._runners: dict[Hashable, Runner] = {}  # By signature.
+        self._programs: dict[Hashable, Program] = {}
+        register_cache(self, "kiln.jax.jit")
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else functools.partial(self, instance)
+        return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         constants: tuple[Any, ...] = ()
@@ -116,21 +136,32 @@ class Jitted:
         if self._static:
             constants, dynamic = self._take_constants(args, kwargs)
         leaves, tree = _flatten(dynamic)
-        types = tuple([x.aval if type(x) is ArrayImpl else _type_of(x) for x in leaves])
-        signature = (tree, types, constants, trace_context())
-        program = self._by_signature.get(signature)
-        if program is None:
-            if _TRACED in types or not trace_state_clean():
-                return self._function(*args, **kwargs)  # It becomes a part of what JAX is tracing.
-            program = self._prepare(signature, dynamic)
-        return program.run(leaves)
+        # This is the hot path, so a JAX array is described without a call.
+        described = [
+            (x.aval, x._committed and x.sharding) if type(x) is ArrayImpl else _describe(x)
+            for x in leaves
+        ]
+        signature = (tree, constants, trace_context(), *described)
+        run = self._runners.get(signature)
+        if run is None:
+            if _TRACER in described or not trace_state_clean() or jax.config.jax_disable_jit:
+                return self._in_jax(*args, **kwargs)
+            if len(self._runners) >= _MAX_SIGNATURES:
+                self._runners.clear()
+            run = self._runners[signature] = self._program(dynamic, constants).runner(leaves)
+        return run(leaves)
 
     def sessions(self) -> list[Session]:
         """One for each program so far, for its `stats` and `explain`."""
         return [program.session for program in self._programs.values()]
 
     def clear_cache(self) -> None:
-        self._by_signature.clear()
+        self._in_jax.clear_cache()
+        self.cache_clear()
+
+    def cache_clear(self) -> None:
+        """Drops the programs. `jax.clear_caches` calls it by this name."""
+        self._runners.clear()
         self._programs.clear()
 
     def _take_constants(
@@ -152,31 +183,20 @@ class Jitted:
             {name: value for name, value in kwargs.items() if name not in chosen},
         )
 
-    def _prepare(self, signature: Any, dynamic: Any) -> "_Program":
-        tree, _, constants, context = signature
-        leaves, _ = _flatten(dynamic)
-        types = [jax.typeof(leaf) for leaf in leaves]
+    def _program(self, dynamic: Any, constants: tuple[Any, ...]) -> Program:
+        leaves, tree = _flatten(dynamic)
         scope = jax.export.SymbolicScope()
         specs = [
-            jax.ShapeDtypeStruct(
-                jax.export.symbolic_shape(shape, like=each.shape, scope=scope)
-                if shape is not None
-                else each.shape,
-                each.dtype,
-                weak_type=each.weak_type,
-            )
-            for each, shape in zip(types, self._shape_of_each_leaf(dynamic), strict=True)
+            _specify(leaf, shape, scope)
+            for leaf, shape in zip(leaves, self._shape_of_each_leaf(dynamic), strict=True)
         ]
         # Symbolic sizes of two scopes cannot be compared, but their names can.
-        described = tuple((str(spec.shape), spec.dtype, spec.weak_type) for spec in specs)
-        key = (tree, described, constants, context)
+        described = [(str(spec.shape), spec.dtype, spec.weak_type) for spec in specs]
+        key = (tree, constants, trace_context(), *described)
         program = self._programs.get(key)
         if program is None:
             flat = functools.partial(self._call_with_leaves, tree, constants)
-            program = self._programs[key] = _Program(flat, specs, self._load)
-        if len(self._by_signature) >= _MAX_SIGNATURES:
-            self._by_signature.clear()
-        self._by_signature[signature] = program
+            program = self._programs[key] = Program(flat, specs, self._load)
         return program
 
     def _shape_of_each_leaf(self, dynamic: Any) -> list[str | None]:
@@ -194,71 +214,23 @@ class Jitted:
         args = list(args)
         for key, _, value in constants:
             (args if isinstance(key, int) else kwargs)[key] = value
-        return self._function(*args, **kwargs)
+        return self._in_jax(*args, **kwargs)
 
 
-def _type_of(leaf: Any) -> Hashable:
-    if isinstance(leaf, jax.core.Tracer):
-        return _TRACED
+def _describe(leaf: Any) -> Hashable:
+    """The part of a signature for a leaf that is not a plain JAX array."""
     if type(leaf) is np.ndarray:
         return leaf.shape, leaf.dtype
-    return jax.typeof(leaf)  # type: ignore[no-any-return]
+    if isinstance(leaf, jax.core.Tracer):
+        return _TRACER
+    return jax.typeof(leaf), getattr(leaf, "committed", False) and leaf.sharding
 
 
-def _is_key(dtype: Any) -> bool:
-    return bool(jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key))
-
-
-class _Program:
-    """A function of arrays, as a session."""
-
-    def __init__(
-        self, function: Callable[..., Any], specs: list[Any], load: Callable[[bytes], Session]
-    ) -> None:
-        def with_an_output(*leaves: Any) -> Any:
-            results, self._tree = _flatten(function(*leaves))
-            return results or [False]  # A session needs one, even if the function has none.
-
-        jitted = jax.jit(with_an_output, keep_unused=True)
-        exported = jax.export.export(jitted, platforms=["cpu"])(*specs)
-        # Only the whole export names the symbolic sizes, but it is slower to write.
-        is_symbolic = exported.uses_global_constants
-        self.session = load(
-            exported.serialize() if is_symbolic else exported.mlir_module_serialized
-        )
-        self._names = [port.name for port in self.session.get_inputs()]
-        self._dtypes = [spec.dtype for spec in specs]
-        is_plain = not any(_is_key(dtype) or dtype == jax.dtypes.float0 for dtype in self._dtypes)
-        self._read = np.asarray if is_plain else _read_any
-        self._writers = [_writer(each) for each in exported.out_avals[: self._tree.num_leaves]]
-
-    def run(self, leaves: list[Any]) -> Any:
-        """NumPy's view of a JAX array on the CPU shares its memory."""
-        arrays = map(self._read, leaves, self._dtypes)
-        results = self.session.run(None, dict(zip(self._names, arrays, strict=True)))
-        pairs = zip(self._writers, results, strict=False)
-        return self._tree.unflatten([write(result) for write, result in pairs])
-
-
-def _read_any(leaf: Any, dtype: Any) -> Any:
-    if _is_key(dtype):
-        return np.asarray(jax.random.key_data(leaf))
-    return np.zeros(leaf.shape, bool) if dtype == jax.dtypes.float0 else np.asarray(leaf, dtype)
-
-
-def _writer(declared: Any) -> Callable[[Any], Any]:
-    """Gives a JAX array of a result, in the same memory."""
-    if _is_key(declared.dtype):
-        return functools.partial(jax.random.wrap_key_data, dtype=declared.dtype)
-    if declared.dtype == jax.dtypes.float0:
-        return lambda array: np.zeros(array.shape, declared.dtype)
-    devices = jax.local_devices(backend="cpu")[:1]
-    sharding = jax.sharding.SingleDeviceSharding(devices[0])
-    if not any(map(jax.export.is_symbolic_dim, declared.shape)):
-        return lambda array: batched_device_put(declared, sharding, [array], devices, False)
-
-    def write_any_shape(array: Any) -> Any:
-        concrete = jax.core.ShapedArray(array.shape, declared.dtype, declared.weak_type)
-        return batched_device_put(concrete, sharding, [array], devices, False)
-
-    return write_any_shape
+def _specify(leaf: Any, shape: str | None, scope: Any) -> Any:
+    if isinstance(leaf, jax.Ref):
+        raise NotImplementedError("Kiln cannot take a jax.Ref; pass its value, and return the next")
+    given = jax.typeof(leaf)
+    sizes = given.shape
+    if shape is not None:
+        sizes = jax.export.symbolic_shape(shape, like=sizes, scope=scope)
+    return jax.ShapeDtypeStruct(sizes, given.dtype, weak_type=given.weak_type)

@@ -1,0 +1,105 @@
+"""A JAX function as a session, with JAX arrays passed in and out without copies."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax  # type: ignore[import-not-found]
+import numpy as np
+
+# The public `device_put` takes longer than a small function does.
+from jaxlib._jax import batched_device_put  # type: ignore[import-not-found]
+
+from kiln._session import Session
+
+Runner = Callable[[list[Any]], Any]  # From the leaves of the arguments to the tree of results.
+
+
+class Program:
+    """A function that takes arrays of the types `specs`, and gives a pytree."""
+
+    def __init__(
+        self, function: Callable[..., Any], specs: list[Any], load: Callable[[bytes], Session]
+    ) -> None:
+        def with_flat_results(*leaves: Any) -> Any:
+            results, self._tree = jax.tree.flatten(function(*leaves))
+            return results or [False]  # A session needs an output, even if the function has none.
+
+        jitted = jax.jit(with_flat_results, keep_unused=True)
+        if any(isinstance(each, jax.Ref) for each in jitted.trace(*specs).jaxpr.consts):
+            raise NotImplementedError("Kiln cannot run a function that closes over a jax.Ref")
+        exported = jax.export.export(jitted, platforms=["cpu"])(*specs)
+        # Only the whole export names the symbolic sizes, but it is slower to write.
+        is_symbolic = exported.uses_global_constants
+        self.session = load(
+            exported.serialize() if is_symbolic else exported.mlir_module_serialized
+        )
+        self._argument_types = exported.in_avals
+        self._result_types = exported.out_avals[: self._tree.num_leaves]
+
+    def runner(self, example: list[Any]) -> Runner:
+        """For arguments that lie on the same devices as those of the example."""
+        names = [port.name for port in self.session.get_inputs()]
+        dtypes = [each.dtype for each in self._argument_types]
+        # NumPy's view of a JAX array on the CPU shares its memory.
+        read = np.asarray if all(map(_is_numeric, dtypes)) else _read_any
+        place = _place_results(example)
+        writers = [_writer(each, place) for each in self._result_types]
+        session, unflatten = self.session, self._tree.unflatten
+
+        def run(leaves: list[Any]) -> Any:
+            feed = dict(zip(names, map(read, leaves, dtypes), strict=True))
+            results = session.run(None, feed)
+            return unflatten([write(x) for write, x in zip(writers, results, strict=False)])
+
+        return run
+
+
+def _is_key(dtype: Any) -> bool:
+    return bool(jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key))
+
+
+def _is_numeric(dtype: Any) -> bool:
+    """`float0` is the type of an integer's gradient, and holds no data."""
+    return not _is_key(dtype) and dtype != jax.dtypes.float0
+
+
+def _read_any(leaf: Any, dtype: Any) -> Any:
+    if _is_numeric(dtype):
+        return np.asarray(leaf, dtype)
+    return np.asarray(jax.random.key_data(leaf)) if _is_key(dtype) else np.zeros(leaf.shape, bool)
+
+
+class _Place(NamedTuple):
+    device: Any
+    is_committed: bool
+
+
+def _place_results(leaves: list[Any]) -> _Place:
+    """As in JAX, results follow the arguments that are committed to a device, if that is a CPU."""
+    cpus = jax.local_devices(backend="cpu")
+    committed = [leaf for leaf in leaves if getattr(leaf, "committed", False)]
+    devices = {device for leaf in committed for device in leaf.sharding.device_set}
+    if len(devices) == 1 and devices <= set(cpus):
+        return _Place(devices.pop(), True)
+    default = jax.config.jax_default_device
+    return _Place(default if default in cpus else cpus[0], False)
+
+
+def _writer(declared: Any, place: _Place) -> Callable[[Any], Any]:
+    """Its function gives a JAX array of a result, in the same memory."""
+    if declared.dtype == jax.dtypes.float0:
+        return lambda array: np.zeros(array.shape, declared.dtype)
+    devices, is_committed = [place.device], place.is_committed
+    sharding = jax.sharding.SingleDeviceSharding(place.device)
+
+    def write(array: Any, array_type: Any) -> Any:
+        return batched_device_put(array_type, sharding, [array], devices, is_committed)
+
+    def write_any_shape(array: Any) -> Any:
+        return write(array, jax.core.ShapedArray(array.shape, array.dtype, declared.weak_type))
+
+    if _is_key(declared.dtype):
+        return lambda array: jax.random.wrap_key_data(write_any_shape(array), dtype=declared.dtype)
+    if any(map(jax.export.is_symbolic_dim, declared.shape)):
+        return write_any_shape
+    return lambda array: batched_device_put(declared, sharding, [array], devices, is_committed)
