@@ -8,7 +8,10 @@
 
 static kiln_value *rewrite(kiln_builder *builder, const kiln_node *node,
                            const kiln_preparation *setting) {
-  if (node->op == KILN_OP_REDUCE) return kiln_prepare_reduction(builder, node);
+  if (node->op == KILN_OP_REDUCE) {
+    kiln_value *exchanged = kiln_prepare_pairwise(builder, node);
+    return exchanged != NULL ? exchanged : kiln_prepare_reduction(builder, node);
+  }
   if (node->op == KILN_OP_ARG_REDUCE && kiln_has_many_threads(setting->target)) {
     return kiln_prepare_search(builder, node);
   }

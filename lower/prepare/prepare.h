@@ -20,7 +20,8 @@ const kiln_function *kiln_fuse_attention(const kiln_function *body, const kiln_t
 /* Up to this many elements, a reduction is quicker on one thread than on several. */
 enum { KILN_MOST_UNCHUNKED_ELEMENTS = 1 << 17 };
 
-/* NULL if the node is best as it is. */
+/* Each gives NULL if the node is best as it is. */
+kiln_value *kiln_prepare_pairwise(kiln_builder *builder, const kiln_node *reduce);
 kiln_value *kiln_prepare_reduction(kiln_builder *builder, const kiln_node *reduce);
 
 /* An arg_reduce with too few rows for many threads, as two reductions that they can share: of the

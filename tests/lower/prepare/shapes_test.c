@@ -40,6 +40,32 @@ static void long_columns_are_folded_in_chunks(void **state) {
   expect_summary(text(format, 100, 4000), "reduce");
 }
 
+static const char *distances(const char *points, int centres, int depth, const char *term) {
+  return kiln_format(&empty_module()->arena,
+                     "%%a = input f32[%s,1,%d]; %%b = input f32[1,%d,%d]; %%d = sub %%a, %%b;"
+                     "%%t = %s; %%y = reduce %%t axes=[2] combiner=add; return %%y",
+                     points, depth, centres, depth, term);
+}
+
+static void short_pairwise_terms_are_summed_in_lanes_of_their_own(void **state) {
+  static const int shapes[][2] = {{37, 3}, {16, 64}, {100, 19}};
+  for (int i = 0; i < KILN_COUNT_OF(shapes); i++) {
+    int centres = shapes[i][0];
+    int depth = shapes[i][1];
+    const char *model = distances("n", centres, depth, i == 0 ? "abs %d" : "mul %d, %d");
+    expect_summary(model, "map reduce");
+    kiln_array inputs[] = {make_input(KILN_F32, 3, (int64_t[]){9, 1, depth}, small_number),
+                           make_input(KILN_F32, 3, (int64_t[]){1, centres, depth}, small_number)};
+    expect_agreement(model, inputs, 2);
+  }
+  expect_summary(distances("40", 9000, 32, "abs %d"), "map reduce");
+  expect_summary(distances("n", 9000, 32, "abs %d"), "reduce");
+  expect_summary(distances("2", 100, 32, "abs %d"), "reduce");
+  expect_summary(distances("40", 100, 65, "abs %d"), "reduce");
+  expect_summary(distances("40", 5, 32, "abs %d"), "reduce");
+  expect_summary(distances("40", 100, 32, "tanh %d"), "reduce");
+}
+
 static void one_row_meets_a_large_matrix_row_by_row(void **state) {
   const char *format =
       "%%x = input f32[%d,301]; %%w = input f32[301,%d]; %%y = dot %%x, %%w dtype=f32; return %%y";
@@ -201,6 +227,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_long_row_is_folded_in_chunks),
       cmocka_unit_test(long_columns_are_folded_in_chunks),
+      cmocka_unit_test(short_pairwise_terms_are_summed_in_lanes_of_their_own),
       cmocka_unit_test(one_row_meets_a_large_matrix_row_by_row),
       cmocka_unit_test(a_few_rows_swap_with_a_transposed_matrix),
       cmocka_unit_test(fields_that_are_picked_apart_are_not_stored),
