@@ -65,9 +65,8 @@ def main() -> None:
 
     rows = {}
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = (
-            f"{scratch}/inductor"  # Neither compiler has a cache.
-        )
+        # Inductor's cache starts empty, since Kiln has none by default.
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{scratch}/inductor"
         if not pick_vec_isa():
             raise SystemExit("Inductor cannot vectorize with this C++ compiler, so it is no peer")
         for name in arguments.names or WORKLOADS:

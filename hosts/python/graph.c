@@ -7,8 +7,7 @@
 
 static const char GRAPH_CAPSULE[] = "kiln.graph";
 
-/* Reads one item of a tuple into its place in a C array. The list `keeper` owns what it allocates.
- */
+/* Reads a tuple's item into its place in a C array. The list `keeper` owns what it allocates. */
 typedef bool item_reader(PyObject *keeper, PyObject *item, void *out_item);
 
 static void *allocate(PyObject *keeper, size_t bytes) {

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import os
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -163,9 +164,8 @@ def test_outputs_alias_what_they_do_in_eager_mode():
         return sharing, [(each.stride(), each.storage_offset()) for each in tensors]
 
     x = torch.randn(3, 4)
-    assert layouts([x, *expect_eager(compiled(function), function, x)]) == layouts(
-        [x, *function(x)]
-    )
+    found = expect_eager(compiled(function), function, x)
+    assert layouts([x, *found]) == layouts([x, *function(x)])
 
 
 def test_each_call_gives_new_tensors_and_all_stay_resizable():
@@ -200,9 +200,8 @@ def test_an_op_that_reads_strides_sees_those_of_eager_mode():
     def function(x):
         y = x.t() + 1
         y[1:, 1:][0] = 5
-        return y.as_strided((2, 2), (1, 2), 1) * 2, torch.slice_scatter(
-            y[:, 1:], y[:1, 1:], 0, 0, 1
-        )
+        strided = y.as_strided((2, 2), (1, 2), 1) * 2
+        return strided, torch.slice_scatter(y[:, 1:], y[:1, 1:], 0, 0, 1)
 
     expect_eager(compiled(function), function, torch.randn(3, 4))
 
@@ -351,9 +350,8 @@ def test_new_sizes_compile_nothing(caplog):
     def function(x, weight):
         rows, columns = x.shape
         y = torch.cat([x, x[:, 1:]], 1).reshape(-1)[: rows * columns // 2]
-        return reverse(y) / rows**0.5 + torch.arange(len(y)), (x.softmax(1) * columns).sum(
-            0
-        ) * weight
+        totals = (x.softmax(1) * columns).sum(0) * weight
+        return reverse(y) / rows**0.5 + torch.arange(len(y)), totals
 
     fast = compiled(function, dynamic=True)
     for shape in (4, 6), (7, 3), (50, 33):
@@ -468,3 +466,20 @@ def test_threads_may_call_at_once():
     fast(inputs[0])
     with ThreadPoolExecutor(4) as pool:
         torch.testing.assert_close(torch.stack(list(pool.map(fast, inputs))), function(inputs))
+
+
+def test_a_forked_worker_keeps_to_its_one_thread():
+    """GCC's OpenMP library hangs if a child uses more, once its parent has done so."""
+
+    class Threads(torch.utils.data.Dataset):
+        def __getitem__(self, _index):
+            before = len(os.listdir("/proc/self/task"))
+            y = fast(x)
+            return y, len(os.listdir("/proc/self/task")) - before
+
+    fast, x = compiled(lambda x: (x @ x).tanh()), torch.randn(256, 256)
+    wanted = fast(x)
+    options = {"batch_size": None, "sampler": [0], "num_workers": 1, "timeout": 60}
+    ((found, new_threads),) = torch.utils.data.DataLoader(Threads(), **options)
+    torch.testing.assert_close(found, wanted)
+    assert new_threads == 0

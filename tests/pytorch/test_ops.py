@@ -38,9 +38,8 @@ def activations():
     names = "elu gelu hardsigmoid hardswish leaky_relu mish relu6 silu softplus"
 
     def function(x):
-        return [getattr(functional, name)(x) for name in names.split()], functional.gelu(
-            x, approximate="tanh"
-        )
+        plain = [getattr(functional, name)(x) for name in names.split()]
+        return plain, functional.gelu(x, approximate="tanh")
 
     return function, torch.randn(40) * 3
 
@@ -135,6 +134,7 @@ def normalizations():
             functional.layer_norm(x, [4, 4], eps=0.1),
             functional.rms_norm(x, [4], weight),
             functional.group_norm(x, 2, weight, bias),
+            functional.instance_norm(x, weight=weight, bias=bias),
             functional.batch_norm(x, bias, weight.abs()),
             torch.addmm(bias, x[0], x[1], beta=2, alpha=3),
             torch.addmm(bias * math.nan, x[0], x[1], beta=0),

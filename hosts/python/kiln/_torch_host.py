@@ -23,7 +23,7 @@ from kiln._torch_nodes import (
     op_name,
     producer,
 )
-from kiln._torch_partition import Partition
+from kiln._torch_partition import Partition, is_kilns_turn
 
 # AOTAutograd's calling convention. The function empties the list of its arguments, so that each is
 # freed after its last use.
@@ -72,7 +72,7 @@ class _HostGraph:
         turns = self._partition.turns
         for turn in sorted(set(turns.values())):
             nodes = [node for node in turns if turns[node] == turn]
-            if turn % 2 == 0:
+            if is_kilns_turn(turn):
                 self._call_group(nodes)
             else:
                 for node in nodes:

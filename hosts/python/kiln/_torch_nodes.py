@@ -83,9 +83,8 @@ def dependencies(node: Node, through: Callable[[Node], bool]) -> list[Node]:
 
 
 def is_view(node: Node) -> bool:
-    return (
-        getattr(node.target, "is_view", False) or node.target is torch.ops.aten._unsafe_view.default
-    )
+    is_unmarked_view = node.target is torch.ops.aten._unsafe_view.default
+    return is_unmarked_view or getattr(node.target, "is_view", False)
 
 
 def op_name(node: Node) -> str:
@@ -98,12 +97,19 @@ def dense_order(tensor: torch.Tensor) -> list[int] | None:
     axes = range(tensor.ndim)
     steps = [optimization_hint(stride, fallback=1) for stride in tensor.stride()]
     # The stride of an axis of size 1 says nothing, so such an axis keeps its place.
-    moving = [axis for axis in axes if expression(tensor.shape[axis]) != 1]
-    moved = dict(zip(moving, sorted(moving, key=lambda axis: -steps[axis]), strict=True))
+    places = [axis for axis in axes if expression(tensor.shape[axis]) != 1]
+    by_stride = sorted(places, key=lambda axis: -steps[axis])
+    if not _has_no_gaps(tensor, by_stride):
+        return list(axes) if expression(tensor.numel()) == 0 else None
+    axis_at = dict(zip(places, by_stride, strict=True))
+    return [axis_at.get(place, place) for place in axes]
+
+
+def _has_no_gaps(tensor: torch.Tensor, order: list[int]) -> bool:
     step = nonzero_step = 1  # PyTorch writes strides in both ways, which differ only when empty.
-    for axis in reversed(moved.values()):
+    for axis in reversed(order):
         if not any(statically_known_true(tensor.stride(axis) == s) for s in (step, nonzero_step)):
-            return list(axes) if expression(tensor.numel()) == 0 else None
+            return False
         step = step * tensor.shape[axis]
         nonzero_step = nonzero_step * torch.sym_max(tensor.shape[axis], 1)
-    return [moved.get(axis, axis) for axis in axes]
+    return True

@@ -6,6 +6,7 @@ Only tensors with memory of their own thus leave a group, and views alias them a
 
 import collections
 import logging
+from collections.abc import Sequence
 
 import sympy
 import torch
@@ -39,7 +40,7 @@ class Partition:
         symbols: For each symbol, PyTorch's first value that is it, or that has it on some axis.
         formulas: The numbers that follow from the graph's inputs without running any op.
         views: The views that Kiln can compute.
-        turns: When each other op runs. Each even turn is a group, and each odd one is PyTorch's.
+        turns: When each other op runs. Kiln and PyTorch take turns, and each of Kiln's is a group.
         escaping: The values that are used in another turn than their own.
     """
 
@@ -116,12 +117,9 @@ class Partition:
         for size in [*builder.named_sizes, *layouts]:
             if not size.free_symbols <= self.symbols.keys():
                 raise Unsupported("its sizes depend on data")
-        for result, (_, dtype, shape) in zip(results, description.build({})[1], strict=True):
-            sizes = zip(shape or [], map(expression, example(result).shape), strict=True)
-            differs = any(
-                size.is_Integer and isinstance(own, int) and own != size for own, size in sizes
-            )
-            if differs or dtype != dtype_name(example(result).dtype):
+        _, ports = description.build({})
+        for result, (_, dtype, shape) in zip(results, ports, strict=True):
+            if not _agrees(example(result), dtype, shape or []):
                 raise Unsupported(f"Kiln would give {dtype}{shape}")
 
     def _find_operands(self, node: Node) -> list[Node]:
@@ -155,25 +153,39 @@ class Partition:
         for node in self._ops:
             ready = max([-1, *(turns.get(producer(each), -1) for each in self._operands[node])])
             if node in self._refusals:
-                turns[node] = latest_in_pytorch = max(ready + (ready + 1) % 2, latest_in_pytorch)
+                own_turn = ready + 1 if is_kilns_turn(ready) else ready
+                turns[node] = latest_in_pytorch = max(own_turn, latest_in_pytorch)
             else:
-                turns[node] = ready + ready % 2
+                turns[node] = ready if is_kilns_turn(ready) else ready + 1
         # Kiln's are then put off until their first users, which they may fuse with.
         needed_by: dict[Node, int] = {}
         for node in reversed(self._ops):
             if node not in self._refusals and node in needed_by:
-                turns[node] = needed_by[node] - needed_by[node] % 2
+                last = needed_by[node]
+                turns[node] = last if is_kilns_turn(last) else last - 1
             for source in map(producer, self._operands[node]):
                 needed_by[source] = min(turns[node], needed_by.get(source, turns[node]))
         return turns
 
     def _log(self) -> None:
-        group_count = len({turn for turn in self.turns.values() if turn % 2 == 0})
+        group_count = len(set(filter(is_kilns_turn, self.turns.values())))
         taken = len(self._ops) - len(self._refusals)
         _logger.info("compiling %d of %d ops in %d groups", taken, len(self._ops), group_count)
         left = collections.Counter((op_name(node), why) for node, why in self._refusals.items())
         for (name, why), count in left.items():
             _logger.info("%s (%d) stays in PyTorch: %s", name, count, why)
+
+
+def is_kilns_turn(turn: int) -> bool:
+    return turn % 2 == 0
+
+
+def _agrees(tensor: torch.Tensor, dtype: str, shape: Sequence[int | str | None]) -> bool:
+    """Sizes that vary are left for each run to check."""
+    for expected, size in zip(map(expression, tensor.shape), shape, strict=True):
+        if expected.is_Integer and isinstance(size, int) and size != expected:
+            return False
+    return dtype == dtype_name(tensor.dtype)
 
 
 def _is_dense(tensor: torch.Tensor) -> bool:
