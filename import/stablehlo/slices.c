@@ -146,8 +146,23 @@ kiln_value *hlo_read_slices(kiln_builder *builder, kiln_value *data, const hlo_s
   return hlo_place_axes(builder, kiln_reshape(builder, picked, &in_order), &order);
 }
 
+/* A batch of one box, as that box. A loop compiles only if its scatters have scalar indices. */
+static hlo_slices without_batch(kiln_builder *builder, const hlo_slices *slices) {
+  hlo_slices single = {.window = slices->window};
+  for (int axis = 0; axis < single.window.rank; axis++) {
+    if (slices->starts[axis] == NULL) continue;
+    single.starts[axis] = kiln_as_scalar(builder, slices->starts[axis]);
+  }
+  return single;
+}
+
 kiln_value *hlo_write_slices(kiln_builder *builder, kiln_value *data, const hlo_slices *slices,
                              kiln_value *content, kiln_op combiner) {
+  if (slices->batch.rank == 1 && kiln_size_is(slices->batch.sizes[0], 1)) {
+    hlo_slices single = without_batch(builder, slices);
+    content = kiln_reshape(builder, content, &single.window);
+    return hlo_write_slices(builder, data, &single, content, combiner);
+  }
   if (kiln_rank(data) == 0) {
     hlo_slices raised = {slices->batch, {1, {kiln_fixed_size(builder, 1)}}};
     content = kiln_insert_axis(builder, content, kiln_rank(content));

@@ -113,6 +113,16 @@ bool kiln_is_only_user(const kiln_function *function, const kiln_node *user,
   return count_uses(function, value) == count_in(&user->operands, value);
 }
 
+static int count_partial_reads(const kiln_function *function, const kiln_value *value) {
+  int count = 0;
+  for (int i = 0; i < function->nodes.count; i++) {
+    const kiln_node *node = function->nodes.items[i];
+    bool reads_part = node->op == KILN_OP_GATHER || node->op == KILN_OP_SLICE;
+    count += reads_part && kiln_operand(node, 0) == value;
+  }
+  return count;
+}
+
 bool kiln_is_collector(const kiln_function *body, int position) {
   const kiln_value *present = body->inputs.items[position];
   const kiln_value *next = body->outputs.items[1 + position];
@@ -121,8 +131,8 @@ bool kiln_is_collector(const kiln_function *body, int position) {
   for (int i = 2; i < scatter->operands.count; i++) {
     if (kiln_rank(kiln_operand(scatter, i)) > 0) return false;
   }
-  return kiln_operand(scatter, 0) == present && count_uses(body, present) == 1 &&
-         count_uses(body, next) == 1;
+  return kiln_operand(scatter, 0) == present && count_uses(body, next) == 1 &&
+         count_uses(body, present) == 1 + count_partial_reads(body, present);
 }
 
 const kiln_size *kiln_depth_of(kiln_size_pool *pool, const kiln_node *node) {

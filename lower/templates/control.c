@@ -46,22 +46,38 @@ static control fuse_if(kiln_fusion *fusion, kiln_stage *stage) {
   return branch;
 }
 
-/* The next value of a carried tensor goes to a temporary, since the body may still need the present
-   one, and is copied back at the end. A tensor that is only scattered into is updated in place. */
+/* Whether the body reads a tensor that it also updates in place. */
+static bool reads_a_collector(const kiln_function *body, int carried_count) {
+  for (int i = 0; i < carried_count; i++) {
+    if (!kiln_is_collector(body, i)) continue;
+    const kiln_node *scatter = body->outputs.items[1 + i]->node;
+    if (!kiln_is_only_user(body, scatter, body->inputs.items[i])) return true;
+  }
+  return false;
+}
+
+/* Updates a carried tensor in place. With `stores_operands`, the updates and the indices are
+   computed by earlier stages, so that nothing reads a tensor once it has begun to change. */
+static void collect(kiln_fusion *fusion, kiln_stage_list *stages, const kiln_node *scatter,
+                    bool stores_operands) {
+  int state = kiln_buffer_of(fusion, kiln_operand(scatter, 0));
+  kiln_stage model = {.root = kiln_operand(scatter, 1), .destination = state, .whole = scatter};
+  kiln_stage *update = kiln_add_sink(fusion, stages, model);
+  for (int i = 2; i < scatter->operands.count; i++) {
+    kiln_read_anywhere(fusion, update, kiln_operand(scatter, i));
+  }
+  for (int i = 1; stores_operands && i < scatter->operands.count; i++) {
+    kiln_ensure_buffer(fusion, kiln_operand(scatter, i));
+  }
+}
+
+/* The next value of any other carried tensor goes to a temporary, since the body may still need the
+   present one, and is copied back at the end. */
 static void carry(kiln_fusion *fusion, kiln_stage_list *copies, kiln_stage_list *stages,
                   const kiln_function *body, int position) {
   const kiln_value *next = body->outputs.items[1 + position];
   int state = kiln_buffer_of(fusion, body->inputs.items[position]);
   if (next == body->inputs.items[position]) return;
-  if (kiln_is_collector(body, position)) {
-    const kiln_node *scatter = next->node;
-    kiln_stage model = {.root = kiln_operand(scatter, 1), .destination = state, .whole = scatter};
-    kiln_stage *update = kiln_add_sink(fusion, stages, model);
-    for (int i = 2; i < scatter->operands.count; i++) {
-      kiln_read_anywhere(fusion, update, kiln_operand(scatter, i));
-    }
-    return;
-  }
   int temporary = kiln_add_temporary(fusion, &next->type);
   kiln_deliver(fusion, stages, next, temporary);
   kiln_add_copy(fusion, copies, next, temporary, state);
@@ -89,9 +105,15 @@ static control fuse_while(kiln_fusion *fusion, kiln_stage_list *outer_stages, ki
   }
   bind_inputs(fusion, stage, body, node->result_count);
 
+  /* The updates in place are added first, so they run last. */
   kiln_stage_list stages = {0};
+  bool stores_operands = reads_a_collector(body, node->result_count);
   for (int i = 0; i < node->result_count; i++) {
-    carry(fusion, &loop.regions[1], &stages, body, i);
+    if (!kiln_is_collector(body, i)) continue;
+    collect(fusion, &stages, body->outputs.items[1 + i]->node, stores_operands);
+  }
+  for (int i = 0; i < node->result_count; i++) {
+    if (!kiln_is_collector(body, i)) carry(fusion, &loop.regions[1], &stages, body, i);
   }
   kiln_deliver(fusion, &stages, body->outputs.items[0], loop.condition);
   loop.regions[0] = kiln_fuse_function(fusion, body, stages);

@@ -276,6 +276,19 @@ def test_attention_gets_its_template():
     assert '"attention"' in json.dumps(session.explain())
 
 
+def test_a_loop_that_updates_rows_is_one_kernel():
+    def step(i, state):
+        rows, counts = state
+        return rows.at[i].set(rows[i - 1, ::-1] + counts[i]), counts.at[i // 2].add(rows[i, 0])
+
+    def function(x):
+        return lax.fori_loop(-9, 9, step, (x, x[0]))
+
+    session = kiln.Session(export(function, X).serialize(), flags=MODES[1])
+    assert_same(run(session, X), jax.jit(function)(X))
+    assert '"control"' in json.dumps(session.explain())
+
+
 def test_shape_assertions_are_checked():
     shapes = jax.export.symbolic_shape("2*n, n")
     session = kiln.Session(export(jnp.sum, jax.ShapeDtypeStruct(shapes, "f4")).serialize())

@@ -143,6 +143,8 @@ static kiln_value_list scatter_boxes(const hlo_body *body, kiln_region_builder *
   kiln_builder *builder = &region->builder;
   const kiln_shape *shape = &tensors.items[0]->type.shape;
   scattering job = flatten(builder, slices, shape, updates);
+  if (overwrites(body)) return rewrite_boxes(NULL, region, tensors, &job);
+  if (kiln_size_is(job.slices.batch.sizes[0], 1)) return rewrite_boxes(body, region, tensors, &job);
   kiln_op combiner = hlo_combiner(body);
   if (tensors.count == 1 && strcmp(hlo_spelling(body, body->results.items[0]), "sub(a,b)") == 0) {
     combiner = KILN_OP_ADD;
@@ -152,10 +154,7 @@ static kiln_value_list scatter_boxes(const hlo_body *body, kiln_region_builder *
     tensors.items[0] = combine_into(builder, tensors.items[0], &job, combiner);
     return tensors;
   }
-  if (overwrites(body)) return rewrite_boxes(NULL, region, tensors, &job);
-  if (are_unique || kiln_size_is(job.slices.batch.sizes[0], 1)) {
-    return rewrite_boxes(body, region, tensors, &job);
-  }
+  if (are_unique) return rewrite_boxes(body, region, tensors, &job);
   return rewrite_one_by_one(body, region, tensors, &job);
 }
 
