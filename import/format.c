@@ -50,12 +50,16 @@ static kiln_buffer *open_external_data(kiln_arena *arena, const kiln_import_requ
   return onnx_map_external_file(request, name);
 }
 
-/* The first row that fits counts. A file that resembles none is taken for the very first. */
+/* The first row that recognizes a file counts, and else the first that it resembles. Any other file
+   is taken for damaged ONNX. */
 static const kiln_model_format formats[] = {
-    {is_onnx, NULL, kiln_import_onnx, open_external_data},
-    {NULL, kiln_is_text, kiln_import_text},
-    {is_tensorflow, starts_as_tensorflow, kiln_import_saved_model, kiln_open_saved_model_file},
-    {kiln_is_stablehlo, NULL, kiln_import_stablehlo},
+    {.recognizes = is_onnx, .import = kiln_import_onnx, .open_companion = open_external_data},
+    {.resembles = kiln_is_text, .import = kiln_import_text},
+    {.recognizes = is_tensorflow,
+     .resembles = starts_as_tensorflow,
+     .import = kiln_import_saved_model,
+     .open_companion = kiln_open_saved_model_file},
+    {.recognizes = kiln_is_stablehlo, .import = kiln_import_stablehlo},
 };
 
 typedef struct inspection {

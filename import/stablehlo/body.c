@@ -23,7 +23,7 @@ const hlo_body *hlo_read_body(const hlo_node *node, const hlo_block *block, int 
     KILN_APPEND(scratch, &body->parameters, kiln_input(&body->on_scalars.builder, NULL, &scalar));
   }
   body->results = hlo_build_block(scope, &body->on_scalars, block, body->parameters);
-  hlo_expect(body->results.count == result_count, "a body with another number of results");
+  hlo_expect(body->results.count == result_count, "a body with a result for each value");
   for (int i = 0; i < result_count; i++) {
     kiln_expect_rank(body->results.items[i], 0, "a body's result");
   }
@@ -106,8 +106,8 @@ static kiln_value *build_again(kiln_builder *builder, kiln_map *tensors, const k
   return kiln_build(builder, node->op, operands, node->operands.count, node->attributes);
 }
 
-kiln_value_list hlo_apply_to_get(const hlo_body *body, kiln_region_builder *region,
-                                 kiln_value_list arguments, kiln_value_list scalars) {
+kiln_value_list hlo_evaluate(const hlo_body *body, kiln_region_builder *region,
+                             kiln_value_list arguments, kiln_value_list scalars) {
   kiln_builder *builder = &region->builder;
   const kiln_region_builder *on_scalars = &body->on_scalars;
   kiln_limit_primitives(kiln_builder_module(builder));
@@ -167,7 +167,7 @@ static kiln_value_list apply_in_loop(const hlo_body *body, kiln_region_builder *
 kiln_value_list hlo_apply(const hlo_body *body, kiln_region_builder *region,
                           kiln_value_list arguments) {
   if (!body->is_elementwise) return apply_in_loop(body, region, arguments);
-  return hlo_apply_to_get(body, region, arguments, body->results);
+  return hlo_evaluate(body, region, arguments, body->results);
 }
 
 kiln_value_list hlo_apply_to_pairs(const hlo_body *body, kiln_region_builder *region,

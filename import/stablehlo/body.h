@@ -37,9 +37,10 @@ const char *hlo_spelling(const hlo_body *body, const kiln_value *value);
 kiln_value_list hlo_apply(const hlo_body *body, kiln_region_builder *region,
                           kiln_value_list arguments);
 
-/* For an elementwise body, the tensors that other `scalars` of it than its results become. */
-kiln_value_list hlo_apply_to_get(const hlo_body *body, kiln_region_builder *region,
-                                 kiln_value_list arguments, kiln_value_list scalars);
+/* Applies an elementwise body, and gives the tensor that each of its `scalars` becomes. They need
+   not be its results. */
+kiln_value_list hlo_evaluate(const hlo_body *body, kiln_region_builder *region,
+                             kiln_value_list arguments, kiln_value_list scalars);
 
 /* For a body that takes some values, and then as many again. */
 kiln_value_list hlo_apply_to_pairs(const hlo_body *body, kiln_region_builder *region,

@@ -93,19 +93,21 @@ static kiln_name_list read_strings(kiln_arena *arena, place vector) {
 
 static hlo_exported_argument read_argument(kiln_arena *arena, place type) {
   enum { BFLOAT16 = 14, THREEFRY_KEY = 27, RBG_KEY = 28, UNSAFE_RBG_KEY = 29 };
-  static const kiln_dtype dtypes[UINT8_MAX + 1] = {KILN_BOOL,
-                                                   KILN_I8,
-                                                   KILN_I16,
-                                                   KILN_I32,
-                                                   KILN_I64,
-                                                   KILN_U8,
-                                                   KILN_U16,
-                                                   KILN_U32,
-                                                   KILN_U64,
-                                                   KILN_F16,
-                                                   KILN_F32,
-                                                   KILN_F64,
-                                                   [BFLOAT16] = KILN_BF16};
+  static const kiln_dtype dtypes[UINT8_MAX + 1] = {
+      KILN_BOOL,
+      KILN_I8,
+      KILN_I16,
+      KILN_I32,
+      KILN_I64,
+      KILN_U8,
+      KILN_U16,
+      KILN_U32,
+      KILN_U64,
+      KILN_F16,
+      KILN_F32,
+      KILN_F64,
+      [BFLOAT16] = KILN_BF16,
+  };
   uint32_t code = number_field(type, DTYPE, sizeof(uint8_t));
   hlo_exported_argument argument = {.dtype = dtypes[code],
                                     .sizes = read_strings(arena, vector_field(type, SHAPE))};

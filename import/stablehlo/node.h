@@ -2,9 +2,9 @@
 #ifndef KILN_IMPORT_STABLEHLO_NODE_H
 #define KILN_IMPORT_STABLEHLO_NODE_H
 
-#include "import/common/regions.h"
-#include "import/decompose/elementwise.h"
 #include "import/stablehlo/program.h"
+#include "import/stablehlo/regions.h"
+#include "import/stablehlo/shapes.h"
 
 typedef struct hlo_scope hlo_scope;
 typedef struct hlo_op hlo_op;
@@ -61,29 +61,6 @@ kiln_shape hlo_sizes(const hlo_node *node, const char *name, int position, int c
 
 void hlo_add_result(hlo_node *node, kiln_value *value);
 
-/* Makes an `if` of two regions and what they give, and returns its results. */
-kiln_value_list hlo_join_branches(kiln_value *condition, kiln_region_builder *if_true,
-                                  kiln_value_list true_results, kiln_region_builder *if_false,
-                                  kiln_value_list false_results);
-
 void hlo_expect(bool holds, const char *expectation);
-
-/* The same value with the sizes of `shape`, which must equal its own. */
-kiln_value *hlo_with_shape(kiln_builder *builder, kiln_value *value, const kiln_shape *shape);
-
-/* Gives values one shape, which is static wherever one of theirs is. Scalars stay as they are. */
-void hlo_unify_shapes(kiln_builder *builder, kiln_value_list values);
-
-/* Checks a value against its declared type, and gives it the static sizes of that. */
-kiln_value *hlo_as_declared(kiln_builder *builder, kiln_value *value, const hlo_type *type);
-
-/* The axes below `rank` that `axes` lacks, and two lists of axes as one. */
-kiln_integers hlo_other_axes(const kiln_integers *axes, int rank);
-kiln_integers hlo_joined_axes(const kiln_integers *first, const kiln_integers *second);
-
-kiln_shape hlo_sizes_along(const kiln_shape *shape, const kiln_integers *axes);
-
-/* Axis i of the value becomes `places[i]`: the inverse of kiln_transpose. */
-kiln_value *hlo_place_axes(kiln_builder *builder, kiln_value *value, const kiln_integers *places);
 
 #endif

@@ -10,12 +10,6 @@ enum {
   MAX_TENSORS = 1 << 24,     /* Operands, results and arguments, once calls are inlined. */
 };
 
-kiln_value *hlo_capture(kiln_region_builder *region, const kiln_region_builder *home,
-                        kiln_value *value) {
-  if (region == home) return value;
-  return kiln_region_capture(region, hlo_capture(region->outer, home, value));
-}
-
 hlo_type_list hlo_tensor_types(kiln_arena *arena, const hlo_value_list *values) {
   hlo_type_list types = {0};
   for (int i = 0; i < values->count; i++) {

@@ -28,10 +28,6 @@ struct hlo_scope {
 kiln_value_list hlo_build_block(hlo_scope *parent, kiln_region_builder *region,
                                 const hlo_block *block, kiln_value_list arguments);
 
-/* A value of `home` as `region` sees it, which is the same or lies within it. */
-kiln_value *hlo_capture(kiln_region_builder *region, const kiln_region_builder *home,
-                        kiln_value *value);
-
 /* The types of the tensors in these values. */
 hlo_type_list hlo_tensor_types(kiln_arena *arena, const hlo_value_list *values);
 

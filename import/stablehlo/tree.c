@@ -43,27 +43,17 @@ static kiln_value *has_pairs(kiln_builder *builder, kiln_value_list tensors) {
 
 static kiln_value_list halve_in_loop(const hlo_body *body, hlo_pairing *combine,
                                      kiln_region_builder *region, kiln_value_list tensors) {
-  kiln_arena *scratch = kiln_scratch(&region->builder);
+  kiln_value *enters = has_pairs(&region->builder, tensors);
   kiln_while_builder loop = {region};
-  kiln_while_value **carried = KILN_NEW_ARRAY(scratch, kiln_while_value *, tensors.count);
+  hlo_carried carried;
   kiln_value_list halves;
   do {
     kiln_loop_begin(&loop);
-    kiln_value_list current = {0};
-    for (int i = 0; i < tensors.count; i++) {
-      carried[i] = kiln_loop_carry(&loop, tensors.items[i]);
-      KILN_APPEND(scratch, &current, carried[i]->current);
-    }
-    halves = halve(body, combine, &loop.body, current);
-    for (int i = 0; i < tensors.count; i++) {
-      carried[i]->next = halves.items[i];
-    }
-  } while (!kiln_loop_finish(&loop, has_pairs(&region->builder, tensors),
-                             has_pairs(&loop.body.builder, halves)));
-  for (int i = 0; i < tensors.count; i++) {
-    halves.items[i] = carried[i]->final;
-  }
-  return halves;
+    carried = hlo_carry_all(&loop, tensors);
+    halves = halve(body, combine, &loop.body, carried.current);
+    hlo_set_next(&carried, halves);
+  } while (!kiln_loop_finish(&loop, enters, has_pairs(&loop.body.builder, halves)));
+  return hlo_final_values(&loop, &carried);
 }
 
 kiln_value_list hlo_reduce_by_tree(const hlo_body *body, hlo_pairing *combine,
@@ -130,26 +120,19 @@ static kiln_value_list reach_back(const hlo_body *body, kiln_region_builder *reg
 
 kiln_value_list hlo_scan_by_doubling(const hlo_body *body, kiln_region_builder *region,
                                      kiln_value_list tensors, int axis, bool reverse) {
-  kiln_arena *scratch = kiln_scratch(&region->builder);
   kiln_while_builder loop = {region};
   kiln_builder *inner = &loop.body.builder;
   kiln_loop_begin(&loop);
   kiln_while_value *distance = kiln_loop_carry(&loop, kiln_index_constant(&region->builder, 1));
   distance->next = kiln_add(inner, distance->current, distance->current);
-  kiln_while_value **carried = KILN_NEW_ARRAY(scratch, kiln_while_value *, tensors.count);
-  kiln_value_list results = {0};
-  for (int i = 0; i < tensors.count; i++) {
-    carried[i] = kiln_loop_carry(&loop, tensors.items[i]);
-    KILN_APPEND(scratch, &results, carried[i]->current);
+  hlo_carried carried = hlo_carry_all(&loop, tensors);
+  kiln_value_list next =
+      reach_back(body, &loop.body, carried.current, axis, reverse, distance->current);
+  for (int i = 0; i < next.count; i++) {
+    next.items[i] = hlo_with_shape(inner, next.items[i], &tensors.items[i]->type.shape);
   }
-  results = reach_back(body, &loop.body, results, axis, reverse, distance->current);
-  for (int i = 0; i < tensors.count; i++) {
-    carried[i]->next = hlo_with_shape(inner, results.items[i], &tensors.items[i]->type.shape);
-  }
+  hlo_set_next(&carried, next);
   kiln_value *length = kiln_size_value(inner, kiln_dimension(tensors.items[0], axis), KILN_I64);
   kiln_loop_finish(&loop, NULL, kiln_less(inner, distance->next, length));
-  for (int i = 0; i < tensors.count; i++) {
-    results.items[i] = carried[i]->final;
-  }
-  return results;
+  return hlo_final_values(&loop, &carried);
 }

@@ -129,7 +129,8 @@ static kiln_value *bitcast_convert(kiln_builder *builder, hlo_node *node) {
   kiln_value *x = hlo_operand(node, 0);
   kiln_dtype dtype = hlo_result_type(node, 0)->dtype;
   if (bits_in(dtype) == width_of(x)) return hlo_bitcast(builder, x, dtype);
-  return (bits_in(dtype) < width_of(x) ? split_into_parts : join_parts)(builder, x, dtype);
+  if (bits_in(dtype) < width_of(x)) return split_into_parts(builder, x, dtype);
+  return join_parts(builder, x, dtype);
 }
 
 static int mantissa_bits(kiln_dtype dtype) {

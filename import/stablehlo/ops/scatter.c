@@ -106,27 +106,15 @@ static kiln_value_list rewrite_boxes(const hlo_body *body, kiln_region_builder *
 
 static kiln_value_list rewrite_one_by_one(const hlo_body *body, kiln_region_builder *region,
                                           kiln_value_list tensors, const scattering *job) {
-  kiln_arena *scratch = kiln_scratch(&region->builder);
-  kiln_while_builder loop = {
-      region, kiln_size_value(&region->builder, job->slices.batch.sizes[0], KILN_I64)};
+  kiln_value *count = kiln_size_value(&region->builder, job->slices.batch.sizes[0], KILN_I64);
+  kiln_while_builder loop = {region, count};
   kiln_loop_begin(&loop);
-  kiln_while_value **carried = KILN_NEW_ARRAY(scratch, kiln_while_value *, tensors.count);
-  kiln_value_list results = {0};
-  for (int i = 0; i < tensors.count; i++) {
-    carried[i] = kiln_loop_carry(&loop, tensors.items[i]);
-    KILN_APPEND(scratch, &results, carried[i]->current);
-  }
+  hlo_carried carried = hlo_carry_all(&loop, tensors);
   kiln_value *box = kiln_raise_rank(&loop.body.builder, loop.body.trip, 1);
   scattering one = pick_boxes(&loop.body, region, job, box);
-  results = rewrite_boxes(body, &loop.body, results, &one);
-  for (int i = 0; i < tensors.count; i++) {
-    carried[i]->next = results.items[i];
-  }
+  hlo_set_next(&carried, rewrite_boxes(body, &loop.body, carried.current, &one));
   kiln_loop_finish(&loop, NULL, NULL); /* A scatter keeps its tensor's shape. */
-  for (int i = 0; i < tensors.count; i++) {
-    results.items[i] = carried[i]->final;
-  }
-  return results;
+  return hlo_final_values(&loop, &carried);
 }
 
 static bool overwrites(const hlo_body *body) {
@@ -167,15 +155,6 @@ static bool may_have_no_place(const kiln_shape *shape, const kiln_shape *window)
   return false;
 }
 
-static kiln_value_list capture_all(kiln_region_builder *region, kiln_value_list values) {
-  kiln_value_list captured = {0};
-  for (int i = 0; i < values.count; i++) {
-    KILN_APPEND(kiln_scratch(&region->builder), &captured,
-                kiln_region_capture(region, values.items[i]));
-  }
-  return captured;
-}
-
 kiln_value_list hlo_scatter(const hlo_body *body, kiln_region_builder *region,
                             kiln_value_list tensors, hlo_slices slices, kiln_value_list updates,
                             bool are_unique) {
@@ -196,8 +175,8 @@ kiln_value_list hlo_scatter(const hlo_body *body, kiln_region_builder *region,
     if (slices.starts[axis] == NULL) continue;
     slices.starts[axis] = kiln_region_capture(&filled, slices.starts[axis]);
   }
-  kiln_value_list results = scatter_boxes(body, &filled, capture_all(&filled, tensors), slices,
-                                          capture_all(&filled, updates), are_unique);
+  kiln_value_list results = scatter_boxes(body, &filled, hlo_capture_all(&filled, tensors), slices,
+                                          hlo_capture_all(&filled, updates), are_unique);
   kiln_value *is_filled = kiln_is_positive(builder, kiln_size_value(builder, count, KILN_I64));
-  return hlo_join_branches(is_filled, &filled, results, &empty, capture_all(&empty, tensors));
+  return hlo_join_branches(is_filled, &filled, results, &empty, hlo_capture_all(&empty, tensors));
 }

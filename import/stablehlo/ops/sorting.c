@@ -101,8 +101,7 @@ static kiln_value *order_by_keys(const hlo_body *body, kiln_region_builder *regi
   kiln_arena *scratch = kiln_scratch(builder);
   kiln_map forms = find_forms(scratch, body);
   kiln_value_list scalars = find_keys(&forms, body);
-  kiln_value_list keys =
-      hlo_apply_to_get(body, region, interleave(scratch, tensors, tensors), scalars);
+  kiln_value_list keys = hlo_evaluate(body, region, interleave(scratch, tensors, tensors), scalars);
   kiln_value *order = NULL;
   for (int i = keys.count - 1; i >= 0; i--) {
     kiln_value *key = order == NULL ? keys.items[i] : in_order(builder, keys.items[i], order, axis);
