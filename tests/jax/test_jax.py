@@ -94,14 +94,14 @@ def test_methods():
 
 def test_arrays_are_not_copied(monkeypatch):
     addresses = []
-    run = kiln.Session.run
+    run = kiln.Session._run_arrays
 
-    def watched_run(session, names, feed):
-        results = run(session, names, feed)
+    def watched_run(session, names, feed, *options):
+        results = run(session, names, feed, *options)
         addresses.extend(array.ctypes.data for array in [*feed.values(), *results])
         return results
 
-    monkeypatch.setattr(kiln.Session, "run", watched_run)
+    monkeypatch.setattr(kiln.Session, "_run_arrays", watched_run)
     given = np.ones(4, "f4")
     result = kiln.jax.jit(jnp.add)(X, given)
     assert addresses == [

@@ -12,6 +12,7 @@ from jaxlib._jax import batched_device_put  # type: ignore[import-not-found]
 from kiln._session import Session
 
 Runner = Callable[[list[Any]], Any]  # From the leaves of the arguments to the tree of results.
+_Writer = Callable[[list[Any]], Any]  # From NumPy's arrays to JAX's, in the same memory.
 
 
 class Program:
@@ -42,14 +43,13 @@ class Program:
         dtypes = [each.dtype for each in self._argument_types]
         # NumPy's view of a JAX array on the CPU shares its memory.
         read = np.asarray if all(map(_is_numeric, dtypes)) else _read_any
-        place = _place_results(example)
-        writers = [_writer(each, place) for each in self._result_types]
-        session, unflatten = self.session, self._tree.unflatten
+        write = _tree_writer(self._tree, self._result_types, _place_results(example))
+        run_arrays = self.session._run_arrays
 
+        # Each call and keyword here shows in the time of a small function.
         def run(leaves: list[Any]) -> Any:
-            feed = dict(zip(names, map(read, leaves, dtypes), strict=True))
-            results = session.run(None, feed)
-            return unflatten([write(x) for write, x in zip(writers, results, strict=False)])
+            feed = dict(zip(names, map(read, leaves, dtypes)))  # noqa: B905
+            return write(run_arrays((), feed, None, None, None))
 
         return run
 
@@ -85,21 +85,28 @@ def _place_results(leaves: list[Any]) -> _Place:
     return _Place(default if default in cpus else cpus[0], False)
 
 
-def _writer(declared: Any, place: _Place) -> Callable[[Any], Any]:
-    """Its function gives a JAX array of a result, in the same memory."""
+def _tree_writer(tree: Any, types: Any, place: _Place) -> _Writer:
+    writers = [_leaf_writer(each, place) for each in types]
+    if jax.tree_util.treedef_is_leaf(tree) and writers:
+        return writers[0]
+    return lambda arrays: tree.unflatten(
+        [write([array]) for write, array in zip(writers, arrays, strict=False)]
+    )
+
+
+def _leaf_writer(declared: Any, place: _Place) -> _Writer:
+    """The writer takes a list of one array, which is the only shard."""
     if declared.dtype == jax.dtypes.float0:
-        return lambda array: np.zeros(array.shape, declared.dtype)
+        return lambda shards: np.zeros(shards[0].shape, declared.dtype)
     devices, is_committed = [place.device], place.is_committed
     sharding = jax.sharding.SingleDeviceSharding(place.device)
 
-    def write(array: Any, array_type: Any) -> Any:
-        return batched_device_put(array_type, sharding, [array], devices, is_committed)
-
-    def write_any_shape(array: Any) -> Any:
-        return write(array, jax.core.ShapedArray(array.shape, array.dtype, declared.weak_type))
+    def write_as_it_is(shards: list[Any]) -> Any:
+        found = jax.core.ShapedArray(shards[0].shape, shards[0].dtype, declared.weak_type)
+        return batched_device_put(found, sharding, shards, devices, is_committed)
 
     if _is_key(declared.dtype):
-        return lambda array: jax.random.wrap_key_data(write_any_shape(array), dtype=declared.dtype)
+        return lambda shards: jax.random.wrap_key_data(write_as_it_is(shards), dtype=declared.dtype)
     if any(map(jax.export.is_symbolic_dim, declared.shape)):
-        return write_any_shape
-    return lambda array: batched_device_put(declared, sharding, [array], devices, is_committed)
+        return write_as_it_is
+    return lambda shards: batched_device_put(declared, sharding, shards, devices, is_committed)
