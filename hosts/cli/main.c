@@ -16,7 +16,7 @@ static const struct {
 };
 
 static const char HELP[] =
-    "Compiles ONNX and TensorFlow models for the CPU and runs them.\n\n"
+    "Compiles ONNX, TensorFlow and StableHLO models for the CPU and runs them.\n\n"
     "  run MODEL      Run a model on .npy files or on random inputs\n"
     "  explain MODEL  Show its clusters and kernels, and why ops stayed outside\n"
     "  bench MODEL    Time it, and find where the time goes\n"

@@ -1,4 +1,4 @@
-"""Kiln compiles ONNX and TensorFlow models for the CPU and runs them."""
+"""Kiln compiles ONNX, TensorFlow and StableHLO models for the CPU and runs them."""
 
 from kiln._inference_session import InferenceSession
 from kiln._native import Cancelled, Error, version
