@@ -79,7 +79,8 @@ def wheel_name(platform: str) -> str:
 
 
 def package_files(build_folder: Path) -> list[Path]:
-    return sorted(filter(Path.is_file, (build_folder / "python/kiln").iterdir()))
+    entries = (build_folder / "python/kiln").rglob("*")
+    return sorted(file for file in entries if file.is_file() and file.suffix != ".pyc")
 
 
 def is_binary(content: bytes) -> bool:
@@ -88,7 +89,8 @@ def is_binary(content: bytes) -> bool:
 
 def write_wheel(build_folder: Path, destination: Path, platform: str) -> Path:
     licences = {f"licenses/{name}": text for name, text in collect_licences(build_folder).items()}
-    files = {f"kiln/{file.name}": file.read_bytes() for file in package_files(build_folder)}
+    root = build_folder / "python"
+    files = {str(file.relative_to(root)): file.read_bytes() for file in package_files(build_folder)}
     del files["kiln/libkiln_runtime.so"]  # Only the tarball has the headers to go with it.
     for name, text in (descriptive_files(platform) | licences).items():
         files[f"{INFORMATION}/{name}"] = text

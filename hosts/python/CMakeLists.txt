@@ -9,10 +9,12 @@ endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/kiln)
 file(MAKE_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS kiln/*.py kiln/*.pyi kiln/py.typed)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kiln
+     kiln/*.py kiln/*.pyi kiln/py.typed)
 foreach(module ${modules})
-  cmake_path(GET module FILENAME name)
-  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+  cmake_path(GET module PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kiln/${module} ${package}/${module} SYMBOLIC)
 endforeach()
 
 # PyTorch finds the backend by this entry point, which pyproject.toml gives to the wheel.

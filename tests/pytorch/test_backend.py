@@ -14,7 +14,7 @@ from torch import nn
 from torch.autograd import forward_ad
 
 import kiln
-from kiln._torch_group import Group
+from kiln.torch._group import Group
 
 
 def network():

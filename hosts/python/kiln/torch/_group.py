@@ -10,8 +10,8 @@ import torch
 from torch.nn import Parameter
 
 from kiln import _native
-from kiln._torch_builder import Description
-from kiln._torch_nodes import DTYPE_NUMBERS
+from kiln.torch._builder import Description
+from kiln.torch._nodes import DTYPE_NUMBERS
 
 Tensors = tuple[torch.Tensor, ...]
 

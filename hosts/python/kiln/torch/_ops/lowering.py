@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 import torch
 from torch.fx import Node
 
-from kiln._torch_builder import Builder
-from kiln._torch_nodes import example
+from kiln.torch._builder import Builder
+from kiln.torch._nodes import example
 
 Lowering = TypeVar("Lowering", bound=Callable[..., Any])
 

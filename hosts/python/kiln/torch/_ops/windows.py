@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from kiln._torch_builder import Builder
-from kiln._torch_lowering import lowers, shape_of
-from kiln._torch_nodes import Unsupported, op_name
+from kiln.torch._builder import Builder
+from kiln.torch._nodes import Unsupported, op_name
+from kiln.torch._ops.lowering import lowers, shape_of
 
 
 def _for_each_axis(numbers: int | Sequence[int], rank: int) -> list[int]:

@@ -8,7 +8,7 @@ import torch
 from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
 from torch.nn import functional
 
-from kiln._torch_ops import LOWERINGS
+from kiln.torch._ops import LOWERINGS
 
 aten = torch.ops.aten
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from kiln._torch_builder import Builder
-from kiln._torch_lowering import axis_of, lowers, shape_of
-from kiln._torch_nodes import example
+from kiln.torch._builder import Builder
+from kiln.torch._nodes import example
+from kiln.torch._ops.lowering import axis_of, lowers, shape_of
 
 
 def _axes(x: Node, dims: int | list[int] | None) -> list[int]:

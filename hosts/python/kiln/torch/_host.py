@@ -11,9 +11,9 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
 from torch.utils._sympy.printers import PythonPrinter
 
-from kiln._torch_builder import Source, number_dtype
-from kiln._torch_group import Group
-from kiln._torch_nodes import (
+from kiln.torch._builder import Source, number_dtype
+from kiln.torch._group import Group
+from kiln.torch._nodes import (
     MEASURES,
     dense_order,
     dependencies,
@@ -23,7 +23,7 @@ from kiln._torch_nodes import (
     op_name,
     producer,
 )
-from kiln._torch_partition import Partition, is_kilns_turn
+from kiln.torch._partition import Partition, is_kilns_turn
 
 # AOTAutograd's calling convention. The function empties the list of its arguments, so that each is
 # freed after its last use.

@@ -13,8 +13,8 @@ import torch
 from torch.fx import GraphModule, Node
 
 from kiln._native import Error
-from kiln._torch_builder import Builder
-from kiln._torch_nodes import (
+from kiln.torch._builder import Builder
+from kiln.torch._nodes import (
     MEASURES,
     SYMBOLIC_NUMBERS,
     Unsupported,
@@ -28,7 +28,7 @@ from kiln._torch_nodes import (
     op_name,
     producer,
 )
-from kiln._torch_ops import LOWERINGS
+from kiln.torch._ops import LOWERINGS
 
 _logger = logging.getLogger("kiln")
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from kiln._torch_builder import Builder
-from kiln._torch_lowering import Lowering, filled, lowers, scaled
-from kiln._torch_nodes import Unsupported, example
+from kiln.torch._builder import Builder
+from kiln.torch._nodes import Unsupported, example
+from kiln.torch._ops.lowering import Lowering, filled, lowers, scaled
 
 
 def elementwise(names: str, rounds_operands: bool = False) -> Callable[[Lowering], Lowering]:

@@ -4,9 +4,9 @@ from typing import Any
 
 from torch.fx import Node
 
-from kiln._torch_builder import Builder
-from kiln._torch_lowering import lowers, scaled, shape_of, slice_axis
-from kiln._torch_nodes import Unsupported
+from kiln.torch._builder import Builder
+from kiln.torch._nodes import Unsupported
+from kiln.torch._ops.lowering import lowers, scaled, shape_of, slice_axis
 
 
 @lowers("_softmax")

@@ -11,7 +11,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._sympy import functions
 
 from kiln import _native
-from kiln._torch_nodes import (
+from kiln.torch._nodes import (
     DTYPE_NUMBERS,
     SYMBOLIC_NUMBERS,
     Unsupported,

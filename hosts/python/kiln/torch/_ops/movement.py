@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from kiln._torch_builder import Builder
-from kiln._torch_lowering import axis_of, filled, lowers, shape_of, slice_axis
-from kiln._torch_nodes import Unsupported, example, expression
+from kiln.torch._builder import Builder
+from kiln.torch._nodes import Unsupported, example, expression
+from kiln.torch._ops.lowering import axis_of, filled, lowers, shape_of, slice_axis
 
 # New tensors. Their options, such as the type, show in the result.
 

@@ -18,8 +18,8 @@ from torch.autograd import forward_ad
 from torch.fx import GraphModule, Node
 
 from kiln._native import Error
-from kiln._torch_decompositions import decompositions
-from kiln._torch_host import BoxedFunction, compiled_function, eager_function
+from kiln.torch._decompositions import decompositions
+from kiln.torch._host import BoxedFunction, compiled_function, eager_function
 
 __all__ = ["backend"]
 
