@@ -11,7 +11,7 @@ from bench.engines import JAX_ENGINES
 from bench.jax_functions import FUNCTIONS
 from bench.markdown import format_speedup, markdown, replace_section, three_digits
 from bench.processor import timed_on
-from bench.race import Entrant, Result, describe, race_entrants
+from bench.race import Result, race_checked
 
 TABLE = "jax table"
 TOLERANCE = 1e-4
@@ -23,14 +23,7 @@ def race(name: str, folder: Path, threads: int) -> dict[str, Result]:
     case = folder / name / "default.npz"
     case.parent.mkdir()
     np.savez(case, *(random.standard_normal(shape, np.float32) for shape in shapes))
-    entrants = {engine: Entrant(engine, case) for engine in JAX_ENGINES}
-    results = race_entrants(entrants, "jax_xla", threads)
-    for engine, result in results.items():
-        line = f"{name}, {engine}: {describe(result)}"
-        if not result.get("error", float("inf")) <= TOLERANCE:
-            raise SystemExit(line)
-        print(line, flush=True)
-    return results
+    return race_checked(name, case, JAX_ENGINES, "jax_xla", threads, TOLERANCE)
 
 
 def make_table(rows: dict[str, dict[str, Result]]) -> str:

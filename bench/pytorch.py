@@ -13,7 +13,7 @@ from torch._inductor.cpu_vec_isa import pick_vec_isa
 from bench.engines import PYTORCH_ENGINES
 from bench.markdown import format_speedup, markdown, replace_section, three_digits
 from bench.processor import timed_on
-from bench.race import Entrant, Result, describe, race_entrants
+from bench.race import Result, race_checked
 from bench.workloads import WORKLOADS
 
 TABLE = "pytorch table"
@@ -26,17 +26,6 @@ def write_cases(name: str, folder: Path) -> Iterator[Path]:
         path = folder / name / f"{case}.npz"
         np.savez(path, **{port: tensor.numpy() for port, tensor in feed.items()})
         yield path
-
-
-def race(case: Path, threads: int) -> dict[str, Result]:
-    entrants = {engine: Entrant(engine, case) for engine in PYTORCH_ENGINES}
-    results = race_entrants(entrants, "eager", threads)
-    for engine, result in results.items():
-        line = f"{case.parent.name}/{case.stem}, {engine}: {describe(result)}"
-        if not result.get("error", float("inf")) <= TOLERANCE:
-            raise SystemExit(line)
-        print(line, flush=True)
-    return results
 
 
 def make_table(rows: dict[str, dict[str, Result]]) -> str:
@@ -71,7 +60,10 @@ def main() -> None:
             raise SystemExit("Inductor cannot vectorize with this C++ compiler, so it is no peer")
         for name in arguments.names or WORKLOADS:
             for case in write_cases(name, Path(scratch)):
-                rows[f"{name}/{case.stem}"] = race(case, arguments.threads)
+                label = f"{name}/{case.stem}"
+                rows[label] = race_checked(
+                    label, case, PYTORCH_ENGINES, "eager", arguments.threads, TOLERANCE
+                )
     table = make_table(rows)
     print(table)
     if arguments.page:

@@ -18,6 +18,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -103,6 +104,20 @@ def race_entrants(entrants: dict[str, Entrant], reference: str, threads: int) ->
 
 def race(case: Path, engines: list[str], threads: int) -> dict[str, Result]:
     return race_entrants({engine: Entrant(engine, case) for engine in engines}, REFERENCE, threads)
+
+
+def race_checked(
+    label: str, case: Path, engines: Iterable[str], reference: str, threads: int, tolerance: float
+) -> dict[str, Result]:
+    """Prints each engine's result, and ends the benchmark if one fails or is wrong."""
+    entrants = {engine: Entrant(engine, case) for engine in engines}
+    results = race_entrants(entrants, reference, threads)
+    for engine, result in results.items():
+        line = f"{label}, {engine}: {describe(result)}"
+        if not result.get("error", float("inf")) <= tolerance:
+            raise SystemExit(line)
+        print(line, flush=True)
+    return results
 
 
 def describe(result: Result) -> str:
