@@ -46,6 +46,18 @@ static kiln_value *without_flush(kiln_value *terms, const kiln_value *sum) {
   return is_flush ? operand_of(terms, 2) : terms;
 }
 
+/* Looks through a select that makes 0 of NaN, as PyTorch's exporters write after a boolean mask. */
+static const kiln_value *without_nan_guard(const kiln_value *weights) {
+  if (!is_op(weights, KILN_OP_SELECT) || !is_scalar_within(operand_of(weights, 2), 0, 0)) {
+    return weights;
+  }
+  const kiln_value *is_number = operand_of(weights, 0);
+  const kiln_value *guarded = operand_of(weights, 1);
+  bool is_guard = is_op(is_number, KILN_OP_EQUAL) && operand_of(is_number, 0) == guarded &&
+                  operand_of(is_number, 1) == guarded;
+  return is_guard ? guarded : weights;
+}
+
 /* What `weights` is the softmax of, along its last axis; or NULL. */
 static kiln_value *softmax_operand(const kiln_value *weights) {
   if (!is_op(weights, KILN_OP_DIV) && !is_op(weights, KILN_OP_MUL)) return NULL;
@@ -158,7 +170,7 @@ static bool has_scores_for_each_head(const kiln_node *product, const kiln_node *
 /* Constant keys and values are better packed at load, as any weights are. */
 static bool is_attention(const kiln_node *node, score_chain *out_chain) {
   if (node->op != KILN_OP_DOT || node->results[0].type.dtype != KILN_F32) return false;
-  const kiln_value *scores = softmax_operand(kiln_operand(node, 0));
+  const kiln_value *scores = softmax_operand(without_nan_guard(kiln_operand(node, 0)));
   if (scores == NULL || !find_chain(scores, 0, out_chain)) return false;
   const kiln_node *product = out_chain->product;
   const kiln_value *keys = kiln_operand(product, 1);
@@ -265,8 +277,11 @@ static kiln_value *build_attention(kiln_builder *builder, const kiln_node *node,
   KILN_APPEND(scratch, &operands, scores);
   kiln_value *mask = build_mask(builder, chain, &simple);
   KILN_APPEND(scratch, &operands, mask);
-  kiln_node_spec spec = {KILN_OP_ATTENTION, operands.items, operands.count,
-                         .result_types = &result_type, .result_count = 1};
+  const kiln_value *weights = kiln_operand(node, 0);
+  kiln_attributes attributes = {.clears_nan_rows = without_nan_guard(weights) != weights};
+  kiln_node_spec spec = {
+      KILN_OP_ATTENTION, operands.items, operands.count, &attributes, .result_types = &result_type,
+      .result_count = 1};
   if (kiln_query_count(node)->bounds.low <= few_queries) {
     kiln_value *parts = build_parts(builder, spec, few_queries);
     operands.count -= KILN_ATTENTION_EXPRESSIONS;

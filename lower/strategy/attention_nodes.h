@@ -1,5 +1,6 @@
 /* An attention node stands for dot(softmax(f(dot(queries, keys))), values), with an elementwise f,
-   such as a scale and a mask.
+   such as a scale and a mask. A row of the softmax is NaN throughout if all of its keys are masked
+   by -inf, or if a score is NaN or +inf. With `clears_nan_rows`, such a row gives zeros.
 
    Its first operands are what it reads: the queries [.., rows, depth], the keys [.., depth, count],
    the values [.., count, width], and any others that f takes. Its last two are expressions over

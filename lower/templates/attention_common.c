@@ -1,5 +1,7 @@
 #include "lower/templates/attention_common.h"
 
+#include <math.h>
+
 #include "lower/math/dispatch.h"
 #include "lower/math/elementwise.h"
 #include "lower/strategy/attention_nodes.h"
@@ -24,4 +26,15 @@ kiln_instruction *kiln_emit_normalizer(kiln_emitter *emitter, kiln_instruction *
   kiln_instruction *has_keys = kiln_emit_less(emitter, kiln_fixed_index(emitter, 0), count);
   kiln_instruction *reciprocal = kiln_emit(loops, KILN_OP_DIV, kiln_emit_like(loops, sum, 1), sum);
   return kiln_emit_select(loops, has_keys, reciprocal, kiln_emit_like(loops, sum, 0));
+}
+
+kiln_instruction *kiln_emit_normalized(kiln_emitter *emitter, kiln_instruction *total,
+                                       kiln_instruction *normalizer) {
+  kiln_loop_builder *loops = emitter->loops;
+  kiln_instruction *result = kiln_emit(loops, KILN_OP_MUL, total, normalizer);
+  if (!emitter->stage->anchor->attributes->clears_nan_rows) return result;
+  /* The weights of a row of NaN add up to 0 or to NaN. */
+  kiln_instruction *infinity = kiln_emit_like(loops, normalizer, INFINITY);
+  kiln_instruction *is_sound = kiln_emit(loops, KILN_OP_LESS, normalizer, infinity);
+  return kiln_emit_select(loops, is_sound, result, kiln_emit_like(loops, result, 0));
 }

@@ -27,6 +27,10 @@ void kiln_add_to_totals(kiln_emitter *emitter, const kiln_attention_stack *stack
 /* What a total is multiplied by, given the sum of its weights. With no keys, the result is 0. */
 kiln_instruction *kiln_emit_normalizer(kiln_emitter *emitter, kiln_instruction *sum);
 
+/* The result that a total gives. */
+kiln_instruction *kiln_emit_normalized(kiln_emitter *emitter, kiln_instruction *total,
+                                       kiln_instruction *normalizer);
+
 /* For many queries: up to `lanes` of one head, from the result's index `first` on. */
 void kiln_emit_attention_tile(kiln_emitter *emitter, const kiln_attention_stack *stack,
                               const kiln_index *first, int lanes);

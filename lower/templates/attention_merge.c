@@ -79,7 +79,7 @@ void kiln_emit_attention_merge(kiln_emitter *emitter, const kiln_index *first) {
     index.sizes[index.rank - 1] = columns.position;
     kiln_finish_element(
         emitter, &index,
-        kiln_emit_cast(loops, kiln_emit(loops, KILN_OP_MUL, total, factor), KILN_F32));
+        kiln_emit_cast(loops, kiln_emit_normalized(emitter, total, factor), KILN_F32));
   }
   kiln_close_loop(emitter, &queries);
 }

@@ -161,7 +161,7 @@ static void finish_tile(const tile *state) {
   kiln_instruction *factor = kiln_emit_normalizer(emitter, sum);
   kiln_counted_loop columns = open_count(state, fixed(state, state->width), NULL, 0);
   kiln_instruction *total = load_row(state, totals, KILN_F64, columns.counter);
-  store_row(state, totals, columns.counter, kiln_emit(loops, KILN_OP_MUL, total, factor));
+  store_row(state, totals, columns.counter, kiln_emit_normalized(emitter, total, factor));
   kiln_close_loop(emitter, &columns);
 
   kiln_counted_loop rows = open_count(state, state->row_count, NULL, 0);

@@ -24,7 +24,7 @@ MASKS = {
 }
 
 
-def random_case(seed, mask):
+def random_case(seed, mask, clears_nan):
     draw = np.random.default_rng(seed)
     sizes = {
         "m": int(draw.choice([1, 2, 5, 9, 16, 17, 70])),
@@ -48,7 +48,9 @@ def random_case(seed, mask):
             scores = Mul(products, scale)
             {MASKS[mask]}
             weights = Softmax(masked)
-            y = MatMul(weights, v)
+            is_nan = IsNaN(weights)
+            cleared = Where(is_nan, zero, weights)
+            y = MatMul({"cleared" if clears_nan else "weights"}, v)
         }}""",
         scale=np.float32(draw.choice([0.125, 1])),
         zero=np.float32(0),
@@ -72,9 +74,9 @@ def random_case(seed, mask):
 
 
 @pytest.mark.parametrize("mask", MASKS)
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(18))
 def test_attention_agrees_with_its_ops(seed, mask):
-    model, feed, low = random_case(100 * seed + len(MASKS[mask]), mask)
+    model, feed, low = random_case(100 * seed + len(MASKS[mask]), mask, clears_nan=seed >= 12)
     (expected,) = kiln.Session(model, flags="--auto_jit=-1").run(None, feed)
     target = ["avx2", "avx512", "generic"][seed % 3]
     session = kiln.Session(model, flags=f"{COMPILED} --target_cpu={target}")
@@ -89,15 +91,38 @@ PLAIN = parse("""(float[m, 16] q, float[16, n] k, float[n, 16] v) => (float[m, 1
     y = MatMul(weights, v)
 }""").SerializeToString()
 
+CLEARED = parse(
+    """(float[m, 16] q, float[16, n] k, float[n, 16] v) => (float[m, 16] y) {
+    scores = MatMul(q, k)
+    weights = Softmax(scores)
+    is_nan = IsNaN(weights)
+    cleared = Where(is_nan, zero, weights)
+    y = MatMul(cleared, v)
+}""",
+    zero=np.float32(0),
+).SerializeToString()
+
 
 @pytest.mark.parametrize("rows", [1, 20])
+def test_a_row_without_a_visible_key_is_cleared(rows):
+    feed = {"q": normal(rows, 16), "k": np.abs(normal(16, 300)) + 1, "v": normal(300, 16)}
+    feed["q"][0] = -np.inf
+    session = kiln.Session(CLEARED, flags=COMPILED)
+    (result,) = session.run(None, feed)
+    assert "attention" in str(session.explain())
+    assert not result[0].any()
+    assert result[1:].all()
+
+
+@pytest.mark.parametrize("model", [PLAIN, CLEARED], ids=["plain", "cleared"])
+@pytest.mark.parametrize("rows", [1, 20])
 @pytest.mark.parametrize("number", [np.nan, np.inf])
-def test_a_bad_key_spoils_what_it_does_op_by_op(rows, number):
+def test_a_bad_key_spoils_what_it_does_op_by_op(model, rows, number):
     feed = {"q": normal(rows, 16), "k": normal(16, 200), "v": normal(200, 16)}
     feed["k"][3, 70] = number
-    (expected,) = kiln.Session(PLAIN, flags="--auto_jit=-1").run(None, feed)
+    (expected,) = kiln.Session(model, flags="--auto_jit=-1").run(None, feed)
     np.testing.assert_allclose(
-        kiln.Session(PLAIN, flags=COMPILED).run(None, feed)[0], expected, atol=2e-5
+        kiln.Session(model, flags=COMPILED).run(None, feed)[0], expected, atol=2e-5
     )
 
 

@@ -42,6 +42,20 @@ static void other_weights_are_no_attention(void **state) {
   assert_false(has_attention(SCALED, SOFTMAX, "%y, %w"));
 }
 
+static bool has_attention_with_guard(const char *tested, const char *replacement) {
+  const char *weights = TEXT(
+      "%s %%u = div %%e, %%t; %%ok = equal %s, %s; %%r = constant f32[]{%s};"
+      "%%w = select %%ok, %%u, %%r",
+      PEAK SUM, tested, tested, replacement);
+  return has_attention(SCALED, weights, "%y");
+}
+
+static void weights_may_have_their_nans_cleared(void **state) {
+  assert_true(has_attention_with_guard("%u", "0"));
+  assert_false(has_attention_with_guard("%u", "1"));
+  assert_false(has_attention_with_guard("%e", "0"));
+}
+
 static bool takes_sizes(const char *rows, const char *keys, const char *score_heads) {
   const char *model = TEXT(
       "%%q = input f32[%s,%s,64]; %%k = input f32[%s,64,%s]; %%v = input f32[4,%s,64];"
@@ -82,6 +96,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_softmax_between_dots_is_one_stage),
       cmocka_unit_test(other_weights_are_no_attention),
+      cmocka_unit_test(weights_may_have_their_nans_cleared),
       cmocka_unit_test(small_or_repeated_work_stays_a_pipeline),
       cmocka_unit_test(a_position_mask_is_never_stored),
       cmocka_unit_test(only_scores_get_a_mask_of_their_own),
