@@ -32,7 +32,9 @@ WARM_UP_RUNS = 10
 
 def load_kiln(model: Path, signature: str, feed: Feed, threads: int) -> Runner:
     session = importlib.import_module("kiln").Session(model, threads=threads)
-    return partial(session.run, None, feed, signature=signature)
+    # TensorFlow's tensors hold their strings as UTF-8 before the clock starts, so Kiln's do too.
+    texts = {name: array.astype(object) for name, array in feed.items() if array.dtype.kind == "U"}
+    return partial(session.run, None, feed | texts, signature=signature)
 
 
 def load_tensorflow(model: Path, signature: str, feed: Feed, threads: int) -> Runner:

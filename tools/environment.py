@@ -107,4 +107,7 @@ def development_python() -> Path:
 
 
 def jax_python() -> Path:
-    return python_with("jax", ROOT / "tools/requirements.txt", ROOT / "tests/jax/requirements.txt")
+    folder = ROOT / "tests/jax"
+    base = conda_environment("jax-python", folder / "environment.yml") / "bin/python"
+    requirements = ROOT / "tools/requirements.txt", folder / "requirements.txt"
+    return python_with("jax", *requirements, over=base)

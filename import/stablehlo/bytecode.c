@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 
-/* The newest release of StableHLO whose ops are in this folder. */
-enum { NEWEST_MAJOR = 1, NEWEST_MINOR = 20 };
+/* The newest release of StableHLO whose ops are in this folder. kiln.jax names it too. */
+enum { NEWEST_MAJOR = 1, NEWEST_MINOR = 27 };
 
 static const char PRODUCER[] = "StableHLO_v";
 

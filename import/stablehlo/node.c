@@ -48,8 +48,11 @@ kiln_shape hlo_static_result_shape(const hlo_node *node, int position) {
 
 const hlo_attribute *hlo_optional(const hlo_node *node, const char *name) {
   const char *const *names = node->op->attributes;
-  bool takes_second = node->instruction->version > 1 && names[1] != NULL;
-  return hlo_find_attribute(node->instruction, names[takes_second], name);
+  const char *latest = names[0];
+  for (int i = 1; i < node->instruction->version; i++) {
+    if (names[i] != NULL) latest = names[i];
+  }
+  return hlo_find_attribute(node->instruction, latest, name);
 }
 
 const hlo_attribute *hlo_required(const hlo_node *node, const char *name) {

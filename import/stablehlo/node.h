@@ -22,11 +22,14 @@ typedef struct hlo_node {
 /* Returns the one result, or NULL if it has added the results itself. */
 typedef kiln_value *hlo_decomposition(kiln_builder *builder, hlo_node *node);
 
+enum { HLO_NEWEST_OP_VERSION = 3 };
+
 struct hlo_op {
   const char *name;
   hlo_decomposition *decompose;
-  /* The names of its attributes, for hlo_find_attribute: in version 1, and in 2 if they differ. */
-  const char *attributes[2];
+  /* The names of its attributes, for hlo_find_attribute: in version 1, and in each later one in
+     which they differ. */
+  const char *attributes[HLO_NEWEST_OP_VERSION];
   kiln_op primitive; /* For a decomposition that serves several ops. */
 };
 

@@ -2,7 +2,7 @@
 
 #include "import/stablehlo/scope.h"
 
-enum { NEWEST_OP_VERSION = 2, MAX_REFUSALS = 100 };
+enum { MAX_REFUSALS = 100 };
 
 static const char COMPOSITE_ATTRIBUTES[] = "composite_attributes decomposition name version";
 
@@ -44,7 +44,7 @@ static const char *target_of(const hlo_instruction *instruction) {
 }
 
 hlo_found_op hlo_find_op(const hlo_instruction *instruction) {
-  if (instruction->version > NEWEST_OP_VERSION) return (hlo_found_op){NULL};
+  if (instruction->version > HLO_NEWEST_OP_VERSION) return (hlo_found_op){NULL};
   const char *target = target_of(instruction);
   hlo_found_op found = target == NULL ? (hlo_found_op){NULL} : find_row(target, true);
   return found.op != NULL ? found : find_row(instruction->name, false);
@@ -79,17 +79,22 @@ static bool is_quantized(const hlo_value_list *values) {
   return false;
 }
 
-/* A body is built for the types of its tensors, and would take codes for plain integers. */
-static bool has_quantized_body(const hlo_instruction *instruction) {
-  return instruction->regions.count > 0 && !is_named(instruction, "while") &&
-         is_quantized(&instruction->regions.items[0]->arguments);
+/* If Kiln lacks this form of an op, the words that go before its name in an error; else NULL. */
+static const char *lacking_form(const hlo_instruction *instruction) {
+  /* A body is built for the types of its tensors, and would take codes for plain integers. */
+  bool has_quantized_body = instruction->regions.count > 0 && !is_named(instruction, "while") &&
+                            is_quantized(&instruction->regions.items[0]->arguments);
+  if (has_quantized_body) return "quantized stablehlo.";
+  bool has_further_factors =
+      is_named(instruction, "dot_general") && instruction->operands.count > 2;
+  return has_further_factors ? "block-scaled or sparse stablehlo." : NULL;
 }
 
 bool hlo_is_supported(const hlo_instruction *instruction) {
   for (int i = 0; i < instruction->results.count; i++) {
     if (instruction->results.items[i]->type->refusal != NULL) return false;
   }
-  return hlo_find_op(instruction).op != NULL && !has_quantized_body(instruction);
+  return hlo_find_op(instruction).op != NULL && lacking_form(instruction) == NULL;
 }
 
 /* Refusals */
@@ -126,7 +131,8 @@ static void add_block(survey *work, const hlo_block *block) {
 
 static void survey_instruction(survey *work, const hlo_instruction *instruction) {
   const char *dialect = instruction->version > 0 ? "stablehlo." : "";
-  if (has_quantized_body(instruction)) note(work, "quantized stablehlo.", instruction->name);
+  const char *form = lacking_form(instruction);
+  if (form != NULL) note(work, form, instruction->name);
   if (hlo_find_op(instruction).op == NULL && !is_named(instruction, "return")) {
     const char *target = target_of(instruction);
     note(work, target != NULL ? "the custom call " : dialect,

@@ -34,7 +34,7 @@ static const hlo_type element_types[] = {
     [36] = {.refusal = "f8E3M4"},     [37] = {.refusal = "f4E2M1FN"},
     [38] = {.refusal = "f6E2M3FN"},   [39] = {.refusal = "f6E3M2FN"},
     [40] = {.refusal = "f8E8M0FNU"},  [41] = {.refusal = "buffer"},
-    [42] = {.refusal = "future"},
+    [42] = {.refusal = "future"},     [43] = {.refusal = "f8E5M3FNU"},
 };
 
 kiln_scalar hlo_take_scalar(kiln_bytes *source, kiln_dtype dtype) {

@@ -200,6 +200,21 @@ def test_results_lie_where_the_arguments_are_committed():
         assert kiln.jax.jit(jnp.negative)(1.0).devices() == {other}
 
 
+@pytest.mark.parametrize("shapes", [None, ["rows, _"]])
+def test_a_newer_jax_is_asked_for_an_older_version(monkeypatch, shapes):
+    models = []
+
+    def load(model, **options):
+        models.append(bytes(model))
+        return kiln.Session(model, **options)
+
+    monkeypatch.setattr("kiln._jax_program._NEWEST_STABLEHLO", "1.12.0")
+    monkeypatch.setattr("kiln.jax.Session", load)
+    weights = jnp.arange(8000.0).reshape(4, -1)
+    assert_same(kiln.jax.jit(lambda x: x @ weights, polymorphic_shapes=shapes)(X), X @ weights)
+    assert b"StableHLO_v1.12.0" in models[0]
+
+
 def test_mistakes_are_named():
     def choose(x, flag):
         return x if flag else -x

@@ -13,6 +13,7 @@ from jax import lax
 from jaxlib.mlir.dialects import stablehlo
 
 import kiln
+from kiln._jax_program import _NEWEST_STABLEHLO
 from tensorflow_files import Raw, field, graph, node, placeholder
 
 MODES = ["--auto_jit=-1", "--enable_lazy_compilation=false"]
@@ -473,9 +474,55 @@ def test_all_that_is_missing_is_named_at_once():
         assert name in str(error.value)
 
 
+@pytest.mark.parametrize("version", ["0.9.0", "1.15.0", _NEWEST_STABLEHLO])
+def test_each_version_of_dot_general(version):
+    text = """func.func @main(%x: tensor<5x7xf32>) -> tensor<7x7xf32> {
+      %y = hlo.dot_general %x, %x, contracting_dims = [0] x [0]
+        : (tensor<5x7xf32>, tensor<5x7xf32>) -> tensor<7x7xf32>
+      return %y : tensor<7x7xf32> }"""
+    assert_same(run(kiln.Session(artifact(text, version)), X), X.T @ X)
+
+
+def test_the_newest_forms_that_kiln_lacks_are_named():
+    text = """!T = tensor<4x4xf32>
+    func.func @main(%x: !T, %scales: tensor<4x2xf32>, %small: tensor<f8E5M3FNU>) -> !T {
+      %y = "hlo.dot_general"(%x, %x, %scales) {
+        dot_dimension_numbers =
+          #hlo.dot<lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [0]>,
+        block_scaling_config =
+          #hlo.block_scaling_config<lhs = #hlo.tensor_block_scaling_config<scale_idx = 2>>
+      } : (!T, !T, tensor<4x2xf32>) -> !T
+      return %y : !T }"""
+    with pytest.raises(kiln.Error, match="f8E5M3FNU, block-scaled or sparse stablehlo.dot_general"):
+        kiln.Session(artifact(text, _NEWEST_STABLEHLO))
+
+
+@pytest.mark.parametrize("flags", MODES)
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_base_two_and_fused_products(flags, dtype):
+    def run_once(op, *arguments):
+        names = [f"%x{i}" for i in range(len(arguments))]
+        text = f"""!T = tensor<{len(arguments[0])}xf{8 * arguments[0].itemsize}>
+        func.func @main({", ".join(f"{name}: !T" for name in names)}) -> !T {{
+          %y = hlo.{op} {", ".join(names)} : !T
+          return %y : !T }}"""
+        return run(kiln.Session(artifact(text, _NEWEST_STABLEHLO), flags=flags), *arguments)[0]
+
+    exponents = np.arange(-14, 16).astype(dtype)
+    np.testing.assert_array_equal(run_once("exp2", exponents), 2**exponents)
+    np.testing.assert_allclose(run_once("log2", 2**exponents), exponents, rtol=3e-16)
+    # The square is 1 + 2 eps + eps ** 2, whose last term a rounded product would lose.
+    eps = np.finfo(dtype).eps
+    largest = np.finfo(dtype).max
+    a = np.array([1 + eps, largest, np.inf], dtype)
+    b = np.array([1 + eps, 0.5, 1], dtype)
+    c = np.array([-1 - 2 * eps, 0, 1], dtype)
+    np.testing.assert_array_equal(run_once("fma", a, b, c), [eps * eps, largest / 2, np.inf])
+
+
 def test_a_newer_version_is_refused():
     model = export(jnp.sin, X).mlir_module_serialized
-    with pytest.raises(kiln.Error, match=r"StableHLO 1\.99\.0 is too new"):
+    with pytest.raises(kiln.Error, match=rf"1\.99\.0 is too new.* {_NEWEST_STABLEHLO} or"):
         kiln.Session(re.sub(rb"StableHLO_v[\d.]+", b"StableHLO_v1.99.0", model))
     with pytest.raises(kiln.Error, match="serialize_portable_artifact"):
         kiln.Session(model.replace(b"StableHLO_v", b"MLIR"))

@@ -1,5 +1,6 @@
 """A JAX function as a session, with JAX arrays passed in and out without copies."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,9 +8,12 @@ import jax  # type: ignore[import-not-found]
 import numpy as np
 
 # The public `device_put` takes longer than a small function does.
-from jaxlib._jax import batched_device_put  # type: ignore[import-not-found]
+from jaxlib._jax import batched_device_put, mlir  # type: ignore[import-not-found]
+from jaxlib.mlir.dialects import stablehlo  # type: ignore[import-not-found]
 
 from kiln._session import Session
+
+_NEWEST_STABLEHLO = "1.27.0"  # That the library reads.
 
 Runner = Callable[[list[Any]], Any]  # From the leaves of the arguments to the tree of results.
 _Writer = Callable[[list[Any]], Any]  # From NumPy's arrays to JAX's, in the same memory.
@@ -28,7 +32,7 @@ class Program:
         jitted = jax.jit(with_flat_results, keep_unused=True)
         if any(isinstance(each, jax.Ref) for each in jitted.trace(*specs).jaxpr.consts):
             raise NotImplementedError("Kiln cannot run a function that closes over a jax.Ref")
-        exported = jax.export.export(jitted, platforms=["cpu"])(*specs)
+        exported = _in_readable_version(jax.export.export(jitted, platforms=["cpu"])(*specs))
         # Only the whole export names the symbolic sizes, but it is slower to write.
         is_symbolic = exported.uses_global_constants
         self.session = load(
@@ -52,6 +56,17 @@ class Program:
             return write(run_arrays((), feed, None, None, None))
 
         return run
+
+
+def _in_readable_version(exported: Any) -> Any:
+    """A JAX that is newer than Kiln can still write the older versions of StableHLO."""
+    usual = stablehlo.get_version_from_compatibility_requirement(
+        stablehlo.StablehloCompatibilityRequirement.WEEK_4
+    )
+    if stablehlo.get_smaller_version(usual, _NEWEST_STABLEHLO) == usual:
+        return exported
+    older = mlir.serialize_portable_artifact(exported.mlir_module(), _NEWEST_STABLEHLO, True)
+    return dataclasses.replace(exported, mlir_module_serialized=older)
 
 
 def _is_key(dtype: Any) -> bool:
@@ -99,7 +114,7 @@ def _leaf_writer(declared: Any, place: _Place) -> _Writer:
     if declared.dtype == jax.dtypes.float0:
         return lambda shards: np.zeros(shards[0].shape, declared.dtype)
     devices, is_committed = [place.device], place.is_committed
-    sharding = jax.sharding.SingleDeviceSharding(place.device)
+    sharding = jax.device_put(np.False_, place.device).sharding
 
     def write_as_it_is(shards: list[Any]) -> Any:
         found = jax.core.ShapedArray(shards[0].shape, shards[0].dtype, declared.weak_type)

@@ -138,7 +138,10 @@ const hlo_op hlo_dots_ops[] = {
       "rhs_batching_dimensions rhs_contracting_dimensions",
       "accumulation_type allow_imprecise_accumulation lhs_batching_dimensions lhs_component_count "
       "lhs_contracting_dimensions lhs_precision_type num_primitive_operations precision_config "
-      "rhs_batching_dimensions rhs_component_count rhs_contracting_dimensions"}},
+      "rhs_batching_dimensions rhs_component_count rhs_contracting_dimensions",
+      "accumulation_type allow_imprecise_accumulation block_scaling_config lhs_batching_dimensions "
+      "lhs_component_count lhs_contracting_dimensions lhs_precision_type num_primitive_operations "
+      "precision_config rhs_batching_dimensions rhs_component_count rhs_contracting_dimensions"}},
     {"dot", dot},
     {"einsum", einsum, {"einsum_config"}},
     {"unary_einsum", einsum, {"einsum_config"}},

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "graph/fold/constants.h"
+#include "import/decompose/fused_multiply_add.h"
 #include "import/stablehlo/ops.h"
 #include "import/stablehlo/ops/bits.h"
 
@@ -87,6 +88,27 @@ static kiln_value *cube_root(kiln_builder *builder, hlo_node *node) {
   /* That gave NaN for zeros, infinities and NaN, which are their own roots. */
   root = kiln_select(builder, kiln_is_nan(builder, root), wide, root);
   return kiln_narrow(builder, root, x->type.dtype);
+}
+
+static kiln_value *power_of_two(kiln_builder *builder, hlo_node *node) {
+  kiln_value *x = hlo_operand(node, 0);
+  kiln_expect_floats(x);
+  return kiln_binary(builder, KILN_OP_POW, kiln_number_like(builder, x, 2), x);
+}
+
+/* The quotient is taken in f64, so that a power of two in a narrower type gives its exponent. */
+static kiln_value *binary_logarithm(kiln_builder *builder, hlo_node *node) {
+  kiln_value *x = hlo_operand(node, 0);
+  kiln_expect_floats(x);
+  kiln_value *natural = kiln_unary(builder, KILN_OP_LOG, kiln_cast(builder, x, KILN_F64));
+  return kiln_narrow(builder, kiln_with_number(builder, KILN_OP_DIV, natural, M_LN2),
+                     x->type.dtype);
+}
+
+static kiln_value *fused_multiply_add(kiln_builder *builder, hlo_node *node) {
+  kiln_value **x = operands_of(builder, node, 3);
+  kiln_expect_floats(x[0]);
+  return kiln_fused_multiply_add(builder, x[0], x[1], x[2]);
 }
 
 static kiln_value *sign(kiln_builder *builder, hlo_node *node) {
@@ -198,6 +220,9 @@ const hlo_op hlo_elementwise_ops[] = {
     {"cbrt", cube_root},
     {"exponential", unary, .primitive = KILN_OP_EXP},
     {"exponential_minus_one", unary, .primitive = KILN_OP_EXPM1},
+    {"exp2", power_of_two},
+    {"log2", binary_logarithm},
+    {"fma", fused_multiply_add},
     {"log", unary, .primitive = KILN_OP_LOG},
     {"log_plus_one", unary, .primitive = KILN_OP_LOG1P},
     {"logistic", unary, .primitive = KILN_OP_LOGISTIC},
