@@ -81,6 +81,11 @@ def test_each_signature_is_traced_once():
         scale(X, [2])
 
 
+def test_hints_for_xla_are_accepted():
+    doubled = kiln.jax.jit(lambda x: 2 * x, donate_argnums=0, keep_unused=True, inline=True)
+    assert_same(doubled(X), 2 * X)
+
+
 def test_methods():
     class Scaler:
         factor = 3

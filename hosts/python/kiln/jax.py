@@ -35,6 +35,8 @@ def jit(
     static_argnames: str | Iterable[str] | None = None,
     donate_argnums: int | Sequence[int] | None = None,
     donate_argnames: str | Iterable[str] | None = None,
+    keep_unused: bool = False,
+    inline: bool = False,
     polymorphic_shapes: Sequence[Any] | Mapping[str, Any] | None = None,
     threads: int | None = None,
     flags: str | None = None,
@@ -47,6 +49,8 @@ def jit(
         static_argnames: Likewise, by their names.
         donate_argnums: Accepted as in JAX. Kiln leaves every argument as it is.
         donate_argnames: Likewise.
+        keep_unused: Accepted as in JAX. It changes no result.
+        inline: Likewise.
         polymorphic_shapes: Sizes that stay symbolic, such as "batch, ...". It has an entry for
             each positional argument, or for parameters by name. An entry is a specification for
             `jax.export.symbolic_shape`, None, or a prefix of the argument's pytree with those.
