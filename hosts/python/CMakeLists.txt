@@ -9,6 +9,11 @@ endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/kiln)
 file(MAKE_DIRECTORY ${package})
+# A link to a module that has since moved would dangle.
+file(GLOB_RECURSE old_links ${package}/*.py)
+if(old_links)
+  file(REMOVE ${old_links})
+endif()
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kiln
      kiln/*.py kiln/*.pyi kiln/py.typed)
 foreach(module ${modules})
