@@ -332,7 +332,7 @@ def edge_values(folder):
             tf.raw_ops.LinSpace(start=step, stop=2.0, num=7),
             tf.math.log(tf.math.erfc(x * 2)),
             tf.bitcast(tf.raw_ops.Cast(x=x, DstT=tf.bfloat16, Truncate=True), tf.int16),
-            tf.cast(x * 300, tf.uint8),
+            tf.cast(x[0, :3] * 300, tf.uint8),  # Some builds saturate whole vectors instead.
             tf.argmax(tf.sqrt(tf.concat([x, -x], 1)), 1),
             tf.raw_ops.GatherNd(params=x, **ignoring),
             tf.raw_ops.TensorScatterAdd(tensor=x, updates=x[0], **ignoring),
