@@ -164,14 +164,6 @@ static bool would_break_rows(const kiln_node *node, int position) {
              kiln_size_guess(kiln_shape_count(pool, &node->results->type.shape));
 }
 
-/* Whether an elementwise op would read a transpose's columns apart, and many times over. */
-static bool repeats_strided_loads(const kiln_value *operand, const kiln_value *result) {
-  const kiln_node *node = operand->node;
-  return node->op == KILN_OP_TRANSPOSE && !kiln_has_adjacent_columns(operand) &&
-         !kiln_size_is(kiln_dimension(operand, kiln_rank(operand) - 1), 1) &&
-         kiln_is_broadcast_widely(operand, result);
-}
-
 kiln_demand kiln_demand_on_operand(kiln_fusion *fusion, const kiln_node *node, int position,
                                    kiln_demand read) {
   const kiln_value *operand = kiln_operand(node, position);
@@ -188,7 +180,6 @@ kiln_demand kiln_demand_on_operand(kiln_fusion *fusion, const kiln_node *node, i
   read.needs_memory =
       is_reshape && (read.needs_memory || (read.is_repeated && kiln_splits_or_merges_axes(node)));
   read.needs_memory |= would_break_rows(node, position);
-  read.needs_memory |= is_elementwise && repeats_strided_loads(operand, result);
   const kiln_template *template = fusion->anchor_template(node);
   bool reads_once = template == NULL || template->reads_operands_once;
   read.is_repeated |= is_elementwise || node->op == KILN_OP_BROADCAST || !reads_once ||

@@ -51,20 +51,6 @@ bool kiln_has_adjacent_columns(const kiln_value *value) {
   return true;
 }
 
-bool kiln_is_broadcast_widely(const kiln_value *operand, const kiln_value *result) {
-  enum { FEWEST_READS = 8, MOST_SMALL_ELEMENTS = 1 << 14 };
-  const kiln_size *count = kiln_shape_count(kiln_dimension(operand, 0)->pool, &operand->type.shape);
-  /* The copy of a large operand would be most of the work on a single example. */
-  bool is_small = count->bounds.high <= MOST_SMALL_ELEMENTS;
-  double reads = 1;
-  for (int axis = 0; axis < kiln_rank(result); axis++) {
-    if (!kiln_size_is(kiln_dimension(operand, axis), 1)) continue;
-    const kiln_size *extent = kiln_dimension(result, axis);
-    reads *= (double)(is_small ? kiln_size_guess(extent) : kiln_batch_guess(extent));
-  }
-  return reads >= FEWEST_READS;
-}
-
 bool kiln_multiplies_bytes(const kiln_node *node) {
   return node->attributes->dtype == KILN_I32 && kiln_operand(node, 0)->type.dtype == KILN_U8 &&
          kiln_operand(node, 1)->type.dtype == KILN_I8;

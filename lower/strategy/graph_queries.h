@@ -18,10 +18,6 @@ bool kiln_splits_or_merges_axes(const kiln_node *reshape);
 /* Whether neighbours along the last axis are likely to be neighbours in memory. */
 bool kiln_has_adjacent_columns(const kiln_value *value);
 
-/* Whether elementwise ops read each of an operand's elements so often that its copy is cheap. It
-   must have the result's rank. */
-bool kiln_is_broadcast_widely(const kiln_value *operand, const kiln_value *result);
-
 /* Whether a contraction sums products of u8 and i8 in i32. */
 bool kiln_multiplies_bytes(const kiln_node *node);
 

@@ -66,6 +66,20 @@ static void short_pairwise_terms_are_summed_in_lanes_of_their_own(void **state) 
   expect_summary(distances("40", 100, 32, "tanh %d"), "reduce");
 }
 
+static void pairwise_terms_of_any_sizes_and_types(void **state) {
+  const char *model =
+      "%a = input i32[2,40,1,5]; %b = input i32[2,1,m,5]; %w = input i32[1,1,1,5];"
+      "%d = xor %a, %b; %t = mul %d, %w; %y = reduce %t axes=[3] combiner=max; return %y";
+  expect_summary(model, "map reduce");
+  static const int counts[] = {0, 1, 16, 49};
+  for (int i = 0; i < KILN_COUNT_OF(counts); i++) {
+    kiln_array inputs[] = {make_input(KILN_I32, 4, (int64_t[]){2, 40, 1, 5}, small_number),
+                           make_input(KILN_I32, 4, (int64_t[]){2, 1, counts[i], 5}, small_number),
+                           make_input(KILN_I32, 4, (int64_t[]){1, 1, 1, 5}, small_number)};
+    expect_agreement(model, inputs, 3);
+  }
+}
+
 static void one_row_meets_a_large_matrix_row_by_row(void **state) {
   const char *format =
       "%%x = input f32[%d,301]; %%w = input f32[301,%d]; %%y = dot %%x, %%w dtype=f32; return %%y";
@@ -228,6 +242,7 @@ int main(void) {
       cmocka_unit_test(a_long_row_is_folded_in_chunks),
       cmocka_unit_test(long_columns_are_folded_in_chunks),
       cmocka_unit_test(short_pairwise_terms_are_summed_in_lanes_of_their_own),
+      cmocka_unit_test(pairwise_terms_of_any_sizes_and_types),
       cmocka_unit_test(one_row_meets_a_large_matrix_row_by_row),
       cmocka_unit_test(a_few_rows_swap_with_a_transposed_matrix),
       cmocka_unit_test(fields_that_are_picked_apart_are_not_stored),
