@@ -2,6 +2,8 @@
    two numbers for f64 itself. */
 #include "import/decompose/fused_multiply_add.h"
 
+#include <math.h>
+
 #include "import/decompose/elementwise.h"
 
 typedef struct number_pair {
@@ -37,7 +39,9 @@ kiln_value *kiln_fused_multiply_add(kiln_builder *builder, kiln_value *a, kiln_v
   }
   number_pair product = exact_product(builder, a, b);
   kiln_value *plain = kiln_add(builder, product.high, c);
-  /* The error is NaN where the split or the product overflows. */
-  kiln_value *corrected = kiln_add(builder, plain, product.low);
-  return kiln_select(builder, kiln_is_nan(builder, corrected), plain, corrected);
+  /* The error is not finite where a part overflows, and adding an error of 0 would lose a -0. */
+  kiln_value *error = kiln_abs(builder, product.low);
+  kiln_value *corrects = kiln_and(builder, kiln_is_positive(builder, error),
+                                  kiln_with_number(builder, KILN_OP_LESS, error, INFINITY));
+  return kiln_select(builder, corrects, kiln_add(builder, plain, product.low), plain);
 }

@@ -50,7 +50,9 @@ static kiln_dtype integer_on_the_way_to(kiln_dtype dtype) {
    Look-ups and hashes must see that very number. */
 static kiln_value *float_to_integer(kiln_builder *builder, kiln_value *x, kiln_dtype dtype) {
   kiln_value *whole = kiln_cast(builder, x, dtype);
-  if (dtype == KILN_U64) return whole;
+  /* A size that has passed through a float fits, and a select would hide it. */
+  bool is_size = kiln_is_known(whole) && kiln_literal(whole) == NULL;
+  if (dtype == KILN_U64 || is_size) return whole;
   double limit = ldexp(1, kiln_dtype_bits(dtype) - 1);
   kiln_value *fits = kiln_less(builder, x, kiln_number_like(builder, x, limit));
   kiln_value *lowest = kiln_cast(builder, kiln_number_like(builder, x, -INFINITY), dtype);

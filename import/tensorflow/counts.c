@@ -42,7 +42,7 @@ static kiln_value *weights_or_ones(kiln_builder *builder, kiln_value *weights,
   const kiln_size *missing =
       kiln_size_subtract(kiln_shape_count(kiln_builder_sizes(builder), each), given);
   kiln_require(builder, kiln_size_multiply(given, missing), KILN_EQUALS,
-               kiln_fixed_size(builder, 0), "the count of weights times that of the missing ones");
+               kiln_fixed_size(builder, 0), "there must be a weight for each number, or none");
   kiln_value *one = kiln_number_like(builder, weights, 1);
   kiln_value *parts[] = {weights, kiln_broadcast(builder, one, &(kiln_shape){1, {missing}})};
   return kiln_reshape(builder, kiln_concat(builder, parts, KILN_COUNT_OF(parts), 0), each);

@@ -109,9 +109,8 @@ kiln_value *kiln_prepare_pairwise(kiln_builder *builder, const kiln_node *reduce
                     .copies = {&kiln_builder_module(builder)->scratch}};
   state.axes.items[last - 1] = last;
   state.axes.items[last] = last - 1;
-  if (is_operand(&state, terms) || !is_pairwise(&state, terms, &(int){MOST_TERM_NODES})) {
-    return NULL;
-  }
+  int nodes_left = MOST_TERM_NODES;
+  if (is_operand(&state, terms) || !is_pairwise(&state, terms, &nodes_left)) return NULL;
   kiln_value *folded = kiln_reduce(builder, reduce->attributes->combiner, exchanged(&state, terms),
                                    &(kiln_integers){1, {last - 1}});
   return kiln_reshape(builder, folded, &reduce->results->type.shape);

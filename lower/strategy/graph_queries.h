@@ -37,8 +37,8 @@ bool kiln_windows_stay_inside(const kiln_node *node);
 bool kiln_is_only_user(const kiln_function *function, const kiln_node *user,
                        const kiln_value *value);
 
-/* Whether a loop does nothing with a carried value but read parts of it, and then overwrite one
-   slice. */
+/* A collector is a carried value of which a loop only reads parts, and then overwrites one slice.
+ */
 bool kiln_is_collector(const kiln_function *body, int position);
 
 /* How many of its operands' elements go into one result of a node. */

@@ -508,9 +508,9 @@ def test_base_two_and_fused_products(flags, dtype):
           return %y : !T }}"""
         return run(kiln.Session(artifact(text, _NEWEST_STABLEHLO), flags=flags), *arguments)[0]
 
-    exponents = np.arange(-14, 16).astype(dtype)
+    exponents = np.arange(np.finfo(dtype).minexp, np.finfo(dtype).maxexp).astype(dtype)
     np.testing.assert_array_equal(run_once("exp2", exponents), 2**exponents)
-    np.testing.assert_allclose(run_once("log2", 2**exponents), exponents, rtol=3e-16)
+    np.testing.assert_array_equal(run_once("log2", 2**exponents), exponents)
     # The square is 1 + 2 eps + eps ** 2, whose last term a rounded product would lose.
     eps = np.finfo(dtype).eps
     largest = np.finfo(dtype).max
@@ -518,6 +518,10 @@ def test_base_two_and_fused_products(flags, dtype):
     b = np.array([1 + eps, 0.5, 1], dtype)
     c = np.array([-1 - 2 * eps, 0, 1], dtype)
     np.testing.assert_array_equal(run_once("fma", a, b, c), [eps * eps, largest / 2, np.inf])
+    root = np.sqrt(np.array([largest], dtype)) * (1 - eps)
+    assert np.isfinite(run_once("fma", root, root, -root))
+    zero = np.array([-0.0], dtype)
+    assert np.signbit(run_once("fma", zero, zero + 1, zero))
 
 
 def test_a_newer_version_is_refused():

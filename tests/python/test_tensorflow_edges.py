@@ -110,6 +110,18 @@ def test_a_float_that_does_not_fit_is_cast_to_the_lowest_integer(run, dtype):
     assert_array_equal(whole, [np.iinfo(dtype).min] * 4 + [-2, 2**30])
 
 
+def test_a_size_stays_known_through_a_float():
+    nodes = [
+        placeholder("x", [-1]),
+        node("shape", "Shape", "x"),
+        node("real", "Cast", "shape", DstT=f64),
+        node("whole", "Cast", "real", DstT=i32),
+        constant("filler", f32(2)),
+        node("y", "Fill", "whole", "filler"),
+    ]
+    assert kiln.Session(graph(*nodes), outputs=["y"]).get_outputs()[0].shape == ["x_0"]
+
+
 def test_batch_normalization_keeps_the_digits_beside_a_large_mean(run):
     x = f32(10000 + np.arange(4) / 64).reshape(1, 2, 2, 1)
     scale, offset, mean, variance = f32([[1.3], [0], [10000], [0.25]])

@@ -481,7 +481,7 @@ def test_weights_may_turn_out_empty(run):
     nodes = [constant("count", i64(3)), node("y", "DenseBincount", "x0", "count", "x1")]
     assert run(nodes, i64([1, 1, 2]), f32([])) == [0, 2, 1]
     assert run(nodes, i64([1, 1, 2]), f32([3, 4, 5])) == [0, 7, 5]
-    with pytest.raises(kiln.Error, match="weights"):
+    with pytest.raises(kiln.Error, match="a weight for each number"):
         run(nodes, i64([1, 1, 2]), f32([3, 4]))
 
 

@@ -243,6 +243,14 @@ def test_16_bit_floats_are_rounded_once(dtype, caplog):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_roots_of_special_16_bit_floats(dtype):
+    def function(x):
+        return x**0.5, x**-0.5
+
+    expect_eager(compiled(function), function, torch.tensor([-0.0, -math.inf, 4]).to(dtype))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_ops_that_jump_read_rounded_16_bit_floats(dtype, caplog):
     def function(x):
         y = x * 1.1

@@ -96,13 +96,17 @@ static kiln_value *power_of_two(kiln_builder *builder, hlo_node *node) {
   return kiln_binary(builder, KILN_OP_POW, kiln_number_like(builder, x, 2), x);
 }
 
-/* The quotient is taken in f64, so that a power of two in a narrower type gives its exponent. */
+/* The quotient is taken in f64. Even there it may just miss the exponent of a power of two. */
 static kiln_value *binary_logarithm(kiln_builder *builder, hlo_node *node) {
   kiln_value *x = hlo_operand(node, 0);
   kiln_expect_floats(x);
-  kiln_value *natural = kiln_unary(builder, KILN_OP_LOG, kiln_cast(builder, x, KILN_F64));
-  return kiln_narrow(builder, kiln_with_number(builder, KILN_OP_DIV, natural, M_LN2),
-                     x->type.dtype);
+  kiln_value *wide = kiln_cast(builder, x, KILN_F64);
+  kiln_value *quotient =
+      kiln_with_number(builder, KILN_OP_DIV, kiln_unary(builder, KILN_OP_LOG, wide), M_LN2);
+  if (x->type.dtype != KILN_F64) return kiln_narrow(builder, quotient, x->type.dtype);
+  kiln_value *whole = kiln_round(builder, quotient);
+  kiln_value *power = kiln_binary(builder, KILN_OP_POW, kiln_number_like(builder, x, 2), whole);
+  return kiln_select(builder, kiln_equal(builder, power, x), whole, quotient);
 }
 
 static kiln_value *fused_multiply_add(kiln_builder *builder, hlo_node *node) {

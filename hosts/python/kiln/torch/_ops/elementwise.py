@@ -125,8 +125,8 @@ def _rsqrt(b: Builder, x: str) -> str:
 
 @elementwise("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar", rounds_operands=True)
 def _power(b: Builder, x: str, y: str) -> str:
-    """PyTorch takes a root for the exponents 0.5 and -0.5, which differs at -0 and at -inf."""
-    exponent = b.node.args[1]
+    """Except in f16, PyTorch takes a root for the exponents ±0.5, which differs at -0 and -inf."""
+    exponent = None if b.result.dtype == torch.float16 else b.node.args[1]
     if exponent == 0.5:
         return b.op("sqrt", x)
     return _rsqrt(b, x) if exponent == -0.5 else b.op("pow", x, y)
