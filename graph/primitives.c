@@ -101,6 +101,11 @@ kiln_value *kiln_cast(kiln_builder *builder, kiln_value *operand, kiln_dtype dty
   return kiln_build(builder, KILN_OP_CAST, &operand, 1, &(kiln_attributes){.dtype = dtype});
 }
 
+kiln_value *kiln_bitcast(kiln_builder *builder, kiln_value *operand, kiln_dtype dtype) {
+  if (operand->type.dtype == dtype) return operand;
+  return kiln_build(builder, KILN_OP_BITCAST, &operand, 1, &(kiln_attributes){.dtype = dtype});
+}
+
 kiln_value *kiln_narrow(kiln_builder *builder, kiln_value *result, kiln_dtype dtype) {
   if (result->type.dtype == dtype || !kiln_dtype_is_half(dtype)) {
     return kiln_cast(builder, result, dtype);

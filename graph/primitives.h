@@ -40,6 +40,9 @@ kiln_value *kiln_select(kiln_builder *builder, kiln_value *condition, kiln_value
                         kiln_value *if_false);
 kiln_value *kiln_cast(kiln_builder *builder, kiln_value *operand, kiln_dtype dtype);
 
+/* The same bits as another type of that width. */
+kiln_value *kiln_bitcast(kiln_builder *builder, kiln_value *operand, kiln_dtype dtype);
+
 /* Gives an op's result, which was computed in another type, the type that the model declares. It is
    a cast, except that it does not yet round to 16 bits. */
 kiln_value *kiln_narrow(kiln_builder *builder, kiln_value *result, kiln_dtype dtype);

@@ -28,14 +28,14 @@ static kiln_bytes find_content(kiln_bytes message, int number) {
 
 /* Both formats are known by a field whose tag is a control character, so no text passes for one. */
 static bool is_onnx(const kiln_buffer *file) {
-  kiln_bytes model = {(const uint8_t *)file->data, file->bytes};
+  kiln_bytes model = kiln_span_of(file);
   kiln_bytes version = kiln_protobuf_find(model, ONNX_VERSION, PROTOBUF_C_WIRE_TYPE_VARINT);
   return version.data != NULL && find_content(model, ONNX_GRAPH).data != NULL;
 }
 
 static bool is_tensorflow(const kiln_buffer *file) {
   kiln_bytes node =
-      find_content((kiln_bytes){(const uint8_t *)file->data, file->bytes}, GRAPH_DEF_NODE);
+      find_content(kiln_span_of(file), GRAPH_DEF_NODE);
   return kiln_buffer_starts_with(file, SAVED_MODEL_START) ||
          find_content(node, NODE_OP).data != NULL;
 }

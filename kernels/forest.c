@@ -6,8 +6,6 @@
    rest. */
 #include "ops/forest.h"
 
-#include <math.h>
-
 #include "base/integer.h"
 #include "kernels/crown.h"
 #include "kernels/families.h"
@@ -72,9 +70,9 @@ static double *totals_of(const forest *trees, int64_t row) {
 }
 
 static void start_totals(const forest *trees, int64_t begin, int64_t end) {
-  double extreme = trees->combiner == KILN_OP_MIN ? INFINITY : -INFINITY;
+  double identity = kiln_op_identity(trees->combiner, KILN_F64).real;
   for (double *total = totals_of(trees, begin); total < totals_of(trees, end); total++) {
-    *total = trees->combiner == KILN_OP_ADD ? 0 : extreme;
+    *total = identity;
   }
 }
 

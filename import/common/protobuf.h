@@ -9,11 +9,16 @@
 #include <protobuf-c/protobuf-c.h>
 
 #include "base/arena.h"
+#include "base/tensor/buffer.h"
 
 typedef struct kiln_bytes {
   const uint8_t *data;
   size_t bytes;
 } kiln_bytes;
+
+static inline kiln_bytes kiln_span_of(const kiln_buffer *file) {
+  return (kiln_bytes){(const uint8_t *)file->data, file->bytes};
+}
 
 /* Both take from the front of `source`, and raise if it is too short. */
 kiln_bytes kiln_span_take(kiln_bytes *source, uint64_t count);

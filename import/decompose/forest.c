@@ -33,11 +33,6 @@ static int32_t add_node(forest_builder *forest, kiln_forest_node node, int64_t t
 
 /* Leaves */
 
-static double identity_of(kiln_op combiner) {
-  if (combiner == KILN_OP_ADD) return 0;
-  return combiner == KILN_OP_MIN ? INFINITY : -INFINITY;
-}
-
 /* The lowest and the highest target that a leaf votes for. */
 static kiln_bounds targets_of(const kiln_trees *trees, const kiln_tree_node *leaf) {
   kiln_bounds span = {trees->target_count - 1, 0};
@@ -59,7 +54,7 @@ static void add_leaf(forest_builder *forest, int position, const kiln_tensor *va
       add_node(forest, (kiln_forest_node){0, {place, place}, (int32_t)first}, 0);
   double *row = (double *)values->data + place * width;
   for (int64_t i = 0; i < width; i++) {
-    row[i] = identity_of(trees->combiner);
+    row[i] = kiln_op_identity(trees->combiner, KILN_F64).real;
   }
   for (int i = 0; i < leaf->votes.count; i++) {
     kiln_vote vote = leaf->votes.items[i];
@@ -116,8 +111,7 @@ static kiln_value *keys_of(kiln_builder *builder, const forest_builder *forest,
                            kiln_value *features, kiln_value *signs) {
   kiln_dtype dtype = forest->key_dtype;
   kiln_value *x = kiln_cast(builder, features, dtype == KILN_I32 ? KILN_F32 : KILN_F64);
-  kiln_value *bits =
-      kiln_build(builder, KILN_OP_BITCAST, &x, 1, &(kiln_attributes){.dtype = dtype});
+  kiln_value *bits = kiln_bitcast(builder, x, dtype);
   kiln_value *greatest =
       kiln_scalar_constant(builder, dtype, (kiln_scalar){.integer = greatest_key(forest)});
   kiln_value *magnitudes = kiln_and(builder, bits, greatest);
@@ -279,7 +273,7 @@ kiln_value *kiln_evaluate_trees(kiln_builder *builder, kiln_value *rows, const k
   kiln_value *totals =
       kiln_build(builder, KILN_OP_DECISION_FOREST, operands, KILN_COUNT_OF(operands), &attributes);
   if (trees->combiner == KILN_OP_ADD) return totals;
-  kiln_value *has_no_vote =
-      kiln_with_number(builder, KILN_OP_EQUAL, totals, identity_of(trees->combiner));
+  double identity = kiln_op_identity(trees->combiner, KILN_F64).real;
+  kiln_value *has_no_vote = kiln_with_number(builder, KILN_OP_EQUAL, totals, identity);
   return kiln_select(builder, has_no_vote, kiln_number_like(builder, totals, 0), totals);
 }

@@ -5,12 +5,8 @@
 
 #include <math.h>
 
-static kiln_value *bits_of(kiln_builder *builder, kiln_value *x) {
-  return kiln_build(builder, KILN_OP_BITCAST, &x, 1, &(kiln_attributes){.dtype = KILN_I64});
-}
-
 kiln_value *kiln_comparable(kiln_builder *builder, kiln_value *x) {
-  return x->type.dtype == KILN_STRING ? bits_of(builder, x) : x;
+  return x->type.dtype == KILN_STRING ? kiln_bitcast(builder, x, KILN_I64) : x;
 }
 
 /* A float's word is its bits as an f64, but both zeros have one word, and so has every NaN. */
@@ -26,7 +22,7 @@ static kiln_value *words_of(kiln_builder *builder, kiln_value *x) {
   if (!kiln_dtype_is(x->type.dtype, KILN_KIND_FLOAT)) {
     return kiln_cast(builder, kiln_comparable(builder, x), KILN_I64);
   }
-  kiln_value *bits = bits_of(builder, kiln_cast(builder, x, KILN_F64));
+  kiln_value *bits = kiln_bitcast(builder, kiln_cast(builder, x, KILN_F64), KILN_I64);
   kiln_value *is_zero = kiln_with_number(builder, KILN_OP_EQUAL, x, 0);
   bits = kiln_select(builder, is_zero, kiln_index_constant(builder, WORD_OF_ZERO), bits);
   return kiln_select(builder, kiln_is_nan(builder, x), kiln_index_constant(builder, WORD_OF_NAN),

@@ -1,5 +1,7 @@
 #include "import/stablehlo/shapes.h"
 
+#include "graph/permutation.h"
+
 kiln_value *hlo_with_shape(kiln_builder *builder, kiln_value *value, const kiln_shape *shape) {
   kiln_expect_rank(value, shape->rank, "a tensor");
   for (int axis = 0; axis < shape->rank; axis++) {
@@ -69,9 +71,6 @@ kiln_shape hlo_sizes_along(const kiln_shape *shape, const kiln_integers *axes) {
 kiln_value *hlo_place_axes(kiln_builder *builder, kiln_value *value, const kiln_integers *places) {
   kiln_expect_rank(value, places->count, "a tensor");
   kiln_integers checked = kiln_axes(places, places->count);
-  kiln_integers sources = {checked.count};
-  for (int axis = 0; axis < checked.count; axis++) {
-    sources.items[checked.items[axis]] = axis;
-  }
+  kiln_integers sources = kiln_permutation_inverse(&checked);
   return kiln_transpose(builder, value, &sources);
 }

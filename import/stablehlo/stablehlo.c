@@ -148,12 +148,8 @@ static void add_exported_inputs(main_call *call, const hlo_exported *exported) {
 
 /* The entry */
 
-static kiln_bytes bytes_of(const kiln_buffer *file) {
-  return (kiln_bytes){(const uint8_t *)file->data, file->bytes};
-}
-
 bool kiln_is_stablehlo(const kiln_buffer *file) {
-  return kiln_buffer_starts_with(file, HLO_MAGIC) || hlo_is_exported(bytes_of(file));
+  return kiln_buffer_starts_with(file, HLO_MAGIC) || hlo_is_exported(kiln_span_of(file));
 }
 
 void kiln_import_stablehlo(kiln_module *module, kiln_buffer *file,
@@ -166,10 +162,10 @@ void kiln_import_stablehlo(kiln_module *module, kiln_buffer *file,
   kiln_region_builder region = {{kiln_function_create(module, "main"), .fold = kiln_fold_known}};
   main_call call;
   if (kiln_buffer_starts_with(file, HLO_MAGIC)) {
-    call = read_module(&region, bytes_of(file), file);
+    call = read_module(&region, kiln_span_of(file), file);
     add_declared_inputs(&call);
   } else {
-    hlo_exported exported = hlo_read_exported(&module->scratch, bytes_of(file));
+    hlo_exported exported = hlo_read_exported(&module->scratch, kiln_span_of(file));
     call = read_module(&region, exported.artifact, file);
     add_exported_inputs(&call, &exported);
   }

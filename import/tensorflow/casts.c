@@ -20,15 +20,11 @@ static const struct {
     {KILN_F32, KILN_BF16, FLT_MANT_DIG - BF16_MANT_DIG},
 };
 
-static kiln_value *bitcast(kiln_builder *builder, kiln_value *x, kiln_dtype dtype) {
-  return kiln_build(builder, KILN_OP_BITCAST, &x, 1, &(kiln_attributes){.dtype = dtype});
-}
-
 /* A NaN is left alone, since clearing its bits could make it an infinity. */
 static kiln_value *clear_low_bits(kiln_builder *builder, kiln_value *x, int count) {
-  kiln_value *bits = bitcast(builder, x, x->type.dtype == KILN_F64 ? KILN_I64 : KILN_I32);
+  kiln_value *bits = kiln_bitcast(builder, x, x->type.dtype == KILN_F64 ? KILN_I64 : KILN_I32);
   bits = kiln_with_number(builder, KILN_OP_AND, bits, -(double)(INT64_C(1) << count));
-  return kiln_select(builder, kiln_is_nan(builder, x), x, bitcast(builder, bits, x->type.dtype));
+  return kiln_select(builder, kiln_is_nan(builder, x), x, kiln_bitcast(builder, bits, x->type.dtype));
 }
 
 static kiln_value *truncate_for(kiln_builder *builder, kiln_value *x, kiln_dtype dtype) {
@@ -73,7 +69,7 @@ static kiln_value *import_cast(tf_call *call) {
 static kiln_value *import_bitcast(tf_call *call) {
   kiln_value *x = tf_input(call, 0);
   if (x->type.dtype == KILN_STRING) kiln_raise(KILN_INVALID_MODEL, "it does not take strings");
-  return bitcast(call->builder, x, tf_type(call, "type", KILN_NO_DTYPE));
+  return kiln_bitcast(call->builder, x, tf_type(call, "type", KILN_NO_DTYPE));
 }
 
 const tf_op tf_cast_ops[] = {

@@ -107,7 +107,7 @@ static const char *shard_path(const tf_checkpoint *checkpoint, int shard) {
 tf_checkpoint *tf_checkpoint_open(kiln_arena *arena, kiln_file_set *files, const char *prefix) {
   const char *path = kiln_format(arena, "%s.index", prefix);
   tf_checkpoint *checkpoint = KILN_NEW(arena, tf_checkpoint);
-  *checkpoint = (tf_checkpoint){arena, files, prefix, tf_span_of(map_file(files, path)), {arena}};
+  *checkpoint = (tf_checkpoint){arena, files, prefix, kiln_span_of(map_file(files, path)), {arena}};
   kiln_raise_if_error(kiln_error_in(kiln_attempt(read_index, checkpoint), "%s", path));
   return checkpoint;
 }
@@ -142,7 +142,7 @@ kiln_tensor tf_checkpoint_read(tf_checkpoint *checkpoint, kiln_vocabulary *vocab
 
   const char *path = shard_path(checkpoint, entry->shard);
   kiln_buffer *shard = map_file(checkpoint->files, path);
-  kiln_bytes whole = tf_span_of(shard);
+  kiln_bytes whole = kiln_span_of(shard);
   if (entry->offset > whole.bytes || entry->size > whole.bytes - entry->offset) {
     kiln_raise(KILN_INVALID_MODEL,
                "%s is cut short: it has %zu bytes, but \"%s\" needs %" PRIu64 " from byte %" PRIu64,

@@ -22,11 +22,6 @@ static const kiln_size *length_of(tf_value *list) {
   return list->tensor == NULL ? list->list.length : kiln_dimension(*entries_of(list), 0);
 }
 
-static kiln_shape shape_of_items(const kiln_value *items) {
-  kiln_axis(0, kiln_rank(items));
-  return kiln_shape_splice(&items->type.shape, 0, 1, &(kiln_shape){0});
-}
-
 static void make_uneven(kiln_builder *builder, tf_value *list, int item_rank) {
   tf_list_use *use = list->list.use;
   bool is_late = list->tensor != NULL && list->places == NULL;
@@ -53,7 +48,7 @@ bool tf_conform_list(kiln_builder *builder, tf_value *list, const tf_value *othe
     return was_even;
   }
   if (list->tensor != NULL || other->tensor == NULL) return false;
-  kiln_shape item = shape_of_items(other->tensor);
+  kiln_shape item = tf_shape_of_items(other->tensor);
   for (int axis = 0; axis < item.rank; axis++) {
     if (kiln_size_is_older(item.sizes[axis], first_foreign_symbol)) continue;
     make_uneven(builder, list, item.rank);
@@ -125,7 +120,7 @@ static void grow_to_hold(kiln_builder *builder, tf_value *list, kiln_value *indi
 static void admit(kiln_builder *builder, tf_value *list, const kiln_shape *item) {
   allocate(builder, list, item);
   if (list->places != NULL || list->list.has_stated_shape) return;
-  kiln_shape others = shape_of_items(list->tensor);
+  kiln_shape others = tf_shape_of_items(list->tensor);
   if (kiln_shape_equal(item, &others)) return;
   list->list.use->items_may_differ = true;
   bool surely_differs =
@@ -136,7 +131,7 @@ static void admit(kiln_builder *builder, tf_value *list, const kiln_shape *item)
 /* `indices` is a scalar for one item, or a vector for as many. */
 static kiln_value *store(tf_call *call, tf_value list, kiln_value *indices, kiln_value *items) {
   kiln_builder *builder = call->builder;
-  kiln_shape item = kiln_rank(indices) == 0 ? items->type.shape : shape_of_items(items);
+  kiln_shape item = kiln_rank(indices) == 0 ? items->type.shape : tf_shape_of_items(items);
   admit(builder, &list, &item);
   if (tf_truth(call, "resize_if_index_out_of_bounds", false) || list.list.grows) {
     grow_to_hold(builder, &list, indices);

@@ -35,8 +35,4 @@ const char *tf_listed_text(kiln_arena *arena, const Kiln__TfTensor *message, siz
 
 bool tf_lists_nul(const Kiln__TfTensor *message);
 
-static inline kiln_bytes tf_span_of(const kiln_buffer *file) {
-  return (kiln_bytes){(const uint8_t *)file->data, file->bytes};
-}
-
 #endif

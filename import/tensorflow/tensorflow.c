@@ -179,7 +179,7 @@ static void check_variables(const tf_importer *importer) {
 void kiln_import_tensorflow(kiln_module *module, kiln_buffer *file, const char *folder,
                             const kiln_import_request *request) {
   kiln_arena *arena = &module->scratch;
-  tf_model model = tf_model_read(arena, tf_span_of(file), &request->outputs);
+  tf_model model = tf_model_read(arena, kiln_span_of(file), &request->outputs);
   entry_builder entry = {
       .importer = {module,
                    arena,

@@ -37,7 +37,7 @@ static kiln_value *describe_items(kiln_builder *builder, kiln_value *starts, con
   return kiln_stack(builder, columns, FIRST_SIZE + item->rank, 1);
 }
 
-static kiln_shape without_first_axis(const kiln_value *value) {
+kiln_shape tf_shape_of_items(const kiln_value *value) {
   kiln_axis(0, kiln_rank(value));
   return kiln_shape_splice(&value->type.shape, 0, 1, &(kiln_shape){0});
 }
@@ -47,7 +47,7 @@ static kiln_value *count_of(kiln_builder *builder, const kiln_shape *shape) {
 }
 
 kiln_value *tf_add_uneven_items(kiln_builder *builder, tf_value *list, kiln_value *items) {
-  kiln_shape item = without_first_axis(items);
+  kiln_shape item = tf_shape_of_items(items);
   kiln_expect_item_rank(item.rank, tf_uneven_item_rank(list));
   kiln_value *numbers = kiln_positions(builder, KILN_I64, kiln_dimension(items, 0), 0, 1);
   kiln_value *starts = kiln_add(builder, kiln_mul(builder, numbers, count_of(builder, &item)),
@@ -73,7 +73,7 @@ void tf_make_uneven(kiln_builder *builder, tf_value *list, int item_rank) {
 
 void tf_split_into_items(kiln_builder *builder, tf_value *list, kiln_value *whole,
                          kiln_value *lengths) {
-  kiln_shape row = without_first_axis(whole);
+  kiln_shape row = tf_shape_of_items(whole);
   kiln_value *total = kiln_reduce(builder, KILN_OP_ADD, lengths, &(kiln_integers){1});
   kiln_value *row_count = kiln_size_value(builder, kiln_dimension(whole, 0), KILN_I64);
   kiln_value *is_valid = kiln_less_equal(builder, kiln_index_constant(builder, 0), lengths);

@@ -32,4 +32,7 @@ kiln_value *tf_stack_uneven(kiln_builder *builder, const tf_value *list, const k
 kiln_value *tf_concat_uneven(kiln_builder *builder, const tf_value *list, const kiln_shape *stated,
                              kiln_value **out_lengths);
 
+/* The shape of each part of `value` along its first axis. */
+kiln_shape tf_shape_of_items(const kiln_value *value);
+
 #endif

@@ -101,7 +101,8 @@ def _place_results(leaves: list[Any]) -> _Place:
 
 
 def _tree_writer(tree: Any, types: Any, place: _Place) -> _Writer:
-    writers = [_leaf_writer(each, place) for each in types]
+    sharding = jax.device_put(np.False_, place.device).sharding
+    writers = [_leaf_writer(each, place, sharding) for each in types]
     if jax.tree_util.treedef_is_leaf(tree) and writers:
         return writers[0]
     return lambda arrays: tree.unflatten(
@@ -109,12 +110,11 @@ def _tree_writer(tree: Any, types: Any, place: _Place) -> _Writer:
     )
 
 
-def _leaf_writer(declared: Any, place: _Place) -> _Writer:
+def _leaf_writer(declared: Any, place: _Place, sharding: Any) -> _Writer:
     """The writer takes a list of one array, which is the only shard."""
     if declared.dtype == jax.dtypes.float0:
         return lambda shards: np.zeros(shards[0].shape, declared.dtype)
     devices, is_committed = [place.device], place.is_committed
-    sharding = jax.device_put(np.False_, place.device).sharding
 
     def write_as_it_is(shards: list[Any]) -> Any:
         found = jax.core.ShapedArray(shards[0].shape, shards[0].dtype, declared.weak_type)

@@ -127,8 +127,7 @@ static kiln_value *bit_cast(kiln_builder *builder, onnx_node *node) {
     kiln_raise(KILN_INVALID_MODEL, "a string has no bits to cast");
   }
   if (x->type.dtype == KILN_BOOL) x = kiln_cast(builder, x, KILN_U8);
-  kiln_attributes attributes = {.dtype = dtype == KILN_BOOL ? KILN_U8 : dtype};
-  return kiln_cast(builder, kiln_build(builder, KILN_OP_BITCAST, &x, 1, &attributes), dtype);
+  return kiln_cast(builder, kiln_bitcast(builder, x, dtype == KILN_BOOL ? KILN_U8 : dtype), dtype);
 }
 
 const onnx_op onnx_math_ops[] = {

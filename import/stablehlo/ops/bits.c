@@ -25,13 +25,8 @@ kiln_dtype hlo_unsigned_like(kiln_dtype dtype) {
   return integer_like(dtype, false);
 }
 
-kiln_value *hlo_bitcast(kiln_builder *builder, kiln_value *value, kiln_dtype dtype) {
-  if (value->type.dtype == dtype) return value;
-  return kiln_build(builder, KILN_OP_BITCAST, &value, 1, &(kiln_attributes){.dtype = dtype});
-}
-
 static kiln_value *as_integers(kiln_builder *builder, kiln_value *value, bool is_signed) {
-  return hlo_bitcast(builder, value, integer_like(value->type.dtype, is_signed));
+  return kiln_bitcast(builder, value, integer_like(value->type.dtype, is_signed));
 }
 
 kiln_value *hlo_bits_like(kiln_builder *builder, const kiln_value *like, uint64_t bits) {
@@ -58,7 +53,7 @@ static kiln_value *shift(kiln_builder *builder, hlo_node *node, kiln_op op, bool
   hlo_unify_shapes(builder, operands);
   kiln_value *shifted = kiln_binary(builder, op, as_integers(builder, operands.items[0], is_signed),
                                     as_integers(builder, operands.items[1], is_signed));
-  return hlo_bitcast(builder, shifted, operands.items[0]->type.dtype);
+  return kiln_bitcast(builder, shifted, operands.items[0]->type.dtype);
 }
 
 static kiln_value *shift_left(kiln_builder *builder, hlo_node *node) {
@@ -87,7 +82,7 @@ static kiln_value *count_ones(kiln_builder *builder, kiln_value *bits) {
 
 static kiln_value *population_count(kiln_builder *builder, hlo_node *node) {
   kiln_value *x = hlo_operand(node, 0);
-  return hlo_bitcast(builder, count_ones(builder, as_integers(builder, x, false)), x->type.dtype);
+  return kiln_bitcast(builder, count_ones(builder, as_integers(builder, x, false)), x->type.dtype);
 }
 
 /* Sets every bit below the highest one, and counts the others. */
@@ -97,7 +92,7 @@ static kiln_value *count_leading_zeros(kiln_builder *builder, hlo_node *node) {
   for (int distance = 1; distance < width_of(x); distance *= 2) {
     bits = kiln_or(builder, bits, with_bits(builder, KILN_OP_SHIFT_RIGHT, bits, distance));
   }
-  return hlo_bitcast(builder, count_ones(builder, kiln_not(builder, bits)), x->type.dtype);
+  return kiln_bitcast(builder, count_ones(builder, kiln_not(builder, bits)), x->type.dtype);
 }
 
 /* Where each narrow part lies in a wide number, along a last axis. The lowest comes first. */
@@ -112,7 +107,7 @@ static kiln_value *split_into_parts(kiln_builder *builder, kiln_value *x, kiln_d
   if (dtype == KILN_BOOL) {
     return kiln_cast(builder, with_bits(builder, KILN_OP_AND, bits, 1), dtype);
   }
-  return hlo_bitcast(builder, kiln_cast(builder, bits, hlo_unsigned_like(dtype)), dtype);
+  return kiln_bitcast(builder, kiln_cast(builder, bits, hlo_unsigned_like(dtype)), dtype);
 }
 
 static kiln_value *join_parts(kiln_builder *builder, kiln_value *x, kiln_dtype dtype) {
@@ -122,13 +117,13 @@ static kiln_value *join_parts(kiln_builder *builder, kiln_value *x, kiln_dtype d
   bits = kiln_shift_left(builder, kiln_cast(builder, bits, wide),
                          part_shifts(builder, wide, width_of(x)));
   bits = kiln_squeeze(builder, kiln_reduce(builder, KILN_OP_OR, bits, &last), &last);
-  return hlo_bitcast(builder, bits, dtype);
+  return kiln_bitcast(builder, bits, dtype);
 }
 
 static kiln_value *bitcast_convert(kiln_builder *builder, hlo_node *node) {
   kiln_value *x = hlo_operand(node, 0);
   kiln_dtype dtype = hlo_result_type(node, 0)->dtype;
-  if (bits_in(dtype) == width_of(x)) return hlo_bitcast(builder, x, dtype);
+  if (bits_in(dtype) == width_of(x)) return kiln_bitcast(builder, x, dtype);
   if (bits_in(dtype) < width_of(x)) return split_into_parts(builder, x, dtype);
   return join_parts(builder, x, dtype);
 }
@@ -176,7 +171,7 @@ static kiln_value *reduce_precision(kiln_builder *builder, hlo_node *node) {
   /* A format without a mantissa has no NaN. */
   kiln_value *for_nan = kept_mantissa > 0 ? x : kiln_number_like(builder, x, INFINITY);
   return kiln_select(builder, kiln_is_nan(builder, x), for_nan,
-                     hlo_bitcast(builder, bits, x->type.dtype));
+                     kiln_bitcast(builder, bits, x->type.dtype));
 }
 
 const hlo_op hlo_bits_ops[] = {

@@ -3,9 +3,6 @@
 
 #include "import/stablehlo/node.h"
 
-/* The same bits as another type of that width. */
-kiln_value *hlo_bitcast(kiln_builder *builder, kiln_value *value, kiln_dtype dtype);
-
 /* An integer of the type of `like`, which keeps as many of the low bits as it has. */
 kiln_value *hlo_bits_like(kiln_builder *builder, const kiln_value *like, uint64_t bits);
 

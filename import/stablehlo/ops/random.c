@@ -151,7 +151,7 @@ static kiln_value *generate_bits(kiln_builder *builder, hlo_node *node) {
                          : philox(builder, &state, &shape, is_wide);
   hlo_add_result(node, kiln_stack(builder, (kiln_value *[]){key, state.low, state.high}, count, 0));
   hlo_add_result(node,
-                 hlo_bitcast(builder, kiln_cast(builder, bits, hlo_unsigned_like(dtype)), dtype));
+                 kiln_bitcast(builder, kiln_cast(builder, bits, hlo_unsigned_like(dtype)), dtype));
   return NULL;
 }
 
