@@ -34,8 +34,7 @@ static bool is_onnx(const kiln_buffer *file) {
 }
 
 static bool is_tensorflow(const kiln_buffer *file) {
-  kiln_bytes node =
-      find_content(kiln_span_of(file), GRAPH_DEF_NODE);
+  kiln_bytes node = find_content(kiln_span_of(file), GRAPH_DEF_NODE);
   return kiln_buffer_starts_with(file, SAVED_MODEL_START) ||
          find_content(node, NODE_OP).data != NULL;
 }

@@ -4,13 +4,13 @@
 #include "lower/strategy/graph_queries.h"
 #include "lower/template_table.h"
 
-/* Control flow compiles to code for one thread. Past this much arithmetic in a region, threads gain
-   more than dispatch costs, and the executor runs the region's own clusters instead. */
+/* Compiled control flow is meant for one thread, and its stages form no pipelines. Past this much
+   arithmetic in a region, dispatch costs little, so the executor runs the region's own clusters. */
 static const double MAX_SERIAL_WORK = 1 << 19;
 enum { MAX_REGION_NODES = 256, MULTIPLY_ADDS_PER_ELEMENT = 4 };
 
 /* A size without a hint in a loop is usually a batch. The default hint would keep even small loops
-   from compiling, and a batch of 1 would put large ones on one thread, so it counts as modest. */
+   from compiling, and a batch of 1 would compile large ones whole, so it counts as modest. */
 static double known_count(const kiln_shape *shape) {
   double count = 1;
   for (int axis = 0; axis < shape->rank; axis++) {

@@ -14,6 +14,12 @@ typedef int32_t kiln_kernel_entry(void *const *buffers, const int64_t *sizes, in
    size. */
 enum { KILN_EXIT_PAUSED = -1, KILN_EXIT_DETAILS = 2 };
 
+/* An If or While of symbolic sizes may turn out large enough for several threads. Its kernel's
+   tasks are then *shards*: this many for each stage of its region, in order. Given all of them, it
+   runs the whole If or While. Given only some, it runs those of one iteration, and a loop that is
+   not over says that it paused. */
+enum { KILN_SHARDS_PER_STAGE = 256 };
+
 /* In a pipeline with a line buffer, the tasks are the rows of images of `height`. The first kernel
    instead computes the rows of images of `source_height`, and writes them to the strip `buffer`.
    Row i of an image reads `reach` of those, from i * stride - offset on. */

@@ -24,7 +24,8 @@ static const struct {
 static kiln_value *clear_low_bits(kiln_builder *builder, kiln_value *x, int count) {
   kiln_value *bits = kiln_bitcast(builder, x, x->type.dtype == KILN_F64 ? KILN_I64 : KILN_I32);
   bits = kiln_with_number(builder, KILN_OP_AND, bits, -(double)(INT64_C(1) << count));
-  return kiln_select(builder, kiln_is_nan(builder, x), x, kiln_bitcast(builder, bits, x->type.dtype));
+  return kiln_select(builder, kiln_is_nan(builder, x), x,
+                     kiln_bitcast(builder, bits, x->type.dtype));
 }
 
 static kiln_value *truncate_for(kiln_builder *builder, kiln_value *x, kiln_dtype dtype) {

@@ -129,8 +129,8 @@ static kiln_value *import_fill_from_file(tf_call *call) {
   if (table->keys != NULL) return NULL;
   kiln_buffer *file =
       tf_map_asset(importer->arena, importer->specializer.request, importer->folder, name);
-  tf_table_content content =
-      tf_read_table_file(importer->arena, tf_vocabulary(importer), name, kiln_span_of(file), &format);
+  tf_table_content content = tf_read_table_file(importer->arena, tf_vocabulary(importer), name,
+                                                kiln_span_of(file), &format);
   fill(importer->arena, table, content.keys, content.values);
   return NULL;
 }

@@ -43,18 +43,8 @@ static void emit_row_parts(kiln_emitter *emitter, const kiln_nest *nest) {
   kiln_close_loop(emitter, &tasks);
 }
 
-void kiln_emit_stage(kiln_arena *scratch, kiln_kernel_builder *kernel,
-                     const kiln_stage_loops *chosen) {
-  kiln_emitter *emitter = kiln_emitter_create(scratch, kernel, chosen->fusion, chosen->stage);
-  const kiln_size *task_count = kiln_count_tasks(chosen);
+static void emit_tasks(kiln_emitter *emitter, const kiln_stage_loops *chosen) {
   emitter->task_rank = chosen->task_rank;
-  if (chosen->runs_all_tasks || kiln_size_is(task_count, 1)) {
-    emitter->first_task = kiln_fixed_index(emitter, 0);
-    emitter->end_task = kiln_index_of_size(emitter, task_count);
-  } else {
-    emitter->first_task = bind_task(emitter, 0, 0);
-    emitter->end_task = bind_task(emitter, 1, kiln_nonzero_guess(task_count));
-  }
   emitter->flush_scope = kiln_choose_flush_scope(chosen->fusion, chosen->stage);
   if (emitter->flush_scope == KILN_FLUSH_STAGE) kiln_emit_flush(emitter->loops, true);
   if (chosen->nest.row_parts > 1) {
@@ -63,6 +53,45 @@ void kiln_emit_stage(kiln_arena *scratch, kiln_kernel_builder *kernel,
     chosen->stage->template->emit(emitter, &chosen->nest);
   }
   if (emitter->flush_scope == KILN_FLUSH_STAGE) kiln_emit_flush(emitter->loops, false);
+}
+
+void kiln_emit_stage(kiln_arena *scratch, kiln_kernel_builder *kernel,
+                     const kiln_stage_loops *chosen) {
+  kiln_emitter *emitter = kiln_emitter_create(scratch, kernel, chosen->fusion, chosen->stage);
+  const kiln_size *task_count = kiln_count_tasks(chosen);
+  if (chosen->runs_all_tasks || kiln_size_is(task_count, 1)) {
+    emitter->first_task = kiln_fixed_index(emitter, 0);
+    emitter->end_task = kiln_index_of_size(emitter, task_count);
+  } else {
+    emitter->first_task = bind_task(emitter, 0, 0);
+    emitter->end_task = bind_task(emitter, 1, kiln_nonzero_guess(task_count));
+  }
+  emit_tasks(emitter, chosen);
+}
+
+/* Shards start at whole tiles or vectors. */
+static const kiln_size *start_of_shard(kiln_emitter *emitter, const kiln_stage_loops *chosen,
+                                       kiln_instruction *shard, int64_t typical) {
+  int64_t grain = kiln_stage_tasks(chosen->stage).grain;
+  if (grain == 0) grain = chosen->nest.vector_axis == 0 ? kiln_larger(chosen->nest.lanes, 1) : 1;
+  const kiln_size *task_count = kiln_index_of_size(emitter, kiln_count_tasks(chosen));
+  const kiln_size *earlier =
+      kiln_bind(emitter, shard, (kiln_bounds){0, KILN_SHARDS_PER_STAGE}, typical);
+  const kiln_size *grains = kiln_size_floor_over(
+      kiln_size_multiply(kiln_size_ceil_over(task_count, grain), earlier), KILN_SHARDS_PER_STAGE);
+  const kiln_size *start = kiln_size_min(kiln_size_times(grains, grain), task_count);
+  return kiln_index_symbol(emitter, start, kiln_size_plus(task_count, 1));
+}
+
+void kiln_emit_shards(kiln_arena *scratch, kiln_kernel_builder *kernel,
+                      const kiln_stage_loops *chosen, kiln_instruction *first,
+                      kiln_instruction *end) {
+  kiln_emitter *emitter = kiln_emitter_create(scratch, kernel, chosen->fusion, chosen->stage);
+  emitter->first_task = start_of_shard(emitter, chosen, first, 0);
+  emitter->end_task = start_of_shard(emitter, chosen, end, KILN_SHARDS_PER_STAGE);
+  kiln_open_if(emitter->loops, kiln_emit_less(emitter, emitter->first_task, emitter->end_task), 1);
+  emit_tasks(emitter, chosen);
+  kiln_close_if(emitter->loops, NULL);
 }
 
 struct kiln_nest_search {

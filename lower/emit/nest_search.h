@@ -22,6 +22,11 @@ const kiln_size *kiln_count_tasks(const kiln_stage_loops *chosen);
 void kiln_emit_stage(kiln_arena *scratch, kiln_kernel_builder *kernel,
                      const kiln_stage_loops *chosen);
 
+/* Emits only the shards from `first` up to `end` of the stage's tasks: see ops/kernel_abi.h. */
+void kiln_emit_shards(kiln_arena *scratch, kiln_kernel_builder *kernel,
+                      const kiln_stage_loops *chosen, kiln_instruction *first,
+                      kiln_instruction *end);
+
 /* For a template's `offer_nests`. Of two nests that cost the same, the first one offered wins. */
 
 typedef struct kiln_nest_search kiln_nest_search;

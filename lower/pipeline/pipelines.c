@@ -15,9 +15,6 @@
 /* Coarser rows would leave threads idle, and overflow the cache. */
 enum { MAX_ROW_CYCLES = 16384, MAX_LONE_ROW_CYCLES = 8000, FEW_ROWS = 8 };
 
-/* A loop's cost is known for one trip only. */
-enum { GUESSED_TRIPS = 8 };
-
 /* The stages that will become one pipeline, last first. */
 typedef struct group {
   int position; /* Counted from the last to run. */
@@ -254,11 +251,9 @@ static void emit_pipeline(const grouping *state, const kiln_pipeline_member *mem
   for (int i = 0; i < count; i++) {
     kiln_add_kernel_call(fusion, members[i].stage, members[i].task_rank, &pipeline);
   }
-  pipeline.is_side_by_side = count > 1 && is_loop(members[0].stage);
-  if (pipeline.is_side_by_side) {
-    pipeline.task_count = kiln_size_constant(state->pool, count);
-    pipeline.cycles = kiln_size_times(pipeline.cycles, GUESSED_TRIPS);
-  }
+  pipeline.is_side_by_side =
+      is_loop(members[0].stage) || pipeline.calls.items[0].sharded_stages > 0;
+  if (pipeline.is_side_by_side) pipeline.task_count = kiln_size_constant(state->pool, count);
   KILN_APPEND(&fusion->module->arena, &fusion->schedule->pipelines, pipeline);
 }
 

@@ -52,6 +52,7 @@ void kiln_add_kernel_call(const kiln_fusion *fusion, const kiln_stage *stage, in
       kiln_loop_start(kiln_arena_within(arena), fusion->target, stage->template->name), arena};
   kernel.loops.kernel->may_fuse = fusion->flags->fast_math;
   kernel.call.origins = stage->origins;
+  kernel.call.sharded_stages = kiln_stage_tasks(stage).sharded_stages;
   kiln_stage_loops chosen = kiln_choose_loops((kiln_stage_loops){fusion, stage, task_rank});
   if (task_rank == KILN_ANY_TASK_RANK) chosen.nest.row_parts = count_row_parts(&chosen);
   /* The stages of a region are searched while it is emitted, which releases the trial arena. */

@@ -1,5 +1,7 @@
 /* The control template: an If or While as one kernel, with no dispatch between its stages.
-   Everything that crosses a region's border is in memory. */
+   Everything that crosses a region's border is in memory. At symbolic sizes the kernel can also run
+   a few shards of one stage, so that a large run may use several threads: see ops/kernel_abi.h. */
+#include "base/integer.h"
 #include "lower/strategy/graph_queries.h"
 #include "lower/templates/copy.h"
 #include "lower/templates/templates.h"
@@ -7,8 +9,11 @@
 enum { CYCLES_BETWEEN_PAUSES = 1 << 22, LEAST_ITERATION_CYCLES = 64 };
 
 typedef struct control {
-  int condition;              /* Its buffer. */
-  kiln_stage_list regions[2]; /* An If's arms; or a While's body, then its copies of new values. */
+  int condition; /* Its buffer. */
+  /* An If's arms; or a While's body, which ends with its copies of new values, and nothing. */
+  kiln_stage_list regions[2];
+  int sharded_stages;           /* 0 if all sizes are fixed. */
+  const kiln_size *shard_count; /* NULL likewise. */
 } control;
 
 static bool is_control(const kiln_node *node) {
@@ -71,13 +76,10 @@ static void collect(kiln_fusion *fusion, kiln_stage_list *stages, const kiln_nod
   }
 }
 
-/* The next value of any other carried tensor goes to a temporary, since the body may still need the
-   present one, and is copied back at the end. */
+/* A next value goes to a temporary, since the body may still need the present one, and is copied
+   back at the end. */
 static void carry(kiln_fusion *fusion, kiln_stage_list *copies, kiln_stage_list *stages,
-                  const kiln_function *body, int position) {
-  const kiln_value *next = body->outputs.items[1 + position];
-  int state = kiln_buffer_of(fusion, body->inputs.items[position]);
-  if (next == body->inputs.items[position]) return;
+                  const kiln_value *next, int state) {
   int temporary = kiln_add_temporary(fusion, &next->type);
   kiln_deliver(fusion, stages, next, temporary);
   kiln_add_copy(fusion, copies, next, temporary, state);
@@ -112,23 +114,20 @@ static control fuse_while(kiln_fusion *fusion, kiln_stage_list *outer_stages, ki
     if (!kiln_is_collector(body, i)) continue;
     collect(fusion, &stages, body->outputs.items[1 + i]->node, stores_operands);
   }
+  kiln_stage_list copies = {0};
   for (int i = 0; i < node->result_count; i++) {
-    if (!kiln_is_collector(body, i)) carry(fusion, &loop.regions[1], &stages, body, i);
+    const kiln_value *present = body->inputs.items[i];
+    const kiln_value *next = body->outputs.items[1 + i];
+    if (kiln_is_collector(body, i) || next == present) continue;
+    carry(fusion, &copies, &stages, next, kiln_buffer_of(fusion, present));
   }
-  kiln_deliver(fusion, &stages, body->outputs.items[0], loop.condition);
+  /* Each shard tests the condition, so it changes last. */
+  carry(fusion, &copies, &stages, body->outputs.items[0], loop.condition);
   loop.regions[0] = kiln_fuse_function(fusion, body, stages);
+  for (int i = 0; i < copies.count; i++) {
+    KILN_APPEND(fusion->scratch, &loop.regions[0], copies.items[i]);
+  }
   return loop;
-}
-
-static void fuse_control(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage *stage) {
-  control data =
-      stage->anchor->op == KILN_OP_IF ? fuse_if(fusion, stage) : fuse_while(fusion, stages, stage);
-  stage->data = kiln_arena_copy(fusion->scratch, &data, 1, sizeof data);
-}
-
-/* An empty shape is one task. */
-static kiln_tasks control_tasks(const kiln_stage *stage) {
-  return (kiln_tasks){.is_serial_loop = stage->anchor->op == KILN_OP_WHILE};
 }
 
 static const kiln_size *control_cycles(const kiln_fusion *fusion, const kiln_stage *stage) {
@@ -142,23 +141,89 @@ static const kiln_size *control_cycles(const kiln_fusion *fusion, const kiln_sta
   return cycles;
 }
 
-static void emit_stages(const kiln_emitter *emitter, const kiln_stage_list *stages) {
+static bool has_fixed_cost(const kiln_fusion *fusion, const kiln_stage *stage) {
+  return kiln_size_is_constant(kiln_stage_cycles(fusion, stage), NULL);
+}
+
+static void fuse_control(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage *stage) {
+  control *data = KILN_NEW(fusion->scratch, control);
+  *data =
+      stage->anchor->op == KILN_OP_IF ? fuse_if(fusion, stage) : fuse_while(fusion, stages, stage);
+  stage->data = data;
+  if (kiln_size_is_constant(control_cycles(fusion, stage), NULL)) return;
+  data->sharded_stages = (int)kiln_larger(data->regions[0].count, data->regions[1].count);
+  data->shard_count = kiln_size_constant(&fusion->module->sizes,
+                                         (int64_t)data->sharded_stages * KILN_SHARDS_PER_STAGE);
+}
+
+/* Without shards, the empty shape is one task. */
+static kiln_tasks control_tasks(const kiln_stage *stage) {
+  const control *data = stage->data;
+  return (kiln_tasks){.count = data->shard_count,
+                      .is_serial_loop = stage->anchor->op == KILN_OP_WHILE,
+                      .sharded_stages = data->sharded_stages};
+}
+
+static void emit_whole_stage(const kiln_emitter *emitter, const kiln_stage *stage) {
+  kiln_stage_loops chosen =
+      kiln_choose_loops((kiln_stage_loops){emitter->fusion, stage, .runs_all_tasks = true});
+  kiln_emit_stage(emitter->scratch, emitter->kernel, &chosen);
+}
+
+/* How many shards of the stage at `position` come before `task`. */
+static const kiln_size *shards_before(kiln_emitter *emitter, const kiln_size *task, int position) {
+  const kiln_size *own = kiln_size_plus(task, -(int64_t)position * KILN_SHARDS_PER_STAGE);
+  return kiln_size_min(kiln_size_max(own, kiln_fixed_index(emitter, 0)),
+                       kiln_fixed_index(emitter, KILN_SHARDS_PER_STAGE));
+}
+
+/* A stage of a fixed cost is small, and the stages of a nested If would have to wait for each
+   other. So the first shard of either does all of its work. */
+static void emit_sharded_stage(kiln_emitter *emitter, const kiln_stage *stage, int position) {
+  const kiln_size *first = shards_before(emitter, emitter->first_task, position);
+  const kiln_size *end = shards_before(emitter, emitter->end_task, position);
+  if (stage->template == &kiln_control_template || has_fixed_cost(emitter->fusion, stage)) {
+    const kiln_size *limit = kiln_size_min(end, kiln_fixed_index(emitter, 1));
+    kiln_open_if(emitter->loops, kiln_emit_less(emitter, first, limit), 1);
+    emit_whole_stage(emitter, stage);
+    kiln_close_if(emitter->loops, NULL);
+    return;
+  }
+  kiln_stage_loops chosen =
+      kiln_choose_loops((kiln_stage_loops){emitter->fusion, stage, KILN_ANY_TASK_RANK});
+  kiln_emit_shards(emitter->scratch, emitter->kernel, &chosen, kiln_emit_size(emitter, first),
+                   kiln_emit_size(emitter, end));
+}
+
+static void emit_stages(kiln_emitter *emitter, const kiln_stage_list *stages) {
   kiln_kernel_builder *kernel = emitter->kernel;
+  bool runs_all_tasks = kiln_size_is_constant(emitter->end_task, NULL);
   for (int i = 0; i < stages->count; i++) {
     const kiln_stage *stage = stages->items[i];
     kernel->call.origins =
         kiln_origins_join(kernel->call_arena, kernel->call.origins, stage->origins);
-    kiln_stage_loops chosen =
-        kiln_choose_loops((kiln_stage_loops){emitter->fusion, stage, .runs_all_tasks = true});
-    kiln_emit_stage(emitter->scratch, kernel, &chosen);
+    if (runs_all_tasks) {
+      emit_whole_stage(emitter, stage);
+    } else {
+      emit_sharded_stage(emitter, stage, i);
+    }
   }
 }
 
-static const kiln_size *iterations_between_pauses(const kiln_fusion *fusion,
-                                                  const kiln_stage *loop) {
-  const kiln_size *each = kiln_size_plus(kiln_stage_cycles(fusion, loop), LEAST_ITERATION_CYCLES);
+/* A call that is given only some of the shards makes one trip. */
+static const kiln_size *trips_before_pause(kiln_emitter *emitter) {
+  const control *data = emitter->stage->data;
+  const kiln_size *each =
+      kiln_size_plus(kiln_stage_cycles(emitter->fusion, emitter->stage), LEAST_ITERATION_CYCLES);
   const kiln_size *budget = kiln_size_constant(each->pool, CYCLES_BETWEEN_PAUSES);
-  return kiln_size_plus(kiln_size_floor_divide(budget, each), 1);
+  const kiln_size *further = kiln_index_argument(emitter, kiln_size_floor_divide(budget, each));
+  if (data->shard_count != NULL) {
+    const kiln_size *given = kiln_size_subtract(emitter->end_task, emitter->first_task);
+    const kiln_size *has_all =
+        kiln_size_floor_divide(given, kiln_index_of_size(emitter, data->shard_count));
+    further = kiln_size_multiply(further, has_all);
+  }
+  return kiln_size_plus(further, 1);
 }
 
 /* All of a loop's state is in its buffers, so it can pause after any iteration and be called again.
@@ -169,14 +234,11 @@ static void emit_control(kiln_emitter *emitter, const kiln_nest *nest) {
   kiln_loop_builder *loops = emitter->loops;
   const kiln_size *zero = kiln_fixed_index(emitter, 0);
   bool is_loop = stage->anchor->op == KILN_OP_WHILE;
-  const kiln_size *trips =
-      is_loop ? kiln_index_argument(emitter, iterations_between_pauses(emitter->fusion, stage))
-              : kiln_fixed_index(emitter, 1);
+  const kiln_size *trips = is_loop ? trips_before_pause(emitter) : kiln_fixed_index(emitter, 1);
   kiln_counted_loop iterations = kiln_open_loop(emitter, zero, trips, (kiln_loop_values){0});
   kiln_instruction *condition = kiln_buffer_argument(emitter, data->condition);
   kiln_open_if(loops, kiln_load(emitter, condition, KILN_BOOL, zero), 1);
   emit_stages(emitter, &data->regions[0]);
-  if (is_loop) emit_stages(emitter, &data->regions[1]);
   kiln_open_else(loops, NULL);
   if (is_loop) {
     kiln_emit_exit(loops, 0, NULL, 0);

@@ -37,6 +37,7 @@ static kiln_linked_call link_call(const linker *state, const kiln_kernel_call *c
   kiln_copier *copier = state->copier;
   kiln_linked_call linked = {
       .argument_count = call->buffers.count,
+      .sharded_stages = call->sharded_stages,
       .sizes = kiln_copy_sizes(copier, &call->sizes),
       .origins = kiln_copy_origins(copier, call->origins),
       .result_type = kiln_copy_type(copier, last_written_type(state->schedule, call)),

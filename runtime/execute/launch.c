@@ -21,6 +21,7 @@ enum {
   /* Neighbouring threads compute the same rows of a line buffer. That pays for one row in this
      many. */
   ROWS_PER_REPEATED_ROW = 6,
+  GUESSED_TRIPS = 8, /* A loop's cost is known for one trip only. */
 };
 
 static const double WORTHWHILE_FRACTION = 0.95;
@@ -39,6 +40,7 @@ struct kiln_launch {
   int64_t task_count;
   int64_t range_tasks;
   int64_t strip_tasks;
+  bool runs_shards; /* Threads share each stage of an If or While, and a range is of shards. */
   /* A thread's scratch has the range of rows in its line buffer, the pointers that it passes, and
      then its strips. */
   int64_t thread_bytes;
@@ -107,7 +109,29 @@ static int64_t choose_range_grains(int64_t grains, int64_t cycles, int thread_co
   return best;
 }
 
+/* Shards cost a barrier for each stage of each trip, and must keep more threads busy than running
+   the calls side by side does. */
+static bool divide_into_shards(kiln_launch *launch, int64_t cycles, kiln_threads threads) {
+  const kiln_linked_pipeline *pipeline = launch->pipeline;
+  int64_t stage_count = 0;
+  for (int i = 0; i < pipeline->calls.count; i++) {
+    if (pipeline->calls.items[i].sharded_stages == 0) return false;
+    stage_count += pipeline->calls.items[i].sharded_stages;
+  }
+  int64_t stage_cycles = cycles / stage_count;
+  threads.count = count_threads_worth_waking(stage_cycles, threads.count);
+  if (threads.count <= pipeline->calls.count) return false;
+  launch->range_tasks = choose_range_grains(KILN_SHARDS_PER_STAGE, stage_cycles, threads.count);
+  launch->threads = threads;
+  return true;
+}
+
 static void divide_among_threads(kiln_launch *launch, int64_t cycles, kiln_threads threads) {
+  launch->runs_shards = divide_into_shards(launch, cycles, threads);
+  if (launch->runs_shards) return;
+  if (launch->pipeline->is_side_by_side) {
+    cycles = kiln_smaller(cycles, INT64_MAX / GUESSED_TRIPS) * GUESSED_TRIPS;
+  }
   int64_t grain = launch->pipeline->grain;
   int64_t grains = kiln_larger(kiln_ceil_divide(launch->task_count, grain), 1);
   threads.count = count_threads_worth_waking(cycles, threads.count);
@@ -184,13 +208,19 @@ typedef struct job {
   const kiln_launch *launch;
   void *const *buffers;
   char *scratch;
-  /* The first early exit. Only the thread that sets `exit_code` writes the rest. */
+  int64_t first_shard; /* Of the stage in hand. */
+  atomic_bool is_paused;
+  /* The first bad index. Only the thread that sets `exit_code` writes the rest. */
   atomic_int exit_code;
   const kiln_linked_call *exit_call;
   int64_t details[KILN_EXIT_DETAILS];
 } job;
 
 static void note_exit(job *work, int code, const kiln_linked_call *call, const int64_t *details) {
+  if (code == KILN_EXIT_PAUSED) {
+    work->is_paused = true;
+    return;
+  }
   int none = 0;
   if (!atomic_compare_exchange_strong(&work->exit_code, &none, code)) return;
   work->exit_call = call;
@@ -231,8 +261,28 @@ static void point_at_buffers(const job *work, char *scratch, int64_t first_task)
   }
 }
 
-/* With a line buffer, the first call takes `source_rows` in place of the tasks. Returns false after
-   an early exit. */
+/* With a line buffer, the first call takes `source_rows` in place of the tasks. With shards, the
+   tasks are those of all calls, one after another. */
+static kiln_rows tasks_of_call(const kiln_launch *launch, int position, kiln_rows tasks,
+                               kiln_rows source_rows) {
+  const kiln_linked_call *calls = launch->pipeline->calls.items;
+  if (!launch->pipeline->is_side_by_side) {
+    return position == 0 && has_line_buffer(launch) ? source_rows : tasks;
+  }
+  int64_t shard_count = (int64_t)calls[position].sharded_stages * KILN_SHARDS_PER_STAGE;
+  if (!launch->runs_shards) {
+    bool is_in_range = tasks.first <= position && position < tasks.end;
+    return (kiln_rows){0, is_in_range ? kiln_larger(shard_count, 1) : 0};
+  }
+  int64_t earlier = 0;
+  for (int i = 0; i < position; i++) {
+    earlier += (int64_t)calls[i].sharded_stages * KILN_SHARDS_PER_STAGE;
+  }
+  return (kiln_rows){kiln_larger(tasks.first - earlier, 0),
+                     kiln_smaller(tasks.end - earlier, shard_count)};
+}
+
+/* Returns false after an early exit. */
 static bool run_calls(job *work, char *scratch, kiln_rows tasks, kiln_rows source_rows) {
   const kiln_launch *launch = work->launch;
   point_at_buffers(work, scratch, tasks.first);
@@ -240,8 +290,7 @@ static bool run_calls(job *work, char *scratch, kiln_rows tasks, kiln_rows sourc
   const int64_t *sizes = launch->sizes;
   for (int i = 0; i < launch->pipeline->calls.count; i++) {
     const kiln_linked_call *call = &launch->pipeline->calls.items[i];
-    kiln_rows own = i == 0 && has_line_buffer(launch) ? source_rows : tasks;
-    if (launch->pipeline->is_side_by_side) own = (kiln_rows){0, tasks.first <= i && i < tasks.end};
+    kiln_rows own = tasks_of_call(launch, i, tasks, source_rows);
     int64_t details[KILN_EXIT_DETAILS] = {0};
     int code = own.first < own.end ? call->entry(pointers, sizes, own.first, own.end, details) : 0;
     if (code != 0) {
@@ -287,6 +336,25 @@ static void start_line_buffers(job *work) {
   }
 }
 
+static void run_shard_range(void *context, int worker, int64_t begin, int64_t end) {
+  job *work = context;
+  kiln_rows shards = {work->first_shard + begin, work->first_shard + end};
+  run_calls(work, scratch_of(work, worker), shards, (kiln_rows){0});
+}
+
+/* Makes one trip of each call. */
+static void run_shards(job *work) {
+  const kiln_launch *launch = work->launch;
+  for (int i = 0; i < launch->pipeline->calls.count; i++) {
+    int stage_count = launch->pipeline->calls.items[i].sharded_stages;
+    for (int stage = 0; stage < stage_count && work->exit_code == 0; stage++) {
+      kiln_parallel_for(launch->threads, KILN_SHARDS_PER_STAGE, launch->range_tasks,
+                        run_shard_range, work);
+      work->first_shard += KILN_SHARDS_PER_STAGE;
+    }
+  }
+}
+
 static kiln_status *index_error(const job *work) {
   const kiln_checked_op *checked = &work->exit_call->checked.items[work->exit_code - 1];
   kiln_status *status =
@@ -299,7 +367,11 @@ kiln_status *kiln_launch_run(const kiln_launch *launch, void *const *buffers, vo
                              bool *out_paused) {
   job work = {launch, buffers, scratch};
   if (has_line_buffer(launch)) start_line_buffers(&work);
-  kiln_parallel_for(launch->threads, launch->task_count, launch->range_tasks, run_range, &work);
-  *out_paused = work.exit_code == KILN_EXIT_PAUSED;
+  if (launch->runs_shards) {
+    run_shards(&work);
+  } else {
+    kiln_parallel_for(launch->threads, launch->task_count, launch->range_tasks, run_range, &work);
+  }
+  *out_paused = work.is_paused;
   return work.exit_code > 0 ? index_error(&work) : NULL;
 }

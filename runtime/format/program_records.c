@@ -39,6 +39,7 @@ static void transfer_checked_op(kiln_codec *codec, void *record) {
 static void transfer_call(kiln_codec *codec, void *record) {
   kiln_linked_call *call = record;
   KILN_TRANSFER(codec, call->argument_count);
+  KILN_TRANSFER(codec, call->sharded_stages);
   KILN_TRANSFER_LIST(codec, call->sizes, kiln_transfer_size);
   KILN_TRANSFER_LIST(codec, call->checked, transfer_checked_op);
   kiln_transfer_origins(codec, &call->origins);
