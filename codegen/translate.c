@@ -185,10 +185,26 @@ static void build_for(kiln_translation *state, const kiln_instruction *loop) {
   }
 }
 
+/* LLVM takes a loop for 32 trips, and gives registers to the values that it expects to use most. So
+   the odds must outweigh a few more levels of loops in the other branch. */
+static void mark_as_usually_taken(const kiln_translation *state, LLVMValueRef jump) {
+  enum { ODDS = 1 << 20 };
+  static const char KIND[] = "prof";
+  static const char WEIGHTS[] = "branch_weights";
+  LLVMMetadataRef parts[] = {LLVMMDStringInContext2(state->context, WEIGHTS, sizeof WEIGHTS - 1),
+                             LLVMValueAsMetadata(kiln_llvm_integer(state, KILN_I32, ODDS)),
+                             LLVMValueAsMetadata(kiln_llvm_integer(state, KILN_I32, 1))};
+  LLVMMetadataRef node = LLVMMDNodeInContext2(state->context, parts, KILN_COUNT_OF(parts));
+  LLVMSetMetadata(jump, LLVMGetMDKindIDInContext(state->context, KIND, sizeof KIND - 1),
+                  LLVMMetadataAsValue(state->context, node));
+}
+
 static void build_if(kiln_translation *state, const kiln_instruction *branch) {
   LLVMBasicBlockRef arms[] = {kiln_llvm_new_block(state), kiln_llvm_new_block(state)};
   LLVMBasicBlockRef after = kiln_llvm_new_block(state);
-  LLVMBuildCondBr(state->builder, kiln_llvm_operand(state, branch, 0), arms[0], arms[1]);
+  LLVMValueRef jump =
+      LLVMBuildCondBr(state->builder, kiln_llvm_operand(state, branch, 0), arms[0], arms[1]);
+  if (branch->immediate.integer != 0) mark_as_usually_taken(state, jump);
   LLVMPositionBuilderAtEnd(state->builder, after);
   build_phis(state, &branch->results);
   for (int arm = 0; arm < KILN_COUNT_OF(arms); arm++) {

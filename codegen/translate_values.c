@@ -238,9 +238,8 @@ LLVMValueRef kiln_llvm_compute(const kiln_translation *state, const kiln_instruc
       return kiln_llvm_shuffle(state, operands[0], operands[1], 0, 1, lanes);
     case KILN_LOOP_EXTRACT:
       return kiln_llvm_shuffle(state, operands[0], NULL, instruction->immediate.integer, 1, lanes);
-    case KILN_LOOP_DEINTERLEAVE:
-      return kiln_llvm_shuffle(state, operands[0], NULL, instruction->immediate.integer,
-                               instruction->operands.items[0]->lanes / lanes, lanes);
+    case KILN_LOOP_SHUFFLE:
+      return LLVMBuildShuffleVector(state->builder, operands[0], operands[1], operands[2], "");
     case KILN_LOOP_INTERLEAVE:
       return build_interleave(state, operands, instruction->operands.count);
     case KILN_LOOP_ANY:

@@ -168,7 +168,13 @@ static void compute_any_tile(kiln_contraction *state, const tile_loop *tiles) {
   bool has_tail = state->tiling->tail_height > 0;
   if (has_tail) {
     const kiln_size *too_few = kiln_fixed_index(emitter, height - 1);
-    kiln_open_if(emitter->loops, kiln_emit_less(emitter, too_few, tiles->remaining), 1);
+    kiln_instruction *is_whole = kiln_emit_less(emitter, too_few, tiles->remaining);
+    /* A short tile widens its own codes, with constants that a whole tile has no registers for. */
+    if (state->tiling->widens_panels) {
+      kiln_open_usual_if(emitter->loops, is_whole);
+    } else {
+      kiln_open_if(emitter->loops, is_whole, 1);
+    }
   }
   compute_tile(state, tiles->row, height, false, kiln_fixed_index(emitter, 0));
   if (has_tail) {

@@ -296,6 +296,7 @@ void kiln_sum_widened(kiln_contraction *state) {
         kiln_size_plus(kiln_size_times(loop.counter, DEPTH_UNROLL), panel_row);
     state->depth_index.sizes[0] = position;
     multiply_elements(state, KILN_PANEL_WIDENED, kiln_size_times(position, state->tiling->width));
+    kiln_emit_fence(emitter->loops);
   }
   kiln_close_loop(emitter, &loop);
   finish_sums(state);

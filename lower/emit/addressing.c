@@ -1,8 +1,9 @@
 /* Indices, and the loads and stores that they become. */
+#include "base/integer.h"
 #include "lower/emit/emitter.h"
 #include "lower/math/elementwise.h"
 
-enum { MAX_INTERLEAVED_STRIDE = 3, FEWEST_INTERLEAVED_LANES = 4 };
+enum { MAX_SPAN_PER_LANE = 3, FEWEST_SHUFFLED_LANES = 4, SPAN_MULTIPLE = 4 };
 
 const kiln_size *kiln_flatten_axes(kiln_emitter *emitter, const kiln_shape *shape, int begin,
                                    int end, const kiln_index *index) {
@@ -88,6 +89,14 @@ static lane_pattern find_pattern(kiln_emitter *emitter, const kiln_size *offset)
   return kiln_is_uniform(emitter, first) ? (lane_pattern){first, stride} : (lane_pattern){0};
 }
 
+static const kiln_size *replace_lane(kiln_emitter *emitter, const kiln_size *offset,
+                                     const kiln_size *lane, const kiln_size *replacement) {
+  const kiln_size **replacements =
+      KILN_NEW_ARRAY(emitter->scratch, const kiln_size *, emitter->bindings.count);
+  replacements[kiln_size_as_symbol(lane)] = replacement;
+  return kiln_size_substitute(&emitter->indices, offset, replacements);
+}
+
 /* Makes one half of the current vector current, and returns `offset` for that half. */
 static const kiln_size *enter_half(kiln_emitter *emitter, kiln_vector whole, int half,
                                    const kiln_size *offset) {
@@ -96,11 +105,8 @@ static const kiln_size *enter_half(kiln_emitter *emitter, kiln_vector whole, int
   if (whole.mask != NULL) {
     emitter->vector.mask = kiln_emit_extract(emitter->loops, whole.mask, half * lanes, lanes);
   }
-  const kiln_size **replacements =
-      KILN_NEW_ARRAY(emitter->scratch, const kiln_size *, emitter->bindings.count);
-  replacements[kiln_size_as_symbol(whole.lane)] =
-      kiln_size_plus(emitter->vector.lane, (int64_t)half * lanes);
-  return kiln_size_substitute(&emitter->indices, offset, replacements);
+  return replace_lane(emitter, offset, whole.lane,
+                      kiln_size_plus(emitter->vector.lane, (int64_t)half * lanes));
 }
 
 /* Whether a vector that spans several rows is made of whole registers that are each contiguous. */
@@ -147,30 +153,65 @@ static kiln_instruction *load_vector(kiln_emitter *emitter, kiln_instruction *bu
                         emitter->vector.lanes, emitter->vector.mask);
 }
 
-/* Each half is one contiguous load, from which a shuffle picks the lanes. The upper one ends at the
-   last lane's element, so nothing is read beyond that. */
-static kiln_instruction *load_interleaved(kiln_emitter *emitter, kiln_instruction *buffer,
-                                          kiln_dtype dtype, const kiln_size *first, int stride) {
-  kiln_loop_builder *loops = emitter->loops;
-  int span = emitter->vector.lanes / 2 * stride;
-  kiln_instruction *halves[2];
-  for (int half = 0; half < 2; half++) {
-    int skipped = half * (stride - 1);
-    const kiln_size *start = kiln_size_plus(first, half * span - skipped);
-    kiln_instruction *whole =
-        kiln_emit_load(loops, buffer, kiln_emit_size(emitter, start), dtype, span, NULL);
-    halves[half] = kiln_emit_deinterleave(loops, whole, skipped, stride);
+/* Lanes that lie at fixed places in a short span, as those of a small stride, a reversal or a
+   repetition do. */
+typedef struct lane_places {
+  const kiln_size *first; /* The span's offset, or NULL if there is no such span. */
+  int64_t span;
+  int64_t places[KILN_MAX_LANES];
+} lane_places;
+
+static lane_places find_places(kiln_emitter *emitter, const kiln_size *offset) {
+  kiln_vector vector = emitter->vector;
+  lane_places found = {0};
+  if (vector.mask != NULL || vector.lanes < FEWEST_SHUFFLED_LANES) return found;
+  const kiln_size *start = replace_lane(emitter, offset, vector.lane, kiln_fixed_index(emitter, 0));
+  if (!kiln_is_uniform(emitter, start)) return found;
+  const kiln_size *distance = kiln_size_subtract(offset, start);
+  int64_t most = (int64_t)MAX_SPAN_PER_LANE * vector.lanes;
+  kiln_bounds reach = {0, 0};
+  for (int lane = 0; lane < vector.lanes; lane++) {
+    const kiln_size *own =
+        replace_lane(emitter, distance, vector.lane, kiln_fixed_index(emitter, lane));
+    int64_t *place = &found.places[lane];
+    if (!kiln_size_is_constant(own, place)) return found;
+    reach = (kiln_bounds){kiln_smaller(reach.low, *place), kiln_larger(reach.high, *place)};
+    if (reach.high - most >= reach.low) return found;
   }
-  return kiln_emit_join(loops, halves[0], halves[1]);
+  for (int lane = 0; lane < vector.lanes; lane++) {
+    found.places[lane] -= reach.low;
+  }
+  found.first = kiln_size_plus(start, reach.low);
+  found.span = reach.high - reach.low + 1;
+  return found;
+}
+
+/* Two contiguous loads cover the span. They may overlap, so that neither reads outside it. */
+static kiln_instruction *load_shuffled(kiln_emitter *emitter, kiln_instruction *buffer,
+                                       kiln_dtype dtype, lane_places lanes) {
+  if (lanes.span == 1) return load_scalar(emitter, buffer, dtype, lanes.first);
+  int64_t length = 2;
+  if (lanes.span >= SPAN_MULTIPLE) {
+    length = kiln_round_up(kiln_ceil_divide(lanes.span, 2), SPAN_MULTIPLE);
+  }
+  if (lanes.span == emitter->vector.lanes) length = lanes.span;
+  int64_t high_start = lanes.span - length;
+  kiln_loop_builder *loops = emitter->loops;
+  kiln_instruction *low =
+      kiln_emit_load(loops, buffer, kiln_emit_size(emitter, lanes.first), dtype, (int)length, NULL);
+  kiln_instruction *high = low;
+  if (high_start > 0) {
+    kiln_instruction *offset = kiln_emit_size(emitter, kiln_size_plus(lanes.first, high_start));
+    high = kiln_emit_load(loops, buffer, offset, dtype, (int)length, NULL);
+  }
+  for (int lane = 0; lane < emitter->vector.lanes; lane++) {
+    if (lanes.places[lane] >= length) lanes.places[lane] += length - high_start;
+  }
+  return kiln_emit_shuffle(loops, low, high, lanes.places, emitter->vector.lanes);
 }
 
 static kiln_instruction *load_strided(kiln_emitter *emitter, kiln_instruction *buffer,
                                       kiln_dtype dtype, lane_pattern pattern) {
-  int64_t stride;
-  if (kiln_size_is_constant(pattern.stride, &stride) && stride > 1 &&
-      stride <= MAX_INTERLEAVED_STRIDE && emitter->vector.lanes >= FEWEST_INTERLEAVED_LANES) {
-    return load_interleaved(emitter, buffer, dtype, pattern.first, (int)stride);
-  }
   int64_t stride_bytes =
       kiln_index_guess(emitter, pattern.stride) * (int64_t)kiln_dtype_bytes(dtype);
   emitter->kernel->strides_across_lines |= stride_bytes >= KILN_ALIGNMENT;
@@ -180,6 +221,18 @@ static kiln_instruction *load_strided(kiln_emitter *emitter, kiln_instruction *b
     scalars[lane] = load_scalar(emitter, buffer, dtype, offset);
   }
   return kiln_emit_pack(emitter->loops, scalars, emitter->vector.lanes);
+}
+
+/* For lanes that are not contiguous. A gather is the last resort. */
+static kiln_instruction *load_apart(kiln_emitter *emitter, kiln_instruction *buffer,
+                                    kiln_dtype dtype, const kiln_size *offset,
+                                    lane_pattern pattern) {
+  lane_places places = find_places(emitter, offset);
+  if (places.first != NULL) return load_shuffled(emitter, buffer, dtype, places);
+  if (pattern.stride != NULL && emitter->vector.mask == NULL) {
+    return load_strided(emitter, buffer, dtype, pattern);
+  }
+  return load_vector(emitter, buffer, dtype, offset);
 }
 
 static kiln_instruction *load_stored(kiln_emitter *emitter, kiln_instruction *buffer,
@@ -201,7 +254,7 @@ static kiln_instruction *load_stored(kiln_emitter *emitter, kiln_instruction *bu
   lane_pattern pattern = find_pattern(emitter, offset);
   if (pattern.stride == NULL) {
     if (is_contiguous_in_parts(emitter, offset)) return load_halves(emitter, buffer, dtype, offset);
-    return load_vector(emitter, buffer, dtype, offset);
+    return load_apart(emitter, buffer, dtype, offset, pattern);
   }
   if (kiln_size_is(pattern.stride, 0)) return load_scalar(emitter, buffer, dtype, pattern.first);
   if (kiln_size_is(pattern.stride, 1)) {
@@ -215,8 +268,7 @@ static kiln_instruction *load_stored(kiln_emitter *emitter, kiln_instruction *bu
     kiln_open_else(emitter->loops, load_vector(emitter, buffer, dtype, pattern.first));
     return kiln_close_if(emitter->loops, load_scalar(emitter, buffer, dtype, pattern.first));
   }
-  if (emitter->vector.mask != NULL) return load_vector(emitter, buffer, dtype, offset);
-  return load_strided(emitter, buffer, dtype, pattern);
+  return load_apart(emitter, buffer, dtype, offset, pattern);
 }
 
 kiln_instruction *kiln_load(kiln_emitter *emitter, kiln_instruction *buffer, kiln_dtype dtype,

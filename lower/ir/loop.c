@@ -2,6 +2,13 @@
 
 #include "base/integer.h"
 
+/* How many registers each register of the result may take lanes from. */
+static int64_t count_shuffle_sources(const kiln_instruction *shuffle) {
+  kiln_instruction *const *sources = shuffle->operands.items;
+  int64_t lanes = (int64_t)sources[0]->lanes * (sources[0] == sources[1] ? 1 : 2);
+  return kiln_ceil_divide(lanes, shuffle->lanes);
+}
+
 static double instruction_cycles(const kiln_loop_builder *loops, const kiln_instruction *added) {
   const kiln_instruction_costs *costs = &loops->target->costs->instruction;
   int64_t bytes = added->lanes * (int64_t)kiln_dtype_bytes(added->dtype);
@@ -12,8 +19,8 @@ static double instruction_cycles(const kiln_loop_builder *loops, const kiln_inst
     case KILN_LOOP_JOIN:
     case KILN_LOOP_EXTRACT:
       return costs->simple;
-    case KILN_LOOP_DEINTERLEAVE:
-      return costs->simple * registers * added->operands.items[0]->lanes / added->lanes;
+    case KILN_LOOP_SHUFFLE:
+      return costs->simple * registers * (double)count_shuffle_sources(added);
     case KILN_LOOP_INTERLEAVE:
       return costs->simple * registers * added->operands.count;
     case KILN_LOOP_PACK:
@@ -229,11 +236,16 @@ kiln_instruction *kiln_emit_extract(kiln_loop_builder *loops, kiln_instruction *
   return emit_pure(loops, model, &vector, 1);
 }
 
-kiln_instruction *kiln_emit_deinterleave(kiln_loop_builder *loops, kiln_instruction *vector,
-                                         int first, int step) {
-  kiln_instruction model = {KILN_LOOP_DEINTERLEAVE, .dtype = vector->dtype,
-                            .lanes = vector->lanes / step, .immediate.integer = first};
-  return emit_pure(loops, model, &vector, 1);
+kiln_instruction *kiln_emit_shuffle(kiln_loop_builder *loops, kiln_instruction *low,
+                                    kiln_instruction *high, const int64_t *positions, int lanes) {
+  kiln_instruction *constants[KILN_MAX_LANES];
+  for (int lane = 0; lane < lanes; lane++) {
+    constants[lane] =
+        kiln_emit_constant(loops, KILN_I32, (kiln_scalar){.integer = positions[lane]});
+  }
+  kiln_instruction *operands[] = {low, high, kiln_emit_pack(loops, constants, lanes)};
+  kiln_instruction model = {KILN_LOOP_SHUFFLE, .dtype = low->dtype, .lanes = lanes};
+  return emit_pure(loops, model, operands, KILN_COUNT_OF(operands));
 }
 
 kiln_instruction *kiln_emit_interleave(kiln_loop_builder *loops, kiln_instruction *const *vectors,
@@ -378,6 +390,11 @@ void kiln_open_if(kiln_loop_builder *loops, kiln_instruction *condition, double 
   kiln_instruction *branch =
       create(loops, (kiln_instruction){KILN_LOOP_IF, .lanes = 1}, &condition, 1);
   open_body(loops, branch, 0, loops->body->frequency * probability);
+}
+
+void kiln_open_usual_if(kiln_loop_builder *loops, kiln_instruction *condition) {
+  kiln_open_if(loops, condition, 1);
+  loops->body->owner->immediate.integer = 1;
 }
 
 void kiln_open_else(kiln_loop_builder *loops, kiln_instruction *then_value) {

@@ -22,20 +22,19 @@ typedef enum kiln_instruction_kind {
   KILN_LOOP_PACK,      /* (one scalar for each lane) */
   KILN_LOOP_JOIN,      /* (low half, high half) */
   KILN_LOOP_EXTRACT,   /* (vector): as many lanes as the result has, from `immediate` on. */
-  KILN_LOOP_DEINTERLEAVE, /* (vector): every n-th lane, from `immediate` on; n is the ratio of
-                             lanes. */
-  KILN_LOOP_INTERLEAVE,   /* (vectors..): the first lane of each, then the second, and so on. */
-  KILN_LOOP_PERMUTE,      /* (32-bit vector, i32 vector): the lanes at those, modulo their count. */
-  KILN_LOOP_ANY,          /* (bool vector) */
-  KILN_LOOP_LOAD,         /* (buffer, offset, mask?). A vector of offsets gathers. */
-  KILN_LOOP_LOOK_UP,      /* (buffer of KILN_TABLE_BYTES, vector of u8 offsets) */
-  KILN_LOOP_STORE,        /* (buffer, offset, value, mask?) */
-  KILN_LOOP_PREFETCH,     /* (buffer, offset in bytes), for writing if `immediate` is 1. */
-  KILN_LOOP_FLUSH,        /* Denormals count as zero from here on if `immediate` is 1, until a 0. */
-  KILN_LOOP_FENCE,        /* A hint that no instruction should be scheduled across it. */
-  KILN_LOOP_FOR,          /* (begin, end, carried..), in steps of `immediate`. */
-  KILN_LOOP_IF,           /* (condition) */
-  KILN_LOOP_EXIT,         /* (details..): the kernel returns `immediate`. */
+  KILN_LOOP_SHUFFLE,   /* (low, high, a pack of i32 constants): those lanes of the two in a row. */
+  KILN_LOOP_INTERLEAVE, /* (vectors..): the first lane of each, then the second, and so on. */
+  KILN_LOOP_PERMUTE,    /* (32-bit vector, i32 vector): the lanes at those, modulo their count. */
+  KILN_LOOP_ANY,        /* (bool vector) */
+  KILN_LOOP_LOAD,       /* (buffer, offset, mask?). A vector of offsets gathers. */
+  KILN_LOOP_LOOK_UP,    /* (buffer of KILN_TABLE_BYTES, vector of u8 offsets) */
+  KILN_LOOP_STORE,      /* (buffer, offset, value, mask?) */
+  KILN_LOOP_PREFETCH,   /* (buffer, offset in bytes), for writing if `immediate` is 1. */
+  KILN_LOOP_FLUSH,      /* Denormals count as zero from here on if `immediate` is 1, until a 0. */
+  KILN_LOOP_FENCE,      /* A hint that no instruction should be scheduled across it. */
+  KILN_LOOP_FOR,        /* (begin, end, carried..), in steps of `immediate`. */
+  KILN_LOOP_IF,         /* (condition), which is nearly always true if `immediate` is 1. */
+  KILN_LOOP_EXIT,       /* (details..): the kernel returns `immediate`. */
 } kiln_instruction_kind;
 
 typedef struct kiln_instruction kiln_instruction;
@@ -152,8 +151,8 @@ kiln_instruction *kiln_emit_join(kiln_loop_builder *loops, kiln_instruction *low
                                  kiln_instruction *high);
 kiln_instruction *kiln_emit_extract(kiln_loop_builder *loops, kiln_instruction *vector, int first,
                                     int lanes);
-kiln_instruction *kiln_emit_deinterleave(kiln_loop_builder *loops, kiln_instruction *vector,
-                                         int first, int step);
+kiln_instruction *kiln_emit_shuffle(kiln_loop_builder *loops, kiln_instruction *low,
+                                    kiln_instruction *high, const int64_t *positions, int lanes);
 kiln_instruction *kiln_emit_interleave(kiln_loop_builder *loops, kiln_instruction *const *vectors,
                                        int count);
 kiln_instruction *kiln_emit_permute(kiln_loop_builder *loops, kiln_instruction *vector,
@@ -199,6 +198,8 @@ void kiln_close_for(kiln_loop_builder *loops, kiln_loop_values carried);
 
 /* Each branch gives a value, or both give NULL. Without values the else branch is optional. */
 void kiln_open_if(kiln_loop_builder *loops, kiln_instruction *condition, double probability);
+/* The then branch is the usual one, so it has the first claim on registers. */
+void kiln_open_usual_if(kiln_loop_builder *loops, kiln_instruction *condition);
 void kiln_open_else(kiln_loop_builder *loops, kiln_instruction *then_value);
 kiln_instruction *kiln_close_if(kiln_loop_builder *loops, kiln_instruction *else_value);
 

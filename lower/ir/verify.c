@@ -41,12 +41,12 @@ static void expect_like(const verifier *state, const kiln_instruction *value,
 }
 
 /* Code generation lists the lanes of these kinds in arrays of KILN_MAX_LANES. Others may be wider,
-   as the load before a deinterleave is. */
+   as the load before a shuffle is. */
 static void expect_lanes(const verifier *state, const kiln_instruction *value) {
   kiln_instruction_kind kind = value->kind;
   bool is_listed = kind == KILN_LOOP_CONSTANT || kind == KILN_LOOP_SPLAT ||
                    kind == KILN_LOOP_PACK || kind == KILN_LOOP_JOIN || kind == KILN_LOOP_EXTRACT ||
-                   kind == KILN_LOOP_DEINTERLEAVE || kind == KILN_LOOP_INTERLEAVE;
+                   kind == KILN_LOOP_SHUFFLE || kind == KILN_LOOP_INTERLEAVE;
   expect(state, value->lanes >= 1, "a value has no lanes");
   expect(state, !is_listed || value->lanes <= KILN_MAX_LANES, "a value has too many lanes");
 }
@@ -142,14 +142,29 @@ static void verify_lane_dot(const verifier *state, const kiln_instruction *dot) 
   expect_operands(state, 0, count, KILN_I32, dot->lanes);
 }
 
-/* An extract or a deinterleave takes lanes that are `stride` apart. */
-static void verify_lane_choice(const verifier *state, const kiln_instruction *choice, int stride) {
+static void verify_extract(const verifier *state, const kiln_instruction *extract) {
   int source_lanes = operand(state, 0)->lanes;
-  expect_operands(state, 0, 1, choice->dtype, source_lanes);
-  int64_t first = choice->immediate.integer;
-  int64_t last = first + (int64_t)(choice->lanes - 1) * stride;
-  expect(state, stride >= 1 && first >= 0 && last < source_lanes,
+  expect_operands(state, 0, 1, extract->dtype, source_lanes);
+  int64_t first = extract->immediate.integer;
+  expect(state, first >= 0 && first + extract->lanes <= source_lanes,
          "it takes lanes that its operand does not have");
+}
+
+static void verify_shuffle(const verifier *state, const kiln_instruction *shuffle) {
+  int source_lanes = operand(state, 0)->lanes;
+  expect(state, source_lanes > 1, "expected a vector");
+  expect_type(state, operand(state, 0), shuffle->dtype, source_lanes);
+  expect_type(state, operand(state, 1), shuffle->dtype, source_lanes);
+  expect_operands(state, 2, 3, KILN_I32, shuffle->lanes);
+  const kiln_instruction *positions = operand(state, 2);
+  expect(state, positions->kind == KILN_LOOP_PACK, "expected a pack of constants");
+  for (int lane = 0; lane < positions->operands.count; lane++) {
+    const kiln_instruction *position = positions->operands.items[lane];
+    expect(state, position->kind == KILN_LOOP_CONSTANT, "expected a pack of constants");
+    int64_t source = position->immediate.integer;
+    expect(state, source >= 0 && source < 2 * (int64_t)source_lanes,
+           "it takes lanes that its operands do not have");
+  }
 }
 
 /* Memory */
@@ -265,10 +280,10 @@ static void verify_instruction(verifier *state, const kiln_instruction *instruct
       expect_operands(state, 0, 2, dtype, lanes / 2);
       break;
     case KILN_LOOP_EXTRACT:
-      verify_lane_choice(state, instruction, 1);
+      verify_extract(state, instruction);
       break;
-    case KILN_LOOP_DEINTERLEAVE:
-      verify_lane_choice(state, instruction, operand(state, 0)->lanes / lanes);
+    case KILN_LOOP_SHUFFLE:
+      verify_shuffle(state, instruction);
       break;
     case KILN_LOOP_INTERLEAVE:
       verify_interleave(state, instruction);

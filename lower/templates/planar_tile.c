@@ -101,7 +101,11 @@ static kiln_instruction *load_input(const walk *state, int vector) {
     int64_t phase = fixed_tap * dilation % stride;
     emitter->vector = state->span;
     element = load_from_row(state, kiln_size_add(kiln_size_plus(first, -phase), state->span.lane));
-    element = kiln_emit_deinterleave(emitter->loops, element, (int)phase, (int)stride);
+    int64_t places[KILN_MAX_LANES];
+    for (int lane = 0; lane < state->vector.lanes; lane++) {
+      places[lane] = phase + lane * stride;
+    }
+    element = kiln_emit_shuffle(emitter->loops, element, element, places, state->vector.lanes);
   }
   emitter->vector = state->vector;
   return kiln_emit_cast(emitter->loops, element, state->tile->accumulator.dtype);

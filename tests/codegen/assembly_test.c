@@ -88,6 +88,23 @@ static int count_inner_spills(const char *model, const char *target, const char 
   return spills_there;
 }
 
+static double scrambled(int64_t row, int64_t column) {
+  return (double)((37 * column + 11) % (UINT8_MAX + 1));
+}
+
+/* Its tail has deeper loops than its whole tiles, and constants of its own. */
+static void a_tile_over_widened_codes_does_not_spill(void **state) {
+  const char *model = kiln_format(
+      &empty_module()->arena,
+      "%%x = input f32[n,64]; %%codes = %s; %%scales = %s; %%zeros = constant f32[]{8};"
+      "%%w = dequantize_blocks %%codes, %%scales, %%zeros bits=4; %%y = dot %%x, %%w dtype=f32;"
+      "return %%y",
+      constant_text("u8[64,2,16]", 64, 32, scrambled),
+      constant_text("f32[64,2]", 64, 2, scrambled));
+  assert_true(has_instruction(model, "avx2", "vpsrld"));
+  assert_false(has_instruction(model, "avx2", "32-byte Folded Reload\n\tvfmadd"));
+}
+
 static void inner_loops_for_aarch64_do_not_spill(void **state) {
   static const char floats[] =
       "%x = input f32[128,768]; %w = constant f32[768,768]{3}; %y = dot %x, %w dtype=f32; return "
@@ -99,10 +116,6 @@ static void inner_loops_for_aarch64_do_not_spill(void **state) {
   assert_int_equal(count_inner_spills(bytes, "neon", "smull"), 0);
   assert_int_equal(count_inner_spills(bytes, "neondot", "sdot"), 0);
   assert_int_equal(count_inner_spills(bytes, "neoni8mm", "usdot"), 0);
-}
-
-static double scrambled(int64_t row, int64_t column) {
-  return (double)((37 * column + 11) % (UINT8_MAX + 1));
 }
 
 static double counting(int64_t row, int64_t column) {
@@ -129,6 +142,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(each_processor_gets_its_own_instruction),
       cmocka_unit_test(a_processor_gets_nothing_that_it_lacks),
+      cmocka_unit_test(a_tile_over_widened_codes_does_not_spill),
       cmocka_unit_test(inner_loops_for_aarch64_do_not_spill),
       cmocka_unit_test(a_table_is_shuffled_where_the_processor_can),
       cmocka_unit_test(a_microkernel_keeps_its_tile_in_registers),

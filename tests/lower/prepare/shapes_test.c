@@ -109,15 +109,31 @@ static void fields_that_are_picked_apart_are_not_stored(void **state) {
   expect_summary(text(format, 9, 2), "map+map");
 }
 
-static void short_strides_are_loaded_whole_and_deinterleaved(void **state) {
+static void short_strides_are_loaded_whole_and_shuffled(void **state) {
   const char *format =
       "%%x = input f32[1,190]; %%y = slice %%x offsets=[0,0] strides=[1,%d] shape=[1,%d];"
       "return %%y";
   for (int stride = 2; stride <= 3; stride++) {
-    assert_true(mentions(text(format, stride, 64), "deinterleave"));
+    assert_true(mentions(text(format, stride, 64), "shuffle"));
     expect_agreement(text(format, stride, 64), (kiln_array[]){numbers(1, 190)}, 1);
   }
-  assert_false(mentions(text(format, 5, 32), "deinterleave"));
+  assert_false(mentions(text(format, 5, 32), "shuffle"));
+}
+
+static void reversed_and_repeated_lanes_are_shuffled(void **state) {
+  const char *reversed =
+      "%x = input f32[5,64]; %y = slice %x offsets=[0,63] strides=[1,-1] shape=[5,64]; return %y";
+  assert_true(mentions(reversed, "shuffle"));
+  expect_agreement(reversed, (kiln_array[]){numbers(5, 64)}, 1);
+  const char *format =
+      "%%x = input f32[5,48]; %%a = reshape %%x shape=[5,48,1];"
+      "%%b = broadcast %%a shape=[5,48,%1$d]; %%c = reshape %%b shape=[5,%2$d];"
+      "%%y = slice %%c offsets=[4,0] strides=[-1,1] shape=[5,%2$d]; return %%y";
+  for (int times = 2; times <= 16; times++) {
+    const char *model = text(format, times, 48 * times);
+    if (times == 2 || times == 4) assert_true(mentions(model, "shuffle"));
+    expect_agreement(model, (kiln_array[]){numbers(5, 48)}, 1);
+  }
 }
 
 static void a_transpose_takes_few_lines_at_a_time(void **state) {
@@ -246,7 +262,8 @@ int main(void) {
       cmocka_unit_test(one_row_meets_a_large_matrix_row_by_row),
       cmocka_unit_test(a_few_rows_swap_with_a_transposed_matrix),
       cmocka_unit_test(fields_that_are_picked_apart_are_not_stored),
-      cmocka_unit_test(short_strides_are_loaded_whole_and_deinterleaved),
+      cmocka_unit_test(short_strides_are_loaded_whole_and_shuffled),
+      cmocka_unit_test(reversed_and_repeated_lanes_are_shuffled),
       cmocka_unit_test(a_transpose_takes_few_lines_at_a_time),
       cmocka_unit_test(rows_that_are_a_difference_get_a_usual_tile),
       cmocka_unit_test(few_result_channels_get_columns_for_each_tap),
