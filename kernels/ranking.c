@@ -3,6 +3,7 @@
    costs one comparison. */
 #include "kernels/ranking.h"
 
+#include <float.h>
 #include <limits.h>
 #include <math.h>
 #include <string.h>
@@ -19,6 +20,9 @@ enum {
   FEWEST_CUT_BY_RADIX = 512,
   /* Up to this many comparisons, making them all is quicker than mispredicting a few. */
   MAX_BLIND_COMPARISONS = 512,
+  /* A line with this many elements for each one that is kept is worth a pass to find a limit. */
+  SCOUTED_PER_KEPT = 32,
+  MAX_LEADERS = 1024,
   DIGIT_VALUES = 1 << CHAR_BIT,
 };
 
@@ -140,6 +144,42 @@ static inline bool all_lose(const float *elements, float last, bool is_descendin
   return losers == BATCH;
 }
 
+static inline void keep_leaders(float *restrict leaders, const float *restrict elements,
+                                float sign) {
+  for (int i = 0; i < BATCH; i++) {
+    leaders[i] = sign * elements[i] > sign * leaders[i] ? elements[i] : leaders[i];
+  }
+}
+
+/* A limit that tightens only as the list is cut lets many losers in first. So a long line is folded
+   into rows, and the leaders of its columns are ranked: the line has at least `kept` elements that
+   are as good as the last of them. Returns a number that all of those beat, or NaN for none. */
+static float scout(const kiln_ranking *ranking, const kiln_span *line, shortlist *list) {
+  int64_t width = kiln_round_up(2 * ranking->kept, BATCH);
+  if (ranking->kept <= MAX_KEPT_BY_INSERTION || width > MAX_LEADERS || line->stride != 1 ||
+      line->count < SCOUTED_PER_KEPT * ranking->kept) {
+    return NAN;
+  }
+  const float *elements = (const float *)line->data;
+  float sign = ranking->is_descending ? 1 : -1;
+  float leaders[MAX_LEADERS];
+  memcpy(leaders, elements, width * sizeof(float));
+  for (int64_t row = width; row + width <= line->count; row += width) {
+    for (int64_t i = 0; i < width; i += BATCH) {
+      keep_leaders(leaders + i, elements + row + i, sign);
+    }
+  }
+  kiln_span columns = {KILN_F32, (char *)leaders, 1, width};
+  kiln_rank_line(ranking, &columns, list->entries, list->spare);
+  kiln_ranked last = list->entries[ranking->kept - 1];
+  float good_enough = leaders[last.position];
+  if (!isfinite(good_enough)) return NAN;
+  list->admits_all = false;
+  list->limit = last.key + 1;
+  /* The margin is never a denormal number, which the caller's mode may treat as zero. */
+  return good_enough - sign * fmaxf(fabsf(good_enough) * FLT_EPSILON, FLT_MIN);
+}
+
 static shortlist admit_floats(kiln_ranking ranking, kiln_span line, shortlist list) {
   const float *elements = (const float *)line.data;
   float last = NAN;
@@ -147,6 +187,8 @@ static shortlist admit_floats(kiln_ranking ranking, kiln_span line, shortlist li
     last = *ranking.bound;
     list.admits_all = false;
     list.limit = key_of_float(&ranking, last);
+  } else {
+    last = scout(&ranking, &line, &list);
   }
   for (int64_t first = 0; first < line.count; first += BATCH) {
     bool is_whole_batch = line.stride == 1 && first + BATCH <= line.count;

@@ -57,6 +57,20 @@ def test_top_k_keeps_ties_in_their_order(flags, largest, dtype, shape, count):
     np.testing.assert_array_equal(values, np.take_along_axis(x, expected, 1))
 
 
+@ON_THREADS
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("share", [0.002, 0.5, 0.995, 1])
+@pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-42, 3.4028235e38, 1.5])
+def test_top_k_of_long_rows_with_many_of_one_value(flags, largest, share, special):
+    x = normal(4, 5003)
+    x[1], x[2], x[3] = np.abs(x[1]), -np.abs(x[2]), np.sort(x[3])
+    x[random_source().random(x.shape) < share] = special
+    _, positions = run_node(flags, "TopK", x, np.int64([50]), outputs=2, largest=largest)
+    keys = np.nan_to_num(x.astype(np.float64), nan=1e301, posinf=1e300, neginf=-1e300)
+    expected = np.argsort(-keys if largest else keys, kind="stable")[:, :50]
+    np.testing.assert_array_equal(positions, expected)
+
+
 def boxes(count, extent, longest_side):
     corners = random_source().uniform(-extent / 10, extent, (count, 2))
     sides = random_source().uniform(1, longest_side, (2, count)).T
