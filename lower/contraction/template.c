@@ -60,13 +60,6 @@ static void pack_right_operand(kiln_fusion *fusion, kiln_stage_list *stages, con
   kiln_add_packing(fusion, stages, node, &data->plan->tiling, data->panels[KILN_PANEL_VALUES]);
 }
 
-/* A microkernel loads several narrow elements of its left operand as one lane, so they must be
-   neighbours in memory. */
-static bool lacks_whole_lanes(const kiln_node *node, kiln_product product) {
-  return (product == KILN_PRODUCT_BYTES || product == KILN_PRODUCT_WORDS) &&
-         !kiln_has_adjacent_columns(kiln_operand(node, 0));
-}
-
 static void fuse_contraction(kiln_fusion *fusion, kiln_stage_list *stages, kiln_stage *stage) {
   const kiln_node *node = stage->anchor;
   kiln_contraction_data *data = KILN_NEW(fusion->scratch, kiln_contraction_data);
@@ -84,7 +77,7 @@ static void fuse_contraction(kiln_fusion *fusion, kiln_stage_list *stages, kiln_
   }
   const kiln_value *guard = data->plan->finite_guard;
   if (guard != NULL) KILN_APPEND(fusion->scratch, &stage->reads.values, guard);
-  stage->reads.needs_memory = lacks_whole_lanes(node, data->plan->tiling.product);
+  stage->reads.needs_memory = kiln_needs_copy_of_left(node, &data->plan->tiling, fusion->target);
 }
 
 static const kiln_contraction_plan *plan_of(const kiln_stage *stage) {

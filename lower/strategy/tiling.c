@@ -28,6 +28,8 @@ enum {
   MAX_BAND_TILES = 64,
   /* Fewer weights than this are not worth a kernel of their own. */
   FEWEST_SPARSE_WEIGHTS = 4096,
+  FEWEST_PANELS_FOR_A_COPY = 3,
+  PAGE_BYTES = 4096, /* Addresses this far apart share a set of the first-level cache. */
 };
 
 static int lane_depth_of(const kiln_node *node, kiln_product product) {
@@ -270,6 +272,33 @@ static bool is_better_striped(const kiln_node *node, const kiln_tiling_request *
   return node->op == KILN_OP_DOT && request->weights != NULL && tiling->bands != NULL &&
          !request->is_winograd && tiling->listing != KILN_LIST_NONZERO &&
          kiln_size_is_multiple(tiling->depth, (int64_t)KILN_STRIPES * tiling->lane_depth);
+}
+
+/* A transposed left operand costs a tile one cache line for each step of the depth. Unless those
+   stay in cache for the next tile, each panel fetches them many times over. Only few do if they lie
+   a large power of two apart, as lines at a symbolic distance may. */
+static bool overflows_cache(const kiln_value *left, int first_row_axis, const kiln_target *target) {
+  int last = kiln_rank(left) - 1;
+  const kiln_shape *shape = &left->type.shape;
+  const kiln_size *rows = kiln_shape_product(shape->sizes[0]->pool, shape, first_row_axis, last);
+  int64_t element_bytes = (int64_t)kiln_dtype_bytes(left->type.dtype);
+  int64_t alignment = PAGE_BYTES;
+  while (kiln_size_is_constant(rows, NULL) && alignment > KILN_ALIGNMENT &&
+         !kiln_size_is_multiple(rows, alignment / element_bytes)) {
+    alignment /= 2;
+  }
+  return kiln_size_guess(kiln_dimension(left, last)) > target->level1_bytes / alignment;
+}
+
+bool kiln_needs_copy_of_left(const kiln_node *node, const kiln_tiling *tiling,
+                             const kiln_target *target) {
+  const kiln_value *left = kiln_operand(node, 0);
+  if (kiln_has_adjacent_columns(left)) return false;
+  /* A microkernel loads several narrow elements as one lane, so they must be neighbours. */
+  if (tiling->product == KILN_PRODUCT_BYTES || tiling->product == KILN_PRODUCT_WORDS) return true;
+  int first_row_axis = node->op == KILN_OP_DOT ? kiln_rank(left) - 2 : 1;
+  return kiln_size_guess(tiling->columns) >= (int64_t)FEWEST_PANELS_FOR_A_COPY * tiling->width &&
+         overflows_cache(left, first_row_axis, target);
 }
 
 kiln_tiling kiln_choose_tiling(const kiln_node *node, const kiln_tiling_request *request,

@@ -72,4 +72,8 @@ kiln_panel_layout kiln_layout_of(const kiln_tiling *tiling);
 bool kiln_is_pruned(const kiln_node *node, const kiln_tensor *weights, kiln_product product,
                     const kiln_target *target);
 
+/* Whether the left operand is a view that should be stored first, with its depth last. */
+bool kiln_needs_copy_of_left(const kiln_node *node, const kiln_tiling *tiling,
+                             const kiln_target *target);
+
 #endif

@@ -136,6 +136,16 @@ static void reversed_and_repeated_lanes_are_shuffled(void **state) {
   }
 }
 
+static void a_left_operand_that_would_thrash_the_cache_is_copied(void **state) {
+  const char *format =
+      "%%x = input f32[64,%d]; %%w = input f32[64,%d]; %%t = transpose %%x axes=[1,0];"
+      "%%y = dot %%t, %%w dtype=f32; return %%y";
+  expect_summary(text(format, 1024, 96), "pack map+contract");
+  expect_agreement(text(format, 1024, 96), (kiln_array[]){numbers(64, 1024), numbers(64, 96)}, 2);
+  expect_summary(text(format, 1000, 96), "pack contract");
+  expect_summary(text(format, 1024, 16), "pack contract");
+}
+
 static void a_transpose_takes_few_lines_at_a_time(void **state) {
   const char *format = "%%x = input f32[%d,%d]; %%y = transpose %%x axes=[1,0]; return %%y";
   assert_false(mentions(text(format, 256, 1024), "f32x16"));
@@ -264,6 +274,7 @@ int main(void) {
       cmocka_unit_test(fields_that_are_picked_apart_are_not_stored),
       cmocka_unit_test(short_strides_are_loaded_whole_and_shuffled),
       cmocka_unit_test(reversed_and_repeated_lanes_are_shuffled),
+      cmocka_unit_test(a_left_operand_that_would_thrash_the_cache_is_copied),
       cmocka_unit_test(a_transpose_takes_few_lines_at_a_time),
       cmocka_unit_test(rows_that_are_a_difference_get_a_usual_tile),
       cmocka_unit_test(few_result_channels_get_columns_for_each_tap),
