@@ -66,5 +66,5 @@ bool kiln_is_plain_convolution(const kiln_node *node, const kiln_value *weights,
     if (attributes->dilations.items[i] != 1 || offset.low != offset.high) return false;
     if (offset.low < 0 || offset.low >= filter->extents[i]) return false;
   }
-  return attributes->groups == 1 && attributes->strides.count <= KILN_MAX_PATCH_AXES;
+  return attributes->strides.count <= KILN_MAX_PATCH_AXES;
 }

@@ -35,8 +35,9 @@ static bool is_stem(const kiln_node *node) {
 static kiln_value *unstride_stem(kiln_rewriter *rewriter, kiln_node *node) {
   if (node->op != KILN_OP_CONVOLUTION || kiln_operand(node, 1)->type.dtype != KILN_F32) return NULL;
   if (!kiln_is_plain_convolution(node, kiln_operand(node, 1), rewriter->optimizer->flags) ||
-      !is_stem(node))
+      node->attributes->groups != 1 || !is_stem(node)) {
     return NULL;
+  }
   kiln_builder *builder = rewriter->builder;
   const kiln_integers *strides = &node->attributes->strides;
   kiln_attributes unstrided = *node->attributes;

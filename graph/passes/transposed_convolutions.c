@@ -8,6 +8,7 @@
 #include "graph/fold/constants.h"
 #include "graph/passes/rewrite.h"
 #include "graph/passes/space_to_depth.h"
+#include "graph/permutation.h"
 #include "graph/quantize/quantized.h"
 #include "graph/windows.h"
 
@@ -28,25 +29,47 @@ static kiln_integers strides_of(const kiln_node *node) {
   return strides;
 }
 
-/* A scale or zero point of the output channels, once for each phase. */
-static kiln_value *for_each_phase(kiln_builder *builder, kiln_value *parameter,
-                                  const kiln_value *filter) {
-  int last = kiln_rank(filter) - 1;
+/* Takes the last axis as [outer, inner, rest], and exchanges the first two of those. */
+static kiln_value *exchange_channels(kiln_builder *builder, kiln_value *value, int64_t outer,
+                                     int64_t inner) {
+  int last = kiln_rank(value) - 1;
+  if (outer == 1 || inner == 1) return value;
+  kiln_shape split = value->type.shape;
+  split.sizes[last] = kiln_fixed_size(builder, outer);
+  kiln_shape_append(&split, kiln_fixed_size(builder, inner));
+  kiln_shape_append(&split, kiln_size_floor_over(kiln_dimension(value, last), outer * inner));
+  kiln_integers axes = kiln_permutation_identity(split.rank);
+  axes.items[last] = last + 1;
+  axes.items[last + 1] = last;
+  kiln_value *exchanged = kiln_transpose(builder, kiln_reshape(builder, value, &split), &axes);
+  return kiln_reshape(builder, exchanged, &value->type.shape);
+}
+
+/* A scale or zero point of the output channels, once for each phase of each group. */
+static kiln_value *for_each_phase(kiln_builder *builder, kiln_value *parameter, int last,
+                                  int64_t phase_count, int64_t groups) {
   if (!kiln_varies_along(parameter, last)) return parameter;
-  const kiln_size *phase_count =
-      kiln_size_floor_divide(kiln_dimension(filter, last), kiln_dimension(parameter, last));
-  return kiln_fold_now(builder, kiln_tile_axis(builder, parameter, last, phase_count));
+  parameter = kiln_tile_axis(builder, parameter, last, kiln_fixed_size(builder, phase_count));
+  return kiln_fold_now(builder, exchange_channels(builder, parameter, phase_count, groups));
 }
 
 /* Gives [N, spatial.., phases of each axis.., channels]. */
 static kiln_value *convolve(kiln_builder *builder, const kiln_node *node, const phases *some) {
   kiln_quantized filter = some->filter;
   int last = kiln_rank(filter.codes) - 1;
+  int64_t groups = node->attributes->groups;
+  int64_t phase_count = 1;
+  for (int axis = 0; axis < some->counts.count; axis++) {
+    phase_count *= some->counts.items[axis];
+  }
   filter.codes = kiln_space_to_depth(builder, filter.codes, 0, last, &some->counts);
-  filter.scale = for_each_phase(builder, filter.scale, filter.codes);
-  filter.zero_point = for_each_phase(builder, filter.zero_point, filter.codes);
+  /* The output channels of a group must be neighbours, in all of their phases. */
+  filter.codes = exchange_channels(builder, filter.codes, phase_count, groups);
+  filter.scale = for_each_phase(builder, filter.scale, last, phase_count, groups);
+  filter.zero_point = for_each_phase(builder, filter.zero_point, last, phase_count, groups);
   kiln_value *operands[] = {kiln_operand(node, 0), kiln_dequantize(builder, filter, KILN_F32)};
   kiln_value *deep = kiln_build(builder, KILN_OP_CONVOLUTION, operands, 2, &some->plain);
+  deep = exchange_channels(builder, deep, groups, phase_count);
   kiln_shape shape = deep->type.shape;
   shape.rank = last;
   for (int axis = 0; axis < some->counts.count; axis++) {

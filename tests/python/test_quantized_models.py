@@ -120,6 +120,17 @@ def test_transposed_convolutions_run_on_integers(setting, tmp_path):
     assert "transposed_convolution" not in text
 
 
+def test_a_transposed_convolution_with_groups_runs_on_integers(tmp_path):
+    decoder = parse(
+        """(float[n,8,5,5] x) => (float[n,12,12,12] y) {
+            y = ConvTranspose<strides = [2, 2], group = 2>(x, filter)
+        }""",
+        filter=normal(8, 6, 4, 4) / 3,
+    )
+    text = check_on_integers(decoder, {"x": normal(2, 8, 5, 5)}, "qdq", tmp_path)
+    assert "transposed_convolution" not in text
+
+
 @pytest.mark.parametrize("setting", SETTINGS)
 def test_an_activation_becomes_one_table(setting, tmp_path):
     swish = parse(

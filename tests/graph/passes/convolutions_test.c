@@ -27,14 +27,16 @@ static const char *random_graph(kiln_op op, uint64_t seed) {
     offsets[i] = (int)random_between(&source, 0, taps[i] - 1);
     shape[i] = (int)random_between(&source, 0, 9);
   }
+  int groups = op == KILN_OP_CONVOLUTION ? 1 : (int)random_between(&source, 1, 2);
   const char *input = random_literal(arena, &source, 4L * sizes[0] * sizes[1]);
-  const char *filter = random_literal(arena, &source, 4L * taps[0] * taps[1]);
+  const char *filter = random_literal(arena, &source, 8L / groups * taps[0] * taps[1]);
   return kiln_format(arena,
-                     "%%x = constant f32[2,%d,%d,2]{%s}; %%w = constant f32[%d,%d,2,2]{%s}; "
-                     "%%r = %s %%x, %%w dtype=f32 groups=1 dilations=[1,1] strides=[%d,%d] "
+                     "%%x = constant f32[2,%d,%d,2]{%s}; %%w = constant f32[%d,%d,%d,4]{%s}; "
+                     "%%r = %s %%x, %%w dtype=f32 groups=%d dilations=[1,1] strides=[%d,%d] "
                      "offsets=[%d,%d] shape=[%d,%d]; return %%r",
-                     sizes[0], sizes[1], input, taps[0], taps[1], filter, kiln_op_name(op),
-                     strides[0], strides[1], offsets[0], offsets[1], shape[0], shape[1]);
+                     sizes[0], sizes[1], input, taps[0], taps[1], 2 / groups, filter,
+                     kiln_op_name(op), groups, strides[0], strides[1], offsets[0], offsets[1],
+                     shape[0], shape[1]);
 }
 
 static const kiln_tensor *result_of(const kiln_module *module) {
@@ -94,6 +96,25 @@ static void codes_are_rearranged_if_they_can_be_multiplied_as_integers(void **st
   assert_false(expands_on_codes("%x = input f32[1,n,2]", "1,1,2"));
 }
 
+static bool expand_codes_then_fold(kiln_optimizer *optimizer) {
+  assert_true(kiln_expand_quantized_transposed_convolutions(optimizer));
+  return kiln_fold_constant_nodes(optimizer);
+}
+
+static void each_phase_of_each_group_keeps_its_scale(void **state) {
+  const char *text =
+      "%b = constant u8[1,2,2]{1,2,3,5}; %x = cast %b dtype=f32;"
+      "%c = constant i8[2,1,4]{1,2,3,4,5,6,7,8}; %f = cast %c dtype=f32;"
+      "%s = constant f32[1,1,4]{2,3,5,7}; %w = mul %f, %s;"
+      "%r = transposed_convolution %x, %w dtype=f32 groups=2 strides=[2] dilations=[1] "
+      "offsets=[0] shape=[4]; return %r";
+  const kiln_tensor *expected = result_of(after_pass(kiln_fold_constant_nodes, "", text));
+  const kiln_tensor *actual = result_of(after_pass(expand_codes_then_fold, "", text));
+  for (int64_t i = 0; i < kiln_tensor_count(expected); i++) {
+    assert_true(kiln_tensor_element(actual, i).real == kiln_tensor_element(expected, i).real);
+  }
+}
+
 static void near_misses_stay(void **state) {
   kiln_pass *expand = kiln_expand_transposed_convolutions;
   const char *four = "constant f32[4,2,2]{1}";
@@ -104,7 +125,7 @@ static void near_misses_stay(void **state) {
   assert_false(fires(expand, "", "input f32[4,2,2]", transposed));
   assert_false(
       fires(expand, "", four, "transposed_convolution %x, %w groups=1 strides=[2] dilations=[2]"));
-  assert_false(fires(expand, "", "constant f32[4,1,2]{1}",
+  assert_true(fires(expand, "", "constant f32[4,1,2]{1}",
                      "transposed_convolution %x, %w groups=2 strides=[2] dilations=[1]"));
 
   kiln_pass *block = kiln_unstride_stems;
@@ -113,6 +134,8 @@ static void near_misses_stay(void **state) {
   assert_true(fires(block, on, four, stem));
   assert_false(fires(block, "--space_to_depth=false", four, stem));
   assert_false(fires(block, on, four, "convolution %x, %w groups=1 strides=[1] dilations=[1]"));
+  assert_false(fires(block, on, "constant f32[4,1,2]{1}",
+                     "convolution %x, %w groups=2 strides=[2] dilations=[1]"));
   assert_false(fires(block, on, "constant f32[4,8,2]{1}",
                      "convolution %y, %w groups=1 strides=[2] dilations=[1]"));
 }
@@ -122,6 +145,7 @@ int main(void) {
       cmocka_unit_test(a_transposed_convolution_keeps_its_result),
       cmocka_unit_test(a_stem_keeps_its_result),
       cmocka_unit_test(codes_are_rearranged_if_they_can_be_multiplied_as_integers),
+      cmocka_unit_test(each_phase_of_each_group_keeps_its_scale),
       cmocka_unit_test(near_misses_stay),
   };
   return RUN_TESTS(tests);
