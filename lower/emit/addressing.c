@@ -1,6 +1,7 @@
 /* Indices, and the loads and stores that they become. */
 #include "base/integer.h"
 #include "lower/emit/emitter.h"
+#include "lower/emit/squares.h"
 #include "lower/math/elementwise.h"
 
 enum { MAX_SPAN_PER_LANE = 3, FEWEST_SHUFFLED_LANES = 4, SPAN_MULTIPLE = 4 };
@@ -89,8 +90,8 @@ static lane_pattern find_pattern(kiln_emitter *emitter, const kiln_size *offset)
   return kiln_is_uniform(emitter, first) ? (lane_pattern){first, stride} : (lane_pattern){0};
 }
 
-static const kiln_size *replace_lane(kiln_emitter *emitter, const kiln_size *offset,
-                                     const kiln_size *lane, const kiln_size *replacement) {
+const kiln_size *kiln_replace_lane(kiln_emitter *emitter, const kiln_size *offset,
+                                   const kiln_size *lane, const kiln_size *replacement) {
   const kiln_size **replacements =
       KILN_NEW_ARRAY(emitter->scratch, const kiln_size *, emitter->bindings.count);
   replacements[kiln_size_as_symbol(lane)] = replacement;
@@ -105,8 +106,8 @@ static const kiln_size *enter_half(kiln_emitter *emitter, kiln_vector whole, int
   if (whole.mask != NULL) {
     emitter->vector.mask = kiln_emit_extract(emitter->loops, whole.mask, half * lanes, lanes);
   }
-  return replace_lane(emitter, offset, whole.lane,
-                      kiln_size_plus(emitter->vector.lane, (int64_t)half * lanes));
+  return kiln_replace_lane(emitter, offset, whole.lane,
+                           kiln_size_plus(emitter->vector.lane, (int64_t)half * lanes));
 }
 
 /* Whether a vector that spans several rows is made of whole registers that are each contiguous. */
@@ -165,14 +166,15 @@ static lane_places find_places(kiln_emitter *emitter, const kiln_size *offset) {
   kiln_vector vector = emitter->vector;
   lane_places found = {0};
   if (vector.mask != NULL || vector.lanes < FEWEST_SHUFFLED_LANES) return found;
-  const kiln_size *start = replace_lane(emitter, offset, vector.lane, kiln_fixed_index(emitter, 0));
+  const kiln_size *start =
+      kiln_replace_lane(emitter, offset, vector.lane, kiln_fixed_index(emitter, 0));
   if (!kiln_is_uniform(emitter, start)) return found;
   const kiln_size *distance = kiln_size_subtract(offset, start);
   int64_t most = (int64_t)MAX_SPAN_PER_LANE * vector.lanes;
   kiln_bounds reach = {0, 0};
   for (int lane = 0; lane < vector.lanes; lane++) {
     const kiln_size *own =
-        replace_lane(emitter, distance, vector.lane, kiln_fixed_index(emitter, lane));
+        kiln_replace_lane(emitter, distance, vector.lane, kiln_fixed_index(emitter, lane));
     int64_t *place = &found.places[lane];
     if (!kiln_size_is_constant(own, place)) return found;
     reach = (kiln_bounds){kiln_smaller(reach.low, *place), kiln_larger(reach.high, *place)};
@@ -273,12 +275,17 @@ static kiln_instruction *load_stored(kiln_emitter *emitter, kiln_instruction *bu
 
 kiln_instruction *kiln_load(kiln_emitter *emitter, kiln_instruction *buffer, kiln_dtype dtype,
                             const kiln_size *offset) {
+  if (kiln_follows_square(emitter, offset)) return kiln_load_square(emitter, buffer, dtype, offset);
   kiln_instruction *stored = load_stored(emitter, buffer, kiln_memory_dtype(dtype), offset);
   return kiln_emit_from_memory(emitter->loops, stored, dtype);
 }
 
 void kiln_store(kiln_emitter *emitter, kiln_instruction *buffer, kiln_dtype dtype,
                 const kiln_size *offset, kiln_instruction *value) {
+  if (kiln_follows_square(emitter, offset)) {
+    kiln_store_square(emitter, buffer, dtype, offset, value);
+    return;
+  }
   kiln_loop_builder *loops = emitter->loops;
   int lanes = emitter->vector.lanes;
   lane_pattern pattern = find_pattern(emitter, offset);

@@ -23,6 +23,7 @@ typedef struct kiln_vector {
   int lanes;
   const kiln_size *lane;  /* A symbol, or 0 if there is one lane. */
   kiln_instruction *mask; /* NULL if all lanes are active. At least one always is. */
+  int square_side;        /* If not 0, the lanes are the rows of a square: see squares.h. */
 } kiln_vector;
 
 /* What one of the emitter's symbols stands for, and a typical value of it for cost estimates. */
@@ -103,6 +104,10 @@ int64_t kiln_index_guess(const kiln_emitter *emitter, const kiln_size *size);
 
 /* Whether all lanes have the same value. */
 bool kiln_is_uniform(const kiln_emitter *emitter, const kiln_size *size);
+
+/* `offset`, with an expression in the place of a vector's `lane`. */
+const kiln_size *kiln_replace_lane(kiln_emitter *emitter, const kiln_size *offset,
+                                   const kiln_size *lane, const kiln_size *replacement);
 
 kiln_instruction *kiln_emit_size(kiln_emitter *emitter, const kiln_size *size);
 

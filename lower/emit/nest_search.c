@@ -16,6 +16,8 @@ enum {
   MAX_INTERLEAVED_NODES = 64,
   LONG_STAGE_REGISTERS = 2,
   MAX_UNROLLED_NODES = 256,
+  MAX_SQUARE_SIDE = 8,
+  MAX_SQUARE_NODES = 24,
 };
 
 const kiln_size *kiln_count_tasks(const kiln_stage_loops *chosen) {
@@ -97,8 +99,9 @@ void kiln_emit_shards(kiln_arena *scratch, kiln_kernel_builder *kernel,
 struct kiln_nest_search {
   kiln_stage_loops best;
   double fewest_cycles;
-  int task_rank;    /* As it was given, so it may be KILN_ANY_TASK_RANK. */
-  kiln_shape shape; /* Of the stage's tasks. */
+  int task_rank;             /* As it was given, so it may be KILN_ANY_TASK_RANK. */
+  kiln_shape shape;          /* Of the stage's tasks. */
+  unsigned transposing_axes; /* A bit for each vector axis whose loads go across cache lines. */
 };
 
 /* The positions that a nest's vectors cover in one row. */
@@ -130,14 +133,15 @@ void kiln_offer_nest(kiln_nest_search *search, kiln_nest nest) {
   }
   /* Cache lines that lie a power of two apart share a set, and evict each other. */
   bool transposes = kernel.strides_across_lines && candidate.stage->anchor == NULL;
+  search->transposing_axes |= (unsigned)transposes << nest.vector_axis;
   if (transposes && nest.lanes > CACHE_WAYS) return;
   /* A few long tasks do not divide evenly among threads. */
   double tasks = (double)kiln_size_guess(kiln_count_tasks(&candidate));
   if (!candidate.runs_all_tasks) cycles += cycles / (tasks + 1);
   if (cycles >= search->fewest_cycles) return;
   candidate.nest.is_interchanged =
-      transposes && nest.vector_axis > 0 &&
-      kiln_size_guess(row_length(search, nest.vector_axis)) > CACHE_WAYS;
+      nest.has_squares || (transposes && nest.vector_axis > 0 &&
+                           kiln_size_guess(row_length(search, nest.vector_axis)) > CACHE_WAYS);
   search->fewest_cycles = cycles;
   search->best = candidate;
 }
@@ -185,6 +189,22 @@ void kiln_offer_unrolled_last_axis(kiln_nest_search *search) {
     bool is_distinct = axis == 0 || !kiln_size_is(search->shape.sizes[axis], 1);
     if (!is_distinct || (axis > 0 && axis < search->task_rank)) continue;
     kiln_offer_nest(search, (kiln_nest){axis, lanes, .unrolls_last_axis = true});
+  }
+}
+
+void kiln_offer_squares(kiln_nest_search *search) {
+  const kiln_fusion *fusion = search->best.fusion;
+  if (search->best.stage->node_count > MAX_SQUARE_NODES) return;
+  int side = (int)kiln_smaller(kiln_float_lanes(fusion->target), MAX_SQUARE_SIDE);
+  for (int axis = search->shape.rank - 1; axis > 0; axis--) {
+    bool transposes = (search->transposing_axes >> axis) & 1;
+    if (!transposes || row_length(search, axis)->bounds.high < side) continue;
+    for (int first = axis - 1; first >= 0; first--) {
+      const kiln_size *height =
+          kiln_shape_product(&fusion->module->sizes, &search->shape, first, axis);
+      if (kiln_size_is(search->shape.sizes[first], 1) || height->bounds.high < side) continue;
+      kiln_offer_nest(search, (kiln_nest){axis, side, .has_squares = true, .square_axis = first});
+    }
   }
 }
 

@@ -43,6 +43,10 @@ void kiln_offer_vectors(kiln_nest_search *search, int first_axis, int registers)
 /* Offers vectors along the axes before the last, if that one is short. */
 void kiln_offer_unrolled_last_axis(kiln_nest_search *search);
 
+/* Offers squares, if a nest that was offered before reads across cache lines. Squares may overlap,
+   so the stage must be able to compute a position twice. */
+void kiln_offer_squares(kiln_nest_search *search);
+
 /* Offers vectors in the template's inner loops alone, where those cover `extent` positions. They
    start at each of `axes` in turn. */
 void kiln_offer_inner_vectors(kiln_nest_search *search, const kiln_integers *axes,

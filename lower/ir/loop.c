@@ -16,9 +16,11 @@ static double instruction_cycles(const kiln_loop_builder *loops, const kiln_inst
   switch (added->kind) {
     case KILN_LOOP_CALL:
       return costs->call;
+    /* Whole registers only change their names. */
     case KILN_LOOP_JOIN:
+      return registers > 1 ? 0 : costs->simple;
     case KILN_LOOP_EXTRACT:
-      return costs->simple;
+      return bytes % loops->target->vector_bytes == 0 ? 0 : costs->simple;
     case KILN_LOOP_SHUFFLE:
       return costs->simple * registers * (double)count_shuffle_sources(added);
     case KILN_LOOP_INTERLEAVE:

@@ -26,6 +26,7 @@ static void offer_nests(const kiln_fusion *fusion, const kiln_stage *stage,
                         kiln_nest_search *search) {
   kiln_offer_nest(search, (kiln_nest){0, 1});
   kiln_offer_vectors(search, 0, VECTOR_REGISTERS);
+  kiln_offer_squares(search);
 }
 
 /* A lane of a panel row: the element at `source`, or several along the depth as one integer. */
@@ -72,6 +73,11 @@ static void pack_vector(kiln_emitter *emitter, const kiln_nest *nest, const kiln
 
   kiln_instruction *element;
   if (kiln_size_is_multiple(columns, tiling->width)) {
+    element = pack_lane(emitter, NULL, source);
+  } else if (emitter->vector.square_side > 0) {
+    /* A square loads whole columns. The last one stands in for those past it, which no result uses.
+     */
+    source.sizes[last] = kiln_size_min(source.sizes[last], kiln_size_plus(columns, -1));
     element = pack_lane(emitter, NULL, source);
   } else {
     /* Only the last panel pays for masks. */

@@ -148,8 +148,8 @@ static void a_left_operand_that_would_thrash_the_cache_is_copied(void **state) {
 
 static void a_transpose_takes_few_lines_at_a_time(void **state) {
   const char *format = "%%x = input f32[%d,%d]; %%y = transpose %%x axes=[1,0]; return %%y";
-  assert_false(mentions(text(format, 256, 1024), "f32x16"));
-  assert_false(mentions(text(format, 256, 1024), "f32x32"));
+  assert_false(mentions(text(format, 256, 1024), "f32x16 = pack"));
+  assert_false(mentions(text(format, 256, 1024), "f32x32 = pack"));
 }
 
 static void rows_that_are_a_difference_get_a_usual_tile(void **state) {

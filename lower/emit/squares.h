@@ -1,0 +1,23 @@
+/* Transposes in registers. A vector that runs along the rows of a transpose's result would load
+   each lane by itself, from a cache line of its own. A square is a vector that holds several such
+   rows, so its operand can be loaded one contiguous column at a time, and turned with a few
+   shuffles. */
+#ifndef KILN_LOWER_EMIT_SQUARES_H
+#define KILN_LOWER_EMIT_SQUARES_H
+
+#include "lower/emit/nest.h"
+
+/* Emits a nest that `has_squares`. Tasks with too few rows or columns for one take single rows. */
+void kiln_emit_squares(kiln_emitter *emitter, const kiln_nest *nest, const kiln_shape *shape,
+                       kiln_vector_body *body);
+
+/* Whether the vector is a square, and `offset` varies with the place in it, but not with gathered
+   indices. The next two functions take only such offsets. */
+bool kiln_follows_square(kiln_emitter *emitter, const kiln_size *offset);
+
+kiln_instruction *kiln_load_square(kiln_emitter *emitter, kiln_instruction *buffer,
+                                   kiln_dtype dtype, const kiln_size *offset);
+void kiln_store_square(kiln_emitter *emitter, kiln_instruction *buffer, kiln_dtype dtype,
+                       const kiln_size *offset, kiln_instruction *value);
+
+#endif
