@@ -7,6 +7,7 @@
 enum {
   FEWEST_PANEL_COLUMNS = 3, /* Below this, a panel would be mostly padding. */
   FEW_ROWS = 32,
+  FEW_COLUMNS = 4,
   SWAPPED_COLUMNS_PER_ROW = 16,
 };
 
@@ -89,6 +90,17 @@ static bool is_better_swapped(const kiln_node *dot) {
          kiln_size_guess(kiln_dimension(right, last - 1)) >= 2 * rows;
 }
 
+/* A few columns leave most of a vector idle. If the left operand is stored transposed, swapping
+   makes its rows the columns, and they are read where they lie. */
+static bool has_rows_for_vectors(const kiln_node *dot) {
+  const kiln_value *left = kiln_operand(dot, 0);
+  int last = kiln_rank(left) - 1;
+  int64_t columns = kiln_dimension(&dot->results[0], last)->bounds.high;
+  if (left->type.dtype != KILN_F32 || kiln_operand(dot, 1)->type.dtype != KILN_F32) return false;
+  return !kiln_has_adjacent_columns(left) && columns > 1 && columns <= FEW_COLUMNS &&
+         kiln_size_guess(kiln_dimension(left, last - 1)) >= SWAPPED_COLUMNS_PER_ROW * columns;
+}
+
 static kiln_value *swap_operands(kiln_builder *builder, const kiln_node *dot, kiln_choices choices,
                                  const kiln_preparation *setting) {
   const kiln_node *swapped = kiln_dot(builder, swap_last_axes(builder, kiln_operand(dot, 1)),
@@ -101,6 +113,9 @@ static kiln_value *swap_operands(kiln_builder *builder, const kiln_node *dot, ki
 kiln_value *kiln_reform_dot(kiln_builder *builder, const kiln_node *dot,
                             const kiln_contraction_plan *direct, const kiln_preparation *setting) {
   if (dot->attributes->dtype != KILN_F32) return NULL;
+  if (direct->weights == NULL && has_rows_for_vectors(dot)) {
+    return swap_operands(builder, dot, direct->choices, setting);
+  }
   if (is_better_reduced(dot)) return dot_as_reduction(builder, dot);
   if (direct->weights != NULL) return NULL;
   if (is_one_row_by_a_large_matrix(dot)) return sum_scaled_rows(builder, dot);

@@ -29,7 +29,10 @@ enum {
   /* Fewer weights than this are not worth a kernel of their own. */
   FEWEST_SPARSE_WEIGHTS = 4096,
   FEWEST_PANELS_FOR_A_COPY = 3,
-  PAGE_BYTES = 4096, /* Addresses this far apart share a set of the first-level cache. */
+  /* Addresses this far apart share a set of the first-level cache, which has at least so many ways.
+   */
+  PAGE_BYTES = 4096,
+  CACHE_WAYS = 8,
 };
 
 static int lane_depth_of(const kiln_node *node, kiln_product product) {
@@ -41,6 +44,7 @@ static int lane_depth_of(const kiln_node *node, kiln_product product) {
 
 static kiln_tiling measure(const kiln_node *node, kiln_product product, const kiln_target *target) {
   const kiln_shape *shape = &node->results[0].type.shape;
+  const kiln_value *left = kiln_operand(node, 0);
   const kiln_value *right = kiln_operand(node, 1);
   kiln_size_pool *pool = shape->sizes[0]->pool;
   int last = shape->rank - 1;
@@ -59,6 +63,10 @@ static kiln_tiling measure(const kiln_node *node, kiln_product product, const ki
 
   int64_t sum_bytes = (int64_t)kiln_dtype_bytes(node->attributes->dtype);
   tiling.lanes = (int)kiln_smaller(target->vector_bytes / sum_bytes, MAX_LANES);
+  tiling.has_rows_in_one_set =
+      product == KILN_PRODUCT_ELEMENTS && kiln_has_adjacent_columns(left) &&
+      kiln_size_is_multiple(kiln_dimension(left, last),
+                            PAGE_BYTES / (int64_t)kiln_dtype_bytes(left->type.dtype));
   tiling.product = product;
   tiling.lane_depth = lane_depth_of(node, tiling.product);
   return tiling;
@@ -116,7 +124,7 @@ static int tallest_tile(const kiln_tiling *tiling, const kiln_target *target, in
     if (target->byte_products == KILN_BYTES_CORRECTED) others += vectors;
   }
   int64_t height = kiln_smaller((target->vector_registers - others) / vectors, KILN_MAX_TILE_ROWS);
-
+  if (tiling->has_rows_in_one_set) height = kiln_smaller(height, CACHE_WAYS);
   return (int)kiln_larger(kiln_smaller(height, tiling->rows->bounds.high), 1);
 }
 

@@ -42,7 +42,8 @@ typedef struct kiln_tiling {
   kiln_listing listing;
   int bundle_rows;
   bool is_striped;
-  bool widens_panels; /* A panel of codes is widened to floats once, for all of its tiles. */
+  bool has_rows_in_one_set; /* The rows of the left operand lie whole pages apart. */
+  bool widens_panels;       /* A panel of codes is widened to floats once, for all of its tiles. */
 
   int panel_axis; /* The right operand's first axis of depth, where its panels are counted. */
   bool is_packed; /* The right operand is read as panels of `width` columns. */

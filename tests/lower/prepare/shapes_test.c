@@ -146,6 +146,27 @@ static void a_left_operand_that_would_thrash_the_cache_is_copied(void **state) {
   expect_summary(text(format, 1024, 16), "pack contract");
 }
 
+static void a_few_columns_swap_with_a_transposed_left_operand(void **state) {
+  const char *format =
+      "%%x = input f32[40,100]; %%w = input f32[40,%d]; %%t = transpose %%x axes=[1,0];"
+      "%%y = dot %%t, %%w dtype=f32; return %%y";
+  expect_summary(text(format, 2, 0), "contract map");
+  expect_agreement(text(format, 2, 0), (kiln_array[]){numbers(40, 100), numbers(40, 2)}, 2);
+  expect_summary(text(format, 5, 0), "pack contract");
+}
+
+static int64_t tile_rows_at_depth(int depth) {
+  const char *format =
+      "%%x = input f32[240,%1$d]; %%w = constant f32[%1$d,8]{3}; %%y = dot %%x, %%w dtype=f32;"
+      "return %%y";
+  return lower_for("avx2", text(format, depth, 0))->pipelines.items[0].grain;
+}
+
+static void rows_that_share_a_cache_set_get_a_low_tile(void **state) {
+  assert_true(tile_rows_at_depth(1024) <= 8);
+  assert_true(tile_rows_at_depth(1000) > 8);
+}
+
 static void a_transpose_takes_few_lines_at_a_time(void **state) {
   const char *format = "%%x = input f32[%d,%d]; %%y = transpose %%x axes=[1,0]; return %%y";
   assert_false(mentions(text(format, 256, 1024), "f32x16 = pack"));
@@ -275,6 +296,8 @@ int main(void) {
       cmocka_unit_test(short_strides_are_loaded_whole_and_shuffled),
       cmocka_unit_test(reversed_and_repeated_lanes_are_shuffled),
       cmocka_unit_test(a_left_operand_that_would_thrash_the_cache_is_copied),
+      cmocka_unit_test(a_few_columns_swap_with_a_transposed_left_operand),
+      cmocka_unit_test(rows_that_share_a_cache_set_get_a_low_tile),
       cmocka_unit_test(a_transpose_takes_few_lines_at_a_time),
       cmocka_unit_test(rows_that_are_a_difference_get_a_usual_tile),
       cmocka_unit_test(few_result_channels_get_columns_for_each_tap),
