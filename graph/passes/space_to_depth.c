@@ -53,18 +53,6 @@ kiln_value *kiln_depth_to_space(kiln_builder *builder, kiln_value *value,
   return kiln_reshape(builder, value, &wide);
 }
 
-bool kiln_is_plain_convolution(const kiln_node *node, const kiln_value *weights,
-                               const kiln_flags *flags) {
-  const kiln_attributes *attributes = node->attributes;
-  const kiln_tensor *filter = kiln_literal(weights);
-  if (flags->disable_constant_folding || flags->contractions == KILN_CONTRACTIONS_ONEDNN) {
-    return false;
-  }
-  if (filter == NULL || kiln_tensor_count(filter) == 0) return false;
-  for (int i = 0; i < attributes->dilations.count; i++) {
-    kiln_bounds offset = attributes->offsets.sizes[i]->bounds;
-    if (attributes->dilations.items[i] != 1 || offset.low != offset.high) return false;
-    if (offset.low < 0 || offset.low >= filter->extents[i]) return false;
-  }
-  return attributes->strides.count <= KILN_MAX_PATCH_AXES;
+bool kiln_may_rearrange_filters(const kiln_flags *flags) {
+  return !flags->disable_constant_folding && flags->contractions != KILN_CONTRACTIONS_ONEDNN;
 }

@@ -18,9 +18,7 @@ kiln_value *kiln_space_to_depth(kiln_builder *builder, kiln_value *value, int fi
 kiln_value *kiln_depth_to_space(kiln_builder *builder, kiln_value *value,
                                 const kiln_integers *patch);
 
-/* Whether `weights`, which stand for the node's filter, are constant, it has no dilation and constant
-   offsets, and the generated code may run it. */
-bool kiln_is_plain_convolution(const kiln_node *node, const kiln_value *weights,
-                               const kiln_flags *flags);
+/* Not if constants are left unfolded, or if oneDNN is to run all contractions. */
+bool kiln_may_rearrange_filters(const kiln_flags *flags);
 
 #endif

@@ -32,12 +32,23 @@ static bool is_stem(const kiln_node *node) {
   return filter->extents[strides->count] <= MAX_STEM_CHANNELS;
 }
 
+/* It has a constant filter, one group, no dilation and constant offsets. */
+static bool is_plain(const kiln_node *node) {
+  const kiln_attributes *attributes = node->attributes;
+  const kiln_tensor *filter = kiln_literal(kiln_operand(node, 1));
+  if (filter == NULL || kiln_tensor_count(filter) == 0) return false;
+  for (int i = 0; i < attributes->dilations.count; i++) {
+    kiln_bounds offset = attributes->offsets.sizes[i]->bounds;
+    if (attributes->dilations.items[i] != 1 || offset.low != offset.high) return false;
+    if (offset.low < 0 || offset.low >= filter->extents[i]) return false;
+  }
+  return attributes->groups == 1 && attributes->strides.count <= KILN_MAX_PATCH_AXES;
+}
+
 static kiln_value *unstride_stem(kiln_rewriter *rewriter, kiln_node *node) {
   if (node->op != KILN_OP_CONVOLUTION || kiln_operand(node, 1)->type.dtype != KILN_F32) return NULL;
-  if (!kiln_is_plain_convolution(node, kiln_operand(node, 1), rewriter->optimizer->flags) ||
-      node->attributes->groups != 1 || !is_stem(node)) {
-    return NULL;
-  }
+  if (!kiln_may_rearrange_filters(rewriter->optimizer->flags)) return NULL;
+  if (!is_plain(node) || !is_stem(node)) return NULL;
   kiln_builder *builder = rewriter->builder;
   const kiln_integers *strides = &node->attributes->strides;
   kiln_attributes unstrided = *node->attributes;

@@ -3,7 +3,9 @@
    With stride s, result position q*s + r takes only the taps r, r + s, r + 2*s and so on, from the
    input positions q, q - 1, q - 2. So each phase r is a convolution with those taps in reverse.
    Phases with equally many taps run as one, side by side in its output channels, which are then
-   spread out in space. None is given a tap of zero, which would spread an infinity as NaN. */
+   spread out in space. None is given a tap of zero, which would spread an infinity as NaN.
+
+   If the dilation is a multiple of the stride, all taps belong to the first phase. */
 #include "base/integer.h"
 #include "graph/fold/constants.h"
 #include "graph/passes/rewrite.h"
@@ -19,11 +21,16 @@ typedef struct phases {
   kiln_attributes plain;
 } phases;
 
+static bool is_dilated(const kiln_node *node, int axis) {
+  return node->attributes->dilations.items[axis] > 1;
+}
+
 /* A single input position has no stride to keep, and with this one meets no padding. */
 static kiln_integers strides_of(const kiln_node *node) {
   kiln_integers strides = node->attributes->strides;
   for (int axis = 0; axis < strides.count; axis++) {
     if (!kiln_size_is(kiln_dimension(kiln_operand(node, 0), 1 + axis), 1)) continue;
+    if (is_dilated(node, axis)) continue;
     strides.items[axis] = kiln_tap_count(node, axis)->bounds.low;
   }
   return strides;
@@ -84,12 +91,13 @@ static phases choose_phases(kiln_builder *builder, const kiln_node *node, phases
                             int64_t first, int64_t end) {
   int axis = some.counts.count;
   int64_t stride = strides_of(node).items[axis];
-  int64_t taps = kiln_ceil_divide(kiln_tap_count(node, axis)->bounds.low - first, stride);
+  int64_t tap_step = is_dilated(node, axis) ? 1 : stride;
+  int64_t taps = kiln_ceil_divide(kiln_tap_count(node, axis)->bounds.low - first, tap_step);
   kiln_size_list positions = {0};
   for (int64_t tap = taps - 1; tap >= 0; tap--) {
     for (int64_t phase = first; phase < end; phase++) {
       KILN_APPEND(&kiln_builder_module(builder)->scratch, &positions,
-                  kiln_fixed_size(builder, tap * stride + phase));
+                  kiln_fixed_size(builder, tap * tap_step + phase));
     }
   }
   kiln_shape count = {1, {kiln_fixed_size(builder, positions.count)}};
@@ -97,7 +105,10 @@ static phases choose_phases(kiln_builder *builder, const kiln_node *node, phases
   some.filter.codes = kiln_gather(builder, some.filter.codes, &indices, 1, axis);
   kiln_integers_append(&some.counts, end - first);
   int64_t offset = node->attributes->offsets.sizes[axis]->bounds.low;
-  some.plain.offsets.sizes[axis] = kiln_fixed_size(builder, taps - 1 - offset / stride);
+  int64_t dilation = node->attributes->dilations.items[axis] * tap_step / stride;
+  some.plain.dilations.items[axis] = dilation;
+  some.plain.offsets.sizes[axis] =
+      kiln_fixed_size(builder, (taps - 1) * dilation - offset / stride);
   return some;
 }
 
@@ -118,8 +129,8 @@ static kiln_value *convolve_all(kiln_builder *builder, const kiln_node *node, co
   int64_t taps = kiln_tap_count(node, axis)->bounds.low;
   int64_t longer = taps % strides.items[axis];
   int phase_axis = 1 + strides.count + axis;
-  if (taps < strides.items[axis]) {
-    phases reached = choose_phases(builder, node, *some, 0, taps);
+  if (is_dilated(node, axis) || taps < strides.items[axis]) {
+    phases reached = choose_phases(builder, node, *some, 0, is_dilated(node, axis) ? 1 : taps);
     return add_empty_phases(builder, convolve_all(builder, node, &reached), phase_axis,
                             strides.items[axis]);
   }
@@ -142,9 +153,36 @@ static bool has_sparse_taps(const kiln_node *node) {
   return false;
 }
 
+/* Rearranging a computed filter costs time in each run. That pays only for a depthwise one, which
+   is small, and for which oneDNN has nothing but its reference loops. */
+static bool suits_filter(const kiln_node *node, const kiln_value *filter) {
+  if (kiln_rank(filter) - 2 > KILN_MAX_PATCH_AXES) return false;
+  for (int axis = 0; axis < kiln_rank(filter); axis++) {
+    int64_t extent;
+    if (!kiln_size_is_constant(kiln_dimension(filter, axis), &extent) || extent == 0) return false;
+  }
+  return kiln_literal(filter) != NULL ||
+         (node->attributes->groups > 1 &&
+          kiln_size_is(kiln_dimension(filter, kiln_rank(filter) - 2), 1));
+}
+
+static bool has_regular_phases(const kiln_node *node) {
+  const kiln_attributes *attributes = node->attributes;
+  for (int axis = 0; axis < attributes->strides.count; axis++) {
+    int64_t dilation = attributes->dilations.items[axis];
+    if (dilation > 1 && dilation % attributes->strides.items[axis] != 0) return false;
+    int64_t offset;
+    if (!kiln_size_is_constant(attributes->offsets.sizes[axis], &offset) || offset < 0)
+      return false;
+    if (kiln_ceil_divide(offset, dilation) >= kiln_tap_count(node, axis)->bounds.low) return false;
+  }
+  return true;
+}
+
 static kiln_value *make_plain(kiln_rewriter *rewriter, const kiln_node *node,
                               kiln_quantized filter) {
-  if (!kiln_is_plain_convolution(node, filter.codes, rewriter->optimizer->flags)) return NULL;
+  if (!kiln_may_rearrange_filters(rewriter->optimizer->flags)) return NULL;
+  if (!suits_filter(node, filter.codes) || !has_regular_phases(node)) return NULL;
   if (has_sparse_taps(node)) return NULL;
   kiln_builder *builder = rewriter->builder;
   const kiln_attributes *original = node->attributes;
@@ -181,7 +219,8 @@ static kiln_value *expand_on_codes(kiln_rewriter *rewriter, kiln_node *node) {
   if (node->op != KILN_OP_TRANSPOSED_CONVOLUTION || node->attributes->dtype != KILN_F32)
     return NULL;
   kiln_quantized filter = kiln_as_quantized(kiln_operand(node, 1));
-  if (filter.codes == NULL || kiln_as_quantized(kiln_operand(node, 0)).codes == NULL) return NULL;
+  if (filter.codes == NULL || kiln_literal(filter.codes) == NULL) return NULL;
+  if (kiln_as_quantized(kiln_operand(node, 0)).codes == NULL) return NULL;
   for (int axis = 0; axis < kiln_rank(filter.codes) - 1; axis++) {
     if (kiln_varies_along(filter.scale, axis) || kiln_varies_along(filter.zero_point, axis))
       return NULL;

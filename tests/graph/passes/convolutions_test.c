@@ -17,6 +17,7 @@ static const char *random_graph(kiln_op op, uint64_t seed) {
   int sizes[2];
   int strides[2];
   int taps[2];
+  int dilations[2];
   int offsets[2];
   int shape[2];
   for (int i = 0; i < 2; i++) {
@@ -24,7 +25,9 @@ static const char *random_graph(kiln_op op, uint64_t seed) {
     strides[i] = (int)random_between(&source, op == KILN_OP_CONVOLUTION ? 2 : 1, 3);
     int extra = (int)random_between(&source, op == KILN_OP_CONVOLUTION ? 1 : 0, 6);
     taps[i] = strides[i] + extra;
-    offsets[i] = (int)random_between(&source, 0, taps[i] - 1);
+    bool is_dilated = op != KILN_OP_CONVOLUTION && random_between(&source, 0, 2) == 0;
+    dilations[i] = is_dilated ? strides[i] * (int)random_between(&source, 1, 3) : 1;
+    offsets[i] = (int)random_between(&source, 0, (int64_t)(taps[i] - 1) * dilations[i]);
     shape[i] = (int)random_between(&source, 0, 9);
   }
   int groups = op == KILN_OP_CONVOLUTION ? 1 : (int)random_between(&source, 1, 2);
@@ -32,11 +35,11 @@ static const char *random_graph(kiln_op op, uint64_t seed) {
   const char *filter = random_literal(arena, &source, 8L / groups * taps[0] * taps[1]);
   return kiln_format(arena,
                      "%%x = constant f32[2,%d,%d,2]{%s}; %%w = constant f32[%d,%d,%d,4]{%s}; "
-                     "%%r = %s %%x, %%w dtype=f32 groups=%d dilations=[1,1] strides=[%d,%d] "
+                     "%%r = %s %%x, %%w dtype=f32 groups=%d dilations=[%d,%d] strides=[%d,%d] "
                      "offsets=[%d,%d] shape=[%d,%d]; return %%r",
                      sizes[0], sizes[1], input, taps[0], taps[1], 2 / groups, filter,
-                     kiln_op_name(op), groups, strides[0], strides[1], offsets[0], offsets[1],
-                     shape[0], shape[1]);
+                     kiln_op_name(op), groups, dilations[0], dilations[1], strides[0], strides[1],
+                     offsets[0], offsets[1], shape[0], shape[1]);
 }
 
 static const kiln_tensor *result_of(const kiln_module *module) {
@@ -124,9 +127,11 @@ static void near_misses_stay(void **state) {
   assert_false(fires(expand, "", "constant f32[1,2,2]{1}", transposed));
   assert_false(fires(expand, "", "input f32[4,2,2]", transposed));
   assert_false(
-      fires(expand, "", four, "transposed_convolution %x, %w groups=1 strides=[2] dilations=[2]"));
+      fires(expand, "", four, "transposed_convolution %x, %w groups=1 strides=[2] dilations=[3]"));
+  assert_true(fires(expand, "", "input f32[4,1,2]",
+                    "transposed_convolution %x, %w groups=2 strides=[2] dilations=[1]"));
   assert_true(fires(expand, "", "constant f32[4,1,2]{1}",
-                     "transposed_convolution %x, %w groups=2 strides=[2] dilations=[1]"));
+                    "transposed_convolution %x, %w groups=2 strides=[2] dilations=[1]"));
 
   kiln_pass *block = kiln_unstride_stems;
   const char *on = "--space_to_depth";
