@@ -6,6 +6,7 @@
 
 #include "base/integer.h"
 #include "lower/emit/denormals.h"
+#include "lower/emit/squares.h"
 #include "lower/fuse/template.h"
 #include "lower/strategy/graph_queries.h"
 
@@ -16,7 +17,6 @@ enum {
   MAX_INTERLEAVED_NODES = 64,
   LONG_STAGE_REGISTERS = 2,
   MAX_UNROLLED_NODES = 256,
-  MAX_SQUARE_SIDE = 8,
   MAX_SQUARE_NODES = 24,
 };
 
@@ -195,7 +195,7 @@ void kiln_offer_unrolled_last_axis(kiln_nest_search *search) {
 void kiln_offer_squares(kiln_nest_search *search) {
   const kiln_fusion *fusion = search->best.fusion;
   if (search->best.stage->node_count > MAX_SQUARE_NODES) return;
-  int side = (int)kiln_smaller(kiln_float_lanes(fusion->target), MAX_SQUARE_SIDE);
+  int side = kiln_square_side(fusion->target);
   for (int axis = search->shape.rank - 1; axis > 0; axis--) {
     bool transposes = (search->transposing_axes >> axis) & 1;
     if (!transposes || row_length(search, axis)->bounds.high < side) continue;

@@ -1,5 +1,31 @@
 #include "lower/emit/squares.h"
 
+#include "base/integer.h"
+
+enum { MAX_SIDE = 8 }; /* Its square is the most lanes that a vector has. */
+
+int kiln_square_side(const kiln_target *target) {
+  return (int)kiln_smaller(kiln_float_lanes(target), MAX_SIDE);
+}
+
+kiln_square kiln_enter_square(kiln_emitter *emitter) {
+  int side = kiln_square_side(emitter->loops->target);
+  emitter->vector = kiln_whole_vector(emitter, side * side);
+  emitter->vector.square_side = side;
+  const kiln_size *lane = emitter->vector.lane;
+  return (kiln_square){kiln_size_floor_over(lane, side),
+                       kiln_size_modulo(lane, kiln_fixed_index(emitter, side))};
+}
+
+const kiln_size *kiln_start_of_square(kiln_emitter *emitter, const kiln_size *number,
+                                      const kiln_size *count) {
+  int side = kiln_square_side(emitter->loops->target);
+  const kiln_size *start = kiln_size_times(number, side);
+  if (kiln_size_is_multiple(count, side)) return start;
+  return kiln_index_symbol(emitter, kiln_size_min(start, kiln_size_plus(count, -side)),
+                           kiln_size_plus(count, 1 - side));
+}
+
 /* Loops */
 
 /* The most rows that can be neighbours in a square. */
@@ -11,16 +37,6 @@ static const kiln_size *run_height(kiln_emitter *emitter, const kiln_nest *nest,
 static const kiln_size *row_length(kiln_emitter *emitter, const kiln_nest *nest,
                                    const kiln_shape *shape) {
   return kiln_shape_product(&emitter->indices, shape, nest->vector_axis, shape->rank);
-}
-
-/* Where the square with this number starts, along a side of `count` positions. The last one starts
-   early enough to be whole. */
-static const kiln_size *start_of_square(kiln_emitter *emitter, const kiln_size *number,
-                                        const kiln_size *count, int side) {
-  const kiln_size *start = kiln_size_times(number, side);
-  if (kiln_size_is_multiple(count, side)) return start;
-  return kiln_index_symbol(emitter, kiln_size_min(start, kiln_size_plus(count, -side)),
-                           kiln_size_plus(count, 1 - side));
 }
 
 /* The rows from `first` on are all at one position of the axes before the square's. */
@@ -37,21 +53,19 @@ static void emit_whole_squares(kiln_emitter *emitter, const kiln_nest *nest,
   const kiln_size *length = row_length(emitter, nest, shape);
   kiln_counted_loop across =
       kiln_open_loop(emitter, zero, kiln_size_ceil_over(length, side), (kiln_loop_values){0});
-  const kiln_size *column = start_of_square(emitter, across.counter, length, side);
+  const kiln_size *column = kiln_start_of_square(emitter, across.counter, length);
   kiln_counted_loop down =
       kiln_open_loop(emitter, zero, kiln_size_ceil_over(rows.count, side), (kiln_loop_values){0});
-  const kiln_size *row = start_of_square(emitter, down.counter, rows.count, side);
+  const kiln_size *row = kiln_start_of_square(emitter, down.counter, rows.count);
   row = kiln_index_symbol(emitter, kiln_size_add(rows.first, row),
                           kiln_size_plus(run_height(emitter, nest, shape), 1 - side));
 
   kiln_vector outer = emitter->vector;
-  emitter->vector = kiln_whole_vector(emitter, side * side);
-  emitter->vector.square_side = side;
-  const kiln_size *lane = emitter->vector.lane;
+  kiln_square place = kiln_enter_square(emitter);
   kiln_unflatten(emitter, shape, nest->square_axis, nest->vector_axis,
-                 kiln_size_add(row, kiln_size_floor_over(lane, side)), &rows.index);
-  column = kiln_size_add(column, kiln_size_modulo(lane, kiln_fixed_index(emitter, side)));
-  kiln_unflatten(emitter, shape, nest->vector_axis, shape->rank, column, &rows.index);
+                 kiln_size_add(row, place.row), &rows.index);
+  kiln_unflatten(emitter, shape, nest->vector_axis, shape->rank,
+                 kiln_size_add(column, place.column), &rows.index);
   body(emitter, nest, shape, &rows.index);
   emitter->vector = outer;
   kiln_close_loop(emitter, &down);
@@ -144,7 +158,7 @@ static bool load_columns(kiln_emitter *emitter, kiln_vector square, kiln_instruc
   int side = square.square_side;
   if (square.mask != NULL) return false;
   emitter->vector = kiln_whole_vector(emitter, side);
-  const kiln_size *offsets[KILN_MAX_LANES];
+  const kiln_size *offsets[MAX_SIDE];
   for (int column = 0; column < side; column++) {
     const kiln_size *lane = kiln_size_plus(kiln_size_times(emitter->vector.lane, side), column);
     offsets[column] = kiln_replace_lane(emitter, offset, square.lane, lane);
@@ -161,8 +175,8 @@ static bool load_columns(kiln_emitter *emitter, kiln_vector square, kiln_instruc
 /* Each round exchanges the blocks off the diagonal, within blocks of twice their side. */
 static void transpose_vectors(kiln_loop_builder *loops, kiln_instruction **vectors, int side) {
   for (int block = side / 2; block > 0; block /= 2) {
-    int64_t upper[KILN_MAX_LANES];
-    int64_t lower[KILN_MAX_LANES];
+    int64_t upper[MAX_SIDE];
+    int64_t lower[MAX_SIDE];
     for (int lane = 0; lane < side; lane++) {
       upper[lane] = lane & block ? side + lane - block : lane;
       lower[lane] = upper[lane] + block;
@@ -180,7 +194,7 @@ kiln_instruction *kiln_load_square(kiln_emitter *emitter, kiln_instruction *buff
                                    kiln_dtype dtype, const kiln_size *offset) {
   kiln_vector square = emitter->vector;
   int side = square.square_side;
-  kiln_instruction *rows[KILN_MAX_LANES];
+  kiln_instruction *rows[MAX_SIDE];
   if (load_columns(emitter, square, buffer, dtype, offset, rows)) {
     transpose_vectors(emitter->loops, rows, side);
   } else {

@@ -11,6 +11,23 @@
 void kiln_emit_squares(kiln_emitter *emitter, const kiln_nest *nest, const kiln_shape *shape,
                        kiln_vector_body *body);
 
+/* The side of a square, which is no more than a register has floats. */
+int kiln_square_side(const kiln_target *target);
+
+/* A lane's place in a square. */
+typedef struct kiln_square {
+  const kiln_size *row;
+  const kiln_size *column;
+} kiln_square;
+
+/* Makes a square the current vector. */
+kiln_square kiln_enter_square(kiln_emitter *emitter);
+
+/* Where the square with this number starts, along `count` positions that fill at least one. The
+   last square starts early enough to be whole. */
+const kiln_size *kiln_start_of_square(kiln_emitter *emitter, const kiln_size *number,
+                                      const kiln_size *count);
+
 /* Whether the vector is a square, and `offset` varies with the place in it, but not with gathered
    indices. The next two functions take only such offsets. */
 bool kiln_follows_square(kiln_emitter *emitter, const kiln_size *offset);

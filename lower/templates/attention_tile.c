@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "lower/emit/denormals.h"
 #include "lower/emit/element.h"
+#include "lower/emit/squares.h"
 #include "lower/math/elementwise.h"
 #include "lower/strategy/attention_nodes.h"
 #include "lower/templates/attention_common.h"
@@ -24,6 +25,7 @@ typedef struct tile {
   kiln_attention_stack stack;
   kiln_instruction *queries; /* On the stack, with a row for each feature. */
   kiln_instruction *scores;  /* Likewise for each key of the chunk. */
+  kiln_instruction *results; /* Likewise for each feature. It takes the place of the queries. */
   kiln_instruction *widened; /* Or NULL: see widen_chunk. */
   kiln_index first;          /* Of the first query, in the result. */
   const kiln_size *row_count;
@@ -136,44 +138,76 @@ static kiln_instruction *evaluate(const tile *state, const kiln_value *expressio
 
 /* The start and the end of a tile */
 
-static void start_tile(const tile *state) {
+/* The last query stands in for the lanes that have none. */
+static void transpose_queries(const tile *state) {
   kiln_emitter *emitter = state->emitter;
+  int side = kiln_square_side(state->loops->target);
+  const kiln_size *depth = fixed(state, state->depth);
+  kiln_counted_loop across = open_count(state, fixed(state, state->vector.lanes / side), NULL, 0);
+  kiln_counted_loop down = open_count(state, kiln_size_ceil_over(depth, side), NULL, 0);
+  const kiln_size *first_feature = kiln_start_of_square(emitter, down.counter, depth);
+  kiln_square place = kiln_enter_square(emitter);
+  const kiln_size *feature = kiln_size_add(first_feature, place.row);
+  const kiln_size *lane = kiln_size_add(kiln_size_times(across.counter, side), place.column);
+  const kiln_size *query = kiln_size_min(lane, kiln_size_plus(state->row_count, -1));
+  kiln_index index = query_index(state, query, feature);
+  kiln_store(emitter, state->queries, KILN_F32, slot(state, feature, lane),
+             kiln_element(emitter, kiln_operand(state->node, KILN_QUERIES), &index));
+  emitter->vector = state->vector;
+  kiln_close_loop(emitter, &down);
+  kiln_close_loop(emitter, &across);
+}
+
+static void start_tile(const tile *state) {
   store_row(state, state->stack.peaks, fixed(state, 0), filled(state, KILN_F32, -FLT_MAX));
   clear_rows(state, state->stack.totals, KILN_F64, state->width + 1);
-  clear_rows(state, state->queries, KILN_F32, state->depth);
-  kiln_counted_loop rows = open_count(state, state->row_count, NULL, 0);
-  kiln_sweep features = {fixed(state, 0), fixed(state, state->depth),
-                         kiln_float_lanes(state->loops->target)};
+  transpose_queries(state);
+}
+
+static void finish_result(const tile *state, const kiln_size *query, const kiln_size *feature) {
+  kiln_index index = query_index(state, query, feature);
+  kiln_finish_element(
+      state->emitter, &index,
+      kiln_load(state->emitter, state->results, KILN_F32, slot(state, feature, query)));
+}
+
+/* Takes whole squares of queries, and then those that are left one by one. */
+static void transpose_results(const tile *state) {
+  kiln_emitter *emitter = state->emitter;
+  int side = kiln_square_side(state->loops->target);
+  const kiln_size *width = fixed(state, state->width);
+  const kiln_size *square_count = kiln_size_floor_over(state->row_count, side);
+  kiln_counted_loop down = open_count(state, square_count, NULL, 0);
+  kiln_counted_loop across = open_count(state, kiln_size_ceil_over(width, side), NULL, 0);
+  const kiln_size *first_feature = kiln_start_of_square(emitter, across.counter, width);
+  kiln_square place = kiln_enter_square(emitter);
+  finish_result(state, kiln_size_add(kiln_size_times(down.counter, side), place.row),
+                kiln_size_add(first_feature, place.column));
+  emitter->vector = state->vector;
+  kiln_close_loop(emitter, &across);
+  kiln_close_loop(emitter, &down);
+  if (kiln_size_is_multiple(state->row_count, side)) return;
+
+  kiln_counted_loop rows = kiln_open_loop(emitter, kiln_size_times(square_count, side),
+                                          state->row_count, (kiln_loop_values){0});
+  kiln_sweep features = {fixed(state, 0), width, side};
   while (kiln_sweep_next(emitter, &features)) {
-    kiln_index index = query_index(state, rows.counter, features.position);
-    kiln_store(emitter, state->queries, KILN_F32, slot(state, features.position, rows.counter),
-               kiln_element(emitter, kiln_operand(state->node, KILN_QUERIES), &index));
+    finish_result(state, rows.counter, features.position);
   }
   kiln_close_loop(emitter, &rows);
 }
 
-/* The results are divided in place, and read back by rows. */
 static void finish_tile(const tile *state) {
   kiln_emitter *emitter = state->emitter;
-  kiln_loop_builder *loops = state->loops;
   kiln_instruction *totals = state->stack.totals;
   kiln_instruction *sum = load_row(state, totals, KILN_F64, fixed(state, state->width));
   kiln_instruction *factor = kiln_emit_normalizer(emitter, sum);
   kiln_counted_loop columns = open_count(state, fixed(state, state->width), NULL, 0);
   kiln_instruction *total = load_row(state, totals, KILN_F64, columns.counter);
-  store_row(state, totals, columns.counter, kiln_emit_normalized(emitter, total, factor));
+  kiln_instruction *result = kiln_emit_normalized(emitter, total, factor);
+  store_row(state, state->results, columns.counter, kiln_emit_cast(state->loops, result, KILN_F32));
   kiln_close_loop(emitter, &columns);
-
-  kiln_counted_loop rows = open_count(state, state->row_count, NULL, 0);
-  kiln_sweep features = {fixed(state, 0), fixed(state, state->width),
-                         kiln_float_lanes(state->loops->target)};
-  while (kiln_sweep_next(emitter, &features)) {
-    kiln_index index = query_index(state, rows.counter, features.position);
-    kiln_instruction *result =
-        kiln_load(emitter, totals, KILN_F64, slot(state, features.position, rows.counter));
-    kiln_finish_element(emitter, &index, kiln_emit_cast(loops, result, KILN_F32));
-  }
-  kiln_close_loop(emitter, &rows);
+  transpose_results(state);
 }
 
 /* A chunk of keys */
@@ -350,10 +384,12 @@ void kiln_emit_attention_tile(kiln_emitter *emitter, const kiln_attention_stack 
                 .width = kiln_feature_count(node, KILN_VALUES)};
   state.height = choose_height(&state);
   int64_t row_bytes = lanes * (int64_t)sizeof(float);
-  state.queries = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL, state.depth * row_bytes);
+  int64_t most_features = kiln_larger(state.depth, state.width);
+  state.queries = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL, most_features * row_bytes);
+  state.results = state.queries;
   state.scores = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL, CHUNK_KEYS * row_bytes);
   if (is_stored_in_halves(emitter->fusion, kiln_operand(node, KILN_VALUES))) {
-    int64_t bytes = CHUNK_KEYS * kiln_larger(state.depth, state.width) * (int64_t)sizeof(float);
+    int64_t bytes = CHUNK_KEYS * most_features * (int64_t)sizeof(float);
     state.widened = kiln_emit_argument(emitter->loops, KILN_LOOP_LOCAL, bytes);
   }
   kiln_vector outer = emitter->vector;
