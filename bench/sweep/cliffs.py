@@ -79,6 +79,23 @@ CLIFFS: dict[str, tuple[Graph, Sizes]] = {
         node("Conv<dilations=[3,3],strides=[2,2]>", normal(1, 3, "H", "W"), weights(64, 3, 7, 7)),
         {"H": 448, "W": 448},
     ),
+    "depthwise_upsampling": (
+        node("ConvTranspose<group=128,strides=[2]>", normal(1, 128, "T"), weights(128, 1, 12)),
+        {"T": 2000},
+    ),
+    "queries_against_documents": (
+        nodes("t = Transpose(x1) y0 = MatMul(x0, t)", normal("T", 1024), normal("N", 1024)),
+        {"T": 64, "N": 500},
+    ),
+    "gradient_of_weights": (
+        node("Gemm<transA=1>", normal("B", 1024), normal("B", 256)),
+        {"B": 512},
+    ),
+    "low_rank_projection": (node("MatMul", normal("T", 4096), weights(4096, 8)), {"T": 256}),
+    "small_lstm_of_a_large_batch": (
+        node("LSTM<hidden_size=32>", normal("T", "B", 8), weights(1, 128, 8), weights(1, 128, 32)),
+        {"T": 8, "B": 1024},
+    ),
     "suppression": (
         node(
             "NonMaxSuppression",
