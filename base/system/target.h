@@ -21,6 +21,10 @@ typedef enum kiln_byte_products {
   KILN_BYTES_FUSED,      /* In fours, with one exact instruction. */
 } kiln_byte_products;
 
+/* Addresses that lie KILN_CACHE_WAY_BYTES apart share a set of the first-level cache, which holds
+   at least KILN_CACHE_WAYS lines. */
+enum { KILN_CACHE_WAY_BYTES = 4096, KILN_CACHE_WAYS = 8 };
+
 typedef struct kiln_target {
   const char *name;
   kiln_features features; /* Only code generation asks for these. */

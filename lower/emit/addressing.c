@@ -1,7 +1,7 @@
 /* Indices, and the loads and stores that they become. */
 #include "base/integer.h"
 #include "lower/emit/emitter.h"
-#include "lower/emit/squares.h"
+#include "lower/emit/sheets.h"
 #include "lower/math/elementwise.h"
 
 enum { MAX_SPAN_PER_LANE = 3, FEWEST_SHUFFLED_LANES = 4, SPAN_MULTIPLE = 4 };
@@ -275,15 +275,15 @@ static kiln_instruction *load_stored(kiln_emitter *emitter, kiln_instruction *bu
 
 kiln_instruction *kiln_load(kiln_emitter *emitter, kiln_instruction *buffer, kiln_dtype dtype,
                             const kiln_size *offset) {
-  if (kiln_follows_square(emitter, offset)) return kiln_load_square(emitter, buffer, dtype, offset);
+  if (kiln_follows_sheet(emitter, offset)) return kiln_load_sheet(emitter, buffer, dtype, offset);
   kiln_instruction *stored = load_stored(emitter, buffer, kiln_memory_dtype(dtype), offset);
   return kiln_emit_from_memory(emitter->loops, stored, dtype);
 }
 
 void kiln_store(kiln_emitter *emitter, kiln_instruction *buffer, kiln_dtype dtype,
                 const kiln_size *offset, kiln_instruction *value) {
-  if (kiln_follows_square(emitter, offset)) {
-    kiln_store_square(emitter, buffer, dtype, offset, value);
+  if (kiln_follows_sheet(emitter, offset)) {
+    kiln_store_sheet(emitter, buffer, dtype, offset, value);
     return;
   }
   kiln_loop_builder *loops = emitter->loops;

@@ -23,7 +23,7 @@ typedef struct kiln_vector {
   int lanes;
   const kiln_size *lane;  /* A symbol, or 0 if there is one lane. */
   kiln_instruction *mask; /* NULL if all lanes are active. At least one always is. */
-  int square_side;        /* If not 0, the lanes are the rows of a square: see squares.h. */
+  int sheet_side;         /* If not 0, the lanes are the rows of a sheet: see sheets.h. */
 } kiln_vector;
 
 /* What one of the emitter's symbols stands for, and a typical value of it for cost estimates. */

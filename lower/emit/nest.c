@@ -1,6 +1,6 @@
 #include "lower/emit/nest.h"
 
-#include "lower/emit/squares.h"
+#include "lower/emit/sheets.h"
 #include "lower/fuse/template.h"
 
 kiln_shape kiln_swept_shape(const kiln_stage *stage, const kiln_nest *nest) {
@@ -93,8 +93,8 @@ static bool gains_by_overlap(kiln_emitter *emitter, const kiln_nest *nest,
 
 void kiln_emit_nest(kiln_emitter *emitter, const kiln_nest *nest, kiln_vector_body *body) {
   kiln_shape shape = task_shape(emitter, nest);
-  if (nest->has_squares) {
-    kiln_emit_squares(emitter, nest, &shape, body);
+  if (nest->has_sheets) {
+    kiln_emit_sheets(emitter, nest, &shape, body);
     return;
   }
   kiln_index index = {shape.rank};

@@ -17,10 +17,10 @@ typedef struct kiln_nest {
   /* The last axis is short, and is left out of the vectors. The template computes one vector for
      each of its positions, and interleaves those. */
   bool unrolls_last_axis;
-  /* Vectors are squares of `lanes` rows by `lanes` positions: see squares.h. Those rows are
-     neighbours along the axes from `square_axis` up to the vector axis. */
-  bool has_squares;
-  int square_axis;
+  /* Vectors are sheets of `lanes` rows by `lanes` positions: see sheets.h. Those rows are
+     neighbours along the axes from `sheet_axis` up to the vector axis. */
+  bool has_sheets;
+  int sheet_axis;
   int row_parts; /* If over 1, each row is cut into this many tasks. */
 } kiln_nest;
 

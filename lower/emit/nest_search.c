@@ -6,18 +6,17 @@
 
 #include "base/integer.h"
 #include "lower/emit/denormals.h"
-#include "lower/emit/squares.h"
+#include "lower/emit/sheets.h"
 #include "lower/fuse/template.h"
 #include "lower/strategy/graph_queries.h"
 
 enum {
   NARROWEST_LANES = 4,
-  CACHE_WAYS = 8,
   /* A stage with more nodes than this has no registers to spare for the widest vectors. */
   MAX_INTERLEAVED_NODES = 64,
   LONG_STAGE_REGISTERS = 2,
   MAX_UNROLLED_NODES = 256,
-  MAX_SQUARE_NODES = 24,
+  MAX_SHEET_NODES = 24,
 };
 
 const kiln_size *kiln_count_tasks(const kiln_stage_loops *chosen) {
@@ -134,14 +133,14 @@ void kiln_offer_nest(kiln_nest_search *search, kiln_nest nest) {
   /* Cache lines that lie a power of two apart share a set, and evict each other. */
   bool transposes = kernel.strides_across_lines && candidate.stage->anchor == NULL;
   search->transposing_axes |= (unsigned)transposes << nest.vector_axis;
-  if (transposes && nest.lanes > CACHE_WAYS) return;
+  if (transposes && nest.lanes > KILN_CACHE_WAYS) return;
   /* A few long tasks do not divide evenly among threads. */
   double tasks = (double)kiln_size_guess(kiln_count_tasks(&candidate));
   if (!candidate.runs_all_tasks) cycles += cycles / (tasks + 1);
   if (cycles >= search->fewest_cycles) return;
   candidate.nest.is_interchanged =
-      nest.has_squares || (transposes && nest.vector_axis > 0 &&
-                           kiln_size_guess(row_length(search, nest.vector_axis)) > CACHE_WAYS);
+      nest.has_sheets || (transposes && nest.vector_axis > 0 &&
+                          kiln_size_guess(row_length(search, nest.vector_axis)) > KILN_CACHE_WAYS);
   search->fewest_cycles = cycles;
   search->best = candidate;
 }
@@ -192,10 +191,11 @@ void kiln_offer_unrolled_last_axis(kiln_nest_search *search) {
   }
 }
 
-void kiln_offer_squares(kiln_nest_search *search) {
+void kiln_offer_sheets(kiln_nest_search *search) {
   const kiln_fusion *fusion = search->best.fusion;
-  if (search->best.stage->node_count > MAX_SQUARE_NODES) return;
-  int side = kiln_square_side(fusion->target);
+  const kiln_stage *stage = search->best.stage;
+  if (!stage->template->may_repeat_work || stage->node_count > MAX_SHEET_NODES) return;
+  int side = kiln_sheet_side(fusion->target);
   for (int axis = search->shape.rank - 1; axis > 0; axis--) {
     bool transposes = (search->transposing_axes >> axis) & 1;
     if (!transposes || row_length(search, axis)->bounds.high < side) continue;
@@ -203,7 +203,7 @@ void kiln_offer_squares(kiln_nest_search *search) {
       const kiln_size *height =
           kiln_shape_product(&fusion->module->sizes, &search->shape, first, axis);
       if (kiln_size_is(search->shape.sizes[first], 1) || height->bounds.high < side) continue;
-      kiln_offer_nest(search, (kiln_nest){axis, side, .has_squares = true, .square_axis = first});
+      kiln_offer_nest(search, (kiln_nest){axis, side, .has_sheets = true, .sheet_axis = first});
     }
   }
 }

@@ -43,9 +43,9 @@ void kiln_offer_vectors(kiln_nest_search *search, int first_axis, int registers)
 /* Offers vectors along the axes before the last, if that one is short. */
 void kiln_offer_unrolled_last_axis(kiln_nest_search *search);
 
-/* Offers squares, if a nest that was offered before reads across cache lines. Squares may overlap,
-   so the stage must be able to compute a position twice. */
-void kiln_offer_squares(kiln_nest_search *search);
+/* Offers sheets, if a nest that was offered before reads across cache lines. They may overlap, so
+   the template must be one that `may_repeat_work`. */
+void kiln_offer_sheets(kiln_nest_search *search);
 
 /* Offers vectors in the template's inner loops alone, where those cover `extent` positions. They
    start at each of `axes` in turn. */

@@ -21,7 +21,7 @@ typedef struct kiln_tasks {
   /* A task writes tiles, not rows of the result, so no reader can share the stage's pipeline. */
   bool writes_tiles;
   bool is_serial_loop; /* It is a whole loop, which may run beside other such loops. */
-  int sharded_stages;  /* If not 0, its tasks are the shards of these: see ops/kernel_abi.h. */
+  int sharded_stages;  /* How many stages its shards cover, or 0: see ops/kernel_abi.h. */
   /* The vectors of a row need nothing from each other, so different threads may take them. */
   bool has_divisible_rows;
   /* If not 0, strips of the finest tasks should be multiples of `grain`, and `strip_tasks` long. */

@@ -56,7 +56,7 @@ typedef struct kiln_kernel_call {
   const int64_t *numbers; /* Until the schedule is complete: see pipeline/kernel_sharing.h. */
   KILN_LIST(const kiln_node *) checked;
   kiln_origins origins;
-  int sharded_stages; /* If not 0, its tasks are the shards of these: see ops/kernel_abi.h. */
+  int sharded_stages; /* How many stages its shards cover, or 0: see ops/kernel_abi.h. */
 } kiln_kernel_call;
 
 /* Stages that divide into the same tasks. A thread takes a strip of tasks through all of the
@@ -69,7 +69,8 @@ typedef struct kiln_pipeline {
   int64_t grain;           /* Strips work best as multiples of this many tasks. */
   int64_t strip_tasks;     /* The best length for a strip, or 0 if that is what fits in cache. */
   kiln_line_buffer line_buffer;
-  bool is_side_by_side; /* Instead, each stage is one task: an If or While of its own. */
+  /* Each stage is instead one task: an If or While, which needs nothing from the others. */
+  bool is_control;
 } kiln_pipeline;
 
 typedef struct kiln_schedule {

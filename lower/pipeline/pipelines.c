@@ -157,8 +157,8 @@ static bool is_loop(const kiln_stage *stage) {
   return kiln_stage_tasks(stage).is_serial_loop;
 }
 
-/* A compiled loop has one thread. If nothing needs its results before the next loop is over, the
-   two run side by side, as the directions of a recurrent layer do. */
+/* A compiled loop usually has one thread. If nothing needs its results before the next loop is
+   over, the two run side by side, as the directions of a recurrent layer do. */
 static group *join_next_loops(const grouping *state, const kiln_stage *stage) {
   if (!is_loop(stage) || state->next_loops == NULL) return NULL;
   for (int i = 0; i < stage->anchor->result_count; i++) {
@@ -251,9 +251,8 @@ static void emit_pipeline(const grouping *state, const kiln_pipeline_member *mem
   for (int i = 0; i < count; i++) {
     kiln_add_kernel_call(fusion, members[i].stage, members[i].task_rank, &pipeline);
   }
-  pipeline.is_side_by_side =
-      is_loop(members[0].stage) || pipeline.calls.items[0].sharded_stages > 0;
-  if (pipeline.is_side_by_side) pipeline.task_count = kiln_size_constant(state->pool, count);
+  pipeline.is_control = is_loop(members[0].stage) || pipeline.calls.items[0].sharded_stages > 0;
+  if (pipeline.is_control) pipeline.task_count = kiln_size_constant(state->pool, count);
   KILN_APPEND(&fusion->module->arena, &fusion->schedule->pipelines, pipeline);
 }
 

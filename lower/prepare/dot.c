@@ -77,7 +77,7 @@ static kiln_value *sum_scaled_rows(kiln_builder *builder, const kiln_node *dot) 
 
 /* For a few rows, packing a large matrix that is stored transposed costs more than the product.
    With the operands swapped, it is read where it lies. */
-static bool is_better_swapped(const kiln_node *dot) {
+static bool is_better_swapped_for_rows(const kiln_node *dot) {
   const kiln_value *right = kiln_operand(dot, 1);
   int last = kiln_rank(right) - 1;
   int64_t rows = kiln_dimension(&dot->results[0], last - 1)->bounds.high;
@@ -90,14 +90,21 @@ static bool is_better_swapped(const kiln_node *dot) {
          kiln_size_guess(kiln_dimension(right, last - 1)) >= 2 * rows;
 }
 
+static bool is_stored_transposed(const kiln_value *matrix) {
+  const kiln_node *node = matrix->node;
+  int last = kiln_rank(matrix) - 1;
+  return node->op == KILN_OP_TRANSPOSE && node->attributes->axes.items[last - 1] == last &&
+         kiln_has_adjacent_columns(kiln_operand(node, 0));
+}
+
 /* A few columns leave most of a vector idle. If the left operand is stored transposed, swapping
    makes its rows the columns, and they are read where they lie. */
-static bool has_rows_for_vectors(const kiln_node *dot) {
+static bool is_better_swapped_for_columns(const kiln_node *dot) {
   const kiln_value *left = kiln_operand(dot, 0);
   int last = kiln_rank(left) - 1;
   int64_t columns = kiln_dimension(&dot->results[0], last)->bounds.high;
   if (left->type.dtype != KILN_F32 || kiln_operand(dot, 1)->type.dtype != KILN_F32) return false;
-  return !kiln_has_adjacent_columns(left) && columns > 1 && columns <= FEW_COLUMNS &&
+  return is_stored_transposed(left) && columns > 1 && columns <= FEW_COLUMNS &&
          kiln_size_guess(kiln_dimension(left, last - 1)) >= SWAPPED_COLUMNS_PER_ROW * columns;
 }
 
@@ -113,13 +120,14 @@ static kiln_value *swap_operands(kiln_builder *builder, const kiln_node *dot, ki
 kiln_value *kiln_reform_dot(kiln_builder *builder, const kiln_node *dot,
                             const kiln_contraction_plan *direct, const kiln_preparation *setting) {
   if (dot->attributes->dtype != KILN_F32) return NULL;
-  if (direct->weights == NULL && has_rows_for_vectors(dot)) {
+  if (direct->weights == NULL && is_better_swapped_for_columns(dot)) {
     return swap_operands(builder, dot, direct->choices, setting);
   }
   if (is_better_reduced(dot)) return dot_as_reduction(builder, dot);
   if (direct->weights != NULL) return NULL;
   if (is_one_row_by_a_large_matrix(dot)) return sum_scaled_rows(builder, dot);
-  return is_better_swapped(dot) ? swap_operands(builder, dot, direct->choices, setting) : NULL;
+  return is_better_swapped_for_rows(dot) ? swap_operands(builder, dot, direct->choices, setting)
+                                         : NULL;
 }
 
 kiln_value *kiln_left_byte_blocks(kiln_builder *builder, const kiln_value *left) {

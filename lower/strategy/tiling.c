@@ -29,10 +29,6 @@ enum {
   /* Fewer weights than this are not worth a kernel of their own. */
   FEWEST_SPARSE_WEIGHTS = 4096,
   FEWEST_PANELS_FOR_A_COPY = 3,
-  /* Addresses this far apart share a set of the first-level cache, which has at least so many ways.
-   */
-  PAGE_BYTES = 4096,
-  CACHE_WAYS = 8,
 };
 
 static int lane_depth_of(const kiln_node *node, kiln_product product) {
@@ -66,7 +62,7 @@ static kiln_tiling measure(const kiln_node *node, kiln_product product, const ki
   tiling.has_rows_in_one_set =
       product == KILN_PRODUCT_ELEMENTS && kiln_has_adjacent_columns(left) &&
       kiln_size_is_multiple(kiln_dimension(left, last),
-                            PAGE_BYTES / (int64_t)kiln_dtype_bytes(left->type.dtype));
+                            KILN_CACHE_WAY_BYTES / (int64_t)kiln_dtype_bytes(left->type.dtype));
   tiling.product = product;
   tiling.lane_depth = lane_depth_of(node, tiling.product);
   return tiling;
@@ -124,7 +120,7 @@ static int tallest_tile(const kiln_tiling *tiling, const kiln_target *target, in
     if (target->byte_products == KILN_BYTES_CORRECTED) others += vectors;
   }
   int64_t height = kiln_smaller((target->vector_registers - others) / vectors, KILN_MAX_TILE_ROWS);
-  if (tiling->has_rows_in_one_set) height = kiln_smaller(height, CACHE_WAYS);
+  if (tiling->has_rows_in_one_set) height = kiln_smaller(height, KILN_CACHE_WAYS);
   return (int)kiln_larger(kiln_smaller(height, tiling->rows->bounds.high), 1);
 }
 
@@ -290,7 +286,7 @@ static bool overflows_cache(const kiln_value *left, int first_row_axis, const ki
   const kiln_shape *shape = &left->type.shape;
   const kiln_size *rows = kiln_shape_product(shape->sizes[0]->pool, shape, first_row_axis, last);
   int64_t element_bytes = (int64_t)kiln_dtype_bytes(left->type.dtype);
-  int64_t alignment = PAGE_BYTES;
+  int64_t alignment = KILN_CACHE_WAY_BYTES;
   while (kiln_size_is_constant(rows, NULL) && alignment > KILN_ALIGNMENT &&
          !kiln_size_is_multiple(rows, alignment / element_bytes)) {
     alignment /= 2;

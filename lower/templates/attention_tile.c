@@ -6,7 +6,7 @@
 #include "base/integer.h"
 #include "lower/emit/denormals.h"
 #include "lower/emit/element.h"
-#include "lower/emit/squares.h"
+#include "lower/emit/sheets.h"
 #include "lower/math/elementwise.h"
 #include "lower/strategy/attention_nodes.h"
 #include "lower/templates/attention_common.h"
@@ -141,12 +141,12 @@ static kiln_instruction *evaluate(const tile *state, const kiln_value *expressio
 /* The last query stands in for the lanes that have none. */
 static void transpose_queries(const tile *state) {
   kiln_emitter *emitter = state->emitter;
-  int side = kiln_square_side(state->loops->target);
+  int side = kiln_sheet_side(state->loops->target);
   const kiln_size *depth = fixed(state, state->depth);
   kiln_counted_loop across = open_count(state, fixed(state, state->vector.lanes / side), NULL, 0);
   kiln_counted_loop down = open_count(state, kiln_size_ceil_over(depth, side), NULL, 0);
-  const kiln_size *first_feature = kiln_start_of_square(emitter, down.counter, depth);
-  kiln_square place = kiln_enter_square(emitter);
+  const kiln_size *first_feature = kiln_start_of_sheet(emitter, down.counter, depth);
+  kiln_sheet place = kiln_enter_sheet(emitter);
   const kiln_size *feature = kiln_size_add(first_feature, place.row);
   const kiln_size *lane = kiln_size_add(kiln_size_times(across.counter, side), place.column);
   const kiln_size *query = kiln_size_min(lane, kiln_size_plus(state->row_count, -1));
@@ -171,16 +171,16 @@ static void finish_result(const tile *state, const kiln_size *query, const kiln_
       kiln_load(state->emitter, state->results, KILN_F32, slot(state, feature, query)));
 }
 
-/* Takes whole squares of queries, and then those that are left one by one. */
+/* Takes whole sheets of queries, and then those that are left one by one. */
 static void transpose_results(const tile *state) {
   kiln_emitter *emitter = state->emitter;
-  int side = kiln_square_side(state->loops->target);
+  int side = kiln_sheet_side(state->loops->target);
   const kiln_size *width = fixed(state, state->width);
-  const kiln_size *square_count = kiln_size_floor_over(state->row_count, side);
-  kiln_counted_loop down = open_count(state, square_count, NULL, 0);
+  const kiln_size *sheet_count = kiln_size_floor_over(state->row_count, side);
+  kiln_counted_loop down = open_count(state, sheet_count, NULL, 0);
   kiln_counted_loop across = open_count(state, kiln_size_ceil_over(width, side), NULL, 0);
-  const kiln_size *first_feature = kiln_start_of_square(emitter, across.counter, width);
-  kiln_square place = kiln_enter_square(emitter);
+  const kiln_size *first_feature = kiln_start_of_sheet(emitter, across.counter, width);
+  kiln_sheet place = kiln_enter_sheet(emitter);
   finish_result(state, kiln_size_add(kiln_size_times(down.counter, side), place.row),
                 kiln_size_add(first_feature, place.column));
   emitter->vector = state->vector;
@@ -188,7 +188,7 @@ static void transpose_results(const tile *state) {
   kiln_close_loop(emitter, &down);
   if (kiln_size_is_multiple(state->row_count, side)) return;
 
-  kiln_counted_loop rows = kiln_open_loop(emitter, kiln_size_times(square_count, side),
+  kiln_counted_loop rows = kiln_open_loop(emitter, kiln_size_times(sheet_count, side),
                                           state->row_count, (kiln_loop_values){0});
   kiln_sweep features = {fixed(state, 0), width, side};
   while (kiln_sweep_next(emitter, &features)) {

@@ -10,7 +10,7 @@ enum { CYCLES_BETWEEN_PAUSES = 1 << 22, LEAST_ITERATION_CYCLES = 64 };
 
 typedef struct control {
   int condition; /* Its buffer. */
-  /* An If's arms; or a While's body, which ends with its copies of new values, and nothing. */
+  /* An If's two arms. A While has only the first: its body, and then its copies of new values. */
   kiln_stage_list regions[2];
   int sharded_stages;           /* 0 if all sizes are fixed. */
   const kiln_size *shard_count; /* NULL likewise. */
@@ -121,7 +121,8 @@ static control fuse_while(kiln_fusion *fusion, kiln_stage_list *outer_stages, ki
     if (kiln_is_collector(body, i) || next == present) continue;
     carry(fusion, &copies, &stages, next, kiln_buffer_of(fusion, present));
   }
-  /* Each shard tests the condition, so it changes last. */
+  /* Each shard tests the condition, so the last stage changes it. The first shard does all of that
+     stage, so it does not matter which value the others see. */
   carry(fusion, &copies, &stages, body->outputs.items[0], loop.condition);
   loop.regions[0] = kiln_fuse_function(fusion, body, stages);
   for (int i = 0; i < copies.count; i++) {

@@ -41,7 +41,7 @@ static void emit_map(kiln_emitter *emitter, const kiln_nest *nest) {
 static void offer_nests(const kiln_fusion *fusion, const kiln_stage *stage,
                         kiln_nest_search *search) {
   kiln_offer_any_nest(fusion, stage, search);
-  kiln_offer_squares(search);
+  kiln_offer_sheets(search);
   if (stage->whole == NULL) kiln_offer_unrolled_last_axis(search);
 }
 

@@ -26,7 +26,7 @@ static void offer_nests(const kiln_fusion *fusion, const kiln_stage *stage,
                         kiln_nest_search *search) {
   kiln_offer_nest(search, (kiln_nest){0, 1});
   kiln_offer_vectors(search, 0, VECTOR_REGISTERS);
-  kiln_offer_squares(search);
+  kiln_offer_sheets(search);
 }
 
 /* A lane of a panel row: the element at `source`, or several along the depth as one integer. */
@@ -74,8 +74,8 @@ static void pack_vector(kiln_emitter *emitter, const kiln_nest *nest, const kiln
   kiln_instruction *element;
   if (kiln_size_is_multiple(columns, tiling->width)) {
     element = pack_lane(emitter, NULL, source);
-  } else if (emitter->vector.square_side > 0) {
-    /* A square loads whole columns. The last one stands in for those past it, which no result uses.
+  } else if (emitter->vector.sheet_side > 0) {
+    /* A sheet loads whole columns. The last one stands in for those past it, which no result uses.
      */
     source.sizes[last] = kiln_size_min(source.sizes[last], kiln_size_plus(columns, -1));
     element = pack_lane(emitter, NULL, source);
@@ -100,6 +100,7 @@ static void emit_pack(kiln_emitter *emitter, const kiln_nest *nest) {
 const kiln_template kiln_pack_template = {
     .name = "pack",
     .tasks = pack_tasks,
+    .may_repeat_work = true,
     .offer_nests = offer_nests,
     .emit = emit_pack,
 };

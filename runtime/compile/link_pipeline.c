@@ -63,7 +63,7 @@ kiln_linked_pipeline kiln_link_pipeline(kiln_compiler *compiler, const kiln_sche
       .grain = pipeline->grain,
       .strip_tasks = pipeline->strip_tasks,
       .line_buffer = pipeline->line_buffer,
-      .is_side_by_side = pipeline->is_side_by_side,
+      .is_control = pipeline->is_control,
   };
   for (int i = 0; i < pipeline->calls.count; i++) {
     const kiln_kernel_call *call = &pipeline->calls.items[i];

@@ -129,7 +129,7 @@ static bool divide_into_shards(kiln_launch *launch, int64_t cycles, kiln_threads
 static void divide_among_threads(kiln_launch *launch, int64_t cycles, kiln_threads threads) {
   launch->runs_shards = divide_into_shards(launch, cycles, threads);
   if (launch->runs_shards) return;
-  if (launch->pipeline->is_side_by_side) {
+  if (launch->pipeline->is_control) {
     cycles = kiln_smaller(cycles, INT64_MAX / GUESSED_TRIPS) * GUESSED_TRIPS;
   }
   int64_t grain = launch->pipeline->grain;
@@ -266,7 +266,7 @@ static void point_at_buffers(const job *work, char *scratch, int64_t first_task)
 static kiln_rows tasks_of_call(const kiln_launch *launch, int position, kiln_rows tasks,
                                kiln_rows source_rows) {
   const kiln_linked_call *calls = launch->pipeline->calls.items;
-  if (!launch->pipeline->is_side_by_side) {
+  if (!launch->pipeline->is_control) {
     return position == 0 && has_line_buffer(launch) ? source_rows : tasks;
   }
   int64_t shard_count = (int64_t)calls[position].sharded_stages * KILN_SHARDS_PER_STAGE;

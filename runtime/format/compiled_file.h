@@ -8,7 +8,7 @@
 #include "runtime/state/model_interface.h"
 
 /* It rises whenever a record, or what a step or a kernel means, changes. */
-enum { KILN_FORMAT_VERSION = 1 };
+enum { KILN_FORMAT_VERSION = 2 };
 
 /* All that a session needs, for one target. */
 typedef struct kiln_compiled_model {

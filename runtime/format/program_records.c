@@ -82,7 +82,7 @@ static void transfer_pipeline(kiln_codec *codec, void *record) {
   KILN_TRANSFER(codec, pipeline->grain);
   KILN_TRANSFER(codec, pipeline->strip_tasks);
   transfer_line_buffer(codec, &pipeline->line_buffer);
-  kiln_transfer_bool(codec, &pipeline->is_side_by_side);
+  kiln_transfer_bool(codec, &pipeline->is_control);
 }
 
 void kiln_transfer_pipeline(kiln_codec *codec, void *record) {

@@ -23,7 +23,7 @@ typedef struct kiln_checked_op {
 typedef struct kiln_linked_call {
   kiln_kernel_entry *entry;
   int argument_count; /* It takes the next so many of the pipeline's `arguments`. */
-  int sharded_stages; /* If not 0, its tasks are the shards of these: see ops/kernel_abi.h. */
+  int sharded_stages; /* How many stages its shards cover, or 0: see ops/kernel_abi.h. */
   kiln_size_list sizes;
   KILN_LIST(kiln_checked_op) checked;
   const kiln_kernel_source *source;
@@ -56,7 +56,7 @@ typedef struct kiln_linked_pipeline {
   int64_t grain;           /* Strips work best as multiples of this many tasks. */
   int64_t strip_tasks;     /* The best length for a strip, or 0 if that is what fits in cache. */
   kiln_line_buffer line_buffer; /* Its `buffer` is a position among the strips. */
-  bool is_side_by_side;         /* Instead, each call is one task: an If or While of its own. */
+  bool is_control;              /* Instead, each call is one task: an If or While of its own. */
 } kiln_linked_pipeline;
 
 #endif

@@ -177,7 +177,7 @@ def flipped(content, position):
         (lambda content: content[:20], "cut short"),
         (lambda content: content[:-1], "cut short"),
         (lambda content: content + b"\0", "longer than its header says"),
-        (lambda content: flipped(content, 8), "format version 3"),
+        (lambda content: flipped(content, 8), "format version 0"),
         (lambda content: flipped(content, 16), "another version of Kiln"),
         (lambda content: flipped(content, 1000), "fail their checksum"),
         (lambda content: LAYER, "not a compiled file"),

@@ -153,6 +153,16 @@ static void a_few_columns_swap_with_a_transposed_left_operand(void **state) {
   expect_summary(text(format, 2, 0), "contract map");
   expect_agreement(text(format, 2, 0), (kiln_array[]){numbers(40, 100), numbers(40, 2)}, 2);
   expect_summary(text(format, 5, 0), "pack contract");
+  expect_summary(
+      "%x = input f32[100,80]; %w = input f32[40,2]; %s = slice %x offsets=[0,0] strides=[1,2] "
+      "shape=[100,40]; %y = dot %s, %w dtype=f32; return %y",
+      "reduce");
+  const char *batched =
+      "%x = input f32[3,40,100]; %w = input f32[1,40,2]; %t = transpose %x axes=[0,2,1];"
+      "%y = dot %t, %w dtype=f32; return %y";
+  kiln_array inputs[] = {make_input(KILN_F32, 3, (int64_t[]){3, 40, 100}, small_number),
+                         make_input(KILN_F32, 3, (int64_t[]){1, 40, 2}, small_number)};
+  expect_agreement(batched, inputs, KILN_COUNT_OF(inputs));
 }
 
 static int64_t tile_rows_at_depth(int depth) {

@@ -79,6 +79,13 @@ static void shards_cover_each_stage_at_any_size(void **state) {
       "%t = reshape %s shape=[]; %z = constant f32[]{0}; %p = less %z, %t;"
       "%y = if %p, %x : f32[n,8] { %a = input f32[n,8]; %b = reduce %a combiner=add axes=[1];"
       "  %c = sub %a, %b; return %c } { %a = input f32[n,8]; return %a }; return %y",
+      /* An If inside a loop, which takes each arm in turn. */
+      "%x = input f32[n,8]; %w = input f32[8,8]; %p = constant bool[]{1};"
+      "%q, %y = while %p, %p, %x : bool[], f32[n,8] { %f = input bool[]; %a = input f32[n,8];"
+      "  %b = if %f, %a : f32[n,8] { %c = input f32[n,8]; %d = abs %c; return %d }"
+      "    { %c = input f32[n,8]; %d = reduce %c combiner=max axes=[1]; %e = sub %c, %d; return %e "
+      "};"
+      "  %g = add %a, %b; %h = not %f; return %f, %h, %g }; return %y",
   };
   static const int64_t row_counts[] = {0, 1, 67, 30011};
   for (int i = 0; i < KILN_COUNT_OF(models); i++) {
