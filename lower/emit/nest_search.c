@@ -109,6 +109,26 @@ static const kiln_size *row_length(const kiln_nest_search *search, int vector_ax
                             search->shape.rank);
 }
 
+typedef struct trial {
+  const kiln_stage_loops *candidate;
+  kiln_kernel_builder *kernel;
+} trial;
+
+static void emit_trial(void *context) {
+  const trial *attempt = context;
+  kiln_emit_stage(attempt->candidate->fusion->trial, attempt->kernel, attempt->candidate);
+}
+
+/* The indices of one nest may be too complex for a size, while those of another are not. */
+static bool try_emitting(const kiln_stage_loops *candidate, kiln_kernel_builder *kernel) {
+  kiln_status *failure = kiln_attempt(emit_trial, &(trial){candidate, kernel});
+  kiln_arena_release(candidate->fusion->trial);
+  if (failure == NULL) return true;
+  if (kiln_status_code(failure) != KILN_UNSUPPORTED) kiln_raise_status(failure);
+  kiln_status_destroy(failure);
+  return false;
+}
+
 void kiln_offer_nest(kiln_nest_search *search, kiln_nest nest) {
   kiln_stage_loops candidate = search->best;
   const kiln_fusion *fusion = candidate.fusion;
@@ -119,9 +139,8 @@ void kiln_offer_nest(kiln_nest_search *search, kiln_nest nest) {
   }
   kiln_kernel_builder kernel = {kiln_loop_start(fusion->trial, fusion->target, "trial"),
                                 fusion->trial};
-  kiln_emit_stage(fusion->trial, &kernel, &candidate);
+  if (!try_emitting(&candidate, &kernel)) return;
   double cycles = kernel.loops.cycles;
-  kiln_arena_release(fusion->trial);
 
   /* A maths function is a long chain of dependent instructions, which only several registers side
      by side keep busy. */
@@ -243,6 +262,9 @@ kiln_stage_loops kiln_choose_loops(kiln_stage_loops base) {
   if (*known == NULL) {
     kiln_nest_search search = {base, INFINITY, base.task_rank, tasks.shape};
     stage->template->offer_nests(base.fusion, stage, &search);
+    if (search.fewest_cycles == INFINITY) {
+      kiln_raise(KILN_UNSUPPORTED, "the indices of a stage are too complex for any loop nest");
+    }
     *known = kiln_arena_copy(base.fusion->nests->arena, &search.best, 1, sizeof search.best);
   }
   kiln_stage_loops chosen = *(kiln_stage_loops *)*known;

@@ -183,6 +183,17 @@ def test_a_transposed_convolution_may_skip_positions(flags, taps, strides):
 
 
 @ON_THREADS
+def test_a_volume_compiles_though_some_nests_are_too_complex(flags):
+    model = parse(
+        """(float[n,2,d,h,w] x) => (float[n,2,?,?,?] y) {
+            y = ConvTranspose<strides = [1, 2, 3], output_padding = [0, 0, 2]>(x, filter)
+        }""",
+        filter=normal(2, 2, 5, 5, 5) / 4,
+    )
+    expect_like_onnxruntime(model, [{"x": normal(2, 2, 5, 5, 2)}], flags)
+
+
+@ON_THREADS
 @pytest.mark.parametrize("channels", [3, 20])
 @pytest.mark.parametrize("mode", ["linear", "nearest"])
 @pytest.mark.parametrize("corners", [0, 1])
