@@ -248,6 +248,8 @@ static void choose_tasks(const kiln_node *node, const kiln_tiling_request *reque
   bool is_chosen = chosen_rows > 0;
   if (is_chosen) has_bands = true;
   if (chosen_rows == KILN_NO_BANDS) has_bands = false;
+  /* Groups lie side by side in each row, so tasks that are rows cannot tell them apart. */
+  if (node->op == KILN_OP_CONVOLUTION && node->attributes->groups > 1) has_bands = true;
   if (has_bands) {
     tiling->is_depth_blocked =
         !request->choices.keeps_depth_whole && is_better_blocked(node, tiling);

@@ -82,6 +82,15 @@ static void every_choice_gives_the_same_product(void **state) {
   kiln_array_destroy(expected);
 }
 
+static void groups_keep_their_bands(void **state) {
+  const char *model =
+      "%x = input i32[1,3,4]; %w = constant i32[2,2,2]{1,2,3,4,5,6,7,8}; %y = convolution %x, %w "
+      "dtype=i32 groups=2 strides=[1] dilations=[1] offsets=[0] shape=[2]; return y = %y";
+  kiln_session *session = open_session(model, "--contraction_choices=*/band=none");
+  expect_run(session, "x=i32[1,3,4]{1,0,0,1,0,1,1,0,1,1,1,1}", "y=i32[1,2,2]{8,10,15,16}");
+  kiln_session_destroy(session);
+}
+
 static void expect_placement(const char *flags, int onednn_ops, const char *part_of_warning) {
   const char *warning;
   kiln_session *session = open_logged(flags, &warning);
@@ -119,6 +128,7 @@ int main(void) {
       cmocka_unit_test(a_form_is_taken_where_it_is_possible),
       cmocka_unit_test(a_chosen_tile_keeps_a_convolution_off_planes),
       cmocka_unit_test(every_choice_gives_the_same_product),
+      cmocka_unit_test(groups_keep_their_bands),
       cmocka_unit_test(entries_that_do_not_apply_are_ignored_with_a_warning),
       cmocka_unit_test(a_malformed_entry_is_an_error),
   };
