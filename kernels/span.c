@@ -20,6 +20,12 @@ void kiln_span_load(const kiln_span *span, kiln_scalar *out_scalars) {
     case KILN_F32:
       LOAD_AS(float, real);
       break;
+    case KILN_F64:
+      LOAD_AS(double, real);
+      break;
+    case KILN_I8:
+      LOAD_AS(int8_t, integer);
+      break;
     case KILN_U8:
       LOAD_AS(uint8_t, integer);
       break;
@@ -49,6 +55,9 @@ void kiln_span_store(const kiln_span *span, const kiln_scalar *scalars) {
   switch (span->dtype) {
     case KILN_F32:
       STORE_AS(float, real);
+      break;
+    case KILN_F64:
+      STORE_AS(double, real);
       break;
     case KILN_BOOL:
       STORE_AS(bool, integer);

@@ -71,6 +71,19 @@ def test_top_k_of_long_rows_with_many_of_one_value(flags, largest, share, specia
     np.testing.assert_array_equal(positions, expected)
 
 
+@ON_THREADS
+@pytest.mark.parametrize(
+    ("reduction", "combine"),
+    [("add", np.logical_or), ("mul", np.logical_and), ("max", np.maximum), ("min", np.minimum)],
+)
+def test_bools_are_scattered_with_a_reduction(flags, reduction, combine):
+    data, updates = normal(9, 4) > 0, normal(7, 4) > 0
+    rows = np.int64([3, 0, 3, 8, 3, 1, 0])
+    [result] = run_node(flags, "ScatterND", data, rows[:, None], updates, reduction=reduction)
+    combine.at(data, rows, updates)
+    np.testing.assert_array_equal(result, data, strict=True)
+
+
 def boxes(count, extent, longest_side):
     corners = random_source().uniform(-extent / 10, extent, (count, 2))
     sides = random_source().uniform(1, longest_side, (2, count)).T

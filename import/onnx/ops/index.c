@@ -140,13 +140,15 @@ static kiln_value *scatter_at(kiln_builder *builder, const onnx_node *node, kiln
   static const char *const names[] = {"none", "add", "mul", "max", "min", NULL};
   static const kiln_op combiners[] = {KILN_NO_OP, KILN_OP_ADD, KILN_OP_MUL, KILN_OP_MAX,
                                       KILN_OP_MIN};
+  static const kiln_op of_bools[] = {KILN_NO_OP, KILN_OP_OR, KILN_OP_AND, KILN_OP_OR, KILN_OP_AND};
   kiln_value *data = onnx_input(node, 0);
   kiln_value *updates = onnx_input(node, 2);
   if (strcmp(onnx_text(node, "reduction", ""), "mean") == 0) {
     return scatter_mean(builder, data, updates, &indices);
   }
-  return kiln_scatter(builder, data, updates, indices.items, indices.count, 0,
-                      combiners[onnx_choice(node, "reduction", names)]);
+  int choice = onnx_choice(node, "reduction", names);
+  kiln_op combiner = data->type.dtype == KILN_BOOL ? of_bools[choice] : combiners[choice];
+  return kiln_scatter(builder, data, updates, indices.items, indices.count, 0, combiner);
 }
 
 static kiln_value *gather_elements(kiln_builder *builder, onnx_node *node) {
