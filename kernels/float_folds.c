@@ -8,6 +8,10 @@ enum {
   CACHE_LINE_FLOATS = KILN_ALIGNMENT / sizeof(float),
 };
 
+/* A core prefetches within a page, so threads that write to the same pages take each other's lines.
+ */
+enum { FEWEST_SCANNED_COLUMNS_PER_THREAD = 1024 };
+
 /* Some rows, each of which is folded into the same `columns` totals. */
 typedef struct term_rows {
   const float *terms;
@@ -207,9 +211,14 @@ bool kiln_fold_floats(const kiln_call *call) {
     return true;
   }
   /* With few outer positions, the threads divide the columns. */
-  int64_t share = kiln_ceil_divide(job.columns, kiln_larger(call->threads.count / outer, 1));
+  kiln_call narrowed = *call;
+  if (is_scan) {
+    int64_t most = outer * kiln_larger(job.columns / FEWEST_SCANNED_COLUMNS_PER_THREAD, 1);
+    narrowed.threads.count = (int)kiln_smaller(call->threads.count, most);
+  }
+  int64_t share = kiln_ceil_divide(job.columns, kiln_larger(narrowed.threads.count / outer, 1));
   job.band_columns = kiln_smaller(kiln_round_up(share, CACHE_LINE_FLOATS), KILN_MAX_SPAN);
   int64_t tasks = outer * kiln_ceil_divide(job.columns, job.band_columns);
-  kiln_share_work(call, tasks, kiln_tensor_count(operand) / tasks, fold_bands, &job);
+  kiln_share_work(&narrowed, tasks, kiln_tensor_count(operand) / tasks, fold_bands, &job);
   return true;
 }
