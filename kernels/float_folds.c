@@ -8,7 +8,8 @@ enum {
   CACHE_LINE_FLOATS = KILN_ALIGNMENT / sizeof(float),
 };
 
-/* A core prefetches within a page, so threads that write to the same pages take each other's lines.
+/* A page of floats. A core prefetches within a page, so threads that write to the same pages take
+ * each other's lines.
  */
 enum { FEWEST_SCANNED_COLUMNS_PER_THREAD = 1024 };
 
