@@ -162,11 +162,11 @@ static const char *own_failure(activation *current, const tf_node *node) {
   int call_count = importer->calls.count;
   kiln_status *status = kiln_attempt(attempt_node, &(node_attempt){current, node});
   if (status == NULL) return NULL;
+  if (kiln_status_code(status) == KILN_OUT_OF_MEMORY) kiln_raise_status(status);
+  kiln_status_destroy_with(importer->arena, status);
   importer->calls.count = call_count;
-  const char *failure = kiln_format(importer->arena, "%s \"%s\": %s", node->op, node->name,
-                                    kiln_status_message(status));
-  kiln_status_destroy(status);
-  return failure;
+  return kiln_format(importer->arena, "%s \"%s\": %s", node->op, node->name,
+                     kiln_status_message(status));
 }
 
 static void evaluate_or_spoil(activation *current, const tf_node *node) {
