@@ -177,6 +177,9 @@ static void read_signature(tf_model *model, const Kiln__TfNamedSignature *named,
     return;
   }
   for (size_t i = 0; i < stored->n_inputs; i++) {
+    if (i > 0 && strcmp(stored->inputs[i - 1]->key, stored->inputs[i]->key) == 0) {
+      kiln_raise(KILN_INVALID_MODEL, "two inputs are named \"%s\"", stored->inputs[i]->key);
+    }
     tf_edge fed = add_port(graph, &signature->inputs, stored->inputs[i]);
     if (fed.output != 0) {
       kiln_raise(KILN_UNSUPPORTED, "\"%s\" feeds a node's later output", stored->inputs[i]->key);

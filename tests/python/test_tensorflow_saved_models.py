@@ -118,6 +118,14 @@ def test_two_signatures_cannot_share_a_name(tmp_path):
         kiln.Session(file)
 
 
+def test_two_inputs_cannot_share_a_name(tmp_path):
+    nodes = [placeholder("x", [2]), node("y", "Neg", "x")]
+    twice = signature(X, {"y": "y"}) + signature(X, {})
+    with pytest.raises(kiln.Error, match='two inputs are named "x"') as caught:
+        kiln.Session(write_saved_model(tmp_path, nodes, {"main": twice}, {}))
+    assert "invalid after" not in str(caught.value)
+
+
 def test_a_write_may_change_a_shape(tmp_path, flags):
     nodes = [
         constant("longer", f32([1, 2, 3])),
