@@ -9,8 +9,7 @@ enum {
 };
 
 /* A page of floats. A core prefetches within a page, so threads that write to the same pages take
- * each other's lines.
- */
+   each other's lines. */
 enum { FEWEST_SCANNED_COLUMNS_PER_THREAD = 1024 };
 
 /* Some rows, each of which is folded into the same `columns` totals. */

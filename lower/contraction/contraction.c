@@ -256,15 +256,10 @@ static void emit_by_rows(kiln_contraction *state) {
   state->first_row = begin;
   state->end_row = end;
   if (state->tiling->batch_rank > 0) {
-    const kiln_size *last = kiln_size_floor_divide(kiln_size_plus(end, -1), state->rows);
-    batches = kiln_open_loop(emitter, kiln_size_floor_divide(begin, state->rows),
-                             kiln_size_plus(last, 1), (kiln_loop_values){0});
-    const kiln_size *skipped = kiln_size_multiply(batches.counter, state->rows);
-    state->first_row = kiln_index_symbol(
-        emitter, kiln_size_max(kiln_size_subtract(begin, skipped), zero), state->rows);
-    state->end_row =
-        kiln_index_symbol(emitter, kiln_size_min(kiln_size_subtract(end, skipped), state->rows),
-                          kiln_size_plus(state->rows, 1));
+    kiln_runs runs = kiln_open_runs(emitter, begin, end, state->rows);
+    batches = runs.loop;
+    state->first_row = kiln_index_symbol(emitter, runs.first, state->rows);
+    state->end_row = kiln_index_symbol(emitter, runs.end, kiln_size_plus(state->rows, 1));
   }
   state->batch = batches.counter;
   kiln_counted_loop panels =

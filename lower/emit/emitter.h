@@ -144,6 +144,18 @@ kiln_counted_loop kiln_open_loop(kiln_emitter *emitter, const kiln_size *begin,
                                  const kiln_size *end, kiln_loop_values carried);
 void kiln_close_loop(kiln_emitter *emitter, const kiln_counted_loop *loop);
 
+/* Rows that are counted across *runs* of one length, such as the matrices of a batch. */
+typedef struct kiln_runs {
+  kiln_counted_loop loop;
+  /* The rows of the run in hand, counted from its start. */
+  const kiln_size *first;
+  const kiln_size *end;
+} kiln_runs;
+
+/* Opens a loop over the runs that the rows from `begin` up to `end` reach into. */
+kiln_runs kiln_open_runs(kiln_emitter *emitter, const kiln_size *begin, const kiln_size *end,
+                         const kiln_size *length);
+
 /* Covers `count` positions from `start` with vectors. The body is emitted for the whole vectors and
    for a masked remainder, or once for each of a few scalars:
 

@@ -24,20 +24,13 @@ typedef struct row_loops {
    range. */
 static row_loops open_nested_rows(kiln_emitter *emitter, const kiln_shape *shape, int axis,
                                   const kiln_size *begin, const kiln_size *end, kiln_index *index) {
-  const kiln_size *length = shape->sizes[axis];
-  const kiln_size *last_outer = kiln_size_floor_divide(kiln_size_plus(end, -1), length);
-  row_loops loops = {kiln_open_loop(emitter, kiln_size_floor_divide(begin, length),
-                                    kiln_size_plus(last_outer, 1), (kiln_loop_values){0})};
+  kiln_runs runs = kiln_open_runs(emitter, begin, end, shape->sizes[axis]);
+  row_loops loops = {runs.loop};
   kiln_unflatten(emitter, shape, 0, axis, loops.outer.counter, index);
   for (int i = 0; i < axis; i++) {
     index->sizes[i] = kiln_index_symbol(emitter, index->sizes[i], shape->sizes[i]);
   }
-  const kiln_size *skipped = kiln_size_multiply(loops.outer.counter, length);
-  const kiln_size *first =
-      kiln_size_max(kiln_size_subtract(begin, skipped), kiln_fixed_index(emitter, 0));
-  loops.inner =
-      kiln_open_loop(emitter, first, kiln_size_min(kiln_size_subtract(end, skipped), length),
-                     (kiln_loop_values){0});
+  loops.inner = kiln_open_loop(emitter, runs.first, runs.end, (kiln_loop_values){0});
   index->sizes[axis] = loops.inner.counter;
   return loops;
 }

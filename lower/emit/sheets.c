@@ -85,21 +85,17 @@ static void emit_single_rows(kiln_emitter *emitter, const kiln_nest *nest, const
   }
 }
 
-/* Those of the rows from `begin` up to `end` that are at this position of the outer axes. */
 static row_run find_run(kiln_emitter *emitter, const kiln_nest *nest, const kiln_shape *shape,
-                        const kiln_size *position, const kiln_size *begin, const kiln_size *end) {
+                        const kiln_runs *runs) {
   row_run rows = {{shape->rank}};
-  kiln_unflatten(emitter, shape, 0, nest->sheet_axis, position, &rows.index);
+  kiln_unflatten(emitter, shape, 0, nest->sheet_axis, runs->loop.counter, &rows.index);
   for (int axis = 0; axis < nest->sheet_axis; axis++) {
     rows.index.sizes[axis] = kiln_index_symbol(emitter, rows.index.sizes[axis], shape->sizes[axis]);
   }
   const kiln_size *zero = kiln_fixed_index(emitter, 0);
   const kiln_size *height = run_height(emitter, nest, shape);
-  const kiln_size *skipped = kiln_size_multiply(position, height);
-  const kiln_size *first = kiln_size_max(kiln_size_subtract(begin, skipped), zero);
-  const kiln_size *count =
-      kiln_size_subtract(kiln_size_min(kiln_size_subtract(end, skipped), height), first);
-  rows.first = kiln_index_symbol(emitter, first, height);
+  const kiln_size *count = kiln_size_subtract(runs->end, runs->first);
+  rows.first = kiln_index_symbol(emitter, runs->first, height);
   rows.count = kiln_index_symbol(emitter, kiln_size_max(count, zero), kiln_size_plus(height, 1));
   return rows;
 }
@@ -112,14 +108,11 @@ void kiln_emit_sheets(kiln_emitter *emitter, const kiln_nest *nest, const kiln_s
       kiln_shape_product(pool, shape, emitter->task_rank, nest->vector_axis);
   const kiln_size *begin = kiln_size_multiply(emitter->first_task, per_task);
   const kiln_size *end = kiln_size_multiply(emitter->end_task, per_task);
-  const kiln_size *height = run_height(emitter, nest, shape);
-  kiln_counted_loop outer = {zero};
+  kiln_runs runs = {{zero}, begin, end};
   if (!kiln_size_is(kiln_shape_product(pool, shape, 0, nest->sheet_axis), 1)) {
-    const kiln_size *last = kiln_size_floor_divide(kiln_size_plus(end, -1), height);
-    outer = kiln_open_loop(emitter, kiln_size_floor_divide(begin, height), kiln_size_plus(last, 1),
-                           (kiln_loop_values){0});
+    runs = kiln_open_runs(emitter, begin, end, run_height(emitter, nest, shape));
   }
-  row_run rows = find_run(emitter, nest, shape, outer.counter, begin, end);
+  row_run rows = find_run(emitter, nest, shape, &runs);
   const kiln_size *shorter_side = kiln_size_min(rows.count, row_length(emitter, nest, shape));
   const kiln_size *too_short = kiln_fixed_index(emitter, nest->lanes - 1);
   kiln_open_if(emitter->loops, kiln_emit_less(emitter, too_short, shorter_side), 1);
@@ -127,7 +120,7 @@ void kiln_emit_sheets(kiln_emitter *emitter, const kiln_nest *nest, const kiln_s
   kiln_open_else(emitter->loops, NULL);
   emit_single_rows(emitter, nest, shape, rows, body);
   kiln_close_if(emitter->loops, NULL);
-  kiln_close_loop(emitter, &outer);
+  kiln_close_loop(emitter, &runs.loop);
 }
 
 /* Loads and stores */

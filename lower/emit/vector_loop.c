@@ -22,6 +22,17 @@ void kiln_close_loop(kiln_emitter *emitter, const kiln_counted_loop *loop) {
   if (loop->is_emitted) kiln_close_for(emitter->loops, loop->carried);
 }
 
+kiln_runs kiln_open_runs(kiln_emitter *emitter, const kiln_size *begin, const kiln_size *end,
+                         const kiln_size *length) {
+  const kiln_size *last = kiln_size_floor_divide(kiln_size_plus(end, -1), length);
+  kiln_runs runs = {kiln_open_loop(emitter, kiln_size_floor_divide(begin, length),
+                                   kiln_size_plus(last, 1), (kiln_loop_values){0})};
+  const kiln_size *skipped = kiln_size_multiply(runs.loop.counter, length);
+  runs.first = kiln_size_max(kiln_size_subtract(begin, skipped), kiln_fixed_index(emitter, 0));
+  runs.end = kiln_size_min(kiln_size_subtract(end, skipped), length);
+  return runs;
+}
+
 kiln_vector kiln_whole_vector(kiln_emitter *emitter, int lanes) {
   if (lanes == 1) return (kiln_vector){1, kiln_fixed_index(emitter, 0)};
   kiln_instruction *numbers[KILN_MAX_LANES];

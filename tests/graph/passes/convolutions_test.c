@@ -53,15 +53,18 @@ static bool rewrite_then_fold(kiln_optimizer *optimizer) {
   return kiln_fold_constant_nodes(optimizer);
 }
 
+static void expect_same_result(kiln_pass *pass, const char *flags, const char *text) {
+  const kiln_tensor *expected = result_of(after_pass(kiln_fold_constant_nodes, "", text));
+  const kiln_tensor *actual = result_of(after_pass(pass, flags, text));
+  for (int64_t i = 0; i < kiln_tensor_count(expected); i++) {
+    assert_true(kiln_tensor_element(actual, i).real == kiln_tensor_element(expected, i).real);
+  }
+}
+
 static void expect_same_results(kiln_op op) {
   seed_range seeds = chosen_seeds(200);
   for (uint64_t seed = seeds.first; seed < seeds.end; seed++) {
-    const char *text = random_graph(op, seed);
-    const kiln_tensor *expected = result_of(after_pass(kiln_fold_constant_nodes, "", text));
-    const kiln_tensor *actual = result_of(after_pass(rewrite_then_fold, "--space_to_depth", text));
-    for (int64_t i = 0; i < kiln_tensor_count(expected); i++) {
-      assert_true(kiln_tensor_element(actual, i).real == kiln_tensor_element(expected, i).real);
-    }
+    expect_same_result(rewrite_then_fold, "--space_to_depth", random_graph(op, seed));
   }
 }
 
@@ -111,11 +114,7 @@ static void each_phase_of_each_group_keeps_its_scale(void **state) {
       "%s = constant f32[1,1,4]{2,3,5,7}; %w = mul %f, %s;"
       "%r = transposed_convolution %x, %w dtype=f32 groups=2 strides=[2] dilations=[1] "
       "offsets=[0] shape=[4]; return %r";
-  const kiln_tensor *expected = result_of(after_pass(kiln_fold_constant_nodes, "", text));
-  const kiln_tensor *actual = result_of(after_pass(expand_codes_then_fold, "", text));
-  for (int64_t i = 0; i < kiln_tensor_count(expected); i++) {
-    assert_true(kiln_tensor_element(actual, i).real == kiln_tensor_element(expected, i).real);
-  }
+  expect_same_result(expand_codes_then_fold, "", text);
 }
 
 static void near_misses_stay(void **state) {
